@@ -1,0 +1,58 @@
+import { isIP } from 'node:net';
+import ipaddr from 'ipaddr.js';
+import { WaystoneError } from './errors.ts';
+
+export interface Endpoint {
+  readonly ip: string;
+  readonly port: number;
+}
+
+/** From the narrowest reach to the widest. Nothing is ever sent to an `unusable` address. */
+export type Scope = 'unusable' | 'loopback' | 'private' | 'public';
+
+const SCOPE_OF_RANGE: Partial<Record<string, Scope>> = {
+  unicast: 'public',
+  loopback: 'loopback',
+  private: 'private',
+  uniqueLocal: 'private',
+  linkLocal: 'private',
+  carrierGradeNat: 'private',
+};
+
+export function scopeOf(ip: string): Scope {
+  return SCOPE_OF_RANGE[ipaddr.process(ip).range()] ?? 'unusable';
+}
+
+/** A peer may point us only at addresses that reach at least as far as its own. */
+export function mayRefer(referrerIp: string, referredIp: string): boolean {
+  const referred = scopeOf(referredIp);
+  if (referred === 'unusable') return false;
+  const referrer = scopeOf(referrerIp);
+  return referred === 'public' || referrer === 'loopback' || referrer === referred;
+}
+
+/** The /24 or /48 of a public address. Others have none, so that local networks are not capped. */
+export function subnetOf(ip: string): string | undefined {
+  const address = ipaddr.process(ip);
+  if (address.range() !== 'unicast') return undefined;
+  return address
+    .toByteArray()
+    .slice(0, address.kind() === 'ipv4' ? 3 : 6)
+    .join('.');
+}
+
+export function formatEndpoint({ ip, port }: Endpoint): string {
+  return ip.includes(':') ? `[${ip}]:${port}` : `${ip}:${port}`;
+}
+
+export function parseEndpoint(text: string): Endpoint {
+  const [, ip6, ip4, port] = /^(?:\[(.+)\]|([^:]+)):(\d{1,5})$/.exec(text.trim()) ?? [];
+  const ip = ip6 ?? (ip4 === 'localhost' ? '127.0.0.1' : ip4);
+  if (!ip || !isIP(ip) || Number(port) > 65535) {
+    throw new WaystoneError(
+      'misuse',
+      `${JSON.stringify(text)} is not IP:PORT, such as 127.0.0.1:9009 or [::1]:9009`,
+    );
+  }
+  return { ip: ipaddr.parse(ip).toString(), port: Number(port) };
+}

@@ -1,0 +1,47 @@
+import { hash } from 'node:crypto';
+import { WaystoneError } from './errors.ts';
+
+export type Hex = `0x${string}`;
+
+export const EMPTY: Uint8Array = new Uint8Array(0);
+
+/** The same memory, with Buffer's readers and writers. */
+export function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+}
+
+export function toHex(bytes: Uint8Array): Hex {
+  return `0x${asBuffer(bytes).toString('hex')}`;
+}
+
+/** Reads hex with or without `0x`. Buffer alone would stop silently at the first bad digit. */
+export function fromHex(text: string): Uint8Array {
+  const digits = text.replace(/^0x/i, '');
+  if (digits.length % 2 !== 0 || /[^0-9a-f]/i.test(digits)) {
+    throw new WaystoneError('invalid', 'expected an even number of hex digits');
+  }
+  return Buffer.from(digits, 'hex');
+}
+
+export function equalBytes(a: Uint8Array, b: Uint8Array): boolean {
+  return Buffer.compare(a, b) === 0;
+}
+
+/** A string that stands for the bytes in a Map or Set, and sorts as they do. */
+export function mapKey(bytes: Uint8Array): string {
+  return asBuffer(bytes).toString('latin1');
+}
+
+/** Big-endian. No bytes are zero. */
+export function toBigInt(bytes: Uint8Array): bigint {
+  return bytes.length === 0 ? 0n : BigInt(toHex(bytes));
+}
+
+/** Big-endian, padded to `length`. The value must fit. */
+export function fromBigInt(value: bigint, length: number): Uint8Array {
+  return Buffer.from(value.toString(16).padStart(length * 2, '0'), 'hex');
+}
+
+export function sha256(bytes: Uint8Array): Uint8Array {
+  return hash('sha256', bytes, 'buffer');
+}

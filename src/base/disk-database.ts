@@ -1,0 +1,110 @@
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { type Database as LmdbTable, open, type RootDatabase } from 'lmdb';
+import type { Database, DatabaseSpec, Table } from './database.ts';
+import { messageOf, WaystoneError } from './errors.ts';
+import { memoryDatabase } from './memory-database.ts';
+
+type Root = RootDatabase<Uint8Array, Uint8Array>;
+
+interface Stats {
+  pageSize: number;
+  entryCount: number;
+  treeBranchPageCount: number;
+  treeLeafPageCount: number;
+  overflowPages: number;
+}
+
+const BINARY = { encoding: 'binary', keyEncoding: 'binary' } as const;
+const LABEL_KEY = Buffer.from('label');
+
+/** Opens `<dataDir>/<name>.mdb`, which other processes may have open too. Without a directory, memory serves. */
+export async function openDatabase(dataDir: string | undefined, spec: DatabaseSpec): Promise<Database> {
+  if (dataDir === undefined) return memoryDatabase();
+  const path = join(dataDir, `${spec.name}.mdb`);
+  const database = wrap(await openLmdb(dataDir, path), path);
+  try {
+    await checkLabel(database, path, spec);
+    return database;
+  } catch (error) {
+    await database.close();
+    throw error;
+  }
+}
+
+export async function openLmdb(dataDir: string, path: string): Promise<Root> {
+  try {
+    await mkdir(dataDir, { recursive: true, mode: 0o700 });
+    // With overlapping sync, a commit would resolve before it reached the disk.
+    return open({ path, ...BINARY, overlappingSync: false });
+  } catch (cause) {
+    throw new WaystoneError('storage', `cannot open ${path}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+async function checkLabel(
+  database: Database,
+  path: string,
+  { format, network }: DatabaseSpec,
+): Promise<void> {
+  const meta = database.table('label');
+  if (!meta.has(LABEL_KEY)) {
+    await database.write(() => {
+      if (!meta.has(LABEL_KEY)) meta.put(LABEL_KEY, Buffer.from(JSON.stringify({ format, network })));
+    });
+  }
+  const found: Omit<DatabaseSpec, 'name'> = JSON.parse(new TextDecoder().decode(meta.get(LABEL_KEY)));
+  if (found.format > format) {
+    throw new WaystoneError(
+      'misuse',
+      `${path} has format ${found.format}, and this Waystone reads up to ${format}: upgrade Waystone`,
+    );
+  }
+  if (found.network !== network) {
+    throw new WaystoneError(
+      'misuse',
+      `${path} belongs to ${found.network}, not ${network}: use another data directory`,
+    );
+  }
+}
+
+function wrap(root: Root, path: string): Database {
+  let closing: Promise<void> | undefined;
+  return {
+    table: (name) => wrapTable(root.openDB({ name, ...BINARY })),
+    async write(change) {
+      if (closing) throw new WaystoneError('closed', `${path} is closed`);
+      try {
+        return await root.childTransaction(change);
+      } catch (error) {
+        if (error instanceof WaystoneError) throw error;
+        // lmdb reports why a commit failed through a second promise.
+        const cause = await Promise.resolve((error as { commitError?: unknown }).commitError).then(
+          () => error,
+          (reason: unknown) => reason,
+        );
+        throw new WaystoneError('storage', `cannot write to ${path}: ${messageOf(cause)}`, { cause });
+      }
+    },
+    close() {
+      closing ??= root.close();
+      return closing;
+    },
+  };
+}
+
+function wrapTable(table: LmdbTable<Uint8Array, Uint8Array>): Table {
+  const stats = (): Stats => table.getStats() as Stats;
+  return {
+    get: (key) => table.getBinary(key),
+    has: (key) => table.doesExist(key),
+    keys: ({ from, reverse } = {}) => table.getKeys({ start: from, reverse }),
+    count: () => stats().entryCount,
+    bytes() {
+      const { pageSize, treeBranchPageCount, treeLeafPageCount, overflowPages } = stats();
+      return pageSize * (treeBranchPageCount + treeLeafPageCount + overflowPages);
+    },
+    put: (key, value) => void table.putSync(key, value),
+    remove: (key) => void table.removeSync(key),
+  };
+}

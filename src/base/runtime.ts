@@ -1,0 +1,25 @@
+import { type Clock, systemClock } from './clock.ts';
+import { type Random, systemRandom } from './random.ts';
+
+type LogMethod = (fields: object, message: string) => void;
+
+/** The part of pino's interface that Waystone uses. Text from peers goes in `fields`, never in `message`. */
+export interface Logger {
+  debug: LogMethod;
+  info: LogMethod;
+  warn: LogMethod;
+  error: LogMethod;
+}
+
+/** What a node takes from the world, apart from its sockets and its disk. */
+export interface Runtime {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly log: Logger;
+}
+
+const silent: Logger = { debug() {}, info() {}, warn() {}, error() {} };
+
+export function runtimeFrom({ clock, random, log }: Partial<Runtime> = {}): Runtime {
+  return { clock: clock ?? systemClock, random: random ?? systemRandom, log: log ?? silent };
+}

@@ -1,0 +1,102 @@
+import { type Abortable, onAbort } from '../base/abort.ts';
+import type { Clock } from '../base/clock.ts';
+import { WaystoneError } from '../base/errors.ts';
+import type { Peer } from './keyspace.ts';
+import { type Candidate, Lookup, type LookupSettings } from './lookup.ts';
+
+export interface Reply<P extends Peer> {
+  readonly closer: readonly P[];
+}
+
+export interface SearchOptions<P extends Peer, R extends Reply<P>> extends LookupSettings<P>, Abortable {
+  seeds: Iterable<P>;
+  clock: Clock;
+  /** Must settle by itself, with a timeout of its own. The signal aborts when the search ends. */
+  ask(peer: P, signal: AbortSignal): Promise<R>;
+}
+
+/** One request and its outcome: a reply, or else an error. */
+export interface Step<P extends Peer, R> extends Candidate<P> {
+  /** Since the search began. */
+  readonly startedMs: number;
+  readonly durationMs: number;
+  readonly reply?: R;
+  readonly error?: unknown;
+}
+
+export interface Search<P extends Peer, R> extends AsyncIterable<Step<P, R>> {
+  /** The closest peers that have answered so far, at most k, nearest first. */
+  closest(): P[];
+  /** Runs the search to its end, for callers that want only the peers. */
+  drain(): Promise<P[]>;
+}
+
+const SEARCH_ENDED = new WaystoneError('closed', 'the search has ended');
+
+/**
+ * Drives a lookup and streams each request's outcome. New requests go out only while the caller waits for
+ * a step, and leaving the loop aborts those in flight. Iterate it once.
+ */
+export function search<P extends Peer, R extends Reply<P>>(options: SearchOptions<P, R>): Search<P, R> {
+  const lookup = new Lookup(options, options.seeds);
+  const steps = drive(lookup, options);
+  return {
+    [Symbol.asyncIterator]: () => steps,
+    closest: () => lookup.closest(),
+    async drain() {
+      for await (const _ of steps);
+      return lookup.closest();
+    },
+  };
+}
+
+async function* drive<P extends Peer, R extends Reply<P>>(
+  lookup: Lookup<P>,
+  { clock, signal, ask }: SearchOptions<P, R>,
+): AsyncGenerator<Step<P, R>, void> {
+  const beganAtMs = clock.nowMs();
+  const inFlight = new AbortController();
+  const settled: Step<P, R>[] = [];
+  let wake = (): void => {};
+
+  async function request({ peer, via, hop }: Candidate<P>): Promise<void> {
+    const sentAtMs = clock.nowMs();
+    let outcome: { reply: R } | { error: unknown };
+    try {
+      outcome = { reply: await ask(peer, inFlight.signal) };
+      lookup.answered(peer, outcome.reply.closer);
+    } catch (error) {
+      outcome = { error };
+      lookup.failed(peer);
+    }
+    const durationMs = clock.nowMs() - sentAtMs;
+    settled.push({ peer, via, hop, startedMs: sentAtMs - beganAtMs, durationMs, ...outcome });
+    wake();
+  }
+
+  const stopListening = onAbort(signal, () => wake());
+  try {
+    for (;;) {
+      signal?.throwIfAborted();
+      const step = settled.shift();
+      if (step) {
+        yield step;
+        continue;
+      }
+      if (lookup.done) return;
+      for (let next = lookup.next(clock.nowMs()); next; next = lookup.next(clock.nowMs())) void request(next);
+      if (settled.length > 0 || signal?.aborted) continue;
+
+      const { deadlineMs } = lookup;
+      const cancelTimer =
+        deadlineMs === undefined ? undefined : clock.after(deadlineMs - clock.nowMs(), () => wake());
+      await new Promise<void>((resolve) => {
+        wake = resolve;
+      });
+      cancelTimer?.();
+    }
+  } finally {
+    stopListening();
+    inFlight.abort(SEARCH_ENDED);
+  }
+}
