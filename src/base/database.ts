@@ -8,6 +8,8 @@ export interface Range {
 export interface Table {
   get(key: Uint8Array): Uint8Array | undefined;
   has(key: Uint8Array): boolean;
+  /** The length of a value, without reading it. */
+  sizeOf(key: Uint8Array): number | undefined;
   /** Finish the walk before writing to the table or awaiting anything. */
   keys(range?: Range): Iterable<Uint8Array>;
   count(): number;

@@ -98,6 +98,7 @@ function wrapTable(table: LmdbTable<Uint8Array, Uint8Array>): Table {
   return {
     get: (key) => table.getBinary(key),
     has: (key) => table.doesExist(key),
+    sizeOf: (key) => table.getBinaryFast(key)?.length,
     keys: ({ from, reverse } = {}) => table.getKeys({ start: from, reverse }),
     count: () => stats().entryCount,
     bytes() {

@@ -78,6 +78,7 @@ function memoryTable(recordUndo: (undo: Undo) => void): Table {
       return value && Buffer.from(value);
     },
     has: (key) => values.has(mapKey(key)),
+    sizeOf: (key) => values.get(mapKey(key))?.length,
     *keys(range = {}) {
       for (let at = firstIndex(range); at >= 0 && at < sortedKeys.length; at += range.reverse ? -1 : 1) {
         yield Buffer.from(sortedKeys[at] as string, 'latin1');

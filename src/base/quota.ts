@@ -1,0 +1,75 @@
+import { onAbort } from './abort.ts';
+
+export interface QuotaLimits {
+  total: number;
+  perPeer: number;
+}
+
+/** Gives a share back. Safe to call twice. */
+export type Release = () => void;
+
+/**
+ * Shares a bounded resource (slots, bytes) among peers. A request larger than a limit is granted when
+ * nothing else counts against that limit, since it could otherwise never be.
+ */
+export class Quota {
+  readonly #limits: QuotaLimits;
+  readonly #usedBy = new Map<string, number>();
+  /** Each tries to take its share, and says whether it did. */
+  readonly #waiters = new Set<() => boolean>();
+  #used = 0;
+
+  constructor(limits: QuotaLimits) {
+    this.#limits = limits;
+  }
+
+  get used(): number {
+    return this.#used;
+  }
+
+  tryTake(peer: string, amount = 1): Release | undefined {
+    const fits = (used: number, limit: number): boolean => used === 0 || used + amount <= limit;
+    const { total, perPeer } = this.#limits;
+    if (!fits(this.#used, total) || !fits(this.#usedBy.get(peer) ?? 0, perPeer)) return undefined;
+    this.#count(peer, amount);
+    let held = true;
+    return () => {
+      if (!held) return;
+      held = false;
+      this.#count(peer, -amount);
+      for (const waiter of this.#waiters) {
+        if (this.#used >= total) break;
+        if (waiter()) this.#waiters.delete(waiter);
+      }
+    };
+  }
+
+  /** Waits for a share. The caller bounds the number of waiters. */
+  async take(peer: string, amount: number, signal: AbortSignal | undefined): Promise<Release> {
+    signal?.throwIfAborted();
+    return (
+      this.tryTake(peer, amount) ??
+      new Promise((resolve, reject) => {
+        const waiter = (): boolean => {
+          const release = this.tryTake(peer, amount);
+          if (!release) return false;
+          stopListening();
+          resolve(release);
+          return true;
+        };
+        this.#waiters.add(waiter);
+        const stopListening = onAbort(signal, (reason) => {
+          this.#waiters.delete(waiter);
+          reject(reason);
+        });
+      })
+    );
+  }
+
+  #count(peer: string, change: number): void {
+    const used = (this.#usedBy.get(peer) ?? 0) + change;
+    if (used > 0) this.#usedBy.set(peer, used);
+    else this.#usedBy.delete(peer);
+    this.#used += change;
+  }
+}
