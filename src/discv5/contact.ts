@@ -1,0 +1,81 @@
+import { type Endpoint, subnetOf } from '../base/address.ts';
+import { asBuffer } from '../base/bytes.ts';
+import type { Clock } from '../base/clock.ts';
+import { KEYSPACE_BITS, logDistance, type Metric, type Peer, type Point, xor } from '../kademlia/keyspace.ts';
+import { RoutingTable } from '../kademlia/table.ts';
+import type { UpkeepPace } from '../kademlia/upkeep.ts';
+import type { Enr } from './enr.ts';
+
+/** A node, and the endpoint at which we speak to it. Its record need not name that endpoint. */
+export interface Contact extends Peer {
+  readonly point: bigint;
+  readonly enr: Enr;
+  readonly endpoint: Endpoint;
+  /** The node id and the endpoint, as a Map key. Sessions are tied to both. */
+  readonly key: string;
+}
+
+export const BUCKET_SIZE = 16;
+
+export const UPKEEP_PACE: UpkeepPace = {
+  tickMs: 1000,
+  minProbeMs: 10_000,
+  maxProbeMs: 300_000,
+  refreshMs: 300_000,
+};
+
+/** Buckets nearer than this are empty in a network of fewer than 65,536 nodes. */
+const NEAREST_LIKELY_BUCKET = KEYSPACE_BITS - 15;
+
+export function contactKey(nodeId: Uint8Array, { ip, port }: Endpoint): string {
+  return `${asBuffer(nodeId).toString('hex')}@${ip}:${port}`;
+}
+
+export function contactAt(enr: Enr, endpoint: Endpoint): Contact {
+  return { point: enr.point, enr, endpoint, key: contactKey(enr.nodeId, endpoint) };
+}
+
+export function sameEndpoint(a: Endpoint | undefined, b: Endpoint): boolean {
+  return a?.port === b.port && a.ip === b.ip;
+}
+
+/** Whether its record names the endpoint that it speaks from. Only then may it enter tables and be handed out. */
+export function isAdvertised({ enr, endpoint }: Contact): boolean {
+  return sameEndpoint(enr.udp4, endpoint) || sameEndpoint(enr.udp6, endpoint);
+}
+
+export function newerContact(known: Contact, heard: Contact): Contact {
+  return heard.enr.seq > known.enr.seq ? heard : known;
+}
+
+export function contactTable(settings: {
+  self: Point;
+  clock: Clock;
+  metric?: Metric;
+}): RoutingTable<Contact> {
+  return new RoutingTable({
+    ...settings,
+    k: BUCKET_SIZE,
+    merge: newerContact,
+    subnets: { of: ({ endpoint }) => subnetOf(endpoint.ip), perBucket: 2, perTable: 10, excess: 'refuse' },
+  });
+}
+
+/**
+ * What to ask a peer for in a lookup, sorted: its bucket that holds the target, then those beyond.
+ * Peers fill their reply from the first distance on, so a lower one would crowd out the bucket that matters.
+ */
+export function distancesToward(peerPoint: Point, target: Point, metric: Metric = xor): number[] {
+  const bucket = logDistance(metric(peerPoint, target));
+  const beyond = range(Math.max(bucket + 1, NEAREST_LIKELY_BUCKET), KEYSPACE_BITS);
+  return bucket === 0 ? beyond : [bucket, ...beyond];
+}
+
+/** The buckets that `distancesToward` leaves out, sorted. They hold nodes about as near the target as the peer. */
+export function distancesBeside(peerPoint: Point, target: Point, metric: Metric = xor): number[] {
+  return range(NEAREST_LIKELY_BUCKET, logDistance(metric(peerPoint, target)) - 1);
+}
+
+function range(first: number, last: number): number[] {
+  return Array.from({ length: Math.max(0, last - first + 1) }, (_, step) => first + step);
+}
