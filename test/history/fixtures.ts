@@ -1,7 +1,10 @@
 import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect } from 'vitest';
 import { fromHex } from '../../src/base/bytes.ts';
+import { writeEra1 } from '../../src/testing/era1-writer.ts';
 import { sharedJson, sharedPath } from '../support/shared-data.ts';
+import { tempDir } from '../support/temp-dir.ts';
 
 /** The nine mainnet blocks, oldest first. */
 export const realBlocks = () =>
@@ -23,4 +26,11 @@ export function withByteChanged(bytes, position, mask = 1) {
   const changed = Buffer.from(bytes);
   changed[position] ^= mask;
   return changed;
+}
+
+/** The path of an era1 file that lasts until the current test ends. */
+export async function archiveOf(blocks, name = 'test.era1') {
+  const path = join(tempDir(), name);
+  await writeEra1(path, blocks);
+  return path;
 }

@@ -1,0 +1,82 @@
+import crc32c from 'crc-32/crc32c.js';
+import { asBuffer, equalBytes } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+
+export const STREAM_IDENTIFIER: Uint8Array = Buffer.from('\xff\x06\x00\x00sNaPpY', 'latin1');
+export const MAX_CHUNK_BYTES = 65_536;
+export const CHUNK = { compressed: 0x00, plain: 0x01, firstSkippable: 0x80 } as const;
+
+const corrupt = (what: string): WaystoneError => new WaystoneError('invalid', `its snappy data ${what}`);
+
+/** CRC-32C, rotated and offset as the framing format stores it. */
+export function maskedChecksum(bytes: Uint8Array): number {
+  const crc = crc32c.buf(bytes);
+  return (((crc >>> 15) | (crc << 17)) + 0xa282ead8) >>> 0;
+}
+
+/** Unpacks a stream in snappy's framing format into fresh memory, of at most `maxBytes`. */
+export function unframe(framed: Uint8Array, maxBytes: number): Uint8Array {
+  if (!equalBytes(framed.subarray(0, STREAM_IDENTIFIER.length), STREAM_IDENTIFIER)) {
+    throw corrupt('has no stream identifier');
+  }
+  const stream = asBuffer(framed);
+  const parts: Uint8Array[] = [];
+  let total = 0;
+  for (let at = STREAM_IDENTIFIER.length, end = at; at < stream.length; at = end) {
+    end = at + 4 > stream.length ? Infinity : at + 4 + stream.readUIntLE(at + 1, 3);
+    if (end > stream.length) throw corrupt('is cut short');
+    const type = stream[at] as number;
+    if (type >= CHUNK.firstSkippable) continue;
+    if (type > CHUNK.plain) throw corrupt(`has a chunk of the reserved type ${type}`);
+    if (end < at + 8) throw corrupt('has a chunk with no checksum');
+
+    const data = stream.subarray(at + 8, end);
+    const part = type === CHUNK.compressed ? uncompress(data) : data;
+    total += part.length;
+    if (total > maxBytes) throw corrupt(`unpacks to more than the limit of ${maxBytes} bytes`);
+    if (maskedChecksum(part) !== stream.readUInt32LE(at + 4)) throw corrupt('fails its checksum');
+    if (part.length > 0) parts.push(part);
+  }
+  return Buffer.concat(parts, total);
+}
+
+/** One block. snappyjs is not used here: it reads lengths as signed, and a negative one makes it loop for ever. */
+function uncompress(input: Buffer): Uint8Array {
+  let at = 0;
+  const take = (bytes: number): number => {
+    if (at + bytes > input.length) throw corrupt('is cut short');
+    at += bytes;
+    return input.readUIntLE(at - bytes, bytes);
+  };
+
+  let size = 0;
+  for (let shift = 0, byte = 0x80; byte >= 0x80; shift += 7) {
+    byte = take(1);
+    size += (byte & 0x7f) * 2 ** shift;
+    if (shift > 28 || size > MAX_CHUNK_BYTES) throw corrupt(`has a chunk of over ${MAX_CHUNK_BYTES} bytes`);
+  }
+
+  const output = Buffer.allocUnsafe(size);
+  let written = 0;
+  while (at < input.length) {
+    const tag = input[at++] as number;
+    const kind = tag & 3;
+    const upper = tag >> 2;
+    if (kind === 0) {
+      const length = 1 + (upper < 60 ? upper : take(upper - 59));
+      if (at + length > input.length || written + length > size) throw corrupt('has a literal out of bounds');
+      written += input.copy(output, written, at, at + length);
+      at += length;
+    } else {
+      const length = kind === 1 ? 4 + (upper & 7) : 1 + upper;
+      const distance = kind === 1 ? ((upper >> 3) << 8) | take(1) : take(kind === 2 ? 2 : 4);
+      if (distance === 0 || distance > written || written + length > size)
+        throw corrupt('has a copy out of bounds');
+      // Byte by byte, because a copy may overlap what it writes.
+      for (const end = written + length; written < end; written++)
+        output[written] = output[written - distance] as number;
+    }
+  }
+  if (written < size) throw corrupt('is cut short');
+  return output;
+}

@@ -1,0 +1,141 @@
+import { hasCode, messageOf, WaystoneError } from '../base/errors.ts';
+import { loadKeccak } from '../base/keccak.ts';
+import { Lru } from '../base/lru.ts';
+import type { Runtime } from '../base/runtime.ts';
+import { SharedWork } from '../base/shared-work.ts';
+import type { Chain } from './chains.ts';
+import { checkBlockNumber } from './content-key.ts';
+import type { Header } from './header.ts';
+import { fromData, fromQuantity, headerRlpFromJson, toQuantity } from './header-json.ts';
+import { decodeHeaderOf, type HeaderSource, type SourcedHeader } from './header-source.ts';
+import { type Outcome, RpcClient } from './rpc-client.ts';
+import { httpEndpoint } from './rpc-endpoint.ts';
+
+export interface RpcHeaderOptions {
+  /** An execution client's JSON-RPC over HTTP or HTTPS. */
+  url: string;
+  chain: Chain;
+  runtime: Runtime;
+}
+
+export interface RpcHeaderSource extends HeaderSource {
+  /** Throws 'misuse' if the client follows another chain, and 'unverifiable' if it cannot be asked. */
+  checkChain(): Promise<void>;
+  close(): void;
+}
+
+const CACHED_HEADERS = 4096;
+/** Peers' offers cause reads, so the wait for a slow client has a bound. */
+const MAX_WAITERS = 4096;
+/** How far below its head a block counts as final, on a client that names no finalized block. */
+const FINALITY_DEPTH = 128;
+
+export function rpcHeaderSource({ url, chain, runtime }: RpcHeaderOptions): RpcHeaderSource {
+  const endpoint = httpEndpoint(url);
+  const client = new RpcClient(endpoint, runtime);
+  const clientName = `the execution client at ${endpoint.label}`;
+  const finalHeaders = new Lru<number, Header>(CACHED_HEADERS);
+  const reads = new SharedWork<number, SourcedHeader | undefined>();
+  const questions = new SharedWork<'chain' | 'finality', void>();
+  let chainChecked = false;
+  let lastFinal = -1;
+  let namesFinalized = false;
+  let servesRaw = true;
+  let waiters = 0;
+
+  async function askChain(signal: AbortSignal): Promise<void> {
+    const id = fromQuantity(resultOf(await client.call('eth_chainId', [], signal)), 'chain id');
+    chainChecked = id === BigInt(chain.id);
+    if (!chainChecked) {
+      throw new WaystoneError('misuse', `${clientName} follows chain ${id}, not ${chain.name}`);
+    }
+  }
+
+  async function askFinality(signal: AbortSignal): Promise<void> {
+    const { result } = await client.call('eth_getBlockByNumber', ['finalized', false], signal);
+    if (result) {
+      namesFinalized = true;
+      lastFinal = Number(fromQuantity((result as Record<string, unknown>).number, 'finalized block number'));
+    } else if (!namesFinalized) {
+      const head = resultOf(await client.call('eth_blockNumber', [], signal));
+      lastFinal = Number(fromQuantity(head, 'block number')) - FINALITY_DEPTH;
+    }
+  }
+
+  async function askHeader(blockNumber: number, signal: AbortSignal): Promise<Uint8Array | undefined> {
+    const tag = toQuantity(blockNumber);
+    if (servesRaw) {
+      const raw = await client.call('debug_getRawHeader', [tag], signal);
+      if (raw.result && raw.result !== '0x') return fromData(raw.result, 'raw header');
+      if (raw.refusal === undefined) return undefined;
+      // Other refusals may be of this block alone, such as one past the head.
+      if (raw.unsupported) servesRaw = false;
+    }
+    let block = await client.call('eth_getBlockByNumber', [tag, false], signal);
+    if (block.refusal !== undefined) {
+      // A client that has dropped old bodies refuses their blocks, and still has their headers.
+      const header = await client.call('eth_getHeaderByNumber', [tag], signal);
+      if (header.result) block = header;
+    }
+    const json = resultOf(block);
+    return json ? headerRlpFromJson(json as Record<string, unknown>) : undefined;
+  }
+
+  async function read(blockNumber: number, signal: AbortSignal): Promise<SourcedHeader | undefined> {
+    await loadKeccak();
+    if (!chainChecked) await questions.run('chain', askChain, signal);
+    if (blockNumber > lastFinal) await questions.run('finality', askFinality, signal);
+    // Settled before the header is read: one read earlier might be replaced before its number became final.
+    const final = blockNumber <= lastFinal;
+    const rlp = await askHeader(blockNumber, signal);
+    if (!rlp) return undefined;
+    // Memory of its own, so that a cached header does not hold a pooled buffer.
+    const header = decodeHeaderOf(blockNumber, new Uint8Array(rlp));
+    if (final) finalHeaders.set(blockNumber, header);
+    return { header, final };
+  }
+
+  function explain(error: unknown, task: string): unknown {
+    if (hasCode(error, 'closed')) return error;
+    // What comes back after an outage may be another client.
+    if (hasCode(error, 'unreachable')) chainChecked = false;
+    return new WaystoneError('unverifiable', `cannot get ${task} from ${clientName}: ${messageOf(error)}`, {
+      cause: error,
+    });
+  }
+
+  return {
+    async headerAt(blockNumber, { signal } = {}) {
+      checkBlockNumber(blockNumber);
+      const header = finalHeaders.get(blockNumber);
+      if (header) return { header, final: true };
+      waiters++;
+      try {
+        if (waiters > MAX_WAITERS)
+          throw new WaystoneError('limit', `${MAX_WAITERS} reads are waiting for it already`);
+        return await reads.run(blockNumber, (shared) => read(blockNumber, shared), signal);
+      } catch (error) {
+        signal?.throwIfAborted();
+        throw explain(error, `the header of block ${blockNumber}`);
+      } finally {
+        waiters--;
+      }
+    },
+    async checkChain() {
+      try {
+        await questions.run('chain', askChain);
+      } catch (error) {
+        throw hasCode(error, 'misuse') ? error : explain(error, 'the chain id');
+      }
+    },
+    close() {
+      client.close();
+      finalHeaders.clear();
+    },
+  };
+}
+
+function resultOf({ result, refusal }: Outcome): unknown {
+  if (refusal !== undefined) throw new WaystoneError('unverifiable', refusal);
+  return result;
+}

@@ -1,0 +1,235 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { inspect } from 'node:util';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { toHex } from '../../src/base/bytes.ts';
+import { systemClock } from '../../src/base/clock.ts';
+import { runtimeFrom } from '../../src/base/runtime.ts';
+import { resolveChain } from '../../src/history/chains.ts';
+import { rpcHeaderSource } from '../../src/history/rpc-headers.ts';
+import { generateChain } from '../../src/testing/chain.ts';
+import { startHeaderServer } from '../../src/testing/header-server.ts';
+import { failure } from './fixtures.ts';
+
+const headers = (await generateChain({ length: 140 })).map(({ header }) => header);
+const rivals = (await generateChain({ length: 12, seed: 2 })).map(({ header }) => header);
+const upTo = (count) => Array.from({ length: count }, (_, number) => number);
+
+/** Pauses between retries take no time, and requests time out only when the test says so. */
+function sourceAt(url) {
+  const timeouts = new Set();
+  const clock = {
+    ...systemClock,
+    after(delayMs, callback) {
+      if (delayMs < 5000) return systemClock.after(0, callback);
+      timeouts.add(callback);
+      return () => timeouts.delete(callback);
+    },
+  };
+  const logged = [];
+  const record = (...entry) => logged.push(entry);
+  const log = { debug: record, info: record, warn: record, error: record };
+  const source = rpcHeaderSource({ url, chain: resolveChain(1337), runtime: runtimeFrom({ clock, log }) });
+  onTestFinished(() => source.close());
+  return { source, timeouts, logged };
+}
+
+async function connect(settings = {}) {
+  const server = await startHeaderServer({
+    chainId: 1337,
+    headers: headers.map(({ rlp }) => rlp),
+    ...settings,
+  });
+  onTestFinished(() => server.close());
+  const callsOf = (method) => server.requests.flat().filter((called) => called === method).length;
+  return { server, callsOf, ...sourceAt(server.url) };
+}
+
+async function expectHeaders(source, count) {
+  const found = await Promise.all(upTo(count).map((number) => source.headerAt(number)));
+  expect(found.map(({ header }) => header.hash)).toEqual(headers.slice(0, count).map(({ hash }) => hash));
+}
+
+describe('reading headers', () => {
+  test('concurrent reads share batches, and final headers are read once', async () => {
+    const { source, server, callsOf } = await connect();
+    await Promise.all([expectHeaders(source, 120), expectHeaders(source, 120)]);
+    await expectHeaders(source, 120);
+    expect(server.requests.map(({ length }) => length).sort()).toEqual([1, 1, 20, 50, 50]);
+    expect(callsOf('debug_getRawHeader')).toBe(120);
+  });
+
+  test('without debug_getRawHeader, blocks are re-encoded, and the method is not tried again', async () => {
+    const { source, callsOf } = await connect({ without: ['debug_getRawHeader'] });
+    await expectHeaders(source, 1);
+    await expectHeaders(source, 20);
+    expect(callsOf('debug_getRawHeader')).toBe(1);
+  });
+
+  test('a client that has pruned its bodies still gives headers', async () => {
+    const intercept = (method, [tag]) =>
+      method === 'eth_getBlockByNumber' && tag !== 'finalized'
+        ? { error: { code: 4444, message: 'pruned' } }
+        : undefined;
+    await expectHeaders((await connect({ without: ['debug_getRawHeader'], intercept })).source, 3);
+  });
+
+  test.each([[[]], [['debug_getRawHeader']]])(
+    'a block past the head is absent (without %j)',
+    async (without) => {
+      expect(await (await connect({ without })).source.headerAt(140)).toBeUndefined();
+    },
+  );
+
+  test.each([0, 7])('a client that takes batches of at most %i is served smaller ones', async (maxBatch) => {
+    await expectHeaders((await connect({ maxBatch })).source, 60);
+  });
+
+  test.each([
+    ["another block's header", toHex(headers[2].rlp), /header of block 2/],
+    ['no header', '0xc0', /not a block header/],
+    ['no hex', { a: 1 }, /not hex data/],
+  ])('%s is not believed', async (_, result, pattern) => {
+    const { source } = await connect({
+      intercept: (method) => (method === 'debug_getRawHeader' ? { result } : undefined),
+    });
+    await expect(source.headerAt(1)).rejects.toEqual(failure('unverifiable', pattern));
+  });
+
+  test('a client of another chain is never asked for a header', async () => {
+    const { source, server } = await connect({ chainId: 1 });
+    await expect(source.checkChain()).rejects.toEqual(failure('misuse', /chain 1, not chain 1337/));
+    await expect(source.headerAt(1)).rejects.toEqual(failure('unverifiable', /chain 1, not chain 1337/));
+    expect(new Set(server.requests.flat())).toEqual(new Set(['eth_chainId']));
+  });
+});
+
+describe('finality', () => {
+  const finalityOf = (source, numbers) =>
+    Promise.all(numbers.map(async (number) => (await source.headerAt(number)).final));
+
+  test("ends at the client's finalized block, or 128 below its head", async () => {
+    expect(await finalityOf((await connect({ finalized: 5 })).source, [5, 6])).toEqual([true, false]);
+    expect(await finalityOf((await connect({ finalized: 'none' })).source, [11, 12])).toEqual([true, false]);
+  });
+
+  test('is not guessed from depth once the client has named a finalized block', async () => {
+    const { source, server } = await connect({ finalized: 5 });
+    await source.headerAt(0);
+    server.settings.finalized = 'none';
+    expect(await finalityOf(source, [6])).toEqual([false]);
+  });
+
+  test('a header read before it was final is read again', async () => {
+    const { source, server } = await connect({ finalized: 5 });
+    expect(await source.headerAt(10)).toMatchObject({ header: { hash: headers[10].hash }, final: false });
+    server.addHeaders([rivals[10].rlp]);
+    server.settings.finalized = 20;
+    expect(await source.headerAt(10)).toMatchObject({ header: { hash: rivals[10].hash }, final: true });
+  });
+
+  test('a header is not final because its number became so while it was on its way', async () => {
+    const { source, server } = await connect({ finalized: 5 });
+    await source.headerAt(0);
+    server.settings.intercept = (method) => {
+      if (method !== 'debug_getRawHeader') return undefined;
+      server.settings.finalized = 20;
+      return { result: toHex(rivals[10].rlp) };
+    };
+    expect((await source.headerAt(10)).final).toBe(false);
+  });
+});
+
+describe('a failing client', () => {
+  test('is asked again after an error, a broken connection or a rate limit', async () => {
+    const { source, server } = await connect({ faults: [503, 'disconnect'] });
+    await source.checkChain();
+    let limited = 3;
+    server.settings.intercept = (method) =>
+      method === 'debug_getRawHeader' && limited-- > 0
+        ? { error: { code: -32005, message: 'slow down' } }
+        : undefined;
+    await expectHeaders(source, 10);
+    expect(server.requests.at(-1)).toHaveLength(3);
+  });
+
+  test('is asked again after a timeout', async () => {
+    const { source, server, timeouts } = await connect({ faults: ['hang'] });
+    const reading = expectHeaders(source, 1);
+    await expect.poll(() => server.requests).toHaveLength(1);
+    for (const timeOut of timeouts) timeOut();
+    await reading;
+  });
+
+  test('is reported with the cause, and has its chain checked when it is back', async () => {
+    const { source, server } = await connect();
+    await source.headerAt(0);
+    Object.assign(server.settings, { faults: [502, 502, 502], chainId: 1 });
+    await expect(source.headerAt(1)).rejects.toEqual(failure('unverifiable', /block 1 .* HTTP status 502/));
+    await expect(source.headerAt(1)).rejects.toEqual(failure('unverifiable', /follows chain 1,/));
+    server.settings.chainId = 1337;
+    await expectHeaders(source, 2);
+  });
+
+  test('keeps only so many waiting, and lets them go on abort and on close', async () => {
+    const { source, server, timeouts } = await connect({ faults: ['hang', 'hang'] });
+    const controller = new AbortController();
+    const waiting = Promise.allSettled(upTo(4096).map((number) => source.headerAt(number, controller)));
+    await expect(source.headerAt(5000)).rejects.toEqual(failure('unverifiable', /4096 reads are waiting/));
+    await expect.poll(() => server.requests).toHaveLength(1);
+    controller.abort('enough');
+    expect(new Set((await waiting).map(({ reason }) => reason))).toEqual(new Set(['enough']));
+
+    const last = source.headerAt(1);
+    await expect.poll(() => server.requests).toHaveLength(2);
+    source.close();
+    await expect(last).rejects.toEqual(failure('closed'));
+    await expect(source.headerAt(1)).rejects.toEqual(failure('closed'));
+    await expect.poll(() => timeouts.size).toBe(0);
+  });
+});
+
+describe('servers that are no execution client', () => {
+  async function hostOf(handler) {
+    const server = createServer(handler);
+    onTestFinished(() => server.close().closeAllConnections());
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    return `127.0.0.1:${server.address().port}`;
+  }
+
+  test.each([
+    ['a web page', (response) => response.end('<html>'), /not JSON-RPC/],
+    [
+      'a redirect',
+      (response) => response.writeHead(302, { location: '/elsewhere' }).end(),
+      /HTTP status 302/,
+    ],
+    ['a demand for a password', (response) => response.writeHead(401).end(), /HTTP status 401/],
+    ['a huge reply', (response) => response.end(Buffer.alloc(33 * 2 ** 20)), /reply is over/],
+  ])('%s is named', async (_, respond, pattern) => {
+    const { source } = sourceAt(`http://${await hostOf((_, response) => respond(response))}`);
+    await expect(source.checkChain()).rejects.toEqual(failure('unverifiable', pattern));
+  });
+
+  test('credentials are sent, and stay out of errors and logs even when the server repeats them', async () => {
+    let seen;
+    const host = await hostOf(({ url, headers: { authorization } }, response) => {
+      seen = `${url} ${authorization} ${atob(authorization.slice(6))}`;
+      response.end(JSON.stringify({ id: null, error: { code: 429, message: seen } }));
+    });
+    const { source, logged } = sourceAt(`http://alice:p%40ssSECRET@${host}/v3/pathSECRET?key=querySECRET`);
+    const error = await source.headerAt(1).catch((thrown) => thrown);
+    const basic = btoa('alice:p@ssSECRET');
+    expect(seen).toBe(`/v3/pathSECRET?key=querySECRET Basic ${basic} alice:p@ssSECRET`);
+    expect(error).toEqual(failure('unverifiable', new RegExp(host)));
+    expect(logged).not.toHaveLength(0);
+    expect(inspect([error, logged], { depth: null })).not.toMatch(new RegExp(`SECRET|alice|${basic}`));
+  });
+
+  test.each(['localhost:8545/SECRET', 'ws://127.0.0.1/SECRET', 'http://user:SECRET@'])(
+    '%s is refused unrepeated',
+    (url) => {
+      expect(() => sourceAt(url)).toThrow(failure('misuse', /^(?!.*SECRET).*http:\/\//));
+    },
+  );
+});
