@@ -11,24 +11,26 @@ const MIN_REORDER_MS = 3;
 
 /** Splits a delay into the path's own part and the part spent in queues. */
 export class DelayFilter {
-  readonly #recentMs: number[] = [];
+  #recent: { delayMs: number; atMs: number }[] = [];
   #periodEndMs = -Infinity;
   #periodMinMs = Infinity;
   #previousMinMs = Infinity;
 
-  add(delayMs: number, nowMs: number): void {
+  /** Samples older than `recentMs` stop counting as current, or a peer that seldom acks would hide a queue. */
+  add(delayMs: number, nowMs: number, recentMs: number): void {
     if (nowMs >= this.#periodEndMs) {
       this.#previousMinMs = this.#periodMinMs;
       this.#periodMinMs = Infinity;
       this.#periodEndMs = nowMs + BASE_PERIOD_MS;
     }
     this.#periodMinMs = Math.min(this.#periodMinMs, delayMs);
-    if (this.#recentMs.push(delayMs) > RECENT_SAMPLES) this.#recentMs.shift();
+    this.#recent = this.#recent.filter(({ atMs }) => nowMs - atMs < recentMs);
+    if (this.#recent.push({ delayMs, atMs: nowMs }) > RECENT_SAMPLES) this.#recent.shift();
   }
 
   /** The least of the last few samples, which ignores jitter. Undefined before the first. */
   get currentMs(): number | undefined {
-    return this.#recentMs.length > 0 ? Math.min(...this.#recentMs) : undefined;
+    return this.#recent.length > 0 ? Math.min(...this.#recent.map(({ delayMs }) => delayMs)) : undefined;
   }
 
   get queuedMs(): number | undefined {
@@ -45,7 +47,7 @@ export class RoundTrip {
   #variationMs = 0;
 
   add(sampleMs: number, nowMs: number): void {
-    this.filter.add(sampleMs, nowMs);
+    this.filter.add(sampleMs, nowMs, this.smoothedMs);
     if (this.#smoothedMs === undefined) {
       this.#smoothedMs = sampleMs;
       this.#variationMs = sampleMs / 2;

@@ -7,7 +7,9 @@ import { type Packet, RESET, SYN, wrap16 } from './packet.ts';
 import type { Stream } from './stream.ts';
 
 /** Long turns let one ack cover many packets. */
-const PACKETS_PER_TURN = 64;
+const TURN_PACKETS = 64;
+/** On a slow path they would leave the last in line silent for too long. */
+const TURN_MS = 10;
 
 /** A connection with what drives it. */
 export interface Flow {
@@ -26,7 +28,8 @@ export class Path {
   readonly #waiting = new Set<Flow>();
   readonly #pacer: Alarm;
   readonly #onSent: (flow: Flow, nowMs: number) => void;
-  #turnPackets = 0;
+  #turnPacketsLeft = TURN_PACKETS;
+  #turnEndsAtMs = Infinity;
   #lastId: number;
 
   constructor(key: string, randomId: number, clock: Clock, onSent: (flow: Flow, nowMs: number) => void) {
@@ -75,18 +78,23 @@ export class Path {
     if (this.#waiting.size === 0) return;
     for (const flow of this.#waiting) {
       const { sender } = flow.connection;
-      while (sender.ready && this.#turnPackets < PACKETS_PER_TURN && this.congestion.sendAtMs <= nowMs) {
+      while (sender.ready && this.#turnGoesOn(nowMs) && this.congestion.sendAtMs <= nowMs) {
         sender.sendNext(nowMs);
-        this.#turnPackets++;
+        if (this.#turnPacketsLeft-- === TURN_PACKETS) this.#turnEndsAtMs = nowMs + TURN_MS;
       }
       this.#onSent(flow, nowMs);
-      if (sender.ready && this.#turnPackets < PACKETS_PER_TURN) {
+      if (sender.ready && this.#turnGoesOn(nowMs)) {
         this.#pacer.ringBy(this.congestion.sendAtMs, nowMs);
         return;
       }
-      this.#turnPackets = 0;
+      this.#turnPacketsLeft = TURN_PACKETS;
+      this.#turnEndsAtMs = Infinity;
       this.#waiting.delete(flow);
       this.enqueue(flow);
     }
+  }
+
+  #turnGoesOn(nowMs: number): boolean {
+    return this.#turnPacketsLeft > 0 && nowMs < this.#turnEndsAtMs;
   }
 }

@@ -101,7 +101,7 @@ export class Receiver {
     this.#packetsSinceGap = isNext && !hadGap ? this.#packetsSinceGap + 1 : 0;
     // Acks thin out no faster than the slowest sender's window opens: Nimbus starts at two packets, and adds
     // under three per round trip. A short packet is the end of a write.
-    const due = 3 * this.#packetsSinceAck >= this.#packetsSinceGap || payload.length < PAYLOAD_BYTES;
+    const due = 4 * this.#packetsSinceAck >= this.#packetsSinceGap || payload.length < PAYLOAD_BYTES;
     this.#ackAtMs = Math.min(this.#ackAtMs, due ? nowMs : nowMs + ACK_DELAY_MS);
   }
 

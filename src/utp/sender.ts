@@ -10,8 +10,11 @@ const PROBES_BEFORE_TIMEOUT = 3;
 interface Segment {
   readonly seq: number;
   readonly payload: Uint8Array;
-  /** `due` waits to be sent, for the first time or again. */
-  state: 'due' | 'flying' | 'acked';
+  /**
+   * `due` waits to be sent, for the first time or again. `unreported` has left the network, since a later
+   * packet arrived, but lies past the peer's selective ack, which cannot say yet whether it was lost.
+   */
+  state: 'due' | 'flying' | 'unreported' | 'acked';
   transmissions: number;
   sentAtMs: number;
   /** Of its last transmission, among all of the connection's. */
@@ -20,12 +23,9 @@ interface Segment {
   lostAtMs: number;
 }
 
-export type Transmit = (
-  type: typeof DATA | typeof FIN,
-  seq: number,
-  payload: Uint8Array,
-  nowMs: number,
-) => void;
+const inDoubt = ({ state }: Segment): boolean => state === 'flying' || state === 'unreported';
+
+type Transmit = (type: typeof DATA | typeof FIN, seq: number, payload: Uint8Array, nowMs: number) => void;
 
 /**
  * The sending half of a connection. Finds losses by time and probes a silent tail, after RFC 8985.
@@ -139,10 +139,9 @@ export class Sender {
       // Past its mask an ack says nothing. With no mask, it says that the peer holds nothing more.
       if (type === STATE) this.#suspect(newestOrder, selectiveAck ? maskBits + 1 : Infinity, nowMs);
     }
-    if (passed > 0 || fresh.length > 0 || reopened) {
-      this.#probes = 0;
-      this.#armProbe(nowMs);
-    }
+    const progressed = passed > 0 || fresh.length > 0 || reopened;
+    if (progressed) this.#probes = 0;
+    if (progressed || this.#probeAtMs === Infinity) this.#armProbe(nowMs);
   }
 
   onDeadline(nowMs: number): void {
@@ -156,8 +155,7 @@ export class Sender {
 
   /** Drops all that is not yet acknowledged. */
   discard(): void {
-    this.#congestion.flyingBytes -= this.#flyingBytes;
-    this.#flyingBytes = this.#dueSegments = 0;
+    for (const segment of this.#segments) this.#move(segment, 'acked');
     this.#lossAtMs = this.#probeAtMs = Infinity;
     this.#segments = [];
     this.#unsent.clear();
@@ -170,18 +168,21 @@ export class Sender {
     const sentOnce = segments.filter(({ transmissions }) => transmissions === 1);
     const newest = (sentOnce.length > 0 ? sentOnce : segments).reduce((a, b) => (a.order > b.order ? a : b));
     if (sentOnce.length === segments.length) this.#congestion.roundTrip.add(nowMs - newest.sentAtMs, nowMs);
-    const bytes = segments.reduce((sum, { payload }) => sum + payload.length, 0);
-    this.#congestion.onAcked(bytes, delayUs, nowMs);
+    this.#congestion.onAcked(segments.length, delayUs, nowMs);
     for (const segment of segments) this.#move(segment, 'acked');
     return newest.order;
   }
 
-  /** Starts the clock on those of the first `count` segments that were overtaken. */
-  #suspect(arrivedOrder: number, count: number, nowMs: number): void {
+  /** Starts the clock on overtaken segments, of which the ack spoke for the first `reported`. */
+  #suspect(arrivedOrder: number, reported: number, nowMs: number): void {
     const lostAtMs = nowMs + this.#congestion.roundTrip.reorderMs;
-    for (const segment of this.#segments) {
-      if (count-- === 0 || (segment.transmissions === 1 && segment.order > arrivedOrder)) return;
-      if (segment.state !== 'flying' || segment.order > arrivedOrder) continue;
+    for (const [index, segment] of this.#segments.entries()) {
+      if (segment.order > arrivedOrder && segment.transmissions === 1) return;
+      if (segment.order > arrivedOrder || !inDoubt(segment)) continue;
+      if (index >= reported) {
+        this.#move(segment, 'unreported');
+        continue;
+      }
       segment.lostAtMs = Math.min(segment.lostAtMs, lostAtMs);
       this.#lossAtMs = Math.min(this.#lossAtMs, lostAtMs);
     }
@@ -190,7 +191,7 @@ export class Sender {
   #declareLosses(nowMs: number): void {
     this.#lossAtMs = Infinity;
     for (const segment of this.#segments) {
-      if (segment.state !== 'flying') continue;
+      if (!inDoubt(segment)) continue;
       if (segment.lostAtMs > nowMs) {
         this.#lossAtMs = Math.min(this.#lossAtMs, segment.lostAtMs);
         continue;
@@ -215,7 +216,7 @@ export class Sender {
     this.#send(oldest, nowMs);
     if (this.#probes >= PROBES_BEFORE_TIMEOUT) this.#timedOut = true;
     if (this.#timedOut || peerIsFull) {
-      for (const segment of this.#segments) if (segment.state === 'flying') this.#move(segment, 'due');
+      for (const segment of this.#segments) if (inDoubt(segment)) this.#move(segment, 'due');
     }
     this.#armProbe(nowMs);
   }
@@ -247,7 +248,7 @@ export class Sender {
     const { seq, payload } = segment;
     this.#move(segment, 'flying');
     this.#flyingBytes += payload.length;
-    this.#congestion.onSent(payload.length, nowMs);
+    this.#congestion.onSent(nowMs);
     segment.transmissions++;
     segment.sentAtMs = nowMs;
     segment.order = this.#transmissions++;
@@ -259,7 +260,7 @@ export class Sender {
   #move(segment: Segment, state: Segment['state']): void {
     if (segment.state === 'flying') {
       this.#flyingBytes -= segment.payload.length;
-      this.#congestion.flyingBytes -= segment.payload.length;
+      this.#congestion.onLanded();
     }
     this.#dueSegments += Number(state === 'due') - Number(segment.state === 'due');
     segment.state = state;

@@ -119,6 +119,7 @@ export class UtpSocket<P extends { key: string }> {
     this.#closed = true;
     for (const { stream } of this.#active) stream.abort();
     for (const [flow] of this.#lingering) this.#evict(flow);
+    this.#batch.clear();
     this.#batchAlarm.stop();
   }
 
@@ -147,7 +148,7 @@ export class UtpSocket<P extends { key: string }> {
       },
       clock.nowMs(),
     );
-    const stream = new Stream(connection, clock, this.#limits.sendBufferBytes, () => this.#onCall(flow));
+    const stream = new Stream(connection, clock, this.#limits.sendBufferBytes, () => this.#onChange(flow));
     const flow: Flow = { path, connection, stream, alarm: new Alarm(clock, () => this.#wake(flow)) };
     path.flows.set(connection.receiveId, flow);
     this.#active.add(flow);
@@ -155,7 +156,7 @@ export class UtpSocket<P extends { key: string }> {
     return stream;
   }
 
-  #onCall(flow: Flow): void {
+  #onChange(flow: Flow): void {
     const nowMs = this.#runtime.clock.nowMs();
     this.#review(flow, nowMs);
     // Either there is something to send, or room in the window has passed to other flows.
@@ -194,7 +195,7 @@ export class UtpSocket<P extends { key: string }> {
 
   #evict(flow: Flow): void {
     flow.connection.abort(this.#runtime.clock.nowMs());
-    this.#forget(flow);
+    this.#onChange(flow);
   }
 
   #forget(flow: Flow): void {
