@@ -1,0 +1,86 @@
+import { WaystoneError } from '../../base/errors.ts';
+import { claimsTcp, isBaseUrl, readTcpAddress, type TcpAddress } from './endpoints.ts';
+import {
+  badField,
+  bytesField,
+  canonicalJson,
+  type JsonObject,
+  stringSetField,
+  toBase64Url,
+  wholeField,
+} from './json.ts';
+import { PUBLIC_KEY_BYTES, relayIdOf, type Signer } from './neo.ts';
+import { checkSignature, readObject, signatureOf, signingInput } from './signed.ts';
+
+/** What a relay has signed about itself. Whether the Registry lists it is a separate question. */
+export interface Descriptor {
+  readonly relayId: string;
+  readonly publicKey: Uint8Array;
+  /** Only a claim, until a handshake proves it. */
+  readonly peerId: string;
+  readonly addresses: readonly TcpAddress[];
+  readonly expiresAtMs: number;
+}
+
+const TYPE = 'meshline.relay.descriptor';
+/** A descriptor must fit in one Noise message. */
+export const MAX_DESCRIPTOR_BYTES = 65_535;
+const MAX_CAPABILITIES = 64;
+const MAX_CAPABILITY_BYTES = 128;
+
+export async function signDescriptor(
+  context: string,
+  signer: Signer,
+  { endpoints, expiresAtMs }: { endpoints: readonly string[]; expiresAtMs: number },
+): Promise<Uint8Array> {
+  const body = {
+    $type: TYPE,
+    relay_id: relayIdOf(signer.publicKey),
+    public_key: toBase64Url(signer.publicKey),
+    endpoints,
+    expires_at: Math.floor(expiresAtMs / 1000),
+  };
+  return canonicalJson({ ...body, relay_signature: await signatureOf(context, body, signer) });
+}
+
+export function verifyDescriptor(context: string, bytes: Uint8Array, wallMs: number): Descriptor {
+  const object = readObject(bytes, TYPE, MAX_DESCRIPTOR_BYTES);
+  const publicKey = bytesField(object, 'public_key', PUBLIC_KEY_BYTES);
+  const relayId = relayIdOf(publicKey);
+  if (object.relay_id !== relayId) throw badField('relay_id', 'the one that public_key derives');
+  const expiresAtMs = wholeField(object, 'expires_at') * 1000;
+  if (expiresAtMs <= wallMs) throw new WaystoneError('invalid', 'the descriptor has expired');
+  checkCapabilities(object);
+  checkSignature(object, 'relay_signature', signingInput(context, object, ['relay_signature']), publicKey);
+  return { relayId, publicKey, expiresAtMs, ...readEndpoints(stringSetField(object, 'endpoints')) };
+}
+
+function checkCapabilities(object: JsonObject): void {
+  if (!('capabilities' in object)) return;
+  const names = stringSetField(object, 'capabilities');
+  if (
+    names.length > MAX_CAPABILITIES ||
+    names.some((name) => Buffer.byteLength(name) > MAX_CAPABILITY_BYTES)
+  ) {
+    throw badField(
+      'capabilities',
+      `at most ${MAX_CAPABILITIES} names of up to ${MAX_CAPABILITY_BYTES} bytes`,
+    );
+  }
+}
+
+/** A malformed address of a known kind voids the descriptor. Other kinds are ignored. */
+function readEndpoints(endpoints: string[]): Pick<Descriptor, 'peerId' | 'addresses'> {
+  const urls = endpoints.filter((text) => /^(https|wss):/i.test(text));
+  const httpsCount = urls.filter((url) => isBaseUrl(url, 'https')).length;
+  const wssCount = urls.filter((url) => isBaseUrl(url, 'wss')).length;
+  if (httpsCount === 0 || httpsCount + wssCount < urls.length) {
+    throw badField('endpoints', 'well formed, with at least one HTTPS address');
+  }
+  const addresses = endpoints.filter(claimsTcp).map(readTcpAddress);
+  const peerId = addresses[0]?.peerId;
+  if (!peerId || !addresses.every((address): address is TcpAddress => address?.peerId === peerId)) {
+    throw badField('endpoints', 'well formed, with TCP multiaddrs that all name one Peer ID');
+  }
+  return { peerId, addresses };
+}

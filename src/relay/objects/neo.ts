@@ -1,0 +1,119 @@
+import {
+  createECDH,
+  createPrivateKey,
+  createPublicKey,
+  hash,
+  type KeyObject,
+  sign,
+  verify,
+} from 'node:crypto';
+import { createBase58check } from '@scure/base';
+import { asBuffer, mapKey, sha256, toHex } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { Lru } from '../../base/lru.ts';
+import { type Random, systemRandom } from '../../base/random.ts';
+import { magicOf } from './context.ts';
+import { toBase64Url } from './json.ts';
+
+/** A Neo N3 account's key, which may live elsewhere. */
+export interface Signer {
+  /** A compressed P-256 point. */
+  readonly publicKey: Uint8Array;
+  /** ECDSA over the SHA-256 of `message`: 64 bytes, r then s. */
+  sign(message: Uint8Array): Uint8Array | Promise<Uint8Array>;
+}
+
+export const PRIVATE_KEY_BYTES = 32;
+export const PUBLIC_KEY_BYTES = 33;
+export const SIGNATURE_BYTES = 64;
+
+const ADDRESS_VERSION = 0x35;
+const ADDRESS_LENGTH = 34;
+/** A single-signature account's script pushes the key, then calls System.Crypto.CheckSig. */
+const SCRIPT_HEAD = Buffer.from('0c21', 'hex');
+const SCRIPT_TAIL = Buffer.from('4156e7b327', 'hex');
+const SPKI_HEAD = Buffer.from('3039301306072a8648ce3d020106082a8648ce3d030107032200', 'hex');
+
+export const base58check = createBase58check(sha256);
+
+// Importing a key costs twice as much as verifying with it.
+const importedKeys = new Lru<string, KeyObject>(4096);
+
+export function signerFrom(privateKey: Uint8Array): Signer {
+  const curve = createECDH('prime256v1');
+  try {
+    if (privateKey.length !== PRIVATE_KEY_BYTES) throw new RangeError(`${privateKey.length} bytes`);
+    curve.setPrivateKey(privateKey);
+  } catch (cause) {
+    throw new WaystoneError('invalid', 'a Neo private key is a P-256 scalar of 32 bytes', { cause });
+  }
+  const point = curve.getPublicKey();
+  const [d, x, y] = [privateKey, point.subarray(1, 33), point.subarray(33)].map(toBase64Url);
+  const key = createPrivateKey({ format: 'jwk', key: { kty: 'EC', crv: 'P-256', d, x, y } });
+  return {
+    publicKey: curve.getPublicKey(null, 'compressed'),
+    sign: (message) => sign('sha256', message, { key, dsaEncoding: 'ieee-p1363' }),
+  };
+}
+
+/** A new account, whose key is kept only in memory. */
+export function generateSigner(random: Random = systemRandom): Signer {
+  return signerFrom(random.bytes(PRIVATE_KEY_BYTES));
+}
+
+/** Neo accepts a high s. A key that is not on the curve verifies nothing. */
+export function verifySignature(publicKey: Uint8Array, message: Uint8Array, signature: Uint8Array): boolean {
+  const key = importKey(publicKey);
+  return key !== undefined && verify('sha256', message, { key, dsaEncoding: 'ieee-p1363' }, signature);
+}
+
+function importKey(publicKey: Uint8Array): KeyObject | undefined {
+  const name = mapKey(publicKey);
+  try {
+    const key =
+      importedKeys.get(name) ??
+      createPublicKey({ format: 'der', type: 'spki', key: Buffer.concat([SPKI_HEAD, publicKey]) });
+    importedKeys.set(name, key);
+    return key;
+  } catch {
+    return undefined;
+  }
+}
+
+function scriptHashOf(publicKey: Uint8Array): Uint8Array {
+  return hash('ripemd160', sha256(Buffer.concat([SCRIPT_HEAD, publicKey, SCRIPT_TAIL])), 'buffer');
+}
+
+export function relayIdOf(publicKey: Uint8Array): string {
+  return toHex(asBuffer(scriptHashOf(publicKey)).reverse());
+}
+
+export function isRelayId(text: string): boolean {
+  return /^0x[0-9a-f]{40}$/.test(text);
+}
+
+export function addressOf(publicKey: Uint8Array): string {
+  return base58check.encode(Uint8Array.of(ADDRESS_VERSION, ...scriptHashOf(publicKey)));
+}
+
+/** The account id, `neo:<magic>:<address>`. */
+export function accountOf(context: string, publicKey: Uint8Array): string {
+  return `neo:${magicOf(context)}:${addressOf(publicKey)}`;
+}
+
+export function checkAccount(context: string, account: string): void {
+  const prefix = `neo:${magicOf(context)}:`;
+  if (account.startsWith(prefix) && isAddress(account.slice(prefix.length))) return;
+  throw new WaystoneError(
+    'misuse',
+    `${JSON.stringify(account)} is not an account of this network: write ${prefix} and a Neo N3 address`,
+  );
+}
+
+function isAddress(text: string): boolean {
+  try {
+    return text.length === ADDRESS_LENGTH && base58check.decode(text)[0] === ADDRESS_VERSION;
+  } catch {
+    return false;
+  }
+}

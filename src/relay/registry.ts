@@ -1,0 +1,67 @@
+import { readFile } from 'node:fs/promises';
+import type { Abortable } from '../base/abort.ts';
+import { messageOf, WaystoneError } from '../base/errors.ts';
+import { isBaseUrl } from './objects/endpoints.ts';
+import { badField, isObject, type Json, parseJson, stringField } from './objects/json.ts';
+import { isRelayId } from './objects/neo.ts';
+
+const STATUSES = ['active', 'disabled', 'suspended'] as const;
+
+export interface RegistryEntry {
+  readonly relay_id: string;
+  /** The relay's HTTPS base address. */
+  readonly endpoint: string;
+  readonly status: (typeof STATUSES)[number];
+}
+
+/** Says which relays belong to the network. */
+export interface Registry {
+  /** Every entry as it is now. If it rejects, a running node keeps the entries that it had. */
+  list(options: Abortable): Promise<readonly RegistryEntry[]>;
+}
+
+/** A JSON array of entries, read anew each time. */
+export function fileRegistry(path: string): Registry {
+  return {
+    async list({ signal }) {
+      try {
+        const text = new TextDecoder().decode(await readFile(path, { signal }));
+        return readEntries(parseJson(Buffer.from(text)));
+      } catch (cause) {
+        signal?.throwIfAborted();
+        const code = cause instanceof WaystoneError ? cause.code : 'misuse';
+        throw new WaystoneError(code, `cannot read the Registry file ${path}: ${messageOf(cause)}`, {
+          cause,
+        });
+      }
+    },
+  };
+}
+
+function readEntries(list: Json): RegistryEntry[] {
+  if (!Array.isArray(list)) throw badField('it', 'a JSON array of {"relay_id","endpoint","status"}');
+  const seen = new Set<string>();
+  return list.map((item, index) => {
+    try {
+      const entry = readEntry(item);
+      if (seen.has(entry.relay_id)) throw badField(entry.relay_id, 'listed only once');
+      seen.add(entry.relay_id);
+      return entry;
+    } catch (cause) {
+      throw new WaystoneError('invalid', `entry ${index + 1}: ${messageOf(cause)}`, { cause });
+    }
+  });
+}
+
+function readEntry(item: Json): RegistryEntry {
+  if (!isObject(item)) throw badField('it', 'an object');
+  const relayId = stringField(item, 'relay_id');
+  if (!isRelayId(relayId)) throw badField('relay_id', '0x and 40 lowercase hex digits');
+  const endpoint = stringField(item, 'endpoint');
+  if (!isBaseUrl(endpoint, 'https')) {
+    throw badField('endpoint', 'an https:// address with no spaces, user name, query or fragment');
+  }
+  const status = STATUSES.find((each) => each === item.status);
+  if (!status) throw badField('status', `one of ${STATUSES.join(', ')}`);
+  return { relay_id: relayId, endpoint, status };
+}

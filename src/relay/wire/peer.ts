@@ -1,0 +1,108 @@
+import { isIP } from 'node:net';
+import { base58 } from '@scure/base';
+import { writer } from 'protons-runtime';
+import { mayRefer, scopeOf, subnetOf } from '../../base/address.ts';
+import { EMPTY, equalBytes, mapKey, sha256, toBigInt } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { Lru } from '../../base/lru.ts';
+import type { Peer, Point } from '../../kademlia/keyspace.ts';
+import { parseTcpAddress, readTcpAddress, type TcpAddress } from '../objects/endpoints.ts';
+import { bytesTag, readFields } from './protobuf.ts';
+
+/** A Peer ID and where to dial it. Only a handshake shows whether it is a relay. */
+export interface RelayPeer extends Peer {
+  readonly peerId: string;
+  readonly addresses: readonly TcpAddress[];
+  /** Whether any peer may point us at all of its addresses. */
+  readonly isPublic: boolean;
+  /** Ready for `closerPeers`. */
+  readonly encoded: Uint8Array;
+}
+
+const PEER = { id: 1, addrs: 2 };
+const MAX_ADDRESSES = 8;
+/** An inlined key of 42 bytes, behind its multihash header. */
+const MAX_ID_BYTES = 44;
+const MAX_CACHED_BYTES = 512;
+
+const decoded = new Lru<string, RelayPeer>(8192);
+
+/** Keys and Peer IDs alike are hashed on their way into the keyspace. */
+export function pointOf(bytes: Uint8Array): Point {
+  return toBigInt(sha256(bytes));
+}
+
+export function peerIdBytes(peerId: string): Uint8Array {
+  return base58.decode(peerId);
+}
+
+export function relayPeer(peerId: string, allAddresses: readonly TcpAddress[]): RelayPeer {
+  const id = peerIdBytes(peerId);
+  const addresses = allAddresses.slice(0, MAX_ADDRESSES);
+  const output = writer().uint32(bytesTag(PEER.id)).bytes(id);
+  for (const { multiaddr } of addresses) output.uint32(bytesTag(PEER.addrs)).bytes(multiaddr.bytes);
+  const isPublic = addresses.map(ipOf).every((ip) => ip === undefined || scopeOf(ip) === 'public');
+  return { peerId, point: pointOf(id), addresses, isPublic, encoded: new Uint8Array(output.finish()) };
+}
+
+/** Reads a multiaddr that the user wrote. */
+export function parsePeer(text: string): RelayPeer {
+  const address = parseTcpAddress(text);
+  if (address.peerId) return relayPeer(address.peerId, [address]);
+  throw new WaystoneError('misuse', `${JSON.stringify(text)} must end in /p2p/ and the relay's Peer ID`);
+}
+
+/** Reads an entry of `closerPeers`, less the addresses that we cannot dial. */
+export function decodePeer(bytes: Uint8Array): RelayPeer | undefined {
+  const cacheKey = bytes.length <= MAX_CACHED_BYTES ? mapKey(bytes) : undefined;
+  const cached = cacheKey === undefined ? undefined : decoded.get(cacheKey);
+  if (cached) return cached;
+
+  let id = EMPTY;
+  const listed: Uint8Array[] = [];
+  readFields(bytes, {
+    bytes: {
+      [PEER.id]: (value) => (id = value),
+      [PEER.addrs]: (value) => listed.length < 4 * MAX_ADDRESSES && listed.push(value),
+    },
+  });
+  if (id.length > MAX_ID_BYTES || id[1] !== id.length - 2) return undefined;
+  const peerId = base58.encode(id);
+  const addresses = listed
+    // A copy, or the cache would keep the whole frame alive.
+    .map((address) => readTcpAddress(new Uint8Array(address)))
+    .filter(
+      (address): address is TcpAddress => address !== undefined && (address.peerId ?? peerId) === peerId,
+    );
+  const peer = relayPeer(peerId, addresses);
+  if (cacheKey !== undefined) decoded.set(cacheKey, peer);
+  return peer;
+}
+
+/** Drops the addresses that someone at `referrerIp` has no business sending us to. */
+export function referredBy(referrerIp: string, peer: RelayPeer): RelayPeer {
+  if (peer.isPublic) return peer;
+  const allowed = peer.addresses.filter((address) => {
+    const ip = ipOf(address);
+    return ip === undefined || mayRefer(referrerIp, ip);
+  });
+  return allowed.length === peer.addresses.length ? peer : relayPeer(peer.peerId, allowed);
+}
+
+/** Keeps both accounts of a peer, so that a wrong address cannot hide the right one. */
+export function mergePeers(known: RelayPeer, heard: RelayPeer): RelayPeer {
+  if (equalBytes(known.encoded, heard.encoded)) return known;
+  const isNew = ({ host, port }: TcpAddress): boolean =>
+    !known.addresses.some((address) => address.host === host && address.port === port);
+  return relayPeer(known.peerId, [...known.addresses, ...heard.addresses.filter(isNew)]);
+}
+
+export function subnetOfPeer({ addresses }: RelayPeer): string | undefined {
+  const ip = addresses.map(ipOf).find((each) => each !== undefined);
+  return ip && subnetOf(ip);
+}
+
+function ipOf({ host }: TcpAddress): string | undefined {
+  if (isIP(host)) return host;
+  return /(^|\.)localhost\.?$/i.test(host) ? '127.0.0.1' : undefined;
+}
