@@ -1,0 +1,177 @@
+import { equalBytes } from '../../base/bytes.ts';
+import { hasCode, WaystoneError } from '../../base/errors.ts';
+import type { Runtime } from '../../base/runtime.ts';
+import type { Point } from '../../kademlia/keyspace.ts';
+import { type Search, search } from '../../kademlia/search.ts';
+import { RoutingTable } from '../../kademlia/table.ts';
+import { startUpkeep, type UpkeepPace } from '../../kademlia/upkeep.ts';
+import { FIND_NODE, type Message, PUT_VALUE } from '../wire/messages.ts';
+import {
+  decodePeer,
+  mergePeers,
+  peerIdBytes,
+  pointOf,
+  type RelayPeer,
+  referredBy,
+  subnetOfPeer,
+} from '../wire/peer.ts';
+import type { Directory } from './directory.ts';
+import { type Member, Members } from './members.ts';
+import type { Remote, Transport } from './transport.ts';
+
+export interface OverlaySettings extends Runtime {
+  peerId: string;
+  transport: Transport;
+  directory: Directory;
+}
+
+export interface Answer {
+  readonly value: Uint8Array | undefined;
+  readonly closer: readonly RelayPeer[];
+}
+
+const K = 20;
+const LOOKUP = { k: K, parallelism: 10, patienceMs: 1000, merge: mergePeers };
+const PACE: UpkeepPace = { tickMs: 2000, minProbeMs: 60_000, maxProbeMs: 900_000, refreshMs: 1_800_000 };
+/** Enough to hit the buckets of a network of 100,000 relays, in some 20 ms at worst. */
+const MAX_KEY_GUESSES = 1 << 14;
+const SHA256_MULTIHASH = Uint8Array.of(0x12, 0x20);
+
+/** The relays that we know, and the requests that find more. It knows nothing of routes. */
+export class Overlay {
+  readonly members: Members;
+  readonly #settings: OverlaySettings;
+  readonly #ownKey: Uint8Array;
+  readonly #table: RoutingTable<RelayPeer>;
+
+  constructor(settings: OverlaySettings) {
+    this.#settings = settings;
+    this.#ownKey = peerIdBytes(settings.peerId);
+    this.#table = new RoutingTable({
+      self: pointOf(this.#ownKey),
+      k: K,
+      clock: settings.clock,
+      subnets: { of: subnetOfPeer, perBucket: 3, perTable: 12, excess: 'yield' },
+    });
+    this.members = new Members(settings.directory, ({ point, peerId }) => {
+      this.#table.remove(point);
+      settings.transport.disconnect(peerId);
+    });
+  }
+
+  /** Resolves when the first attempt to join is over. The table is then kept healthy until the signal aborts. */
+  join(seeds: readonly RelayPeer[], signal: AbortSignal): Promise<void> {
+    return startUpkeep({
+      ...this.#settings,
+      table: this.#table,
+      pace: PACE,
+      signal,
+      seeds: () => seeds,
+      probe: (peer) =>
+        this.ask(peer, { type: FIND_NODE, key: this.#ownKey }, signal).catch((error: unknown) => {
+          const level = seeds.includes(peer) && !signal.aborted ? 'warn' : 'debug';
+          this.#settings.log[level]({ peerId: peer.peerId, error }, 'a peer did not answer');
+          throw error;
+        }),
+      explore: (target) => this.lookup({ type: FIND_NODE, key: this.#keyNear(target) }, signal).drain(),
+    });
+  }
+
+  /** The members in the table that are known to answer. */
+  live(): Member[] {
+    return this.#table.live().flatMap(({ peerId }) => this.members.get(peerId) ?? []);
+  }
+
+  async admit(remote: Remote, descriptor: Uint8Array): Promise<void> {
+    this.#table.add((await this.members.admit(remote, descriptor)).peer);
+  }
+
+  /** Notes a request. Throws unless its sender is still eligible. */
+  heardFrom({ peerId }: Remote): void {
+    const peer = this.#eligible(peerId);
+    if (this.#table.get(peer.point)?.status !== 'live') this.#table.markAnswered(peer);
+  }
+
+  closerPeers(key: Uint8Array, asker: Remote): Uint8Array[] {
+    return this.#table
+      .closestLive(pointOf(key), K + 1)
+      .filter(({ peerId }) => peerId !== asker.peerId)
+      .slice(0, K)
+      .map(({ encoded }) => encoded);
+  }
+
+  /** Sends `request` to ever closer peers, until the k closest have answered. */
+  lookup(request: Message, signal: AbortSignal): Search<RelayPeer, Answer> {
+    const target = pointOf(request.key);
+    return search({
+      ...LOOKUP,
+      self: this.#table.self,
+      target,
+      seeds: this.#table.seedsFor(target),
+      clock: this.#settings.clock,
+      signal,
+      ask: (peer, inFlight) => this.ask(peer, request, inFlight),
+    });
+  }
+
+  async ask(peer: RelayPeer, request: Message, signal: AbortSignal): Promise<Answer> {
+    // If the peer has lapsed, this ends its connections, and the request must pass a new handshake.
+    this.members.get(peer.peerId);
+    try {
+      const { from, reply } = await this.#settings.transport.request(peer, request, signal);
+      const answer = this.#readReply(from, request, reply);
+      this.#table.markAnswered(this.#eligible(from.peerId));
+      return answer;
+    } catch (error) {
+      // A working peer may refuse a write, and our own limits are not its fault.
+      const isPeersFault = !signal.aborted && request.type !== PUT_VALUE && !hasCode(error, 'limit');
+      if (isPeersFault) this.#table.markFailed(peer.point);
+      throw error;
+    }
+  }
+
+  /** The protocol has no error replies: ending the stream is the only way to refuse one. */
+  refuseReply(peerId: string): void {
+    this.#settings.transport.resetStream(peerId);
+  }
+
+  #readReply(from: Remote, request: Message, { type, key, value, closerPeers = [] }: Message): Answer {
+    try {
+      if (type !== request.type || !equalBytes(key, request.key)) {
+        throw new WaystoneError('invalid', 'the reply is to another request');
+      }
+      return { value, closer: closerPeers.flatMap((encoded) => this.#readReferral(from, encoded) ?? []) };
+    } catch (error) {
+      this.refuseReply(from.peerId);
+      throw error;
+    }
+  }
+
+  #readReferral(from: Remote, encoded: Uint8Array): RelayPeer | undefined {
+    const heard = decodePeer(encoded);
+    if (!heard) return undefined;
+    const known = this.members.get(heard.peerId)?.peer;
+    if (known && equalBytes(known.encoded, heard.encoded)) return known;
+    const allowed = referredBy(from.ip, heard);
+    if (known) return mergePeers(known, allowed);
+    return allowed.addresses.length > 0 ? allowed : undefined;
+  }
+
+  #eligible(peerId: string): RelayPeer {
+    const member = this.members.get(peerId);
+    if (!member) throw new WaystoneError('invalid', 'the peer is not an eligible relay');
+    return member.peer;
+  }
+
+  /** Peers hash the key that we send, so a key in the target's bucket can only be found by guessing. */
+  #keyNear(target: Point): Uint8Array {
+    if (target === this.#table.self) return this.#ownKey;
+    const bucket = this.#table.bucketOf(target);
+    const key = Buffer.concat([SHA256_MULTIHASH, this.#settings.random.bytes(32)]);
+    for (let guess = 0; guess < MAX_KEY_GUESSES; guess++) {
+      key.writeUInt16BE(guess, key.length - 2);
+      if (this.#table.bucketOf(pointOf(key)) === bucket) return key;
+    }
+    return this.#ownKey;
+  }
+}

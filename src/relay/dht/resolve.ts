@@ -1,0 +1,63 @@
+import { untilAborted } from '../../base/abort.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { checkAccount } from '../objects/neo.ts';
+import { type AccountRoute, documentOf, routeKeyOf } from '../objects/route.ts';
+import { usableRoute } from './answer.ts';
+import type { DhtParts } from './parts.ts';
+import { type LookupStep, survey } from './survey.ts';
+
+export interface Resolution {
+  readonly route: AccountRoute;
+  /** The peers that returned this revision. */
+  readonly replicas: number;
+  /** To the first of those peers. 0 if only this node holds the route. */
+  readonly hops: number;
+  readonly durationMs: number;
+  readonly steps: readonly LookupStep[];
+}
+
+export async function resolve(dht: DhtParts, account: string, signal: AbortSignal): Promise<Resolution> {
+  const { context, store, directory, clock } = dht;
+  checkAccount(context, account);
+  const startedAtMs = clock.nowMs();
+  const key = routeKeyOf(context, account);
+  const { steps, closest } = await survey(dht, key, signal);
+  const bytes = await untilAborted(usableRoute(dht, key), signal);
+
+  const floor = store.floor(key);
+  if (floor?.conflicted) {
+    throw new WaystoneError(
+      'conflict',
+      `${account} has signed two routes at revision ${floor.revision}, and has none until it signs a higher one`,
+    );
+  }
+  // Our own copy proves nothing about newer ones, unless we are the whole network.
+  if (closest.length === 0 && directory.countActiveBesides(dht.relayId) > 0) {
+    const reason = steps.length > 0 ? `none of ${steps.length} relays answered` : 'no other relay is known';
+    throw new WaystoneError('unreachable', `cannot resolve ${account}: ${reason}`);
+  }
+  if (!bytes) throw whyAbsent(account, steps);
+
+  const route = documentOf(bytes);
+  const hops = steps
+    .filter((step) => step.outcome === 'route' && step.revision === route.revision)
+    .map(({ hop }) => hop);
+  return {
+    route,
+    replicas: hops.length,
+    hops: hops.length > 0 ? Math.min(...hops) : 0,
+    durationMs: clock.nowMs() - startedAtMs,
+    steps,
+  };
+}
+
+function whyAbsent(account: string, steps: readonly LookupStep[]): WaystoneError {
+  for (const code of ['unverifiable', 'invalid'] as const) {
+    const discarded = steps.find((step) => step.outcome === code);
+    if (discarded?.outcome === code) {
+      return new WaystoneError(code, `the route found for ${account} is ${code}: ${discarded.reason}`);
+    }
+  }
+  const answers = steps.filter(({ outcome }) => outcome !== 'failed').length;
+  return new WaystoneError('not_found', `${account} has no current route (${answers} relays answered)`);
+}

@@ -1,0 +1,41 @@
+import { equalBytes, mapKey, sha256 } from '../../base/bytes.ts';
+import type { Clock } from '../../base/clock.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { Lru } from '../../base/lru.ts';
+import { checkCosignature, checkTimes, isCosigned, type Route, readRoute } from '../objects/route.ts';
+import type { Directory } from './directory.ts';
+
+/** The one gate between a record and the store. */
+export class RouteVerifier {
+  readonly #context: string;
+  readonly #directory: Directory;
+  readonly #clock: Clock;
+  /** Signatures that held once hold for ever. Times and the home relay's standing are checked each time. */
+  readonly #signed = new Lru<string, Route>(1024);
+
+  constructor(context: string, directory: Directory, clock: Clock) {
+    this.#context = context;
+    this.#directory = directory;
+    this.#clock = clock;
+  }
+
+  /** Fails with `invalid`, or with `unverifiable` if the home relay's descriptor cannot be had. */
+  async verify(key: Uint8Array, value: Uint8Array): Promise<Route> {
+    const name = mapKey(sha256(value));
+    const signed = this.#signed.get(name);
+    // A copy, or the cache would keep the whole frame alive.
+    const route = signed ?? readRoute(this.#context, new Uint8Array(value));
+    if (!equalBytes(route.key, key))
+      throw new WaystoneError('invalid', "the route is under another account's key");
+    if (!isCosigned(route)) throw new WaystoneError('invalid', 'the route has no relay_signature');
+    checkTimes(route, this.#clock.wallMs());
+    const home = await this.#directory.descriptorOf(route.document.relay_id);
+    if (!signed) {
+      checkCosignature(this.#context, route, home.publicKey);
+      this.#signed.set(name, route);
+    }
+    // It may have expired while the descriptor was fetched.
+    checkTimes(route, this.#clock.wallMs());
+    return route;
+  }
+}
