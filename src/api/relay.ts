@@ -1,0 +1,18 @@
+export type { Clock } from '../base/clock.ts';
+export { type ErrorCode, WaystoneError } from '../base/errors.ts';
+export type { Logger } from '../base/runtime.ts';
+export type { Publication, Write } from '../relay/dht/publish.ts';
+export type { Resolution } from '../relay/dht/resolve.ts';
+export type { LookupStep } from '../relay/dht/survey.ts';
+export type { Fetch } from '../relay/fetch-descriptor.ts';
+export { initRelay, type RelayIdentity } from '../relay/keys.ts';
+export { createRelayNode, type RelayNode, type RelayNodeOptions } from '../relay/node.ts';
+export { accountOf, generateSigner, relayIdOf, type Signer, signerFrom } from '../relay/objects/neo.ts';
+export {
+  type AccountRoute,
+  type RouteDraft,
+  type SignRouteOptions,
+  signRoute,
+} from '../relay/objects/route.ts';
+export { type UnlockOptions, unlockWallet, type Wallet } from '../relay/objects/wallet.ts';
+export type { Registry, RegistryEntry } from '../relay/registry.ts';

@@ -1,0 +1,109 @@
+import { isIP } from 'node:net';
+import { type Abortable, onAbort } from '../base/abort.ts';
+import { lockDirectory } from '../base/directory-lock.ts';
+import { openDatabase } from '../base/disk-database.ts';
+import { WaystoneError } from '../base/errors.ts';
+import { type Runtime, runtimeFrom } from '../base/runtime.ts';
+import { type RelayDht, startDht } from './dht/dht.ts';
+import { STORE_FORMAT } from './dht/route-store.ts';
+import { type Fetch, fetchDescriptor } from './fetch-descriptor.ts';
+import { loadPeerKey, loadSigner } from './keys.ts';
+import { listen } from './libp2p/transport.ts';
+import { magicOf } from './objects/context.ts';
+import { parseTcpAddress, reachableAt, type TcpAddress } from './objects/endpoints.ts';
+import type { Signer } from './objects/neo.ts';
+import { fileRegistry, type Registry } from './registry.ts';
+import { parsePeer } from './wire/peer.ts';
+
+export interface RelayNodeOptions extends Partial<Runtime>, Abortable {
+  /** The network: `neo:<magic>:0x<Registry script hash>`. */
+  context: string;
+  /** The path of a Registry file, or any other source. It must list this relay as active. */
+  registry: string | Registry;
+  /** Holds the keys, floors and routes. Without it they last only as long as the node, which suits tests alone. */
+  dataDir?: string;
+  /** The relay's Neo account. By default, the key in `dataDir`. */
+  signer?: Signer;
+  /** `/ip4/0.0.0.0/tcp/4201` by default. Port 0 picks a free one. */
+  listen?: string;
+  /** The multiaddrs to advertise. By default `listen`, with the Registry endpoint's host in place of a wildcard. */
+  announce?: readonly string[];
+  /** Multiaddrs of relays to join through, each ending in its Peer ID. */
+  peers?: readonly string[];
+  /** Past this size, 2 GiB by default, routes of new accounts are refused. */
+  storageBytes?: number;
+  /** Downloads the descriptors of home relays that this node has not met. */
+  fetch?: Fetch;
+}
+
+export interface RelayNode extends RelayDht {
+  /** Calls in flight fail with `closed`. Safe to call twice. */
+  close(): Promise<void>;
+}
+
+/** Resolves once the node listens and has tried to join through `peers`. `signal` cancels only the start. */
+export async function createRelayNode(options: RelayNodeOptions): Promise<RelayNode> {
+  const { context, dataDir, storageBytes = 2 ** 31, fetch = globalThis.fetch } = options;
+  magicOf(context);
+  const registry = typeof options.registry === 'string' ? registryAt(options.registry) : options.registry;
+  const address = parseListenAddress(options.listen ?? '/ip4/0.0.0.0/tcp/4201');
+  const announced = (options.announce ?? []).map((text) => parseTcpAddress(text).multiaddr.toString());
+  const seeds = (options.peers ?? []).map(parsePeer);
+  const runtime = runtimeFrom(options);
+
+  const running = new AbortController();
+  const releases: (() => Promise<void>)[] = [];
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> => {
+    running.abort(new WaystoneError('closed', 'the relay node is closed'));
+    closing ??= releases.reduceRight((before, release) => before.finally(release), Promise.resolve());
+    return closing;
+  };
+
+  const stopListening = onAbort(options.signal, (reason) => running.abort(reason));
+  try {
+    if (dataDir !== undefined) releases.push(await lockDirectory(dataDir));
+    const signer = options.signer ?? (await loadSigner(dataDir));
+    const peerKey = await loadPeerKey(dataDir);
+    const database = await openDatabase(dataDir, { name: 'routes', format: STORE_FORMAT, network: context });
+    releases.push(() => database.close());
+    const transport = await listen(peerKey, address, runtime);
+    releases.push(() => transport.close());
+    const dht = await startDht({
+      ...runtime,
+      context,
+      registry,
+      signer,
+      peerId: transport.peerId,
+      addresses: (endpoint) =>
+        announced.length > 0 ? announced : [reachableAt(address, transport.port, endpoint)],
+      transport,
+      database,
+      storageBytes,
+      seeds,
+      fetchDescriptor: (endpoint, signal) => fetchDescriptor(fetch, endpoint, signal),
+      signal: running.signal,
+    });
+    running.signal.throwIfAborted();
+    return { ...dht, close };
+  } catch (error) {
+    await close();
+    throw error;
+  } finally {
+    stopListening();
+  }
+}
+
+function registryAt(location: string): Registry {
+  if (!/^https?:\/\//i.test(location)) return fileRegistry(location);
+  throw new WaystoneError(
+    'misuse',
+    'a Registry cannot be read from a Neo node: give the path of a JSON file',
+  );
+}
+
+function parseListenAddress(text: string): TcpAddress {
+  const address = parseTcpAddress(text);
+  if (isIP(address.host)) return address;
+  throw new WaystoneError('misuse', `cannot listen on ${address.multiaddr}: give an IP address, not a name`);
+}
