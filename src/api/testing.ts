@@ -1,0 +1,26 @@
+export { type ChainOptions, generateChain } from '../testing/chain.ts';
+export { writeEra1 } from '../testing/era1-writer.ts';
+export { type HeaderServer, type HeaderServerSettings, startHeaderServer } from '../testing/header-server.ts';
+export { Link, type LinkConditions } from '../testing/link.ts';
+export {
+  createHistoryTestNetwork,
+  createOverlayTestNetwork,
+  gullibleHistory,
+  headersOf,
+  type PortalTestNetwork,
+  type PortalTestNetworkOptions,
+} from '../testing/portal-network.ts';
+export {
+  createRelayTestNetwork,
+  type RelayTestNetwork,
+  type RelayTestNetworkOptions,
+} from '../testing/relay-network.ts';
+export { seededRandom } from '../testing/seeded-random.ts';
+export {
+  type Datagram,
+  type HostOptions,
+  type Tap,
+  type UdpHost,
+  UdpNetwork,
+} from '../testing/udp-network.ts';
+export { VirtualClock } from '../testing/virtual-clock.ts';

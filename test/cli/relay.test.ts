@@ -1,0 +1,60 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { createRelayNode, initRelay, signRoute } from '../../src/api/relay.ts';
+import { relayDemo } from '../../src/cli/relay-demo.ts';
+import { context, entryFor, LOOPBACK, signerNamed } from '../relay/fixtures.ts';
+import { runCli, startCli } from '../support/cli.ts';
+import { tempDir } from '../support/temp-dir.ts';
+
+const signer = signerNamed('home');
+
+function runArguments(dataDir, entries) {
+  const registry = join(dataDir, 'registry.json');
+  writeFileSync(registry, JSON.stringify(entries));
+  const flags = { 'data-dir': dataDir, context, registry, listen: LOOPBACK };
+  return {
+    registry,
+    args: ['relay', 'run', ...Object.entries(flags).flatMap(([name, value]) => [`--${name}`, value])],
+  };
+}
+
+test('a relay that is killed after acknowledging a route still has it, and its floor', async () => {
+  const dataDir = tempDir();
+  const ids = JSON.parse((await runCli(['relay', 'init', '--data-dir', dataDir, '--json'])).stdout);
+  expect(ids).toEqual(await initRelay(dataDir));
+  const { registry, args } = runArguments(dataDir, [
+    entryFor(signer),
+    { ...entryFor(signer), relay_id: ids.relayId },
+  ]);
+  const home = await createRelayNode({ context, registry, signer, listen: LOOPBACK });
+  onTestFinished(() => home.close());
+  const publish = async (revision) =>
+    home.publish(await signRoute({ ...home, signer: signerNamed('alice'), revision }));
+
+  const first = await startCli([...args, '--peer', home.multiaddr]);
+  const multiaddr = expect.stringMatching(new RegExp(`^/ip4/127.0.0.1/tcp/[1-9]\\d*/p2p/${ids.peerId}$`));
+  expect(first.ready).toEqual({ event: 'ready', ...ids, multiaddr });
+  const [old, { route }] = [await publish(1), await publish(2)];
+  await first.stop('SIGKILL');
+
+  const second = await startCli([...args, '--peer', home.multiaddr]);
+  expect(await home.putValue(second.ready.multiaddr, old.route)).toBe(false);
+  expect(await home.resolve(route.account)).toMatchObject({ route, replicas: 1 });
+  expect((await second.stop()).code).toBe(0);
+});
+
+test('a relay that the Registry does not list is told what to add', async () => {
+  const dataDir = tempDir();
+  const { code, stdout, stderr } = await runCli(runArguments(dataDir, []).args);
+  expect([code, stdout]).toEqual([2, '']);
+  expect(stderr).toContain(`{"relay_id":"${(await initRelay(dataDir)).relayId}"`);
+});
+
+test('the demo publishes, resolves and sees a rollback refused', async () => {
+  const lines = [];
+  await relayDemo({ dataDir: tempDir(), report: (line) => lines.push(line) });
+  expect(lines.join('\n')).toMatch(
+    /Resolved revision 1 .* 15 replicas.*refused by 15 of 15 relays\nResolved revision 2/s,
+  );
+});
