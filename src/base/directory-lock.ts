@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import { openLmdb } from './disk-database.ts';
 import { WaystoneError } from './errors.ts';
+import { openLmdb } from './lmdb-file.ts';
 
 export type Unlock = () => Promise<void>;
 
@@ -9,7 +9,7 @@ export type Unlock = () => Promise<void>;
  * the process, so it ends with a kill, and a reused process id cannot be mistaken for it.
  */
 export async function lockDirectory(dataDir: string): Promise<Unlock> {
-  const root = await openLmdb(dataDir, join(dataDir, 'running.mdb'));
+  const root = await openLmdb(join(dataDir, 'running.mdb'));
   const holder = (): string | undefined => /^\s*(\d+)\s+\S+\s+\d+$/m.exec(root.readerList())?.[1];
   root.readerCheck();
   const pid = holder();

@@ -1,11 +1,9 @@
-import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { type Database as LmdbTable, open, type RootDatabase } from 'lmdb';
+import type { Database as LmdbTable } from 'lmdb';
 import type { Database, DatabaseSpec, Table } from './database.ts';
 import { messageOf, WaystoneError } from './errors.ts';
+import { BINARY, type LmdbFile, openLmdb } from './lmdb-file.ts';
 import { memoryDatabase } from './memory-database.ts';
-
-type Root = RootDatabase<Uint8Array, Uint8Array>;
 
 interface Stats {
   pageSize: number;
@@ -15,30 +13,19 @@ interface Stats {
   overflowPages: number;
 }
 
-const BINARY = { encoding: 'binary', keyEncoding: 'binary' } as const;
 const LABEL_KEY = Buffer.from('label');
 
 /** Opens `<dataDir>/<name>.mdb`, which other processes may have open too. Without a directory, memory serves. */
 export async function openDatabase(dataDir: string | undefined, spec: DatabaseSpec): Promise<Database> {
   if (dataDir === undefined) return memoryDatabase();
   const path = join(dataDir, `${spec.name}.mdb`);
-  const database = wrap(await openLmdb(dataDir, path), path);
+  const database = wrap(await openLmdb(path), path);
   try {
     await checkLabel(database, path, spec);
     return database;
   } catch (error) {
     await database.close();
     throw error;
-  }
-}
-
-export async function openLmdb(dataDir: string, path: string): Promise<Root> {
-  try {
-    await mkdir(dataDir, { recursive: true, mode: 0o700 });
-    // With overlapping sync, a commit would resolve before it reached the disk.
-    return open({ path, ...BINARY, overlappingSync: false });
-  } catch (cause) {
-    throw new WaystoneError('storage', `cannot open ${path}: ${messageOf(cause)}`, { cause });
   }
 }
 
@@ -68,7 +55,7 @@ async function checkLabel(
   }
 }
 
-function wrap(root: Root, path: string): Database {
+function wrap(root: LmdbFile, path: string): Database {
   let closing: Promise<void> | undefined;
   return {
     table: (name) => wrapTable(root.openDB({ name, ...BINARY })),
@@ -99,7 +86,7 @@ function wrapTable(table: LmdbTable<Uint8Array, Uint8Array>): Table {
     get: (key) => table.getBinary(key),
     has: (key) => table.doesExist(key),
     sizeOf: (key) => table.getBinaryFast(key)?.length,
-    keys: ({ from, reverse } = {}) => table.getKeys({ start: from, reverse }),
+    keys: ({ from, reverse } = {}) => table.getKeys({ start: from, reverse, inclusiveEnd: true }),
     count: () => stats().entryCount,
     bytes() {
       const { pageSize, treeBranchPageCount, treeLeafPageCount, overflowPages } = stats();

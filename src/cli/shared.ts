@@ -34,10 +34,15 @@ export function defaultDataDir(network: string): string {
 /** JSON lines on stderr. */
 export async function createLogger(): Promise<Logger> {
   const { pino, destination, stdSerializers } = await import('pino');
-  return pino(
-    { level: process.env.WAYSTONE_LOG_LEVEL ?? 'info', base: null, serializers: { error: stdSerializers.err } },
+  const log: Logger = pino(
+    {
+      level: process.env.WAYSTONE_LOG_LEVEL ?? 'info',
+      base: null,
+      serializers: { error: stdSerializers.err },
+    },
     destination({ dest: 2, sync: true }),
   );
+  return log;
 }
 
 /** Prints a result on stdout: as one line of JSON, or as text for people. */

@@ -19,10 +19,11 @@ async function target(chainName = 1337, dataDir = undefined) {
   const headers = await openHeaderStore(dataDir, chain);
   onTestFinished(() => headers.close());
   const stored = new Map();
-  const storeContent = async (items) => {
+  const store = async (items) => {
     for (const { key, content } of items) stored.set(toHex(key), content);
   };
-  const run = (path, options) => importArchive(path, { chain, headers, storeContent, ...options });
+  const content = { preview() {}, async confirm() {}, store };
+  const run = (path, options) => importArchive(path, { chain, headers, content, ...options });
   async function refuses(path, expected, options) {
     const before = [headers.count, stored.size];
     await expect(run(path, options)).rejects.toEqual(expected);
@@ -82,7 +83,7 @@ test('content is stored under its keys, and a second import changes nothing', as
 
 test('with nowhere to put content, headers alone are imported', async () => {
   const { run, headers } = await target();
-  await run(await archiveOf(blocks), { storeContent: undefined });
+  await run(await archiveOf(blocks), { content: undefined });
   expect(headers.count).toBe(12);
 });
 

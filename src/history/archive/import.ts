@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Abortable } from '../../base/abort.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
+import type { ContentItem } from '../../portal/content.ts';
 import type { Chain } from '../chains.ts';
 import { CONTENT_KINDS, contentKey } from '../content-key.ts';
 import type { Header } from '../header.ts';
@@ -19,11 +20,21 @@ export interface ImportProgress {
   readonly fraction: number;
 }
 
-export interface ImportOptions extends Abortable {
+/** Where an archive's verified bodies and receipts go. */
+export interface ContentSink {
+  /** Sees every item before anything is written. */
+  preview(items: ContentItem[]): void;
+  /** Called between the two phases. If it throws, nothing is written. */
+  confirm(): Promise<void>;
+  /** Called after the items' headers are stored. */
+  store(items: ContentItem[]): Promise<void>;
+}
+
+export interface ArchiveImportOptions extends Abortable {
   chain: Chain;
   headers: HeaderStore;
-  /** Takes verified content, after its headers are stored. Without it, only headers are imported. */
-  storeContent?: (items: { key: Uint8Array; content: Uint8Array }[]) => Promise<void>;
+  /** Without it, only headers are imported. */
+  content?: ContentSink;
   /** Called after each batch of blocks. */
   onProgress?: (progress: ImportProgress) => void;
 }
@@ -50,9 +61,10 @@ const BATCH_BLOCKS = 1024;
 const BATCH_BYTES = 16 * 1024 * 1024;
 
 /** Verifies a whole archive, then stores it. Running it again, also after an interruption, is safe. */
-export async function importArchive(path: string, options: ImportOptions): Promise<ImportReport> {
-  const { headers, storeContent, signal, onProgress } = options;
+export async function importArchive(path: string, options: ArchiveImportOptions): Promise<ImportReport> {
+  const { headers, content, signal, onProgress } = options;
   const { report, digests } = await verifyArchive(path, options);
+  await content?.confirm();
   const changed = (): WaystoneError =>
     new WaystoneError(
       'invalid',
@@ -61,11 +73,7 @@ export async function importArchive(path: string, options: ImportOptions): Promi
   for await (const { blocks, progress, digest } of readBatches(path, signal)) {
     if (digest !== digests.shift()) throw changed();
     await headers.put(blocks.map(({ header }) => header));
-    await storeContent?.(
-      blocks.flatMap((block) =>
-        CONTENT_KINDS.map((kind) => ({ key: contentKey(kind, block.header.number), content: block[kind] })),
-      ),
-    );
+    await content?.store(itemsOf(blocks));
     onProgress?.({ phase: 'write', ...progress });
   }
   if (digests.length > 0) throw changed();
@@ -74,7 +82,7 @@ export async function importArchive(path: string, options: ImportOptions): Promi
 
 async function verifyArchive(
   path: string,
-  { chain, headers, signal, onProgress }: ImportOptions,
+  { chain, headers, content, signal, onProgress }: ArchiveImportOptions,
 ): Promise<{ report: ImportReport; digests: string[] }> {
   const check = new ChainCheck(chain, headers);
   const digests: string[] = [];
@@ -89,6 +97,7 @@ async function verifyArchive(
       ends = [ends?.[0] ?? block.header, block.header];
       contentBytes += block.body.length + block.receipts.length;
     }
+    content?.preview(itemsOf(blocks));
     digests.push(digest);
     onProgress?.({ phase: 'verify', ...progress });
   }
@@ -121,6 +130,12 @@ async function* readBatches(path: string, signal: AbortSignal | undefined): Asyn
     progress.blocks++;
   }
   yield { blocks, progress: { ...progress, fraction: 1 }, digest: digestOf(blocks) };
+}
+
+function itemsOf(blocks: readonly ArchiveBlock[]): ContentItem[] {
+  return blocks.flatMap((block) =>
+    CONTENT_KINDS.map((kind) => ({ key: contentKey(kind, block.header.number), content: block[kind] })),
+  );
 }
 
 function digestOf(blocks: readonly ArchiveBlock[]): string {

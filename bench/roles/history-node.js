@@ -1,0 +1,30 @@
+import { contentKey, createHistoryNode } from 'waystone/history';
+import { sharedBlock } from '../lib/data.js';
+import { inFlight } from '../lib/measure.js';
+
+const blocks = new Map();
+let node;
+
+function block(number) {
+  if (!blocks.has(number)) blocks.set(number, sharedBlock(number));
+  return blocks.get(number);
+}
+
+export async function start(options) {
+  const headers = (number) => block(number).header;
+  node = await createHistoryNode({ listen: '127.0.0.1:0', bootnodes: [], headers, ...options });
+  await node.overlay.joined;
+  return node.portal.enr;
+}
+
+export function store({ number, kind }) {
+  return node.overlay.store(contentKey(kind, number), block(number)[kind]);
+}
+
+/** Each transfer is a FindContent, the download, and verification against the header. */
+export function download(holder, { number, kind }, count, width) {
+  return inFlight(width, count, async () => {
+    const { content } = await node.overlay.findContent(holder, contentKey(kind, number));
+    if (!block(number)[kind].equals(content)) throw new Error('wrong content');
+  });
+}

@@ -1,0 +1,11 @@
+export { type ErrorCode, WaystoneError } from '../base/errors.ts';
+export type { ArchiveBlock } from '../history/archive/block.ts';
+export { readArchive } from '../history/archive/read.ts';
+export { type Chain, resolveChain } from '../history/chains.ts';
+export { type ContentKind, contentKey, parseContentKey } from '../history/content-key.ts';
+export type { Header } from '../history/header.ts';
+export type { HeaderFunction } from '../history/header-source.ts';
+export { type ImportOptions, importHistory } from '../history/import.ts';
+export { createHistoryNode, type HistoryNode, type HistoryNodeOptions } from '../history/node.ts';
+export { type HistoryServerOptions, serveHistory } from '../server/history-server.ts';
+export type { HttpServer } from '../server/http.ts';

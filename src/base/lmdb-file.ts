@@ -1,0 +1,42 @@
+import { mkdir, open as openFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { open, type RootDatabase } from 'lmdb';
+import { messageOf, WaystoneError } from './errors.ts';
+
+export type LmdbFile = RootDatabase<Uint8Array, Uint8Array>;
+
+export const BINARY = { encoding: 'binary', keyEncoding: 'binary' } as const;
+
+/** Offsets in the first page of a 64-bit LMDB file. */
+const META = { magicAt: 24, pageSizeAt: 48, rootsAt: [88, 136], length: 144 };
+const MAGIC = 0xbeefc0de;
+
+export async function openLmdb(path: string): Promise<LmdbFile> {
+  try {
+    await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+    if (process.arch.endsWith('64')) await checkWhole(path);
+    // With overlapping sync, a commit would resolve before it reached the disk.
+    return open({ path, ...BINARY, overlappingSync: false });
+  } catch (cause) {
+    throw new WaystoneError('storage', `cannot open ${path}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** Given a foreign or truncated file, lmdb brings the process down instead of throwing. */
+async function checkWhole(path: string): Promise<void> {
+  const file = await openFile(path, 'a+', 0o600);
+  try {
+    const { buffer: meta, bytesRead } = await file.read(Buffer.alloc(META.length), 0, META.length, 0);
+    if (bytesRead === 0) return;
+    if (meta.readUInt32LE(META.magicAt) !== MAGIC) throw new Error('it is not a Waystone store');
+    const lastNeededPage = Math.max(1, ...META.rootsAt.map((at) => Number(meta.readBigInt64LE(at))));
+    if (
+      (await file.stat()).size < (lastNeededPage + 1) * meta.readUInt32LE(META.pageSizeAt) ||
+      bytesRead < META.length
+    ) {
+      throw new Error('it has been cut short: restore it from a backup');
+    }
+  } finally {
+    await file.close();
+  }
+}

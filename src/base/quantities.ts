@@ -1,0 +1,19 @@
+import { WaystoneError } from './errors.ts';
+
+const PREFIXES = ['', 'k', 'm', 'g', 't'];
+
+/** `2GB`, `1.5 GiB`, `500M` or a count of bytes. A GB is 10^9 bytes, and a GiB 2^30. */
+export function parseSize(text: string): number {
+  const [, amount, prefix = '', binary] =
+    /^(\d+(?:\.\d+)?)\s*(?:([kmgt])(i)?)?b?$/.exec(text.trim().toLowerCase()) ?? [];
+  const bytes = Math.round(Number(amount) * (binary ? 1024 : 1000) ** PREFIXES.indexOf(prefix));
+  if (Number.isSafeInteger(bytes)) return bytes;
+  throw new WaystoneError('misuse', `${JSON.stringify(text)} is not a size, such as 500MB or 1.5GB`);
+}
+
+/** Rounded to three digits, in a form that `parseSize` reads. */
+export function formatSize(bytes: number): string {
+  const rounded = Number(bytes.toPrecision(3));
+  const power = Math.min(PREFIXES.length - 1, Math.floor(Math.log10(Math.max(1, rounded)) / 3));
+  return `${rounded / 1000 ** power} ${PREFIXES[power]?.toUpperCase()}B`;
+}

@@ -1,0 +1,99 @@
+import type { Abortable } from '../base/abort.ts';
+import { hasCode, WaystoneError } from '../base/errors.ts';
+import { type Runtime, runtimeFrom } from '../base/runtime.ts';
+import { Teardown } from '../base/teardown.ts';
+import type { StorageOptions } from '../portal/content-store.ts';
+import { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';
+import type { Overlay } from '../portal/overlay.ts';
+import { type Chain, resolveChain } from './chains.ts';
+import { type ContentKind, contentKey } from './content-key.ts';
+import type { Header } from './header.ts';
+import {
+  firstHeaderFrom,
+  functionHeaderSource,
+  type HeaderFunction,
+  type HeaderSource,
+} from './header-source.ts';
+import { openHeaderStore } from './header-store.ts';
+import { historyOverlay } from './overlay.ts';
+import { rpcHeaderSource } from './rpc-headers.ts';
+
+export interface HistoryNodeOptions extends Omit<PortalNodeOptions, 'chainId'>, StorageOptions {
+  /** `mainnet` (the default), `sepolia`, `hoodi` or a chain id. */
+  chain?: string | number;
+  /** An execution client's JSON-RPC URL, or a function. Headers imported into `dataDir` are tried first. */
+  headers?: string | HeaderFunction;
+}
+
+/** A Portal node on the History network. */
+export interface HistoryNode {
+  readonly chain: Chain;
+  readonly portal: PortalNode;
+  readonly overlay: Overlay;
+  getHeader(blockNumber: number, options?: Abortable): Promise<Header>;
+  /** The verified RLP of a block's transactions, ommers and withdrawals. */
+  getBody(blockNumber: number, options?: Abortable): Promise<Uint8Array>;
+  /** The verified RLP of a block's receipts, which travel without their blooms. */
+  getReceipts(blockNumber: number, options?: Abortable): Promise<Uint8Array>;
+  close(): Promise<void>;
+}
+
+export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<HistoryNode> {
+  return Teardown.guarding(async (teardown) => {
+    const { dataDir, storageBytes, maxRadius } = options;
+    const runtime = runtimeFrom(options);
+    const chain = resolveChain(options.chain ?? 'mainnet');
+    const imported = teardown.own(await openHeaderStore(dataDir, chain));
+    const supplied = await suppliedHeaders(options.headers, chain, runtime, teardown);
+    const headers = firstHeaderFrom([imported, ...supplied]);
+    const portal = teardown.own(await createPortalNode({ ...options, chainId: chain.id }));
+    const overlay = await portal.addOverlay(historyOverlay(headers), { storageBytes, maxRadius });
+    if (supplied.length === 0 && imported.count === 0 && !options.visitor) {
+      runtime.log.warn({}, 'there is no header source: this node routes, but cannot fetch or accept content');
+    }
+
+    const get =
+      (kind: ContentKind) =>
+      async (blockNumber: number, { signal }: Abortable = {}): Promise<Uint8Array> => {
+        const { content, error } = await overlay.trace(contentKey(kind, blockNumber), { signal });
+        if (!error) return content;
+        throw new WaystoneError(error.code, `block ${blockNumber} ${kind}: ${error.message}`, {
+          cause: error,
+        });
+      };
+
+    return {
+      chain,
+      portal,
+      overlay,
+      async getHeader(blockNumber, options) {
+        const found = await headers.headerAt(blockNumber, options);
+        if (found) return found.header;
+        throw new WaystoneError(
+          'unverifiable',
+          `there is no header for block ${blockNumber}: import an archive that holds it, or take headers from an execution client that has it`,
+        );
+      },
+      getBody: get('body'),
+      getReceipts: get('receipts'),
+      close: () => teardown.run(),
+    };
+  });
+}
+
+async function suppliedHeaders(
+  headers: HistoryNodeOptions['headers'],
+  chain: Chain,
+  runtime: Runtime,
+  teardown: Teardown,
+): Promise<HeaderSource[]> {
+  if (headers === undefined) return [];
+  if (typeof headers === 'function') return [functionHeaderSource(headers)];
+  const client = teardown.own(rpcHeaderSource({ url: headers, chain, runtime }));
+  // A client that is down may come back, and is checked then. One on another chain is a mistake.
+  await client.checkChain().catch((error: unknown) => {
+    if (!hasCode(error, 'unverifiable')) throw error;
+    runtime.log.warn({ reason: error.message }, 'the execution client is not answering yet');
+  });
+  return [client];
+}

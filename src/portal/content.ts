@@ -1,0 +1,66 @@
+import { mapKey, toBigInt } from '../base/bytes.ts';
+import { messageOf, WaystoneError } from '../base/errors.ts';
+import type { Point } from '../kademlia/keyspace.ts';
+import type { OverlayDefinition, Verifier } from './definition.ts';
+import { MAX_KEY_BYTES } from './messages.ts';
+
+/** A well-formed content key, and its place in the keyspace. */
+export interface ContentRef {
+  readonly key: Uint8Array;
+  readonly point: Point;
+  /** The key, for use in a Map. */
+  readonly id: string;
+}
+
+export interface ContentItem {
+  readonly key: Uint8Array;
+  readonly content: Uint8Array;
+}
+
+/** Throws `invalid` for a malformed key. */
+export function locate(definition: OverlayDefinition, key: Uint8Array): ContentRef {
+  let contentId: Uint8Array;
+  try {
+    if (key.length > MAX_KEY_BYTES) throw new RangeError(`it is longer than ${MAX_KEY_BYTES} bytes`);
+    contentId = definition.contentId(key);
+  } catch (cause) {
+    throw new WaystoneError('invalid', `not a ${definition.name} content key: ${messageOf(cause)}`, {
+      cause,
+    });
+  }
+  if (contentId.length !== 32) {
+    throw new WaystoneError('misuse', `overlay ${definition.name}: contentId must return 32 bytes`);
+  }
+  // A copy: the key may outlive the packet that it came in, or the caller's buffer.
+  return { key: new Uint8Array(key), point: toBigInt(contentId), id: mapKey(key) };
+}
+
+/** Throws `unverifiable` if the overlay cannot judge this key now. */
+export async function verifierFor(
+  definition: OverlayDefinition,
+  { key }: ContentRef,
+  signal: AbortSignal,
+): Promise<Verifier> {
+  try {
+    return await definition.verifierFor(key, { signal });
+  } catch (cause) {
+    signal.throwIfAborted();
+    throw new WaystoneError('unverifiable', messageOf(cause), { cause });
+  }
+}
+
+/** Throws `invalid` unless the content passes. */
+export async function verify(
+  definition: OverlayDefinition,
+  verifier: Verifier,
+  content: Uint8Array,
+): Promise<void> {
+  try {
+    if (content.length > definition.maxContentBytes) {
+      throw new RangeError(`the content is over the overlay's limit of ${definition.maxContentBytes} bytes`);
+    }
+    if ((await verifier.verify(content)) !== true) throw new Error('the content does not match its key');
+  } catch (cause) {
+    throw new WaystoneError('invalid', messageOf(cause), { cause });
+  }
+}

@@ -1,0 +1,32 @@
+import { Quota } from '../base/quota.ts';
+import type { Runtime } from '../base/runtime.ts';
+import type { Contact } from '../discv5/contact.ts';
+import type { Enr } from '../discv5/enr.ts';
+import type { Discv5 } from '../discv5/node.ts';
+import type { UtpSocket } from '../utp/socket.ts';
+import { DEFAULT_TRANSFER_LIMITS, type TransferLimits } from './limits.ts';
+
+export type Quotas = Record<keyof TransferLimits, Quota>;
+
+/** What a node lends to each of its overlays. */
+export interface Host extends Runtime {
+  readonly discv5: Discv5;
+  readonly utp: UtpSocket<Contact>;
+  readonly quotas: Quotas;
+  /** Aborts when the node closes. */
+  readonly closing: AbortSignal;
+  /** Whether a peer is on our chain and shares a wire version with us. */
+  isCompatible(enr: Enr): boolean;
+}
+
+export function createQuotas(overrides: Partial<TransferLimits> = {}): Quotas {
+  const limits = { ...DEFAULT_TRANSFER_LIMITS, ...overrides };
+  return {
+    uploads: new Quota(limits.uploads),
+    offersIn: new Quota(limits.offersIn),
+    offersOut: new Quota(limits.offersOut),
+    lookups: new Quota({ total: limits.lookups, perPeer: Infinity }),
+    bytesForPeers: new Quota(limits.bytesForPeers),
+    bytesForUs: new Quota(limits.bytesForUs),
+  };
+}

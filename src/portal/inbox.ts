@@ -1,0 +1,109 @@
+import { within } from '../base/clock.ts';
+import { hasCode } from '../base/errors.ts';
+import type { Release } from '../base/quota.ts';
+import type { Contact } from '../discv5/contact.ts';
+import type { UtpStream } from '../utp/socket.ts';
+import { type ContentRef, locate, verifierFor, verify } from './content.ts';
+import type { Verifier } from './definition.ts';
+import type { Gossip } from './gossip.ts';
+import { AcceptCode, type Message } from './messages.ts';
+import type { OverlayParts } from './parts.ts';
+import { PATIENT, Transfer } from './transfer.ts';
+
+/** Accept must leave well before the offer times out, so evidence that takes longer counts as missing. */
+const EVIDENCE_WAIT_MS = 1500;
+
+interface Judgeable {
+  readonly ref: ContentRef;
+  readonly verifier: Verifier;
+}
+
+interface Accepted extends Judgeable {
+  readonly arrived: Release;
+}
+
+/** Gives each offered key its code, and goes on to receive the accepted ones. */
+export async function answerOffer(
+  parts: OverlayParts,
+  gossip: Gossip,
+  from: Contact,
+  keys: Uint8Array[],
+): Promise<Message | undefined> {
+  const { host, arrivals } = parts;
+  const slot = host.quotas.offersIn.tryTake(from.key);
+  let receiving: Promise<void> = Promise.resolve();
+  try {
+    const verdicts = await Promise.all(keys.map((key) => consider(parts, key, slot !== undefined)));
+    if (host.closing.aborted) return undefined;
+
+    const accepted: Accepted[] = [];
+    const codes = Uint8Array.from(verdicts, (verdict) => {
+      if (typeof verdict === 'number') return verdict;
+      // Asked again: another offer may have taken the key while we waited for the evidence.
+      const code = reasonToDecline(parts, verdict.ref);
+      if (code === undefined) accepted.push({ ...verdict, arrived: arrivals.expect(verdict.ref) });
+      return code ?? AcceptCode.accepted;
+    });
+    if (accepted.length === 0) return { type: 'accept', connectionId: 0, codes };
+
+    const { connectionId, stream } = host.utp.listen(from);
+    receiving = receive(parts, gossip, from, stream, accepted);
+    return { type: 'accept', connectionId, codes };
+  } finally {
+    void receiving.finally(slot);
+  }
+}
+
+async function consider(parts: OverlayParts, key: Uint8Array, hasSlot: boolean): Promise<Judgeable | number> {
+  const { definition, host } = parts;
+  try {
+    const ref = locate(definition, key);
+    const code = reasonToDecline(parts, ref) ?? (hasSlot ? undefined : AcceptCode.rateLimited);
+    if (code !== undefined) return code;
+    const verifier = await within(host.clock, EVIDENCE_WAIT_MS, verifierFor(definition, ref, host.closing));
+    return verifier && !verifier.provisional ? { ref, verifier } : AcceptCode.unverifiable;
+  } catch (error) {
+    return hasCode(error, 'unverifiable') ? AcceptCode.unverifiable : AcceptCode.declined;
+  }
+}
+
+function reasonToDecline({ store, arrivals }: OverlayParts, ref: ContentRef): number | undefined {
+  if (store.has(ref)) return AcceptCode.alreadyStored;
+  if (!store.covers(ref)) return AcceptCode.outsideRadius;
+  return arrivals.of(ref) ? AcceptCode.transferInProgress : undefined;
+}
+
+/** Each item stands alone: neither a bad one nor a broken stream loses those that came whole. */
+async function receive(
+  parts: OverlayParts,
+  gossip: Gossip,
+  from: Contact,
+  stream: UtpStream,
+  accepted: Accepted[],
+): Promise<void> {
+  const { host, definition, neighbours, store } = parts;
+  const { quotas, clock, closing: signal, log } = host;
+
+  const keep = async ({ ref, verifier }: Accepted, content: Uint8Array): Promise<void> => {
+    await verify(definition, verifier, content);
+    await store.put([{ ref, content }]);
+    if (!signal.aborted) gossip.spread(ref, from);
+  };
+  const noteFailure = (error: unknown): void => {
+    if (hasCode(error, 'invalid')) neighbours.setAside(from, error);
+    else if (hasCode(error, 'storage')) log.error({ error }, 'cannot store offered content');
+    else log.debug({ peer: from.key, error }, 'an offered transfer failed');
+  };
+
+  // Items are stored while the next ones are read, so that they share commits.
+  const keeping: Promise<void>[] = [];
+  const options = { stream, peerKey: from.key, memory: quotas.bytesForPeers, clock, pace: PATIENT, signal };
+  await Transfer.run(options, async (transfer) => {
+    for (const item of accepted) {
+      const { content, release } = await transfer.receive(definition.maxContentBytes);
+      keeping.push(keep(item, content).catch(noteFailure).finally(release).finally(item.arrived));
+    }
+  }).catch(noteFailure);
+  for (const { arrived } of accepted.slice(keeping.length)) arrived();
+  await Promise.all(keeping);
+}

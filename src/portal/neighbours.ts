@@ -1,0 +1,175 @@
+import type { Abortable } from '../base/abort.ts';
+import { hasCode, WaystoneError } from '../base/errors.ts';
+import { Lru } from '../base/lru.ts';
+import { SharedWork } from '../base/shared-work.ts';
+import { clientVersion } from '../base/version.ts';
+import { type Contact, contactTable, isAdvertised } from '../discv5/contact.ts';
+import type { Enr } from '../discv5/enr.ts';
+import { logDistance, type Point } from '../kademlia/keyspace.ts';
+import type { RoutingTable } from '../kademlia/table.ts';
+import type { OverlayDefinition } from './definition.ts';
+import type { Host } from './host.ts';
+import { decodeMessage, encodeMessage, REPLY_TO, type ReplyTo, type Request } from './messages.ts';
+import { decodePayload, encodePayload, PayloadType, type PingPayload } from './ping-payloads.ts';
+
+/** What a peer has said of itself in pings and pongs. */
+export interface PeerProfile {
+  readonly radius: bigint;
+  readonly clientInfo?: string;
+  readonly capabilities?: readonly number[];
+}
+
+type AskedType = typeof PayloadType.capabilities | typeof PayloadType.radius;
+
+export interface PingRequest extends Abortable {
+  /** By default the first ping to a peer is of type 0, and later ones of type 1 if the peer listed it. */
+  payloadType?: AskedType;
+}
+
+export interface Pong {
+  readonly enrSeq: bigint;
+  readonly payload: PingPayload;
+}
+
+export const SET_ASIDE_MS = 30 * 60_000;
+const REMEMBERED_PEERS = 4096;
+
+/** One overlay's peers: its routing table, what they said of themselves, and the requests that keep both true. */
+export class Neighbours {
+  readonly table: RoutingTable<Contact>;
+  readonly protocol: Uint8Array;
+  readonly #host: Host;
+  readonly #ourRadius: () => bigint;
+  readonly #clientInfo = clientVersion();
+  readonly #profiles = new Lru<Point, PeerProfile>(REMEMBERED_PEERS);
+  readonly #setAsideUntilMs = new Lru<Point, number>(REMEMBERED_PEERS);
+  readonly #greetings = new SharedWork<Point, unknown>();
+  readonly #recordRequests = new SharedWork<Point, unknown>();
+
+  constructor(host: Host, { protocolId, distance }: OverlayDefinition, ourRadius: () => bigint) {
+    this.table = contactTable({ self: host.discv5.enr.point, clock: host.clock, metric: distance });
+    this.protocol = Uint8Array.of(protocolId >> 8, protocolId);
+    this.#host = host;
+    this.#ourRadius = ourRadius;
+  }
+
+  admits(enr: Enr): boolean {
+    const untilMs = this.#setAsideUntilMs.peek(enr.point);
+    return this.#host.isCompatible(enr) && (untilMs === undefined || untilMs <= this.#host.clock.nowMs());
+  }
+
+  /** For a peer that sent invalid content: it is neither asked nor answered for a time. */
+  setAside(peer: Contact, error: unknown): void {
+    this.#host.log.debug({ peer: peer.key, error }, 'setting a peer aside');
+    this.#setAsideUntilMs.set(peer.point, this.#host.clock.nowMs() + SET_ASIDE_MS);
+    this.table.remove(peer.point);
+  }
+
+  profileOf(point: Point): PeerProfile | undefined {
+    return this.#profiles.get(point);
+  }
+
+  /** Whether content at `point` is within the radius that the peer last announced. */
+  isInterested(peer: Contact, point: Point): boolean {
+    const profile = this.profileOf(peer.point);
+    return profile !== undefined && this.table.metric(peer.point, point) <= profile.radius;
+  }
+
+  /** Notes a peer that sent us a request, or that the user vouches for. */
+  heardFrom(peer: Contact): void {
+    if (!isAdvertised(peer) || !this.table.add(peer)) return;
+    if (this.table.get(peer.point)?.status !== 'live') void this.greet(peer);
+  }
+
+  /** Pings a peer to learn its radius, once for all who ask. Never rejects. */
+  greet(peer: Contact): Promise<unknown> {
+    return this.#greetings.run(peer.point, () => this.ping(peer).catch(() => {}));
+  }
+
+  /** Rejects with `unreachable` on silence, `limit` on an empty reply, and `invalid` on a malformed one. */
+  async request<R extends Request>(
+    peer: Contact,
+    request: R,
+    { signal }: Abortable = {},
+  ): Promise<ReplyTo<R>> {
+    if (!this.admits(peer.enr)) {
+      throw new WaystoneError('unreachable', 'the peer is on another chain or wire version, or is set aside');
+    }
+    let reply: ReplyTo<R> | undefined;
+    try {
+      const bytes = await this.#host.discv5.talk(peer, this.protocol, encodeMessage(request), { signal });
+      reply = bytes.length > 0 ? (decodeMessage(bytes) as ReplyTo<R>) : undefined;
+      if (reply && reply.type !== REPLY_TO[request.type]) {
+        throw new WaystoneError('invalid', `the peer answered ${request.type} with ${reply.type}`);
+      }
+    } catch (error) {
+      if (hasCode(error, 'unreachable', 'invalid')) this.#failed(peer);
+      throw error;
+    }
+    if (!reply) {
+      // A busy node refuses other requests too, but only one outside the overlay refuses a ping.
+      if (request.type === 'ping') this.#failed(peer);
+      throw new WaystoneError('limit', 'the peer refused the request: it is busy, or not in this overlay');
+    }
+    const isMember = this.admits(peer.enr) && isAdvertised(peer) && this.table.markAnswered(peer);
+    if (isMember && request.type !== 'ping' && !this.profileOf(peer.point)) void this.greet(peer);
+    return reply;
+  }
+
+  async ping(peer: Contact, { signal, payloadType }: PingRequest = {}): Promise<Pong> {
+    const listsRadius = this.profileOf(peer.point)?.capabilities?.includes(PayloadType.radius);
+    const sent = this.ourPayload(
+      payloadType ?? (listsRadius ? PayloadType.radius : PayloadType.capabilities),
+    );
+    const ping = { type: 'ping', enrSeq: this.#host.discv5.enr.seq, ...encodePayload(sent) } as const;
+    const pong = await this.request(peer, ping, { signal });
+    const answer = decodePayload(pong);
+    if (!answer || (answer.type !== sent.type && answer.type !== PayloadType.error)) {
+      throw new WaystoneError(
+        'invalid',
+        `a ping of type ${sent.type} got a pong of type ${pong.payloadType}`,
+      );
+    }
+    this.learn(peer, pong.enrSeq, answer);
+    return { enrSeq: pong.enrSeq, payload: answer };
+  }
+
+  ourPayload(type: AskedType): PingPayload {
+    const radius = this.#ourRadius();
+    if (type === PayloadType.radius) return { type, radius };
+    return { type, radius, clientInfo: this.#clientInfo, capabilities: Object.values(PayloadType) };
+  }
+
+  /** Takes in what a ping or pong said. */
+  learn(peer: Contact, enrSeq: bigint, payload: PingPayload): void {
+    // After an error, the next ping starts again from type 0.
+    if (payload.type === PayloadType.error) this.#profiles.delete(peer.point);
+    else this.#profiles.set(peer.point, { ...this.profileOf(peer.point), ...payload });
+
+    const known = this.table.get(peer.point)?.peer.enr ?? peer.enr;
+    if (enrSeq > known.seq && !this.#recordRequests.has(peer.point)) {
+      this.#recordRequests.run(peer.point, () => this.#updateRecord(peer)).catch(() => {});
+    }
+  }
+
+  /** Throws `invalid` if the reply has an invalid record, a repeated id or an unrequested distance. */
+  async findNodes(peer: Contact, distances: number[], options?: Abortable): Promise<Contact[]> {
+    const sorted = distances.toSorted((a, b) => a - b);
+    const { enrs } = await this.request(peer, { type: 'findNodes', distances: sorted }, options);
+    const wasRequested = (enr: Enr): boolean =>
+      distances.includes(logDistance(this.table.metric(peer.point, enr.point)));
+    return this.#host.discv5.referrals(peer, enrs, wasRequested);
+  }
+
+  async #updateRecord(peer: Contact): Promise<void> {
+    const [current] = await this.findNodes(peer, [0]);
+    if (current && this.admits(current.enr)) this.heardFrom(current);
+    else this.table.remove(peer.point);
+  }
+
+  /** A referral with an old address says nothing about the member that has moved. */
+  #failed(peer: Contact): void {
+    const member = this.table.get(peer.point)?.peer;
+    if (!member || member.key === peer.key) this.table.markFailed(peer.point);
+  }
+}

@@ -1,0 +1,90 @@
+import { join } from 'node:path';
+import { RLP } from '@ethereumjs/rlp';
+import { equalBytes, fromHex, toHex } from '../base/bytes.ts';
+import type { Database, Table } from '../base/database.ts';
+import { openDatabase } from '../base/disk-database.ts';
+import { WaystoneError } from '../base/errors.ts';
+import { loadKeccak } from '../base/keccak.ts';
+import type { Random } from '../base/random.ts';
+import { readOrCreateSecret } from '../base/secret-file.ts';
+import type { Contact } from '../discv5/contact.ts';
+import { decodeEnr, type Enr } from '../discv5/enr.ts';
+import { generatePrivateKey, nodeIdOf } from '../discv5/identity.ts';
+import type { RoutingTable } from '../kademlia/table.ts';
+
+const FORMAT = 1;
+const OWN_RECORD = Buffer.from('enr');
+const SAVED_PEERS = 32;
+
+/** What a node remembers between runs, apart from content: its key, its record and some peers. */
+export class NodeState {
+  readonly privateKey: Uint8Array;
+  readonly nodeId: Uint8Array;
+  readonly #database: Database;
+  readonly #records: Table;
+
+  private constructor(database: Database, privateKey: Uint8Array) {
+    this.privateKey = privateKey;
+    this.nodeId = nodeIdOf(privateKey);
+    this.#database = database;
+    this.#records = database.table('records');
+  }
+
+  static async open(dataDir: string | undefined, chainId: number, random: Random): Promise<NodeState> {
+    await loadKeccak();
+    const privateKey = dataDir === undefined ? generatePrivateKey(random) : await loadKey(dataDir, random);
+    const database = await openDatabase(dataDir, {
+      name: 'node',
+      format: FORMAT,
+      network: `chain ${chainId}`,
+    });
+    return new NodeState(database, privateKey);
+  }
+
+  get enr(): Enr | undefined {
+    const bytes = this.#records.get(OWN_RECORD);
+    const enr = bytes && decodeEnr(bytes);
+    return enr && equalBytes(enr.nodeId, this.nodeId) ? enr : undefined;
+  }
+
+  saveEnr(enr: Enr): Promise<void> {
+    return this.#database.write(() => this.#records.put(OWN_RECORD, enr.bytes));
+  }
+
+  peers(network: string): Enr[] {
+    const list = this.#records.get(peersKey(network));
+    return list ? (RLP.decode(list) as Uint8Array[]).map((bytes) => decodeEnr(bytes)) : [];
+  }
+
+  /** Saves the longest-standing live peers. A node that is cut off keeps the list that it had. */
+  async savePeers(network: string, table: RoutingTable<Contact>): Promise<void> {
+    const peers = table.live().slice(0, SAVED_PEERS);
+    const list = RLP.encode(peers.map(({ enr }) => enr.bytes));
+    const saved = this.#records.get(peersKey(network));
+    if (peers.length === 0 || (saved && equalBytes(saved, list))) return;
+    await this.#database.write(() => this.#records.put(peersKey(network), list));
+  }
+
+  close(): Promise<void> {
+    return this.#database.close();
+  }
+}
+
+function peersKey(network: string): Uint8Array {
+  return Buffer.from(`peers of ${network}`);
+}
+
+async function loadKey(dataDir: string, random: Random): Promise<Uint8Array> {
+  const path = join(dataDir, 'node.key');
+  const text = await readOrCreateSecret(path, () => `${toHex(generatePrivateKey(random))}\n`);
+  try {
+    const privateKey = fromHex(text.trim());
+    nodeIdOf(privateKey);
+    return privateKey;
+  } catch {
+    throw new WaystoneError(
+      'invalid',
+      `${path} must hold a secp256k1 private key as 64 hex digits, in UTF-8`,
+    );
+  }
+}

@@ -1,0 +1,57 @@
+import { WaystoneError } from '../base/errors.ts';
+import type { Contact } from '../discv5/contact.ts';
+import { AcceptCode, itemsThatFit } from './messages.ts';
+import type { OverlayParts } from './parts.ts';
+import { type Outgoing, PATIENT, Transfer } from './transfer.ts';
+
+/** Verified content that can be offered. */
+export interface Offerable extends Outgoing {
+  readonly key: Uint8Array;
+}
+
+export function heldInMemory(key: Uint8Array, content: Uint8Array): Offerable {
+  return { key, size: content.length, load: () => content };
+}
+
+/** Offers items to a peer, in as many messages as they need, and sends those it accepts. Returns its codes. */
+export async function offerTo(
+  parts: OverlayParts,
+  peer: Contact,
+  items: readonly Offerable[],
+  signal: AbortSignal,
+): Promise<number[]> {
+  const release = await parts.host.quotas.offersOut.take(peer.key, 1, signal);
+  try {
+    const codes: number[] = [];
+    while (codes.length < items.length) {
+      codes.push(...(await offerBatch(parts, peer, itemsThatFit(items.slice(codes.length)), signal)));
+    }
+    return codes;
+  } finally {
+    release();
+  }
+}
+
+async function offerBatch(
+  { host, neighbours }: OverlayParts,
+  peer: Contact,
+  items: readonly Offerable[],
+  signal: AbortSignal,
+): Promise<Uint8Array> {
+  const keys = items.map(({ key }) => key);
+  const { connectionId, codes } = await neighbours.request(peer, { type: 'offer', keys }, { signal });
+  if (codes.length !== items.length) {
+    throw new WaystoneError(
+      'invalid',
+      `the peer gave ${codes.length} codes for ${items.length} offered keys`,
+    );
+  }
+  const accepted = items.filter((_, index) => codes[index] === AcceptCode.accepted);
+  if (accepted.length > 0) {
+    const { utp, quotas, clock } = host;
+    const stream = utp.connect(peer, connectionId);
+    const options = { stream, peerKey: peer.key, memory: quotas.bytesForUs, clock, pace: PATIENT, signal };
+    await Transfer.run(options, (transfer) => transfer.send(accepted));
+  }
+  return codes;
+}

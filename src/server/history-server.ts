@@ -1,0 +1,30 @@
+import { type Logger, runtimeFrom } from '../base/runtime.ts';
+import { clientVersion } from '../base/version.ts';
+import type { HistoryNode } from '../history/node.ts';
+import { discv5Methods } from './discv5-methods.ts';
+import { historyMethods } from './history-methods.ts';
+import { type HttpServer, refuseWebPages, startHttpServer } from './http.ts';
+import { answerJsonRpc, type RpcMethod } from './json-rpc.ts';
+
+export interface HistoryServerOptions {
+  /** `IP:PORT`. Default: 127.0.0.1:8545. There is no authentication, so think before leaving loopback. */
+  listen?: string;
+  log?: Logger;
+}
+
+/** Serves a node's JSON-RPC over HTTP. Closing the server leaves the node running. */
+export function serveHistory(node: HistoryNode, options: HistoryServerOptions = {}): Promise<HttpServer> {
+  const { log } = runtimeFrom(options);
+  const capitalised = (name: string): string => name.replace(/^./, (initial) => initial.toUpperCase());
+  const methods = new Map<string, RpcMethod>([['web3_clientVersion', clientVersion]]);
+  for (const [name, method] of Object.entries(discv5Methods(node.portal)))
+    methods.set(`discv5_${name}`, method);
+  for (const [name, method] of Object.entries(historyMethods(node))) {
+    methods.set(`portal_history${capitalised(name)}`, method);
+  }
+
+  return startHttpServer(options.listen ?? '127.0.0.1:8545', log, (request) => {
+    refuseWebPages(request);
+    return answerJsonRpc(request, methods, log);
+  });
+}

@@ -1,0 +1,107 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { runtimeFrom } from '../../src/base/runtime.ts';
+import { FAILURES_UNTIL_STALE, RoutingTable } from '../../src/kademlia/table.ts';
+import { startUpkeep } from '../../src/kademlia/upkeep.ts';
+import { seededRandom } from '../../src/testing/seeded-random.ts';
+import { VirtualClock } from '../../src/testing/virtual-clock.ts';
+
+const peer = (point, subnet) => ({ point: BigInt(point), subnet });
+const members = (table) =>
+  Array.from(table.entries(), (entry) => Number(entry.peer.point)).sort((a, b) => a - b);
+const subnets = (excess) => ({ of: ({ subnet }) => subnet, perBucket: 1, perTable: 2, excess });
+const tableOf = (settings) => new RoutingTable({ self: 0n, k: 2, clock: new VirtualClock(), ...settings });
+
+function failUntilStale(table, point) {
+  for (let count = 0; count < FAILURES_UNTIL_STALE; count++) table.markFailed(point);
+}
+
+test('a full bucket keeps its members, and a stale one gives way to a proven replacement first', () => {
+  const table = tableOf();
+  expect([8, 9, 10].map((point) => table.markAnswered(peer(point)))).toEqual([true, true, false]);
+  table.add(peer(11));
+  table.markFailed(8n);
+  expect(members(table)).toEqual([8, 9]);
+  failUntilStale(table, 8n);
+  expect(members(table)).toEqual([9, 10]);
+  table.remove(9n);
+  expect(members(table)).toEqual([10, 11]);
+});
+
+test('with no replacement a stale member is kept but not handed out, and recovers by answering', () => {
+  const table = tableOf();
+  table.markAnswered(peer(8));
+  failUntilStale(table, 8n);
+  expect([table.get(8n).status, table.live(), table.seedsFor(0n)]).toEqual(['stale', [], [peer(8)]]);
+  table.markAnswered(peer(8));
+  expect(table.liveAt(4)).toEqual([peer(8)]);
+});
+
+test('a peer that never answered is not handed out, and goes at its first failure', () => {
+  const table = tableOf();
+  table.add(peer(8));
+  expect(table.closestLive(0n, 2)).toEqual([]);
+  table.markFailed(8n);
+  expect(table.size).toBe(0);
+});
+
+test('under a soft subnet cap, a crowding member yields to a peer from elsewhere', () => {
+  const table = tableOf({ subnets: subnets('yield') });
+  for (const each of [peer(8, 'a'), peer(9, 'a'), peer(10, 'a'), peer(11, 'b')]) table.markAnswered(each);
+  expect(members(table)).toEqual([8, 11]);
+});
+
+test('no sequence of events overfills a bucket or passes a subnet cap', () => {
+  const event = fc.tuple(
+    fc.constantFrom('add', 'markAnswered', 'markAnswered', 'markFailed', 'remove'),
+    fc.nat(31),
+    fc.constantFrom('a', 'b', undefined),
+  );
+  fc.assert(
+    fc.property(fc.array(event, { minLength: 100, maxLength: 300 }), (events) => {
+      const table = tableOf({ subnets: subnets('refuse') });
+      for (const [verb, point, subnet] of events) {
+        table[verb](verb === 'add' || verb === 'markAnswered' ? peer(point, subnet) : BigInt(point));
+      }
+      const all = Array.from(table.entries(), (entry) => entry.peer);
+      expect(table.get(0n)).toBeUndefined();
+      for (const { point, subnet } of all) {
+        const bucket = all.filter((other) => table.bucketOf(other.point) === table.bucketOf(point));
+        const sharing = (peers) => peers.filter((other) => subnet && other.subnet === subnet).length;
+        expect([bucket.length <= 2, sharing(bucket) <= 1, sharing(all) <= 2]).toEqual([true, true, true]);
+      }
+    }),
+  );
+});
+
+test('upkeep joins once a seed appears, probes old peers seldom, and stops with its signal', async () => {
+  const clock = new VirtualClock();
+  const table = tableOf({ clock });
+  const stop = new AbortController();
+  const probedAtMs = [];
+  let seedIsUp = false;
+  await clock.run(
+    startUpkeep({
+      ...runtimeFrom({ clock, random: seededRandom(1) }),
+      table,
+      pace: { tickMs: 1000, minProbeMs: 5000, maxProbeMs: 60_000, refreshMs: 600_000 },
+      signal: stop.signal,
+      seeds: () => [peer(8)],
+      async probe(probed) {
+        if (!seedIsUp) throw new Error('silent');
+        probedAtMs.push(clock.nowMs());
+        table.markAnswered(probed);
+      },
+      explore: async () => {},
+    }),
+  );
+  await clock.advance(30_000);
+  expect(table.size).toBe(0);
+  seedIsUp = true;
+  await clock.advance(600_000);
+  expect(table.live()).toEqual([peer(8)]);
+  expect(probedAtMs[1] - probedAtMs[0]).toBeLessThan(7000);
+  expect(probedAtMs.at(-1) - probedAtMs.at(-2)).toBeGreaterThanOrEqual(60_000);
+  stop.abort();
+  expect(clock.pendingTimers).toBe(0);
+});

@@ -1,0 +1,156 @@
+import { expect, test } from 'vitest';
+import { equalBytes, sha256, toBigInt } from '../../src/base/bytes.ts';
+import { sleep } from '../../src/base/clock.ts';
+import { MAX_DISTANCE } from '../../src/kademlia/keyspace.ts';
+import { defineOverlay } from '../../src/portal/definition.ts';
+import { blobOptions, createWorld, framed, sending } from './world.ts';
+
+const holds = ({ overlay }, { key, content }) => equalBytes(overlay.getLocal(key) ?? Buffer.of(), content);
+const verifierFor = (key) => ({ verify: (content) => equalBytes(sha256(content), key) });
+
+test('each accept code is sent for its own reason, and accepted items land under their own keys', async () => {
+  const world = await createWorld();
+  const [noEvidence, notFinal, slowEvidence] = [new Set(), new Set(), new Set()];
+  const definition = defineOverlay({
+    ...blobOptions,
+    async verifierFor(key) {
+      if (noEvidence.has(toBigInt(key))) throw new Error('no header');
+      if (slowEvidence.has(toBigInt(key))) await sleep(world.clock, 60_000);
+      return { ...verifierFor(key), provisional: notFinal.has(toBigInt(key)) };
+    },
+  });
+  const limits = { transfers: { offersIn: { total: 8, perPeer: 1 } } };
+  const node = await world.node({ definition, limits, storage: { maxRadius: MAX_DISTANCE / 2n } });
+  const pool = Array.from({ length: 40 }, () => world.blob(2000));
+  const isNear = ({ key }) => (toBigInt(key) ^ node.point) <= MAX_DISTANCE / 2n;
+  const [held, fresh, later, ...unverifiable] = pool.filter(isNear).slice(0, 6);
+  for (const [index, set] of [noEvidence, notFinal, slowEvidence].entries())
+    set.add(toBigInt(unverifiable[index].key));
+  await node.overlay.store(held.key, held.content);
+
+  const peer = await world.peer();
+  const offered = [
+    held,
+    fresh,
+    { key: Buffer.of(1) },
+    pool.find((item) => !isNear(item)),
+    fresh,
+    ...unverifiable,
+  ];
+  const first = await world.run(
+    peer.offer(
+      node,
+      offered.map(({ key }) => key),
+    ),
+  );
+  expect(first.codes).toEqual([2, 0, 1, 3, 5, 6, 6, 6]);
+  expect((await world.run(peer.offer(node, [later.key, held.key]))).codes).toEqual([4, 2]);
+  await world.run(sending(framed(fresh.content))(first.connect()));
+  expect([holds(node, fresh), holds(node, held), node.overlay.storage.count]).toEqual([true, true, 2]);
+});
+
+test('codes from 7 to 255 are declines, and a wrong count of codes is refused', async () => {
+  const world = await createWorld();
+  const items = [world.blob(10), world.blob(20), world.blob(30)];
+  let received;
+  const peer = await world.peer({
+    offer(_, { from, utp }) {
+      const { connectionId, stream } = utp.listen(from);
+      received = stream.read(1000);
+      return { type: 'accept', connectionId, codes: Uint8Array.of(7, 0, 255) };
+    },
+  });
+  const { overlay } = await world.node();
+  expect(await world.run(overlay.offer(peer.enr, items))).toEqual([7, 0, 255]);
+  expect(equalBytes(await world.run(received), framed(items[1].content))).toBe(true);
+  await expect(world.run(overlay.offer(peer.enr, items.slice(1)))).rejects.toMatchObject({ code: 'invalid' });
+});
+
+test('a bad item is neither stored nor gossiped, and does not lose the good ones around it', async () => {
+  const world = await createWorld();
+  const nodes = await world.joinedNodes(2);
+  const [before, bad, after] = [world.blob(5000), world.blob(5000), world.blob(50_000)];
+  const peer = await world.peer();
+  const { connect } = await world.run(peer.offer(nodes[0], [before.key, bad.key, after.key]));
+  await world.run(sending(framed(before.content, before.content, after.content))(connect()));
+  await world.clock.advance(1000);
+  for (const node of nodes) {
+    expect([holds(node, before), holds(node, after), node.overlay.storage.count]).toEqual([true, true, 2]);
+  }
+  expect(nodes[0].overlay.table.get(peer.point)).toBeUndefined();
+});
+
+test('of ten peers that offer one key together, one sends it; later offers find it stored', async () => {
+  const world = await createWorld();
+  const node = await world.node();
+  const { key, content } = world.blob(20_000);
+  const peers = await Promise.all(Array.from({ length: 10 }, () => world.peer()));
+  const offers = await world.run(Promise.all(peers.map((peer) => peer.offer(node, [key]))));
+  expect(offers.flatMap(({ codes }) => codes).sort()).toEqual([0, 5, 5, 5, 5, 5, 5, 5, 5, 5]);
+  await world.run(sending(framed(content))(offers.find(({ codes }) => codes[0] === 0).connect()));
+  expect((await world.run(peers[0].offer(node, [key]))).codes).toEqual([2]);
+});
+
+test('slots and keys come back from peers that vanish just after Accept', async () => {
+  const world = await createWorld();
+  const node = await world.node({ limits: { transfers: { offersIn: { total: 4, perPeer: 4 } } } });
+  const peer = await world.peer();
+  const items = Array.from({ length: 5 }, () => world.blob(10));
+  const offerEach = async () => {
+    const codes = [];
+    for (const { key } of items) codes.push(...(await world.run(peer.offer(node, [key]))).codes);
+    return codes;
+  };
+  expect(await offerEach()).toEqual([0, 0, 0, 0, 4]);
+  await world.clock.advance(6000);
+  expect(await offerEach()).toEqual([0, 0, 0, 0, 4]);
+});
+
+test('one offer of 64 items, far larger than the buffers, reaches a slow reader whole', async () => {
+  const world = await createWorld();
+  const short = { ...blobOptions, contentId: sha256, validate: undefined };
+  const items = Array.from({ length: 64 }, (_, index) => ({
+    key: Buffer.of(index),
+    content: Buffer.alloc(100_000, index),
+  }));
+  const judging = (delayMs) =>
+    defineOverlay({
+      ...short,
+      validate: (key, content) => sleep(world.clock, delayMs).then(() => content[0] === key[0]),
+    });
+  const tight = { total: 150_000, perPeer: 150_000 };
+  const reader = await world.node({
+    definition: judging(700),
+    limits: { transfers: { bytesForPeers: tight } },
+  });
+  const writer = await world.node({ definition: judging(0), limits: { transfers: { bytesForUs: tight } } });
+  expect(await world.run(writer.overlay.offer(reader.enr, items))).toEqual(items.map(() => 0));
+  await world.clock.advance(30_000);
+  expect(items.filter((item) => holds(reader, item))).toHaveLength(64);
+});
+
+test('gossip reaches the interested nodes, no others, and stops by itself', async () => {
+  const world = await createWorld();
+  const maxRadius = MAX_DISTANCE / 2n;
+  const nodes = await world.joinedNodes(40, { storage: { maxRadius } });
+  const item = world.blob(3000);
+  const { peerCount } = await world.run(nodes[0].overlay.put(item.key, item.content));
+  await world.clock.advance(5000);
+  const interested = nodes.map(({ point }) => (point ^ toBigInt(item.key)) <= maxRadius);
+  expect(peerCount).toBeLessThan(interested.filter(Boolean).length);
+  expect(nodes.map((node) => holds(node, item))).toEqual(interested);
+  expect(nodes.filter(({ overlay }) => overlay.gossipBacklog > 0)).toEqual([]);
+});
+
+test('what fails verification is never stored, put or offered by a caller either', async () => {
+  const world = await createWorld();
+  const [{ overlay }, other] = await world.joinedNodes(2);
+  const forged = { key: world.blob(10).key, content: Buffer.of(1) };
+  const attempts = [
+    () => overlay.store(forged.key, forged.content),
+    () => overlay.put(forged.key, forged.content),
+    () => overlay.offer(other.enr, [forged]),
+  ];
+  for (const attempt of attempts) await expect(attempt()).rejects.toMatchObject({ code: 'invalid' });
+  expect([overlay.storage.count, other.overlay.storage.count]).toEqual([0, 0]);
+});
