@@ -1,4 +1,4 @@
-import { type Endpoint, subnetOf } from '../base/address.ts';
+import { type Endpoint, formatEndpoint, subnetOf } from '../base/address.ts';
 import { asBuffer } from '../base/bytes.ts';
 import type { Clock } from '../base/clock.ts';
 import { KEYSPACE_BITS, logDistance, type Metric, type Peer, type Point, xor } from '../kademlia/keyspace.ts';
@@ -33,6 +33,11 @@ export function contactKey(nodeId: Uint8Array, { ip, port }: Endpoint): string {
 
 export function contactAt(enr: Enr, endpoint: Endpoint): Contact {
   return { point: enr.point, enr, endpoint, key: contactKey(enr.nodeId, endpoint) };
+}
+
+/** What counts as one party in caps and votes: a public subnet, or else one endpoint of a local network. */
+export function originOf(endpoint: Endpoint): string {
+  return subnetOf(endpoint.ip) ?? formatEndpoint(endpoint);
 }
 
 export function sameEndpoint(a: Endpoint | undefined, b: Endpoint): boolean {

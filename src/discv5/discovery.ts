@@ -1,0 +1,244 @@
+import { withAnySignal } from '../base/abort.ts';
+import { type Endpoint, mayRefer } from '../base/address.ts';
+import { hasCode, WaystoneError } from '../base/errors.ts';
+import { shuffled } from '../base/random.ts';
+import type { Runtime } from '../base/runtime.ts';
+import { KEYSPACE_BITS } from '../kademlia/keyspace.ts';
+import { search } from '../kademlia/search.ts';
+import type { RoutingTable } from '../kademlia/table.ts';
+import { startUpkeep } from '../kademlia/upkeep.ts';
+import { AddressVotes } from './address-votes.ts';
+import {
+  BUCKET_SIZE,
+  type Contact,
+  contactAt,
+  contactTable,
+  distancesBeside,
+  distancesToward,
+  isAdvertised,
+  newerContact,
+  sameEndpoint,
+  UPKEEP_PACE,
+} from './contact.ts';
+import type { Enr } from './enr.ts';
+import type { LocalRecord } from './local-record.ts';
+import { encodeMessage, type Message, type MessageOf, nodesMessages, REQUEST_ID_BYTES } from './messages.ts';
+import { nodesReader } from './nodes-reader.ts';
+import type { Reach } from './reach.ts';
+import type { Reader, Requests } from './requests.ts';
+import { isIpv6 } from './socket.ts';
+import { RESEND_MS, type Transport } from './transport.ts';
+
+export interface Pong {
+  readonly enrSeq: bigint;
+  /** Where the peer saw our packet come from. */
+  readonly observed: Endpoint;
+}
+
+interface DiscoveryParts {
+  readonly record: LocalRecord;
+  readonly transport: Transport;
+  readonly requests: Requests;
+  readonly reach: Reach;
+  readonly runtime: Runtime;
+  admits(enr: Enr): boolean;
+  /** Aborts when the node closes. */
+  readonly closing: AbortSignal;
+}
+
+const LOOKUP_PARALLELISM = 3;
+const POLL_PAUSE_MS = 30_000;
+
+const pongReader: Reader<Pong> = {
+  read: (reply) => (reply.type === 'pong' ? { enrSeq: reply.enrSeq, observed: reply.observed } : undefined),
+};
+
+const ignore = (): void => {};
+
+/** PING and FINDNODE in both directions, and what they keep current: the table, peers' records and our own. */
+export class Discovery {
+  readonly table: RoutingTable<Contact>;
+  readonly #parts: DiscoveryParts;
+  readonly #votes = new AddressVotes();
+  readonly #fetchingRecordOf = new Set<string>();
+  #joined = false;
+  #adopting = false;
+  #nextPollAtMs = -Infinity;
+
+  constructor(parts: DiscoveryParts) {
+    this.#parts = parts;
+    this.table = contactTable({ self: parts.record.enr.point, clock: parts.runtime.clock });
+  }
+
+  async join(seeds: () => Iterable<Contact>): Promise<void> {
+    const { runtime, closing } = this.#parts;
+    closing.throwIfAborted();
+    if (this.#joined) throw new WaystoneError('misuse', 'the node has already joined');
+    this.#joined = true;
+    await startUpkeep({
+      ...runtime,
+      table: this.table,
+      pace: UPKEEP_PACE,
+      signal: closing,
+      seeds: () => [...seeds()].filter(({ point }) => point !== this.table.self),
+      probe: (peer) => this.ping(peer),
+      explore: (target) => this.lookup(target),
+    });
+  }
+
+  async ping(peer: Contact, signal?: AbortSignal): Promise<Pong> {
+    const request = { type: 'ping', id: this.#newId(), enrSeq: this.#parts.record.enr.seq } as const;
+    const pong = await this.#ask(peer, request, pongReader, signal);
+    this.#countVote(peer, pong.observed);
+    void this.#catchUp(peer, pong.enrSeq);
+    return pong;
+  }
+
+  async findNodes(peer: Contact, distances: readonly number[], signal?: AbortSignal): Promise<Enr[]> {
+    if (
+      !distances.every((distance) => Number.isInteger(distance) && distance >= 0 && distance <= KEYSPACE_BITS)
+    ) {
+      throw new WaystoneError('misuse', `a distance is a whole number from 0 to ${KEYSPACE_BITS}`);
+    }
+    const request = { type: 'findNode', id: this.#newId(), distances } as const;
+    return this.#ask(peer, request, nodesReader(peer.point, distances), signal);
+  }
+
+  lookup(target: bigint, callerSignal?: AbortSignal): Promise<Contact[]> {
+    const { reach, admits, runtime, closing } = this.#parts;
+    const ask = async (peer: Contact, signal: AbortSignal): Promise<{ closer: Contact[] }> => {
+      // Peers fill their reply in the order given, so the buckets nearest the target come first.
+      const toward = distancesToward(peer.point, target);
+      const distances = toward.toSpliced(1, 0, ...distancesBeside(peer.point, target).reverse());
+      const records = await this.findNodes(peer, distances, signal);
+      return { closer: reach.referred(peer, records.filter(admits)) };
+    };
+    return withAnySignal([callerSignal, closing], (signal) =>
+      search({
+        self: this.table.self,
+        target,
+        k: BUCKET_SIZE,
+        parallelism: LOOKUP_PARALLELISM,
+        patienceMs: RESEND_MS,
+        merge: newerContact,
+        seeds: this.table.seedsFor(target),
+        clock: runtime.clock,
+        signal,
+        ask,
+      }).drain(),
+    );
+  }
+
+  onPing(from: Contact, { id, enrSeq }: MessageOf<'ping'>): void {
+    this.#reply(from, { type: 'pong', id, enrSeq: this.#parts.record.enr.seq, observed: from.endpoint });
+    void this.#catchUp(from, enrSeq);
+  }
+
+  onFindNode(from: Contact, { id, distances }: MessageOf<'findNode'>): void {
+    const records: Uint8Array[] = [];
+    // Local addresses are of no use to a peer from outside, and none of its business.
+    const isOfUse = ({ point, endpoint }: Contact): boolean =>
+      point !== from.point && mayRefer(from.endpoint.ip, endpoint.ip);
+    for (const distance of new Set(distances)) {
+      if (records.length >= BUCKET_SIZE) break;
+      if (distance === 0) records.push(this.#parts.record.enr.bytes);
+      else for (const { enr } of this.table.liveAt(distance).filter(isOfUse)) records.push(enr.bytes);
+    }
+    for (const message of nodesMessages(id, records.slice(0, BUCKET_SIZE))) this.#reply(from, message);
+  }
+
+  /** Notes a peer that has not yet answered a request of ours at this endpoint. */
+  meet(peer: Contact): void {
+    if (this.#mayEnter(peer)) this.table.add(peer);
+  }
+
+  /** Pings some peers: they see our record's number, and tell us where they see us. */
+  poll(): void {
+    const peers = shuffled(this.#parts.runtime.random, this.table.live()).slice(0, BUCKET_SIZE);
+    for (const peer of peers) this.ping(peer).catch(ignore);
+  }
+
+  async #ask<T>(peer: Contact, request: Message, reader: Reader<T>, signal?: AbortSignal): Promise<T> {
+    try {
+      const result = await this.#parts.requests.ask(peer, request, reader, signal);
+      if (this.#mayEnter(peer)) this.table.markAnswered(peer);
+      return result;
+    } catch (error) {
+      if (hasCode(error, 'unreachable', 'invalid') && !this.#isHeldElsewhere(peer))
+        this.table.markFailed(peer.point);
+      throw error;
+    }
+  }
+
+  /** Also evicts a member that this newer record moves or disqualifies: its new address is unproven. */
+  #mayEnter(peer: Contact): boolean {
+    const fit = isAdvertised(peer) && this.#parts.admits(peer.enr);
+    const held = this.table.get(peer.point)?.peer;
+    if (!held) return fit;
+    if (peer.enr.seq <= held.enr.seq) return fit && peer.key === held.key;
+    if (!fit || peer.key !== held.key) this.table.remove(peer.point);
+    return fit;
+  }
+
+  /** What happens at another endpoint says nothing about the one in the table. */
+  #isHeldElsewhere(peer: Contact): boolean {
+    return (this.table.get(peer.point)?.peer.key ?? peer.key) !== peer.key;
+  }
+
+  /** Fetches a peer's record when it says that it has a newer one. */
+  async #catchUp(peer: Contact, enrSeq: bigint): Promise<void> {
+    if (enrSeq <= peer.enr.seq || this.#fetchingRecordOf.has(peer.key)) return;
+    this.#fetchingRecordOf.add(peer.key);
+    try {
+      const [enr] = await this.findNodes(peer, [0]);
+      if (!enr || enr.seq <= peer.enr.seq) return;
+      const updated = contactAt(enr, peer.endpoint);
+      this.#parts.transport.updateContact(updated);
+      if (this.#mayEnter(updated)) this.table.markAnswered(updated);
+      else for (const moved of this.#parts.reach.referred(peer, [enr])) this.meet(moved);
+    } catch (error) {
+      this.#parts.runtime.log.debug({ error, peer: peer.key }, "could not fetch a peer's newer record");
+    } finally {
+      this.#fetchingRecordOf.delete(peer.key);
+    }
+  }
+
+  #countVote(voter: Contact, observed: Endpoint): void {
+    const { record, runtime, closing } = this.#parts;
+    if (record.addressIsFixed || closing.aborted) return;
+    const nowMs = runtime.clock.nowMs();
+    const advertised = isIpv6(voter.endpoint.ip) ? record.enr.udp6 : record.enr.udp4;
+    const winner = this.#votes.cast(voter.endpoint, observed, nowMs);
+    if (winner && !sameEndpoint(advertised, winner)) this.#adopt(winner);
+    else if (!sameEndpoint(advertised, observed) && nowMs >= this.#nextPollAtMs) {
+      this.#nextPollAtMs = nowMs + POLL_PAUSE_MS;
+      this.poll();
+    }
+  }
+
+  #adopt(endpoint: Endpoint): void {
+    const { record, runtime } = this.#parts;
+    if (this.#adopting) return;
+    this.#adopting = true;
+    record
+      .learn(endpoint)
+      .then(() => {
+        runtime.log.info({ endpoint }, 'learned our outside address from peers');
+        this.poll();
+      })
+      .catch((error: unknown) =>
+        runtime.log.warn({ error }, 'could not update our record with its new address'),
+      )
+      .finally(() => {
+        this.#adopting = false;
+      });
+  }
+
+  #reply(to: Contact, message: Message): void {
+    this.#parts.transport.send(to, encodeMessage(message));
+  }
+
+  #newId(): Uint8Array {
+    return this.#parts.runtime.random.bytes(REQUEST_ID_BYTES);
+  }
+}

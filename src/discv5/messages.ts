@@ -1,0 +1,111 @@
+import ipaddr from 'ipaddr.js';
+import type { Endpoint } from '../base/address.ts';
+import { WaystoneError } from '../base/errors.ts';
+import { MAX_MESSAGE_BYTES } from './packet.ts';
+import { encodeTyped, type Item, prefixBytes, RlpReader, uintItem } from './rlp.ts';
+
+/** `id` is opaque: a reply repeats its very bytes, leading zeros included. */
+export type Message = { readonly id: Uint8Array } & (
+  | { readonly type: 'ping'; readonly enrSeq: bigint }
+  | { readonly type: 'pong'; readonly enrSeq: bigint; readonly observed: Endpoint }
+  | { readonly type: 'findNode'; readonly distances: readonly number[] }
+  | { readonly type: 'nodes'; readonly total: number; readonly records: readonly Uint8Array[] }
+  | { readonly type: 'talkRequest'; readonly protocol: Uint8Array; readonly request: Uint8Array }
+  | { readonly type: 'talkResponse'; readonly response: Uint8Array }
+);
+
+export type MessageOf<T extends Message['type']> = Extract<Message, { type: T }>;
+
+const Code = { ping: 1, pong: 2, findNode: 3, nodes: 4, talkRequest: 5, talkResponse: 6 } as const;
+
+export const REQUEST_ID_BYTES = 8;
+
+/** What is left of a packet after the type, the list's prefix, the request id, and the last field's prefix. */
+export const MAX_TALK_RESPONSE_BYTES = MAX_MESSAGE_BYTES - 1 - 3 - (1 + REQUEST_ID_BYTES) - 3;
+
+/** NODES also holds `total`, which takes one byte. */
+const MAX_NODES_BYTES = MAX_TALK_RESPONSE_BYTES - 1;
+
+export function maxTalkRequestBytes(protocolLength: number): number {
+  return MAX_TALK_RESPONSE_BYTES - prefixBytes(protocolLength) - protocolLength;
+}
+
+/** Throws 'misuse' if the message cannot fit a packet. */
+export function encodeMessage(message: Message): Buffer {
+  const encoded = encodeTyped(Code[message.type], fieldsOf(message));
+  if (encoded.length <= MAX_MESSAGE_BYTES) return encoded;
+  const excess = encoded.length - MAX_MESSAGE_BYTES;
+  throw new WaystoneError('misuse', `the message is ${excess} bytes too long for a discv5 packet`);
+}
+
+function fieldsOf(message: Message): Item[] {
+  const { id } = message;
+  switch (message.type) {
+    case 'talkRequest':
+      return [id, message.protocol, message.request];
+    case 'talkResponse':
+      return [id, message.response];
+    case 'ping':
+      return [id, uintItem(message.enrSeq)];
+    case 'pong': {
+      const { ip, port } = message.observed;
+      return [id, uintItem(message.enrSeq), Buffer.from(ipaddr.parse(ip).toByteArray()), uintItem(port)];
+    }
+    case 'findNode':
+      return [id, message.distances.map(uintItem)];
+    case 'nodes':
+      return [id, uintItem(message.total), message.records.map((encoded) => ({ encoded }))];
+  }
+}
+
+/** Throws 'invalid'. Fields after the known ones are ignored, so that the protocol can grow. */
+export function decodeMessage(encoded: Buffer): Message {
+  if (encoded.length === 0) throw new WaystoneError('invalid', 'malformed message: it is empty');
+  const fields = new RlpReader(encoded, 1).list();
+  const id = fields.bytes(REQUEST_ID_BYTES);
+  switch (encoded[0]) {
+    case Code.talkRequest:
+      return { type: 'talkRequest', id, protocol: fields.bytes(), request: fields.bytes() };
+    case Code.talkResponse:
+      return { type: 'talkResponse', id, response: fields.bytes() };
+    case Code.ping:
+      return { type: 'ping', id, enrSeq: fields.uint(8) };
+    case Code.pong:
+      return { type: 'pong', id, enrSeq: fields.uint(8), observed: readEndpoint(fields) };
+    case Code.findNode:
+      return { type: 'findNode', id, distances: fields.list().each((list) => Number(list.uint(8))) };
+    case Code.nodes: {
+      const total = Number(fields.uint(8));
+      return { type: 'nodes', id, total, records: fields.list().each((list) => list.encodedList()) };
+    }
+    default:
+      throw new WaystoneError('invalid', `unknown message type ${encoded[0]}`);
+  }
+}
+
+/** As few NODES messages as hold the records, and one even if there are none. */
+export function nodesMessages(id: Uint8Array, records: readonly Uint8Array[]): Message[] {
+  let batch: Uint8Array[] = [];
+  const batches = [batch];
+  let used = 0;
+  for (const record of records) {
+    if (used + record.length > MAX_NODES_BYTES) {
+      batch = [];
+      batches.push(batch);
+      used = 0;
+    }
+    batch.push(record);
+    used += record.length;
+  }
+  return batches.map((part) => ({ type: 'nodes', id, total: batches.length, records: part }));
+}
+
+function readEndpoint(fields: RlpReader): Endpoint {
+  const ip = fields.bytes();
+  if (ip.length !== 4 && ip.length !== 16) {
+    throw new WaystoneError('invalid', 'malformed message: an IP address has 4 or 16 bytes');
+  }
+  // A dual-stack peer may report an IPv4 address in its IPv6 form.
+  const address = ipaddr.process(ipaddr.fromByteArray([...ip]).toString());
+  return { ip: address.toString(), port: Number(fields.uint(2)) };
+}

@@ -1,0 +1,181 @@
+import type { Abortable, Cancel } from '../base/abort.ts';
+import type { Endpoint } from '../base/address.ts';
+import { WaystoneError } from '../base/errors.ts';
+import { loadKeccak } from '../base/keccak.ts';
+import type { Random } from '../base/random.ts';
+import type { Runtime } from '../base/runtime.ts';
+import type { RoutingTable } from '../kademlia/table.ts';
+import type { Contact } from './contact.ts';
+import { Discovery, type Pong } from './discovery.ts';
+import type { Enr } from './enr.ts';
+import { type Discv5Limits, limitsFrom } from './limits.ts';
+import { LocalRecord, type RecordOptions } from './local-record.ts';
+import { decodeMessage, encodeMessage, type Message, REQUEST_ID_BYTES } from './messages.ts';
+import { decodeRecords, Reach } from './reach.ts';
+import { type Reader, Requests } from './requests.ts';
+import type { DatagramSocket } from './socket.ts';
+import { type OneWayHandler, type TalkHandler, TalkServer } from './talk-server.ts';
+import { type Traffic, Transport } from './transport.ts';
+
+export type { Discv5Limits } from './limits.ts';
+export { MAX_TALK_RESPONSE_BYTES, maxTalkRequestBytes } from './messages.ts';
+
+export interface Discv5Options extends RecordOptions {
+  /** The node owns it from now on, and closes it. */
+  socket: DatagramSocket;
+  runtime: Runtime;
+  /** Who may enter the table, and be asked in lookups. Everyone by default. All are answered regardless. */
+  admits?: (enr: Enr) => boolean;
+  limits?: Partial<Discv5Limits>;
+}
+
+const talkReader: Reader<Uint8Array> = {
+  read: (reply) => (reply.type === 'talkResponse' ? reply.response : undefined),
+};
+
+/** The node answers from the start. It sends nothing of its own accord until `join`. */
+export async function createDiscv5(options: Discv5Options): Promise<Discv5> {
+  try {
+    await loadKeccak();
+    return new Discv5(options, await LocalRecord.open(options, options.socket.address));
+  } catch (error) {
+    await options.socket.close();
+    throw error;
+  }
+}
+
+/**
+ * A discv5 v5.1 node. Requests are resent until answered. They reject with 'unreachable' after three seconds,
+ * 'limit' at our own caps, 'misuse' if they cannot fit a packet, and 'closed'.
+ */
+export class Discv5 {
+  readonly #random: Random;
+  readonly #record: LocalRecord;
+  readonly #reach: Reach;
+  readonly #transport: Transport;
+  readonly #requests: Requests;
+  readonly #talkServer: TalkServer;
+  readonly #discovery: Discovery;
+  readonly #closing = new AbortController();
+
+  constructor({ socket, runtime, admits = () => true, limits: chosen }: Discv5Options, record: LocalRecord) {
+    const limits = limitsFrom(chosen);
+    const reach = new Reach(record.enr.point, socket.address);
+    const transport: Transport = new Transport(record, socket, runtime, limits, {
+      knownRecord: (point) => this.table.get(point)?.peer.enr,
+      onMessage: (from, encoded) => this.#dispatch(from, encoded),
+      onChallenged: (peer, roomBytes) => requests.onChallenged(peer, roomBytes),
+      onEstablished: (peer) => {
+        requests.onEstablished(peer);
+        this.#discovery.meet(peer);
+      },
+    });
+    const requests = new Requests(transport, runtime.clock, limits);
+    const closing = this.#closing.signal;
+    this.#random = runtime.random;
+    this.#record = record;
+    this.#reach = reach;
+    this.#transport = transport;
+    this.#requests = requests;
+    this.#talkServer = new TalkServer(transport, runtime, limits);
+    this.#discovery = new Discovery({ record, transport, requests, reach, runtime, admits, closing });
+  }
+
+  get enr(): Enr {
+    return this.#record.enr;
+  }
+
+  get table(): RoutingTable<Contact> {
+    return this.#discovery.table;
+  }
+
+  get traffic(): Readonly<Traffic> {
+    return this.#transport.traffic;
+  }
+
+  get sessionCount(): number {
+    return this.#transport.sessionCount;
+  }
+
+  /** Starts the table's upkeep, and resolves after the first attempt to join, whatever came of it. */
+  join(seeds: () => Iterable<Contact>): Promise<void> {
+    return this.#discovery.join(seeds);
+  }
+
+  /** Undefined if the record has no usable address that our socket can reach. */
+  contactOf(enr: Enr): Contact | undefined {
+    return this.#reach.contactsOf(enr)[0];
+  }
+
+  /**
+   * Decodes records that a peer sent, and drops ourselves, the unreachable and those that it may not refer us to.
+   * Throws 'invalid' on a bad record, on one that `accept` rejects, and on two for one node.
+   */
+  referrals(from: Contact, encoded: readonly Uint8Array[], accept?: (enr: Enr) => boolean): Contact[] {
+    return this.#reach.referred(from, decodeRecords(encoded, accept));
+  }
+
+  ping(contact: Contact, { signal }: Abortable = {}): Promise<Pong> {
+    return this.#discovery.ping(contact, signal);
+  }
+
+  /** Rejects with 'invalid' if a record is bad, or at a distance that was not asked for. */
+  findNodes(contact: Contact, distances: readonly number[], { signal }: Abortable = {}): Promise<Enr[]> {
+    return this.#discovery.findNodes(contact, distances, signal);
+  }
+
+  /** The nodes nearest the target that answered, at most 16, nearest first. */
+  lookup(target: bigint, { signal }: Abortable = {}): Promise<Contact[]> {
+    return this.#discovery.lookup(target, signal);
+  }
+
+  talk(
+    contact: Contact,
+    protocol: Uint8Array,
+    request: Uint8Array,
+    { signal }: Abortable = {},
+  ): Promise<Uint8Array> {
+    return this.#requests.ask(contact, this.#talkRequest(protocol, request), talkReader, signal);
+  }
+
+  /** A TALKREQ that is sent once, and whose answer nobody awaits. Throws 'misuse' if it cannot fit a packet. */
+  notify(contact: Contact, protocol: Uint8Array, request: Uint8Array): void {
+    this.#transport.send(contact, encodeMessage(this.#talkRequest(protocol, request)));
+  }
+
+  /** A handler that fails, or returns more than a packet holds, gives an empty TALKRESP. */
+  handle(protocol: Uint8Array, handler: TalkHandler): Cancel {
+    return this.#talkServer.handle(protocol, handler);
+  }
+
+  /** Each request gets an empty TALKRESP, which other clients wait for. The handler sees repeats too. */
+  handleOneWay(protocol: Uint8Array, handler: OneWayHandler): Cancel {
+    return this.#talkServer.handleOneWay(protocol, handler);
+  }
+
+  /** Puts an endpoint in our record, and stops learning the address from peers. */
+  async setAdvertised(endpoint: Endpoint, kind: 'udp' | 'tcp'): Promise<Enr> {
+    this.#closing.signal.throwIfAborted();
+    const enr = await this.#record.advertise(endpoint, kind);
+    this.#discovery.poll();
+    return enr;
+  }
+
+  async close(): Promise<void> {
+    this.#requests.close();
+    this.#closing.abort(new WaystoneError('closed', 'the node is closed'));
+    await Promise.all([this.#transport.close(), this.#record.settled()]);
+  }
+
+  #talkRequest(protocol: Uint8Array, request: Uint8Array): Message {
+    return { type: 'talkRequest', id: this.#random.bytes(REQUEST_ID_BYTES), protocol, request };
+  }
+
+  #dispatch(from: Contact, encoded: Buffer): void {
+    const message = decodeMessage(encoded);
+    if (message.type === 'talkRequest') this.#talkServer.onRequest(from, message, encoded);
+    else if (message.type === 'ping') this.#discovery.onPing(from, message);
+    else if (message.type === 'findNode') this.#discovery.onFindNode(from, message);
+    else this.#requests.onReply(from, message);
+  }
+}

@@ -1,0 +1,65 @@
+import { type Endpoint, mayRefer, scopeOf } from '../base/address.ts';
+import { WaystoneError } from '../base/errors.ts';
+import { type Contact, contactAt } from './contact.ts';
+import { decodeEnr, type Enr } from './enr.ts';
+import { isIpv6 } from './socket.ts';
+
+export const isWildcard = (ip: string): boolean => ip === '0.0.0.0' || ip === '::';
+
+export function hasFamilyOf(listenIp: string, ip: string): boolean {
+  return listenIp === '::' || isIpv6(listenIp) === isIpv6(ip);
+}
+
+/** Which of a record's addresses one socket can use, and which of them a peer may point it at. */
+export class Reach {
+  readonly #self: bigint;
+  readonly #listenIp: string;
+  readonly #loopbackOnly: boolean;
+  readonly #contacts = new WeakMap<Enr, Contact[]>();
+
+  constructor(self: bigint, listen: Endpoint) {
+    this.#self = self;
+    this.#listenIp = listen.ip;
+    this.#loopbackOnly = scopeOf(listen.ip) === 'loopback';
+  }
+
+  /** IPv4 first. */
+  contactsOf(enr: Enr): Contact[] {
+    let contacts = this.#contacts.get(enr);
+    if (!contacts) {
+      contacts = [enr.udp4, enr.udp6].flatMap((at) =>
+        at && this.#reaches(at.ip) ? [contactAt(enr, at)] : [],
+      );
+      this.#contacts.set(enr, contacts);
+    }
+    return contacts;
+  }
+
+  /** The contacts for records that `from` sent, less ourselves and those that it may not refer us to. */
+  referred(from: Contact, records: readonly Enr[]): Contact[] {
+    const allowed = ({ endpoint }: Contact): boolean => mayRefer(from.endpoint.ip, endpoint.ip);
+    return records.flatMap((enr) =>
+      enr.point === this.#self ? [] : (this.contactsOf(enr).find(allowed) ?? []),
+    );
+  }
+
+  #reaches(ip: string): boolean {
+    const scope = scopeOf(ip);
+    return (
+      hasFamilyOf(this.#listenIp, ip) && (this.#loopbackOnly ? scope === 'loopback' : scope !== 'unusable')
+    );
+  }
+}
+
+/** Throws 'invalid' on a bad record, on one that `accept` rejects, and on two for one node. */
+export function decodeRecords(encoded: readonly Uint8Array[], accept?: (enr: Enr) => boolean): Enr[] {
+  const records = new Map<bigint, Enr>();
+  for (const bytes of encoded) {
+    const enr = decodeEnr(bytes);
+    if (records.has(enr.point)) throw new WaystoneError('invalid', 'the peer sent two records of one node');
+    if (accept && !accept(enr))
+      throw new WaystoneError('invalid', 'the peer sent a record that was not asked for');
+    records.set(enr.point, enr);
+  }
+  return [...records.values()];
+}

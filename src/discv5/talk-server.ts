@@ -1,0 +1,150 @@
+import type { Cancel } from '../base/abort.ts';
+import { EMPTY, mapKey, toHex } from '../base/bytes.ts';
+import type { Clock } from '../base/clock.ts';
+import { hasCode, WaystoneError } from '../base/errors.ts';
+import { Quota } from '../base/quota.ts';
+import type { Runtime } from '../base/runtime.ts';
+import type { Contact } from './contact.ts';
+import type { Discv5Limits } from './limits.ts';
+import { encodeMessage, type MessageOf } from './messages.ts';
+import type { Transport } from './transport.ts';
+
+export type TalkHandler = (from: Contact, request: Uint8Array) => Uint8Array | Promise<Uint8Array>;
+export type OneWayHandler = (from: Contact, request: Uint8Array) => void;
+
+type TalkRequest = MessageOf<'talkRequest'>;
+type Service = (from: Contact, message: TalkRequest, encoded: Buffer) => void;
+
+/** Answers TALKREQs. A request that comes again gets the same response, and its handler runs once. */
+export class TalkServer {
+  readonly #transport: Transport;
+  readonly #runtime: Runtime;
+  readonly #services = new Map<string, Service>();
+  readonly #quota: Quota;
+  readonly #running = new Set<string>();
+  readonly #responses: RecentResponses;
+
+  constructor(transport: Transport, runtime: Runtime, limits: Discv5Limits) {
+    this.#transport = transport;
+    this.#runtime = runtime;
+    this.#quota = new Quota({ total: limits.pendingRequests, perPeer: limits.pendingRequestsPerPeer });
+    this.#responses = new RecentResponses(runtime.clock);
+  }
+
+  handle(protocol: Uint8Array, handler: TalkHandler): Cancel {
+    return this.#register(protocol, (from, message, encoded) => this.#serve(handler, from, message, encoded));
+  }
+
+  handleOneWay(protocol: Uint8Array, handler: OneWayHandler): Cancel {
+    return this.#register(protocol, (from, message) => {
+      this.#transport.send(from, responseTo(message, EMPTY));
+      try {
+        handler(from, message.request);
+      } catch (error) {
+        this.#report(error, message);
+      }
+    });
+  }
+
+  onRequest(from: Contact, message: TalkRequest, encoded: Buffer): void {
+    const service = this.#services.get(mapKey(message.protocol));
+    if (service) service(from, message, encoded);
+    else this.#transport.send(from, responseTo(message, EMPTY));
+  }
+
+  #register(protocol: Uint8Array, service: Service): Cancel {
+    const key = mapKey(protocol);
+    if (this.#services.has(key)) {
+      throw new WaystoneError('misuse', `protocol ${toHex(protocol)} already has a handler`);
+    }
+    this.#services.set(key, service);
+    return () => {
+      if (this.#services.get(key) === service) this.#services.delete(key);
+    };
+  }
+
+  #serve(handler: TalkHandler, from: Contact, message: TalkRequest, encoded: Buffer): void {
+    // The whole request, not only its id: nothing obliges a peer to use an id just once.
+    const key = `${from.key}/${mapKey(encoded)}`;
+    const earlier = this.#responses.get(key);
+    if (earlier) {
+      this.#transport.send(from, earlier);
+      return;
+    }
+    // Over the cap, silence makes the peer try again. An empty response would say "unsupported".
+    const release = this.#running.has(key) ? undefined : this.#quota.tryTake(from.key);
+    if (!release) return;
+
+    const respond = (response: Uint8Array): void => {
+      const reply = responseTo(message, response);
+      release();
+      this.#running.delete(key);
+      this.#responses.set(key, reply);
+      this.#transport.send(from, reply);
+    };
+    const fail = (error: unknown): void => {
+      this.#report(error, message);
+      respond(EMPTY);
+    };
+    try {
+      const result = handler(from, message.request);
+      if (result instanceof Uint8Array) respond(result);
+      else {
+        this.#running.add(key);
+        result.then(respond).catch(fail);
+      }
+    } catch (error) {
+      fail(error);
+    }
+  }
+
+  /** A peer can cause these at will, so only our own faults are logged loudly. */
+  #report(error: unknown, { protocol }: TalkRequest): void {
+    const level = hasCode(error, 'invalid', 'limit', 'closed') ? 'debug' : 'warn';
+    this.#runtime.log[level]({ error, protocol: toHex(protocol) }, 'a TALKREQ handler failed');
+  }
+}
+
+function responseTo({ id }: TalkRequest, response: Uint8Array): Buffer {
+  return encodeMessage({ type: 'talkResponse', id, response });
+}
+
+/** Longer than any client keeps repeating a request. */
+const GENERATION_MS = 5000;
+const GENERATION_BYTES = 8 * 1024 * 1024;
+const ENTRY_OVERHEAD_BYTES = 128;
+
+/** Two generations, the older dropped whole. Values are strings, since a small Buffer would pin a pool of 8 KB. */
+class RecentResponses {
+  readonly #clock: Clock;
+  #young = new Map<string, string>();
+  #old = new Map<string, string>();
+  #youngBytes = 0;
+  #bornAtMs: number;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+    this.#bornAtMs = clock.nowMs();
+  }
+
+  get(key: string): Buffer | undefined {
+    this.#age();
+    const response = this.#young.get(key) ?? this.#old.get(key);
+    return response === undefined ? undefined : Buffer.from(response, 'latin1');
+  }
+
+  set(key: string, response: Buffer): void {
+    this.#age();
+    this.#young.set(key, mapKey(response));
+    this.#youngBytes += key.length + response.length + ENTRY_OVERHEAD_BYTES;
+  }
+
+  #age(): void {
+    const ageMs = this.#clock.nowMs() - this.#bornAtMs;
+    if (ageMs < GENERATION_MS && this.#youngBytes < GENERATION_BYTES) return;
+    this.#old = ageMs < 2 * GENERATION_MS ? this.#young : new Map();
+    this.#young = new Map();
+    this.#youngBytes = 0;
+    this.#bornAtMs += ageMs;
+  }
+}
