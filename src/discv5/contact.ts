@@ -1,7 +1,15 @@
 import { type Endpoint, formatEndpoint, subnetOf } from '../base/address.ts';
 import { asBuffer } from '../base/bytes.ts';
 import type { Clock } from '../base/clock.ts';
-import { KEYSPACE_BITS, logDistance, type Metric, type Peer, type Point, xor } from '../kademlia/keyspace.ts';
+import {
+  compareDistances,
+  KEYSPACE_BITS,
+  logDistance,
+  type Metric,
+  type Peer,
+  type Point,
+  xor,
+} from '../kademlia/keyspace.ts';
 import { RoutingTable } from '../kademlia/table.ts';
 import type { UpkeepPace } from '../kademlia/upkeep.ts';
 import type { Enr } from './enr.ts';
@@ -76,9 +84,16 @@ export function distancesToward(peerPoint: Point, target: Point, metric: Metric 
   return bucket === 0 ? beyond : [bucket, ...beyond];
 }
 
-/** The buckets that `distancesToward` leaves out, sorted. They hold nodes about as near the target as the peer. */
-export function distancesBeside(peerPoint: Point, target: Point, metric: Metric = xor): number[] {
-  return range(NEAREST_LIKELY_BUCKET, logDistance(metric(peerPoint, target)) - 1);
+/** All of a peer's likely buckets, the one nearest the target first, for a wire that takes them unsorted. */
+export function distancesByNearness(peerPoint: Point, target: Point): number[] {
+  const distance = peerPoint ^ target;
+  const buckets = new Set([
+    ...distancesToward(peerPoint, target),
+    ...range(NEAREST_LIKELY_BUCKET, KEYSPACE_BITS),
+  ]);
+  // A bucket's members differ from the peer in one bit, agree with it above, and may be anything below.
+  const nearestIn = (bucket: number): bigint => ((distance >> BigInt(bucket - 1)) ^ 1n) << BigInt(bucket - 1);
+  return [...buckets].sort((a, b) => compareDistances(nearestIn(a), nearestIn(b)));
 }
 
 function range(first: number, last: number): number[] {

@@ -13,8 +13,7 @@ import {
   type Contact,
   contactAt,
   contactTable,
-  distancesBeside,
-  distancesToward,
+  distancesByNearness,
   isAdvertised,
   newerContact,
   sameEndpoint,
@@ -107,10 +106,7 @@ export class Discovery {
   lookup(target: bigint, callerSignal?: AbortSignal): Promise<Contact[]> {
     const { reach, admits, runtime, closing } = this.#parts;
     const ask = async (peer: Contact, signal: AbortSignal): Promise<{ closer: Contact[] }> => {
-      // Peers fill their reply in the order given, so the buckets nearest the target come first.
-      const toward = distancesToward(peer.point, target);
-      const distances = toward.toSpliced(1, 0, ...distancesBeside(peer.point, target).reverse());
-      const records = await this.findNodes(peer, distances, signal);
+      const records = await this.findNodes(peer, distancesByNearness(peer.point, target), signal);
       return { closer: reach.referred(peer, records.filter(admits)) };
     };
     return withAnySignal([callerSignal, closing], (signal) =>

@@ -1,7 +1,13 @@
 import { onTestFinished } from 'vitest';
+import { loadKeccak } from '../../src/base/keccak.ts';
 import { runtimeFrom } from '../../src/base/runtime.ts';
+import { contactAt } from '../../src/discv5/contact.ts';
+import { endpointFields, signEnr } from '../../src/discv5/enr.ts';
 import { generatePrivateKey } from '../../src/discv5/identity.ts';
+import { DEFAULT_DISCV5_LIMITS } from '../../src/discv5/limits.ts';
+import { decodeMessage, encodeMessage } from '../../src/discv5/messages.ts';
 import { createDiscv5 } from '../../src/discv5/node.ts';
+import { Transport } from '../../src/discv5/transport.ts';
 import { seededRandom } from '../../src/testing/seeded-random.ts';
 import { UdpNetwork } from '../../src/testing/udp-network.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
@@ -62,4 +68,29 @@ export function world(conditions = { latencyMs: 10 }, seed = 1) {
   }
 
   return { clock, random, network, runtime, start, restart, swarm, timed };
+}
+
+/** A peer with real sessions whose messages the test writes itself. `reply` returns the messages to answer with. */
+export async function scriptedPeer({ network, runtime, random }, { at, reply = () => [] } = {}) {
+  await loadKeccak();
+  const host = network.bind({ at });
+  const privateKey = generatePrivateKey(random);
+  const enr = signEnr(privateKey, 1n, endpointFields(host.address));
+  const heard = [];
+  const transport = new Transport({ privateKey, enr }, host, runtime, DEFAULT_DISCV5_LIMITS, {
+    knownRecord() {},
+    onChallenged() {},
+    onEstablished() {},
+    onMessage(from, encoded) {
+      const message = decodeMessage(encoded);
+      heard.push(message);
+      for (const answer of reply(message)) transport.send(from, encodeMessage({ id: message.id, ...answer }));
+    },
+  });
+  return {
+    enr,
+    heard,
+    contact: contactAt(enr, host.address),
+    send: (to, bytes) => transport.send(to, bytes),
+  };
 }

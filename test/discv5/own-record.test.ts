@@ -1,0 +1,134 @@
+import { describe, expect, test } from 'vitest';
+import { sleep } from '../../src/base/clock.ts';
+import { AddressVotes } from '../../src/discv5/address-votes.ts';
+import { publicAt, times, WILDCARD, world } from './harness.ts';
+
+const HOME = { ip: '12.0.0.1', port: 40_001 };
+const AWAY = { ip: '13.0.0.1', port: 50_002 };
+
+describe('our record', () => {
+  test('it is saved once, kept while nothing changes, and numbered on when something does', async () => {
+    const { start, restart } = world();
+    const saved = [];
+    const saveEnr = async ({ seq }) => saved.push(seq);
+    const first = await start({ saveEnr });
+    const same = await restart(first, { saveEnr });
+    const changed = await restart(same, { saveEnr, fields: { p: Uint8Array.of(2) } });
+    const otherKey = await start({ previous: changed.enr });
+    expect([first, same, changed, otherKey].map(({ enr }) => enr.seq)).toEqual([1n, 1n, 2n, 1n]);
+    expect(saved).toEqual([1n, 2n]);
+  });
+
+  test('a new one is used only once it is saved, and updates build on each other', async () => {
+    const { start, clock } = world();
+    let save = async () => {};
+    const node = await start({ saveEnr: () => save() });
+    save = () => Promise.reject(new Error('disk full'));
+    await expect(node.setAdvertised(HOME, 'udp')).rejects.toThrow('disk full');
+    save = () => sleep(clock, 100);
+    const updates = Promise.all([
+      node.setAdvertised(HOME, 'udp'),
+      node.setAdvertised({ ...HOME, port: 80 }, 'tcp'),
+    ]);
+    await clock.advance(99);
+    expect(node.enr.seq).toBe(1n);
+    await clock.run(updates);
+    expect(node.enr).toMatchObject({ seq: 3n, udp4: HOME });
+    expect(node.enr.fields.get('tcp')).toEqual(Uint8Array.of(80));
+  });
+
+  test.each([WILDCARD, { ip: 'example.org', port: 1 }, { ...HOME, port: 0 }])(
+    '%j cannot be advertised',
+    async (advertise) => {
+      await expect(world().start({ advertise })).rejects.toMatchObject({ code: 'misuse' });
+    },
+  );
+
+  test('peers fetch the new one when a PING or PONG shows its number', async () => {
+    const { swarm, start, clock } = world();
+    const [a, b] = await swarm(2);
+    const c = await start();
+    const { contact: outdated } = a;
+    await a.setAdvertised({ ...a.host.address, port: 80 }, 'tcp');
+    await clock.run(c.ping(outdated));
+    await clock.advance(100);
+    for (const { table } of [b, c])
+      expect(table.get(a.enr.point)).toMatchObject({ status: 'live', peer: { enr: a.enr } });
+  });
+
+  test('a member that names a new address is not handed out until it has answered there', async () => {
+    const { swarm, clock } = world();
+    const [a, b] = await swarm(2, (n) => ({ at: publicAt(n) }));
+    await a.setAdvertised(AWAY, 'udp');
+    for (const pauseMs of [100, 10_000]) {
+      await clock.advance(pauseMs);
+      expect(b.table.live()).toEqual([]);
+    }
+  });
+});
+
+describe('the outside address', () => {
+  async function behindNat(options) {
+    const w = world();
+    const peers = await w.swarm(8, (n) => ({ at: publicAt(n) }));
+    const node = await w.start({ at: HOME, listen: WILDCARD, ...options });
+    await w.clock.run(node.join(() => [peers[0].contact]));
+    await w.clock.advance(30_000);
+    return { ...w, peers, node };
+  }
+
+  test('it is learned, learned again when it changes, and the node can be found there', async () => {
+    const { node, peers, clock, start } = await behindNat();
+    expect(node.enr).toMatchObject({ seq: 2n, udp4: HOME });
+    await clock.advance(600_000);
+    node.host.moveTo(AWAY);
+    await clock.advance(320_000);
+    expect(node.enr).toMatchObject({ seq: 3n, udp4: AWAY });
+
+    const newcomer = await start({ at: publicAt(99) });
+    await clock.run(newcomer.join(() => [peers[1].contact]));
+    const [found] = await clock.run(newcomer.lookup(node.enr.point));
+    expect(found).toMatchObject({ point: node.enr.point, endpoint: AWAY });
+  });
+
+  test('a restart keeps it', async () => {
+    const { node, restart } = await behindNat();
+    expect((await restart(node, { at: HOME, listen: WILDCARD })).enr).toMatchObject({ seq: 2n, udp4: HOME });
+  });
+
+  test.each([{ advertise: AWAY }, { listen: AWAY }])('it stays as set by %j', async (options) => {
+    expect((await behindNat(options)).node.enr).toMatchObject({ seq: 1n, udp4: AWAY });
+  });
+});
+
+describe('votes on the address', () => {
+  const tally = (...ballots) => {
+    const votes = new AddressVotes();
+    return ballots.map(([voter, observed, atMs = 0]) => votes.cast(voter, observed, atMs)).at(-1);
+  };
+  const from = (voters, observed) => voters.map((n) => [publicAt(n), observed]);
+  const local = (observed) => times(5, (n) => [{ ip: `192.168.0.${n + 2}`, port: 1 }, observed]);
+  const LAN = { ip: '192.168.0.1', port: 1 };
+
+  test('three subnets must agree, and be a majority', () => {
+    expect(tally(...from([1, 2], HOME))).toBeUndefined();
+    expect(tally(...from([1, 2, 3], HOME))).toEqual(HOME);
+    expect(tally(...from([1, 2, 3], HOME), ...from([4, 5, 6], AWAY))).toBeUndefined();
+    expect(tally(...from([1, 2, 3], HOME), ...from([4, 5, 6, 1], AWAY))).toEqual(AWAY);
+  });
+
+  test('many nodes in one subnet have one vote', () => {
+    expect(tally(...times(9, (n) => [{ ip: `14.0.0.${n + 1}`, port: 1 }, AWAY]))).toBeUndefined();
+  });
+
+  test('votes expire', () => {
+    expect(tally(...from([1, 2], HOME), [publicAt(3), HOME, 600_001])).toBeUndefined();
+  });
+
+  test('a peer speaks only for its own scope, and the public one outranks the local', () => {
+    expect(tally(...local(LAN))).toEqual(LAN);
+    expect(tally(...local(HOME))).toBeUndefined();
+    expect(tally(...from([1, 2, 3], LAN))).toBeUndefined();
+    expect(tally(...from([1, 2, 3], HOME), ...local(LAN))).toEqual(HOME);
+  });
+});
