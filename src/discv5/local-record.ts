@@ -14,8 +14,11 @@ export interface RecordOptions {
   previous?: Enr;
   /** Awaited before a new record is used, so that no sequence number is ever signed twice. */
   saveEnr?: (enr: Enr) => Promise<void>;
-  /** A fixed address. By default a specific listen address is advertised, and a wildcard one is learned. */
-  advertise?: Endpoint;
+  /**
+   * A fixed address, or false for a client that wants no place in tables. By default a specific listen
+   * address is advertised, and a wildcard one is learned.
+   */
+  advertise?: Endpoint | false;
 }
 
 type Fields = Record<string, EnrValue>;
@@ -32,8 +35,8 @@ export class LocalRecord {
     const { privateKey, advertise, saveEnr } = options;
     const isOurs = options.previous && equalBytes(options.previous.nodeId, nodeIdOf(privateKey));
     const previous = isOurs ? options.previous : undefined;
-    const fixed = advertise ? checked(advertise) : isWildcard(listen.ip) ? undefined : listen;
-    const endpoints = fixed ? [fixed] : learnedEndpoints(previous, listen);
+    const fixed = fixedEndpoints(advertise, listen);
+    const endpoints = fixed ?? learnedEndpoints(previous, listen);
     const fields: Fields = Object.assign({}, options.fields, ...endpoints.map((at) => endpointFields(at)));
     const enr = successor(privateKey, previous, fields);
     if (enr !== previous) await saveEnr?.(enr);
@@ -92,6 +95,13 @@ function successor(privateKey: Uint8Array, previous: Enr | undefined, fields: Fi
   if (previous && equalBytes(signEnr(privateKey, previous.seq, fields).bytes, previous.bytes))
     return previous;
   return signEnr(privateKey, (previous?.seq ?? 0n) + 1n, fields);
+}
+
+/** Undefined if the address is to be learned. */
+function fixedEndpoints(advertise: RecordOptions['advertise'], listen: Endpoint): Endpoint[] | undefined {
+  if (advertise === false) return [];
+  if (advertise) return [checked(advertise)];
+  return isWildcard(listen.ip) ? undefined : [listen];
 }
 
 /** A loopback address was more likely listened on than learned, and is of no use to other machines. */

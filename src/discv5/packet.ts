@@ -1,6 +1,6 @@
 import { type Cipher, createCipheriv, createDecipheriv } from 'node:crypto';
 
-export const MAX_PACKET_BYTES = 1280;
+const MAX_PACKET_BYTES = 1280;
 export const NODE_ID_BYTES = 32;
 export const NONCE_BYTES = 12;
 export const IV_BYTES = 16;

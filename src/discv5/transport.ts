@@ -23,7 +23,7 @@ export interface Traffic {
 }
 
 /** The layer above. */
-export interface TransportUser {
+interface TransportUser {
   knownRecord(point: bigint): Enr | undefined;
   onMessage(from: Contact, encoded: Buffer): void;
   /** The peer could not read what we sent. Returns a message of at most `roomBytes` for the handshake to carry. */

@@ -91,6 +91,13 @@ describe('the outside address', () => {
     expect(found).toMatchObject({ point: node.enr.point, endpoint: AWAY });
   });
 
+  test('a client never publishes it, and stays out of tables', async () => {
+    const { node, peers } = await behindNat({ advertise: false });
+    expect(node.enr).toMatchObject({ seq: 1n, udp4: undefined });
+    expect(node.table.live()).toHaveLength(8);
+    expect(peers.filter(({ table }) => table.get(node.enr.point))).toEqual([]);
+  });
+
   test('a restart keeps it', async () => {
     const { node, restart } = await behindNat();
     expect((await restart(node, { at: HOME, listen: WILDCARD })).enr).toMatchObject({ seq: 2n, udp4: HOME });
