@@ -2,7 +2,7 @@ export type { Clock } from '../base/clock.ts';
 export { type ErrorCode, WaystoneError } from '../base/errors.ts';
 export type { Random } from '../base/random.ts';
 export type { Logger } from '../base/runtime.ts';
-export { type Enr, formatEnr, parseEnr } from '../discv5/enr.ts';
+export { type Enr, formatEnr } from '../discv5/enr.ts';
 export { MAX_DISTANCE } from '../kademlia/keyspace.ts';
 export type { ContentItem } from '../portal/content.ts';
 export type { StorageOptions } from '../portal/content-store.ts';

@@ -74,6 +74,21 @@ export function contactTable(settings: {
   });
 }
 
+/** Also evicts a member that this newer record moves or disqualifies: its new address is unproven. */
+export function mayEnter(table: RoutingTable<Contact>, peer: Contact, isAdmitted: boolean): boolean {
+  const fit = isAdmitted && isAdvertised(peer);
+  const held = table.get(peer.point)?.peer;
+  if (!held) return fit;
+  if (peer.enr.seq <= held.enr.seq) return fit && peer.key === held.key;
+  if (!fit || peer.key !== held.key) table.remove(peer.point);
+  return fit;
+}
+
+/** What happens at another endpoint says nothing about the one in the table. */
+export function markFailedAt(table: RoutingTable<Contact>, peer: Contact): void {
+  if ((table.get(peer.point)?.peer.key ?? peer.key) === peer.key) table.markFailed(peer.point);
+}
+
 /**
  * What to ask a peer for in a lookup, sorted: its bucket that holds the target, then those beyond.
  * Peers fill their reply from the first distance on, so a lower one would crowd out the bucket that matters.

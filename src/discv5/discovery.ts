@@ -14,7 +14,8 @@ import {
   contactAt,
   contactTable,
   distancesByNearness,
-  isAdvertised,
+  markFailedAt,
+  mayEnter,
   newerContact,
   sameEndpoint,
   UPKEEP_PACE,
@@ -160,25 +161,13 @@ export class Discovery {
       if (this.#mayEnter(peer)) this.table.markAnswered(peer);
       return result;
     } catch (error) {
-      if (hasCode(error, 'unreachable', 'invalid') && !this.#isHeldElsewhere(peer))
-        this.table.markFailed(peer.point);
+      if (hasCode(error, 'unreachable', 'invalid')) markFailedAt(this.table, peer);
       throw error;
     }
   }
 
-  /** Also evicts a member that this newer record moves or disqualifies: its new address is unproven. */
   #mayEnter(peer: Contact): boolean {
-    const fit = isAdvertised(peer) && this.#parts.admits(peer.enr);
-    const held = this.table.get(peer.point)?.peer;
-    if (!held) return fit;
-    if (peer.enr.seq <= held.enr.seq) return fit && peer.key === held.key;
-    if (!fit || peer.key !== held.key) this.table.remove(peer.point);
-    return fit;
-  }
-
-  /** What happens at another endpoint says nothing about the one in the table. */
-  #isHeldElsewhere(peer: Contact): boolean {
-    return (this.table.get(peer.point)?.peer.key ?? peer.key) !== peer.key;
+    return mayEnter(this.table, peer, this.#parts.admits(peer.enr));
   }
 
   /** Fetches a peer's record when it says that it has a newer one. */

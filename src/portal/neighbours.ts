@@ -3,7 +3,7 @@ import { hasCode, WaystoneError } from '../base/errors.ts';
 import { Lru } from '../base/lru.ts';
 import { SharedWork } from '../base/shared-work.ts';
 import { clientVersion } from '../base/version.ts';
-import { type Contact, contactTable, isAdvertised } from '../discv5/contact.ts';
+import { type Contact, contactTable, markFailedAt, mayEnter } from '../discv5/contact.ts';
 import type { Enr } from '../discv5/enr.ts';
 import { logDistance, type Point } from '../kademlia/keyspace.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
@@ -75,9 +75,9 @@ export class Neighbours {
     return profile !== undefined && this.table.metric(peer.point, point) <= profile.radius;
   }
 
-  /** Notes a peer that sent us a request, or that the user vouches for. */
+  /** Notes a peer that sent us a request, or a newer record. */
   heardFrom(peer: Contact): void {
-    if (!isAdvertised(peer) || !this.table.add(peer)) return;
+    if (!this.#mayEnter(peer) || !this.table.add(peer)) return;
     if (this.table.get(peer.point)?.status !== 'live') void this.greet(peer);
   }
 
@@ -103,15 +103,15 @@ export class Neighbours {
         throw new WaystoneError('invalid', `the peer answered ${request.type} with ${reply.type}`);
       }
     } catch (error) {
-      if (hasCode(error, 'unreachable', 'invalid')) this.#failed(peer);
+      if (hasCode(error, 'unreachable', 'invalid')) markFailedAt(this.table, peer);
       throw error;
     }
     if (!reply) {
       // A busy node refuses other requests too, but only one outside the overlay refuses a ping.
-      if (request.type === 'ping') this.#failed(peer);
+      if (request.type === 'ping') markFailedAt(this.table, peer);
       throw new WaystoneError('limit', 'the peer refused the request: it is busy, or not in this overlay');
     }
-    const isMember = this.admits(peer.enr) && isAdvertised(peer) && this.table.markAnswered(peer);
+    const isMember = this.#mayEnter(peer) && this.table.markAnswered(peer);
     if (isMember && request.type !== 'ping' && !this.profileOf(peer.point)) void this.greet(peer);
     return reply;
   }
@@ -163,13 +163,11 @@ export class Neighbours {
 
   async #updateRecord(peer: Contact): Promise<void> {
     const [current] = await this.findNodes(peer, [0]);
-    if (current && this.admits(current.enr)) this.heardFrom(current);
+    if (current) this.heardFrom(current);
     else this.table.remove(peer.point);
   }
 
-  /** A referral with an old address says nothing about the member that has moved. */
-  #failed(peer: Contact): void {
-    const member = this.table.get(peer.point)?.peer;
-    if (!member || member.key === peer.key) this.table.markFailed(peer.point);
+  #mayEnter(peer: Contact): boolean {
+    return mayEnter(this.table, peer, this.admits(peer.enr));
   }
 }

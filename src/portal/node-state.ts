@@ -1,16 +1,20 @@
 import { join } from 'node:path';
 import { RLP } from '@ethereumjs/rlp';
-import { equalBytes, fromHex, toHex } from '../base/bytes.ts';
+import { equalBytes } from '../base/bytes.ts';
 import type { Database, Table } from '../base/database.ts';
 import { openDatabase } from '../base/disk-database.ts';
-import { WaystoneError } from '../base/errors.ts';
 import { loadKeccak } from '../base/keccak.ts';
+import { loadKeyFile } from '../base/key-file.ts';
 import type { Random } from '../base/random.ts';
-import { readOrCreateSecret } from '../base/secret-file.ts';
 import type { Contact } from '../discv5/contact.ts';
 import { decodeEnr, type Enr } from '../discv5/enr.ts';
 import { generatePrivateKey, nodeIdOf } from '../discv5/identity.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
+
+interface Identity {
+  privateKey: Uint8Array;
+  nodeId: Uint8Array;
+}
 
 const FORMAT = 1;
 const OWN_RECORD = Buffer.from('enr');
@@ -23,22 +27,27 @@ export class NodeState {
   readonly #database: Database;
   readonly #records: Table;
 
-  private constructor(database: Database, privateKey: Uint8Array) {
+  private constructor(database: Database, { privateKey, nodeId }: Identity) {
     this.privateKey = privateKey;
-    this.nodeId = nodeIdOf(privateKey);
+    this.nodeId = nodeId;
     this.#database = database;
     this.#records = database.table('records');
   }
 
   static async open(dataDir: string | undefined, chainId: number, random: Random): Promise<NodeState> {
     await loadKeccak();
-    const privateKey = dataDir === undefined ? generatePrivateKey(random) : await loadKey(dataDir, random);
+    const generate = (): Uint8Array => generatePrivateKey(random);
+    const identify = (privateKey: Uint8Array): Identity => ({ privateKey, nodeId: nodeIdOf(privateKey) });
+    const identity =
+      dataDir === undefined
+        ? identify(generate())
+        : await loadKeyFile(join(dataDir, 'node.key'), generate, identify);
     const database = await openDatabase(dataDir, {
       name: 'node',
       format: FORMAT,
       network: `chain ${chainId}`,
     });
-    return new NodeState(database, privateKey);
+    return new NodeState(database, identity);
   }
 
   get enr(): Enr | undefined {
@@ -72,19 +81,4 @@ export class NodeState {
 
 function peersKey(network: string): Uint8Array {
   return Buffer.from(`peers of ${network}`);
-}
-
-async function loadKey(dataDir: string, random: Random): Promise<Uint8Array> {
-  const path = join(dataDir, 'node.key');
-  const text = await readOrCreateSecret(path, () => `${toHex(generatePrivateKey(random))}\n`);
-  try {
-    const privateKey = fromHex(text.trim());
-    nodeIdOf(privateKey);
-    return privateKey;
-  } catch {
-    throw new WaystoneError(
-      'invalid',
-      `${path} must hold a secp256k1 private key as 64 hex digits, in UTF-8`,
-    );
-  }
 }

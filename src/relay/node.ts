@@ -4,6 +4,7 @@ import { lockDirectory } from '../base/directory-lock.ts';
 import { openDatabase } from '../base/disk-database.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../base/runtime.ts';
+import { Teardown } from '../base/teardown.ts';
 import { type RelayDht, startDht } from './dht/dht.ts';
 import { STORE_FORMAT } from './dht/route-store.ts';
 import { type Fetch, fetchDescriptor } from './fetch-descriptor.ts';
@@ -52,23 +53,21 @@ export async function createRelayNode(options: RelayNodeOptions): Promise<RelayN
   const runtime = runtimeFrom(options);
 
   const running = new AbortController();
-  const releases: (() => Promise<void>)[] = [];
-  let closing: Promise<void> | undefined;
+  const teardown = new Teardown();
   const close = (): Promise<void> => {
     running.abort(new WaystoneError('closed', 'the relay node is closed'));
-    closing ??= releases.reduceRight((before, release) => before.finally(release), Promise.resolve());
-    return closing;
+    return teardown.run();
   };
 
   const stopListening = onAbort(options.signal, (reason) => running.abort(reason));
   try {
-    if (dataDir !== undefined) releases.push(await lockDirectory(dataDir));
+    if (dataDir !== undefined) teardown.defer(await lockDirectory(dataDir));
     const signer = options.signer ?? (await loadSigner(dataDir));
     const peerKey = await loadPeerKey(dataDir);
     const database = await openDatabase(dataDir, { name: 'routes', format: STORE_FORMAT, network: context });
-    releases.push(() => database.close());
+    teardown.own(database);
     const transport = await listen(peerKey, address, runtime);
-    releases.push(() => transport.close());
+    teardown.own(transport);
     const dht = await startDht({
       ...runtime,
       context,

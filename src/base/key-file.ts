@@ -1,20 +1,28 @@
+import { existsSync } from 'node:fs';
 import { link, mkdir, mkdtemp, open, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { fromHex, toHex } from './bytes.ts';
 import { messageOf, WaystoneError } from './errors.ts';
 
+const KEY_BYTES = 32;
+
 /**
- * Reads a small text file, after creating it for its owner alone if it is missing. It appears whole or not
- * at all, and an existing one is never replaced, even by a process that races this one.
+ * Gives `use` the private key that a file holds in hex. A missing file is created, for its owner alone. It
+ * appears whole or not at all, and an existing one is never replaced, even by a process that races this one.
  */
-export async function readOrCreateSecret(path: string, generate: () => string): Promise<string> {
+export async function loadKeyFile<T>(
+  path: string,
+  generate: () => Uint8Array,
+  use: (key: Uint8Array) => T,
+): Promise<T> {
   try {
-    return await readFile(path, 'utf8').catch(async (error: NodeJS.ErrnoException) => {
-      if (error.code !== 'ENOENT') throw error;
-      await create(path, generate());
-      return readFile(path, 'utf8');
-    });
+    if (!existsSync(path)) await create(path, `${toHex(generate())}\n`);
+    const key = fromHex((await readFile(path, 'utf8')).trim());
+    if (key.length !== KEY_BYTES) throw new WaystoneError('invalid', 'expected 64 hex digits');
+    return use(key);
   } catch (cause) {
-    throw new WaystoneError('storage', `cannot use ${path}: ${messageOf(cause)}`, { cause });
+    const code = cause instanceof WaystoneError ? cause.code : 'storage';
+    throw new WaystoneError(code, `cannot use the key file ${path}: ${messageOf(cause)}`, { cause });
   }
 }
 
