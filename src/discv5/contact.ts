@@ -1,4 +1,4 @@
-import { type Endpoint, formatEndpoint, subnetOf } from '../base/address.ts';
+import { type Endpoint, formatEndpoint, mayRefer, subnetOf } from '../base/address.ts';
 import { asBuffer } from '../base/bytes.ts';
 import type { Clock } from '../base/clock.ts';
 import {
@@ -57,6 +57,19 @@ export function isAdvertised({ enr, endpoint }: Contact): boolean {
   return sameEndpoint(enr.udp4, endpoint) || sameEndpoint(enr.udp6, endpoint);
 }
 
+/**
+ * The first 16 of `peers` that a reply to `asker` may name. Local addresses are of no use to a peer from
+ * outside, and none of its business.
+ */
+export function fitToName(peers: Iterable<Contact>, asker: Contact): Contact[] {
+  const fit: Contact[] = [];
+  for (const peer of peers) {
+    if (fit.length === BUCKET_SIZE) break;
+    if (peer.point !== asker.point && mayRefer(asker.endpoint.ip, peer.endpoint.ip)) fit.push(peer);
+  }
+  return fit;
+}
+
 export function newerContact(known: Contact, heard: Contact): Contact {
   return heard.enr.seq > known.enr.seq ? heard : known;
 }
@@ -89,21 +102,18 @@ export function markFailedAt(table: RoutingTable<Contact>, peer: Contact): void 
   if ((table.get(peer.point)?.peer.key ?? peer.key) === peer.key) table.markFailed(peer.point);
 }
 
-/**
- * What to ask a peer for in a lookup, sorted: its bucket that holds the target, then those beyond.
- * Peers fill their reply from the first distance on, so a lower one would crowd out the bucket that matters.
- */
+/** A peer's bucket that holds the target, then the likely ones beyond it. */
 export function distancesToward(peerPoint: Point, target: Point, metric: Metric = xor): number[] {
   const bucket = logDistance(metric(peerPoint, target));
   const beyond = range(Math.max(bucket + 1, NEAREST_LIKELY_BUCKET), KEYSPACE_BITS);
   return bucket === 0 ? beyond : [bucket, ...beyond];
 }
 
-/** All of a peer's likely buckets, the one nearest the target first, for a wire that takes them unsorted. */
-export function distancesByNearness(peerPoint: Point, target: Point): number[] {
-  const distance = peerPoint ^ target;
+/** What to ask a peer for in a lookup: all of its likely buckets, the one nearest the target first. */
+export function distancesByNearness(peerPoint: Point, target: Point, metric: Metric = xor): number[] {
+  const distance = metric(peerPoint, target);
   const buckets = new Set([
-    ...distancesToward(peerPoint, target),
+    ...distancesToward(peerPoint, target, metric),
     ...range(NEAREST_LIKELY_BUCKET, KEYSPACE_BITS),
   ]);
   // A bucket's members differ from the peer in one bit, agree with it above, and may be anything below.

@@ -1,5 +1,5 @@
 import { withAnySignal } from '../base/abort.ts';
-import { type Endpoint, mayRefer } from '../base/address.ts';
+import type { Endpoint } from '../base/address.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
 import { shuffled } from '../base/random.ts';
 import type { Runtime } from '../base/runtime.ts';
@@ -14,6 +14,7 @@ import {
   contactAt,
   contactTable,
   distancesByNearness,
+  fitToName,
   markFailedAt,
   mayEnter,
   newerContact,
@@ -133,13 +134,10 @@ export class Discovery {
 
   onFindNode(from: Contact, { id, distances }: MessageOf<'findNode'>): void {
     const records: Uint8Array[] = [];
-    // Local addresses are of no use to a peer from outside, and none of its business.
-    const isOfUse = ({ point, endpoint }: Contact): boolean =>
-      point !== from.point && mayRefer(from.endpoint.ip, endpoint.ip);
     for (const distance of new Set(distances)) {
       if (records.length >= BUCKET_SIZE) break;
       if (distance === 0) records.push(this.#parts.record.enr.bytes);
-      else for (const { enr } of this.table.liveAt(distance).filter(isOfUse)) records.push(enr.bytes);
+      else for (const { enr } of fitToName(this.table.liveAt(distance), from)) records.push(enr.bytes);
     }
     for (const message of nodesMessages(id, records.slice(0, BUCKET_SIZE))) this.#reply(from, message);
   }

@@ -29,9 +29,13 @@ export interface Discv5Options extends RecordOptions {
   limits?: Partial<Discv5Limits>;
 }
 
-const talkReader: Reader<Uint8Array> = {
-  read: (reply) => (reply.type === 'talkResponse' ? reply.response : undefined),
-};
+export interface TalkOptions extends Abortable {
+  /** Called when the request is resent. The response may then come from a second run of the peer's handler. */
+  onRepeat?: () => void;
+}
+
+const readTalk: Reader<Uint8Array>['read'] = (reply) =>
+  reply.type === 'talkResponse' ? reply.response : undefined;
 
 /** The node answers from the start. It sends nothing of its own accord until `join`. */
 export async function createDiscv5(options: Discv5Options): Promise<Discv5> {
@@ -133,9 +137,14 @@ export class Discv5 {
     contact: Contact,
     protocol: Uint8Array,
     request: Uint8Array,
-    { signal }: Abortable = {},
+    { signal, onRepeat }: TalkOptions = {},
   ): Promise<Uint8Array> {
-    return this.#requests.ask(contact, this.#talkRequest(protocol, request), talkReader, signal);
+    return this.#requests.ask(
+      contact,
+      this.#talkRequest(protocol, request),
+      { read: readTalk, onRepeat },
+      signal,
+    );
   }
 
   /** A TALKREQ that is sent once, and whose answer nobody awaits. Throws 'misuse' if it cannot fit a packet. */

@@ -15,6 +15,8 @@ export interface Reader<T> {
   read(reply: Message): T | undefined;
   /** What has come so far, if that is worth having when time runs out. */
   partial?(): T | undefined;
+  /** Called when a copy goes out although the peer may have read an earlier one. */
+  onRepeat?(): void;
 }
 
 interface Pending {
@@ -23,6 +25,9 @@ interface Pending {
   readonly deadlineMs: number;
   /** It goes out as soon as the handshake is complete. */
   awaitsSession: boolean;
+  /** A copy has gone out, and no challenge has said that it was unreadable. */
+  mayHaveArrived: boolean;
+  readonly onRepeat: Reader<unknown>['onRepeat'];
   cancelTimer: Cancel;
   take(reply: Message): void;
   expire(): void;
@@ -72,6 +77,8 @@ export class Requests {
         encoded,
         deadlineMs: this.#clock.nowMs() + TIMEOUT_MS,
         awaitsSession: false,
+        mayHaveArrived: false,
+        onRepeat: reader.onRepeat,
         cancelTimer() {},
         take(reply) {
           const result = reader.read(reply);
@@ -105,7 +112,10 @@ export class Requests {
   onChallenged(peer: Contact, roomBytes: number): Uint8Array | undefined {
     const lost = this.#pendingFor(peer);
     const carried = lost.find(({ encoded }) => encoded.length <= roomBytes);
-    for (const pending of lost) pending.awaitsSession = pending !== carried;
+    for (const pending of lost) {
+      pending.mayHaveArrived = pending === carried;
+      pending.awaitsSession = pending !== carried;
+    }
     if (carried) this.#arm(carried);
     return carried?.encoded;
   }
@@ -128,6 +138,9 @@ export class Requests {
   #send(pending: Pending): void {
     this.#arm(pending);
     pending.awaitsSession = !this.#transport.trySend(pending.peer, pending.encoded);
+    if (pending.awaitsSession) return;
+    if (pending.mayHaveArrived) pending.onRepeat?.();
+    pending.mayHaveArrived = true;
   }
 
   #arm(pending: Pending): void {

@@ -1,5 +1,5 @@
 import { untilAborted } from '../base/abort.ts';
-import { within } from '../base/clock.ts';
+import { sleep, within } from '../base/clock.ts';
 import { hasCode, messageOf, WaystoneError } from '../base/errors.ts';
 import type { Release } from '../base/quota.ts';
 import type { Contact } from '../discv5/contact.ts';
@@ -8,6 +8,7 @@ import type { UtpStream } from '../utp/socket.ts';
 import { type ContentRef, verify } from './content.ts';
 import type { Verifier } from './definition.ts';
 import { askForContent, type ContentReply, download } from './download.ts';
+import { LOST_TRANSFER_EXPIRY_MS } from './neighbours.ts';
 import { searchOverlay } from './node-search.ts';
 import type { OverlayParts } from './parts.ts';
 import type { Found, StepOutcome, TraceStep } from './trace.ts';
@@ -23,6 +24,9 @@ interface Visit extends Omit<TraceStep, 'durationMs' | 'outcome' | 'closer'> {
   closer: TraceStep['closer'];
 }
 
+const holds = (reply: ContentReply): boolean =>
+  reply.content !== undefined || reply.connectionId !== undefined;
+
 /** One lookup for content. It downloads from one holder at a time, and goes on past those that fail or lie. */
 export class ContentSearch {
   readonly #parts: OverlayParts;
@@ -33,6 +37,8 @@ export class ContentSearch {
   readonly #visits = new Map<Point, Visit>();
   /** Holders whose transfer failed or was slow. They get one more, patient, try if nobody else delivers. */
   readonly #secondChances: Visit[] = [];
+  /** Peers that denied having the content, but only to a resent request. */
+  readonly #doubted: Visit[] = [];
   /** The one holder that is listening for us. Others are declined at once, which frees their slots. */
   #ticket: { peer: Contact; connectionId: number } | undefined;
   #wantsTicket = true;
@@ -61,7 +67,7 @@ export class ContentSearch {
   /** Finds and verifies the content, and calls `keep` with it while offers of it are still being declined. */
   async run(keep: (content: Uint8Array) => Promise<void>): Promise<Found> {
     try {
-      const found = (await this.#walk()) ?? (await this.#retry());
+      const found = (await this.#walk()) ?? (await this.#retry()) ?? (await this.#recheck());
       if (!found) throw this.#failure();
       await keep(found.content);
       return found;
@@ -75,14 +81,15 @@ export class ContentSearch {
   async #walk(): Promise<Found | undefined> {
     const { neighbours, host } = this.#parts;
     const scope = { neighbours, clock: host.clock, signal: this.#signal };
-    const steps = searchOverlay(scope, this.#ref.point, (peer) => this.#ask(peer));
+    const steps = searchOverlay(scope, this.#ref.point, (peer) => this.#visit(peer));
     for await (const { peer, via, hop, durationMs, reply, error } of steps) {
       const visit = Object.assign(this.#visits.get(peer.point) as Visit, { via: via?.enr, hop, durationMs });
       if (!reply) {
         visit.outcome = hasCode(error, 'limit') ? 'refused' : 'noReply';
-      } else if (reply.content === undefined && reply.connectionId === undefined) {
+      } else if (!holds(reply)) {
         visit.outcome = 'closer';
         visit.closer = reply.closer.map(({ enr }) => enr);
+        if (reply.wasRepeated) this.#doubted.push(visit);
       } else {
         const windowMs = Math.min(PATIENT.windowMs, HASTY.windowMs * 2 ** this.#secondChances.length);
         const found = await this.#collect(visit, reply.content, { ...HASTY, windowMs });
@@ -101,10 +108,33 @@ export class ContentSearch {
     return undefined;
   }
 
-  /** Not aborted with the search: a late reply may carry a connection id that should be declined. */
-  async #ask(peer: Contact): Promise<ContentReply> {
+  /** Before the content is called absent, asks again where a lost reply could be hiding it. */
+  async #recheck(): Promise<Found | undefined> {
+    const { neighbours, host } = this.#parts;
+    for (const visit of this.#doubted) {
+      const { contact, startedMs, durationMs } = visit;
+      if (!(await untilAborted(neighbours.mayRunRepeats(contact), this.#signal))) continue;
+      if (!neighbours.isInterested(contact, this.#ref.point)) continue;
+      const expiresMs = startedMs + durationMs + LOST_TRANSFER_EXPIRY_MS;
+      await sleep(host.clock, expiresMs - this.#elapsedMs(), this.#signal);
+      const reply = await untilAborted(
+        this.#ask(contact).catch(() => undefined),
+        this.#signal,
+      );
+      const found = reply && holds(reply) && (await this.#collect(visit, reply.content, PATIENT));
+      if (found) return found;
+    }
+    return undefined;
+  }
+
+  #visit(peer: Contact): Promise<ContentReply> {
     const visit = { contact: peer, peer: peer.enr, via: undefined, hop: 0, startedMs: this.#elapsedMs() };
     this.#visits.set(peer.point, { ...visit, durationMs: 0, outcome: 'cancelled', closer: [] });
+    return this.#ask(peer);
+  }
+
+  /** Not aborted with the search: a late reply may carry a connection id that should be declined. */
+  async #ask(peer: Contact): Promise<ContentReply> {
     const reply = await askForContent(this.#parts, peer, this.#ref);
     const { connectionId } = reply;
     if (connectionId === undefined) return reply;

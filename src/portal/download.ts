@@ -9,6 +9,8 @@ export interface ContentReply {
   readonly closer: readonly Contact[];
   readonly content?: Uint8Array;
   readonly connectionId?: number;
+  /** Set with `closer` when the request had to be resent, so that an earlier answer may have been lost. */
+  readonly wasRepeated?: boolean;
 }
 
 export async function askForContent(
@@ -17,10 +19,15 @@ export async function askForContent(
   { key }: ContentRef,
   signal?: AbortSignal,
 ): Promise<ContentReply> {
-  const reply = await neighbours.request(peer, { type: 'findContent', key }, { signal });
+  let wasRepeated = false;
+  const onRepeat = (): void => {
+    wasRepeated = true;
+  };
+  const reply = await neighbours.request(peer, { type: 'findContent', key }, { signal, onRepeat });
   if (reply.form === 'inline') return { closer: [], content: Buffer.from(reply.content) };
   if (reply.form === 'utp') return { closer: [], connectionId: reply.connectionId };
-  return { closer: host.discv5.referrals(peer, reply.enrs).filter(({ enr }) => neighbours.admits(enr)) };
+  const closer = host.discv5.referrals(peer, reply.enrs).filter(({ enr }) => neighbours.admits(enr));
+  return { closer, wasRepeated };
 }
 
 /** Reads one item, not yet verified. */

@@ -5,6 +5,7 @@ import { SharedWork } from '../base/shared-work.ts';
 import { clientVersion } from '../base/version.ts';
 import { type Contact, contactTable, markFailedAt, mayEnter } from '../discv5/contact.ts';
 import type { Enr } from '../discv5/enr.ts';
+import type { TalkOptions } from '../discv5/node.ts';
 import { logDistance, type Point } from '../kademlia/keyspace.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
 import type { OverlayDefinition } from './definition.ts';
@@ -32,6 +33,11 @@ export interface Pong {
 }
 
 export const SET_ASIDE_MS = 30 * 60_000;
+/**
+ * Nimbus runs a resent request again. If the first run set up a transfer whose id we never got, it denies
+ * having the content, or declines it with code 5, until that transfer expires after 15 s.
+ */
+export const LOST_TRANSFER_EXPIRY_MS = 15_500;
 const REMEMBERED_PEERS = 4096;
 
 /** One overlay's peers: its routing table, what they said of themselves, and the requests that keep both true. */
@@ -75,6 +81,13 @@ export class Neighbours {
     return profile !== undefined && this.table.metric(peer.point, point) <= profile.radius;
   }
 
+  /** Whether the peer may have run a resent request twice. Our own kind repeat their first answer instead. */
+  async mayRunRepeats(peer: Contact): Promise<boolean> {
+    if (!this.profileOf(peer.point)) await this.greet(peer);
+    const clientOf = (info: string | undefined): string | undefined => info?.split('/')[0];
+    return clientOf(this.profileOf(peer.point)?.clientInfo) !== clientOf(this.#clientInfo);
+  }
+
   /** Notes a peer that sent us a request, or a newer record. */
   heardFrom(peer: Contact): void {
     if (!this.#mayEnter(peer) || !this.table.add(peer)) return;
@@ -87,17 +100,13 @@ export class Neighbours {
   }
 
   /** Rejects with `unreachable` on silence, `limit` on an empty reply, and `invalid` on a malformed one. */
-  async request<R extends Request>(
-    peer: Contact,
-    request: R,
-    { signal }: Abortable = {},
-  ): Promise<ReplyTo<R>> {
+  async request<R extends Request>(peer: Contact, request: R, options?: TalkOptions): Promise<ReplyTo<R>> {
     if (!this.admits(peer.enr)) {
       throw new WaystoneError('unreachable', 'the peer is on another chain or wire version, or is set aside');
     }
     let reply: ReplyTo<R> | undefined;
     try {
-      const bytes = await this.#host.discv5.talk(peer, this.protocol, encodeMessage(request), { signal });
+      const bytes = await this.#host.discv5.talk(peer, this.protocol, encodeMessage(request), options);
       reply = bytes.length > 0 ? (decodeMessage(bytes) as ReplyTo<R>) : undefined;
       if (reply && reply.type !== REPLY_TO[request.type]) {
         throw new WaystoneError('invalid', `the peer answered ${request.type} with ${reply.type}`);

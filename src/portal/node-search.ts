@@ -1,6 +1,6 @@
 import type { Clock } from '../base/clock.ts';
-import { type Contact, newerContact } from '../discv5/contact.ts';
-import { KEYSPACE_BITS, logDistance, type Point } from '../kademlia/keyspace.ts';
+import { type Contact, distancesByNearness, newerContact } from '../discv5/contact.ts';
+import { logDistance, type Metric, type Point } from '../kademlia/keyspace.ts';
 import { type Reply, type Search, search } from '../kademlia/search.ts';
 import type { Neighbours } from './neighbours.ts';
 
@@ -42,7 +42,7 @@ export function findClosest(scope: SearchScope, target: Point): Promise<Contact[
   const { neighbours } = scope;
   return searchOverlay(scope, target, async (peer, signal) => {
     const closer: Contact[] = [];
-    for (const distances of ringsAround(logDistance(neighbours.table.metric(peer.point, target)) || 1)) {
+    for (const distances of ringsToward(peer, target, neighbours.table.metric)) {
       const referrals = await neighbours.findNodes(peer, distances, { signal });
       closer.push(...referrals.filter(({ enr }) => neighbours.admits(enr)));
       if (closer.length >= ENOUGH_REFERRALS) break;
@@ -52,17 +52,13 @@ export function findClosest(scope: SearchScope, target: Point): Promise<Contact[
 }
 
 /**
- * A peer's buckets in order of promise: the target's own, those beside it, then the far ones. Distances
- * travel sorted, so in one request the best bucket could be crowded out of the reply by its neighbours.
+ * A peer's buckets in order of promise: the target's own, those inside it, then those beyond. Here distances
+ * travel sorted, so in one request the best bucket could be crowded out of the reply by the others.
  */
-function ringsAround(bucket: number): number[][] {
-  const range = (from: number, to: number): number[] =>
-    Array.from({ length: to - from + 1 }, (_, index) => from + index).filter(
-      (d) => d >= 1 && d <= KEYSPACE_BITS,
-    );
-  return [
-    [bucket],
-    [...range(bucket - 8, bucket - 1), ...range(bucket + 1, bucket + 1)],
-    range(bucket + 2, KEYSPACE_BITS + 1),
-  ].filter((ring) => ring.length > 0);
+function ringsToward(peer: Contact, target: Point, metric: Metric): number[][] {
+  const bucket = logDistance(metric(peer.point, target));
+  const distances = distancesByNearness(peer.point, target, metric);
+  return [0, -1, 1]
+    .map((side) => distances.filter((distance) => Math.sign(distance - bucket) === side))
+    .filter((ring) => ring.length > 0);
 }

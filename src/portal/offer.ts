@@ -1,6 +1,8 @@
+import { sleep } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
 import type { Contact } from '../discv5/contact.ts';
 import { AcceptCode, itemsThatFit } from './messages.ts';
+import { LOST_TRANSFER_EXPIRY_MS } from './neighbours.ts';
 import type { OverlayParts } from './parts.ts';
 import { type Outgoing, PATIENT, Transfer } from './transfer.ts';
 
@@ -32,14 +34,27 @@ export async function offerTo(
   }
 }
 
+/** Offers once more where one lost packet would otherwise lose the batch. */
 async function offerBatch(
-  { host, neighbours }: OverlayParts,
+  parts: OverlayParts,
   peer: Contact,
   items: readonly Offerable[],
   signal: AbortSignal,
+  mayRetry = true,
 ): Promise<Uint8Array> {
+  const { host, neighbours } = parts;
+  const { utp, quotas, clock } = host;
+  const retry = (): Promise<Uint8Array> => offerBatch(parts, peer, items, signal, false);
+  let wasRepeated = false;
+  const onRepeat = (): void => {
+    wasRepeated = true;
+  };
   const keys = items.map(({ key }) => key);
-  const { connectionId, codes } = await neighbours.request(peer, { type: 'offer', keys }, { signal });
+  const { connectionId, codes } = await neighbours.request(
+    peer,
+    { type: 'offer', keys },
+    { signal, onRepeat },
+  );
   if (codes.length !== items.length) {
     throw new WaystoneError(
       'invalid',
@@ -47,11 +62,21 @@ async function offerBatch(
     );
   }
   const accepted = items.filter((_, index) => codes[index] === AcceptCode.accepted);
-  if (accepted.length > 0) {
-    const { utp, quotas, clock } = host;
-    const stream = utp.connect(peer, connectionId);
-    const options = { stream, peerKey: peer.key, memory: quotas.bytesForUs, clock, pace: PATIENT, signal };
-    await Transfer.run(options, (transfer) => transfer.send(accepted));
+  if (accepted.length === 0) {
+    const isInDoubt = mayRetry && wasRepeated && codes.includes(AcceptCode.transferInProgress);
+    if (!isInDoubt || !(await neighbours.mayRunRepeats(peer))) return codes;
+    await sleep(clock, LOST_TRANSFER_EXPIRY_MS, signal);
+    return retry();
   }
-  return codes;
+
+  const stream = utp.connect(peer, connectionId);
+  const options = { stream, peerKey: peer.key, memory: quotas.bytesForUs, clock, pace: PATIENT, signal };
+  try {
+    await Transfer.run(options, (transfer) => transfer.send(accepted));
+    return codes;
+  } catch (error) {
+    // Nimbus ignores a repeated SYN, so only a new offer makes up for a lost reply to the first.
+    if (!mayRetry || signal.aborted || (await stream.connected)) throw error;
+    return retry();
+  }
 }

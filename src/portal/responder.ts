@@ -2,7 +2,8 @@ import { EMPTY } from '../base/bytes.ts';
 import { within } from '../base/clock.ts';
 import { hasCode } from '../base/errors.ts';
 import { shuffled } from '../base/random.ts';
-import type { Contact } from '../discv5/contact.ts';
+import { type Contact, fitToName } from '../discv5/contact.ts';
+import { nearestFirst } from '../kademlia/keyspace.ts';
 import { type ContentRef, locate } from './content.ts';
 import type { Gossip } from './gossip.ts';
 import { answerOffer } from './inbox.ts';
@@ -85,7 +86,7 @@ function answerPing({ neighbours }: OverlayParts, from: Contact, ping: MessageOf
 function answerFindNodes({ host, neighbours }: OverlayParts, from: Contact, distances: number[]): Answer {
   const records = distances
     .flatMap((distance) => {
-      const others = neighbours.table.liveAt(distance).filter(({ point }) => point !== from.point);
+      const others = fitToName(neighbours.table.liveAt(distance), from);
       const enrs = distance === 0 ? [host.discv5.enr] : shuffled(host.random, others).map(({ enr }) => enr);
       return enrs.map(({ bytes }, turn) => ({ bytes, turn }));
     })
@@ -110,10 +111,9 @@ function contentOrCloser(parts: OverlayParts, from: Contact, ref: ContentRef): A
   if (size !== undefined && size > MAX_INLINE_BYTES) return upload(parts, from, ref, size);
   const content = size === undefined ? undefined : store.get(ref);
   if (content) return { type: 'content', form: 'inline', content };
-  const records = neighbours.table
-    .closestLive(ref.point, neighbours.table.k)
-    .filter(({ point }) => point !== from.point)
-    .map(({ enr }) => enr.bytes);
+  const { table } = neighbours;
+  const closest = nearestFirst(table.live(), ref.point, table.metric);
+  const records = fitToName(closest, from).map(({ enr }) => enr.bytes);
   return { type: 'content', form: 'closer', enrs: enrsThatFit('content', records) };
 }
 

@@ -13,6 +13,7 @@ import {
   RESET,
   resetPacket,
   STATE,
+  SYN,
   wrap16,
 } from './packet.ts';
 import { type Flow, Path } from './path.ts';
@@ -107,11 +108,14 @@ export class UtpSocket<P extends { key: string }> {
 
   /** Tells the peer that we will not connect to an id that it listens on. */
   decline(peer: P, connectionId: number): void {
-    const sendId = wrap16(connectionId + 1);
-    const twin = this.#paths.get(peer.key)?.flows.get(connectionId);
-    // The peer could not tell this RESET from one for the transfer that already uses the id.
-    if (this.#closed || (twin && this.#active.has(twin) && twin.connection.sendId === sendId)) return;
-    this.#emit(peer, resetPacket(sendId, 0, this.#runtime.clock.nowMs()));
+    const flows = this.#paths.get(peer.key)?.flows;
+    const twins = [-1, 0, 1].flatMap((step) => flows?.get(wrap16(connectionId + step)) ?? []);
+    // These packets, or the peer's answers, could be mistaken for those of a transfer that uses the id.
+    if (this.#closed || twins.some((twin) => this.#active.has(twin))) return;
+    const reset = resetPacket(wrap16(connectionId + 1), 0, this.#runtime.clock.nowMs());
+    this.#emit(peer, reset);
+    // Nimbus ignores that, and denies having the content until a SYN comes. Its first data draws a RESET.
+    this.#emit(peer, { ...reset, type: SYN, connectionId, windowBytes: MAX_SENT_BYTES });
   }
 
   /** Resets every stream, whose pending calls reject with 'closed'. Safe twice. */
