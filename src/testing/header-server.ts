@@ -75,7 +75,9 @@ export async function startHeaderServer({
       case 'eth_getBlockByNumber':
       case 'eth_getHeaderByNumber':
         return blockAt(tag);
-      case 'debug_getRawHeader': {
+      // Nimbus's Portal client asks by the second name.
+      case 'debug_getRawHeader':
+      case 'debug_getHeaderByNumber': {
         const header = byNumber.get(Number(tag));
         return header ? { result: toHex(header.rlp) } : refusal(-32000, 'header not found');
       }
