@@ -1,5 +1,6 @@
 import { parseEndpoint } from '../base/address.ts';
 import { toHex } from '../base/bytes.ts';
+import { RpcCode, RpcError } from '../base/rpc-error.ts';
 import type { Contact } from '../discv5/contact.ts';
 import { formatEnr } from '../discv5/enr.ts';
 import type { PortalNode } from '../portal/node.ts';
@@ -29,6 +30,9 @@ export function discv5Methods(node: PortalNode): Record<string, RpcMethod> {
     nodeInfo: () => ({ enr: node.enr, nodeId }),
 
     async updateNodeInfo([address, isTcp]) {
+      if (isTcp != null && typeof isTcp !== 'boolean') {
+        throw new RpcError(RpcCode.invalidParams, 'isTcp: expected true or false');
+      }
       await discv5.setAdvertised(textParam('socketAddr', address, parseEndpoint), isTcp ? 'tcp' : 'udp');
       // The schema names the field localNodeId, and clients write nodeId.
       return { enr: node.enr, nodeId, localNodeId: nodeId };

@@ -29,10 +29,12 @@ export type HttpHandler = (request: HttpRequest) => HttpReply | Promise<HttpRepl
 /** Ends a request with this status, and the message as plain text. */
 export class HttpError extends Error {
   readonly status: number;
+  readonly headers: HttpReply['headers'];
 
-  constructor(status: number, message: string) {
+  constructor(status: number, message: string, headers?: HttpReply['headers']) {
     super(message);
     this.status = status;
+    this.headers = headers;
   }
 }
 
@@ -74,13 +76,16 @@ async function serve(
   } catch (error) {
     if (gone.signal.aborted) return;
     if (!(error instanceof HttpError)) log.error({ error }, 'an HTTP request failed');
-    const { status, message: text } =
-      error instanceof HttpError ? error : new HttpError(500, 'internal error');
-    reply = { status, headers: { 'content-type': 'text/plain; charset=utf-8' }, body: [`${text}\n`] };
+    const refusal = error instanceof HttpError ? error : new HttpError(500, 'internal error');
+    const headers = { ...refusal.headers, 'content-type': 'text/plain; charset=utf-8' };
+    reply = { status: refusal.status, headers, body: [`${refusal.message}\n`] };
+    // Many clients read nothing until they have sent everything, so the rest is discarded rather than left.
+    message.resume();
   }
   const { status = 200, headers, body = [] } = reply;
   const length = body.reduce((sum, piece) => sum + Buffer.byteLength(piece), 0);
-  response.writeHead(status, { ...headers, 'content-length': length, 'x-content-type-options': 'nosniff' });
+  if (status !== 204) response.setHeader('content-length', length);
+  response.writeHead(status, { ...headers, 'x-content-type-options': 'nosniff' });
   response.cork();
   for (const piece of body) response.write(piece);
   response.end();
@@ -102,7 +107,7 @@ export function refuseWebPages({ message: { headers } }: HttpRequest): void {
 
 /** The body of a POST. A page cannot send this content type across origins without a preflight. */
 export async function readJsonBody({ message }: HttpRequest, maxBytes: number): Promise<Buffer> {
-  if (message.method !== 'POST') throw new HttpError(405, 'use POST');
+  if (message.method !== 'POST') throw new HttpError(405, 'use POST', { allow: 'POST' });
   if (!/^application\/json\s*(;|$)/i.test(message.headers['content-type'] ?? '')) {
     throw new HttpError(415, 'send Content-Type: application/json');
   }

@@ -1,3 +1,4 @@
+import { WaystoneError } from '../base/errors.ts';
 import { asRpcError, RpcCode, RpcError } from '../base/rpc-error.ts';
 import type { Logger } from '../base/runtime.ts';
 import { type HttpReply, type HttpRequest, JSON_TYPE, readJsonBody } from './http.ts';
@@ -6,8 +7,11 @@ export type RpcMethod = (params: readonly unknown[], signal: AbortSignal) => unk
 export type RpcMethods = ReadonlyMap<string, RpcMethod>;
 
 /** Room for the largest History item, in hex. */
-const MAX_REQUEST_BYTES = 160 * 2 ** 20;
+const MAX_REQUEST_BYTES = 65 * 2 ** 20;
 const MAX_BATCH = 1000;
+/** A small batch can ask for gigabytes. Once its answers pass this size, its other calls are refused. */
+const MAX_BATCH_REPLY_BYTES = 128 * 2 ** 20;
+const BATCH_CALLS_AT_ONCE = 32;
 
 /** JSON-RPC 2.0 over one POST, with batches and notifications. */
 export async function answerJsonRpc(
@@ -29,29 +33,57 @@ export async function answerJsonRpc(
       failure(null, new RpcError(RpcCode.invalidRequest, `a batch holds 1 to ${MAX_BATCH} calls`)),
     );
   }
-  const answers = await Promise.all(calls.map((call) => answer(call, methods, request.signal, log)));
-  const given = answers.filter((text) => text !== undefined);
-  if (given.length === 0) return { status: 204 };
-  if (!Array.isArray(parsed)) return reply(...given);
-  return reply(...given.flatMap((text, index) => [index === 0 ? '[' : ',', text]), ']');
+  const answers = await answerAll(calls, methods, request.signal, log);
+  if (answers.length === 0) return { status: 204 };
+  if (!Array.isArray(parsed)) return reply(...answers);
+  return reply(...answers.flatMap((text, index) => [index === 0 ? '[' : ',', text]), ']');
+}
+
+/** In the order of the calls. Notifications have no answer. */
+async function answerAll(
+  calls: unknown[],
+  methods: RpcMethods,
+  signal: AbortSignal,
+  log: Logger,
+): Promise<string[]> {
+  const answers: (string | undefined)[] = calls.map(() => undefined);
+  let replyBytes = 0;
+  const methodFor = (name: string): RpcMethod => {
+    if (replyBytes > MAX_BATCH_REPLY_BYTES) {
+      throw new WaystoneError('limit', `not run: the batch's reply is over ${MAX_BATCH_REPLY_BYTES} bytes`);
+    }
+    const method = methods.get(name);
+    if (!method) throw new RpcError(RpcCode.methodNotFound, `there is no method ${name}`);
+    return method;
+  };
+  const waiting = calls.entries();
+  const work = async (): Promise<void> => {
+    for (const [index, call] of waiting) {
+      signal.throwIfAborted();
+      const text = await answer(call, methodFor, signal, log);
+      answers[index] = text;
+      replyBytes += text?.length ?? 0;
+    }
+  };
+  await Promise.all(calls.slice(0, BATCH_CALLS_AT_ONCE).map(work));
+  return answers.filter((text) => text !== undefined);
 }
 
 async function answer(
   call: unknown,
-  methods: RpcMethods,
+  methodFor: (name: string) => RpcMethod,
   signal: AbortSignal,
   log: Logger,
 ): Promise<string | undefined> {
   const { id, method: name, params } = Object(call) as Record<string, unknown>;
-  if (typeof name !== 'string' || !(id == null || typeof id === 'string' || typeof id === 'number')) {
-    return failure(
-      null,
-      new RpcError(RpcCode.invalidRequest, 'a call needs a method, and a string or number as id'),
-    );
+  if (!(id == null || typeof id === 'string' || typeof id === 'number')) {
+    return failure(null, new RpcError(RpcCode.invalidRequest, 'an id is a string or a number'));
+  }
+  if (typeof name !== 'string') {
+    return failure(id ?? null, new RpcError(RpcCode.invalidRequest, 'a call needs a method'));
   }
   try {
-    const method = methods.get(name);
-    if (!method) throw new RpcError(RpcCode.methodNotFound, `there is no method ${name}`);
+    const method = methodFor(name);
     if (params != null && !Array.isArray(params))
       throw new RpcError(RpcCode.invalidParams, 'params must be an array');
     const result = await method((params as unknown[] | undefined) ?? [], signal);

@@ -54,11 +54,11 @@ export function tableMethods(directory: PeerDirectory): Record<TableMethod, RpcM
       const closest = await directory.closestPeers(target, { signal });
       const found = closest.find(({ point }) => point === target)?.enr;
       // The node itself has the last word on its record.
-      const [latest = found ?? known(target)] = found
-        ? await directory.findNodes(found, [0], { signal })
-        : [];
-      if (!latest) throw new WaystoneError('not_found', 'the lookup did not find that node');
-      return formatEnr(latest);
+      const [own] = found ? await directory.findNodes(found, [0], { signal }) : [];
+      const latest = own ?? found ?? known(target);
+      if (latest) return formatEnr(latest);
+      if (closest.length === 0) throw new WaystoneError('unreachable', 'no peer answered the lookup');
+      throw new WaystoneError('not_found', 'the lookup did not find that node');
     },
 
     async recursiveFindNodes([nodeId], signal) {
