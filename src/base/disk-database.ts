@@ -1,8 +1,11 @@
+import { rename, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Database as LmdbTable } from 'lmdb';
 import type { Database, DatabaseSpec, Table } from './database.ts';
+import { exclusively } from './directory-lock.ts';
 import { messageOf, WaystoneError } from './errors.ts';
-import { BINARY, type LmdbFile, openLmdb } from './lmdb-file.ts';
+import { flush } from './flush.ts';
+import { BINARY, type LmdbFile, openLmdb, readersOf } from './lmdb-file.ts';
 import { memoryDatabase } from './memory-database.ts';
 
 interface Stats {
@@ -18,15 +21,47 @@ const LABEL_KEY = Buffer.from('label');
 /** Opens `<dataDir>/<name>.mdb`, which other processes may have open too. Without a directory, memory serves. */
 export async function openDatabase(dataDir: string | undefined, spec: DatabaseSpec): Promise<Database> {
   if (dataDir === undefined) return memoryDatabase();
-  const path = join(dataDir, `${spec.name}.mdb`);
-  const database = wrap(await openLmdb(path), path);
-  try {
-    await checkLabel(database, path, spec);
-    return database;
-  } catch (error) {
-    await database.close();
-    throw error;
-  }
+  const path = pathOf(dataDir, spec);
+  return exclusively(dataDir, async () => {
+    const database = wrap(await openLmdb(path), path);
+    try {
+      await checkLabel(database, path, spec);
+      return database;
+    } catch (error) {
+      await database.close();
+      throw error;
+    }
+  });
+}
+
+export async function fileBytesOf(dataDir: string, spec: DatabaseSpec): Promise<number> {
+  return (await stat(pathOf(dataDir, spec))).size;
+}
+
+/** A file never shrinks by itself, so this replaces it with a tight copy. It fails if anyone has the file open. */
+export function compactDatabase(dataDir: string, spec: DatabaseSpec): Promise<void> {
+  const path = pathOf(dataDir, spec);
+  const copy = `${path}.compacting`;
+  return exclusively(dataDir, async () => {
+    const file = await openLmdb(path);
+    try {
+      const [user] = readersOf(file);
+      if (user) throw new Error(`process ${user.pid} has it open`);
+      await rm(copy, { force: true });
+      await file.backup(copy, true);
+      await file.close();
+      await flush(copy);
+      await rename(copy, path);
+      await flush(dataDir);
+    } catch (cause) {
+      await Promise.all([file.close(), rm(copy, { force: true })]);
+      throw new WaystoneError('storage', `cannot compact ${path}: ${messageOf(cause)}`, { cause });
+    }
+  });
+}
+
+function pathOf(dataDir: string, { name }: DatabaseSpec): string {
+  return join(dataDir, `${name}.mdb`);
 }
 
 async function checkLabel(

@@ -1,8 +1,9 @@
 import { existsSync } from 'node:fs';
-import { link, mkdir, mkdtemp, open, readFile, rm, writeFile } from 'node:fs/promises';
+import { link, mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { fromHex, toHex } from './bytes.ts';
 import { messageOf, WaystoneError } from './errors.ts';
+import { flush } from './flush.ts';
 
 const KEY_BYTES = 32;
 
@@ -38,8 +39,5 @@ async function create(path: string, text: string): Promise<void> {
   } finally {
     await rm(scratch, { recursive: true });
   }
-  // The new name is durable only once its directory is. Windows cannot flush one, and does not need to.
-  if (process.platform === 'win32') return;
-  const directory = await open(dirname(path));
-  await directory.sync().finally(() => directory.close());
+  await flush(dirname(path));
 }

@@ -22,6 +22,13 @@ export async function openLmdb(path: string): Promise<LmdbFile> {
   }
 }
 
+/** One for each opening of the file that has read from it, in any live process. */
+export function readersOf(file: LmdbFile): { pid: number; isReading: boolean }[] {
+  file.readerCheck();
+  const rows = file.readerList().matchAll(/^\s*(\d+)\s+\S+\s+(\d+|-)$/gm);
+  return Array.from(rows, ([, pid, transaction]) => ({ pid: Number(pid), isReading: transaction !== '-' }));
+}
+
 /** Given a foreign or truncated file, lmdb brings the process down instead of throwing. */
 async function checkWhole(path: string): Promise<void> {
   const file = await openFile(path, 'a+', 0o600);

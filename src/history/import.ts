@@ -1,6 +1,6 @@
 import { WaystoneError } from '../base/errors.ts';
 import { formatSize } from '../base/quantities.ts';
-import { systemRandom } from '../base/random.ts';
+import { runtimeFrom } from '../base/runtime.ts';
 import { Teardown } from '../base/teardown.ts';
 import { locate } from '../portal/content.ts';
 import { ContentStore, diskBytesFor } from '../portal/content-store.ts';
@@ -18,7 +18,7 @@ import type { HistoryNodeOptions } from './node.ts';
 import { historyOverlay } from './overlay.ts';
 
 export interface ImportOptions
-  extends Pick<HistoryNodeOptions, 'chain' | 'storageBytes'>,
+  extends Pick<HistoryNodeOptions, 'chain' | 'storageBytes' | 'log'>,
     Pick<ArchiveImportOptions, 'signal' | 'onProgress'> {
   dataDir: string;
   headersOnly?: boolean;
@@ -30,13 +30,16 @@ export interface ImportOptions
 export function importHistory(path: string, options: ImportOptions): Promise<ImportReport> {
   return Teardown.guarding(async (teardown) => {
     const { dataDir, storageBytes, signal, onProgress } = options;
+    const { random, log } = runtimeFrom(options);
     const chain = resolveChain(options.chain ?? 'mainnet');
     const headers = teardown.own(await openHeaderStore(dataDir, chain));
     let content: ContentSink | undefined;
     if (!options.headersOnly) {
-      const { nodeId } = teardown.own(await NodeState.open(dataDir, chain.id, systemRandom));
+      const { nodeId } = teardown.own(await NodeState.open(dataDir, chain.id, random));
       const definition = historyOverlay(headers);
-      const store = teardown.own(await ContentStore.open({ dataDir, chainId: chain.id, nodeId, definition }));
+      const store = teardown.own(
+        await ContentStore.open({ dataDir, chainId: chain.id, nodeId, definition, log }),
+      );
       content = sinkInto(store, definition, { path, storageBytes, keepNearest: options.keepNearest });
     }
     const report = await importArchive(path, { chain, headers, content, signal, onProgress });

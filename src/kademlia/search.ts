@@ -12,7 +12,7 @@ export interface SearchOptions<P extends Peer, R extends Reply<P>> extends Looku
   seeds: Iterable<P>;
   clock: Clock;
   /** Must settle by itself, with a timeout of its own. The signal aborts when the search ends. */
-  ask(peer: P, signal: AbortSignal): Promise<R>;
+  ask(peer: P, signal: AbortSignal, origin: Omit<Candidate<P>, 'peer'>): Promise<R>;
 }
 
 /** One request and its outcome: a reply, or else an error. */
@@ -63,7 +63,7 @@ async function* drive<P extends Peer, R extends Reply<P>>(
     const sentAtMs = clock.nowMs();
     let outcome: { reply: R } | { error: unknown };
     try {
-      outcome = { reply: await ask(peer, inFlight.signal) };
+      outcome = { reply: await ask(peer, inFlight.signal, { via, hop }) };
       lookup.answered(peer, outcome.reply.closer);
     } catch (error) {
       outcome = { error };

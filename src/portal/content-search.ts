@@ -81,9 +81,14 @@ export class ContentSearch {
   async #walk(): Promise<Found | undefined> {
     const { neighbours, host } = this.#parts;
     const scope = { neighbours, clock: host.clock, signal: this.#signal };
-    const steps = searchOverlay(scope, this.#ref.point, (peer) => this.#visit(peer));
-    for await (const { peer, via, hop, durationMs, reply, error } of steps) {
-      const visit = Object.assign(this.#visits.get(peer.point) as Visit, { via: via?.enr, hop, durationMs });
+    const steps = searchOverlay(scope, this.#ref.point, (peer, _, { via, hop }) => {
+      const visit = { contact: peer, peer: peer.enr, via: via?.enr, hop, startedMs: this.#elapsedMs() };
+      this.#visits.set(peer.point, { ...visit, durationMs: 0, outcome: 'cancelled', closer: [] });
+      return this.#ask(peer);
+    });
+    for await (const { peer, durationMs, reply, error } of steps) {
+      const visit = this.#visits.get(peer.point) as Visit;
+      visit.durationMs = durationMs;
       if (!reply) {
         visit.outcome = hasCode(error, 'limit') ? 'refused' : 'noReply';
       } else if (!holds(reply)) {
@@ -125,12 +130,6 @@ export class ContentSearch {
       if (found) return found;
     }
     return undefined;
-  }
-
-  #visit(peer: Contact): Promise<ContentReply> {
-    const visit = { contact: peer, peer: peer.enr, via: undefined, hop: 0, startedMs: this.#elapsedMs() };
-    this.#visits.set(peer.point, { ...visit, durationMs: 0, outcome: 'cancelled', closer: [] });
-    return this.#ask(peer);
   }
 
   /** Not aborted with the search: a late reply may carry a connection id that should be declined. */

@@ -1,7 +1,9 @@
+import { Batcher } from '../base/batcher.ts';
 import { asBuffer, fromBigInt, sha256, toBigInt, toHex } from '../base/bytes.ts';
-import type { Database, Table } from '../base/database.ts';
-import { openDatabase } from '../base/disk-database.ts';
-import { WaystoneError } from '../base/errors.ts';
+import type { Database, DatabaseSpec, Table } from '../base/database.ts';
+import { compactDatabase, fileBytesOf, openDatabase } from '../base/disk-database.ts';
+import { messageOf, WaystoneError } from '../base/errors.ts';
+import type { Logger } from '../base/runtime.ts';
 import { MAX_DISTANCE, type Metric, type Point } from '../kademlia/keyspace.ts';
 import type { ContentItem, ContentRef } from './content.ts';
 import type { OverlayDefinition } from './definition.ts';
@@ -18,13 +20,23 @@ export interface ContentStoreOptions extends StorageOptions {
   chainId: number;
   nodeId: Uint8Array;
   definition: OverlayDefinition;
+  log: Logger;
+}
+
+interface StoredItem {
+  readonly ref: ContentRef;
+  readonly content: Uint8Array;
 }
 
 const FORMAT = 1;
 const DEFAULT_DISK_BYTES = 2_000_000_000;
 const DEFAULT_MEMORY_BYTES = 100_000_000;
-/** The rest of the budget is for the pages that a commit copies and frees. */
-const USABLE_SHARE = 0.9;
+/** LMDB's own pages take some room, even in an empty store. */
+const MIN_FILE_BYTES = 256 * 1024;
+/** Pages that a commit frees can be reused only two commits later, so the budget leaves room for a few. */
+const USABLE_SHARE = 0.85;
+const COMMIT_SHARE = 0.02;
+const MAX_COMMIT_BYTES = 16 * 2 ** 20;
 /** Pruning runs on the main thread, so one commit removes only so many items. */
 const REMOVALS_PER_WRITE = 256;
 
@@ -54,6 +66,12 @@ export class ContentStore {
   readonly #origin: Point;
   readonly #distance: Metric;
   readonly #maxRadius: bigint;
+  readonly #writes = new Batcher<StoredItem>({
+    // Besides its own bytes, an item makes the commit copy a page of the index.
+    weightOf: ({ content }) => content.length + PAGE_BYTES,
+    maxWeight: () => Math.min(MAX_COMMIT_BYTES, this.budgetBytes * COMMIT_SHARE),
+    run: (items) => this.#commit(items),
+  });
 
   private constructor(database: Database, { nodeId, definition, maxRadius }: ContentStoreOptions) {
     this.#database = database;
@@ -64,13 +82,31 @@ export class ContentStore {
     this.#maxRadius = maxRadius ?? MAX_DISTANCE;
   }
 
+  /** Prunes to the budget, and gives back to the disk what a lowered budget has freed. */
   static async open(options: ContentStoreOptions): Promise<ContentStore> {
-    const { dataDir, chainId, nodeId, definition, storageBytes } = options;
-    const database = await openDatabase(dataDir, {
+    const { dataDir, chainId, nodeId, definition, log } = options;
+    const spec = {
       name: `content-${definition.protocolId.toString(16)}`,
       format: FORMAT,
       network: `chain ${chainId} and node ${toHex(nodeId)}`,
-    });
+    };
+    const store = await ContentStore.#openWithinBudget(spec, options);
+    if (
+      dataDir === undefined ||
+      (await fileBytesOf(dataDir, spec)) <= Math.max(store.budgetBytes, MIN_FILE_BYTES)
+    ) {
+      return store;
+    }
+    await store.close();
+    await compactDatabase(dataDir, spec).catch((error: unknown) =>
+      log.warn({ reason: messageOf(error) }, 'the content file stays over its budget until a later start'),
+    );
+    return ContentStore.#openWithinBudget(spec, options);
+  }
+
+  static async #openWithinBudget(spec: DatabaseSpec, options: ContentStoreOptions): Promise<ContentStore> {
+    const { dataDir, storageBytes } = options;
+    const database = await openDatabase(dataDir, spec);
     try {
       const store = new ContentStore(database, options);
       const defaultBytes = dataDir === undefined ? DEFAULT_MEMORY_BYTES : DEFAULT_DISK_BYTES;
@@ -135,20 +171,8 @@ export class ContentStore {
   }
 
   /** Keeps the items that are within the radius, durably. They must have been verified. */
-  async put(items: readonly { ref: ContentRef; content: Uint8Array }[]): Promise<void> {
-    if (!items.some(({ ref }) => this.covers(ref))) return;
-    const fits = await this.#database.write(() => {
-      const [radius, usableBytes] = [this.radius, this.#usableBytes];
-      for (const { ref, content } of items) {
-        if (this.#distance(this.#origin, ref.point) > radius || content.length > usableBytes) continue;
-        const slot = this.#slotOf(ref);
-        if (this.#items.has(slot)) continue;
-        const keyLength = Uint8Array.of(ref.key.length >> 8, ref.key.length);
-        this.#items.put(slot, Buffer.concat([keyLength, ref.key, content]));
-      }
-      return this.#pruneSome();
-    });
-    if (!fits) await this.#prune();
+  async put(items: readonly StoredItem[]): Promise<void> {
+    await Promise.all(items.filter(({ ref }) => this.covers(ref)).map((item) => this.#writes.add(item)));
   }
 
   /** A larger budget opens the radius fully: pruning will find the new one when the store is full again. */
@@ -166,12 +190,28 @@ export class ContentStore {
     if (this.usedBytes > this.#usableBytes) await this.#prune();
   }
 
-  close(): Promise<void> {
-    return this.#database.close();
+  async close(): Promise<void> {
+    await this.#writes.idle();
+    await this.#database.close();
   }
 
   get #usableBytes(): number {
     return Math.floor(this.budgetBytes * USABLE_SHARE);
+  }
+
+  async #commit(items: readonly StoredItem[]): Promise<void> {
+    const fits = await this.#database.write(() => {
+      const [radius, usableBytes] = [this.radius, this.#usableBytes];
+      for (const { ref, content } of items) {
+        if (this.#distance(this.#origin, ref.point) > radius || content.length > usableBytes) continue;
+        const slot = this.#slotOf(ref);
+        if (this.#items.has(slot)) continue;
+        const keyLength = Uint8Array.of(ref.key.length >> 8, ref.key.length);
+        this.#items.put(slot, Buffer.concat([keyLength, ref.key, content]));
+      }
+      return this.#pruneSome();
+    });
+    if (!fits) await this.#prune();
   }
 
   async #prune(): Promise<void> {

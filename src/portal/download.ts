@@ -1,8 +1,11 @@
+import { hasCode } from '../base/errors.ts';
 import type { Contact } from '../discv5/contact.ts';
+import type { Enr } from '../discv5/enr.ts';
 import type { UtpStream } from '../utp/socket.ts';
-import type { ContentRef } from './content.ts';
+import { type ContentRef, verifierFor, verify } from './content.ts';
 import type { OverlayParts } from './parts.ts';
-import { type Pace, Transfer } from './transfer.ts';
+import type { Found } from './trace.ts';
+import { PATIENT, type Pace, Transfer } from './transfer.ts';
 
 /** A peer's answer to FindContent: the content, a connection id to download it from, or only other peers. */
 export interface ContentReply {
@@ -50,4 +53,33 @@ export function download(
     release();
     return content;
   });
+}
+
+/** One request to one peer, and the verified content if it has any. */
+export async function fetchFrom(
+  parts: OverlayParts,
+  peer: Contact,
+  ref: ContentRef,
+  signal: AbortSignal,
+): Promise<Found | { closer: Enr[] }> {
+  const { host, definition, neighbours } = parts;
+  const { closer, content: inline, connectionId } = await askForContent(parts, peer, ref, signal);
+  if (!inline && connectionId === undefined) return { closer: closer.map(({ enr }) => enr) };
+  const verifier = await verifierFor(definition, ref, signal).catch((error: unknown) => {
+    if (connectionId !== undefined) host.utp.decline(peer, connectionId);
+    throw error;
+  });
+  try {
+    const content =
+      inline ??
+      (await download(parts, peer, host.utp.connect(peer, connectionId as number), {
+        pace: PATIENT,
+        signal,
+      }));
+    await verify(definition, verifier, content);
+    return { content, overUtp: !inline };
+  } catch (error) {
+    if (hasCode(error, 'invalid') && !verifier.provisional) neighbours.setAside(peer, error);
+    throw error;
+  }
 }

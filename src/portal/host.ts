@@ -20,13 +20,14 @@ export interface Host extends Runtime {
 }
 
 export function createQuotas(overrides: Partial<TransferLimits> = {}): Quotas {
-  const limits = { ...DEFAULT_TRANSFER_LIMITS, ...overrides };
+  const limit = <K extends keyof TransferLimits>(name: K): TransferLimits[K] =>
+    overrides[name] ?? DEFAULT_TRANSFER_LIMITS[name];
   return {
-    uploads: new Quota(limits.uploads),
-    offersIn: new Quota(limits.offersIn),
-    offersOut: new Quota(limits.offersOut),
-    lookups: new Quota({ total: limits.lookups, perPeer: Infinity }),
-    bytesForPeers: new Quota(limits.bytesForPeers),
-    bytesForUs: new Quota(limits.bytesForUs),
+    uploads: new Quota(limit('uploads')),
+    offersIn: new Quota(limit('offersIn')),
+    offersOut: new Quota(limit('offersOut')),
+    lookups: new Quota({ total: limit('lookups'), perPeer: Infinity }),
+    bytesForPeers: new Quota(limit('bytesForPeers')),
+    bytesForUs: new Quota(limit('bytesForUs')),
   };
 }

@@ -1,7 +1,7 @@
 import type { Clock } from '../base/clock.ts';
 import { type Contact, distancesByNearness, newerContact } from '../discv5/contact.ts';
 import { logDistance, type Metric, type Point } from '../kademlia/keyspace.ts';
-import { type Reply, type Search, search } from '../kademlia/search.ts';
+import { type Reply, type Search, type SearchOptions, search } from '../kademlia/search.ts';
 import type { Neighbours } from './neighbours.ts';
 
 const PARALLELISM = 3;
@@ -19,7 +19,7 @@ export interface SearchScope {
 export function searchOverlay<R extends Reply<Contact>>(
   { neighbours: { table }, clock, signal }: SearchScope,
   target: Point,
-  ask: (peer: Contact, signal: AbortSignal) => Promise<R>,
+  ask: SearchOptions<Contact, R>['ask'],
 ): Search<Contact, R> {
   const { self, k, metric } = table;
   const pacing = { parallelism: PARALLELISM, patienceMs: PATIENCE_MS };

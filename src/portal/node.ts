@@ -91,6 +91,7 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
         dataDir,
         chainId,
         nodeId: state.nodeId,
+        log: runtime.log,
         definition,
       });
       teardown.own(store);

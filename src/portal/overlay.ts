@@ -9,7 +9,7 @@ import { Arrivals } from './arrivals.ts';
 import { type ContentItem, type ContentRef, locate, verifierFor, verify } from './content.ts';
 import type { ContentStore } from './content-store.ts';
 import type { OverlayDefinition, Verifier } from './definition.ts';
-import { askForContent, download } from './download.ts';
+import { fetchFrom } from './download.ts';
 import { GOSSIP_FANOUT, Gossip } from './gossip.ts';
 import type { Host } from './host.ts';
 import { areValidDistances } from './messages.ts';
@@ -20,7 +20,6 @@ import type { OverlayParts } from './parts.ts';
 import { respond } from './responder.ts';
 import { Retriever } from './retriever.ts';
 import type { Found, Retrieval } from './trace.ts';
-import { PATIENT } from './transfer.ts';
 
 /** A node record, decoded or as `enr:…` text. */
 export type PeerRecord = Enr | string;
@@ -161,18 +160,9 @@ export class Overlay {
 
   /** Asks one peer, with no lookup. Stores nothing. */
   findContent(peer: PeerRecord, key: Uint8Array, options?: Abortable): Promise<Found | { closer: Enr[] }> {
-    return this.#run(options, async (signal) => {
-      const [holder, ref] = [this.#contact(peer), this.#locate(key)];
-      const { closer, content: inline, connectionId } = await askForContent(this.#parts, holder, ref, signal);
-      const stream =
-        connectionId === undefined ? undefined : this.#parts.host.utp.connect(holder, connectionId);
-      const content = stream
-        ? await download(this.#parts, holder, stream, { pace: PATIENT, signal })
-        : inline;
-      if (!content) return { closer: closer.map(({ enr }) => enr) };
-      await verify(this.definition, await verifierFor(this.definition, ref, signal), content);
-      return { content, overUtp: stream !== undefined };
-    });
+    return this.#run(options, (signal) =>
+      fetchFrom(this.#parts, this.#contact(peer), this.#locate(key), signal),
+    );
   }
 
   /** Verifies the items, offers them to one peer and sends those it accepts. Returns its code for each. */

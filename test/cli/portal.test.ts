@@ -43,9 +43,7 @@ describeWithData('real blocks', () => {
       chainId: 1,
       headers: blocks.map(({ header }) => fromHex(header)),
     });
-    const forger = await createPortalNode({ listen: '127.0.0.1:0', bootnodes: [] });
-    onTestFinished(() => Promise.all([client.close(), forger.close()]));
-    const forgeries = await forger.addOverlay(gullibleHistory());
+    onTestFinished(client.close);
     const [holder, reader] = await Promise.all(
       [1, 2].map(() => startNode('--data-dir', tempDir(), '--headers', client.url)),
     );
@@ -53,7 +51,10 @@ describeWithData('real blocks', () => {
     for (const { key, value } of values) {
       const changed = fromHex(value);
       changed[changed.length >> 1] ^= 1;
-      await forgeries.store(fromHex(key), changed);
+      // A new one each time, since a forger is set aside.
+      const forger = await createPortalNode({ listen: '127.0.0.1:0', bootnodes: [] });
+      onTestFinished(forger.close);
+      await (await forger.addOverlay(gullibleHistory())).store(fromHex(key), changed);
       const invalid = { code: -39009 };
       await expect(holder.call('portal_historyStore', key, toHex(changed))).rejects.toMatchObject(invalid);
       await expect(reader.call('portal_historyFindContent', forger.enr, key)).rejects.toMatchObject(invalid);
