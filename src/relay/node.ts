@@ -7,20 +7,15 @@ import { type Runtime, runtimeFrom } from '../base/runtime.ts';
 import { Teardown } from '../base/teardown.ts';
 import { type RelayDht, startDht } from './dht/dht.ts';
 import { STORE_FORMAT } from './dht/route-store.ts';
-import { type Fetch, fetchDescriptor } from './fetch-descriptor.ts';
 import { loadPeerKey, loadSigner } from './keys.ts';
-import { listen } from './libp2p/transport.ts';
+import { listen, type StreamOptions } from './libp2p/transport.ts';
 import { magicOf } from './objects/context.ts';
 import { parseTcpAddress, reachableAt, type TcpAddress } from './objects/endpoints.ts';
 import type { Signer } from './objects/neo.ts';
-import { fileRegistry, type Registry } from './registry.ts';
+import { type SourceOptions, sourcesFrom } from './sources.ts';
 import { parsePeer } from './wire/peer.ts';
 
-export interface RelayNodeOptions extends Partial<Runtime>, Abortable {
-  /** The network: `neo:<magic>:0x<Registry script hash>`. */
-  context: string;
-  /** The path of a Registry file, or any other source. It must list this relay as active. */
-  registry: string | Registry;
+export interface RelayNodeOptions extends SourceOptions, StreamOptions, Partial<Runtime>, Abortable {
   /** Holds the keys, floors and routes. Without it they last only as long as the node, which suits tests alone. */
   dataDir?: string;
   /** The relay's Neo account. By default, the key in `dataDir`. */
@@ -33,8 +28,6 @@ export interface RelayNodeOptions extends Partial<Runtime>, Abortable {
   peers?: readonly string[];
   /** Past this size, 2 GiB by default, routes of new accounts are refused. */
   storageBytes?: number;
-  /** Downloads the descriptors of home relays that this node has not met. */
-  fetch?: Fetch;
 }
 
 export interface RelayNode extends RelayDht {
@@ -44,13 +37,13 @@ export interface RelayNode extends RelayDht {
 
 /** Resolves once the node listens and has tried to join through `peers`. `signal` cancels only the start. */
 export async function createRelayNode(options: RelayNodeOptions): Promise<RelayNode> {
-  const { context, dataDir, storageBytes = 2 ** 31, fetch = globalThis.fetch } = options;
+  const { context, dataDir, storageBytes = 2 ** 31 } = options;
   magicOf(context);
-  const registry = typeof options.registry === 'string' ? registryAt(options.registry) : options.registry;
   const address = parseListenAddress(options.listen ?? '/ip4/0.0.0.0/tcp/4201');
   const announced = (options.announce ?? []).map((text) => parseTcpAddress(text).multiaddr.toString());
   const seeds = (options.peers ?? []).map(parsePeer);
   const runtime = runtimeFrom(options);
+  const sources = sourcesFrom(options, runtime);
 
   const running = new AbortController();
   const teardown = new Teardown();
@@ -66,12 +59,12 @@ export async function createRelayNode(options: RelayNodeOptions): Promise<RelayN
     const peerKey = await loadPeerKey(dataDir);
     const database = await openDatabase(dataDir, { name: 'routes', format: STORE_FORMAT, network: context });
     teardown.own(database);
-    const transport = await listen(peerKey, address, runtime);
+    const transport = await listen(peerKey, address, runtime, options);
     teardown.own(transport);
     const dht = await startDht({
       ...runtime,
       context,
-      registry,
+      ...sources,
       signer,
       peerId: transport.peerId,
       addresses: (endpoint) =>
@@ -80,7 +73,6 @@ export async function createRelayNode(options: RelayNodeOptions): Promise<RelayN
       database,
       storageBytes,
       seeds,
-      fetchDescriptor: (endpoint, signal) => fetchDescriptor(fetch, endpoint, signal),
       signal: running.signal,
     });
     running.signal.throwIfAborted();
@@ -91,14 +83,6 @@ export async function createRelayNode(options: RelayNodeOptions): Promise<RelayN
   } finally {
     stopListening();
   }
-}
-
-function registryAt(location: string): Registry {
-  if (!/^https?:\/\//i.test(location)) return fileRegistry(location);
-  throw new WaystoneError(
-    'misuse',
-    'a Registry cannot be read from a Neo node: give the path of a JSON file',
-  );
 }
 
 function parseListenAddress(text: string): TcpAddress {

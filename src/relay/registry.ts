@@ -16,6 +16,8 @@ export interface RegistryEntry {
 
 /** Says which relays belong to the network. */
 export interface Registry {
+  /** Anyone can register in it, as on a chain, so its entries are not the operator's word. */
+  readonly isPublic?: boolean;
   /** Every entry as it is now. If it rejects, a running node keeps the entries that it had. */
   list(options: Abortable): Promise<readonly RegistryEntry[]>;
 }

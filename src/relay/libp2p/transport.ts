@@ -19,6 +19,8 @@ export interface Libp2pTransport extends Transport {
   close(): Promise<void>;
 }
 
+export type StreamOptions = object;
+
 interface Link {
   readonly connection: Connection;
   readonly remote: Remote;
@@ -34,6 +36,7 @@ export async function listen(
   peerKey: Uint8Array,
   address: TcpAddress,
   runtime: Runtime,
+  _options: StreamOptions = {},
 ): Promise<Libp2pTransport> {
   const { clock, log } = runtime;
   /** Each peer's connections, the newest last. */
