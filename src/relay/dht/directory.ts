@@ -29,6 +29,7 @@ export class Directory {
   readonly #fetchLimit: RateLimit<string>;
   readonly #refreshLimit: RateLimit<'registry'>;
   #active = new Map<string, RegistryEntry>();
+  #readAtMs = 0;
   #refreshing: Promise<void> | undefined;
 
   constructor(settings: DirectorySettings) {
@@ -44,6 +45,14 @@ export class Directory {
 
   countActiveBesides(relayId: string): number {
     return this.#active.size - Number(this.#active.has(relayId));
+  }
+
+  status(): { active: number; descriptors: number; registryAgeMs: number } {
+    return {
+      active: this.#active.size,
+      descriptors: this.#descriptors.size,
+      registryAgeMs: this.#settings.clock.wallMs() - this.#readAtMs,
+    };
   }
 
   /** Reads the Registry. If that fails, the entries stay as they were. */
@@ -92,6 +101,7 @@ export class Directory {
     const { registry, signal } = this.#settings;
     const active = (await registry.list({ signal })).filter(({ status }) => status === 'active');
     this.#active = new Map(active.map((entry) => [entry.relay_id, entry]));
+    this.#readAtMs = this.#settings.clock.wallMs();
     for (const relayId of this.#descriptors.keys()) {
       if (!this.#active.has(relayId)) this.#descriptors.delete(relayId);
     }

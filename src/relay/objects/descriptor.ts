@@ -20,6 +20,8 @@ export interface Descriptor {
   readonly peerId: string;
   readonly addresses: readonly TcpAddress[];
   readonly expiresAtMs: number;
+  /** The signed JSON, as received. */
+  readonly bytes: Uint8Array;
 }
 
 const TYPE = 'meshline.relay.descriptor';
@@ -52,7 +54,9 @@ export function verifyDescriptor(context: string, bytes: Uint8Array, wallMs: num
   if (expiresAtMs <= wallMs) throw new WaystoneError('invalid', 'the descriptor has expired');
   checkCapabilities(object);
   checkSignature(object, 'relay_signature', signingInput(context, object, ['relay_signature']), publicKey);
-  return { relayId, publicKey, expiresAtMs, ...readEndpoints(stringSetField(object, 'endpoints')) };
+  const endpoints = readEndpoints(stringSetField(object, 'endpoints'));
+  // A copy, or it would keep alive the whole buffer that it arrived in.
+  return { relayId, publicKey, expiresAtMs, ...endpoints, bytes: new Uint8Array(bytes) };
 }
 
 function checkCapabilities(object: JsonObject): void {
