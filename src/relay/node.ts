@@ -5,17 +5,22 @@ import { openDatabase } from '../base/disk-database.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../base/runtime.ts';
 import { Teardown } from '../base/teardown.ts';
-import { type RelayDht, startDht } from './dht/dht.ts';
+import { type DhtStatus, type RelayDht, type RoutePolicy, startDht } from './dht/dht.ts';
 import { STORE_FORMAT } from './dht/route-store.ts';
 import { loadPeerKey, loadSigner } from './keys.ts';
-import { listen, type StreamOptions } from './libp2p/transport.ts';
+import { type Libp2pTransport, listen, type StreamOptions } from './libp2p/transport.ts';
 import { magicOf } from './objects/context.ts';
 import { parseTcpAddress, reachableAt, type TcpAddress } from './objects/endpoints.ts';
 import type { Signer } from './objects/neo.ts';
 import { type SourceOptions, sourcesFrom } from './sources.ts';
 import { parsePeer } from './wire/peer.ts';
 
-export interface RelayNodeOptions extends SourceOptions, StreamOptions, Partial<Runtime>, Abortable {
+export interface RelayNodeOptions
+  extends SourceOptions,
+    RoutePolicy,
+    StreamOptions,
+    Partial<Runtime>,
+    Abortable {
   /** Holds the keys, floors and routes. Without it they last only as long as the node, which suits tests alone. */
   dataDir?: string;
   /** The relay's Neo account. By default, the key in `dataDir`. */
@@ -30,7 +35,14 @@ export interface RelayNodeOptions extends SourceOptions, StreamOptions, Partial<
   storageBytes?: number;
 }
 
+export interface RelayStatus
+  extends DhtStatus,
+    Pick<RelayDht, 'context' | 'relayId' | 'peerId' | 'multiaddr'> {
+  readonly traffic: Libp2pTransport['traffic'];
+}
+
 export interface RelayNode extends RelayDht {
+  status(): RelayStatus;
   /** Calls in flight fail with `closed`. Safe to call twice. */
   close(): Promise<void>;
 }
@@ -73,10 +85,21 @@ export async function createRelayNode(options: RelayNodeOptions): Promise<RelayN
       database,
       storageBytes,
       seeds,
+      authorizeRoute: options.authorizeRoute,
+      newAccountsPerPeer: options.newAccountsPerPeer,
       signal: running.signal,
     });
     running.signal.throwIfAborted();
-    return { ...dht, close };
+    const { relayId, peerId, multiaddr } = dht;
+    const status = (): RelayStatus => ({
+      context,
+      relayId,
+      peerId,
+      multiaddr,
+      ...dht.status(),
+      traffic: { ...transport.traffic },
+    });
+    return { ...dht, status, close };
   } catch (error) {
     await close();
     throw error;

@@ -9,6 +9,9 @@ export async function answer(dht: DhtParts, remote: Remote, { type, key, value }
   dht.overlay.heardFrom(remote);
   if (type === PUT_VALUE) {
     if (!value) throw new WaystoneError('invalid', 'PUT_VALUE needs a record');
+    if (!dht.store.floor(key) && !dht.newAccounts.take(remote.peerId)) {
+      throw new WaystoneError('limit', 'the peer sends new accounts too fast');
+    }
     return (await takeRoute(dht, key, value)) ? { type, key, value } : { type, key };
   }
   if (value) throw new WaystoneError('invalid', 'only PUT_VALUE carries a record');

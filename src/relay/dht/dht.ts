@@ -1,4 +1,6 @@
-import { type Abortable, withAnySignal } from '../../base/abort.ts';
+import { type Abortable, untilAborted, withAnySignal } from '../../base/abort.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { type Rate, RateLimit } from '../../base/rate-limit.ts';
 import { relayIdOf } from '../objects/neo.ts';
 import { type AccountRoute, type RouteDraft, routeKeyOf } from '../objects/route.ts';
 import { parsePeer } from '../wire/peer.ts';
@@ -7,13 +9,31 @@ import { Directory } from './directory.ts';
 import { Overlay } from './overlay.ts';
 import type { DhtParts } from './parts.ts';
 import { type PresenceSettings, startPresence } from './presence.ts';
-import { type Publication, publish, putValue } from './publish.ts';
+import { type Publication, publish } from './publish.ts';
+import { keepRoutesAlive } from './replication.ts';
 import { type Resolution, resolve } from './resolve.ts';
-import { RouteStore } from './route-store.ts';
+import { RouteStore, type StoreStatus } from './route-store.ts';
 import { RouteVerifier } from './verifier.ts';
+import { putValue } from './writes.ts';
 
-export interface DhtSettings extends PresenceSettings {
+export interface RoutePolicy {
+  /**
+   * Whether this relay holds the account's device state, and so may co-sign its route. Required for
+   * publishing under a public Registry, where a home relay that cannot deliver would lose real messages.
+   */
+  authorizeRoute?(draft: RouteDraft): boolean | Promise<boolean>;
+  /** How fast one peer may send accounts that are new to us, since each leaves a floor for ever. */
+  newAccountsPerPeer?: Rate;
+}
+
+export interface DhtSettings extends PresenceSettings, RoutePolicy {
   storageBytes: number;
+}
+
+export interface DhtStatus {
+  readonly peers: number;
+  readonly store: StoreStatus;
+  readonly registry: ReturnType<Directory['status']>;
 }
 
 export interface RelayDht {
@@ -26,6 +46,11 @@ export interface RelayDht {
   descriptor(): Uint8Array;
   /** The relays in the routing table that are known to answer. */
   peers(): { relayId: string; peerId: string }[];
+  status(): DhtStatus;
+  /** The highest revision of the account that this relay has verified, even if that route has expired. */
+  floorOf(account: string): { revision: number; conflicted: boolean } | undefined;
+  /** An active relay's verified descriptor. Fails with `invalid` if it is not active, or else `unverifiable`. */
+  descriptorOf(relayId: string, options?: Abortable): Promise<Uint8Array>;
   /**
    * Co-signs a route that names this relay, commits it, and stores it on the closest relays. Fails with
    * `conflict` if its revision is stale or taken, and `unreachable` below three replicas (or every other
@@ -44,6 +69,8 @@ export interface RelayDht {
   putValue(multiaddr: string, route: AccountRoute, options?: Abortable): Promise<boolean>;
 }
 
+const NEW_ACCOUNTS_PER_PEER: Rate = { perSecond: 1, burst: 10_000 };
+
 /** The whole DHT, short of sockets and files. It has joined when it resolves, and runs until `signal` aborts. */
 export async function startDht(settings: DhtSettings): Promise<RelayDht> {
   const { context, signer, peerId, clock, signal } = settings;
@@ -52,9 +79,21 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
   const overlay = new Overlay({ ...settings, directory });
   const verifier = new RouteVerifier(context, directory, clock);
   const store = new RouteStore({ ...settings, relayId });
-  const dht: DhtParts = { ...settings, relayId, directory, overlay, verifier, store };
+  const dht: DhtParts = {
+    ...settings,
+    relayId,
+    directory,
+    overlay,
+    verifier,
+    store,
+    newAccounts: new RateLimit(clock, settings.newAccountsPerPeer ?? NEW_ACCOUNTS_PER_PEER),
+    repairing: new Set(),
+    authorize: (draft) => authorize(settings, draft),
+  };
 
   const presence = await startPresence(settings, dht, (remote, request) => answer(dht, remote, request));
+
+  void keepRoutesAlive(dht);
 
   const call = <T>(options: Abortable | undefined, work: (either: AbortSignal) => Promise<T>): Promise<T> =>
     withAnySignal([signal, options?.signal], work);
@@ -68,6 +107,17 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
     descriptor: () => new Uint8Array(presence.descriptor()),
     peers: () =>
       overlay.live().map(({ descriptor }) => ({ relayId: descriptor.relayId, peerId: descriptor.peerId })),
+    status: () => ({ peers: overlay.live().length, store: store.status(), registry: directory.status() }),
+    floorOf(account) {
+      signal.throwIfAborted();
+      const floor = store.floor(routeKeyOf(context, account));
+      return floor && { revision: floor.revision, conflicted: floor.conflicted };
+    },
+    descriptorOf: (id, options) =>
+      call(
+        options,
+        async (either) => new Uint8Array((await untilAborted(directory.descriptorOf(id), either)).bytes),
+      ),
     publish: (draft, options) => call(options, (either) => publish(dht, toBytes(draft), either)),
     resolve: (account, options) => call(options, (either) => resolve(dht, account, either)),
     putValue: (multiaddr, route, options) =>
@@ -76,4 +126,12 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
         return putValue(dht, parsePeer(multiaddr), record, either);
       }),
   };
+}
+
+async function authorize({ authorizeRoute, registry }: DhtSettings, draft: RouteDraft): Promise<void> {
+  if (authorizeRoute ? (await authorizeRoute(draft)) === true : !registry.isPublic) return;
+  const reason = authorizeRoute
+    ? 'authorizeRoute refused it'
+    : "on a public network a home relay must hold the account's device state, which only a program that embeds this node can vouch for, with authorizeRoute";
+  throw new WaystoneError('misuse', `cannot co-sign the route of ${draft.account}: ${reason}`);
 }

@@ -1,5 +1,7 @@
+import type { RateLimit } from '../../base/rate-limit.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Signer } from '../objects/neo.ts';
+import type { RouteDraft } from '../objects/route.ts';
 import type { Directory } from './directory.ts';
 import type { Overlay } from './overlay.ts';
 import type { RouteStore } from './route-store.ts';
@@ -9,9 +11,18 @@ import type { RouteVerifier } from './verifier.ts';
 export interface DhtParts extends Runtime {
   readonly context: string;
   readonly relayId: string;
+  readonly peerId: string;
   readonly signer: Signer;
   readonly directory: Directory;
   readonly overlay: Overlay;
   readonly verifier: RouteVerifier;
   readonly store: RouteStore;
+  /** Spent, by Peer ID, for each account that we hear of first from that peer. */
+  readonly newAccounts: RateLimit<string>;
+  /** The keys whose replicas are being repaired. */
+  readonly repairing: Set<string>;
+  /** Aborts when the node closes. */
+  readonly signal: AbortSignal;
+  /** Rejects unless this relay may become the account's home. */
+  authorize(draft: RouteDraft): Promise<void>;
 }

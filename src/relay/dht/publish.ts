@@ -1,6 +1,5 @@
 import { untilAborted } from '../../base/abort.ts';
-import { equalBytes } from '../../base/bytes.ts';
-import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { WaystoneError } from '../../base/errors.ts';
 import {
   type AccountRoute,
   checkTimes,
@@ -10,17 +9,10 @@ import {
   type Route,
   readRoute,
 } from '../objects/route.ts';
-import { PUT_VALUE } from '../wire/messages.ts';
-import type { RelayPeer } from '../wire/peer.ts';
 import type { DhtParts } from './parts.ts';
 import { type LookupStep, survey } from './survey.ts';
 import { isAccepted, judge, type Verdict } from './versions.ts';
-
-/** What one of the closest peers did with the route. */
-export type Write = { readonly peerId: string } & (
-  | { readonly outcome: 'stored' | 'declined' }
-  | { readonly outcome: 'failed'; readonly reason: string }
-);
+import { countOf, quorumOf, type Write, writeTo } from './writes.ts';
 
 export interface Publication {
   /** The draft, with the relay's signature added. */
@@ -34,34 +26,31 @@ export interface Publication {
   readonly writes: readonly Write[];
 }
 
-const QUORUM = 3;
-
 export async function publish(
   dht: DhtParts,
   draftBytes: Uint8Array,
   signal: AbortSignal,
 ): Promise<Publication> {
-  const { directory, clock } = dht;
+  const { clock } = dht;
   const startedAtMs = clock.nowMs();
   const draft = readDraft(dht, draftBytes);
   requireAccepted(dht, draft);
+  await untilAborted(dht.authorize(documentOf(draft.bytes)), signal);
   // The lookup comes before the signature, so that we do not sign into a conflict that peers already know of.
   const { steps, closest } = await survey(dht, draft.key, signal);
   requireAccepted(dht, draft);
   const route = await dht.verifier.verify(draft.key, await untilAborted(cosign(dht, draft), signal));
   requireAccepted(dht, route, await dht.store.adopt(route));
 
-  const writes = await Promise.all(closest.map((peer) => write(dht, peer, route, signal)));
+  const writes = await writeTo(dht, closest, route, signal);
   signal.throwIfAborted();
-  const count = (wanted: Write['outcome']): number =>
-    writes.filter(({ outcome }) => outcome === wanted).length;
-  const replicas = count('stored');
-  const needed = Math.min(QUORUM, directory.countActiveBesides(dht.relayId));
+  const replicas = countOf(writes, 'stored');
+  const needed = quorumOf(dht);
   if (replicas < needed) {
     requireAccepted(dht, route);
     throw new WaystoneError(
       'unreachable',
-      `${replicas} of the ${needed} relays needed stored the route (${count('declined')} declined, ${count('failed')} failed): publish it again`,
+      `${replicas} of the ${needed} relays needed stored the route (${countOf(writes, 'declined')} declined, ${countOf(writes, 'failed')} failed): publish it again`,
     );
   }
   const hops = Math.max(0, ...steps.map(({ hop }) => hop));
@@ -73,28 +62,6 @@ export async function publish(
     steps,
     writes,
   };
-}
-
-/** One PUT_VALUE. Only the record itself, echoed exactly, is an acknowledgement. */
-export async function putValue(
-  { overlay }: DhtParts,
-  peer: RelayPeer,
-  { key, bytes }: Pick<Route, 'key' | 'bytes'>,
-  signal: AbortSignal,
-): Promise<boolean> {
-  const { value } = await overlay.ask(peer, { type: PUT_VALUE, key, value: bytes }, signal);
-  if (!value || equalBytes(value, bytes)) return value !== undefined;
-  overlay.refuseReply(peer.peerId);
-  throw new WaystoneError('invalid', 'the peer echoed another record');
-}
-
-async function write(dht: DhtParts, peer: RelayPeer, route: Route, signal: AbortSignal): Promise<Write> {
-  const { peerId } = peer;
-  try {
-    return { peerId, outcome: (await putValue(dht, peer, route, signal)) ? 'stored' : 'declined' };
-  } catch (error) {
-    return { peerId, outcome: 'failed', reason: messageOf(error) };
-  }
 }
 
 function readDraft({ context, relayId, directory, clock }: DhtParts, bytes: Uint8Array): Route {

@@ -4,6 +4,7 @@ import { checkAccount } from '../objects/neo.ts';
 import { type AccountRoute, documentOf, routeKeyOf } from '../objects/route.ts';
 import { usableRoute } from './answer.ts';
 import type { DhtParts } from './parts.ts';
+import { repair } from './replication.ts';
 import { type LookupStep, survey } from './survey.ts';
 
 export interface Resolution {
@@ -39,9 +40,14 @@ export async function resolve(dht: DhtParts, account: string, signal: AbortSigna
   if (!bytes) throw whyAbsent(account, steps);
 
   const route = documentOf(bytes);
-  const hops = steps
-    .filter((step) => step.outcome === 'route' && step.revision === route.revision)
-    .map(({ hop }) => hop);
+  const holders = steps.filter((step) => step.outcome === 'route' && step.revision === route.revision);
+  const current = new Set(holders.map(({ peerId }) => peerId));
+  void repair(
+    dht,
+    closest.filter(({ peerId }) => !current.has(peerId)),
+    { key, bytes },
+  );
+  const hops = holders.map(({ hop }) => hop);
   return {
     route,
     replicas: hops.length,
