@@ -49,6 +49,8 @@ export class RoutingTable<P extends Peer> {
   readonly self: Point;
   readonly k: number;
   readonly metric: Metric;
+  /** Called when a member comes, goes, fails or recovers. Upkeep sets it. */
+  onChange: () => void = () => {};
   readonly #settings: TableSettings<P>;
   readonly #buckets = new Map<number, Bucket<P>>();
   readonly #members = new Map<Point, Entry<P>>();
@@ -114,6 +116,7 @@ export class RoutingTable<P extends Peer> {
       return;
     }
     entry.checkedAtMs = this.#settings.clock.nowMs();
+    this.onChange();
     if (++entry.failures < FAILURES_UNTIL_STALE) return;
     entry.status = 'stale';
     this.#fill(this.#bucketFor(point));
@@ -125,8 +128,10 @@ export class RoutingTable<P extends Peer> {
     if (!bucket) return false;
     const wasMember = this.#members.has(point);
     this.#drop(bucket, point);
-    if (wasMember) this.#fill(bucket);
-    return wasMember;
+    if (!wasMember) return false;
+    this.onChange();
+    this.#fill(bucket);
+    return true;
   }
 
   #note(heard: P, answered: boolean): boolean {
@@ -150,6 +155,7 @@ export class RoutingTable<P extends Peer> {
     entry.peer = peer;
     entry.subnet = subnet;
     if (answered) {
+      if (member && !isLive(member)) this.onChange();
       entry.status = 'live';
       entry.failures = 0;
       entry.checkedAtMs = nowMs;
@@ -177,6 +183,7 @@ export class RoutingTable<P extends Peer> {
     }
     bucket.members.push(entry);
     this.#members.set(entry.peer.point, entry);
+    this.onChange();
     return true;
   }
 

@@ -1,11 +1,11 @@
-import { sleep } from '../base/clock.ts';
+import { type Cancel, onAbort } from '../base/abort.ts';
 import { jittered } from '../base/random.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { KEYSPACE_BITS, type Peer, type Point, randomPointAt } from './keyspace.ts';
 import type { RoutingTable, TableEntry } from './table.ts';
 
 export interface UpkeepPace {
-  /** How often the table is looked over. Also the first pause between attempts to join. */
+  /** The table is looked over at most this often. Also the first pause between attempts to join. */
   tickMs: number;
   /** A new or failing member is probed after this long. */
   minProbeMs: number;
@@ -37,30 +37,86 @@ const MAX_REFRESHED_BUCKETS = 24;
  * Keeps a table healthy until the signal aborts: joins, joins again after losing every peer, probes
  * members and refreshes buckets. Resolves when the first attempt to join is over, whatever came of it.
  */
-export async function startUpkeep<P extends Peer>(options: UpkeepOptions<P>): Promise<void> {
-  const attempt = (work: Promise<unknown>): Promise<unknown> =>
-    work.catch((error: unknown) => {
-      if (!options.signal.aborted) options.log.warn({ error }, 'routing table upkeep failed');
-    });
-  void attempt(keepProbing(options));
-  await attempt(refresh(options));
-  void attempt(keepRefreshing(options, () => attempt(refresh(options))));
+export function startUpkeep<P extends Peer>(options: UpkeepOptions<P>): Promise<void> {
+  return new Upkeep(options).refresh();
 }
 
-async function keepProbing<P extends Peer>(options: UpkeepOptions<P>): Promise<never> {
-  const { table, clock, random, pace, signal, probe } = options;
-  const probing = new Set<Point>();
-  for (;;) {
-    await sleep(clock, jittered(random, pace.tickMs), signal);
+/** Sleeps until something is due or the table changes, so that an idle node does no work. */
+class Upkeep<P extends Peer> {
+  readonly #options: UpkeepOptions<P>;
+  readonly #probing = new Set<Point>();
+  #timer: { atMs: number; cancel: Cancel } | undefined;
+  /** Infinite while a refresh is under way. */
+  #refreshAtMs = Infinity;
+  #wasJoined: boolean | undefined;
+  #rounds = 0;
+
+  constructor(options: UpkeepOptions<P>) {
+    this.#options = options;
+    options.table.onChange = () => this.#lookBy(0);
+    onAbort(options.signal, () => this.#timer?.cancel());
+    this.#lookBy(0);
+  }
+
+  /** Refreshes come quickly after joining, while the neighbourhood is still being learned, then slow down. */
+  async refresh(): Promise<void> {
+    const { clock, random, log, pace, signal } = this.#options;
+    this.#refreshAtMs = Infinity;
+    await joinAndRefresh(this.#options).catch((error: unknown) => {
+      if (!signal.aborted) log.warn({ error }, 'routing table upkeep failed');
+    });
+    const isJoined = this.#isJoined;
+    this.#rounds = isJoined === this.#wasJoined ? this.#rounds + 1 : 0;
+    this.#wasJoined = isJoined;
+    const pauseMs = isJoined
+      ? Math.min(pace.refreshMs, pace.minProbeMs * 4 ** this.#rounds)
+      : pace.tickMs * Math.min(MAX_REJOIN_TICKS, 2 ** this.#rounds);
+    this.#refreshAtMs = clock.nowMs() + jittered(random, pauseMs);
+    this.#lookBy(this.#refreshAtMs);
+  }
+
+  get #isJoined(): boolean {
+    for (const { status } of this.#options.table.entries()) if (status === 'live') return true;
+    return false;
+  }
+
+  /** Never sooner than a tick from now, so that a burst of changes costs one look. */
+  #lookBy(wantedMs: number): void {
+    const { clock, pace, signal } = this.#options;
+    const atMs = Math.max(wantedMs, clock.nowMs() + pace.tickMs);
+    if (signal.aborted || atMs >= (this.#timer?.atMs ?? Infinity)) return;
+    this.#timer?.cancel();
+    this.#timer = { atMs, cancel: clock.after(atMs - clock.nowMs(), () => this.#look()) };
+  }
+
+  #look(): void {
+    const { table, clock, pace } = this.#options;
     const nowMs = clock.nowMs();
-    const due = [...table.entries()]
-      .filter((entry) => probeAtMs(entry, pace) <= nowMs && !probing.has(entry.peer.point))
-      .sort((a, b) => a.checkedAtMs - b.checkedAtMs);
-    for (const { peer } of due.slice(0, PROBES_AT_ONCE - probing.size)) {
-      const finish = (): void => void probing.delete(peer.point);
-      probing.add(peer.point);
-      probe(peer).then(finish, finish);
+    this.#timer = undefined;
+    const isRefreshing = this.#refreshAtMs === Infinity;
+    if (!isRefreshing && (this.#refreshAtMs <= nowMs || this.#isJoined !== this.#wasJoined))
+      void this.refresh();
+
+    let nextMs = this.#refreshAtMs;
+    const due: TableEntry<P>[] = [];
+    for (const entry of table.entries()) {
+      if (this.#probing.has(entry.peer.point)) continue;
+      const atMs = probeAtMs(entry, pace);
+      if (atMs <= nowMs) due.push(entry);
+      else nextMs = Math.min(nextMs, atMs);
     }
+    due.sort((a, b) => a.checkedAtMs - b.checkedAtMs);
+    for (const { peer } of due.slice(0, PROBES_AT_ONCE - this.#probing.size)) this.#probe(peer);
+    this.#lookBy(nextMs);
+  }
+
+  #probe(peer: P): void {
+    const finish = (): void => {
+      this.#probing.delete(peer.point);
+      this.#lookBy(0);
+    };
+    this.#probing.add(peer.point);
+    this.#options.probe(peer).then(finish, finish);
   }
 }
 
@@ -72,27 +128,7 @@ function probeAtMs<P>(entry: TableEntry<P>, { minProbeMs, maxProbeMs }: UpkeepPa
   return checkedAtMs + Math.min(maxProbeMs, Math.max(minProbeMs, pauseMs));
 }
 
-/** Refreshes come quickly after joining, while the neighbourhood is still being learned, then slow down. */
-async function keepRefreshing<P extends Peer>(
-  { table, clock, random, pace, signal }: UpkeepOptions<P>,
-  refreshOnce: () => Promise<unknown>,
-): Promise<never> {
-  const isJoined = (): boolean => table.live().length > 0;
-  let joined = isJoined();
-  let rounds = 0;
-  for (;;) {
-    const pauseMs = joined
-      ? Math.min(pace.refreshMs, pace.minProbeMs * 4 ** rounds)
-      : pace.tickMs * Math.min(MAX_REJOIN_TICKS, 2 ** rounds);
-    const dueAtMs = clock.nowMs() + jittered(random, pauseMs);
-    while (clock.nowMs() < dueAtMs && isJoined() === joined) await sleep(clock, pace.tickMs, signal);
-    await refreshOnce();
-    rounds = isJoined() === joined ? rounds + 1 : 0;
-    joined = isJoined();
-  }
-}
-
-async function refresh<P extends Peer>(options: UpkeepOptions<P>): Promise<void> {
+async function joinAndRefresh<P extends Peer>(options: UpkeepOptions<P>): Promise<void> {
   const { table, random, signal, seeds, probe, explore } = options;
   if (table.live().length === 0) await greet([...(await seeds())], probe);
   if (table.size === 0) return;

@@ -113,3 +113,14 @@ test('a full store refuses new accounts and still follows known ones', async () 
   await expect(store.accept({ ...route(1), key: Buffer.alloc(32, 2) })).rejects.toEqual(failure('limit'));
   expect(await store.accept(route(2))).toBe('newer');
 });
+
+test('a full store takes the floor of a route that has grown, but not the route', async () => {
+  const store = storeOn({ storageBytes: 1 });
+  await store.accept(route(1));
+  await expect(store.accept(route(2, 'a'.repeat(30_000)))).rejects.toEqual(failure('limit'));
+  expect([store.floor(key).revision, heldText(store), await store.accept(route(1))]).toEqual([
+    2,
+    undefined,
+    'stale',
+  ]);
+});
