@@ -1,11 +1,13 @@
+import { unwatchFile, watchFile } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import type { Abortable } from '../base/abort.ts';
+import type { Abortable, Cancel } from '../base/abort.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
 import { isBaseUrl } from './objects/endpoints.ts';
 import { badField, isObject, type Json, parseJson, stringField } from './objects/json.ts';
 import { isRelayId } from './objects/neo.ts';
 
-const STATUSES = ['active', 'disabled', 'suspended'] as const;
+export const STATUSES = ['active', 'disabled', 'suspended'] as const;
+const WATCH_INTERVAL_MS = 500;
 
 export interface RegistryEntry {
   readonly relay_id: string;
@@ -18,13 +20,25 @@ export interface RegistryEntry {
 export interface Registry {
   /** Anyone can register in it, as on a chain, so its entries are not the operator's word. */
   readonly isPublic?: boolean;
-  /** Every entry as it is now. If it rejects, a running node keeps the entries that it had. */
+  /**
+   * Every entry as it is now. If it rejects, a running node keeps the entries that it had, for a time.
+   * A frozen array is taken never to change, entries and all.
+   */
   list(options: Abortable): Promise<readonly RegistryEntry[]>;
+  /** One entry as it is now. Without it, a node reads the whole list when it meets a stranger. */
+  get?(relayId: string, options: Abortable): Promise<RegistryEntry | undefined>;
+  /** Calls `onChange` when the list may have changed. Without it, a node notices within about a minute. */
+  watch?(onChange: () => void): Cancel;
 }
 
-/** A JSON array of entries, read anew each time. */
+/** A JSON array of entries, read anew whenever the file changes. */
 export function fileRegistry(path: string): Registry {
   return {
+    watch(onChange) {
+      // Polling follows the path through renames, symbolic links and network mounts, which change events do not.
+      watchFile(path, { interval: WATCH_INTERVAL_MS, persistent: false }, onChange);
+      return () => unwatchFile(path, onChange);
+    },
     async list({ signal }) {
       try {
         const text = new TextDecoder().decode(await readFile(path, { signal }));

@@ -32,7 +32,7 @@ export async function createRelayTestNetwork({
   const entries = signers.map(
     ({ publicKey }, index): RegistryEntry => ({
       relay_id: relayIdOf(publicKey),
-      endpoint: `https://127.0.0.1/${index}`,
+      endpoint: `https://127.0.0.1:0/${index}`,
       status: 'active',
     }),
   );

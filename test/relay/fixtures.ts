@@ -13,9 +13,10 @@ export const idOf = (signer) => relayIdOf(signer.publicKey);
 export const peerIdNamed = (name) => base58.encode(Uint8Array.of(0x12, 0x20, ...sha256(Buffer.from(name))));
 export const json = (value) => Buffer.from(JSON.stringify(value));
 
+/** Its endpoint has port 0, so a node that fetches from it dials nothing. */
 export const entryFor = (signer, status = 'active') => ({
   relay_id: idOf(signer),
-  endpoint: `https://127.0.0.1/${idOf(signer)}`,
+  endpoint: `https://127.0.0.1:0/${idOf(signer)}`,
   status,
 });
 

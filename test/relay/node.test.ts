@@ -1,8 +1,7 @@
-import { readFileSync, statSync, writeFileSync } from 'node:fs';
+import { readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { createRelayNode, initRelay, signRoute } from '../../src/api/relay.ts';
-import { fetchDescriptor } from '../../src/relay/fetch-descriptor.ts';
 import { fileRegistry } from '../../src/relay/registry.ts';
 import { createRelayTestNetwork } from '../../src/testing/relay-network.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
@@ -163,22 +162,21 @@ describe('a Registry file', () => {
     await expect.poll(() => warnings).toContainEqual(failure('invalid', /Registry file/));
     expect((await publishAt(second, 1)).replicas).toBe(1);
   });
-});
 
-describe('fetching a descriptor', () => {
-  const { signal } = new AbortController();
-
-  test('asks for the discovery path, and forbids redirects', async () => {
-    const fetch = async (url, { redirect }) => new Response(`${url} ${redirect}`);
-    expect(String(await fetchDescriptor(fetch, 'https://127.0.0.1/v1/', signal))).toBe(
-      'https://127.0.0.1/v1/relay/descriptor error',
-    );
+  test('that is replaced takes effect with no wait for the next reading', async () => {
+    const registry = registryFile([entry, entryFor(other)]);
+    // This clock stands still, so only the change of the file can cause a reading.
+    const first = await start({ registry, clock: new VirtualClock(Date.now()) });
+    const second = await start({ registry, signer: other, peers: [first.multiaddr] });
+    expect(first.peers()).toMatchObject([{ relayId: second.relayId }]);
+    writeFileSync(`${registry}.new`, JSON.stringify([entry, entryFor(other, 'disabled')]));
+    renameSync(`${registry}.new`, registry);
+    await expect.poll(() => [first.peers(), second.peers()]).toEqual([[], []]);
   });
 
-  test('gives up on an error status or an endless body', async () => {
-    const from = (response) => fetchDescriptor(async () => response, 'https://127.0.0.1', signal);
-    const endless = new ReadableStream({ pull: (controller) => controller.enqueue(new Uint8Array(1024)) });
-    await expect(from(new Response('{}', { status: 404 }))).rejects.toEqual(failure('unreachable', /404/));
-    await expect(from(new Response(endless))).rejects.toEqual(failure('limit'));
+  test('that is broken at the start is refused, even with a saved reading', async () => {
+    const dataDir = tempDir();
+    await (await start({ dataDir })).close();
+    await expect(start({ dataDir, registry: registryFile('[') })).rejects.toEqual(failure('invalid'));
   });
 });

@@ -1,5 +1,6 @@
 import { onTestFinished } from 'vitest';
 import { signRoute } from '../../src/api/relay.ts';
+import { onAbort } from '../../src/base/abort.ts';
 import { sleep } from '../../src/base/clock.ts';
 import { WaystoneError } from '../../src/base/errors.ts';
 import { memoryDatabase } from '../../src/base/memory-database.ts';
@@ -16,17 +17,22 @@ const TIMEOUT_MS = 10_000;
 /**
  * The real DHT over a transport of timers. On a relay, set `silent` to cut it off, `tamper` to change its
  * replies, `endpoint` to change what its HTTPS address serves, and `entry.status` to change its standing.
+ * With `frugal: false`, relays also join through the Registry, fetch descriptors ahead and save what they learn.
+ * Set `registry.outage` to an error to make every reading of the Registry fail with it.
  */
-export async function virtualNetwork(size) {
+export async function virtualNetwork(size, { frugal = true } = {}) {
   const clock = new VirtualClock();
   const running = new AbortController();
   onTestFinished(() => running.abort());
   const entries = [];
   const relays = [];
+  const registry = {
+    list: async () => (registry.outage ? Promise.reject(registry.outage) : structuredClone(entries)),
+  };
 
   function transportOf(from) {
     const remote = ({ peerId }) => ({ peerId, ip: '127.0.0.1' });
-    const find = (peerId) => relays.find((relay) => relay.peerId === peerId);
+    const find = (peerId) => relays.findLast((relay) => relay.peerId === peerId);
     return {
       serve(service) {
         from.service = service;
@@ -60,9 +66,24 @@ export async function virtualNetwork(size) {
     return entry;
   }
 
-  async function add({ signer = signerNamed(`relay ${relays.length}`), through = relays.slice(0, 1) } = {}) {
-    const peerId = peerIdNamed(`peer ${relays.length}`);
+  /** `settings` replace those that `startDht` would get. */
+  async function add({
+    signer = signerNamed(`relay ${relays.length}`),
+    through = relays.slice(0, 1),
+    peerId = peerIdNamed(`peer ${relays.length}`),
+    database = memoryDatabase(),
+    ...settings
+  } = {}) {
     const relay = { signer, peerId, entry: register(signer), connected: new Set(), resets: [], fetches: 0 };
+    const stopping = new AbortController();
+    onAbort(running.signal, () => stopping.abort());
+    relay.database = database;
+    relay.stop = () => {
+      stopping.abort();
+      relay.silent = true;
+      relay.endpoint = () => new Promise(() => {});
+      for (const other of relay.connected) other.connected.delete(relay);
+    };
     relay.endpoint = async () => relay.descriptor();
     relay.draft = (account, options) =>
       signRoute({ context, clock, signer: account, relayId: idOf(signer), ...options });
@@ -72,23 +93,32 @@ export async function virtualNetwork(size) {
       context,
       signer,
       peerId,
-      registry: { list: async () => structuredClone(entries) },
+      registry,
+      frugal,
       async fetchDescriptor(endpoint) {
         const owner = relays.findLast(({ entry }) => entry.endpoint === endpoint);
+        if (!owner) throw new WaystoneError('unreachable', 'nothing is at that endpoint');
         owner.fetches++;
         return owner.endpoint();
       },
       addresses: () => ['/ip4/127.0.0.1/tcp/1'],
       transport: transportOf(relay),
-      database: memoryDatabase(),
+      database,
       storageBytes: Infinity,
       seeds: through.map(({ multiaddr }) => parsePeer(multiaddr)),
-      signal: running.signal,
+      signal: stopping.signal,
+      ...settings,
     });
     return Object.assign(relay, await clock.run(starting));
   }
 
+  /** Stops a relay, and starts another with its keys and database, and no seeds. It joins the end of `relays`. */
+  function restart({ stop, signer, peerId, database }, options) {
+    stop();
+    return add({ signer, peerId, database, through: [], ...options });
+  }
+
   for (let index = 0; index < size; index++) register(signerNamed(`relay ${index}`));
   while (relays.length < size) await add();
-  return { clock, relays, add, run: (work) => clock.run(work) };
+  return { clock, relays, registry, register, add, restart, run: (work) => clock.run(work) };
 }

@@ -1,132 +1,181 @@
-import { withAnySignal } from '../../base/abort.ts';
-import { within } from '../../base/clock.ts';
-import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { equalBytes } from '../../base/bytes.ts';
+import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import { RateLimit } from '../../base/rate-limit.ts';
-import type { Runtime } from '../../base/runtime.ts';
 import { SharedWork } from '../../base/shared-work.ts';
+import { withDeadline } from '../http-client.ts';
 import { type Descriptor, verifyDescriptor } from '../objects/descriptor.ts';
-import type { Registry, RegistryEntry } from '../registry.ts';
+import type { RegistryEntry } from '../registry.ts';
+import { Archive } from './archive.ts';
+import { Roster, type RosterSettings } from './roster.ts';
 
-export interface DirectorySettings extends Runtime {
+export interface DirectorySettings extends RosterSettings {
   context: string;
-  registry: Registry;
   /** Downloads, unverified, the descriptor at a Registry endpoint. */
   fetchDescriptor(endpoint: string, signal: AbortSignal): Promise<Uint8Array>;
-  /** Aborts when the node closes. */
-  signal: AbortSignal;
 }
 
 const FETCH_TIMEOUT_MS = 5000;
-/** Peers choose when we fetch, so they must not be able to aim us at an endpoint or at the Registry. */
+/** Peers choose when we need a descriptor, so they must not be able to aim us at an endpoint. */
 const FETCHES_PER_RELAY = { perSecond: 1 / 30, burst: 2 };
-const EARLY_REFRESHES = { perSecond: 1 / 5, burst: 2 };
 
-/** Which relays the Registry lists as active, and the descriptor of each that we have seen. */
+/** Which relays the Registry lists as active, and the newest descriptor of each. Both outlast a restart. */
 export class Directory {
   readonly #settings: DirectorySettings;
+  readonly #roster: Roster;
+  readonly #archive: Archive;
   readonly #descriptors = new Map<string, Descriptor>();
   readonly #fetches = new SharedWork<string, Descriptor>();
   readonly #fetchLimit: RateLimit<string>;
-  readonly #refreshLimit: RateLimit<'registry'>;
-  #active = new Map<string, RegistryEntry>();
-  #readAtMs = 0;
-  #refreshing: Promise<void> | undefined;
+  #onRead: (() => void) | undefined;
 
   constructor(settings: DirectorySettings) {
     this.#settings = settings;
+    this.#roster = new Roster(settings, () => this.#afterRead());
+    this.#archive = new Archive(settings, 'descriptors');
     this.#fetchLimit = new RateLimit(settings.clock, FETCHES_PER_RELAY);
-    this.#refreshLimit = new RateLimit(settings.clock, EARLY_REFRESHES);
   }
 
-  /** A relay's entry, if it is active. */
+  /** Reads the Registry for the first time, and the saved descriptors. */
+  async open(): Promise<void> {
+    const { context, clock } = this.#settings;
+    await this.#roster.open();
+    for (const relayId of this.#archive.names()) {
+      const bytes = this.entryOf(relayId) && this.#archive.get(relayId);
+      try {
+        if (bytes) this.#descriptors.set(relayId, verifyDescriptor(context, bytes, clock.wallMs()));
+      } catch (error) {
+        // It has expired.
+        if (!hasCode(error, 'invalid')) throw error;
+      }
+    }
+  }
+
+  /** Sets what to call after each later reading of the Registry. */
+  onRead(listener: () => void): void {
+    this.#onRead = listener;
+  }
+
+  /** A relay's entry, if it was active at the last reading. */
   entryOf(relayId: string): RegistryEntry | undefined {
-    return this.#active.get(relayId);
+    return this.#roster.active.get(relayId);
+  }
+
+  activeBesides(relayId: string): RegistryEntry[] {
+    return [...this.#roster.active.values()].filter((entry) => entry.relay_id !== relayId);
   }
 
   countActiveBesides(relayId: string): number {
-    return this.#active.size - Number(this.#active.has(relayId));
+    const { active } = this.#roster;
+    return active.size - Number(active.has(relayId));
   }
 
+  /** `descriptors` counts the current ones, our own among them. */
   status(): { active: number; descriptors: number; registryAgeMs: number } {
     return {
-      active: this.#active.size,
-      descriptors: this.#descriptors.size,
-      registryAgeMs: this.#settings.clock.wallMs() - this.#readAtMs,
+      active: this.#roster.active.size,
+      descriptors: [...this.#descriptors.values()].filter((each) => this.isCurrent(each)).length,
+      registryAgeMs: Math.floor(this.#roster.ageMs),
     };
   }
 
   /** Reads the Registry. If that fails, the entries stay as they were. */
   refresh(): Promise<void> {
-    this.#refreshing ??= this.#readRegistry().finally(() => {
-      this.#refreshing = undefined;
-    });
-    return this.#refreshing;
+    return this.#roster.refresh();
   }
 
+  /** Whether the last reading is recent enough to act on. */
+  get isFresh(): boolean {
+    return this.#roster.isFresh;
+  }
+
+  /** Fails with `unverifiable` if it is not. */
+  checkFresh(): void {
+    this.#roster.checkFresh();
+  }
+
+  /** By the last reading, however old: an outage suspends nobody. */
   isCurrent({ relayId, expiresAtMs }: Descriptor): boolean {
-    return this.#active.has(relayId) && expiresAtMs > this.#settings.clock.wallMs();
+    return this.#roster.active.has(relayId) && expiresAtMs > this.#settings.clock.wallMs();
   }
 
-  /** Verifies a descriptor, checks it against the Registry, and remembers it. */
+  /** Verifies a descriptor, checks it against the Registry, and remembers it unless one that lasts longer is known. */
   async learn(bytes: Uint8Array): Promise<Descriptor> {
-    const { context, clock } = this.#settings;
-    const descriptor = verifyDescriptor(context, bytes, clock.wallMs());
-    const { relayId, expiresAtMs } = descriptor;
-    await this.#activeEntry(relayId);
-    if (expiresAtMs >= (this.#descriptors.get(relayId)?.expiresAtMs ?? 0)) {
-      this.#descriptors.set(relayId, descriptor);
-    }
+    const descriptor = this.#verify(bytes);
+    await this.#roster.confirm(descriptor.relayId);
+    this.#rememberIfNewer(descriptor);
     return descriptor;
   }
 
   knownDescriptorOf(relayId: string): Descriptor | undefined {
     const known = this.#descriptors.get(relayId);
-    return known && this.isCurrent(known) ? known : undefined;
+    return known && this.isCurrent(known) && this.#roster.isFresh ? known : undefined;
   }
 
   /** Fetches it if need be. Fails with `invalid` if the relay is not active, or else `unverifiable`. */
   async descriptorOf(relayId: string): Promise<Descriptor> {
     const known = this.knownDescriptorOf(relayId);
     if (known) return known;
-    const entry = await this.#activeEntry(relayId);
+    const entry = await this.#roster.confirm(relayId);
     try {
-      return await this.#fetches.run(relayId, () => this.#fetch(entry));
+      return this.knownDescriptorOf(relayId) ?? (await this.fetchSparingly(entry));
     } catch (cause) {
       const reason = `no current descriptor of the home relay ${relayId}: ${messageOf(cause)}`;
       throw new WaystoneError('unverifiable', reason, { cause });
     }
   }
 
-  async #readRegistry(): Promise<void> {
-    const { registry, signal } = this.#settings;
-    const active = (await registry.list({ signal })).filter(({ status }) => status === 'active');
-    this.#active = new Map(active.map((entry) => [entry.relay_id, entry]));
-    this.#readAtMs = this.#settings.clock.wallMs();
-    for (const relayId of this.#descriptors.keys()) {
-      if (!this.#active.has(relayId)) this.#descriptors.delete(relayId);
-    }
+  /** As `fetch`, for when a peer is the cause. */
+  async fetchSparingly(entry: RegistryEntry): Promise<Descriptor> {
+    if (this.#fetches.has(entry.relay_id) || this.#fetchLimit.take(entry.relay_id)) return this.fetch(entry);
+    throw new WaystoneError('limit', 'its endpoint was asked a moment ago');
   }
 
-  /** An unknown relay may have registered since we last looked. */
-  async #activeEntry(relayId: string): Promise<RegistryEntry> {
-    if (!this.#active.has(relayId) && (this.#refreshing || this.#refreshLimit.take('registry'))) {
-      await this.refresh().catch((error) => this.#settings.log.warn({ error }, 'cannot read the Registry'));
-    }
-    const entry = this.#active.get(relayId);
-    if (!entry) throw new WaystoneError('invalid', `relay ${relayId} is not active in the Registry`);
-    return entry;
+  /** Asks a relay's endpoint for its descriptor, once for all who wait. */
+  fetch(entry: RegistryEntry): Promise<Descriptor> {
+    return this.#fetches.run(entry.relay_id, () => this.#download(entry));
   }
 
-  async #fetch({ relay_id: relayId, endpoint }: RegistryEntry): Promise<Descriptor> {
-    const { fetchDescriptor, clock, signal } = this.#settings;
-    if (!this.#fetchLimit.take(relayId)) throw new WaystoneError('limit', 'its endpoint failed a moment ago');
-    const late = new AbortController();
-    const download = withAnySignal([signal, late.signal], (either) => fetchDescriptor(endpoint, either));
-    const bytes = await within(clock, FETCH_TIMEOUT_MS, download).finally(() => late.abort());
-    if (!bytes) throw new WaystoneError('unreachable', `its endpoint was silent for ${FETCH_TIMEOUT_MS} ms`);
-    const descriptor = await this.learn(bytes);
+  async #download({ relay_id: relayId, endpoint }: RegistryEntry): Promise<Descriptor> {
+    const before = this.#descriptors.get(relayId);
+    const descriptor = this.#verify(
+      await withDeadline(this.#settings, FETCH_TIMEOUT_MS, (signal) =>
+        this.#settings.fetchDescriptor(endpoint, signal),
+      ),
+    );
     if (descriptor.relayId !== relayId)
       throw new WaystoneError('invalid', "its endpoint serves another relay's");
+    await this.#roster.confirm(relayId);
+    // A handshake that came meanwhile may be the later news, even at the same expiry.
+    const known = this.#descriptors.get(relayId);
+    if (known !== before && known && known.expiresAtMs >= descriptor.expiresAtMs) return descriptor;
+    // Descriptors carry no date of issue, so on a change of Peer ID the endpoint has the last word.
+    if (known?.peerId !== descriptor.peerId) this.#remember(descriptor);
+    else this.#rememberIfNewer(descriptor);
     return descriptor;
+  }
+
+  #verify(bytes: Uint8Array): Descriptor {
+    return verifyDescriptor(this.#settings.context, bytes, this.#settings.clock.wallMs());
+  }
+
+  #rememberIfNewer(descriptor: Descriptor): void {
+    const known = this.#descriptors.get(descriptor.relayId);
+    if (known && (known.expiresAtMs > descriptor.expiresAtMs || equalBytes(known.bytes, descriptor.bytes)))
+      return;
+    this.#remember(descriptor);
+  }
+
+  #remember(descriptor: Descriptor): void {
+    this.#descriptors.set(descriptor.relayId, descriptor);
+    this.#archive.put({ [descriptor.relayId]: descriptor.bytes });
+  }
+
+  #afterRead(): void {
+    const { active } = this.#roster;
+    for (const relayId of this.#descriptors.keys()) {
+      if (!active.has(relayId)) this.#descriptors.delete(relayId);
+    }
+    this.#archive.keepOnly((relayId) => active.has(relayId));
+    this.#onRead?.();
   }
 }

@@ -1,10 +1,10 @@
 import { equalBytes } from '../../base/bytes.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
-import type { Runtime } from '../../base/runtime.ts';
 import type { Point } from '../../kademlia/keyspace.ts';
 import { type Search, search } from '../../kademlia/search.ts';
 import { RoutingTable } from '../../kademlia/table.ts';
 import { startUpkeep, type UpkeepPace } from '../../kademlia/upkeep.ts';
+import { relayIdOf, type Signer } from '../objects/neo.ts';
 import { FIND_NODE, type Message, PUT_VALUE } from '../wire/messages.ts';
 import {
   decodePeer,
@@ -16,10 +16,13 @@ import {
   subnetOfPeer,
 } from '../wire/peer.ts';
 import type { Directory } from './directory.ts';
+import { FirstContact } from './first-contact.ts';
 import { type Member, Members } from './members.ts';
+import type { RosterSettings } from './roster.ts';
 import type { Remote, Transport } from './transport.ts';
 
-export interface OverlaySettings extends Runtime {
+export interface OverlaySettings extends RosterSettings {
+  signer: Signer;
   peerId: string;
   transport: Transport;
   directory: Directory;
@@ -41,40 +44,55 @@ const SHA256_MULTIHASH = Uint8Array.of(0x12, 0x20);
 export class Overlay {
   readonly members: Members;
   readonly #settings: OverlaySettings;
+  readonly #ownId: string;
   readonly #ownKey: Uint8Array;
+  readonly #firstContact: FirstContact;
   readonly #table: RoutingTable<RelayPeer>;
 
   constructor(settings: OverlaySettings) {
     this.#settings = settings;
+    this.#ownId = relayIdOf(settings.signer.publicKey);
     this.#ownKey = peerIdBytes(settings.peerId);
+    this.#firstContact = new FirstContact(settings, settings.directory, this.#ownId);
     this.#table = new RoutingTable({
       self: pointOf(this.#ownKey),
       k: K,
       clock: settings.clock,
       subnets: { of: subnetOfPeer, perBucket: 3, perTable: 12, excess: 'yield' },
     });
-    this.members = new Members(settings.directory, ({ point, peerId }) => {
-      this.#table.remove(point);
-      settings.transport.disconnect(peerId);
+    this.members = new Members(settings.directory, this.#ownId, (peer, isExpired) => {
+      this.#table.remove(peer.point);
+      settings.transport.disconnect(peer.peerId);
+      // Its endpoint gave us no newer descriptor, but a new handshake may.
+      if (isExpired) this.#probe(peer, 'debug').catch(() => {});
     });
   }
 
   /** Resolves when the first attempt to join is over. The table is then kept healthy until the signal aborts. */
   join(seeds: readonly RelayPeer[], signal: AbortSignal): Promise<void> {
+    const probe = (peer: RelayPeer): Promise<Answer> =>
+      this.#probe(peer, seeds.includes(peer) ? 'warn' : 'debug');
     return startUpkeep({
       ...this.#settings,
       table: this.#table,
       pace: PACE,
       signal,
-      seeds: () => seeds,
-      probe: (peer) =>
-        this.ask(peer, { type: FIND_NODE, key: this.#ownKey }, signal).catch((error: unknown) => {
-          const level = seeds.includes(peer) && !signal.aborted ? 'warn' : 'debug';
-          this.#settings.log[level]({ peerId: peer.peerId, error }, 'a peer did not answer');
-          throw error;
-        }),
-      explore: (target) => this.lookup({ type: FIND_NODE, key: this.#keyNear(target) }, signal).drain(),
+      // Candidates are greeted as they turn up: a list of them would have to wait for the slowest endpoint.
+      seeds: async () => {
+        if (this.#hasStanding()) await this.#firstContact.attempt(seeds, probe);
+        return [];
+      },
+      probe,
+      explore: async (target) =>
+        this.#hasStanding() && this.lookup({ type: FIND_NODE, key: this.#keyNear(target) }, signal).drain(),
     });
+  }
+
+  /** Parts with the peers that are no longer eligible, or with all of them if this relay is not. */
+  review(): void {
+    if (this.#settings.directory.entryOf(this.#ownId)) this.members.evictIneligible();
+    else this.members.evictAll();
+    this.#firstContact.forgetInactive();
   }
 
   /** The members in the table that are known to answer. */
@@ -83,11 +101,15 @@ export class Overlay {
   }
 
   async admit(remote: Remote, descriptor: Uint8Array): Promise<void> {
-    this.#table.add((await this.members.admit(remote, descriptor)).peer);
+    this.#checkStanding();
+    const member = await this.members.admit(remote, descriptor);
+    this.#table.add(member.peer);
+    this.#firstContact.save(member);
   }
 
-  /** Notes a request. Throws unless its sender is still eligible. */
+  /** Notes a request. Throws unless both its sender and this relay are still eligible. */
   heardFrom({ peerId }: Remote): void {
+    this.#checkStanding();
     const peer = this.#eligible(peerId);
     if (this.#table.get(peer.point)?.status !== 'live') this.#table.markAnswered(peer);
   }
@@ -102,6 +124,7 @@ export class Overlay {
 
   /** Sends `request` to ever closer peers, until the k closest have answered. */
   lookup(request: Message, signal: AbortSignal): Search<RelayPeer, Answer> {
+    this.#checkStanding();
     const target = pointOf(request.key);
     return search({
       ...LOOKUP,
@@ -115,10 +138,12 @@ export class Overlay {
   }
 
   async ask(peer: RelayPeer, request: Message, signal: AbortSignal): Promise<Answer> {
+    this.#checkStanding();
     // If the peer has lapsed, this ends its connections, and the request must pass a new handshake.
-    this.members.get(peer.peerId);
+    const known = this.members.get(peer.peerId)?.peer;
+    const addressed = known ? mergePeers(known, peer) : peer;
     try {
-      const { from, reply } = await this.#settings.transport.request(peer, request, signal);
+      const { from, reply } = await this.#settings.transport.request(addressed, request, signal);
       const answer = this.#readReply(from, request, reply);
       this.#table.markAnswered(this.#eligible(from.peerId));
       return answer;
@@ -133,6 +158,29 @@ export class Overlay {
   /** The protocol has no error replies: ending the stream is the only way to refuse one. */
   refuseReply(peerId: string): void {
     this.#settings.transport.resetStream(peerId);
+  }
+
+  async #probe(peer: RelayPeer, level: 'warn' | 'debug'): Promise<Answer> {
+    const { log, signal } = this.#settings;
+    try {
+      return await this.ask(peer, { type: FIND_NODE, key: this.#ownKey }, signal);
+    } catch (error) {
+      if (!signal.aborted) log[level]({ peerId: peer.peerId, error }, 'a peer did not answer');
+      throw error;
+    }
+  }
+
+  /** A relay that cannot tell who is eligible stays silent: its empty answers would read as "no such route". */
+  #checkStanding(): void {
+    const { directory } = this.#settings;
+    directory.checkFresh();
+    if (directory.entryOf(this.#ownId)) return;
+    throw new WaystoneError('unreachable', 'this relay is not active in the Registry');
+  }
+
+  #hasStanding(): boolean {
+    const { directory } = this.#settings;
+    return directory.isFresh && directory.entryOf(this.#ownId) !== undefined;
   }
 
   #readReply(from: Remote, request: Message, { type, key, value, closerPeers = [] }: Message): Answer {

@@ -1,10 +1,11 @@
-import type { Database } from '../../base/database.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { repeat } from '../../base/repeat.ts';
+import { SharedWork } from '../../base/shared-work.ts';
 import { signDescriptor } from '../objects/descriptor.ts';
 import type { Signer } from '../objects/neo.ts';
 import type { RelayPeer } from '../wire/peer.ts';
 import type { DirectorySettings } from './directory.ts';
+import { FetchAhead } from './fetch-ahead.ts';
 import type { DhtParts } from './parts.ts';
 import type { Service, Transport } from './transport.ts';
 
@@ -14,7 +15,6 @@ export interface PresenceSettings extends DirectorySettings {
   /** The multiaddrs to advertise, without the Peer ID, given our own Registry endpoint. */
   addresses(endpoint: string): string[];
   transport: Transport;
-  database: Database;
   seeds: readonly RelayPeer[];
 }
 
@@ -23,9 +23,16 @@ export interface Presence {
   descriptor(): Uint8Array;
 }
 
+interface OwnDescriptor {
+  readonly descriptor: Uint8Array;
+  readonly endpoint: string;
+  readonly multiaddr: string;
+  readonly signedAtMs: number;
+}
+
 const DAY_MS = 86_400_000;
 const DESCRIPTOR_LIFETIME_MS = 7 * DAY_MS;
-const CHORE_INTERVAL_MS = 60_000;
+const REGISTRY_INTERVAL_MS = 60_000;
 
 /** Makes this relay an eligible member of the network, and keeps it one. It has tried to join when it resolves. */
 export async function startPresence(
@@ -33,31 +40,61 @@ export async function startPresence(
   dht: DhtParts,
   answer: Service['answer'],
 ): Promise<Presence> {
-  const { transport, clock, signal } = settings;
+  const { transport, clock, log, signal, frugal } = settings;
   const { directory, overlay, relayId } = dht;
-  await directory.refresh();
+  await directory.open();
   let own = await describeSelf(settings, dht);
+  let wasActive = true;
+  const renewals = new SharedWork<'own', OwnDescriptor>();
+  const fetchAhead = frugal ? undefined : new FetchAhead(settings, directory, relayId);
+
+  async function renew(endpoint: string): Promise<void> {
+    const isRecent = clock.wallMs() < own.signedAtMs + DAY_MS && directory.knownDescriptorOf(relayId);
+    if (isRecent && endpoint === own.endpoint) return;
+    own = await renewals.run('own', () => describeSelf(settings, dht));
+  }
+
+  function review(): void {
+    if (signal.aborted) return;
+    const entry = directory.entryOf(relayId);
+    if (!entry && wasActive)
+      log.error({}, 'this relay is no longer active in the Registry: it has left the network');
+    if (entry && !wasActive) log.info({}, 'this relay is active in the Registry again');
+    wasActive = entry !== undefined;
+    overlay.review();
+    if (!entry || !directory.isFresh) return;
+    renew(entry.endpoint).catch((error: unknown) => log.warn({ error }, 'cannot renew the descriptor'));
+    void fetchAhead?.run();
+  }
+
   transport.serve({
     descriptor: () => own.descriptor,
     admit: (remote, descriptor) => overlay.admit(remote, descriptor),
     answer,
   });
-  void repeat(settings, CHORE_INTERVAL_MS, 'cannot read the Registry', () =>
-    directory.refresh().finally(() => overlay.members.evictIneligible()),
+  directory.onRead(review);
+  void repeat(settings, REGISTRY_INTERVAL_MS, 'cannot read the Registry', () =>
+    directory.refresh().catch((error: unknown) => {
+      // Descriptors expire during an outage too.
+      review();
+      throw error;
+    }),
   );
-  void repeat(settings, CHORE_INTERVAL_MS, 'cannot renew the descriptor', async () => {
-    const isFresh = clock.wallMs() < own.signedAtMs + DAY_MS && directory.knownDescriptorOf(relayId);
-    if (!isFresh) own = await describeSelf(settings, dht);
-  });
   await overlay.join(settings.seeds, signal);
+  review();
 
-  return { multiaddr: own.multiaddr, descriptor: () => own.descriptor };
+  return {
+    get multiaddr() {
+      return own.multiaddr;
+    },
+    descriptor: () => own.descriptor,
+  };
 }
 
 async function describeSelf(
   { addresses, peerId }: PresenceSettings,
   { context, relayId, signer, directory, clock }: DhtParts,
-): Promise<{ descriptor: Uint8Array; multiaddr: string; signedAtMs: number }> {
+): Promise<OwnDescriptor> {
   const endpoint = directory.entryOf(relayId)?.endpoint;
   if (!endpoint) {
     const entry = JSON.stringify({
@@ -78,5 +115,5 @@ async function describeSelf(
   });
   // Our own routes are verified like any others, with the key from this descriptor.
   await directory.learn(descriptor);
-  return { descriptor, multiaddr: multiaddrs[0] as string, signedAtMs };
+  return { descriptor, endpoint, multiaddr: multiaddrs[0] as string, signedAtMs };
 }

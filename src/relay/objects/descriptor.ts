@@ -1,4 +1,6 @@
+import { mapKey } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
+import { Lru } from '../../base/lru.ts';
 import { claimsTcp, isBaseUrl, readTcpAddress, type TcpAddress } from './endpoints.ts';
 import {
   badField,
@@ -29,6 +31,10 @@ const TYPE = 'meshline.relay.descriptor';
 export const MAX_DESCRIPTOR_BYTES = 65_535;
 const MAX_CAPABILITIES = 64;
 const MAX_CAPABILITY_BYTES = 128;
+const MAX_CACHED_BYTES = 1024;
+
+/** The same descriptor comes with every handshake and refresh, and to every node in the process. */
+const verified = new Lru<string, Descriptor>(4096);
 
 export async function signDescriptor(
   context: string,
@@ -46,12 +52,19 @@ export async function signDescriptor(
 }
 
 export function verifyDescriptor(context: string, bytes: Uint8Array, wallMs: number): Descriptor {
+  const cacheKey = bytes.length <= MAX_CACHED_BYTES ? `${context} ${mapKey(bytes)}` : undefined;
+  const descriptor = (cacheKey && verified.get(cacheKey)) || readDescriptor(context, bytes);
+  if (descriptor.expiresAtMs <= wallMs) throw new WaystoneError('invalid', 'the descriptor has expired');
+  if (cacheKey) verified.set(cacheKey, descriptor);
+  return descriptor;
+}
+
+function readDescriptor(context: string, bytes: Uint8Array): Descriptor {
   const object = readObject(bytes, TYPE, MAX_DESCRIPTOR_BYTES);
   const publicKey = bytesField(object, 'public_key', PUBLIC_KEY_BYTES);
   const relayId = relayIdOf(publicKey);
   if (object.relay_id !== relayId) throw badField('relay_id', 'the one that public_key derives');
   const expiresAtMs = wholeField(object, 'expires_at') * 1000;
-  if (expiresAtMs <= wallMs) throw new WaystoneError('invalid', 'the descriptor has expired');
   checkCapabilities(object);
   checkSignature(object, 'relay_signature', signingInput(context, object, ['relay_signature']), publicKey);
   const endpoints = readEndpoints(stringSetField(object, 'endpoints'));
