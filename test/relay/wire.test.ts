@@ -2,91 +2,33 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { noise } from '@libp2p/noise';
 import { defaultCrypto } from '@libp2p/noise/crypto';
-import { multiaddr } from '@multiformats/multiaddr';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { accountOf, createRelayNode } from '../../src/api/relay.ts';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
 import { createHost, peerIdOf } from '../../src/relay/libp2p/host.ts';
-import { relayNoise } from '../../src/relay/libp2p/noise.ts';
 import { signDescriptor } from '../../src/relay/objects/descriptor.ts';
-import { documentOf, routeKeyOf } from '../../src/relay/objects/route.ts';
-import { FrameReader, frame } from '../../src/relay/wire/frames.ts';
-import {
-  decodeMessage,
-  encodeMessage,
-  FIND_NODE,
-  GET_VALUE,
-  PROTOCOL,
-  PUT_VALUE,
-} from '../../src/relay/wire/messages.ts';
+import { documentOf } from '../../src/relay/objects/route.ts';
+import { frame } from '../../src/relay/wire/frames.ts';
+import { encodeMessage, FIND_NODE, GET_VALUE, PROTOCOL, PUT_VALUE } from '../../src/relay/wire/messages.ts';
+import { parsePeer } from '../../src/relay/wire/peer.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { tempDir } from '../support/temp-dir.ts';
+import { context, entryFor, failure, finalRoute, idOf, json, LOOPBACK, peerIdNamed } from './fixtures.ts';
 import {
-  context,
-  entryFor,
-  failure,
-  finalRoute,
-  idOf,
-  json,
-  LOOPBACK,
-  peerIdNamed,
-  signerNamed,
-} from './fixtures.ts';
-
-const [ours, theirs, suspended, alice] = ['ours', 'theirs', 'suspended', 'alice'].map(signerNamed);
-const key = routeKeyOf(context, accountOf(context, alice.publicKey));
-const peerKey = Buffer.alloc(32, 1);
-const framed = (message) => frame(encodeMessage(message));
-const put = (route) => framed({ type: PUT_VALUE, key, value: json(route) });
-const get = framed({ type: GET_VALUE, key });
-
-async function startNode(options) {
-  const entries = [entryFor(ours), entryFor(theirs), entryFor(suspended, 'suspended')];
-  const fetch = async () => new Response(null, { status: 503 });
-  const node = await createRelayNode({
-    context,
-    signer: ours,
-    registry: { list: async () => entries },
-    listen: LOOPBACK,
-    fetch,
-    ...options,
-  });
-  onTestFinished(() => node.close());
-  return node;
-}
-
-async function descriptorOf({ signer = theirs, peerId, expiresAtMs = 2 ** 42, network = context } = {}) {
-  const endpoints = [
-    entryFor(signer).endpoint,
-    `/ip4/127.0.0.1/tcp/1/p2p/${peerId ?? (await peerIdOf(peerKey))}`,
-  ];
-  return signDescriptor(network, signer, { endpoints, expiresAtMs });
-}
-
-/** A libp2p node whose every byte the test chooses. */
-async function startPeer(encrypter) {
-  const descriptor = await descriptorOf();
-  const host = await createHost(peerKey, LOOPBACK, [encrypter ?? showing(descriptor)]);
-  onTestFinished(() => host.stop());
-  return Object.assign(host, { address: host.getMultiaddrs()[0].toString() });
-}
-
-const showing = (descriptor) => relayNoise({ descriptor: () => descriptor, admit: async () => {} });
-
-/** Sends bytes on a new stream, ends it, and collects what comes back. */
-async function exchange(peer, node, ...chunks) {
-  const stream = await peer.dialProtocol(multiaddr(node.multiaddr), PROTOCOL);
-  const frames = new FrameReader();
-  const replies = [];
-  stream.addEventListener('message', ({ data }) =>
-    replies.push(...Array.from(frames.read(data.subarray()), decodeMessage)),
-  );
-  const closed = once(stream, 'close');
-  stream.send(Buffer.concat(chunks));
-  stream.close().catch(() => {});
-  await closed;
-  return { replies, status: stream.status };
-}
+  alice,
+  descriptorOf,
+  exchange,
+  framed,
+  get,
+  key,
+  ours,
+  put,
+  scripted,
+  showing,
+  startNode,
+  startPeer,
+  suspended,
+  theirs,
+} from './wire-peers.ts';
 
 describe('admission', () => {
   test('an active relay is answered and enters the table', async () => {
@@ -129,30 +71,38 @@ describe('admission', () => {
     expect([answered, streams, node.peers()]).toEqual([[], 0, []]);
   });
 
-  test('the stock Noise package completes our handshake, and its descriptor may come in a second extensions field', async () => {
-    const descriptor = await descriptorOf();
-    const tag = fromHex('8a40');
-    const extensions = Buffer.concat([tag, frame(Buffer.from('overridden')), tag, frame(descriptor)]);
-    let [sealed, opened, received] = [0, 0];
-    const crypto = {
-      ...defaultCrypto,
-      chaCha20Poly1305Encrypt(plaintext, ...rest) {
-        const extra = ++sealed === 2 ? [fromHex('22'), frame(extensions)] : [];
-        return defaultCrypto.chaCha20Poly1305Encrypt(
-          Buffer.concat([plaintext.subarray(), ...extra]),
-          ...rest,
-        );
-      },
-      chaCha20Poly1305Decrypt(...inputs) {
-        const plaintext = defaultCrypto.chaCha20Poly1305Decrypt(...inputs);
-        if (++opened === 2) received = toHex(plaintext.subarray());
-        return plaintext;
-      },
-    };
-    const [node, peer] = [await startNode(), await startPeer(noise({ crypto }))];
-    expect((await exchange(peer, node, get)).replies).toHaveLength(1);
-    expect(received).toContain(Buffer.concat([tag, frame(node.descriptor())]).toString('hex'));
-  });
+  test.each(['dials', 'is dialled'])(
+    'the stock Noise package %s, with its descriptor in a second extensions field',
+    async (role) => {
+      const descriptor = await descriptorOf();
+      const tag = fromHex('8a40');
+      const extensions = Buffer.concat([tag, frame(Buffer.from('overridden')), tag, frame(descriptor)]);
+      let [sealed, opened, received] = [0, 0];
+      const crypto = {
+        ...defaultCrypto,
+        chaCha20Poly1305Encrypt(plaintext, ...rest) {
+          const extra = ++sealed === 2 ? [fromHex('22'), frame(extensions)] : [];
+          return defaultCrypto.chaCha20Poly1305Encrypt(
+            Buffer.concat([plaintext.subarray(), ...extra]),
+            ...rest,
+          );
+        },
+        chaCha20Poly1305Decrypt(...inputs) {
+          const plaintext = defaultCrypto.chaCha20Poly1305Decrypt(...inputs);
+          if (++opened === 2) received = toHex(plaintext.subarray());
+          return plaintext;
+        },
+      };
+      const [node, peer] = [await startNode(), await startPeer(noise({ crypto }))];
+      await peer.handle(PROTOCOL, (stream) =>
+        stream.addEventListener('message', ({ data }) => stream.send(data)),
+      );
+      if (role === 'dials') expect((await exchange(peer, node, get)).replies).toHaveLength(1);
+      else expect(await node.putValue(peer.address, await finalRoute(alice, ours))).toBe(true);
+      expect(peer.getConnections()[0].direction).toBe(role === 'dials' ? 'outbound' : 'inbound');
+      expect(received).toContain(Buffer.concat([tag, frame(node.descriptor())]).toString('hex'));
+    },
+  );
 
   test('bytes that are not libp2p lose only their own connection', async () => {
     const [node, peer] = [await startNode(), await startPeer()];
@@ -213,6 +163,48 @@ describe('answering', () => {
     expect(documentOf((await exchange(peer, node, put(newer))).replies[0].value)).toEqual(newer);
   });
 
+  test('provider messages and PING are refused, and provider or unknown fields change nothing', async () => {
+    const [node, peer] = [await startNode(), await startPeer()];
+    const route = await finalRoute(alice, theirs, { revision: 1 });
+    const newer = json(await finalRoute(alice, theirs, { revision: 2 }));
+    const provider = Buffer.concat([
+      fromHex('4a'),
+      frame(parsePeer(`${LOOPBACK}/p2p/${peerIdNamed('p')}`).encoded),
+    ]);
+    // A provider, a cluster level, and fields 100 to 103 in each wire type.
+    const extras = Buffer.concat([provider, fromHex('5003a00601a9060102030405060708b2060101bd0601020304')]);
+    const padded = (message) => frame(Buffer.concat([extras, encodeMessage(message), extras]));
+    const stored = await exchange(peer, node, padded({ type: PUT_VALUE, key, value: json(route) }));
+    expect(documentOf(stored.replies[0].value)).toEqual(route);
+    const before = await exchange(peer, node, get);
+    for (const type of [2, 3, 5, 99]) {
+      expect(await exchange(peer, node, padded({ type, key, value: newer }))).toEqual({
+        replies: [],
+        status: 'reset',
+      });
+    }
+    expect(await exchange(peer, node, padded({ type: GET_VALUE, key }))).toEqual(before);
+    expect(documentOf(before.replies[0].value)).toEqual(route);
+    expect(node.peers()).toHaveLength(1);
+  });
+
+  test('a peer with 50 addresses is handed out with 8', async () => {
+    const peerId = (await startPeer()).peerId.toString();
+    const addresses = Array.from({ length: 50 }, (_, at) => `/ip4/127.0.0.1/tcp/${at + 1}/p2p/${peerId}`);
+    const endpoints = [entryFor(theirs).endpoint, ...addresses];
+    const descriptor = await signDescriptor(context, theirs, { endpoints, expiresAtMs: 2 ** 42 });
+    const entries = [ours, theirs, alice].map((signer) => entryFor(signer));
+    const node = await startNode({ registry: { list: async () => entries } });
+    await exchange(await startPeer(showing(descriptor)), node, get);
+
+    const askerKey = Buffer.alloc(32, 3);
+    const shown = await descriptorOf({ signer: alice, peerId: await peerIdOf(askerKey) });
+    const asker = await createHost(askerKey, LOOPBACK, [showing(shown)]);
+    onTestFinished(() => asker.stop());
+    const [{ closerPeers }] = (await exchange(asker, node, get)).replies;
+    expect(closerPeers.map(({ length }) => length)).toEqual([40 + 8 * 10]);
+  });
+
   test('pipelined requests are answered in order, up to the first invalid one', async () => {
     const [node, peer] = [await startNode({ dataDir: tempDir() }), await startPeer()];
     const [second, first] = await Promise.all(
@@ -237,21 +229,6 @@ describe('answering', () => {
 });
 
 describe('asking', () => {
-  /** Calls `onRequest` with each request, and counts streams. */
-  async function scripted(onRequest) {
-    const peer = Object.assign(await startPeer(), { streams: 0 });
-    await peer.handle(PROTOCOL, (stream) => {
-      const frames = new FrameReader();
-      peer.streams++;
-      stream.addEventListener('message', ({ data }) => {
-        for (const payload of frames.read(data.subarray())) {
-          if (stream.writeStatus === 'writable') onRequest(decodeMessage(payload), stream);
-        }
-      });
-    });
-    return peer;
-  }
-
   async function putFive(node, peer) {
     const route = await finalRoute(alice, ours);
     const results = await Promise.allSettled(

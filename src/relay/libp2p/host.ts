@@ -2,15 +2,15 @@ import { generateKeyPairFromSeed } from '@libp2p/crypto/keys';
 import type { Libp2p } from '@libp2p/interface';
 import { peerIdFromPrivateKey } from '@libp2p/peer-id';
 import { tcp } from '@libp2p/tcp';
-import { yamux } from '@libp2p/yamux';
 import type { Multiaddr } from '@multiformats/multiaddr';
 import { createLibp2p, type Libp2pOptions } from 'libp2p';
+import { limitsFrom } from './limits.ts';
+import { boundedYamux } from './yamux.ts';
 
 /** `getMultiaddrs` hides a public address until peers confirm it, so the listeners are asked directly. */
 export type Host = Libp2p<{ listeners: { addresses(): Multiaddr[] } }>;
 
 const IDLE_CONNECTION_MS = 20 * 60_000;
-export const MAX_STREAMS = 64;
 
 export async function peerIdOf(peerKey: Uint8Array): Promise<string> {
   return peerIdFromPrivateKey(await generateKeyPairFromSeed('Ed25519', peerKey)).toString();
@@ -21,6 +21,7 @@ export async function createHost(
   peerKey: Uint8Array,
   listen: string,
   connectionEncrypters: Libp2pOptions['connectionEncrypters'],
+  limits = limitsFrom(),
 ): Promise<Host> {
   supplyWithResolvers();
   return createLibp2p({
@@ -40,20 +41,11 @@ export async function createHost(
     },
     // The routing table probes the peers that matter. Without other pings, the rest fall idle and are closed.
     connectionMonitor: { enabled: false },
-    streamMuxers: [
-      yamux({
-        enableKeepAlive: false,
-        maxInboundStreams: 2 * MAX_STREAMS,
-        maxEarlyStreams: MAX_STREAMS,
-        // A peer that asks and never reads loses the stream.
-        streamOptions: { maxWriteBufferLength: 4 << 20 },
-      }),
-    ],
+    streamMuxers: [boundedYamux],
     connectionManager: {
-      maxConnections: 1024,
-      // The defaults, 5 a second from one host and 10 handshakes at once, lock out relays that share an address.
-      inboundConnectionThreshold: 128,
-      maxIncomingPendingConnections: 256,
+      maxConnections: limits.connections,
+      inboundConnectionThreshold: limits.handshakesPerSecond,
+      maxIncomingPendingConnections: limits.handshakes,
       dialTimeout: 8000,
       addressDialTimeout: 4000,
     },

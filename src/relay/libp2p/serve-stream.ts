@@ -1,64 +1,135 @@
 import type { Stream } from '@libp2p/interface';
 import { WaystoneError } from '../../base/errors.ts';
 import { FrameReader, frame } from '../wire/frames.ts';
-import { decodeMessage, encodeMessage, type Message } from '../wire/messages.ts';
+import { Hold, type StreamContext } from './hold.ts';
 
-/** What one stream's unanswered requests may weigh together: 256 small ones, or fewer large ones. */
-const MAX_BACKLOG_BYTES = 4 << 20;
-const MIN_REQUEST_BYTES = 16 << 10;
+export interface Responder {
+  /** The reply's payload, if there is one. Throwing or rejecting is a refusal. */
+  answer(payload: Uint8Array): Promise<Uint8Array | undefined>;
+  /** Whether the stream ends after its first request. */
+  readonly isSingleUse: boolean;
+  onRefusal(error: unknown): void;
+}
+
+interface Turn {
+  bytes: number;
+  outcome?: { reply: Uint8Array | undefined } | { refusal: unknown };
+}
+
+/** What a request is taken to cost while it is worked on, beyond its own bytes. */
+const WORK_BYTES = 4096;
 
 /**
  * Works on a stream's requests together, so that writes share a commit, and replies in their order. A refusal
  * resets the stream in its turn, after the replies to the requests before it.
  */
-export function serveStream(
-  stream: Stream,
-  answer: (request: Message) => Promise<Message>,
-  onRefusal: (error: unknown) => void,
-): void {
+export function serveStream(stream: Stream, context: StreamContext, responder: Responder): void {
   const frames = new FrameReader();
-  let turn: Promise<unknown> = Promise.resolve();
-  let backlogBytes = 0;
+  const hold = new Hold(stream, context, reset);
+  const turns: Turn[] = [];
+  let turnBytes = 0;
   let isReading = true;
+  let isFlushDue = false;
 
-  function inTurn(step: () => Promise<unknown>): void {
-    turn = turn
-      .then(() => stream.status === 'open' && step())
-      .catch((error: unknown) => {
-        stream.abort(error as Error);
-        onRefusal(error);
-      });
-  }
+  const charge = (): boolean => hold.set(frames.heldBytes + turnBytes + stream.writeBufferLength);
 
-  function refuse(error: unknown): void {
-    isReading = false;
-    inTurn(() => Promise.reject(error));
+  function reset(error: unknown): void {
+    if (stream.status !== 'open') return;
+    stream.abort(error as Error);
+    responder.onRefusal(error);
   }
 
   function take(payload: Uint8Array): void {
-    const weight = Math.max(payload.length, MIN_REQUEST_BYTES);
-    backlogBytes += weight;
-    if (backlogBytes > MAX_BACKLOG_BYTES)
-      throw new WaystoneError('limit', 'too many requests are unanswered');
-    const reply = answer(decodeMessage(payload));
-    reply.catch(() => (isReading = false));
-    inTurn(async () => {
-      stream.send(frame(encodeMessage(await reply)));
-      backlogBytes -= weight;
+    const turn: Turn = { bytes: payload.length + WORK_BYTES };
+    const answering = responder.answer(payload);
+    turns.push(turn);
+    turnBytes += turn.bytes;
+    answering.then(
+      (reply) => {
+        turn.outcome = { reply };
+        turn.bytes += reply?.length ?? 0;
+        turnBytes += reply?.length ?? 0;
+        flushSoon();
+      },
+      (refusal: unknown) => {
+        turn.outcome = { refusal };
+        stopReading();
+      },
+    );
+  }
+
+  function refuse(refusal: unknown): void {
+    turns.push({ bytes: 0, outcome: { refusal } });
+    stopReading();
+  }
+
+  function stopReading(): void {
+    isReading = false;
+    flushSoon();
+  }
+
+  /** Replies that are ready together share one Noise message and one system call. */
+  function flushSoon(): void {
+    if (isFlushDue) return;
+    isFlushDue = true;
+    process.nextTick(() => {
+      isFlushDue = false;
+      try {
+        if (stream.status === 'open') flush();
+      } catch (error) {
+        reset(error);
+      }
     });
   }
 
+  function flush(): void {
+    const replies: Uint8Array[] = [];
+    let turn = turns[0];
+    for (; turn?.outcome && 'reply' in turn.outcome; turn = turns[0]) {
+      turns.shift();
+      turnBytes -= turn.bytes;
+      if (turn.outcome.reply) replies.push(turn.outcome.reply);
+    }
+    if (replies.length > 0) {
+      const bytes = Buffer.concat(replies.map(frame));
+      context.traffic.bytesOut += bytes.length;
+      stream.send(bytes);
+    }
+    if (!charge()) return;
+    if (turn?.outcome && 'refusal' in turn.outcome) reset(turn.outcome.refusal);
+    else if (!turn && !isReading) stream.close().catch(reset);
+  }
+
+  function read(chunk: Uint8Array): void {
+    for (const payload of frames.read(chunk)) {
+      // Charged before the work starts, so that one large chunk cannot overshoot the limit.
+      if (!hold.set(turnBytes + payload.length + stream.writeBufferLength)) return;
+      take(payload);
+      if (!responder.isSingleUse) continue;
+      isReading = false;
+      break;
+    }
+    charge();
+  }
+
   function finish(): void {
-    if (frames.isBetweenFrames) inTurn(() => stream.close());
+    if (!isReading) return;
+    if (frames.isBetweenFrames) stopReading();
     else refuse(new WaystoneError('invalid', 'the stream ended in the middle of a frame'));
   }
 
   stream.addEventListener('message', ({ data }) => {
+    context.traffic.bytesIn += data.byteLength;
     try {
-      if (isReading) for (const payload of frames.read(data.subarray())) take(payload);
+      if (isReading) read(data.subarray());
     } catch (error) {
       refuse(error);
     }
+  });
+  // All replies so far have left.
+  stream.addEventListener('idle', () => {
+    hold.noteProgress();
+    charge();
   });
   if (stream.readableEnded) finish();
   else stream.addEventListener('end', finish);

@@ -21,6 +21,11 @@ export class FrameReader {
     return this.#prefixBytes === 0;
   }
 
+  /** The room taken by a frame that is not complete yet. */
+  get heldBytes(): number {
+    return this.#payload?.length ?? 0;
+  }
+
   /** The payloads that `chunk` completes, as copies. After it has thrown, the stream is beyond repair. */
   *read(chunk: Uint8Array): Generator<Uint8Array, void> {
     for (let at = 0; at < chunk.length; ) {

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { base58 } from '@scure/base';
 import { writer } from 'protons-runtime';
-import { mayRefer, scopeOf, subnetOf } from '../../base/address.ts';
+import { mayRefer, type Scope, scopeOf, subnetOf } from '../../base/address.ts';
 import { EMPTY, equalBytes, mapKey, sha256, toBigInt } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
@@ -9,11 +9,16 @@ import type { Peer, Point } from '../../kademlia/keyspace.ts';
 import { parseTcpAddress, readTcpAddress, type TcpAddress } from '../objects/endpoints.ts';
 import { bytesTag, readFields } from './protobuf.ts';
 
+export interface PeerAddress extends TcpAddress {
+  /** For a DNS name, the scope of whoever gave it to us, which bounds where it may lead. Public if absent. */
+  readonly reach?: Scope;
+}
+
 /** A Peer ID and where to dial it. Only a handshake shows whether it is a relay. */
 export interface RelayPeer extends Peer {
   readonly peerId: string;
-  readonly addresses: readonly TcpAddress[];
-  /** Whether any peer may point us at all of its addresses. */
+  readonly addresses: readonly PeerAddress[];
+  /** Whether all of its addresses are public IP addresses, which any peer may point us at. */
   readonly isPublic: boolean;
   /** Ready for `closerPeers`. */
   readonly encoded: Uint8Array;
@@ -36,19 +41,19 @@ export function peerIdBytes(peerId: string): Uint8Array {
   return base58.decode(peerId);
 }
 
-export function relayPeer(peerId: string, allAddresses: readonly TcpAddress[]): RelayPeer {
+export function relayPeer(peerId: string, allAddresses: readonly PeerAddress[]): RelayPeer {
   const id = peerIdBytes(peerId);
   const addresses = allAddresses.slice(0, MAX_ADDRESSES);
   const output = writer().uint32(bytesTag(PEER.id)).bytes(id);
   for (const { multiaddr } of addresses) output.uint32(bytesTag(PEER.addrs)).bytes(multiaddr.bytes);
-  const isPublic = addresses.map(ipOf).every((ip) => ip === undefined || scopeOf(ip) === 'public');
+  const isPublic = addresses.map(ipOf).every((ip) => ip !== undefined && scopeOf(ip) === 'public');
   return { peerId, point: pointOf(id), addresses, isPublic, encoded: new Uint8Array(output.finish()) };
 }
 
 /** Reads a multiaddr that the user wrote. */
 export function parsePeer(text: string): RelayPeer {
   const address = parseTcpAddress(text);
-  if (address.peerId) return relayPeer(address.peerId, [address]);
+  if (address.peerId) return relayPeer(address.peerId, [{ ...address, reach: 'loopback' }]);
   throw new WaystoneError('misuse', `${JSON.stringify(text)} must end in /p2p/ and the relay's Peer ID`);
 }
 
@@ -79,14 +84,24 @@ export function decodePeer(bytes: Uint8Array): RelayPeer | undefined {
   return peer;
 }
 
-/** Drops the addresses that someone at `referrerIp` has no business sending us to. */
+/** Drops the addresses that someone at `referrerIp` has no business sending us to. Names are checked when dialled. */
 export function referredBy(referrerIp: string, peer: RelayPeer): RelayPeer {
   if (peer.isPublic) return peer;
-  const allowed = peer.addresses.filter((address) => {
+  const allowed = peer.addresses.flatMap((address) => {
     const ip = ipOf(address);
-    return ip === undefined || mayRefer(referrerIp, ip);
+    if (ip === undefined) return { ...address, reach: scopeOf(referrerIp) };
+    return mayRefer(referrerIp, ip) ? address : [];
   });
-  return allowed.length === peer.addresses.length ? peer : relayPeer(peer.peerId, allowed);
+  if (allowed.length < peer.addresses.length) return relayPeer(peer.peerId, allowed);
+  return { ...peer, addresses: allowed };
+}
+
+/** The rule of `referredBy`, for an IP address that a name has resolved to. */
+export function mayResolveTo(name: PeerAddress, ip: string): boolean {
+  // A name under `localhost` was judged as the loopback address that it stands for.
+  const reach = ipOf(name) ? 'loopback' : name.reach;
+  const scope = scopeOf(ip);
+  return scope !== 'unusable' && (scope === 'public' || reach === 'loopback' || reach === scope);
 }
 
 /** Keeps both accounts of a peer, so that a wrong address cannot hide the right one. */

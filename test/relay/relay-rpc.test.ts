@@ -1,0 +1,74 @@
+import { multiaddr } from '@multiformats/multiaddr';
+import { expect, test } from 'vitest';
+import { RpcError } from '../../src/base/rpc-error.ts';
+import { FrameReader, frame } from '../../src/relay/wire/frames.ts';
+import { idOf, json } from './fixtures.ts';
+import { descriptorOf, showing, startNode, startPeer, suspended, theirs } from './wire-peers.ts';
+
+const request = { jsonrpc: '2.0', id: 7, method: 'device.status' };
+
+/** What comes back before the relay ends the stream. Our side stays open. */
+async function call(peer, node, ...payloads) {
+  const stream = await peer.dialProtocol(multiaddr(node.multiaddr), '/meshline/relay/1.0.0');
+  stream.send(Buffer.concat(payloads.map(frame)));
+  const chunks = [];
+  for await (const chunk of stream) chunks.push(chunk.subarray());
+  return Array.from(new FrameReader().read(Buffer.concat(chunks)), (bytes) => JSON.parse(`${bytes}`));
+}
+
+const error = (id, code) => [{ jsonrpc: '2.0', id, error: { code, message: expect.any(String) } }];
+
+test('by default a request gets -32601, a notification nothing, and a bad envelope its own code', async () => {
+  const [node, peer] = [await startNode(), await startPeer()];
+  for (const [payload, expected] of [
+    [json(request), error(7, -32601)],
+    [json({ ...request, id: 'é'.repeat(64) }), error('é'.repeat(64), -32601)],
+    [json({ ...request, id: undefined }), []],
+    [Buffer.from('{'), error(null, -32700)],
+    [json([request]), error(null, -32600)],
+    [json({ ...request, id: null }), error(null, -32600)],
+    [json({ ...request, id: 'é'.repeat(65) }), error(null, -32600)],
+    [json({ ...request, jsonrpc: '1.0' }), error(7, -32600)],
+  ]) {
+    expect(await call(peer, node, payload), `${payload}`).toEqual(expected);
+  }
+  expect(await call(peer, node, json(request), json(request))).toHaveLength(1);
+  await expect(call(peer, node, Uint8Array.of(0xff))).rejects.toThrow(/reset/);
+});
+
+test("the embedder's handler learns who calls, and only its RpcErrors reach the peer", async () => {
+  const calls = [];
+  function relayRpc(received) {
+    calls.push(received);
+    if (received.method === 'busy') throw new RpcError(-32030, 'slow down', { retry_after: 30 });
+    if (received.method === 'broken') throw new Error('a secret');
+    return received.params.echo;
+  }
+  const [node, peer] = [await startNode({ relayRpc }), await startPeer()];
+  const ask = (changes) => call(peer, node, json({ ...request, ...changes }));
+  expect(await ask({ params: { echo: [1] } })).toEqual([{ jsonrpc: '2.0', id: 7, result: [1] }]);
+  expect((await ask({}))[0].result).toBeNull();
+  expect(await ask({ params: null })).toEqual(error(7, -32602));
+  expect((await ask({ method: 'busy' }))[0].error).toEqual({
+    code: -32030,
+    message: 'slow down',
+    data: { retry_after: 30 },
+  });
+  expect((await ask({ method: 'broken' }))[0].error).toEqual({ code: -32603, message: 'internal error' });
+  expect(await ask({ id: undefined })).toEqual([]);
+  expect(calls.at(-1)).toEqual({
+    relayId: idOf(theirs),
+    peerId: peer.peerId.toString(),
+    method: 'device.status',
+    params: {},
+    isNotification: true,
+  });
+});
+
+test('a peer that is not admitted never reaches the handler', async () => {
+  const calls = [];
+  const node = await startNode({ relayRpc: (received) => calls.push(received) });
+  const peer = await startPeer(showing(await descriptorOf({ signer: suspended })));
+  await expect(call(peer, node, json(request))).rejects.toThrow();
+  expect(calls).toEqual([]);
+});
