@@ -1,12 +1,22 @@
 export type { Clock } from '../base/clock.ts';
 export { type ErrorCode, WaystoneError } from '../base/errors.ts';
 export type { Logger } from '../base/runtime.ts';
-export type { Publication, Write } from '../relay/dht/publish.ts';
+export {
+  createRouteClient,
+  type PublishedRoute,
+  type PublishOptions,
+  type ResolvedRoute,
+  type ResolveOptions,
+  type RouteClient,
+  type RouteClientOptions,
+} from '../relay/client/client.ts';
+export type { Publication } from '../relay/dht/publish.ts';
 export type { Resolution } from '../relay/dht/resolve.ts';
 export type { LookupStep } from '../relay/dht/survey.ts';
+export type { Write } from '../relay/dht/writes.ts';
 export type { Fetch } from '../relay/fetch-descriptor.ts';
-export { initRelay, type RelayIdentity } from '../relay/keys.ts';
-export { createRelayNode, type RelayNode, type RelayNodeOptions } from '../relay/node.ts';
+export { initRelay, loadAccount, type RelayIdentity } from '../relay/keys.ts';
+export { createRelayNode, type RelayNode, type RelayNodeOptions, type RelayStatus } from '../relay/node.ts';
 export { accountOf, generateSigner, relayIdOf, type Signer, signerFrom } from '../relay/objects/neo.ts';
 export {
   type AccountRoute,
@@ -14,5 +24,7 @@ export {
   type SignRouteOptions,
   signRoute,
 } from '../relay/objects/route.ts';
-export { type UnlockOptions, unlockWallet, type Wallet } from '../relay/objects/wallet.ts';
+export { signerFromWif, type UnlockOptions, unlockWallet, type Wallet } from '../relay/objects/wallet.ts';
 export type { Registry, RegistryEntry } from '../relay/registry.ts';
+export type { TlsIdentity } from '../server/http.ts';
+export { type RelayServer, type RelayServerOptions, serveRelay } from '../server/relay-server.ts';

@@ -6,6 +6,7 @@ import { addDemoCommand } from './demo.ts';
 import { addHistoryCommands } from './history.ts';
 import { addPortalCommands } from './portal.ts';
 import { addRelayCommands } from './relay.ts';
+import { addRouteCommands } from './route.ts';
 
 const EXIT_CODES: Record<ErrorCode, number> = {
   closed: 1,
@@ -29,6 +30,7 @@ addDemoCommand(program);
 addPortalCommands(program);
 addHistoryCommands(program);
 addRelayCommands(program);
+addRouteCommands(program);
 
 try {
   await program.parseAsync();

@@ -10,15 +10,23 @@ export interface RelayIdentity {
   readonly peerId: string;
 }
 
-/** Creates a relay's two keys in `dataDir`, unless they are there already. */
-export async function initRelay(dataDir: string): Promise<RelayIdentity> {
-  const { publicKey } = await loadSigner(dataDir);
+/** Creates a relay's two keys in `dataDir`, unless they are there already. `signer` stands in for the Neo one. */
+export async function initRelay(
+  dataDir: string,
+  { signer }: { signer?: Signer } = {},
+): Promise<RelayIdentity> {
+  const { publicKey } = signer ?? (await loadSigner(dataDir));
   return { relayId: relayIdOf(publicKey), peerId: await peerIdOf(await loadPeerKey(dataDir)) };
 }
 
 /** The relay's Neo account. */
 export function loadSigner(dataDir: string | undefined): Promise<Signer> {
   return loadKey(dataDir, 'relay.key', signerFrom);
+}
+
+/** The account kept in `dataDir`, which is created the first time. */
+export function loadAccount(dataDir: string): Promise<Signer> {
+  return loadKey(dataDir, 'account.key', signerFrom);
 }
 
 /** The seed of the relay's libp2p key. */

@@ -1,13 +1,29 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
-import { type AddressInfo, isIP } from 'node:net';
+import { createServer as createTlsServer } from 'node:https';
+import { type AddressInfo, isIP, type Socket } from 'node:net';
 import { formatEndpoint, parseEndpoint } from '../base/address.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
+import type { Release } from '../base/quota.ts';
 import type { Logger } from '../base/runtime.ts';
 
 export interface HttpServer {
   readonly url: string;
   close(): Promise<void>;
+}
+
+/** Both in PEM. `cert` holds the whole chain. */
+export interface TlsIdentity {
+  cert: string | Buffer;
+  key: string | Buffer;
+}
+
+export interface HttpSettings {
+  tls?: TlsIdentity;
+  /** How long a client has for a TLS handshake, and then for sending each request. */
+  arrivalTimeoutMs?: number;
+  /** Takes a slot for a new connection. Without one, the connection is dropped. */
+  admit?(ip: string): Release | undefined;
 }
 
 export interface HttpRequest {
@@ -40,13 +56,32 @@ export class HttpError extends Error {
 
 export const JSON_TYPE = { 'content-type': 'application/json' };
 
+export function jsonReply(value: unknown, status = 200, headers?: HttpReply['headers']): HttpReply {
+  const body = value instanceof Uint8Array ? value : JSON.stringify(value);
+  return { status, headers: { ...JSON_TYPE, 'cache-control': 'no-store', ...headers }, body: [body] };
+}
+
 export async function startHttpServer(
   listen: string,
   log: Logger,
   handler: HttpHandler,
+  settings: HttpSettings = {},
 ): Promise<HttpServer> {
   const { ip, port } = parseEndpoint(listen);
-  const server: Server = createServer((message, response) => void serve(message, response, log, handler));
+  const { tls, admit = () => () => {} } = settings;
+  const server = serverFor(settings);
+  // `closeAllConnections` would miss those that are still in their TLS handshake.
+  const sockets = new Set<Socket>();
+  server.on('request', (message, response) => void serve(message, response, log, handler));
+  server.on('connection', (socket) => {
+    const release = socket.remoteAddress && admit(socket.remoteAddress);
+    if (!release) return void socket.destroy();
+    sockets.add(socket);
+    socket.on('close', () => {
+      sockets.delete(socket);
+      release();
+    });
+  });
   try {
     await once(server.listen(port, ip), 'listening');
   } catch (cause) {
@@ -54,10 +89,26 @@ export async function startHttpServer(
     const why = isTaken ? 'the port is taken: stop what holds it, or choose another' : messageOf(cause);
     throw new WaystoneError('misuse', `cannot serve HTTP on ${listen}: ${why}`, { cause });
   }
+  server.on('error', (error) => log.warn({ error }, 'cannot accept an HTTP connection'));
   return {
-    url: `http://${formatEndpoint({ ip, port: (server.address() as AddressInfo).port })}`,
-    close: () => new Promise((resolve) => server.close(() => resolve()).closeAllConnections()),
+    url: `${tls ? 'https' : 'http'}://${formatEndpoint({ ip, port: (server.address() as AddressInfo).port })}`,
+    close: () =>
+      new Promise((resolve) => {
+        server.close(() => resolve());
+        for (const socket of sockets) socket.destroy();
+      }),
   };
+}
+
+function serverFor({ tls, arrivalTimeoutMs }: HttpSettings): Server {
+  const timeouts = { requestTimeout: arrivalTimeoutMs, connectionsCheckingInterval: 1000 };
+  if (!tls) return createServer(timeouts);
+  try {
+    return createTlsServer({ ...timeouts, ...tls, handshakeTimeout: arrivalTimeoutMs });
+  } catch (cause) {
+    const reason = `TLS needs a certificate and its own unencrypted key, both in PEM: ${messageOf(cause)}`;
+    throw new WaystoneError('misuse', reason, { cause });
+  }
 }
 
 async function serve(

@@ -1,18 +1,28 @@
-import { writeFileSync } from 'node:fs';
+import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { createRelayNode, initRelay, signRoute } from '../../src/api/relay.ts';
+import { createRelayNode, initRelay, signerFromWif, signRoute } from '../../src/api/relay.ts';
 import { relayDemo } from '../../src/cli/relay-demo.ts';
-import { context, entryFor, LOOPBACK, signerNamed } from '../relay/fixtures.ts';
+import { context, idOf, LOOPBACK, signerNamed } from '../relay/fixtures.ts';
+import { deadEndpoint, WIF } from '../server/relay-fixtures.ts';
 import { runCli, startCli } from '../support/cli.ts';
 import { tempDir } from '../support/temp-dir.ts';
 
 const signer = signerNamed('home');
 
-function runArguments(dataDir, entries) {
+async function runArguments(dataDir, relayIds) {
+  const endpoint = await deadEndpoint();
+  const entries = relayIds.map((relay_id) => ({ relay_id, endpoint, status: 'active' }));
   const registry = join(dataDir, 'registry.json');
   writeFileSync(registry, JSON.stringify(entries));
-  const flags = { 'data-dir': dataDir, context, registry, listen: LOOPBACK };
+  const flags = {
+    'data-dir': dataDir,
+    context,
+    registry,
+    listen: LOOPBACK,
+    http: '127.0.0.1:0',
+    admin: '127.0.0.1:0',
+  };
   return {
     registry,
     args: ['relay', 'run', ...Object.entries(flags).flatMap(([name, value]) => [`--${name}`, value])],
@@ -23,10 +33,7 @@ test('a relay that is killed after acknowledging a route still has it, and its f
   const dataDir = tempDir();
   const ids = JSON.parse((await runCli(['relay', 'init', '--data-dir', dataDir, '--json'])).stdout);
   expect(ids).toEqual(await initRelay(dataDir));
-  const { registry, args } = runArguments(dataDir, [
-    entryFor(signer),
-    { ...entryFor(signer), relay_id: ids.relayId },
-  ]);
+  const { registry, args } = await runArguments(dataDir, [idOf(signer), ids.relayId]);
   const home = await createRelayNode({ context, registry, signer, listen: LOOPBACK });
   onTestFinished(() => home.close());
   const publish = async (revision) =>
@@ -34,7 +41,10 @@ test('a relay that is killed after acknowledging a route still has it, and its f
 
   const first = await startCli([...args, '--peer', home.multiaddr]);
   const multiaddr = expect.stringMatching(new RegExp(`^/ip4/127.0.0.1/tcp/[1-9]\\d*/p2p/${ids.peerId}$`));
-  expect(first.ready).toEqual({ event: 'ready', ...ids, multiaddr });
+  const url = expect.stringMatching(/^http:\/\/127\.0\.0\.1:[1-9]\d*$/);
+  expect(Object.entries(first.ready)).toEqual(
+    Object.entries({ event: 'ready', ...ids, multiaddr, http: url, admin: url }),
+  );
   const [old, { route }] = [await publish(1), await publish(2)];
   await first.stop('SIGKILL');
 
@@ -46,9 +56,28 @@ test('a relay that is killed after acknowledging a route still has it, and its f
 
 test('a relay that the Registry does not list is told what to add', async () => {
   const dataDir = tempDir();
-  const { code, stdout, stderr } = await runCli(runArguments(dataDir, []).args);
+  const { code, stdout, stderr } = await runCli((await runArguments(dataDir, [])).args);
   expect([code, stdout]).toEqual([2, '']);
   expect(stderr).toContain(`{"relay_id":"${(await initRelay(dataDir)).relayId}"`);
+});
+
+test('a relay runs as an existing account, within its storage budget', async () => {
+  const dataDir = tempDir();
+  const { args } = await runArguments(dataDir, [idOf(signerFromWif(WIF))]);
+  const { ready, stop } = await startCli([...args, '--storage', '0'], {
+    WAYSTONE_RELAY_WIF: WIF,
+    WAYSTONE_LOG_LEVEL: 'debug',
+  });
+  expect(ready.relayId).toBe(idOf(signerFromWif(WIF)));
+  const body = JSON.stringify(await signRoute({ context, signer, relayId: ready.relayId }));
+  const reply = await fetch(`${ready.admin}/publish`, {
+    method: 'POST',
+    headers: { 'content-type': 'application/json' },
+    body,
+  });
+  expect(await reply.json()).toMatchObject({ code: 'limit' });
+  expect(JSON.stringify(await stop())).not.toContain(WIF);
+  expect(readdirSync(dataDir)).not.toContain('relay.key');
 });
 
 test('the demo publishes, resolves and sees a rollback refused', async () => {

@@ -1,0 +1,99 @@
+import { withAnySignal } from '../../base/abort.ts';
+import type { Clock } from '../../base/clock.ts';
+import { type ErrorCode, messageOf, WaystoneError } from '../../base/errors.ts';
+import { OUTCOME_HEADER } from './paths.ts';
+
+export interface Caller {
+  clock: Clock;
+  signal: AbortSignal;
+}
+
+const REPLY_TIMEOUT_MS = 60_000;
+const MAX_REPLY_BYTES = 1 << 20;
+const MAX_MESSAGE_LENGTH = 300;
+
+const OWN_CODES = ['not_found', 'invalid', 'unverifiable', 'conflict', 'misuse', 'limit', 'storage'] as const;
+/** The protocol's codes, and those of our admin server. Any other says that the relay cannot serve us now. */
+const OUTCOME_OF = new Map<unknown, ErrorCode>([
+  ...OWN_CODES.map((code) => [code, code] as const),
+  ['invalid_state', 'conflict'],
+  ['bad_gateway', 'invalid'],
+  ['bad_request', 'misuse'],
+  ['method_not_found', 'misuse'],
+  ['rate_limited', 'limit'],
+]);
+
+/** An address as the user wrote it, less any final slash. One with no path gets `defaultPath`. */
+export function baseUrlOf(text: string, defaultPath = ''): string {
+  const url = URL.parse(text);
+  if (!url || !/^https?:$/.test(url.protocol)) {
+    throw new WaystoneError('misuse', `${JSON.stringify(text)} is not an http:// or https:// address`);
+  }
+  return url.origin + (url.pathname.replace(/\/+$/, '') || defaultPath);
+}
+
+/** Aborts `work`, with `unreachable`, if `who` takes too long over it. */
+export async function inTime<T>(
+  { clock, signal }: Caller,
+  who: string,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const late = new AbortController();
+  const cancel = clock.after(REPLY_TIMEOUT_MS, () =>
+    late.abort(new WaystoneError('unreachable', `${who} did not answer in ${REPLY_TIMEOUT_MS} ms`)),
+  );
+  return withAnySignal([signal, late.signal], work).finally(cancel);
+}
+
+/** The unverified body of a relay's reply to a GET, or to a POST of `json`. */
+export function request(caller: Caller, url: string, json?: object): Promise<Uint8Array> {
+  const { origin } = new URL(url);
+  const post = json && {
+    method: 'POST',
+    headers: { 'content-type': 'application/json' },
+    body: JSON.stringify(json),
+  };
+  return inTime(caller, origin, async (signal) => {
+    try {
+      const response = await fetch(url, { ...post, signal, redirect: 'error' });
+      const body = await readBody(response);
+      if (response.status !== 200) throw refusalIn(origin, response, body);
+      return body;
+    } catch (cause) {
+      signal.throwIfAborted();
+      if (cause instanceof WaystoneError) throw cause;
+      // `fetch` keeps the reason, such as a refused connection or certificate, one level down.
+      const reason = messageOf((cause as Error).cause ?? cause);
+      throw new WaystoneError('unreachable', `cannot reach ${origin}: ${reason}`, { cause });
+    }
+  });
+}
+
+async function readBody({ body }: Response): Promise<Uint8Array> {
+  const pieces: Uint8Array[] = [];
+  let room = MAX_REPLY_BYTES;
+  for await (const piece of body ?? []) {
+    room -= piece.length;
+    if (room < 0) throw new WaystoneError('invalid', `the relay's reply is over ${MAX_REPLY_BYTES} bytes`);
+    pieces.push(piece);
+  }
+  return Buffer.concat(pieces);
+}
+
+/** By the error object and never by the status: a proxy's 404 does not say that an account has no route. */
+function refusalIn(origin: string, { status, headers }: Response, body: Uint8Array): WaystoneError {
+  const { code, message } = fieldsOf(body);
+  const outcome = OUTCOME_OF.get(headers.get(OUTCOME_HEADER) ?? code) ?? 'unreachable';
+  const text = typeof message === 'string' ? message : `status ${status}, with no error object`;
+  const printable = text.slice(0, MAX_MESSAGE_LENGTH).replace(/[\p{Cc}\p{Cf}]/gu, ' ');
+  return new WaystoneError(outcome, `${origin} answered: ${printable}`);
+}
+
+/** The fields of an unsigned reply. One that is not JSON has none. */
+export function fieldsOf(body: Uint8Array): Record<string, unknown> {
+  try {
+    return { ...JSON.parse(new TextDecoder().decode(body)) };
+  } catch {
+    return {};
+  }
+}

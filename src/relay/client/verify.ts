@@ -1,0 +1,64 @@
+import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { verifyDescriptor } from '../objects/descriptor.ts';
+import { checkCosignature, checkTimes, isCosigned, type Route, readRoute } from '../objects/route.ts';
+import type { RegistryEntry } from '../registry.ts';
+import type { sourcesFrom } from '../sources.ts';
+import { type Caller, inTime } from './request.ts';
+
+export interface Checker extends Caller, ReturnType<typeof sourcesFrom> {
+  context: string;
+}
+
+/** Gives what it claims is a relay's descriptor. */
+export type DescriptorSource = (home: RegistryEntry) => Promise<Uint8Array>;
+
+/** Reads the Registry anew. Fails with `invalid` if the relay is not active in it. */
+export async function activeEntry(checker: Checker, relayId: string): Promise<RegistryEntry> {
+  const entries = await inTime(checker, 'the Registry', (signal) => checker.registry.list({ signal }));
+  const entry = entries.find(({ relay_id, status }) => relay_id === relayId && status === 'active');
+  if (!entry) throw new WaystoneError('invalid', `relay ${relayId} is not active in the Registry`);
+  return entry;
+}
+
+/**
+ * Every check that a relay makes of a route. A descriptor is signed, so it may come from anywhere: `nearby` is
+ * tried first, and then the home relay's own endpoint.
+ */
+export async function verifyRoute(
+  checker: Checker,
+  account: string,
+  bytes: Uint8Array,
+  nearby: DescriptorSource,
+): Promise<{ route: Route; home: RegistryEntry }> {
+  const { context, clock } = checker;
+  const route = readRoute(context, bytes);
+  if (route.document.account !== account)
+    throw new WaystoneError('invalid', "the relay sent another account's route");
+  if (!isCosigned(route))
+    throw new WaystoneError('invalid', 'the relay sent a route with no relay_signature');
+  const home = await activeEntry(checker, route.document.relay_id);
+  const atHome: DescriptorSource = ({ endpoint }) =>
+    inTime(checker, 'its endpoint', (signal) => checker.fetchDescriptor(endpoint, signal));
+  checkCosignature(context, route, await keyOf(checker, home, [nearby, atHome]));
+  checkTimes(route, clock.wallMs());
+  return { route, home };
+}
+
+async function keyOf(
+  { context, clock, signal }: Checker,
+  home: RegistryEntry,
+  sources: DescriptorSource[],
+): Promise<Uint8Array> {
+  let reason = '';
+  for (const source of sources) {
+    try {
+      const { relayId, publicKey } = verifyDescriptor(context, await source(home), clock.wallMs());
+      if (relayId === home.relay_id) return publicKey;
+      reason = `the one served is ${relayId}'s`;
+    } catch (error) {
+      signal.throwIfAborted();
+      reason = messageOf(error);
+    }
+  }
+  throw new WaystoneError('unverifiable', `cannot get the descriptor of relay ${home.relay_id}: ${reason}`);
+}

@@ -1,0 +1,52 @@
+import { statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { accountOf, WaystoneError } from '../../src/api/relay.ts';
+import { context, signerNamed } from '../relay/fixtures.ts';
+import { served, servedNetwork, WIF, WIF_ADDRESS } from '../server/relay-fixtures.ts';
+import { runCli } from '../support/cli.ts';
+import { tempDir } from '../support/temp-dir.ts';
+
+function routeCommand({ context, entries }) {
+  const dataDir = tempDir();
+  const registry = join(dataDir, 'registry.json');
+  writeFileSync(registry, JSON.stringify(entries));
+  const flags = ['--data-dir', dataDir, '--context', context, '--registry', registry];
+  return { dataDir, route: (args, env) => runCli(['route', ...args, ...flags], env) };
+}
+
+test('publish keeps a generated account to its owner, or uses the one given', async () => {
+  const network = await servedNetwork(3);
+  const [first, second, third] = network.servers;
+  const { dataDir, route } = routeCommand(network);
+
+  const published = JSON.parse(
+    (await route(['publish', '--admin', first.admin, '--days', '2', '--json'])).stdout,
+  );
+  expect([published.replicas, published.route.expires_at - published.route.updated_at]).toEqual([2, 172_800]);
+  expect(statSync(join(dataDir, 'account.key')).mode & 0o777).toBe(0o600);
+
+  const { account } = published.route;
+  expect((await route(['publish', '--admin', second.admin])).stdout).toMatch(
+    new RegExp(`${account}.*replicas +2`, 's'),
+  );
+  const resolved = JSON.parse((await route(['resolve', account, '--relay', third.http, '--json'])).stdout);
+  expect(resolved.route).toMatchObject({ account, relay_id: network.nodes[1].relayId });
+
+  expect((await route(['publish', '--admin', first.admin], { WAYSTONE_ACCOUNT_WIF: WIF })).stdout).toContain(
+    WIF_ADDRESS,
+  );
+});
+
+test.each([
+  ['not_found', 3],
+  ['unreachable', 4],
+  ['invalid', 5],
+  ['unverifiable', 6],
+  ['conflict', 7],
+])('a lookup that ends in %s exits with %i', async (outcome, code) => {
+  const { http } = await served({ context, resolve: () => Promise.reject(new WaystoneError(outcome, '')) });
+  const { route } = routeCommand({ context, entries: [] });
+  const account = accountOf(context, signerNamed('alice').publicKey);
+  expect(await route(['resolve', account, '--relay', http])).toMatchObject({ code, stdout: '' });
+});
