@@ -2,6 +2,7 @@ export { type ChainOptions, generateChain } from '../testing/chain.ts';
 export { writeEra1 } from '../testing/era1-writer.ts';
 export { type HeaderServer, type HeaderServerSettings, startHeaderServer } from '../testing/header-server.ts';
 export { Link, type LinkConditions } from '../testing/link.ts';
+export { type NeoServer, type NeoServerSettings, startNeoServer } from '../testing/neo-server.ts';
 export {
   createHistoryTestNetwork,
   createOverlayTestNetwork,

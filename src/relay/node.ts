@@ -90,16 +90,16 @@ export async function createRelayNode(options: RelayNodeOptions): Promise<RelayN
       signal: running.signal,
     });
     running.signal.throwIfAborted();
-    const { relayId, peerId, multiaddr } = dht;
+    const { relayId, peerId, status: dhtStatus } = dht;
     const status = (): RelayStatus => ({
       context,
       relayId,
       peerId,
-      multiaddr,
-      ...dht.status(),
+      multiaddr: dht.multiaddr,
+      ...dhtStatus(),
       traffic: { ...transport.traffic },
     });
-    return { ...dht, status, close };
+    return Object.assign(dht, { status, close });
   } catch (error) {
     await close();
     throw error;

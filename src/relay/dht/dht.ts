@@ -103,7 +103,9 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
     context,
     relayId,
     peerId,
-    multiaddr: presence.multiaddr,
+    get multiaddr() {
+      return presence.multiaddr;
+    },
     descriptor: () => new Uint8Array(presence.descriptor()),
     peers: () =>
       overlay.live().map(({ descriptor }) => ({ relayId: descriptor.relayId, peerId: descriptor.peerId })),
