@@ -10,12 +10,14 @@ export {
   type RouteClient,
   type RouteClientOptions,
 } from '../relay/client/client.ts';
+export type { RoutePolicy } from '../relay/dht/dht.ts';
 export type { Publication } from '../relay/dht/publish.ts';
 export type { Resolution } from '../relay/dht/resolve.ts';
 export type { LookupStep } from '../relay/dht/survey.ts';
 export type { Write } from '../relay/dht/writes.ts';
 export type { Fetch } from '../relay/fetch-descriptor.ts';
 export { initRelay, loadAccount, type RelayIdentity } from '../relay/keys.ts';
+export type { StreamLimits } from '../relay/libp2p/limits.ts';
 export { createRelayNode, type RelayNode, type RelayNodeOptions, type RelayStatus } from '../relay/node.ts';
 export { accountOf, generateSigner, relayIdOf, type Signer, signerFrom } from '../relay/objects/neo.ts';
 export {
@@ -26,5 +28,6 @@ export {
 } from '../relay/objects/route.ts';
 export { signerFromWif, type UnlockOptions, unlockWallet, type Wallet } from '../relay/objects/wallet.ts';
 export type { Registry, RegistryEntry } from '../relay/registry.ts';
+export type { RelayCall, RelayRpcHandler } from '../relay/wire/rpc.ts';
 export type { TlsIdentity } from '../server/http.ts';
 export { type RelayServer, type RelayServerOptions, serveRelay } from '../server/relay-server.ts';

@@ -76,6 +76,11 @@ describe('resolving trusts the relay for nothing', () => {
     expect((await resolve()).route).toEqual(replies.resolve);
   });
 
+  test('a Registry that cannot be reached leaves a route unverifiable', async () => {
+    const { resolve } = await scene();
+    await expect(resolve({ registry: await deadEndpoint() })).rejects.toEqual(failure('unverifiable'));
+  });
+
   test('a suspended home makes a route invalid', async () => {
     const { entries, resolve } = await scene();
     entries[0].status = 'suspended';

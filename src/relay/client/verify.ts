@@ -1,4 +1,4 @@
-import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import { verifyDescriptor } from '../objects/descriptor.ts';
 import { checkCosignature, checkTimes, isCosigned, type Route, readRoute } from '../objects/route.ts';
 import type { RegistryEntry } from '../registry.ts';
@@ -14,7 +14,12 @@ export type DescriptorSource = (home: RegistryEntry) => Promise<Uint8Array>;
 
 /** Reads the Registry anew. Fails with `invalid` if the relay is not active in it. */
 export async function activeEntry(checker: Checker, relayId: string): Promise<RegistryEntry> {
-  const entries = await inTime(checker, 'the Registry', (signal) => checker.registry.list({ signal }));
+  const entries = await inTime(checker, 'the Registry', (signal) => checker.registry.list({ signal })).catch(
+    (cause: unknown) => {
+      if (!hasCode(cause, 'unreachable')) throw cause;
+      throw new WaystoneError('unverifiable', `cannot check relay ${relayId}: ${cause.message}`, { cause });
+    },
+  );
   const entry = entries.find(({ relay_id, status }) => relay_id === relayId && status === 'active');
   if (!entry) throw new WaystoneError('invalid', `relay ${relayId} is not active in the Registry`);
   return entry;
