@@ -1,5 +1,6 @@
 export type { Clock } from '../base/clock.ts';
 export { type ErrorCode, WaystoneError } from '../base/errors.ts';
+export { RpcError } from '../base/rpc-error.ts';
 export type { Logger } from '../base/runtime.ts';
 export {
   createRouteClient,
@@ -17,8 +18,10 @@ export type { LookupStep } from '../relay/dht/survey.ts';
 export type { Write } from '../relay/dht/writes.ts';
 export type { Fetch } from '../relay/fetch-descriptor.ts';
 export { initRelay, loadAccount, type RelayIdentity } from '../relay/keys.ts';
+export type { ResolveName } from '../relay/libp2p/dialer.ts';
 export type { StreamLimits } from '../relay/libp2p/limits.ts';
 export { createRelayNode, type RelayNode, type RelayNodeOptions, type RelayStatus } from '../relay/node.ts';
+export type { Json, JsonObject } from '../relay/objects/json.ts';
 export { accountOf, generateSigner, relayIdOf, type Signer, signerFrom } from '../relay/objects/neo.ts';
 export {
   type AccountRoute,
@@ -28,6 +31,7 @@ export {
 } from '../relay/objects/route.ts';
 export { signerFromWif, type UnlockOptions, unlockWallet, type Wallet } from '../relay/objects/wallet.ts';
 export type { Registry, RegistryEntry } from '../relay/registry.ts';
+export { type NeoRegistryOptions, neoRegistry } from '../relay/registry-neo.ts';
 export type { RelayCall, RelayRpcHandler } from '../relay/wire/rpc.ts';
 export type { TlsIdentity } from '../server/http.ts';
 export { type RelayServer, type RelayServerOptions, serveRelay } from '../server/relay-server.ts';

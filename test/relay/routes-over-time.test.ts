@@ -1,4 +1,6 @@
 import { expect, test } from 'vitest';
+import { sleep } from '../../src/base/clock.ts';
+import { memoryDatabase } from '../../src/base/memory-database.ts';
 import { nearestFirst } from '../../src/kademlia/keyspace.ts';
 import { routeKeyOf } from '../../src/relay/objects/route.ts';
 import { GET_VALUE, PUT_VALUE } from '../../src/relay/wire/messages.ts';
@@ -133,4 +135,21 @@ test('an account moves to another home relay, and the old one stops publishing i
   await network.clock.advance(13 * HOUR_MS);
   expect(revisions(network.relays, moved)).toEqual([2, 2, 2, 2, 2, 2]);
   expect((await network.run(oldHome.resolve(moved.account))).route.relay_id).toBe(newHome.relayId);
+});
+
+test('a record is acknowledged only after its write has finished', async () => {
+  const network = await virtualNetwork(1);
+  const memory = memoryDatabase();
+  const slowDisk = {
+    ...memory,
+    write: (change) => sleep(network.clock, 5000).then(() => memory.write(change)),
+  };
+  const [[home], holder] = [network.relays, await network.add({ database: slowDisk })];
+  const route = await finalRoute(owner, home.signer, { clock: network.clock });
+  const putting = home
+    .putValue(holder.multiaddr, route)
+    .then((stored) => [stored, holder.floorOf(route.account)?.revision]);
+  const beganMs = network.clock.nowMs();
+  expect(await network.run(putting)).toEqual([true, route.revision]);
+  expect(network.clock.nowMs() - beganMs).toBeGreaterThanOrEqual(5000);
 });

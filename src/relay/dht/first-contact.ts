@@ -58,13 +58,16 @@ export class FirstContact {
     return this.#sample(this.#saved.names().filter((relayId) => this.#directory.entryOf(relayId)))
       .flatMap((relayId) => this.#saved.get(relayId) ?? [])
       .flatMap((encoded) => decodePeer(encoded) ?? [])
-      .map(greet);
+      .map((peer) => greet(this.#inReach(peer)));
+  }
+
+  #inReach(peer: RelayPeer): RelayPeer {
+    return referredBy(REFERRER_IP[this.#settings.registry.isPublic ? 'public' : 'private'], peer);
   }
 
   #greetListed(greet: Greet): Promise<unknown>[] {
-    const referrerIp = REFERRER_IP[this.#settings.registry.isPublic ? 'public' : 'private'];
     const greetAt = ({ peerId, addresses }: Descriptor): Promise<unknown> =>
-      greet(referredBy(referrerIp, relayPeer(peerId, addresses)));
+      greet(this.#inReach(relayPeer(peerId, addresses)));
     const fetchAndGreet = (entry: RegistryEntry): Promise<unknown> =>
       this.#directory.fetch(entry).then(greetAt);
     return this.#sample(this.#directory.activeBesides(this.#ownId)).map((entry) => {
