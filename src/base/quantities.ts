@@ -17,3 +17,19 @@ export function formatSize(bytes: number): string {
   const power = Math.min(PREFIXES.length - 1, Math.floor(Math.log10(Math.max(1, rounded)) / 3));
   return `${rounded / 1000 ** power} ${PREFIXES[power]?.toUpperCase()}B`;
 }
+
+/** The two largest units, such as `3m 20s`. */
+export function formatDuration(durationMs: number): string {
+  const seconds = Math.ceil(durationMs / 1000);
+  const parts = Object.entries({
+    d: seconds / 86_400,
+    h: (seconds / 3600) % 24,
+    m: (seconds / 60) % 60,
+    s: seconds % 60,
+  });
+  const largest = parts.findIndex(([unit, amount]) => amount >= 1 || unit === 's');
+  return parts
+    .slice(largest, largest + 2)
+    .map(([unit, amount]) => `${Math.floor(amount)}${unit}`)
+    .join(' ');
+}
