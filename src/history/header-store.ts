@@ -1,4 +1,4 @@
-import { equalBytes } from '../base/bytes.ts';
+import { asBuffer, equalBytes } from '../base/bytes.ts';
 import { openDatabase } from '../base/disk-database.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { loadKeccak } from '../base/keccak.ts';
@@ -45,6 +45,11 @@ export async function openHeaderStore(dataDir: string | undefined, chain: Chain)
     return read(numberKey(blockNumber));
   }
 
+  function getByHash(hash: Uint8Array): Header | undefined {
+    checkOpen();
+    return hash.length === 32 ? read(numberByHash.get(hash)) : undefined;
+  }
+
   function add({ number, rlp, hash }: Header): void {
     const key = numberKey(number);
     const stored = rlpByNumber.get(key);
@@ -62,9 +67,13 @@ export async function openHeaderStore(dataDir: string | undefined, chain: Chain)
       return rlpByNumber.count();
     },
     get,
-    getByHash(hash) {
+    getByHash,
+    numberOfHash: async (hash) => getByHash(hash)?.number,
+    // All are final, so every tag means the highest.
+    async numberOfTag() {
       checkOpen();
-      return hash.length === 32 ? read(numberByHash.get(hash)) : undefined;
+      const [highest] = rlpByNumber.keys({ reverse: true });
+      return highest && Number(asBuffer(highest).readBigUInt64BE());
     },
     async headerAt(blockNumber) {
       const header = get(blockNumber);

@@ -1,12 +1,15 @@
 import type { Abortable } from '../base/abort.ts';
-import { hasCode, WaystoneError } from '../base/errors.ts';
+import { hasCode } from '../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../base/runtime.ts';
 import { Teardown } from '../base/teardown.ts';
 import type { StorageOptions } from '../portal/content-store.ts';
 import { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';
 import type { Overlay } from '../portal/overlay.ts';
 import { type Chain, resolveChain } from './chains.ts';
-import { type ContentKind, contentKey } from './content-key.ts';
+import type { ContentKind } from './content-key.ts';
+import { BlockReader, type VerifiedBlock } from './eth/block-reader.ts';
+import { ethMethods } from './eth/methods.ts';
+import { createProvider, type EthProvider } from './eth/provider.ts';
 import type { Header } from './header.ts';
 import {
   firstHeaderFrom,
@@ -30,11 +33,15 @@ export interface HistoryNode {
   readonly chain: Chain;
   readonly portal: PortalNode;
   readonly overlay: Overlay;
+  /** Ethereum's JSON-RPC, for viem, ethers and the like. */
+  readonly provider: EthProvider;
   getHeader(blockNumber: number, options?: Abortable): Promise<Header>;
   /** The verified RLP of a block's transactions, ommers and withdrawals. */
   getBody(blockNumber: number, options?: Abortable): Promise<Uint8Array>;
   /** The verified RLP of a block's receipts, which travel without their blooms. */
   getReceipts(blockNumber: number, options?: Abortable): Promise<Uint8Array>;
+  /** A header, with the body and receipts of that very header, even if the chain reorganises meanwhile. */
+  getBlock(blockNumber: number, options?: Abortable): Promise<VerifiedBlock>;
   close(): Promise<void>;
 }
 
@@ -52,30 +59,22 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       runtime.log.warn({}, 'there is no header source: this node routes, but cannot fetch or accept content');
     }
 
+    const reader = new BlockReader(headers, overlay);
     const get =
       (kind: ContentKind) =>
-      async (blockNumber: number, { signal }: Abortable = {}): Promise<Uint8Array> => {
-        const { content, error } = await overlay.trace(contentKey(kind, blockNumber), { signal });
-        if (!error) return content;
-        throw new WaystoneError(error.code, `block ${blockNumber} ${kind}: ${error.message}`, {
-          cause: error,
-        });
-      };
+      async (blockNumber: number, options?: Abortable): Promise<Uint8Array> =>
+        reader.content(kind, await reader.headerAt(blockNumber, options), options);
 
     return {
       chain,
       portal,
       overlay,
-      async getHeader(blockNumber, options) {
-        const found = await headers.headerAt(blockNumber, options);
-        if (found) return found.header;
-        throw new WaystoneError(
-          'unverifiable',
-          `there is no header for block ${blockNumber}: import an archive that holds it, or take headers from an execution client that has it`,
-        );
-      },
+      provider: createProvider(ethMethods(chain, reader)),
+      getHeader: async (blockNumber, options) => (await reader.headerAt(blockNumber, options)).header,
       getBody: get('body'),
       getReceipts: get('receipts'),
+      getBlock: async (blockNumber, options) =>
+        reader.block(await reader.headerAt(blockNumber, options), options),
       close: () => teardown.run(),
     };
   });

@@ -1,3 +1,4 @@
+import { toHex } from '../base/bytes.ts';
 import { hasCode, messageOf, WaystoneError } from '../base/errors.ts';
 import { loadKeccak } from '../base/keccak.ts';
 import { Lru } from '../base/lru.ts';
@@ -7,7 +8,7 @@ import type { Chain } from './chains.ts';
 import { checkBlockNumber } from './content-key.ts';
 import type { Header } from './header.ts';
 import { fromData, fromQuantity, headerRlpFromJson, toQuantity } from './header-json.ts';
-import { decodeHeaderOf, type HeaderSource, type SourcedHeader } from './header-source.ts';
+import { type BlockTag, decodeHeaderOf, type HeaderSource, type SourcedHeader } from './header-source.ts';
 import { type Outcome, RpcClient } from './rpc-client.ts';
 import { httpEndpoint } from './rpc-endpoint.ts';
 
@@ -18,7 +19,7 @@ export interface RpcHeaderOptions {
   runtime: Runtime;
 }
 
-export interface RpcHeaderSource extends HeaderSource {
+export interface RpcHeaderSource extends Required<HeaderSource> {
   /** Throws 'misuse' if the client follows another chain, and 'unverifiable' if it cannot be asked. */
   checkChain(): Promise<void>;
   close(): void;
@@ -55,11 +56,38 @@ export function rpcHeaderSource({ url, chain, runtime }: RpcHeaderOptions): RpcH
     const { result } = await client.call('eth_getBlockByNumber', ['finalized', false], signal);
     if (result) {
       namesFinalized = true;
-      lastFinal = Number(fromQuantity((result as Record<string, unknown>).number, 'finalized block number'));
+      lastFinal = numberIn(result);
     } else if (!namesFinalized) {
-      const head = resultOf(await client.call('eth_blockNumber', [], signal));
-      lastFinal = Number(fromQuantity(head, 'block number')) - FINALITY_DEPTH;
+      lastFinal = (await askHead(signal)) - FINALITY_DEPTH;
     }
+  }
+
+  async function askHead(signal: AbortSignal | undefined): Promise<number> {
+    return Number(fromQuantity(resultOf(await client.call('eth_blockNumber', [], signal)), 'block number'));
+  }
+
+  async function askBlock(by: 'Number' | 'Hash', id: string, signal?: AbortSignal): Promise<unknown> {
+    const block = await client.call(`eth_getBlockBy${by}`, [id, false], signal);
+    if (block.refusal === undefined) return block.result;
+    // A client that has dropped old bodies refuses their blocks, and still has their headers.
+    const header = await client.call(`eth_getHeaderBy${by}`, [id], signal);
+    return header.result || resultOf(block);
+  }
+
+  async function askNumber(
+    by: 'Number' | 'Hash',
+    id: string,
+    signal?: AbortSignal,
+  ): Promise<number | undefined> {
+    const block = await askBlock(by, id, signal);
+    return block ? numberIn(block) : undefined;
+  }
+
+  async function askTag(tag: BlockTag, signal: AbortSignal | undefined): Promise<number | undefined> {
+    if (tag === 'latest') return askHead(signal);
+    if (tag === 'safe') return askNumber('Number', tag, signal);
+    await questions.run('finality', askFinality, signal);
+    return lastFinal < 0 ? undefined : lastFinal;
   }
 
   async function askHeader(blockNumber: number, signal: AbortSignal): Promise<Uint8Array | undefined> {
@@ -71,19 +99,12 @@ export function rpcHeaderSource({ url, chain, runtime }: RpcHeaderOptions): RpcH
       // Other refusals may be of this block alone, such as one past the head.
       if (raw.unsupported) servesRaw = false;
     }
-    let block = await client.call('eth_getBlockByNumber', [tag, false], signal);
-    if (block.refusal !== undefined) {
-      // A client that has dropped old bodies refuses their blocks, and still has their headers.
-      const header = await client.call('eth_getHeaderByNumber', [tag], signal);
-      if (header.result) block = header;
-    }
-    const json = resultOf(block);
+    const json = await askBlock('Number', tag, signal);
     return json ? headerRlpFromJson(json as Record<string, unknown>) : undefined;
   }
 
   async function read(blockNumber: number, signal: AbortSignal): Promise<SourcedHeader | undefined> {
     await loadKeccak();
-    if (!chainChecked) await questions.run('chain', askChain, signal);
     if (blockNumber > lastFinal) await questions.run('finality', askFinality, signal);
     // Settled before the header is read: one read earlier might be replaced before its number became final.
     const final = blockNumber <= lastFinal;
@@ -104,23 +125,38 @@ export function rpcHeaderSource({ url, chain, runtime }: RpcHeaderOptions): RpcH
     });
   }
 
+  async function waitFor<T>(
+    task: string,
+    signal: AbortSignal | undefined,
+    ask: () => Promise<T>,
+  ): Promise<T> {
+    waiters++;
+    try {
+      if (waiters > MAX_WAITERS)
+        throw new WaystoneError('limit', `${MAX_WAITERS} reads are waiting for it already`);
+      if (!chainChecked) await questions.run('chain', askChain, signal);
+      return await ask();
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw explain(error, task);
+    } finally {
+      waiters--;
+    }
+  }
+
   return {
+    live: true,
     async headerAt(blockNumber, { signal } = {}) {
       checkBlockNumber(blockNumber);
       const header = finalHeaders.get(blockNumber);
       if (header) return { header, final: true };
-      waiters++;
-      try {
-        if (waiters > MAX_WAITERS)
-          throw new WaystoneError('limit', `${MAX_WAITERS} reads are waiting for it already`);
-        return await reads.run(blockNumber, (shared) => read(blockNumber, shared), signal);
-      } catch (error) {
-        signal?.throwIfAborted();
-        throw explain(error, `the header of block ${blockNumber}`);
-      } finally {
-        waiters--;
-      }
+      return waitFor(`the header of block ${blockNumber}`, signal, () =>
+        reads.run(blockNumber, (shared) => read(blockNumber, shared), signal),
+      );
     },
+    numberOfHash: (hash, { signal } = {}) =>
+      waitFor(`block ${toHex(hash)}`, signal, () => askNumber('Hash', toHex(hash), signal)),
+    numberOfTag: (tag, { signal } = {}) => waitFor(`the ${tag} block`, signal, () => askTag(tag, signal)),
     async checkChain() {
       try {
         await questions.run('chain', askChain);
@@ -138,4 +174,8 @@ export function rpcHeaderSource({ url, chain, runtime }: RpcHeaderOptions): RpcH
 function resultOf({ result, refusal }: Outcome): unknown {
   if (refusal !== undefined) throw new WaystoneError('unverifiable', refusal);
   return result;
+}
+
+function numberIn(block: unknown): number {
+  return Number(fromQuantity((block as Record<string, unknown>).number, 'block number'));
 }

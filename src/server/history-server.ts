@@ -1,5 +1,4 @@
 import { type Logger, runtimeFrom } from '../base/runtime.ts';
-import { clientVersion } from '../base/version.ts';
 import type { HistoryNode } from '../history/node.ts';
 import { discv5Methods } from './discv5-methods.ts';
 import { historyMethods } from './history-methods.ts';
@@ -16,7 +15,7 @@ export interface HistoryServerOptions {
 export function serveHistory(node: HistoryNode, options: HistoryServerOptions = {}): Promise<HttpServer> {
   const { log } = runtimeFrom(options);
   const capitalised = (name: string): string => name.replace(/^./, (initial) => initial.toUpperCase());
-  const methods = new Map<string, RpcMethod>([['web3_clientVersion', clientVersion]]);
+  const methods = new Map<string, RpcMethod>(node.provider.methods);
   for (const [name, method] of Object.entries(discv5Methods(node.portal)))
     methods.set(`discv5_${name}`, method);
   for (const [name, method] of Object.entries(historyMethods(node))) {

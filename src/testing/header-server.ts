@@ -27,7 +27,7 @@ export interface HeaderServer {
   readonly settings: HeaderServerSettings;
   /** The methods that each HTTP request called. */
   readonly requests: readonly string[][];
-  /** Adds headers, replacing those of the same number as a reorganisation would. */
+  /** Adds headers, replacing those of the same number as a reorganisation would. Those stay known by hash. */
   addHeaders(headers: readonly Uint8Array[]): void;
   close(): Promise<void>;
 }
@@ -40,6 +40,10 @@ interface Call {
 
 const refusal = (code: number, message: string): object => ({ error: { code, message } });
 
+const blockOf = (header: Header | undefined): object => ({
+  result: header ? { ...headerToJson(header), transactions: [], uncles: [] } : null,
+});
+
 /** A stand-in for an execution client, on loopback, that knows only headers. */
 export async function startHeaderServer({
   headers,
@@ -47,23 +51,26 @@ export async function startHeaderServer({
 }: HeaderServerSettings & { headers: readonly Uint8Array[] }): Promise<HeaderServer> {
   await loadKeccak();
   const byNumber = new Map<number, Header>();
+  const byHash = new Map<unknown, Header>();
   const requests: string[][] = [];
   let head = 0;
 
   function addHeaders(added: readonly Uint8Array[]): void {
     for (const header of added.map(decodeHeader)) {
       byNumber.set(header.number, header);
+      byHash.set(toHex(header.hash), header);
       head = Math.max(head, header.number);
     }
   }
 
   function blockAt(tag: unknown): object {
-    const number = tag === 'finalized' ? (settings.finalized ?? head) : tag === 'latest' ? head : Number(tag);
-    if (number === 'none') return refusal(-32000, 'finalized block not found');
+    const settled = tag === 'finalized' || tag === 'safe';
+    const number = settled ? (settings.finalized ?? head) : tag === 'latest' ? head : Number(tag);
+    if (number === 'none') return refusal(-32000, `${tag} block not found`);
     const header = byNumber.get(number);
-    if (header) return { result: { ...headerToJson(header), transactions: [], uncles: [] } };
+    if (header) return blockOf(header);
     // A test may declare a block final without giving its header.
-    return { result: tag === 'finalized' ? { number: toQuantity(number) } : null };
+    return { result: settled ? { number: toQuantity(number) } : null };
   }
 
   function outcomeOf(method: string, [tag]: unknown[]): object {
@@ -75,6 +82,9 @@ export async function startHeaderServer({
       case 'eth_getBlockByNumber':
       case 'eth_getHeaderByNumber':
         return blockAt(tag);
+      case 'eth_getBlockByHash':
+      case 'eth_getHeaderByHash':
+        return blockOf(byHash.get(tag));
       // Nimbus's Portal client asks by the second name.
       case 'debug_getRawHeader':
       case 'debug_getHeaderByNumber': {

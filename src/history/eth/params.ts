@@ -1,0 +1,86 @@
+import { fromHex, type Hex } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import type { BlockTag } from '../header-source.ts';
+import type { BlockId } from './block-reader.ts';
+
+/** The values of which one must match. Any value matches if there are none. */
+export type Choices = ReadonlySet<Hex>;
+
+export interface LogFilter {
+  readonly blocks: Uint8Array | { readonly from: number | BlockTag; readonly to: number | BlockTag };
+  readonly addresses: Choices;
+  readonly topics: readonly Choices[];
+}
+
+const MAX_TOPICS = 4;
+const MAX_CHOICES = 1000;
+
+function refuse(name: string, expected: string): never {
+  throw new WaystoneError('misuse', `${name}: expected ${expected}`);
+}
+
+export function quantityParam(
+  name: string,
+  value: unknown,
+  expected = 'a hex number, such as "0x1b4"',
+): number {
+  const number = typeof value === 'string' && /^0x[0-9a-f]{1,16}$/i.test(value) ? Number(value) : Number.NaN;
+  return Number.isSafeInteger(number) ? number : refuse(name, expected);
+}
+
+export function flagParam(name: string, value: unknown): boolean {
+  return value == null || typeof value === 'boolean' ? value === true : refuse(name, 'true or false');
+}
+
+export function blockParam(value: unknown, name = 'block'): number | BlockTag {
+  if (value === 'latest' || value === 'safe' || value === 'finalized') return value;
+  if (value === 'earliest') return 0;
+  return quantityParam(name, value, 'a hex number, "earliest", "finalized", "safe" or "latest"');
+}
+
+export function hashParam(value: unknown): Uint8Array {
+  return fromHex(dataParam('blockHash', value, 32));
+}
+
+/** Also takes EIP-1898's objects, which go-ethereum's client sends. */
+export function blockOrHashParam(value: unknown): BlockId {
+  if (typeof value === 'string') return value.length === 66 ? hashParam(value) : blockParam(value);
+  const { blockHash, blockNumber } = Object(value) as Record<string, unknown>;
+  if (blockHash == null) return blockParam(blockNumber);
+  return blockNumber == null ? hashParam(blockHash) : refuse('block', 'blockHash or blockNumber, not both');
+}
+
+export function filterParam(value: unknown): LogFilter {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) refuse('filter', 'an object');
+  const { blockHash, fromBlock, toBlock, address, topics } = value as Record<string, unknown>;
+  if (blockHash != null && (fromBlock ?? toBlock) != null) refuse('filter', 'blockHash or a range, not both');
+  const positions = topics ?? [];
+  if (!Array.isArray(positions) || positions.length > MAX_TOPICS) {
+    refuse('topics', `a list of at most ${MAX_TOPICS}`);
+  }
+  return {
+    blocks:
+      blockHash == null
+        ? {
+            from: blockParam(fromBlock ?? 'latest', 'fromBlock'),
+            to: blockParam(toBlock ?? 'latest', 'toBlock'),
+          }
+        : hashParam(blockHash),
+    addresses: choicesParam('address', address, 20),
+    // A null among the choices for a topic matches anything, as a null in their place does.
+    topics: Array.from(positions, (topic: unknown) =>
+      choicesParam('topics', Array.isArray(topic) && topic.includes(null) ? null : topic, 32),
+    ),
+  };
+}
+
+function choicesParam(name: string, value: unknown, bytes: number): Choices {
+  const choices: unknown[] = Array.isArray(value) ? value : value == null ? [] : [value];
+  if (choices.length > MAX_CHOICES) refuse(name, `at most ${MAX_CHOICES} choices`);
+  return new Set(Array.from(choices, (choice) => dataParam(name, choice, bytes)));
+}
+
+function dataParam(name: string, value: unknown, bytes: number): Hex {
+  const fits = typeof value === 'string' && value.length === 2 + 2 * bytes && /^0x[0-9a-f]*$/i.test(value);
+  return fits ? (value.toLowerCase() as Hex) : refuse(name, `${bytes} bytes in hex`);
+}

@@ -1,0 +1,39 @@
+import type { Abortable } from '../../base/abort.ts';
+import { messageOf } from '../../base/errors.ts';
+import { asRpcError, RpcCode, RpcError } from '../../base/rpc-error.ts';
+import type { EthMethod } from './methods.ts';
+
+/** EIP-1193's `request`. There are no events: history does not change, and neither does the node's chain. */
+export interface EthProvider {
+  /** Rejects with an error that has JSON-RPC's numeric `code`, or with the signal's reason. */
+  request(
+    call: { readonly method: string; readonly params?: unknown },
+    options?: Abortable,
+  ): Promise<unknown>;
+  /** What `request` calls, for a server to offer. */
+  readonly methods: ReadonlyMap<string, EthMethod>;
+}
+
+export function createProvider(methods: EthProvider['methods']): EthProvider {
+  return {
+    methods,
+    async request(call, options) {
+      const { method: name, params } = Object(call) as Record<string, unknown>;
+      const signal = options?.signal;
+      try {
+        if (typeof name !== 'string') throw new RpcError(RpcCode.invalidRequest, 'a call needs a method');
+        const method = methods.get(name);
+        if (!method) throw new RpcError(RpcCode.methodNotFound, `there is no method ${name}`);
+        const list = params ?? [];
+        if (!Array.isArray(list)) throw new RpcError(RpcCode.invalidParams, 'params must be an array');
+        return await method(list, signal);
+      } catch (error) {
+        signal?.throwIfAborted();
+        throw (
+          asRpcError(error) ??
+          Object.assign(new RpcError(RpcCode.internal, messageOf(error)), { cause: error })
+        );
+      }
+    },
+  };
+}
