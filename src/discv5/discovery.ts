@@ -83,7 +83,11 @@ export class Discovery {
       signal: closing,
       seeds: () => [...seeds()].filter(({ point }) => point !== this.table.self),
       probe: (peer) => this.ping(peer),
-      explore: (target) => this.lookup(target),
+      explore: (target) => {
+        // Peers that keep answering lookups are never probed, and only a PONG shows that our address has changed.
+        if (target === this.table.self && !this.#parts.record.addressIsFixed) this.poll(1);
+        return this.lookup(target);
+      },
     });
   }
 
@@ -148,8 +152,8 @@ export class Discovery {
   }
 
   /** Pings some peers: they see our record's number, and tell us where they see us. */
-  poll(): void {
-    const peers = shuffled(this.#parts.runtime.random, this.table.live()).slice(0, BUCKET_SIZE);
+  poll(count: number = BUCKET_SIZE): void {
+    const peers = shuffled(this.#parts.runtime.random, this.table.live()).slice(0, count);
     for (const peer of peers) this.ping(peer).catch(ignore);
   }
 

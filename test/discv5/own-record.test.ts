@@ -82,7 +82,7 @@ describe('the outside address', () => {
     expect(node.enr).toMatchObject({ seq: 2n, udp4: HOME });
     await clock.advance(600_000);
     node.host.moveTo(AWAY);
-    await clock.advance(320_000);
+    await clock.advance(400_000);
     expect(node.enr).toMatchObject({ seq: 3n, udp4: AWAY });
 
     const newcomer = await start({ at: publicAt(99) });

@@ -55,10 +55,13 @@ export class FirstContact {
   }
 
   #greetSaved(greet: Greet): Promise<unknown>[] {
-    return this.#sample(this.#saved.names().filter((relayId) => this.#directory.entryOf(relayId)))
-      .flatMap((relayId) => this.#saved.get(relayId) ?? [])
-      .flatMap((encoded) => decodePeer(encoded) ?? [])
-      .map((peer) => greet(this.#inReach(peer)));
+    return (
+      this.#sample(this.#saved.names().filter((relayId) => this.#directory.entryOf(relayId)))
+        .flatMap((relayId) => this.#saved.get(relayId) ?? [])
+        .flatMap((encoded) => decodePeer(encoded) ?? [])
+        // Saved addresses were vetted in a handshake, but how far their names may lead was not saved.
+        .map((peer) => greet(this.#settings.registry.isPublic ? peer : this.#inReach(peer)))
+    );
   }
 
   #inReach(peer: RelayPeer): RelayPeer {
