@@ -60,10 +60,11 @@ export function diskBytesFor({ key, content }: ContentItem): number {
  * farthest are the last. Budget and radius are stored with them, and so hold for every process.
  */
 export class ContentStore {
+  /** The point of the node that the store belongs to. */
+  readonly origin: Point;
   readonly #database: Database;
   readonly #items: Table;
   readonly #settings: Table;
-  readonly #origin: Point;
   readonly #distance: Metric;
   readonly #maxRadius: bigint;
   readonly #writes = new Batcher<StoredItem>({
@@ -77,7 +78,7 @@ export class ContentStore {
     this.#database = database;
     this.#items = database.table('items');
     this.#settings = database.table('settings');
-    this.#origin = toBigInt(nodeId);
+    this.origin = toBigInt(nodeId);
     this.#distance = definition.distance;
     this.#maxRadius = maxRadius ?? MAX_DISTANCE;
   }
@@ -142,7 +143,7 @@ export class ContentStore {
   }
 
   covers({ point }: ContentRef): boolean {
-    return this.#distance(this.#origin, point) <= this.radius;
+    return this.#distance(this.origin, point) <= this.radius;
   }
 
   sizeOf(ref: ContentRef): number | undefined {
@@ -203,7 +204,7 @@ export class ContentStore {
     const fits = await this.#database.write(() => {
       const [radius, usableBytes] = [this.radius, this.#usableBytes];
       for (const { ref, content } of items) {
-        if (this.#distance(this.#origin, ref.point) > radius || content.length > usableBytes) continue;
+        if (this.#distance(this.origin, ref.point) > radius || content.length > usableBytes) continue;
         const slot = this.#slotOf(ref);
         if (this.#items.has(slot)) continue;
         const keyLength = Uint8Array.of(ref.key.length >> 8, ref.key.length);
@@ -234,7 +235,7 @@ export class ContentStore {
 
   /** The key's hash tells apart keys that an overlay places at one distance. */
   #slotOf({ key, point }: ContentRef): Uint8Array {
-    return Buffer.concat([fromBigInt(this.#distance(this.#origin, point), 32), sha256(key).subarray(0, 16)]);
+    return Buffer.concat([fromBigInt(this.#distance(this.origin, point), 32), sha256(key).subarray(0, 16)]);
   }
 
   #setting(name: Uint8Array): bigint {

@@ -4,7 +4,7 @@ import type { Contact } from '../discv5/contact.ts';
 import { nearestFirst } from '../kademlia/keyspace.ts';
 import type { ContentRef } from './content.ts';
 import { itemsThatFit } from './messages.ts';
-import { heldInMemory, type Offerable, offerTo } from './offer.ts';
+import { heldInMemory, type Offerable, offerTo, readFromStore } from './offer.ts';
 import type { OverlayParts } from './parts.ts';
 
 export const GOSSIP_FANOUT = 8;
@@ -46,9 +46,9 @@ export class Gossip {
   /** Neighbourhood gossip of content that `source` gave us and that we stored. */
   spread(ref: ContentRef, source: Contact): void {
     const { store, neighbours } = this.#parts;
-    const size = store.sizeOf(ref);
-    if (size === undefined) return;
-    const item = { key: ref.key, size, load: () => store.get(ref), heldBytes: 0 };
+    const stored = readFromStore(store, ref);
+    if (!stored) return;
+    const item = { ...stored, heldBytes: 0 };
     const candidates = neighbours.table.live().filter(({ point }) => point !== source.point);
     for (const peer of this.choosePeers(ref, candidates)) this.#enqueue(peer, item);
   }

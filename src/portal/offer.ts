@@ -1,6 +1,8 @@
 import { sleep } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
 import type { Contact } from '../discv5/contact.ts';
+import type { ContentRef } from './content.ts';
+import type { ContentStore } from './content-store.ts';
 import { AcceptCode, itemsThatFit } from './messages.ts';
 import { LOST_TRANSFER_EXPIRY_MS } from './neighbours.ts';
 import type { OverlayParts } from './parts.ts';
@@ -13,6 +15,12 @@ export interface Offerable extends Outgoing {
 
 export function heldInMemory(key: Uint8Array, content: Uint8Array): Offerable {
   return { key, size: content.length, load: () => content };
+}
+
+/** Read only when it is sent. Undefined if it is not stored. */
+export function readFromStore(store: ContentStore, ref: ContentRef): Offerable | undefined {
+  const size = store.sizeOf(ref);
+  return size === undefined ? undefined : { key: ref.key, size, load: () => store.get(ref) };
 }
 
 /** Offers items to a peer, in as many messages as they need, and sends those it accepts. Returns its codes. */

@@ -19,6 +19,7 @@ import { heldInMemory, offerTo } from './offer.ts';
 import type { OverlayParts } from './parts.ts';
 import { respond } from './responder.ts';
 import { Retriever } from './retriever.ts';
+import { Seeding, type SeedOptions, type SeedReport } from './seed.ts';
 import type { Found, Retrieval } from './trace.ts';
 
 /** A node record, decoded or as `enr:…` text. */
@@ -123,6 +124,14 @@ export class Overlay {
       signal.throwIfAborted();
       const codes = offers.flatMap((offer) => (offer.status === 'fulfilled' ? offer.value : []));
       return { storedLocally, peerCount: peers.length, codes };
+    });
+  }
+
+  /** Offers everything stored to the nearest interested peers. Throws `unreachable` if no peer answers. */
+  seed(options: SeedOptions = {}): Promise<SeedReport> {
+    return this.#run(options, async (signal) => {
+      await untilAborted(this.joined, signal);
+      return new Seeding(this.#parts, signal).run(options.onProgress);
     });
   }
 
