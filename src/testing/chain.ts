@@ -18,6 +18,8 @@ export interface ChainOptions {
   seed?: number | string;
   /** The first block's number: 0 by default. */
   first?: number;
+  /** How many blocks at the start have a difficulty, as before the merge: none by default. */
+  mined?: number;
 }
 
 /** The chain that generated transactions name: the usual id of a development chain. */
@@ -26,13 +28,19 @@ const CHAIN_ID = 1337;
 const TRANSACTION_COUNTS = [0, 1, 12, 1, 60, 0, 1, 20];
 const GAS_PER_TRANSACTION = 100_000;
 const GAS_PER_BLOB = 131_072;
+const DIFFICULTY = 131_072;
 const GWEI = 1_000_000_000;
 const BLOB_TYPE = 3;
 /** The x of secp256k1's generator. With it as r, any s recovers to some sender, so nothing need be signed. */
 const SIGNATURE_R = 0x79be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798n;
 
 /** Linked blocks in Prague's form, whose roots and blooms are right. No state stands behind them. */
-export async function generateChain({ length, seed = 1, first = 0 }: ChainOptions): Promise<ArchiveBlock[]> {
+export async function generateChain({
+  length,
+  seed = 1,
+  first = 0,
+  mined = 0,
+}: ChainOptions): Promise<ArchiveBlock[]> {
   checkBlockNumber(first);
   if (!Number.isSafeInteger(length) || length < 0) {
     throw new WaystoneError('misuse', `a chain cannot have ${length} blocks`);
@@ -53,7 +61,12 @@ export async function generateChain({ length, seed = 1, first = 0 }: ChainOption
   return times(length, (index) => {
     const count = TRANSACTION_COUNTS[index % TRANSACTION_COUNTS.length] as number;
     const types = times(count, (position) => (index + position) % 5);
-    const block = assemble(random, first + index, parentHash, types, log);
+    const block = assemble(
+      random,
+      { number: first + index, parentHash, difficulty: index < mined ? DIFFICULTY : 0 },
+      types,
+      log,
+    );
     parentHash = block.header.hash;
     return block;
   });
@@ -61,8 +74,7 @@ export async function generateChain({ length, seed = 1, first = 0 }: ChainOption
 
 function assemble(
   random: Random,
-  number: number,
-  parentHash: Uint8Array,
+  { number, parentHash, difficulty }: { number: number; parentHash: Uint8Array; difficulty: number },
   types: number[],
   log: () => Input,
 ): ArchiveBlock {
@@ -84,7 +96,7 @@ function assemble(
     transactionsRoot,
     receiptsRoot: receiptsRoot(receipts),
     logsBloom: new Blooms().of(RlpReader.open(RLP.encode(logs.flat()))),
-    difficulty: 0,
+    difficulty,
     number,
     gasLimit: 36_000_000,
     gasUsed: types.length * GAS_PER_TRANSACTION,

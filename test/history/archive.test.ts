@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import snappy from 'snappyjs';
 import { describe, expect, test } from 'vitest';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
-import { accumulatorRoot, headerRecord } from '../../src/history/archive/era1.ts';
+import { accumulatorRoot, headerRecord } from '../../src/history/archive/accumulator.ts';
 import { readArchive } from '../../src/history/archive/read.ts';
 import { maskedChecksum, STREAM_IDENTIFIER, unframe } from '../../src/history/archive/snappy.ts';
 import { decodeHeader } from '../../src/history/header.ts';
@@ -119,7 +119,7 @@ describe('a damaged file', () => {
   test('that is empty, of another kind, too long or missing says so', async () => {
     const { good, read } = await tamperable();
     await expect(read('')).rejects.toEqual(failure('invalid', /empty/));
-    await expect(read('<!doctype html>')).rejects.toEqual(failure('invalid', /not an era1 file/));
+    await expect(read('<!doctype html>')).rejects.toEqual(failure('invalid', /not an era1 or ere file/));
     await expect(read(Buffer.concat([good, good]))).rejects.toEqual(failure('invalid', /should end/));
     await expect(readAll(tempDir())).rejects.toEqual(failure('misuse', /not a regular file/));
     await expect(readAll(join(tempDir(), 'absent'))).rejects.toEqual(failure('misuse', /ENOENT/));

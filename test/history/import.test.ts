@@ -2,7 +2,7 @@ import { copyFileSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { toHex } from '../../src/base/bytes.ts';
-import { importArchive } from '../../src/history/archive/import.ts';
+import { storeArchive, verifyArchive } from '../../src/history/archive/import.ts';
 import { resolveChain } from '../../src/history/chains.ts';
 import { contentKey } from '../../src/history/content-key.ts';
 import { openHeaderStore } from '../../src/history/header-store.ts';
@@ -22,8 +22,11 @@ async function target(chainName = 1337, dataDir = undefined) {
   const store = async (items) => {
     for (const { key, content } of items) stored.set(toHex(key), content);
   };
-  const content = { preview() {}, async confirm() {}, store };
-  const run = (path, options) => importArchive(path, { chain, headers, content, ...options });
+  async function run(path, options) {
+    const archive = await verifyArchive(path, { chain, headers, ...options });
+    await storeArchive(archive, { headers, store, ...options });
+    return archive.report;
+  }
   async function refuses(path, expected, options) {
     const before = [headers.count, stored.size];
     await expect(run(path, options)).rejects.toEqual(expected);
@@ -38,7 +41,12 @@ describeWithData('public archives', () => {
 
   test("mainnet's first era imports, anchored to the genesis hash", async () => {
     const { run, headers, stored } = await target('mainnet', tempDir());
-    expect(await run(mainnet)).toMatchObject({ first: 0, last: 8191, blocks: 8192, anchors: ['genesis'] });
+    expect(await run(mainnet)).toMatchObject({
+      first: 0,
+      last: 8191,
+      blocks: 8192,
+      anchors: [{ to: 'genesis', provenThrough: 0 }],
+    });
     expect(headers.count).toBe(8192);
     expect(toHex(headers.get(1).hash)).toBe(
       '0x88e96d4537bea4d9c05d12549907b32561d3bf31f45aae734cdc119f13406cb6',
@@ -72,7 +80,7 @@ test('content is stored under its keys, and a second import changes nothing', as
   const { run, headers, stored } = await target();
   const path = await archiveOf(blocks);
   expect((await run(path)).anchors).toEqual([]);
-  expect((await run(path)).anchors).toEqual(['stored headers']);
+  expect((await run(path)).anchors).toEqual([{ to: 'stored headers', provenThrough: 111 }]);
   expect([headers.count, stored.size]).toEqual([12, 24]);
   for (const block of blocks) {
     for (const kind of ['body', 'receipts']) {
@@ -83,7 +91,7 @@ test('content is stored under its keys, and a second import changes nothing', as
 
 test('with nowhere to put content, headers alone are imported', async () => {
   const { run, headers } = await target();
-  await run(await archiveOf(blocks), { content: undefined });
+  await run(await archiveOf(blocks), { store: undefined });
   expect(headers.count).toBe(12);
 });
 
@@ -103,15 +111,20 @@ describe('nothing is written', () => {
   });
 
   test.each([
-    ['overlaps', 5, 7],
-    ['follows', 8, 12],
-    ['precedes', 0, 4],
-  ])('when a rival chain %s the stored headers, where the true one anchors', async (_, from, to) => {
-    const { run, refuses } = await target();
-    await run(await archiveOf(blocks.slice(4, 8)));
-    await refuses(await archiveOf(rivals.slice(from, to)), failure('conflict', /stored header/));
-    expect((await run(await archiveOf(blocks.slice(from, to)))).anchors).toEqual(['stored headers']);
-  });
+    ['overlaps', 5, 10, 107],
+    ['follows', 8, 12, undefined],
+    ['precedes', 0, 4, 103],
+  ])(
+    'when a rival chain %s the stored headers, where the true one anchors',
+    async (_, from, to, provenThrough) => {
+      const { run, refuses } = await target();
+      await run(await archiveOf(blocks.slice(4, 8)));
+      await refuses(await archiveOf(rivals.slice(from, to)), failure('conflict', /stored header/));
+      expect((await run(await archiveOf(blocks.slice(from, to)))).anchors).toEqual([
+        { to: 'stored headers', provenThrough },
+      ]);
+    },
+  );
 
   test("when blocks that name no chain come in a file with another chain's name", async () => {
     const path = await archiveOf(blocks.slice(0, 1), 'mainnet-00001-a5364e9a.era1');

@@ -6,3 +6,12 @@ export interface ArchiveBlock {
   readonly body: Uint8Array;
   readonly receipts: Uint8Array;
 }
+
+/** A block from a file that may leave out receipts, as ere's `noreceipts` profile does. */
+export type PartialBlock = Omit<ArchiveBlock, 'receipts'> & Partial<Pick<ArchiveBlock, 'receipts'>>;
+
+export interface ReadBlock {
+  readonly block: PartialBlock;
+  /** How much of the file has been read, from 0 to 1. */
+  readonly fraction: number;
+}

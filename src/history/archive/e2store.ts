@@ -9,8 +9,13 @@ export const ENTRY_TYPES = {
   receipts: 0x0500,
   'total difficulty': 0x0600,
   accumulator: 0x0700,
+  'slim receipts': 0x0a00,
+  proof: 0x0b00,
   'block index': 0x6632,
+  'dynamic block index': 0x6732,
 } as const;
+
+export type EntryName = keyof typeof ENTRY_TYPES;
 
 /** The type, a 32-bit length and two zero bytes. */
 export const ENTRY_HEAD_BYTES = 8;
@@ -50,12 +55,27 @@ export class EntryReader {
     return this.#size;
   }
 
+  /** A reader of the same file with its own place and read-ahead. Closing either closes both. */
+  fork(): EntryReader {
+    return new EntryReader(this.#file, this.#size);
+  }
+
+  seek(offset: number): void {
+    this.#offset = offset;
+  }
+
   async nextType(): Promise<number> {
     return (await this.#read(this.#offset, ENTRY_HEAD_BYTES)).readUInt16BE(0);
   }
 
   /** Moves past the next entry, and returns its data. */
   async take(maxBytes: number): Promise<Buffer> {
+    const length = await this.skip(maxBytes);
+    return this.#read(this.#offset - length, length);
+  }
+
+  /** Moves past the next entry, and returns the length of its data. */
+  async skip(maxBytes: number): Promise<number> {
     const head = await this.#read(this.#offset, ENTRY_HEAD_BYTES);
     if (head.readUInt16LE(6) !== 0)
       throw new WaystoneError('invalid', "its entry's reserved bytes are not zero");
@@ -63,9 +83,9 @@ export class EntryReader {
     if (length > maxBytes) {
       throw new WaystoneError('invalid', `its entry claims ${length} bytes, and the limit is ${maxBytes}`);
     }
-    const data = await this.#read(this.#offset + ENTRY_HEAD_BYTES, length);
+    if (this.#offset + ENTRY_HEAD_BYTES + length > this.#size) throw truncated(this.#size);
     this.#offset += ENTRY_HEAD_BYTES + length;
-    return data;
+    return length;
   }
 
   close(): Promise<void> {
@@ -96,4 +116,11 @@ export class EntryReader {
 
 function truncated(size: number): WaystoneError {
   return new WaystoneError('invalid', `the file is truncated: it ends at byte ${size}`);
+}
+
+/** An index is a row of signed 64-bit little-endian numbers. */
+export function encodeIndex(fields: readonly number[]): Uint8Array {
+  const index = Buffer.alloc(8 * fields.length);
+  for (const [at, field] of fields.entries()) index.writeBigInt64LE(BigInt(field), 8 * at);
+  return index;
 }

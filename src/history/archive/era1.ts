@@ -1,35 +1,35 @@
-import { sha256 } from '../../base/bytes.ts';
-
-const ACCUMULATOR_DEPTH = 13;
-export const MAX_ERA1_BLOCKS = 2 ** ACCUMULATOR_DEPTH;
-
-const hashPair = (left: Uint8Array, right: Uint8Array): Uint8Array => sha256(Buffer.concat([left, right]));
-
-/** The SSZ root of a block's hash and its total difficulty, which is 32 little-endian bytes. */
-export function headerRecord(blockHash: Uint8Array, totalDifficulty: Uint8Array): Uint8Array {
-  return hashPair(blockHash, totalDifficulty);
-}
-
-/** The SSZ root of a list of up to MAX_ERA1_BLOCKS header records. */
-export function accumulatorRoot(records: readonly Uint8Array[]): Uint8Array {
-  let level = records;
-  let padding: Uint8Array = new Uint8Array(32);
-  for (let depth = 0; depth < ACCUMULATOR_DEPTH; depth++) {
-    const parents: Uint8Array[] = [];
-    for (let at = 0; at < level.length; at += 2)
-      parents.push(hashPair(level[at] as Uint8Array, level[at + 1] ?? padding));
-    level = parents;
-    padding = hashPair(padding, padding);
-  }
-  const length = Buffer.alloc(32);
-  length.writeUInt32LE(records.length);
-  return hashPair(level[0] ?? padding, length);
-}
+import type { Header } from '../header.ts';
+import { travellingReceipts } from '../receipts.ts';
+import type { ReadBlock } from './block.ts';
+import { ENTRY_TYPES, type EntryReader, encodeIndex } from './e2store.ts';
+import { checkEnd, checkIndex, checkRoom, ENTRY_NAMES, MAX_ENTRY_BYTES, type Parser } from './parser.ts';
 
 /** The first number, where each block starts relative to the index's own entry, and the count. */
 export function blockIndex(first: number, blockOffsets: readonly number[], indexOffset: number): Uint8Array {
-  const fields = [first, ...blockOffsets.map((offset) => offset - indexOffset), blockOffsets.length];
-  const index = Buffer.alloc(8 * fields.length);
-  for (const [at, field] of fields.entries()) index.writeBigInt64LE(BigInt(field), 8 * at);
-  return index;
+  return encodeIndex([first, ...blockOffsets.map((offset) => offset - indexOffset), blockOffsets.length]);
+}
+
+/** After the version: (header, body, receipts, total difficulty)+, other entries, accumulator, block index. */
+export async function* readEra1(entries: EntryReader, parser: Parser): AsyncIterable<ReadBlock> {
+  const offsets: number[] = [];
+  const records: Uint8Array[] = [];
+  let header: Header | undefined;
+  do {
+    checkRoom(offsets.length);
+    offsets.push(entries.offset);
+    header = await parser.header(entries, header);
+    const body = await parser.unpacked(entries, 'body', header);
+    const receipts = travellingReceipts(await parser.unpacked(entries, 'receipts', header));
+    records.push(await parser.record(entries, header));
+    yield { block: { header, body, receipts }, fraction: entries.offset / entries.size };
+  } while ((await parser.peek(entries, `after block ${header.number}`)) === ENTRY_TYPES.header);
+
+  const last = header.number;
+  while (!ENTRY_NAMES.has(await parser.peek(entries, `after block ${last}`)))
+    await entries.skip(MAX_ENTRY_BYTES);
+  await parser.accumulator(entries, records);
+  const first = last + 1 - offsets.length;
+  const index = blockIndex(first, offsets, entries.offset);
+  checkIndex(await parser.take(entries, 'block index'), index, first, last);
+  checkEnd(entries);
 }

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Abortable } from '../../base/abort.ts';
+import { EMPTY } from '../../base/bytes.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import type { ContentItem } from '../../portal/content.ts';
 import type { Chain } from '../chains.ts';
@@ -7,9 +8,9 @@ import { CONTENT_KINDS, contentKey } from '../content-key.ts';
 import type { Header } from '../header.ts';
 import type { HeaderStore } from '../header-store.ts';
 import { verifyContent } from '../verify.ts';
-import type { ArchiveBlock } from './block.ts';
-import { type Anchor, ChainCheck } from './identity.ts';
-import { readArchive } from './read.ts';
+import type { PartialBlock } from './block.ts';
+import { type Anchor, ChainCheck, type TrustedHeaders } from './identity.ts';
+import { readBlocks } from './read.ts';
 
 export interface ImportProgress {
   /** The file is read twice: all of it is verified before any of it is written. */
@@ -20,23 +21,23 @@ export interface ImportProgress {
   readonly fraction: number;
 }
 
-/** Where an archive's verified bodies and receipts go. */
-export interface ContentSink {
-  /** Sees every item before anything is written. */
-  preview(items: ContentItem[]): void;
-  /** Called between the two phases. If it throws, nothing is written. */
-  confirm(): Promise<void>;
-  /** Called after the items' headers are stored. */
-  store(items: ContentItem[]): Promise<void>;
-}
-
-export interface ArchiveImportOptions extends Abortable {
-  chain: Chain;
-  headers: HeaderStore;
-  /** Without it, only headers are imported. */
-  content?: ContentSink;
+export interface ArchiveOptions extends Abortable {
   /** Called after each batch of blocks. */
   onProgress?: (progress: ImportProgress) => void;
+}
+
+interface VerifyOptions extends ArchiveOptions {
+  chain: Chain;
+  headers?: HeaderStore;
+  trusted?: TrustedHeaders;
+  /** Sees every body and receipts list. */
+  preview?: (items: ContentItem[]) => void;
+}
+
+interface StoreOptions extends ArchiveOptions {
+  headers: HeaderStore;
+  /** Called after the items' headers are stored. Without it, only headers are imported. */
+  store?: (items: ContentItem[]) => Promise<void>;
 }
 
 export interface ImportReport {
@@ -45,12 +46,21 @@ export interface ImportReport {
   readonly blocks: number;
   /** The size of the file's bodies and receipts, as History carries them. */
   readonly contentBytes: number;
+  /** False for an ere file of the `noreceipts` profile. */
+  readonly hasReceipts: boolean;
   /** If there are none, the file agrees with itself, and is otherwise taken on trust. */
   readonly anchors: readonly Anchor[];
 }
 
+interface VerifiedArchive {
+  readonly path: string;
+  readonly report: ImportReport;
+  /** Of each batch, so that what is stored is what was verified. */
+  readonly digests: readonly string[];
+}
+
 interface Batch {
-  readonly blocks: readonly ArchiveBlock[];
+  readonly blocks: readonly PartialBlock[];
   readonly progress: Omit<ImportProgress, 'phase'>;
   /** Stands for every byte of the blocks. */
   readonly digest: string;
@@ -60,55 +70,60 @@ interface Batch {
 const BATCH_BLOCKS = 1024;
 const BATCH_BYTES = 16 * 1024 * 1024;
 
-/** Verifies a whole archive, then stores it. Running it again, also after an interruption, is safe. */
-export async function importArchive(path: string, options: ArchiveImportOptions): Promise<ImportReport> {
-  const { headers, content, signal, onProgress } = options;
-  const { report, digests } = await verifyArchive(path, options);
-  await content?.confirm();
-  const changed = (): WaystoneError =>
-    new WaystoneError(
-      'invalid',
-      `${path} changed while it was being imported; only verified blocks were stored`,
-    );
-  for await (const { blocks, progress, digest } of readBatches(path, signal)) {
-    if (digest !== digests.shift()) throw changed();
-    await headers.put(blocks.map(({ header }) => header));
-    await content?.store(itemsOf(blocks));
-    onProgress?.({ phase: 'write', ...progress });
-  }
-  if (digests.length > 0) throw changed();
-  return report;
-}
-
-async function verifyArchive(
+/** Checks a whole archive, against itself and against our chain. Writes nothing. */
+export async function verifyArchive(
   path: string,
-  { chain, headers, content, signal, onProgress }: ArchiveImportOptions,
-): Promise<{ report: ImportReport; digests: string[] }> {
+  { chain, headers, trusted, preview, signal, onProgress }: VerifyOptions,
+): Promise<VerifiedArchive> {
   const check = new ChainCheck(chain, headers);
   const digests: string[] = [];
   let ends: [Header, Header] | undefined;
   let contentBytes = 0;
+  let hasReceipts = false;
   for await (const { blocks, progress, digest } of readBatches(path, signal)) {
-    for (const block of blocks) {
-      naming(path, () => {
-        for (const kind of CONTENT_KINDS) verifyContent(kind, block.header, block[kind]);
+    await naming(path, () => {
+      for (const block of blocks) {
+        const { header, body, receipts } = block;
+        verifyContent('body', header, body);
+        if (receipts) verifyContent('receipts', header, receipts);
         check.block(block);
-      });
-      ends = [ends?.[0] ?? block.header, block.header];
-      contentBytes += block.body.length + block.receipts.length;
-    }
-    content?.preview(itemsOf(blocks));
+        ends = [ends?.[0] ?? header, header];
+        contentBytes += body.length + (receipts?.length ?? 0);
+        hasReceipts = receipts !== undefined;
+      }
+    });
+    preview?.(itemsOf(blocks));
     digests.push(digest);
     onProgress?.({ phase: 'verify', ...progress });
   }
   // The reader refuses a file with no blocks.
   const [first, last] = ends as [Header, Header];
-  naming(path, () => check.finish(path, first, last));
-  const blocks = last.number - first.number + 1;
-  return {
-    digests,
-    report: { first: first.number, last: last.number, blocks, contentBytes, anchors: [...check.anchors] },
-  };
+  await naming(path, async () => {
+    if (trusted) await check.compareTrusted(trusted, last, signal);
+    check.finish(path, first, last);
+  });
+  const range = { first: first.number, last: last.number, blocks: last.number - first.number + 1 };
+  return { path, digests, report: { ...range, contentBytes, hasReceipts, anchors: check.anchors } };
+}
+
+/** Running it again, also after an interruption, is safe. */
+export async function storeArchive(
+  { path, digests }: VerifiedArchive,
+  { headers, store, signal, onProgress }: StoreOptions,
+): Promise<void> {
+  const changed = (): WaystoneError =>
+    new WaystoneError(
+      'invalid',
+      `${path} changed while it was being imported; only verified blocks were stored`,
+    );
+  let batches = 0;
+  for await (const { blocks, progress, digest } of readBatches(path, signal)) {
+    if (digest !== digests[batches++]) throw changed();
+    await headers.put(blocks.map(({ header }) => header));
+    await store?.(itemsOf(blocks));
+    onProgress?.({ phase: 'write', ...progress });
+  }
+  if (batches < digests.length) throw changed();
 }
 
 async function* readBatches(path: string, signal: AbortSignal | undefined): AsyncIterable<Batch> {
@@ -116,9 +131,9 @@ async function* readBatches(path: string, signal: AbortSignal | undefined): Asyn
   const onRead = (fraction: number): void => {
     progress.fraction = fraction;
   };
-  let blocks: ArchiveBlock[] = [];
+  let blocks: PartialBlock[] = [];
   let bytes = 0;
-  for await (const block of readArchive(path, { signal, onRead })) {
+  for await (const block of readBlocks(path, { signal, onRead })) {
     // A full batch waits for the next block, so that the last one comes after the file's trailer was checked.
     if (blocks.length === BATCH_BLOCKS || bytes >= BATCH_BYTES) {
       yield { blocks, progress: { ...progress }, digest: digestOf(blocks) };
@@ -126,31 +141,40 @@ async function* readBatches(path: string, signal: AbortSignal | undefined): Asyn
       bytes = 0;
     }
     blocks.push(block);
-    bytes += block.header.rlp.length + block.body.length + block.receipts.length;
+    bytes += block.header.rlp.length + block.body.length + (block.receipts?.length ?? 0);
     progress.blocks++;
   }
   yield { blocks, progress: { ...progress, fraction: 1 }, digest: digestOf(blocks) };
 }
 
-function itemsOf(blocks: readonly ArchiveBlock[]): ContentItem[] {
+function itemsOf(blocks: readonly PartialBlock[]): ContentItem[] {
   return blocks.flatMap((block) =>
-    CONTENT_KINDS.map((kind) => ({ key: contentKey(kind, block.header.number), content: block[kind] })),
+    CONTENT_KINDS.flatMap((kind) => {
+      const content = block[kind];
+      return content ? { key: contentKey(kind, block.header.number), content } : [];
+    }),
   );
 }
 
-function digestOf(blocks: readonly ArchiveBlock[]): string {
+function digestOf(blocks: readonly PartialBlock[]): string {
   const hash = createHash('sha256');
   // The lengths keep bytes from moving unseen between a body and its receipts.
-  hash.update(Uint32Array.from(blocks.flatMap(({ body, receipts }) => [body.length, receipts.length])));
-  for (const { header, body, receipts } of blocks) hash.update(header.hash).update(body).update(receipts);
+  hash.update(
+    Uint32Array.from(blocks.flatMap(({ body, receipts }) => [body.length, receipts?.length ?? -1])),
+  );
+  for (const { header, body, receipts } of blocks)
+    hash
+      .update(header.hash)
+      .update(body)
+      .update(receipts ?? EMPTY);
   return hash.digest('hex');
 }
 
-function naming(path: string, check: () => void): void {
+async function naming(path: string, check: () => unknown): Promise<void> {
   try {
-    check();
+    await check();
   } catch (error) {
-    if (!hasCode(error, 'invalid', 'conflict')) throw error;
+    if (!hasCode(error, 'invalid', 'conflict', 'unverifiable')) throw error;
     throw new WaystoneError(error.code, `${path}: ${error.message}`, { cause: error });
   }
 }

@@ -1,0 +1,54 @@
+import type { Command } from 'commander';
+import type { HistoryNode } from '../api/history.ts';
+import { WaystoneError } from '../base/errors.ts';
+import {
+  type NetworkFlags,
+  nodeOptionsFrom,
+  type StoreFlags,
+  withNetworkOptions,
+  withStoreOptions,
+} from './portal-options.ts';
+import { progressBar } from './progress.ts';
+import { createLogger, interruption, print } from './shared.ts';
+
+export function addSeedCommand(history: Command): void {
+  withNetworkOptions(withStoreOptions(history.command('seed')))
+    .description('offer the stored bodies and receipts to the peers that want them')
+    .action(seedStore);
+}
+
+async function seedStore(flags: StoreFlags & NetworkFlags): Promise<void> {
+  const { createHistoryNode } = await import('../api/history.ts');
+  const options = await nodeOptionsFrom(flags);
+  const node = await createHistoryNode({ ...options, visitor: true, log: await createLogger() });
+  try {
+    if (node.overlay.storage.count === 0) {
+      throw new WaystoneError(
+        'not_found',
+        `${options.dataDir} holds no content to seed: import an archive first`,
+      );
+    }
+    await seedFrom(node, flags);
+  } finally {
+    await node.close();
+  }
+}
+
+async function seedFrom({ overlay }: HistoryNode, flags: StoreFlags): Promise<void> {
+  const bar = progressBar({ total: overlay.storage.count, unit: 'items' });
+  const report = await overlay
+    .seed({ signal: interruption(), onProgress: ({ items }) => bar.update(items) })
+    .finally(() => bar.finish());
+  const { items, accepted, alreadyHeld, unwanted, unverifiable, failed } = report;
+  print(
+    flags,
+    report,
+    `${items} items: ${accepted} accepted, ${alreadyHeld} already held, ${unwanted} of interest to nobody, ${unverifiable} declined for lack of a header, ${failed} failed`,
+  );
+  if (failed > 0) {
+    throw new WaystoneError(
+      'unreachable',
+      `${failed} items could not be delivered: seed again to retry them`,
+    );
+  }
+}
