@@ -1,4 +1,4 @@
-import { contentKey, createHistoryNode } from 'waystone/history';
+import { contentKey, createHistoryNode, importHistory } from 'waystone/history';
 import { sharedBlock } from '../lib/data.js';
 import { inFlight } from '../lib/measure.js';
 
@@ -27,4 +27,21 @@ export function download(holder, { number, kind }, count, width) {
     const { content } = await node.overlay.findContent(holder, contentKey(kind, number));
     if (!block(number)[kind].equals(content)) throw new Error('wrong content');
   });
+}
+
+export async function importInto(dataDir, file, chain, headersOnly) {
+  await importHistory(file, { dataDir, chain, headersOnly });
+}
+
+/** As `history get` does it. With `everyItem`, the peer is asked even for an empty one that its header already proves. */
+export async function fetchRange(options, from, to, everyItem) {
+  const visitor = await createHistoryNode({ listen: '127.0.0.1:0', visitor: true, ...options });
+  if (everyItem) {
+    await inFlight(64, to - from + 1, (index) =>
+      Promise.all(['body', 'receipts'].map((kind) => visitor.overlay.get(contentKey(kind, from + index)))),
+    );
+  } else {
+    for await (const _ of visitor.blocks(from, to));
+  }
+  await visitor.close();
 }

@@ -16,4 +16,5 @@ export type { TransferLimits } from '../portal/limits.ts';
 export { AcceptCode } from '../portal/messages.ts';
 export { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';
 export type { GetOptions, Overlay, PeerRecord, PutResult } from '../portal/overlay.ts';
+export type { SeedOptions, SeedReport } from '../portal/seed.ts';
 export type { Retrieval, StepOutcome, Trace, TraceStep } from '../portal/trace.ts';

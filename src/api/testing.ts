@@ -1,5 +1,6 @@
 export { type ChainOptions, generateChain } from '../testing/chain.ts';
 export { writeEra1 } from '../testing/era1-writer.ts';
+export { type EreOptions, writeEre } from '../testing/ere-writer.ts';
 export { type HeaderServer, type HeaderServerSettings, startHeaderServer } from '../testing/header-server.ts';
 export { Link, type LinkConditions } from '../testing/link.ts';
 export { type NeoServer, type NeoServerSettings, startNeoServer } from '../testing/neo-server.ts';

@@ -19,6 +19,7 @@ import {
 } from './header-source.ts';
 import { openHeaderStore } from './header-store.ts';
 import { historyOverlay } from './overlay.ts';
+import { type RangeOptions, readRange } from './range.ts';
 import { rpcHeaderSource } from './rpc-headers.ts';
 
 export interface HistoryNodeOptions extends Omit<PortalNodeOptions, 'chainId'>, StorageOptions {
@@ -42,6 +43,8 @@ export interface HistoryNode {
   getReceipts(blockNumber: number, options?: Abortable): Promise<Uint8Array>;
   /** A header, with the body and receipts of that very header, even if the chain reorganises meanwhile. */
   getBlock(blockNumber: number, options?: Abortable): Promise<VerifiedBlock>;
+  /** Blocks `from` to `to`, both included: in order, fetched concurrently, and never far ahead of the loop. */
+  blocks(from: number, to: number, options?: RangeOptions): AsyncGenerator<VerifiedBlock, void>;
   close(): Promise<void>;
 }
 
@@ -64,6 +67,8 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       (kind: ContentKind) =>
       async (blockNumber: number, options?: Abortable): Promise<Uint8Array> =>
         reader.content(kind, await reader.headerAt(blockNumber, options), options);
+    const getBlock = async (blockNumber: number, options?: Abortable): Promise<VerifiedBlock> =>
+      reader.block(await reader.headerAt(blockNumber, options), options);
 
     return {
       chain,
@@ -73,8 +78,8 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       getHeader: async (blockNumber, options) => (await reader.headerAt(blockNumber, options)).header,
       getBody: get('body'),
       getReceipts: get('receipts'),
-      getBlock: async (blockNumber, options) =>
-        reader.block(await reader.headerAt(blockNumber, options), options),
+      getBlock,
+      blocks: (from, to, options) => readRange({ from, to }, { ...options, clock: runtime.clock }, getBlock),
       close: () => teardown.run(),
     };
   });

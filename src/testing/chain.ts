@@ -20,6 +20,8 @@ export interface ChainOptions {
   first?: number;
   /** How many blocks at the start have a difficulty, as before the merge: none by default. */
   mined?: number;
+  /** Include blob transactions. Their receipts cannot be viewed, as the chain has no blob schedule. */
+  blobs?: boolean;
 }
 
 /** The chain that generated transactions name: the usual id of a development chain. */
@@ -40,6 +42,7 @@ export async function generateChain({
   seed = 1,
   first = 0,
   mined = 0,
+  blobs = false,
 }: ChainOptions): Promise<ArchiveBlock[]> {
   checkBlockNumber(first);
   if (!Number.isSafeInteger(length) || length < 0) {
@@ -60,7 +63,9 @@ export async function generateChain({
   let parentHash: Uint8Array = first === 0 ? new Uint8Array(32) : random.bytes(32);
   return times(length, (index) => {
     const count = TRANSACTION_COUNTS[index % TRANSACTION_COUNTS.length] as number;
-    const types = times(count, (position) => (index + position) % 5);
+    const types = times(count, (position) => (index + position) % 5).map((type) =>
+      type === BLOB_TYPE && !blobs ? type - 1 : type,
+    );
     const block = assemble(
       random,
       { number: first + index, parentHash, difficulty: index < mined ? DIFFICULTY : 0 },

@@ -9,7 +9,7 @@ import { generateChain } from '../../src/testing/chain.ts';
 import { blockWith } from './eth-fixtures.ts';
 import { failure } from './fixtures.ts';
 
-const blocks = await generateChain({ length: 3 });
+const blocks = await generateChain({ blobs: true, length: 3 });
 const mainnet = resolveChain('mainnet');
 const wallet = new Wallet(`0x${'11'.repeat(32)}`);
 const from = wallet.address.toLowerCase();

@@ -17,7 +17,7 @@ import { describeWithData } from '../support/shared-data.ts';
 import { failure, realBlocks, withByteChanged } from './fixtures.ts';
 
 await loadKeccak();
-const chain = await generateChain({ length: 16 });
+const chain = await generateChain({ blobs: true, length: 16 });
 const KINDS = ['body', 'receipts'];
 
 async function oracleRoot(values) {
@@ -153,14 +153,14 @@ test('a transaction type from a future fork verifies', async () => {
 
 describe('a generated chain', () => {
   test('is linked, verifies, and follows its seed', async () => {
-    const blocks = await generateChain({ length: 16, first: 1000, seed: 'other' });
+    const blocks = await generateChain({ blobs: true, length: 16, first: 1000, seed: 'other' });
     for (const [index, block] of blocks.entries()) {
       expect(block.header.number).toBe(1000 + index);
       if (index > 0) expect(toHex(block.header.parentHash)).toBe(keccak256(blocks[index - 1].header.rlp));
       for (const kind of KINDS) verifyContent(kind, block.header, block[kind]);
     }
     expect(blocks[1].body).not.toEqual(chain[1].body);
-    expect(await generateChain({ length: 2 })).toEqual(chain.slice(0, 2));
+    expect(await generateChain({ blobs: true, length: 2 })).toEqual(chain.slice(0, 2));
   });
 
   test.each(KINDS)('starts with %s that is empty, fits a packet, and needs uTP', (kind) => {
