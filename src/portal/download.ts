@@ -42,8 +42,7 @@ export function download(
 ): Promise<Uint8Array> {
   const options = {
     stream,
-    peerKey: peer.key,
-    memory: host.quotas.bytesForUs,
+    reserve: (bytes: number) => host.quotas.bytesForUs.take(peer.key, bytes, signal),
     clock: host.clock,
     pace,
     signal,

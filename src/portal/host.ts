@@ -1,3 +1,4 @@
+import { FairQuota } from '../base/fair-quota.ts';
 import { Quota } from '../base/quota.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Contact } from '../discv5/contact.ts';
@@ -6,7 +7,8 @@ import type { Discv5 } from '../discv5/node.ts';
 import type { UtpSocket } from '../utp/socket.ts';
 import { DEFAULT_TRANSFER_LIMITS, type TransferLimits } from './limits.ts';
 
-export type Quotas = Record<keyof TransferLimits, Quota>;
+type StartedByPeers = 'uploads' | 'offersIn' | 'bytesForPeers';
+export type Quotas = { [K in keyof TransferLimits]: K extends StartedByPeers ? FairQuota : Quota };
 
 /** What a node lends to each of its overlays. */
 export interface Host extends Runtime {
@@ -23,11 +25,11 @@ export function createQuotas(overrides: Partial<TransferLimits> = {}): Quotas {
   const limit = <K extends keyof TransferLimits>(name: K): TransferLimits[K] =>
     overrides[name] ?? DEFAULT_TRANSFER_LIMITS[name];
   return {
-    uploads: new Quota(limit('uploads')),
-    offersIn: new Quota(limit('offersIn')),
+    uploads: new FairQuota(limit('uploads')),
+    offersIn: new FairQuota(limit('offersIn')),
     offersOut: new Quota(limit('offersOut')),
     lookups: new Quota({ total: limit('lookups'), perPeer: Infinity }),
-    bytesForPeers: new Quota(limit('bytesForPeers')),
+    bytesForPeers: new FairQuota(limit('bytesForPeers')),
     bytesForUs: new Quota(limit('bytesForUs')),
   };
 }

@@ -8,7 +8,7 @@ import type { Verifier } from './definition.ts';
 import type { Gossip } from './gossip.ts';
 import { AcceptCode, type Message } from './messages.ts';
 import type { OverlayParts } from './parts.ts';
-import { PATIENT, Transfer } from './transfer.ts';
+import { runInSlot, type Slot, takeSlot } from './peer-transfer.ts';
 
 /** Accept must leave well before the offer times out, so evidence that takes longer counts as missing. */
 const EVIDENCE_WAIT_MS = 1500;
@@ -30,36 +30,54 @@ export async function answerOffer(
   keys: Uint8Array[],
 ): Promise<Message | undefined> {
   const { host, arrivals } = parts;
-  const slot = host.quotas.offersIn.tryTake(from.key);
+  const screened = keys.map((key) => screen(parts, key));
+  // An offer of nothing that we want must not displace another.
+  const isWanted = screened.some((ref) => typeof ref !== 'number');
+  const slot = isWanted ? takeSlot(host.quotas.offersIn, from) : undefined;
   let receiving: Promise<void> = Promise.resolve();
   try {
-    const verdicts = await Promise.all(keys.map((key) => consider(parts, key, slot !== undefined)));
+    const verdicts = await Promise.all(
+      screened.map((ref) => {
+        if (typeof ref === 'number') return ref;
+        return slot ? gatherEvidence(parts, ref) : AcceptCode.rateLimited;
+      }),
+    );
     if (host.closing.aborted) return undefined;
 
     const accepted: Accepted[] = [];
     const codes = Uint8Array.from(verdicts, (verdict) => {
       if (typeof verdict === 'number') return verdict;
+      if (slot?.displaced.aborted) return AcceptCode.rateLimited;
       // Asked again: another offer may have taken the key while we waited for the evidence.
       const code = reasonToDecline(parts, verdict.ref);
       if (code === undefined) accepted.push({ ...verdict, arrived: arrivals.expect(verdict.ref) });
       return code ?? AcceptCode.accepted;
     });
-    if (accepted.length === 0) return { type: 'accept', connectionId: 0, codes };
+    if (!slot || accepted.length === 0) return { type: 'accept', connectionId: 0, codes };
 
     const { connectionId, stream } = host.utp.listen(from);
-    receiving = receive(parts, gossip, from, stream, accepted);
+    receiving = receive(parts, gossip, slot, stream, accepted);
     return { type: 'accept', connectionId, codes };
   } finally {
-    void receiving.finally(slot);
+    void receiving.finally(slot?.release);
   }
 }
 
-async function consider(parts: OverlayParts, key: Uint8Array, hasSlot: boolean): Promise<Judgeable | number> {
-  const { definition, host } = parts;
+/** The content that a key names, or the code that declines it. */
+function screen(parts: OverlayParts, key: Uint8Array): ContentRef | number {
   try {
-    const ref = locate(definition, key);
-    const code = reasonToDecline(parts, ref) ?? (hasSlot ? undefined : AcceptCode.rateLimited);
-    if (code !== undefined) return code;
+    const ref = locate(parts.definition, key);
+    return reasonToDecline(parts, ref) ?? ref;
+  } catch {
+    return AcceptCode.declined;
+  }
+}
+
+async function gatherEvidence(
+  { definition, host }: OverlayParts,
+  ref: ContentRef,
+): Promise<Judgeable | number> {
+  try {
     const verifier = await within(host.clock, EVIDENCE_WAIT_MS, verifierFor(definition, ref, host.closing));
     return verifier && !verifier.provisional ? { ref, verifier } : AcceptCode.unverifiable;
   } catch (error) {
@@ -77,17 +95,18 @@ function reasonToDecline({ store, arrivals }: OverlayParts, ref: ContentRef): nu
 async function receive(
   parts: OverlayParts,
   gossip: Gossip,
-  from: Contact,
+  slot: Slot,
   stream: UtpStream,
   accepted: Accepted[],
 ): Promise<void> {
   const { host, definition, neighbours, store } = parts;
-  const { quotas, clock, closing: signal, log } = host;
+  const { closing, log } = host;
+  const from = slot.peer;
 
   const keep = async ({ ref, verifier }: Accepted, content: Uint8Array): Promise<void> => {
     await verify(definition, verifier, content);
     await store.put([{ ref, content }]);
-    if (!signal.aborted) gossip.spread(ref, from);
+    if (!closing.aborted) gossip.spread(ref, from);
   };
   const noteFailure = (error: unknown): void => {
     if (hasCode(error, 'invalid')) neighbours.setAside(from, error);
@@ -97,8 +116,7 @@ async function receive(
 
   // Items are stored while the next ones are read, so that they share commits.
   const keeping: Promise<void>[] = [];
-  const options = { stream, peerKey: from.key, memory: quotas.bytesForPeers, clock, pace: PATIENT, signal };
-  await Transfer.run(options, async (transfer) => {
+  await runInSlot(host, slot, stream, async (transfer) => {
     for (const item of accepted) {
       const { content, release } = await transfer.receive(definition.maxContentBytes);
       keeping.push(keep(item, content).catch(noteFailure).finally(release).finally(item.arrived));

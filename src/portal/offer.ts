@@ -78,7 +78,8 @@ async function offerBatch(
   }
 
   const stream = utp.connect(peer, connectionId);
-  const options = { stream, peerKey: peer.key, memory: quotas.bytesForUs, clock, pace: PATIENT, signal };
+  const reserve = (bytes: number) => quotas.bytesForUs.take(peer.key, bytes, signal);
+  const options = { stream, reserve, clock, pace: PATIENT, signal };
   try {
     await Transfer.run(options, (transfer) => transfer.send(accepted));
     return codes;

@@ -16,8 +16,8 @@ import {
   type MessageOf,
 } from './messages.ts';
 import type { OverlayParts } from './parts.ts';
+import { runInSlot, takeSlot } from './peer-transfer.ts';
 import { decodePayload, encodePayload, PayloadType, PingError, type PingPayload } from './ping-payloads.ts';
-import { PATIENT, Transfer } from './transfer.ts';
 
 /** Undefined is a refusal: an empty TALKRESP. */
 type Answer = Message | undefined;
@@ -97,10 +97,10 @@ function answerFindNodes({ host, neighbours }: OverlayParts, from: Contact, dist
 
 function answerFindContent(parts: OverlayParts, from: Contact, ref: ContentRef): Answer | Promise<Answer> {
   const arrival = parts.arrivals.of(ref);
-  const release = arrival && parts.host.quotas.uploads.tryTake(from.key);
-  if (!arrival || !release) return contentOrCloser(parts, from, ref);
+  const slot = arrival && takeSlot(parts.host.quotas.uploads, from);
+  if (!arrival || !slot) return contentOrCloser(parts, from, ref);
   return within(parts.host.clock, ARRIVAL_WAIT_MS, arrival).then(() => {
-    release();
+    slot.release();
     return parts.host.closing.aborted ? undefined : contentOrCloser(parts, from, ref);
   });
 }
@@ -119,13 +119,12 @@ function contentOrCloser(parts: OverlayParts, from: Contact, ref: ContentRef): A
 
 /** A node too busy to upload refuses. Naming other peers instead would say that it lacks the content. */
 function upload({ host, store }: OverlayParts, from: Contact, ref: ContentRef, size: number): Answer {
-  const { utp, quotas, clock, closing: signal, log } = host;
-  const release = quotas.uploads.tryTake(from.key);
-  if (!release) return undefined;
+  const { utp, quotas, log } = host;
+  const slot = takeSlot(quotas.uploads, from);
+  if (!slot) return undefined;
   const { connectionId, stream } = utp.listen(from);
-  const options = { stream, peerKey: from.key, memory: quotas.bytesForPeers, clock, pace: PATIENT, signal };
-  Transfer.run(options, (transfer) => transfer.send([{ size, load: () => store.get(ref) }]))
+  runInSlot(host, slot, stream, (transfer) => transfer.send([{ size, load: () => store.get(ref) }]))
     .catch((error: unknown) => log.debug({ peer: from.key, error }, 'an upload failed'))
-    .finally(release);
+    .finally(slot.release);
   return { type: 'content', form: 'utp', connectionId };
 }

@@ -1,7 +1,8 @@
 import { onAbort } from '../base/abort.ts';
 import type { Clock } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
-import type { Quota, Release } from '../base/quota.ts';
+import type { GiveUp } from '../base/fair-quota.ts';
+import type { Release } from '../base/quota.ts';
 import type { UtpStream } from '../utp/socket.ts';
 
 /** A transfer that moves fewer than `minBytes` in a window is given up. */
@@ -17,8 +18,8 @@ const MAX_PREFIX_BYTES = 5;
 
 export interface TransferOptions {
   stream: UtpStream;
-  peerKey: string;
-  memory: Quota;
+  /** Waits for memory to hold one item. */
+  reserve(bytes: number, giveUp: GiveUp): Promise<Release>;
   clock: Clock;
   pace: Pace;
   signal: AbortSignal;
@@ -71,7 +72,7 @@ export class Transfer {
     if (!(await stream.connected))
       throw new WaystoneError('unreachable', 'the peer did not connect over uTP');
     for (const [index, { size, load }] of items.entries()) {
-      const release = await this.#reserve(size);
+      const release = await this.#reserve(size, () => true);
       try {
         const content = load();
         if (!content) throw new WaystoneError('not_found', 'the content was pruned before it could be sent');
@@ -93,12 +94,15 @@ export class Transfer {
         `an item of ${length} bytes is over the overlay's limit of ${maxBytes}`,
       );
     }
-    const release = await this.#reserve(length);
+    let isArriving = true;
+    const release = await this.#reserve(length, () => isArriving);
     try {
       return { content: await this.#readExactly(length), release };
     } catch (error) {
       release();
       throw error;
+    } finally {
+      isArriving = false;
     }
   }
 
@@ -118,12 +122,17 @@ export class Transfer {
     return bytes;
   }
 
-  async #reserve(bytes: number): Promise<Release> {
-    const { memory, peerKey, signal } = this.#options;
+  /** Only while the item `isMoving` does ending the stream free its memory. */
+  async #reserve(bytes: number, isMoving: () => boolean): Promise<Release> {
+    const { stream, reserve } = this.#options;
     this.#itemBytes = bytes;
     this.#heldUpByUs = true;
     try {
-      return await memory.take(peerKey, bytes, signal);
+      return await reserve(bytes, (reason) => {
+        if (!isMoving()) return false;
+        stream.abort(reason);
+        return true;
+      });
     } finally {
       this.#heldUpByUs = false;
     }

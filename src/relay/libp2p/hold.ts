@@ -2,7 +2,8 @@ import type { Stream } from '@libp2p/interface';
 import type { Cancel } from '../../base/abort.ts';
 import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import type { Quota, Release } from '../../base/quota.ts';
+import type { FairQuota, GiveUp } from '../../base/fair-quota.ts';
+import type { Release } from '../../base/quota.ts';
 import type { StreamLimits } from './limits.ts';
 import type { Traffic } from './traffic.ts';
 
@@ -10,7 +11,7 @@ import type { Traffic } from './traffic.ts';
 export interface StreamContext {
   readonly peerId: string;
   readonly clock: Clock;
-  readonly memory: Quota;
+  readonly memory: FairQuota;
   readonly limits: StreamLimits;
   readonly traffic: Traffic;
 }
@@ -20,6 +21,10 @@ export class Hold {
   readonly #stream: Stream;
   readonly #context: StreamContext;
   readonly #onBreach: (error: WaystoneError) => void;
+  readonly #giveUp: GiveUp = (reason) => {
+    this.#onBreach(reason);
+    return true;
+  };
   #bytes = 0;
   #release: Release | undefined;
   #progressAtMs = 0;
@@ -47,7 +52,7 @@ export class Hold {
     if (bytes === 0) return true;
     // A quota grants any amount to a lone taker.
     const fits = bytes <= Math.min(limits.bytesPerPeer, limits.bytesInTotal);
-    this.#release = fits ? memory.tryTake(peerId, bytes) : undefined;
+    this.#release = fits ? memory.tryTake({ key: peerId, group: peerId }, bytes, this.#giveUp) : undefined;
     if (!this.#release) this.#onBreach(new WaystoneError('limit', 'streams hold too much memory'));
     else if (!this.#stopTimer) this.#watch(limits.stallMs);
     return this.#release !== undefined;

@@ -4,6 +4,7 @@ import { peerIdFromPrivateKey } from '@libp2p/peer-id';
 import { tcp } from '@libp2p/tcp';
 import type { Multiaddr } from '@multiformats/multiaddr';
 import { createLibp2p, type Libp2pOptions } from 'libp2p';
+import { Handshakes } from './handshakes.ts';
 import { limitsFrom } from './limits.ts';
 import { boundedYamux } from './yamux.ts';
 
@@ -24,7 +25,8 @@ export async function createHost(
   limits = limitsFrom(),
 ): Promise<Host> {
   supplyWithResolvers();
-  return createLibp2p({
+  const handshakes = new Handshakes(limits.handshakes);
+  const host = await createLibp2p({
     privateKey: await generateKeyPairFromSeed('Ed25519', peerKey),
     addresses: { listen: [listen] },
     transports: [
@@ -42,14 +44,17 @@ export async function createHost(
     // The routing table probes the peers that matter. Without other pings, the rest fall idle and are closed.
     connectionMonitor: { enabled: false },
     streamMuxers: [boundedYamux],
+    connectionGater: { denyInboundConnection: (socket) => !handshakes.begin(socket) },
     connectionManager: {
       maxConnections: limits.connections,
       inboundConnectionThreshold: limits.handshakesPerSecond,
-      maxIncomingPendingConnections: limits.handshakes,
+      maxIncomingPendingConnections: Infinity,
       dialTimeout: 8000,
       addressDialTimeout: 4000,
     },
   });
+  host.addEventListener('connection:open', ({ detail }) => handshakes.end(detail.remoteAddr));
+  return host;
 }
 
 /** libp2p calls `Promise.withResolvers`, which came with Node 22. */

@@ -2,8 +2,8 @@ import type { Connection, MultiaddrConnection } from '@libp2p/interface';
 import type { Multiaddr } from '@multiformats/multiaddr';
 import { untilAborted } from '../../base/abort.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { FairQuota } from '../../base/fair-quota.ts';
 import { Lru } from '../../base/lru.ts';
-import { Quota } from '../../base/quota.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Remote, Service, Transport } from '../dht/transport.ts';
 import type { TcpAddress } from '../objects/endpoints.ts';
@@ -61,7 +61,7 @@ export async function listen(
 ): Promise<Libp2pTransport> {
   const limits = limitsFrom(options.limits);
   const traffic = { requestsIn: 0, requestsOut: 0, refused: 0, bytesIn: 0, bytesOut: 0, connections: 0 };
-  const memory = new Quota({ total: limits.bytesInTotal, perPeer: limits.bytesPerPeer });
+  const memory = new FairQuota({ total: limits.bytesInTotal, perPeer: limits.bytesPerPeer });
   const [inbound, outbound] = [inboundAllowance(clock, limits), outboundAllowance(clock, limits)];
   const offences = new Offences(clock, limits);
   const relayIds = new Lru<string, string>(MAX_JUST_ADMITTED);
