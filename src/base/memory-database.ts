@@ -1,6 +1,7 @@
 import { mapKey } from './bytes.ts';
 import type { Database, Range, Table } from './database.ts';
 import { WaystoneError } from './errors.ts';
+import { countLeading } from './sorted.ts';
 
 type Undo = () => void;
 
@@ -40,15 +41,7 @@ function memoryTable(recordUndo: (undo: Undo) => void): Table {
   const sortedKeys: string[] = [];
   let bytes = 0;
 
-  function countBelow(key: string): number {
-    let [low, high] = [0, sortedKeys.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if ((sortedKeys[middle] as string) < key) low = middle + 1;
-      else high = middle;
-    }
-    return low;
-  }
+  const countBelow = (key: string): number => countLeading(sortedKeys, (other) => other < key);
 
   function assign(key: string, value: Uint8Array | undefined): void {
     const old = values.get(key);

@@ -33,6 +33,18 @@ export function nearestFirst<P extends Peer>(peers: Iterable<P>, target: Point, 
     .map(({ peer }) => peer);
 }
 
+const BITS = Array.from({ length: KEYSPACE_BITS }, (_, depth) => 1n << BigInt(KEYSPACE_BITS - 1 - depth));
+
+/** The mask of one bit, counted from the most significant. */
+export function bitAt(depth: number): bigint {
+  return BITS[depth] as bigint;
+}
+
+/** The first 30 bits, which XOR and compare without the allocations of a bigint. */
+export function leadingBits(point: Point): number {
+  return Number(point >> 226n);
+}
+
 /** A point whose XOR with `origin` has exactly `bits` bits. */
 export function randomPointAt(origin: Point, bits: number, random: Random): Point {
   const top = 1n << BigInt(bits - 1);

@@ -1,3 +1,4 @@
+import { countLeading } from '../base/sorted.ts';
 import { type Metric, nearestFirst, type Peer, type Point, xor } from './keyspace.ts';
 
 export interface LookupSettings<P extends Peer> {
@@ -122,14 +123,17 @@ export class Lookup<P extends Peer> {
     if (peer.point === self) return;
     const known = this.#byPoint.get(peer.point);
     if (known) {
-      if (merge && known.state === 'fresh') known.peer = merge(known.peer, peer);
+      if (merge && known.state === 'fresh' && known.peer !== peer) known.peer = merge(known.peer, peer);
       return;
     }
     const distance = this.#metric(peer.point, target);
     const hop = (referrer?.hop ?? 0) + 1;
     const candidate: Tracked<P> = { peer, via: referrer?.peer, hop, distance, state: 'fresh' };
     this.#byPoint.set(peer.point, candidate);
-    const place = this.#byDistance.findLastIndex((other) => other.distance <= distance) + 1;
-    this.#byDistance.splice(place, 0, candidate);
+    this.#byDistance.splice(
+      countLeading(this.#byDistance, (other) => other.distance <= distance),
+      0,
+      candidate,
+    );
   }
 }

@@ -1,6 +1,7 @@
 import { type Abortable, onAbort } from '../base/abort.ts';
 import type { Clock } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
+import { DisjointLookup } from './disjoint-lookup.ts';
 import type { Peer } from './keyspace.ts';
 import { type Candidate, Lookup, type LookupSettings } from './lookup.ts';
 
@@ -11,6 +12,8 @@ export interface Reply<P extends Peer> {
 export interface SearchOptions<P extends Peer, R extends Reply<P>> extends LookupSettings<P>, Abortable {
   seeds: Iterable<P>;
   clock: Clock;
+  /** How many disjoint paths share the parallelism. Default: 1. */
+  paths?: number;
   /** Must settle by itself, with a timeout of its own. The signal aborts when the search ends. */
   ask(peer: P, signal: AbortSignal, origin: Omit<Candidate<P>, 'peer'>): Promise<R>;
 }
@@ -27,8 +30,8 @@ export interface Step<P extends Peer, R> extends Candidate<P> {
 export interface Search<P extends Peer, R> extends AsyncIterable<Step<P, R>> {
   /** The closest peers that have answered so far, at most k, nearest first. */
   closest(): P[];
-  /** Runs the search to its end, for callers that want only the peers. */
-  drain(): Promise<P[]>;
+  /** Runs the search to its end, or until `isEnough`, for callers that want only the peers. */
+  drain(isEnough?: () => boolean): Promise<P[]>;
 }
 
 const SEARCH_ENDED = new WaystoneError('closed', 'the search has ended');
@@ -38,20 +41,21 @@ const SEARCH_ENDED = new WaystoneError('closed', 'the search has ended');
  * a step, and leaving the loop aborts those in flight. Iterate it once.
  */
 export function search<P extends Peer, R extends Reply<P>>(options: SearchOptions<P, R>): Search<P, R> {
-  const lookup = new Lookup(options, options.seeds);
+  const { seeds, paths = 1 } = options;
+  const lookup = paths > 1 ? new DisjointLookup(options, seeds, paths) : new Lookup(options, seeds);
   const steps = drive(lookup, options);
   return {
     [Symbol.asyncIterator]: () => steps,
     closest: () => lookup.closest(),
-    async drain() {
-      for await (const _ of steps);
+    async drain(isEnough) {
+      for await (const _ of steps) if (isEnough?.()) break;
       return lookup.closest();
     },
   };
 }
 
 async function* drive<P extends Peer, R extends Reply<P>>(
-  lookup: Lookup<P>,
+  lookup: Lookup<P> | DisjointLookup<P>,
   { clock, signal, ask }: SearchOptions<P, R>,
 ): AsyncGenerator<Step<P, R>, void> {
   const beganAtMs = clock.nowMs();
@@ -85,7 +89,7 @@ async function* drive<P extends Peer, R extends Reply<P>>(
       }
       if (lookup.done) return;
       for (let next = lookup.next(clock.nowMs()); next; next = lookup.next(clock.nowMs())) void request(next);
-      if (settled.length > 0 || signal?.aborted) continue;
+      if (settled.length > 0 || signal?.aborted || lookup.done) continue;
 
       const { deadlineMs } = lookup;
       const cancelTimer =

@@ -1,5 +1,16 @@
 import type { Clock } from '../base/clock.ts';
-import { logDistance, type Metric, nearestFirst, type Peer, type Point, xor } from './keyspace.ts';
+import { Bucket, type Entry, isLive, type TableEntry } from './bucket.ts';
+import {
+  bitAt,
+  KEYSPACE_BITS,
+  leadingBits,
+  logDistance,
+  type Metric,
+  nearestFirst,
+  type Peer,
+  type Point,
+  xor,
+} from './keyspace.ts';
 
 export interface SubnetRule<P> {
   /** Peers with no subnet are not counted. */
@@ -15,29 +26,14 @@ export interface TableSettings<P> {
   k: number;
   clock: Clock;
   metric?: Metric;
+  /** Default: 3, which suits datagrams. */
+  failuresUntilStale?: number;
   subnets?: SubnetRule<P>;
   /** Combines the held account of a peer with a new one. The new one stands by default. */
   merge?: (known: P, heard: P) => P;
 }
 
-export interface TableEntry<P> {
-  readonly peer: P;
-  /** `unproven` has never answered us. `stale` used to, and has now failed several times in a row. */
-  readonly status: 'unproven' | 'live' | 'stale';
-  /** Requests failed since its last answer. */
-  readonly failures: number;
-  readonly addedAtMs: number;
-  /** When it last answered or failed. */
-  readonly checkedAtMs: number;
-}
-
-type Entry<P> = { -readonly [K in keyof TableEntry<P>]: TableEntry<P>[K] } & { subnet: string | undefined };
-
-interface Bucket<P> {
-  readonly members: Entry<P>[];
-  /** Peers that wait for a place, the most recently seen last. */
-  readonly replacements: Entry<P>[];
-}
+export type { TableEntry };
 
 export const FAILURES_UNTIL_STALE = 3;
 
@@ -50,9 +46,10 @@ export class RoutingTable<P extends Peer> {
   readonly k: number;
   readonly metric: Metric;
   /** Called when a member comes, goes, fails or recovers. Upkeep sets it. */
-  onChange: () => void = () => {};
+  onChange: (member: TableEntry<P>) => void = () => {};
   readonly #settings: TableSettings<P>;
-  readonly #buckets = new Map<number, Bucket<P>>();
+  /** The farthest first, and only as many as have been needed. */
+  readonly #buckets: Bucket<P>[] = [];
   readonly #members = new Map<Point, Entry<P>>();
 
   constructor(settings: TableSettings<P>) {
@@ -76,27 +73,36 @@ export class RoutingTable<P extends Peer> {
 
   /** The members that are known to answer. Only these are handed out to other nodes. */
   live(): P[] {
-    return this.#peers(this.#members.values(), isLive);
+    return peersOf(this.#members.values(), isLive);
   }
 
   bucketOf(point: Point): number {
     return logDistance(this.metric(this.self, point));
   }
 
-  /** The live members at one log distance. */
-  liveAt(bucket: number): P[] {
-    return this.#peers(this.#buckets.get(bucket)?.members ?? [], isLive);
+  get hasLive(): boolean {
+    for (const member of this.#members.values()) if (isLive(member)) return true;
+    return false;
   }
 
-  closestLive(target: Point, count: number): P[] {
-    return nearestFirst(this.live(), target, this.metric).slice(0, count);
+  /** The live members at one log distance. */
+  liveAt(bucket: number): P[] {
+    return peersOf(this.#buckets[KEYSPACE_BITS - bucket]?.members ?? [], isLive);
+  }
+
+  closestLive(target: Point, count: number, except?: Point): P[] {
+    const lead = except === undefined ? -1 : leadingBits(except);
+    return this.#nearest(
+      target,
+      count,
+      (entry) => isLive(entry) && (entry.lead !== lead || entry.peer.point !== except),
+    );
   }
 
   /** Where a lookup starts: the nearest members, and more in case those fail. Stale ones only if no others. */
   seedsFor(target: Point): P[] {
-    const hopeful = this.#peers(this.#members.values(), ({ status }) => status !== 'stale');
-    const seeds = hopeful.length > 0 ? hopeful : this.#peers(this.#members.values(), () => true);
-    return nearestFirst(seeds, target, this.metric).slice(0, 2 * this.k);
+    const hopeful = this.#nearest(target, 2 * this.k, ({ status }) => status !== 'stale');
+    return hopeful.length > 0 ? hopeful : this.#nearest(target, 2 * this.k, () => true);
   }
 
   /** Notes a peer that we only heard of, or from. Returns whether it is now a member. */
@@ -116,128 +122,128 @@ export class RoutingTable<P extends Peer> {
       return;
     }
     entry.checkedAtMs = this.#settings.clock.nowMs();
-    this.onChange();
-    if (++entry.failures < FAILURES_UNTIL_STALE) return;
-    entry.status = 'stale';
-    this.#fill(this.#bucketFor(point));
+    if (++entry.failures >= (this.#settings.failuresUntilStale ?? FAILURES_UNTIL_STALE))
+      entry.status = 'stale';
+    this.onChange(entry);
+    if (entry.status !== 'stale') return;
+    const bucket = this.#bucketFor(point);
+    bucket.mayHaveWeakMember = true;
+    this.#fill(bucket);
   }
 
   /** Forgets a peer. Returns whether it was a member. */
   remove(point: Point): boolean {
-    const bucket = this.#buckets.get(this.bucketOf(point));
-    if (!bucket) return false;
-    const wasMember = this.#members.has(point);
-    this.#drop(bucket, point);
-    if (!wasMember) return false;
-    this.onChange();
+    if (point === this.self) return false;
+    const bucket = this.#bucketFor(point);
+    const member = this.#members.get(point);
+    if (!member) {
+      bucket.takeReplacement(point);
+      return false;
+    }
+    this.#unseat(bucket, member);
     this.#fill(bucket);
     return true;
+  }
+
+  #nearest(target: Point, count: number, keep: (entry: Entry<P>) => boolean): P[] {
+    if (this.metric !== xor) {
+      return nearestFirst(peersOf(this.#members.values(), keep), target, this.metric).slice(0, count);
+    }
+    // Under XOR no two buckets interleave, so few need sorting. Where the target's bit differs from ours, that
+    // bucket is nearer than all deeper ones. Where it does not, the bucket is farther than all of them.
+    const gap = this.self ^ target;
+    const nearest: P[] = [];
+    const farther: Bucket<P>[] = [];
+    for (let depth = 0; depth < this.#buckets.length && nearest.length < count; depth++) {
+      const bucket = this.#buckets[depth] as Bucket<P>;
+      if (gap & bitAt(depth)) nearest.push(...bucket.nearestFirst(target, keep));
+      else farther.push(bucket);
+    }
+    for (let bucket = farther.pop(); bucket && nearest.length < count; bucket = farther.pop()) {
+      nearest.push(...bucket.nearestFirst(target, keep));
+    }
+    return nearest.slice(0, count);
   }
 
   #note(heard: P, answered: boolean): boolean {
     if (heard.point === this.self) return false;
     const { clock, merge, subnets } = this.#settings;
     const nowMs = clock.nowMs();
-    const bucket = this.#bucketFor(heard.point);
     const member = this.#members.get(heard.point);
-    const known = member ?? bucket.replacements.find(({ peer }) => peer.point === heard.point);
+    const bucket = member ? member.bucket : this.#bucketFor(heard.point);
+    const known = member ?? bucket.takeReplacement(heard.point);
     const peer = known && merge ? merge(known.peer, heard) : heard;
     const subnet = peer === known?.peer ? known.subnet : subnets?.of(peer);
-    const entry = known ?? {
-      peer,
-      subnet,
-      status: 'unproven',
-      failures: 0,
-      addedAtMs: nowMs,
-      checkedAtMs: nowMs,
-    };
+    const entry = known ?? bucket.newEntry(peer, nowMs);
     const keepsPlace = member !== undefined && member.subnet === subnet;
     entry.peer = peer;
     entry.subnet = subnet;
     if (answered) {
-      if (member && !isLive(member)) this.onChange();
+      const hasRecovered = member && !isLive(member);
       entry.status = 'live';
       entry.failures = 0;
       entry.checkedAtMs = nowMs;
+      if (hasRecovered) this.onChange(entry);
     }
     if (keepsPlace) return true;
 
     // A member that moved to another subnet must pass the caps again.
-    this.#drop(bucket, peer.point);
+    if (member) this.#unseat(bucket, member);
     if (this.#seat(bucket, entry)) return true;
-    this.#enqueue(bucket, entry);
+    bucket.addReplacement(entry, this.k, subnets?.perBucket ?? Infinity);
     return false;
   }
 
   #seat(bucket: Bucket<P>, entry: Entry<P>): boolean {
-    const crowded = this.#crowds(bucket, entry);
-    if (crowded && this.#settings.subnets?.excess === 'refuse') return false;
-    if (bucket.members.length >= this.k) {
-      const yielding =
-        bucket.members.find(({ status }) => status === 'stale') ??
-        (crowded || !isLive(entry)
-          ? undefined
-          : bucket.members.findLast((other) => this.#yields(bucket, other)));
-      if (!yielding) return false;
-      this.#drop(bucket, yielding.peer.point);
+    const isFull = bucket.members.length >= this.k;
+    if (isFull && !bucket.mayHaveWeakMember) return false;
+    const isCrowding = this.#crowds(entry);
+    if (isCrowding && this.#settings.subnets?.excess === 'refuse') return false;
+    if (isFull) {
+      const stale = bucket.members.find(({ status }) => status === 'stale');
+      const weak = stale ?? bucket.members.findLast((member) => this.#crowds(member));
+      bucket.mayHaveWeakMember = weak !== undefined;
+      if (!weak || (!stale && (isCrowding || !isLive(entry)))) return false;
+      this.#unseat(bucket, weak);
     }
     bucket.members.push(entry);
+    bucket.mayHaveWeakMember ||= isCrowding || entry.status === 'stale';
     this.#members.set(entry.peer.point, entry);
-    this.onChange();
+    this.onChange(entry);
     return true;
   }
 
-  #yields(bucket: Bucket<P>, member: Entry<P>): boolean {
-    return this.#settings.subnets?.excess === 'yield' && this.#crowds(bucket, member);
+  #unseat({ members }: Bucket<P>, member: Entry<P>): void {
+    members.splice(members.indexOf(member), 1);
+    this.#members.delete(member.peer.point);
+    this.onChange(member);
   }
 
-  #crowds(bucket: Bucket<P>, entry: Entry<P>): boolean {
+  /** Whether the entry's subnet has its share of the bucket, or of the table, without it. */
+  #crowds(entry: Entry<P>): boolean {
     const { subnets } = this.#settings;
     if (!subnets || entry.subnet === undefined) return false;
     const shares = (other: Entry<P>): boolean => other !== entry && other.subnet === entry.subnet;
     return (
-      bucket.members.filter(shares).length >= subnets.perBucket ||
-      this.#peers(this.#members.values(), shares).length >= subnets.perTable
+      entry.bucket.members.filter(shares).length >= subnets.perBucket ||
+      peersOf(this.#members.values(), shares).length >= subnets.perTable
     );
   }
 
-  #enqueue({ replacements }: Bucket<P>, entry: Entry<P>): void {
-    // One subnet must not be able to flush the list either.
-    const neighbours = replacements.filter(({ subnet }) => subnet !== undefined && subnet === entry.subnet);
-    if (neighbours.length >= (this.#settings.subnets?.perBucket ?? Infinity)) return;
-    replacements.push(entry);
-    if (replacements.length <= this.k) return;
-    const oldestUnproven = replacements.findIndex((other) => !isLive(other));
-    replacements.splice(Math.max(0, oldestUnproven), 1);
-  }
-
-  /** Seats the best replacement that fits: a proven one if possible, then the most recently seen. */
   #fill(bucket: Bucket<P>): void {
-    const waiting = bucket.replacements.toSorted((a, b) => Number(isLive(a)) - Number(isLive(b)));
-    const seated = waiting.findLast((entry) => this.#seat(bucket, entry));
-    if (seated) bucket.replacements.splice(bucket.replacements.indexOf(seated), 1);
-  }
-
-  #drop(bucket: Bucket<P>, point: Point): void {
-    const list = this.#members.delete(point) ? bucket.members : bucket.replacements;
-    const index = list.findIndex(({ peer }) => peer.point === point);
-    if (index >= 0) list.splice(index, 1);
+    const seated = bucket.bestReplacements().find((entry) => this.#seat(bucket, entry));
+    if (seated) bucket.takeReplacement(seated.peer.point);
   }
 
   #bucketFor(point: Point): Bucket<P> {
-    const index = this.bucketOf(point);
-    const bucket = this.#buckets.get(index) ?? { members: [], replacements: [] };
-    this.#buckets.set(index, bucket);
-    return bucket;
-  }
-
-  #peers(entries: Iterable<Entry<P>>, keep: (entry: Entry<P>) => boolean): P[] {
-    const peers: P[] = [];
-    for (const entry of entries) if (keep(entry)) peers.push(entry.peer);
-    return peers;
+    const depth = KEYSPACE_BITS - this.bucketOf(point);
+    while (this.#buckets.length <= depth) this.#buckets.push(new Bucket());
+    return this.#buckets[depth] as Bucket<P>;
   }
 }
 
-function isLive({ status }: { status: string }): boolean {
-  return status === 'live';
+function peersOf<P extends Peer>(entries: Iterable<Entry<P>>, keep: (entry: Entry<P>) => boolean): P[] {
+  const peers: P[] = [];
+  for (const entry of entries) if (keep(entry)) peers.push(entry.peer);
+  return peers;
 }

@@ -7,8 +7,10 @@ import type { RoutingTable, TableEntry } from './table.ts';
 export interface UpkeepPace {
   /** The table is looked over at most this often. Also the first pause between attempts to join. */
   tickMs: number;
-  /** A new or failing member is probed after this long. */
+  /** A new member is probed after this long. */
   minProbeMs: number;
+  /** A failing member is probed after this long, and then twice as long each time. Default: `minProbeMs`. */
+  retryMs?: number;
   /** A member that has answered for a long time, or is stale, is probed after this long. */
   maxProbeMs: number;
   /** Between refreshes of the buckets, once the node has settled. */
@@ -24,8 +26,8 @@ export interface UpkeepOptions<P extends Peer> extends Runtime {
   seeds(): Iterable<P> | Promise<Iterable<P>>;
   /** Sends a request, and marks the peer in the table as answered or failed. It may reject. */
   probe(peer: P): Promise<unknown>;
-  /** Looks up a point, and adds the peers that answer to the table. */
-  explore(target: Point): Promise<unknown>;
+  /** Looks up a point, and adds the peers that answer to the table. It may stop once `isEnough` says so. */
+  explore(target: Point, isEnough?: () => boolean): Promise<unknown>;
 }
 
 const PROBES_AT_ONCE = 8;
@@ -45,6 +47,8 @@ export function startUpkeep<P extends Peer>(options: UpkeepOptions<P>): Promise<
 class Upkeep<P extends Peer> {
   readonly #options: UpkeepOptions<P>;
   readonly #probing = new Set<Point>();
+  /** Members that were due at the last look, the most overdue last. */
+  #due: TableEntry<P>[] = [];
   #timer: { atMs: number; cancel: Cancel } | undefined;
   /** Infinite while a refresh is under way. */
   #refreshAtMs = Infinity;
@@ -53,19 +57,21 @@ class Upkeep<P extends Peer> {
 
   constructor(options: UpkeepOptions<P>) {
     this.#options = options;
-    options.table.onChange = () => this.#lookBy(0);
+    const { table, pace } = options;
+    table.onChange = (member) =>
+      this.#lookBy(table.hasLive === this.#wasJoined ? probeAtMs(member, pace) : 0);
     onAbort(options.signal, () => this.#timer?.cancel());
     this.#lookBy(0);
   }
 
   /** Refreshes come quickly after joining, while the neighbourhood is still being learned, then slow down. */
   async refresh(): Promise<void> {
-    const { clock, random, log, pace, signal } = this.#options;
+    const { table, clock, random, log, pace, signal } = this.#options;
     this.#refreshAtMs = Infinity;
     await joinAndRefresh(this.#options).catch((error: unknown) => {
       if (!signal.aborted) log.warn({ error }, 'routing table upkeep failed');
     });
-    const isJoined = this.#isJoined;
+    const isJoined = table.hasLive;
     this.#rounds = isJoined === this.#wasJoined ? this.#rounds + 1 : 0;
     this.#wasJoined = isJoined;
     const pauseMs = isJoined
@@ -73,11 +79,6 @@ class Upkeep<P extends Peer> {
       : pace.tickMs * Math.min(MAX_REJOIN_TICKS, 2 ** this.#rounds);
     this.#refreshAtMs = clock.nowMs() + jittered(random, pauseMs);
     this.#lookBy(this.#refreshAtMs);
-  }
-
-  get #isJoined(): boolean {
-    for (const { status } of this.#options.table.entries()) if (status === 'live') return true;
-    return false;
   }
 
   /** Never sooner than a tick from now, so that a burst of changes costs one look. */
@@ -94,43 +95,55 @@ class Upkeep<P extends Peer> {
     const nowMs = clock.nowMs();
     this.#timer = undefined;
     const isRefreshing = this.#refreshAtMs === Infinity;
-    if (!isRefreshing && (this.#refreshAtMs <= nowMs || this.#isJoined !== this.#wasJoined))
+    if (!isRefreshing && (this.#refreshAtMs <= nowMs || table.hasLive !== this.#wasJoined))
       void this.refresh();
 
+    // Those that will soon be due are taken along, so that a table is looked over seldom.
+    const soonMs = nowMs + (pace.retryMs ?? pace.minProbeMs) / 2;
     let nextMs = this.#refreshAtMs;
-    const due: TableEntry<P>[] = [];
+    this.#due = [];
     for (const entry of table.entries()) {
-      if (this.#probing.has(entry.peer.point)) continue;
       const atMs = probeAtMs(entry, pace);
-      if (atMs <= nowMs) due.push(entry);
-      else nextMs = Math.min(nextMs, atMs);
+      if (atMs > soonMs) nextMs = Math.min(nextMs, atMs);
+      else if (!this.#probing.has(entry.peer.point)) this.#due.push(entry);
     }
-    due.sort((a, b) => a.checkedAtMs - b.checkedAtMs);
-    for (const { peer } of due.slice(0, PROBES_AT_ONCE - this.#probing.size)) this.#probe(peer);
+    this.#due.sort((a, b) => b.checkedAtMs - a.checkedAtMs);
     this.#lookBy(nextMs);
+    this.#probeDue();
   }
 
-  #probe(peer: P): void {
-    const finish = (): void => {
-      this.#probing.delete(peer.point);
-      this.#lookBy(0);
-    };
-    this.#probing.add(peer.point);
-    this.#options.probe(peer).then(finish, finish);
+  #probeDue(): void {
+    const { table, pace, signal, probe } = this.#options;
+    while (this.#probing.size < PROBES_AT_ONCE && !signal.aborted) {
+      const peer = this.#due.pop()?.peer;
+      if (!peer) return;
+      const finish = (): void => {
+        this.#probing.delete(peer.point);
+        const member = table.get(peer.point);
+        if (member) this.#lookBy(probeAtMs(member, pace));
+        this.#probeDue();
+      };
+      this.#probing.add(peer.point);
+      probe(peer).then(finish, finish);
+    }
   }
 }
 
 /** The longer a peer has stayed, the longer it is likely to stay: the pause grows with its age. */
-function probeAtMs<P>(entry: TableEntry<P>, { minProbeMs, maxProbeMs }: UpkeepPace): number {
+function probeAtMs<P>(
+  entry: TableEntry<P>,
+  { minProbeMs, retryMs = minProbeMs, maxProbeMs }: UpkeepPace,
+): number {
   const { status, failures, addedAtMs, checkedAtMs } = entry;
   if (status === 'unproven') return checkedAtMs;
-  const pauseMs = failures > 0 ? minProbeMs * 2 ** (failures - 1) : checkedAtMs - addedAtMs;
-  return checkedAtMs + Math.min(maxProbeMs, Math.max(minProbeMs, pauseMs));
+  const pauseMs =
+    failures > 0 ? retryMs * 2 ** (failures - 1) : Math.max(minProbeMs, checkedAtMs - addedAtMs);
+  return checkedAtMs + Math.min(maxProbeMs, pauseMs);
 }
 
 async function joinAndRefresh<P extends Peer>(options: UpkeepOptions<P>): Promise<void> {
   const { table, random, signal, seeds, probe, explore } = options;
-  if (table.live().length === 0) await greet([...(await seeds())], probe);
+  if (!table.hasLive) await greet([...(await seeds())], probe);
   if (table.size === 0) return;
   await explore(table.self);
 
@@ -139,7 +152,10 @@ async function joinAndRefresh<P extends Peer>(options: UpkeepOptions<P>): Promis
   if (!edge) return;
   const nearest = Math.max(table.bucketOf(edge.point), KEYSPACE_BITS - MAX_REFRESHED_BUCKETS + 1);
   for (let bucket = KEYSPACE_BITS; bucket >= nearest && !signal.aborted; bucket--) {
-    if (table.liveAt(bucket).length < table.k) await explore(randomPointAt(table.self, bucket, random));
+    // Half a bucket at a time: peers that join later fill the rest at no cost to us.
+    const held = table.liveAt(bucket).length;
+    const isEnough = (): boolean => table.liveAt(bucket).length >= Math.min(table.k, held + table.k / 2);
+    if (held < table.k) await explore(randomPointAt(table.self, bucket, random), isEnough);
   }
 }
 

@@ -1,4 +1,4 @@
-import { setImmediate as settleMicrotasks } from 'node:timers/promises';
+import { setImmediate } from 'node:timers/promises';
 import type { Cancel } from '../base/abort.ts';
 import type { Clock } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
@@ -11,6 +11,21 @@ interface Timer {
 
 const firesBefore = (a: Timer, b: Timer): boolean =>
   a.atMs < b.atMs || (a.atMs === b.atMs && a.order < b.order);
+
+/** Real I/O gets a turn this often, so that a test's own timeout can still fire. */
+const TIMERS_PER_TURN = 4096;
+
+/** Called from a promise callback, it resolves once every other such callback has run. */
+const settleMicrotasks = (): Promise<void> => new Promise((resolve) => process.nextTick(resolve));
+
+/** A node's view of `clock`, whose wall time is wrong by `offsetMs`. */
+export function skewedClock(clock: Clock, offsetMs: number): Clock {
+  return {
+    nowMs: () => clock.nowMs(),
+    wallMs: () => clock.wallMs() + Math.round(offsetMs),
+    after: (delayMs, callback) => clock.after(delayMs, callback),
+  };
+}
 
 /** Time that jumps from one timer to the next. Code under it must wait only on its timers, never on real I/O. */
 export class VirtualClock implements Clock {
@@ -56,8 +71,9 @@ export class VirtualClock implements Clock {
       settled = true;
     };
     work.then(finish, finish);
+    await setImmediate();
     await settleMicrotasks();
-    while (!settled) {
+    for (let turn = 1; !settled; turn++) {
       const next = this.#heap[0];
       if (!next || next.atMs > endMs) {
         throw new WaystoneError('limit', `the work had not settled at ${this.#nowMs} ms of virtual time`);
@@ -66,7 +82,7 @@ export class VirtualClock implements Clock {
       if (!next.callback) continue;
       this.#nowMs = next.atMs;
       next.callback();
-      await settleMicrotasks();
+      await (turn % TIMERS_PER_TURN === 0 ? setImmediate() : settleMicrotasks());
     }
     return work;
   }

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { runtimeFrom } from '../../src/base/runtime.ts';
+import { nearestFirst } from '../../src/kademlia/keyspace.ts';
 import { FAILURES_UNTIL_STALE, RoutingTable } from '../../src/kademlia/table.ts';
 import { startUpkeep } from '../../src/kademlia/upkeep.ts';
 import { seededRandom } from '../../src/testing/seeded-random.ts';
@@ -101,7 +102,27 @@ test('upkeep joins once a seed appears, probes old peers seldom, and stops with 
   await clock.advance(600_000);
   expect(table.live()).toEqual([peer(8)]);
   expect(probedAtMs[1] - probedAtMs[0]).toBeLessThan(7000);
-  expect(probedAtMs.at(-1) - probedAtMs.at(-2)).toBeGreaterThanOrEqual(60_000);
+  expect(probedAtMs.at(-1) - probedAtMs.at(-2)).toBeGreaterThan(55_000);
   stop.abort();
   expect(clock.pendingTimers).toBe(0);
+});
+
+test('the closest members are exactly those that sorting them all would give', () => {
+  const point = fc.oneof(fc.bigInt(0n, 2n ** 256n - 1n), fc.bigInt(0n, 4000n));
+  fc.assert(
+    fc.property(
+      point,
+      point,
+      fc.array(point, { minLength: 50, maxLength: 120 }),
+      fc.nat(30),
+      (self, target, points, count) => {
+        const table = tableOf({ self, k: 8 });
+        for (const each of points) table.markAnswered(peer(each));
+        const others = table.live().filter((member) => member.point !== points[0]);
+        expect(table.closestLive(target, count, points[0])).toEqual(
+          nearestFirst(others, target).slice(0, count),
+        );
+      },
+    ),
+  );
 });

@@ -7,8 +7,7 @@ import { parsePeer } from '../wire/peer.ts';
 import { answer } from './answer.ts';
 import { Directory } from './directory.ts';
 import { Overlay } from './overlay.ts';
-import type { DhtParts } from './parts.ts';
-import { type PresenceSettings, startPresence } from './presence.ts';
+import { type PresenceParts, type PresenceSettings, startPresence } from './presence.ts';
 import { type Publication, publish } from './publish.ts';
 import { keepRoutesAlive } from './replication.ts';
 import { type Resolution, resolve } from './resolve.ts';
@@ -69,7 +68,7 @@ export interface RelayDht {
   putValue(multiaddr: string, route: AccountRoute, options?: Abortable): Promise<boolean>;
 }
 
-const NEW_ACCOUNTS_PER_PEER: Rate = { perSecond: 1, burst: 10_000 };
+export const NEW_ACCOUNTS_PER_PEER: Rate = { perSecond: 1, burst: 10_000 };
 
 /** The whole DHT, short of sockets and files. It has joined when it resolves, and runs until `signal` aborts. */
 export async function startDht(settings: DhtSettings): Promise<RelayDht> {
@@ -79,7 +78,7 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
   const overlay = new Overlay({ ...settings, directory });
   const verifier = new RouteVerifier(context, directory, clock);
   const store = new RouteStore({ ...settings, relayId });
-  const dht: DhtParts = {
+  const dht: PresenceParts = {
     ...settings,
     relayId,
     directory,

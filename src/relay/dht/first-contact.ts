@@ -12,7 +12,7 @@ import type { RosterSettings } from './roster.ts';
 type Greet = (peer: RelayPeer) => Promise<object>;
 
 /** How many saved peers, and how many Registry entries, one attempt tries. */
-const SAMPLE_SIZE = 16;
+export const SAMPLE_SIZE = 16;
 const SEEDS_HEAD_START_MS = 1000;
 const PATIENCE_MS = 3000;
 /** A descriptor may send us as far in as its Registry may: to public addresses only, or anywhere. */

@@ -1,24 +1,17 @@
 import { equalBytes } from '../../base/bytes.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import type { Point } from '../../kademlia/keyspace.ts';
-import { type Search, search } from '../../kademlia/search.ts';
-import { RoutingTable } from '../../kademlia/table.ts';
-import { startUpkeep, type UpkeepPace } from '../../kademlia/upkeep.ts';
+import type { Search } from '../../kademlia/search.ts';
+import type { RoutingTable } from '../../kademlia/table.ts';
+import { startUpkeep } from '../../kademlia/upkeep.ts';
 import { relayIdOf, type Signer } from '../objects/neo.ts';
 import { FIND_NODE, type Message, PUT_VALUE } from '../wire/messages.ts';
-import {
-  decodePeer,
-  mergePeers,
-  peerIdBytes,
-  pointOf,
-  type RelayPeer,
-  referredBy,
-  subnetOfPeer,
-} from '../wire/peer.ts';
+import { decodePeer, mergePeers, peerIdBytes, pointOf, type RelayPeer, referredBy } from '../wire/peer.ts';
 import type { Directory } from './directory.ts';
 import { FirstContact } from './first-contact.ts';
 import { type Member, Members } from './members.ts';
 import type { RosterSettings } from './roster.ts';
+import { Routing, UPKEEP_PACE } from './routing.ts';
 import type { Remote, Transport } from './transport.ts';
 
 export interface OverlaySettings extends RosterSettings {
@@ -33,9 +26,6 @@ export interface Answer {
   readonly closer: readonly RelayPeer[];
 }
 
-const K = 20;
-const LOOKUP = { k: K, parallelism: 10, patienceMs: 1000, merge: mergePeers };
-const PACE: UpkeepPace = { tickMs: 2000, minProbeMs: 60_000, maxProbeMs: 900_000, refreshMs: 1_800_000 };
 /** Enough to hit the buckets of a network of 100,000 relays, in some 20 ms at worst. */
 const MAX_KEY_GUESSES = 1 << 14;
 const SHA256_MULTIHASH = Uint8Array.of(0x12, 0x20);
@@ -47,6 +37,7 @@ export class Overlay {
   readonly #ownId: string;
   readonly #ownKey: Uint8Array;
   readonly #firstContact: FirstContact;
+  readonly #routing: Routing;
   readonly #table: RoutingTable<RelayPeer>;
 
   constructor(settings: OverlaySettings) {
@@ -54,12 +45,8 @@ export class Overlay {
     this.#ownId = relayIdOf(settings.signer.publicKey);
     this.#ownKey = peerIdBytes(settings.peerId);
     this.#firstContact = new FirstContact(settings, settings.directory, this.#ownId);
-    this.#table = new RoutingTable({
-      self: pointOf(this.#ownKey),
-      k: K,
-      clock: settings.clock,
-      subnets: { of: subnetOfPeer, perBucket: 3, perTable: 12, excess: 'yield' },
-    });
+    this.#routing = new Routing(pointOf(this.#ownKey), settings.clock);
+    this.#table = this.#routing.table;
     this.members = new Members(settings.directory, this.#ownId, (peer, isExpired) => {
       this.#table.remove(peer.point);
       settings.transport.disconnect(peer.peerId);
@@ -75,7 +62,7 @@ export class Overlay {
     return startUpkeep({
       ...this.#settings,
       table: this.#table,
-      pace: PACE,
+      pace: UPKEEP_PACE,
       signal,
       // Candidates are greeted as they turn up: a list of them would have to wait for the slowest endpoint.
       seeds: async () => {
@@ -83,8 +70,9 @@ export class Overlay {
         return [];
       },
       probe,
-      explore: async (target) =>
-        this.#hasStanding() && this.lookup({ type: FIND_NODE, key: this.#keyNear(target) }, signal).drain(),
+      explore: async (target, isEnough) =>
+        this.#hasStanding() &&
+        this.lookup({ type: FIND_NODE, key: this.#keyNear(target) }, signal).drain(isEnough),
     });
   }
 
@@ -100,6 +88,10 @@ export class Overlay {
     return this.#table.live().flatMap(({ peerId }) => this.members.get(peerId) ?? []);
   }
 
+  hasPeers(): boolean {
+    return this.live().length > 0;
+  }
+
   async admit(remote: Remote, descriptor: Uint8Array): Promise<void> {
     this.#checkStanding();
     const member = await this.members.admit(remote, descriptor);
@@ -110,31 +102,21 @@ export class Overlay {
   /** Notes a request. Throws unless both its sender and this relay are still eligible. */
   heardFrom({ peerId }: Remote): void {
     this.#checkStanding();
-    const peer = this.#eligible(peerId);
-    if (this.#table.get(peer.point)?.status !== 'live') this.#table.markAnswered(peer);
+    this.#routing.heardFrom(this.#eligible(peerId));
   }
 
   closerPeers(key: Uint8Array, asker: Remote): Uint8Array[] {
-    return this.#table
-      .closestLive(pointOf(key), K + 1)
-      .filter(({ peerId }) => peerId !== asker.peerId)
-      .slice(0, K)
+    return this.#routing
+      .closerPeers(pointOf(key), this.#eligible(asker.peerId))
       .map(({ encoded }) => encoded);
   }
 
   /** Sends `request` to ever closer peers, until the k closest have answered. */
   lookup(request: Message, signal: AbortSignal): Search<RelayPeer, Answer> {
     this.#checkStanding();
-    const target = pointOf(request.key);
-    return search({
-      ...LOOKUP,
-      self: this.#table.self,
-      target,
-      seeds: this.#table.seedsFor(target),
-      clock: this.#settings.clock,
-      signal,
-      ask: (peer, inFlight) => this.ask(peer, request, inFlight),
-    });
+    return this.#routing.lookup(pointOf(request.key), request.type, signal, (peer, inFlight) =>
+      this.ask(peer, request, inFlight),
+    );
   }
 
   async ask(peer: RelayPeer, request: Message, signal: AbortSignal): Promise<Answer> {

@@ -5,16 +5,19 @@ import type { RouteDraft } from '../objects/route.ts';
 import type { Directory } from './directory.ts';
 import type { Overlay } from './overlay.ts';
 import type { RouteStore } from './route-store.ts';
-import type { RouteVerifier } from './verifier.ts';
+import type { HomeRelays, RouteVerifier } from './verifier.ts';
 
-/** What answering, publishing and resolving work with. */
+/** What answering, publishing and resolving work with. A simulation supplies its own directory and overlay. */
 export interface DhtParts extends Runtime {
   readonly context: string;
   readonly relayId: string;
   readonly peerId: string;
   readonly signer: Signer;
-  readonly directory: Directory;
-  readonly overlay: Overlay;
+  readonly directory: Pick<Directory, 'entryOf' | 'countActiveBesides'> & HomeRelays;
+  readonly overlay: Pick<
+    Overlay,
+    'hasPeers' | 'heardFrom' | 'closerPeers' | 'lookup' | 'ask' | 'refuseReply'
+  >;
   readonly verifier: RouteVerifier;
   readonly store: RouteStore;
   /** Spent, by Peer ID, for each account that we hear of first from that peer. */

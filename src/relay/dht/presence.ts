@@ -4,8 +4,9 @@ import { SharedWork } from '../../base/shared-work.ts';
 import { signDescriptor } from '../objects/descriptor.ts';
 import type { Signer } from '../objects/neo.ts';
 import type { RelayPeer } from '../wire/peer.ts';
-import type { DirectorySettings } from './directory.ts';
+import type { Directory, DirectorySettings } from './directory.ts';
 import { FetchAhead } from './fetch-ahead.ts';
+import type { Overlay } from './overlay.ts';
 import type { DhtParts } from './parts.ts';
 import type { Service, Transport } from './transport.ts';
 
@@ -23,6 +24,8 @@ export interface Presence {
   descriptor(): Uint8Array;
 }
 
+export type PresenceParts = DhtParts & { directory: Directory; overlay: Overlay };
+
 interface OwnDescriptor {
   readonly descriptor: Uint8Array;
   readonly endpoint: string;
@@ -37,7 +40,7 @@ const REGISTRY_INTERVAL_MS = 60_000;
 /** Makes this relay an eligible member of the network, and keeps it one. It has tried to join when it resolves. */
 export async function startPresence(
   settings: PresenceSettings,
-  dht: DhtParts,
+  dht: PresenceParts,
   answer: Service['answer'],
 ): Promise<Presence> {
   const { transport, clock, log, signal, frugal } = settings;
@@ -93,7 +96,7 @@ export async function startPresence(
 
 async function describeSelf(
   { addresses, peerId }: PresenceSettings,
-  { context, relayId, signer, directory, clock }: DhtParts,
+  { context, relayId, signer, directory, clock }: PresenceParts,
 ): Promise<OwnDescriptor> {
   const endpoint = directory.entryOf(relayId)?.endpoint;
   if (!endpoint) {

@@ -7,6 +7,7 @@ import type { Route } from '../objects/route.ts';
 import { peerIdBytes, pointOf, type RelayPeer } from '../wire/peer.ts';
 import type { DhtParts } from './parts.ts';
 import { REPLICATION_MS } from './route-store.ts';
+import { K } from './routing.ts';
 import { survey } from './survey.ts';
 import { countOf, quorumOf, writeTo } from './writes.ts';
 
@@ -16,8 +17,6 @@ const SHORT_PAUSE_MS = 30_000;
 const KEYS_PER_STEP = 256;
 const ROUTES_AT_ONCE = 8;
 const MAX_REPAIRS = 64;
-/** A holder that finds this many closer ones, Kademlia's k, is no longer needed. */
-const ENOUGH_HOLDERS = 20;
 
 /**
  * Passes over the store about once an hour, until the node closes: frees what has expired, replicates what
@@ -29,7 +28,7 @@ export async function keepRoutesAlive(dht: DhtParts): Promise<void> {
   for (let pauseMs = SHORT_PAUSE_MS; !signal.aborted; pauseMs = REPLICATION_MS) {
     try {
       await sleep(clock, jittered(random, pauseMs), signal);
-      while (overlay.live().length === 0 && directory.countActiveBesides(relayId) > 0) {
+      while (!overlay.hasPeers() && directory.countActiveBesides(relayId) > 0) {
         await sleep(clock, SHORT_PAUSE_MS, signal);
       }
       const beganMs = clock.nowMs();
@@ -77,7 +76,7 @@ async function sendOn(dht: DhtParts, key: Uint8Array): Promise<boolean> {
     if (!held) return true;
     const writes = await writeTo(dht, closest, await verifier.verify(key, held.bytes), signal);
     const stored = countOf(writes, 'stored');
-    if (stored >= ENOUGH_HOLDERS && areAllCloser(dht, closest, key)) await store.stopReplicating(key);
+    if (stored >= K && areAllCloser(dht, closest, key)) await store.stopReplicating(key);
     return stored >= quorumOf(dht);
   } catch (error) {
     if (!hasCode(error, 'invalid', 'unverifiable', 'limit')) throw error;

@@ -3,17 +3,22 @@ import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
 import { checkCosignature, checkTimes, isCosigned, type Route, readRoute } from '../objects/route.ts';
-import type { Directory } from './directory.ts';
+
+/** The part of the directory that routes depend on. */
+export interface HomeRelays {
+  knownDescriptorOf(relayId: string): object | undefined;
+  descriptorOf(relayId: string): Promise<{ readonly publicKey: Uint8Array }>;
+}
 
 /** The one gate between a record and the store. */
 export class RouteVerifier {
   readonly #context: string;
-  readonly #directory: Directory;
+  readonly #directory: HomeRelays;
   readonly #clock: Clock;
   /** Signatures that held once hold for ever. Times and the home relay's standing are checked each time. */
   readonly #signed = new Lru<string, Route>(1024);
 
-  constructor(context: string, directory: Directory, clock: Clock) {
+  constructor(context: string, directory: HomeRelays, clock: Clock) {
     this.#context = context;
     this.#directory = directory;
     this.#clock = clock;

@@ -1,0 +1,9 @@
+// npm run sim -- [--seed N] [--small] [SCENARIO…]
+import { chosenFrom, runScenarios } from './lib/runner.js';
+
+// The longest first, so that the cores finish together.
+const { names, options } = chosenFrom(['churn', 'collusion', 'scale', 'portal', 'partition']);
+await runScenarios(names, options);
+console.log(
+  `${process.exitCode ? 'A figure missed' : 'Every figure held'}, in ${(performance.now() / 1000).toFixed(0)} s.`,
+);

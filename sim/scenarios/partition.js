@@ -1,0 +1,40 @@
+// Each side of a cut publishes its own revisions for half an hour, long enough for tables to forget the other.
+import { RelaySimulation } from 'waystone/testing';
+import { outcomeOf, shareOf } from '../lib/figures.js';
+import { findAll, newAccounts, publishAll } from '../lib/routes.js';
+
+const MINUTE_MS = 60_000;
+
+export async function run({ seed, small }) {
+  const [size, routes] = small ? [80, 20] : [400, 100];
+  const sim = new RelaySimulation(seed);
+  await sim.growTo(size);
+  const accounts = newAccounts(sim, routes);
+  await publishAll(sim, accounts, 1, sim.online);
+
+  const sides = [sim.online.slice(0, size * 0.3), sim.online.slice(size * 0.3)];
+  const heal = sim.partition(sides[0]);
+  await sim.clock.advance(30 * MINUTE_MS);
+  // The highest revision of half the accounts is on the small side.
+  for (const [index, side] of sides.entries()) {
+    const isHighestHere = (_, at) => at % 2 === index;
+    await publishAll(sim, accounts.filter(isHighestHere), 3, side);
+    await publishAll(
+      sim,
+      accounts.filter((...args) => !isHighestHere(...args)),
+      2,
+      side,
+    );
+  }
+  await sim.clock.advance(30 * MINUTE_MS);
+  const everywhere = async () => {
+    const found = [];
+    for (const side of [...sides, ...sides]) found.push(...(await findAll(sim, accounts, 3, side)));
+    return found;
+  };
+  const figures = [shareOf('During the cut: resolutions that give the highest revision', await everywhere())];
+  heal();
+  await sim.clock.advance(30 * MINUTE_MS);
+  figures.push(shareOf('Half an hour after it heals', await everywhere(), 1));
+  return outcomeOf(sim, figures);
+}
