@@ -1,12 +1,15 @@
 import { rename, rm, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import type { Database as LmdbTable } from 'lmdb';
 import type { Database, DatabaseSpec, Table } from './database.ts';
 import { exclusively } from './directory-lock.ts';
+import { requireRoom } from './disk-room.ts';
 import { messageOf, WaystoneError } from './errors.ts';
 import { flush } from './flush.ts';
 import { BINARY, type LmdbFile, openLmdb, readersOf } from './lmdb-file.ts';
 import { memoryDatabase } from './memory-database.ts';
+
+type BinaryTable = LmdbTable<Uint8Array, Uint8Array>;
 
 interface Stats {
   pageSize: number;
@@ -17,6 +20,11 @@ interface Stats {
 }
 
 const LABEL_KEY = Buffer.from('label');
+/** An upper estimate of what one put or removal adds to a commit, besides its value: a leaf, and its split. */
+const CHANGE_BYTES = 3 * 4096;
+
+/** The room that writes have counted on, and not yet taken. Files mostly share a disk, so they share this. */
+let promisedBytes = 0;
 
 /** Opens `<dataDir>/<name>.mdb`, which other processes may have open too. Without a directory, memory serves. */
 export async function openDatabase(dataDir: string | undefined, spec: DatabaseSpec): Promise<Database> {
@@ -26,6 +34,8 @@ export async function openDatabase(dataDir: string | undefined, spec: DatabaseSp
     const database = wrap(await openLmdb(path), path);
     try {
       await checkLabel(database, path, spec);
+      // A kill may have left one.
+      await rm(copyOf(path), { force: true });
       return database;
     } catch (error) {
       await database.close();
@@ -41,7 +51,7 @@ export async function fileBytesOf(dataDir: string, spec: DatabaseSpec): Promise<
 /** A file never shrinks by itself, so this replaces it with a tight copy. It fails if anyone has the file open. */
 export function compactDatabase(dataDir: string, spec: DatabaseSpec): Promise<void> {
   const path = pathOf(dataDir, spec);
-  const copy = `${path}.compacting`;
+  const copy = copyOf(path);
   return exclusively(dataDir, async () => {
     const file = await openLmdb(path);
     try {
@@ -64,6 +74,10 @@ function pathOf(dataDir: string, { name }: DatabaseSpec): string {
   return join(dataDir, `${name}.mdb`);
 }
 
+function copyOf(path: string): string {
+  return `${path}.compacting`;
+}
+
 async function checkLabel(
   database: Database,
   path: string,
@@ -74,6 +88,7 @@ async function checkLabel(
     await database.write(() => {
       if (!meta.has(LABEL_KEY)) meta.put(LABEL_KEY, Buffer.from(JSON.stringify({ format, network })));
     });
+    await flush(dirname(path));
   }
   const found: Omit<DatabaseSpec, 'name'> = JSON.parse(new TextDecoder().decode(meta.get(LABEL_KEY)));
   if (found.format > format) {
@@ -92,12 +107,24 @@ async function checkLabel(
 
 function wrap(root: LmdbFile, path: string): Database {
   let closing: Promise<void> | undefined;
+  let changedBytes = 0;
+  const onChange = (valueBytes: number): void => {
+    changedBytes += CHANGE_BYTES + valueBytes;
+  };
   return {
-    table: (name) => wrapTable(root.openDB({ name, ...BINARY })),
+    table: (name) => wrapTable(openTable(root, path, name), onChange),
     async write(change) {
       if (closing) throw new WaystoneError('closed', `${path} is closed`);
+      let neededBytes = 0;
       try {
-        return await root.childTransaction(change);
+        return await root.childTransaction(() => {
+          changedBytes = 0;
+          const result = change();
+          if (changedBytes > 0) requireRoom(path, promisedBytes + changedBytes);
+          neededBytes = changedBytes;
+          promisedBytes += neededBytes;
+          return result;
+        });
       } catch (error) {
         if (error instanceof WaystoneError) throw error;
         // lmdb reports why a commit failed through a second promise.
@@ -105,7 +132,9 @@ function wrap(root: LmdbFile, path: string): Database {
           () => error,
           (reason: unknown) => reason,
         );
-        throw new WaystoneError('storage', `cannot write to ${path}: ${messageOf(cause)}`, { cause });
+        throw cannotWrite(path, cause);
+      } finally {
+        promisedBytes -= neededBytes;
       }
     },
     close() {
@@ -115,7 +144,24 @@ function wrap(root: LmdbFile, path: string): Database {
   };
 }
 
-function wrapTable(table: LmdbTable<Uint8Array, Uint8Array>): Table {
+function cannotWrite(path: string, cause: unknown): WaystoneError {
+  return new WaystoneError('storage', `cannot write to ${path}: ${messageOf(cause)}`, { cause });
+}
+
+/** Making a table is a commit of its own. */
+function openTable(root: LmdbFile, path: string, name: string): BinaryTable {
+  const ifPresent = { name, ...BINARY, create: false };
+  const present: BinaryTable | undefined = root.openDB(ifPresent);
+  if (present) return present;
+  requireRoom(path, promisedBytes);
+  try {
+    return root.openDB({ name, ...BINARY });
+  } catch (cause) {
+    throw cannotWrite(path, cause);
+  }
+}
+
+function wrapTable(table: BinaryTable, onChange: (valueBytes: number) => void): Table {
   const stats = (): Stats => table.getStats() as Stats;
   return {
     get: (key) => table.getBinary(key),
@@ -127,7 +173,13 @@ function wrapTable(table: LmdbTable<Uint8Array, Uint8Array>): Table {
       const { pageSize, treeBranchPageCount, treeLeafPageCount, overflowPages } = stats();
       return pageSize * (treeBranchPageCount + treeLeafPageCount + overflowPages);
     },
-    put: (key, value) => void table.putSync(key, value),
-    remove: (key) => void table.removeSync(key),
+    put(key, value) {
+      onChange(value.length);
+      table.putSync(key, value);
+    },
+    remove(key) {
+      onChange(0);
+      table.removeSync(key);
+    },
   };
 }

@@ -1,8 +1,9 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { lockDirectory } from '../../src/base/directory-lock.ts';
 import { openDatabase } from '../../src/base/disk-database.ts';
+import { openLmdb } from '../../src/base/lmdb-file.ts';
 import { tempDir } from '../support/temp-dir.ts';
 
 const spec = { name: 'test', format: 2, network: 'chain 1' };
@@ -85,6 +86,23 @@ test.each([
   writeFileSync(path, damaged);
   await expect(open(dir)).rejects.toMatchObject({ code: 'storage', message: expect.stringContaining(path) });
   expect(readFileSync(path).equals(damaged)).toBe(true);
+});
+
+test('a file whose creation was cut off between its first two pages opens', async () => {
+  const dir = tempDir();
+  const path = join(dir, 'test.mdb');
+  await (await openLmdb(path)).close();
+  const whole = readFileSync(path);
+  writeFileSync(path, whole.subarray(0, whole.length / 2));
+  await (await openLmdb(path)).close();
+  expect(readFileSync(path).equals(whole)).toBe(true);
+});
+
+test('the copy that a killed compaction left is removed', async () => {
+  const dir = tempDir();
+  writeFileSync(join(dir, 'test.mdb.compacting'), 'half a copy');
+  await open(dir);
+  expect(existsSync(join(dir, 'test.mdb.compacting'))).toBe(false);
 });
 
 test('a directory takes one claim at a time', async () => {
