@@ -1,5 +1,4 @@
-import { unwatchFile, watchFile } from 'node:fs';
-import { readFile } from 'node:fs/promises';
+import { createReadStream, unwatchFile, watchFile } from 'node:fs';
 import type { Abortable, Cancel } from '../base/abort.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
 import { isBaseUrl } from './objects/endpoints.ts';
@@ -8,6 +7,8 @@ import { isRelayId } from './objects/neo.ts';
 
 export const STATUSES = ['active', 'disabled', 'suspended'] as const;
 const WATCH_INTERVAL_MS = 500;
+/** Room for about 100,000 entries. */
+const MAX_FILE_BYTES = 16 * 2 ** 20;
 
 export interface RegistryEntry {
   readonly relay_id: string;
@@ -41,7 +42,9 @@ export function fileRegistry(path: string): Registry {
     },
     async list({ signal }) {
       try {
-        const text = new TextDecoder().decode(await readFile(path, { signal }));
+        const bytes = Buffer.concat(await createReadStream(path, { end: MAX_FILE_BYTES, signal }).toArray());
+        if (bytes.length > MAX_FILE_BYTES) throw badField('it', `at most ${MAX_FILE_BYTES} bytes`);
+        const text = new TextDecoder().decode(bytes);
         return readEntries(parseJson(Buffer.from(text)));
       } catch (cause) {
         signal?.throwIfAborted();

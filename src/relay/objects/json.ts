@@ -1,55 +1,17 @@
-import { parse, type ValueNode } from '@humanwhocodes/momoa';
 import canonicalize from 'canonicalize';
 import { asBuffer } from '../../base/bytes.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { type Json, type JsonObject, readStrictJson } from './json-reader.ts';
 
-export type Json = null | boolean | number | string | readonly Json[] | JsonObject;
-
-export interface JsonObject {
-  readonly [name: string]: Json;
-}
-
-/** The root is at depth 0. */
-const MAX_DEPTH = 16;
+export type { Json, JsonObject };
 
 /** Reads the protocol's JSON: UTF-8 with no repeated names or lone surrogates, and only safe integers. */
 export function parseJson(bytes: Uint8Array): Json {
   try {
     const text = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(bytes);
-    return evaluate(parse(text).body, text, 0);
+    return readStrictJson(text);
   } catch (cause) {
     throw new WaystoneError('invalid', `malformed JSON: ${messageOf(cause)}`, { cause });
-  }
-}
-
-function evaluate(node: ValueNode, text: string, depth: number): Json {
-  const refuse = (reason: string): never => {
-    throw new SyntaxError(`${reason} (${node.loc.start.line}:${node.loc.start.column})`);
-  };
-  if (depth > MAX_DEPTH) refuse(`nested more than ${MAX_DEPTH} deep`);
-  switch (node.type) {
-    case 'Object': {
-      const entries = node.members.map(({ name, value }) => [
-        evaluate(name as ValueNode, text, depth),
-        evaluate(value, text, depth + 1),
-      ]);
-      const object: JsonObject = Object.fromEntries(entries);
-      return Object.keys(object).length === entries.length ? object : refuse('an object repeats a name');
-    }
-    case 'Array':
-      return node.elements.map(({ value }) => evaluate(value, text, depth + 1));
-    case 'String':
-      return /\p{Surrogate}/u.test(node.value) ? refuse('a string has a lone surrogate') : node.value;
-    case 'Number': {
-      const isShortest = text.slice(node.loc.start.offset, node.loc.end.offset) === String(node.value);
-      return isShortest && Number.isSafeInteger(node.value)
-        ? node.value
-        : refuse('a number is not a safe integer in its shortest form');
-    }
-    case 'Boolean':
-      return node.value;
-    default:
-      return null;
   }
 }
 
