@@ -4,12 +4,13 @@ import { describe, expect, test } from 'vitest';
 import { toHex } from '../../src/base/bytes.ts';
 import { decodeMessage, encodeMessage } from '../../src/discv5/messages.ts';
 import { decodePacket, encodeHeader, encodePacket, Flag, HeaderMask } from '../../src/discv5/packet.ts';
+import { runs } from '../support/fuzz.ts';
 import { ECHO, scriptedPeer, world } from './harness.ts';
 
 const HELLO = Buffer.from('hello');
 const bytes = (maxLength, minLength = 0) =>
   fc.uint8Array({ minLength, maxLength, size: 'max' }).map(Buffer.from);
-const sample = (arbitrary, numRuns) => fc.sample(arbitrary, { seed: 1, numRuns });
+const sample = (arbitrary, numRuns) => fc.sample(arbitrary, numRuns);
 const edits = fc.array(fc.tuple(fc.nat(), fc.nat(255)), { minLength: 1, maxLength: 3 });
 const edited = (original, changes) =>
   changes.reduce(
@@ -43,7 +44,7 @@ describe('messages', () => {
       expect(toHex(RLP.encode(RLP.decode(encoded.subarray(1))))).toBe(toHex(encoded.subarray(1)));
       expect(decodeMessage(encoded)).toEqual(original);
     });
-    fc.assert(property, { seed: 1, numRuns: 300 });
+    fc.assert(property, runs(300));
   });
 
   test('one that is cut short, or has an id of nine bytes, is refused', () => {

@@ -8,6 +8,7 @@ import { keccak256, loadKeccak } from '../../src/base/keccak.ts';
 import { decodeEnr, endpointFields, formatEnr, parseEnr, signEnr } from '../../src/discv5/enr.ts';
 import { generatePrivateKey, nodeIdOf, publicKeyOf } from '../../src/discv5/identity.ts';
 import { seededRandom } from '../../src/testing/seeded-random.ts';
+import { runs } from '../support/fuzz.ts';
 
 beforeAll(loadKeccak);
 
@@ -60,7 +61,7 @@ describe('a node record', () => {
         expect(enr.fields.get('x')).toEqual(x);
       },
     );
-    fc.assert(property, { seed: 1, numRuns: 25 });
+    fc.assert(property, runs(25));
   });
 
   test('a nested list stays a list', () => {

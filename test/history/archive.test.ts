@@ -12,6 +12,7 @@ import { decodeHeader } from '../../src/history/header.ts';
 import { generateChain } from '../../src/testing/chain.ts';
 import { writeEra1 } from '../../src/testing/era1-writer.ts';
 import { seededRandom } from '../../src/testing/seeded-random.ts';
+import { runs } from '../support/fuzz.ts';
 import { describeWithData } from '../support/shared-data.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { archiveOf, failure, realBlocks, withByteChanged } from './fixtures.ts';
@@ -87,7 +88,7 @@ describe('a damaged file', () => {
           Array.isArray(outcome) ? chain.map(inHex) : failure('invalid', /at byte \d+/),
         );
       }),
-      { numRuns: 400 },
+      runs(400),
     );
   });
 

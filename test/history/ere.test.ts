@@ -7,6 +7,7 @@ import { readArchive, readBlocks } from '../../src/history/archive/read.ts';
 import { decodeHeader } from '../../src/history/header.ts';
 import { generateChain } from '../../src/testing/chain.ts';
 import { writeEre } from '../../src/testing/ere-writer.ts';
+import { runs } from '../support/fuzz.ts';
 import { describeWithData } from '../support/shared-data.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { failure, realBlocks, withByteChanged } from './fixtures.ts';
@@ -108,7 +109,7 @@ test('a file with any byte changed is refused, or gives the same blocks', async 
       const outcome = await read(withByteChanged(good, position, mask)).catch((error) => error);
       expect(outcome).toEqual(Array.isArray(outcome) ? chain.map(inHex) : failure('invalid', /at byte \d+/));
     }),
-    { numRuns: 300 },
+    runs(300),
   );
 });
 

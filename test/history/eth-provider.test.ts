@@ -10,6 +10,7 @@ import { createHistoryNode } from '../../src/history/node.ts';
 import { generateChain } from '../../src/testing/chain.ts';
 import { startHeaderServer } from '../../src/testing/header-server.ts';
 import { headersOf } from '../../src/testing/portal-network.ts';
+import { runs } from '../support/fuzz.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { blockWith } from './eth-fixtures.ts';
 import { failure } from './fixtures.ts';
@@ -185,7 +186,7 @@ describe('eth_getLogs', () => {
         );
         expect(await call('eth_getLogs', { ...ALL, address, topics })).toEqual(matching);
       }),
-      { seed: 1, numRuns: 60 },
+      runs(60),
     );
     const shouted = `0x${logs[0].address.slice(2).toUpperCase()}`;
     expect(

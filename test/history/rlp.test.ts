@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
 import { encodeInteger, encodeList, encodeString, RlpReader } from '../../src/history/rlp.ts';
+import { runs } from '../support/fuzz.ts';
 import { failure, withByteChanged } from './fixtures.ts';
 
 const { list } = fc.letrec((tie) => ({
@@ -63,7 +64,7 @@ test('damaged bytes are refused, or are the only encoding of what they decode to
       }
       expect(toHex(RLP.encode(decoded))).toBe(toHex(damaged));
     }),
-    { numRuns: 1000 },
+    runs(1000),
   );
 });
 

@@ -1,7 +1,8 @@
 import fc from 'fast-check';
+import { USUAL_RUNS } from './fuzz.ts';
 
 // Property tests replay exactly. FUZZ_SEED and FUZZ_RUNS explore further.
 fc.configureGlobal({
   seed: Number(process.env.FUZZ_SEED ?? 1),
-  numRuns: Number(process.env.FUZZ_RUNS ?? 100),
+  numRuns: Number(process.env.FUZZ_RUNS ?? USUAL_RUNS),
 });
