@@ -5,27 +5,30 @@ import { outcomeOf, percent, shareOf } from '../lib/figures.js';
 import { findAll, newAccounts, publishAll } from '../lib/routes.js';
 
 export async function run({ seed, small }) {
-  const [size, trials] = small ? [300, 20] : [10_000, 500];
+  const [size, trials] = small ? [300, 40] : [10_000, 1000];
   const sim = new RelaySimulation(seed);
   await sim.growTo(size, { colluding: 0.2, once: true });
-  const honest = () => sim.online.filter(({ trick }) => !trick);
   const defaultPaths = sim.online[0].routing.routePaths;
+  const honest = sim.online.filter(({ trick }) => !trick);
 
-  const figures = [];
-  for (const share of [0.2, 0.3, 0.4, 0.5]) {
-    for (let left = honest(); left.length > size * (1 - share); left = honest()) sim.recruit(sim.pick(left));
-    const readers = honest();
-    for (const paths of [1, defaultPaths]) {
-      for (const { routing } of readers) routing.routePaths = paths;
-      const accounts = newAccounts(sim, trials);
-      for (const revision of [1, 2]) await publishAll(sim, accounts, revision, readers);
-      const messagesBefore = sim.messages;
-      const found = await findAll(sim, accounts, 2, readers);
-      const label = `${percent(share)} collude, ${paths} path${paths > 1 ? 's' : ''}: newest value returned`;
-      const figure = shareOf(label, found, share === 0.2 && paths === defaultPaths ? 0.99 : undefined);
-      const messages = ((sim.messages - messagesBefore) / trials).toFixed(1);
-      figures.push({ ...figure, value: `${figure.value}, ${messages} messages each with repairs` });
+  async function reading(share, paths, count, atLeast) {
+    while (honest.length > size * (1 - share)) {
+      const recruit = sim.pick(honest);
+      honest.splice(honest.indexOf(recruit), 1);
+      sim.recruit(recruit);
     }
+    for (const { routing } of honest) routing.routePaths = paths;
+    const accounts = newAccounts(sim, count);
+    for (const revision of [1, 2]) await publishAll(sim, accounts, revision, honest);
+    const messagesBefore = sim.messages;
+    const found = await findAll(sim, accounts, 2, honest);
+    const label = `${percent(share)} collude, ${paths} path${paths > 1 ? 's' : ''}: newest value returned`;
+    const figure = shareOf(label, found, atLeast);
+    const messages = ((sim.messages - messagesBefore) / count).toFixed(1);
+    return { ...figure, value: `${figure.value}, ${messages} messages each with repairs` };
   }
+
+  const figures = [await reading(0.2, 1, trials / 4), await reading(0.2, defaultPaths, trials, 0.99)];
+  for (const share of [0.3, 0.4, 0.5]) figures.push(await reading(share, defaultPaths, trials / 4));
   return outcomeOf(sim, figures);
 }

@@ -38,6 +38,7 @@ export class DisjointLookup<P extends Peer> {
           this.#claims.set(next.peer.point, { owner: path, followers: [] });
           return next;
         }
+        path.lend(next);
         if (claim.answered === undefined) claim.followers.push(path);
         else tell(path, next.peer, claim.answered);
       }

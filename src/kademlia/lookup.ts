@@ -73,6 +73,11 @@ export class Lookup<P extends Peer> {
     return undefined;
   }
 
+  /** Frees the slot of a peer whose answer someone else is waiting for. It must still be reported. */
+  lend(candidate: Candidate<P>): void {
+    this.#awaited.delete(candidate as Tracked<P>);
+  }
+
   answered(peer: P, referrals: readonly P[]): void {
     const candidate = this.#settle(peer, 'answered');
     if (!candidate) return;

@@ -1,4 +1,5 @@
 import { type Cancel, onAbort } from '../base/abort.ts';
+import { type Clock, within } from '../base/clock.ts';
 import { jittered } from '../base/random.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { KEYSPACE_BITS, type Peer, type Point, randomPointAt } from './keyspace.ts';
@@ -31,6 +32,7 @@ export interface UpkeepOptions<P extends Peer> extends Runtime {
 }
 
 const PROBES_AT_ONCE = 8;
+const GREETING_GRACE_MS = 500;
 const MAX_REJOIN_TICKS = 60;
 /** An honest network has no two nodes this close, so nearer buckets are left to the lookup of our own id. */
 const MAX_REFRESHED_BUCKETS = 24;
@@ -142,8 +144,13 @@ function probeAtMs<P>(
 }
 
 async function joinAndRefresh<P extends Peer>(options: UpkeepOptions<P>): Promise<void> {
-  const { table, random, signal, seeds, probe, explore } = options;
-  if (!table.hasLive) await greet([...(await seeds())], probe);
+  const { table, clock, random, signal, seeds, probe, explore } = options;
+  if (!table.hasLive) {
+    await awaitGreetings(
+      clock,
+      Array.from(await seeds(), (seed) => probe(seed)),
+    ).catch(() => {});
+  }
   if (table.size === 0) return;
   await explore(table.self);
 
@@ -159,7 +166,12 @@ async function joinAndRefresh<P extends Peer>(options: UpkeepOptions<P>): Promis
   }
 }
 
-/** Waits for the first seed to answer, so that dead ones do not delay the join. */
-async function greet<P>(seeds: P[], probe: (peer: P) => Promise<unknown>): Promise<void> {
-  await Promise.any(seeds.map((seed) => probe(seed))).catch(() => {});
+/**
+ * Resolves a moment after the first answer, and rejects if none comes. Dead seeds must not delay a join, but
+ * one that starts from the quickest seed alone is in that seed's hands.
+ */
+export async function awaitGreetings(clock: Clock, greetings: readonly Promise<unknown>[]): Promise<true> {
+  await Promise.any(greetings);
+  await within(clock, GREETING_GRACE_MS, Promise.allSettled(greetings));
+  return true;
 }

@@ -9,6 +9,8 @@ export type RpcMethods = ReadonlyMap<string, RpcMethod>;
 /** Room for the largest History item, in hex. */
 const MAX_REQUEST_BYTES = 65 * 2 ** 20;
 const MAX_BATCH = 1000;
+/** Parsing costs by the value: a request of `{},` at the size limit would take over a gigabyte. */
+const MAX_VALUES = 500_000;
 /** A small batch can ask for gigabytes. Once its answers pass this size, its other calls are refused. */
 const MAX_BATCH_REPLY_BYTES = 128 * 2 ** 20;
 const BATCH_CALLS_AT_ONCE = 32;
@@ -21,6 +23,11 @@ export async function answerJsonRpc(
 ): Promise<HttpReply> {
   const text = new TextDecoder().decode(await readJsonBody(request, MAX_REQUEST_BYTES));
   const reply = (...body: string[]): HttpReply => ({ headers: JSON_TYPE, body });
+  if (hasTooManyValues(text)) {
+    return reply(
+      failure(null, new RpcError(RpcCode.invalidRequest, `a request holds at most ${MAX_VALUES} values`)),
+    );
+  }
   let parsed: unknown;
   try {
     parsed = JSON.parse(text);
@@ -37,6 +44,13 @@ export async function answerJsonRpc(
   if (answers.length === 0) return { status: 204 };
   if (!Array.isArray(parsed)) return reply(...answers);
   return reply(...answers.flatMap((text, index) => [index === 0 ? '[' : ',', text]), ']');
+}
+
+/** Each value but the first follows one of these marks. No parameter has many inside a string. */
+function hasTooManyValues(text: string): boolean {
+  const marks = /[,[{]/g;
+  for (let count = 1; marks.test(text); count++) if (count === MAX_VALUES) return true;
+  return false;
 }
 
 /** In the order of the calls. Notifications have no answer. */

@@ -1,5 +1,6 @@
 import { within } from '../../base/clock.ts';
 import { shuffled } from '../../base/random.ts';
+import { awaitGreetings } from '../../kademlia/upkeep.ts';
 import type { Descriptor } from '../objects/descriptor.ts';
 import type { RegistryEntry } from '../registry.ts';
 import { decodePeer, type RelayPeer, referredBy, relayPeer } from '../wire/peer.ts';
@@ -47,7 +48,7 @@ export class FirstContact {
     const search = async (): Promise<unknown> => {
       const isJoined = await within(clock, SEEDS_HEAD_START_MS, seeded).catch(() => false);
       if (isJoined || signal.aborted) return;
-      const found = Promise.any([...this.#greetSaved(greet), ...this.#greetListed(greet)]);
+      const found = awaitGreetings(clock, [...this.#greetSaved(greet), ...this.#greetListed(greet)]);
       // Giving up on these must not end the wait for the operator's seeds.
       return (await within(clock, PATIENCE_MS, found)) ?? seeded;
     };

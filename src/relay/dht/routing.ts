@@ -17,7 +17,7 @@ export const UPKEEP_PACE: UpkeepPace = {
   refreshMs: 60 * MINUTE_MS,
 };
 /** Disjoint paths in a lookup for a route. docs/resilience.md has what they gain and cost. */
-export const ROUTE_PATHS = 3;
+export const ROUTE_PATHS = 5;
 
 /** The relay's Kademlia policy, apart from eligibility and the wire, so that the simulator runs the same one. */
 export class Routing {
