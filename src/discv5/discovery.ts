@@ -83,10 +83,10 @@ export class Discovery {
       signal: closing,
       seeds: () => [...seeds()].filter(({ point }) => point !== this.table.self),
       probe: (peer) => this.ping(peer),
-      explore: (target) => {
+      explore: (target, isEnough) => {
         // Peers that keep answering lookups are never probed, and only a PONG shows that our address has changed.
         if (target === this.table.self && !this.#parts.record.addressIsFixed) this.poll(1);
-        return this.lookup(target);
+        return this.lookup(target, undefined, isEnough);
       },
     });
   }
@@ -109,7 +109,7 @@ export class Discovery {
     return this.#ask(peer, request, nodesReader(peer.point, distances), signal);
   }
 
-  lookup(target: bigint, callerSignal?: AbortSignal): Promise<Contact[]> {
+  lookup(target: bigint, callerSignal?: AbortSignal, isEnough?: () => boolean): Promise<Contact[]> {
     const { reach, admits, runtime, closing } = this.#parts;
     const ask = async (peer: Contact, signal: AbortSignal): Promise<{ closer: Contact[] }> => {
       const records = await this.findNodes(peer, distancesByNearness(peer.point, target), signal);
@@ -127,7 +127,7 @@ export class Discovery {
         clock: runtime.clock,
         signal,
         ask,
-      }).drain(),
+      }).drain(isEnough),
     );
   }
 

@@ -7,7 +7,7 @@ import { itemsThatFit } from './messages.ts';
 import { heldInMemory, type Offerable, offerTo, readFromStore } from './offer.ts';
 import type { OverlayParts } from './parts.ts';
 
-export const GOSSIP_FANOUT = 8;
+const GOSSIP_FANOUT = 8;
 /** Gossip is a courtesy, so what does not fit these is dropped. */
 const MAX_QUEUED = { perPeer: 4096, total: 65_536, heldBytes: 64 * 2 ** 20 };
 /** Items that come in one burst leave in one offer. */

@@ -37,8 +37,8 @@ export function searchOverlay<R extends Reply<Contact>>(
   });
 }
 
-/** The closest peers to `target` that answer, nearest first. */
-export function findClosest(scope: SearchScope, target: Point): Promise<Contact[]> {
+/** The closest peers to `target` that answer, nearest first. It stops early once `isEnough`. */
+export function findClosest(scope: SearchScope, target: Point, isEnough?: () => boolean): Promise<Contact[]> {
   const { neighbours } = scope;
   return searchOverlay(scope, target, async (peer, signal) => {
     const closer: Contact[] = [];
@@ -48,7 +48,7 @@ export function findClosest(scope: SearchScope, target: Point): Promise<Contact[
       if (closer.length >= ENOUGH_REFERRALS) break;
     }
     return { closer };
-  }).drain();
+  }).drain(isEnough);
 }
 
 /**

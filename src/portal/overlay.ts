@@ -10,7 +10,7 @@ import { type ContentItem, type ContentRef, locate, verifierFor, verify } from '
 import type { ContentStore } from './content-store.ts';
 import type { OverlayDefinition, Verifier } from './definition.ts';
 import { fetchFrom } from './download.ts';
-import { GOSSIP_FANOUT, Gossip } from './gossip.ts';
+import { Gossip } from './gossip.ts';
 import type { Host } from './host.ts';
 import { areValidDistances } from './messages.ts';
 import { Neighbours, type PeerProfile, type PingRequest, type Pong } from './neighbours.ts';
@@ -69,7 +69,7 @@ export class Overlay {
       signal: host.closing,
       seeds,
       probe: (peer) => neighbours.ping(peer),
-      explore: (target) => findClosest(scope, target),
+      explore: (target, isEnough) => findClosest(scope, target, isEnough),
     });
     this.#retriever = new Retriever(this.#parts, this.#gossip, this.joined);
   }
@@ -215,16 +215,14 @@ export class Overlay {
     return this.#parts.store.has(ref);
   }
 
-  /** From the table if it has enough of them, and otherwise from a lookup too. */
+  /** Always from a lookup too: a few members that claim the whole keyspace could otherwise swallow every put. */
   async #interestedPeers(ref: ContentRef, signal: AbortSignal): Promise<Contact[]> {
     const { neighbours } = this.#parts;
     await untilAborted(this.joined, signal);
-    const known = this.#gossip.choosePeers(ref, this.table.live());
-    if (known.length === GOSSIP_FANOUT) return known;
     const closest = await this.closestPeers(ref.point, { signal });
     const strangers = closest.filter(({ point }) => !neighbours.profileOf(point));
     await untilAborted(Promise.all(strangers.map((peer) => neighbours.greet(peer))), signal);
-    const candidates = new Map([...known, ...closest].map((peer) => [peer.point, peer]));
+    const candidates = new Map([...this.table.live(), ...closest].map((peer) => [peer.point, peer]));
     return this.#gossip.choosePeers(ref, [...candidates.values()]);
   }
 }

@@ -154,3 +154,23 @@ test('what fails verification is never stored, put or offered by a caller either
   for (const attempt of attempts) await expect(attempt()).rejects.toMatchObject({ code: 'invalid' });
   expect([overlay.storage.count, other.overlay.storage.count]).toEqual([0, 0]);
 });
+
+test('a put reaches the nodes near its key, though the table is full of peers that claim to want everything', async () => {
+  const world = await createWorld();
+  // The guide wants nothing, and alone knows the node that is near the key.
+  const guide = await world.node({ storage: { maxRadius: 0n } });
+  const near = await world.node({ bootnodes: [guide.enr] });
+  const putter = await world.node();
+  const swallow = {
+    offer: () => ({ type: 'accept', connectionId: 0, codes: Uint8Array.of(2) }),
+    findNodes: () => ({ type: 'nodes', total: 1, enrs: [] }),
+  };
+  for (let count = 0; count < 8; count++)
+    await world.run(putter.overlay.ping((await world.peer(swallow)).enr));
+  await world.run(putter.overlay.findNodes(guide.enr, [0]));
+  let item = world.blob(100);
+  while ((toBigInt(item.key) ^ near.point) >> 248n) item = world.blob(100);
+  expect(putter.overlay.table.get(near.point)).toBeUndefined();
+  await world.run(putter.overlay.put(item.key, item.content));
+  expect(holds(near, item)).toBe(true);
+});
