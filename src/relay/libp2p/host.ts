@@ -1,5 +1,5 @@
 import { generateKeyPairFromSeed } from '@libp2p/crypto/keys';
-import type { Libp2p } from '@libp2p/interface';
+import { type Libp2p, NotFoundError } from '@libp2p/interface';
 import { peerIdFromPrivateKey } from '@libp2p/peer-id';
 import { tcp } from '@libp2p/tcp';
 import type { Multiaddr } from '@multiformats/multiaddr';
@@ -12,6 +12,17 @@ import { boundedYamux } from './yamux.ts';
 export type Host = Libp2p<{ listeners: { addresses(): Multiaddr[] } }>;
 
 const IDLE_CONNECTION_MS = 20 * 60_000;
+
+/** libp2p would keep a record of every Peer ID that it ever met or dialled. We always dial with addresses. */
+const FORGETFUL = {
+  put: (key: unknown) => key,
+  has: () => false,
+  get() {
+    throw new NotFoundError();
+  },
+  delete() {},
+  query: () => [],
+} as unknown as Libp2pOptions['datastore'];
 
 export async function peerIdOf(peerKey: Uint8Array): Promise<string> {
   return peerIdFromPrivateKey(await generateKeyPairFromSeed('Ed25519', peerKey)).toString();
@@ -28,6 +39,7 @@ export async function createHost(
   const handshakes = new Handshakes(limits.handshakes);
   const host = await createLibp2p({
     privateKey: await generateKeyPairFromSeed('Ed25519', peerKey),
+    datastore: FORGETFUL,
     addresses: { listen: [listen] },
     transports: [
       tcp({
