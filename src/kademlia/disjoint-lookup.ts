@@ -54,6 +54,10 @@ export class DisjointLookup<P extends Peer> {
     this.#settle(peer, false)?.failed(peer);
   }
 
+  widen(): void {
+    for (const path of this.#paths) path.widen();
+  }
+
   get deadlineMs(): number | undefined {
     const soonestMs = this.#paths.reduce(
       (soonest, { deadlineMs = Infinity }) => Math.min(soonest, deadlineMs),

@@ -42,10 +42,13 @@ export class Lookup<P extends Peer> {
   /** When each awaited request falls overdue, soonest first. */
   readonly #awaited = new Map<Tracked<P>, number>();
   #requestsLeft: number;
+  /** How many of the closest known peers must answer. */
+  #width: number;
 
   constructor(settings: LookupSettings<P>, seeds: Iterable<P>) {
     this.#settings = settings;
     this.#metric = settings.metric ?? xor;
+    this.#width = settings.k;
     this.#requestsLeft = settings.k * MAX_REQUESTS_PER_RESULT;
     for (const seed of seeds) this.#learn(seed, undefined);
   }
@@ -68,7 +71,7 @@ export class Lookup<P extends Peer> {
         return candidate;
       }
       const counts = candidate.state === 'awaited' || candidate.state === 'answered';
-      if (counts && ++ahead === this.#settings.k) break;
+      if (counts && ++ahead === this.#width) break;
     }
     return undefined;
   }
@@ -91,6 +94,11 @@ export class Lookup<P extends Peer> {
     this.#settle(peer, 'failed');
   }
 
+  /** Makes the lookup go on until k more of the peers that it knows have answered. */
+  widen(): void {
+    this.#width += this.#settings.k;
+  }
+
   /** When `next` should be called again even though no reply has come. */
   get deadlineMs(): number | undefined {
     return this.#awaited.values().next().value;
@@ -102,7 +110,7 @@ export class Lookup<P extends Peer> {
     for (const { state } of this.#byDistance) {
       if (state === 'awaited' || state === 'overdue') return false;
       if (state === 'fresh' && this.#requestsLeft > 0) return false;
-      if (state === 'answered' && ++answers === this.#settings.k) break;
+      if (state === 'answered' && ++answers === this.#width) break;
     }
     return true;
   }

@@ -14,6 +14,11 @@ export interface SearchOptions<P extends Peer, R extends Reply<P>> extends Looku
   clock: Clock;
   /** How many disjoint paths share the parallelism. Default: 1. */
   paths?: number;
+  /**
+   * Judges the result. Colluders who name only each other are sparser than the network, so a result that fails
+   * is not final: the search turns to the peers that it had passed over.
+   */
+  isPlausible?(closest: readonly P[]): boolean;
   /** Must settle by itself, with a timeout of its own. The signal aborts when the search ends. */
   ask(peer: P, signal: AbortSignal, origin: Omit<Candidate<P>, 'peer'>): Promise<R>;
 }
@@ -34,6 +39,7 @@ export interface Search<P extends Peer, R> extends AsyncIterable<Step<P, R>> {
   drain(isEnough?: () => boolean): Promise<P[]>;
 }
 
+const MAX_WIDENINGS = 3;
 const SEARCH_ENDED = new WaystoneError('closed', 'the search has ended');
 
 /**
@@ -56,11 +62,12 @@ export function search<P extends Peer, R extends Reply<P>>(options: SearchOption
 
 async function* drive<P extends Peer, R extends Reply<P>>(
   lookup: Lookup<P> | DisjointLookup<P>,
-  { clock, signal, ask }: SearchOptions<P, R>,
+  { clock, signal, ask, isPlausible }: SearchOptions<P, R>,
 ): AsyncGenerator<Step<P, R>, void> {
   const beganAtMs = clock.nowMs();
   const inFlight = new AbortController();
   const settled: Step<P, R>[] = [];
+  let widenings = 0;
   let wake = (): void => {};
 
   async function request({ peer, via, hop }: Candidate<P>): Promise<void> {
@@ -87,7 +94,10 @@ async function* drive<P extends Peer, R extends Reply<P>>(
         yield step;
         continue;
       }
-      if (lookup.done) return;
+      if (lookup.done) {
+        if (widenings++ === MAX_WIDENINGS || !isPlausible || isPlausible(lookup.closest())) return;
+        lookup.widen();
+      }
       for (let next = lookup.next(clock.nowMs()); next; next = lookup.next(clock.nowMs())) void request(next);
       if (settled.length > 0 || signal?.aborted || lookup.done) continue;
 

@@ -179,3 +179,16 @@ test('liars who capture one path do not steer another', () => {
   expect(closestBy(new Lookup(settings, [liar, honest]))).toBe(accomplices[0]);
   expect(closestBy(new DisjointLookup(settings, [liar, honest], 2))).toBe(holder);
 });
+
+test('a search whose result is implausible turns to the peers that it had passed over', async () => {
+  const clock = new VirtualClock();
+  const [holder, liars, passedOver] = [{ point: 1n }, [{ point: 10n }, { point: 11n }], { point: 50n }];
+  const closest = (isPlausible) =>
+    search({
+      ...{ self: 99n, target: 0n, k: 2, parallelism: 1, patienceMs: PATIENCE_MS, clock, isPlausible },
+      seeds: [liars[0], passedOver],
+      ask: async (peer) => ({ closer: peer === passedOver ? [holder] : liars }),
+    }).drain();
+  expect(await closest(() => true)).toEqual(liars);
+  expect(await closest(([nearest]) => nearest.point < 5n)).toEqual([holder, liars[0]]);
+});

@@ -17,13 +17,16 @@ export const UPKEEP_PACE: UpkeepPace = {
   refreshMs: 60 * MINUTE_MS,
 };
 /** Disjoint paths in a lookup for a route. docs/resilience.md has what they gain and cost. */
-export const ROUTE_PATHS = 5;
+export const ROUTE_PATHS = 3;
+/** Chance alone passes this in under 2% of lookups, which then cost some more messages. */
+const MAX_SPARSENESS = 2n;
 
 /** The relay's Kademlia policy, apart from eligibility and the wire, so that the simulator runs the same one. */
 export class Routing {
   readonly table: RoutingTable<RelayPeer>;
-  /** A simulation may vary it. */
+  /** A simulation may vary these two. */
   routePaths: number = ROUTE_PATHS;
+  checksDensity = true;
   readonly #clock: Clock;
 
   constructor(self: Point, clock: Clock) {
@@ -60,11 +63,20 @@ export class Routing {
       parallelism: 10,
       patienceMs: 1000,
       paths: type === FIND_NODE ? 1 : this.routePaths,
+      isPlausible:
+        type === FIND_NODE || !this.checksDensity ? undefined : (closest) => this.#isDense(closest, target),
       merge: mergePeers,
       seeds: this.table.seedsFor(target),
       clock: this.#clock,
       signal,
       ask,
     });
+  }
+
+  /** Ids are uniform, so k peers span about as much of the keyspace anywhere as they do around us. */
+  #isDense(closest: readonly RelayPeer[], target: Point): boolean {
+    const { self } = this.table;
+    const [theirs, ours] = [closest[K - 1], this.table.closestLive(self, K)[K - 1]];
+    return !theirs || !ours || (theirs.point ^ target) <= MAX_SPARSENESS * (ours.point ^ self);
   }
 }
