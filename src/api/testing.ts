@@ -1,3 +1,4 @@
+export { type BarePeer, type BarePeerOptions, startBarePeer } from '../relay/libp2p/bare-peer.ts';
 export { type ChainOptions, generateChain } from '../testing/chain.ts';
 export { writeEra1 } from '../testing/era1-writer.ts';
 export { type EreOptions, writeEre } from '../testing/ere-writer.ts';
@@ -13,10 +14,19 @@ export {
   type PortalTestNetworkOptions,
 } from '../testing/portal-network.ts';
 export {
+  createPortalSimulation,
+  type PortalSimulation,
+  type PortalSimulationOptions,
+  type SimulatedPortal,
+  type SimulatedPortalOptions,
+} from '../testing/portal-simulation.ts';
+export {
   createRelayTestNetwork,
   type RelayTestNetwork,
   type RelayTestNetworkOptions,
 } from '../testing/relay-network.ts';
+export type { SimRelay } from '../testing/relay-sim/relay.ts';
+export { type GrowOptions, RelaySimulation } from '../testing/relay-sim/simulation.ts';
 export { seededRandom } from '../testing/seeded-random.ts';
 export {
   type Datagram,
@@ -25,4 +35,4 @@ export {
   type UdpHost,
   UdpNetwork,
 } from '../testing/udp-network.ts';
-export { VirtualClock } from '../testing/virtual-clock.ts';
+export { skewedClock, VirtualClock } from '../testing/virtual-clock.ts';
