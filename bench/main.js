@@ -20,8 +20,12 @@ for (const name of chosen) {
   });
 }
 
-function print({ work, ours, beside, ratio, target }) {
+/** A row gives a `ratio` to reach its `target`, or says for itself whether it `holds`, or why it was `notRun`. */
+function print({ work, ours, beside, ratio, target, holds = ratio >= target, notRun }) {
   const times = (value) => (target < 1 ? `${figure(value * 100)}%` : `${figure(value)}×`);
-  const verdict = `${times(ratio)} against a target of ${times(target)}: ${ratio >= target ? 'met' : 'MISSED'}`;
-  console.log([work, `Waystone: ${ours}`, beside, verdict].join('\n  '));
+  const score = ratio === undefined ? '' : `${times(ratio)} against a target of ${times(target)}: `;
+  const lines = notRun
+    ? [`not run: ${notRun}`]
+    : [`Waystone: ${ours}`, beside, score + (holds ? 'met' : 'MISSED')];
+  console.log([work, ...lines].join('\n  '));
 }
