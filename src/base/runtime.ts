@@ -3,7 +3,7 @@ import { type Random, systemRandom } from './random.ts';
 
 type LogMethod = (fields: object, message: string) => void;
 
-/** The part of pino's interface that Waystone uses. Text from peers goes in `fields`, never in `message`. */
+/** pino's loggers fit it. Text from peers goes in `fields`, never in `message`. */
 export interface Logger {
   debug: LogMethod;
   info: LogMethod;

@@ -6,6 +6,7 @@ import { toHex } from '../base/bytes.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
 import { Teardown } from '../base/teardown.ts';
 import { type BlockFile, openBlockFile } from './block-file.ts';
+import { createLogger, type LogLevel } from './logger.ts';
 import {
   type NetworkFlags,
   nodeOptionsFrom,
@@ -14,7 +15,7 @@ import {
   withStoreOptions,
 } from './portal-options.ts';
 import { progressBar } from './progress.ts';
-import { createLogger, interruption } from './shared.ts';
+import { interruption } from './shared.ts';
 
 interface GetFlags extends StoreFlags, NetworkFlags {
   raw?: boolean;
@@ -37,7 +38,11 @@ function getBlocks(blocks: string, flags: GetFlags): Promise<void> {
     const signal = interruption();
     const file = flags.out === undefined ? undefined : await openBlockFile(flags.out, from);
     teardown.defer(() => file?.handle.close());
-    const options = { ...(await nodeOptionsFrom(flags)), visitor: true, log: await createLogger() };
+    const options = {
+      ...(await nodeOptionsFrom(flags)),
+      visitor: true,
+      log: createLogger(process.env.WAYSTONE_LOG_LEVEL as LogLevel),
+    };
     const node = teardown.own(await createHistoryNode(options));
     const next = file ? await resume(file, node, flags) : undefined;
     const range = { from: next ?? from, to };

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { HistoryNode } from '../api/history.ts';
 import { WaystoneError } from '../base/errors.ts';
+import { createLogger, type LogLevel } from './logger.ts';
 import {
   type NetworkFlags,
   nodeOptionsFrom,
@@ -9,7 +10,7 @@ import {
   withStoreOptions,
 } from './portal-options.ts';
 import { progressBar } from './progress.ts';
-import { createLogger, interruption, print } from './shared.ts';
+import { interruption, print } from './shared.ts';
 
 export function addSeedCommand(history: Command): void {
   withNetworkOptions(withStoreOptions(history.command('seed')))
@@ -20,7 +21,11 @@ export function addSeedCommand(history: Command): void {
 async function seedStore(flags: StoreFlags & NetworkFlags): Promise<void> {
   const { createHistoryNode } = await import('../api/history.ts');
   const options = await nodeOptionsFrom(flags);
-  const node = await createHistoryNode({ ...options, visitor: true, log: await createLogger() });
+  const node = await createHistoryNode({
+    ...options,
+    visitor: true,
+    log: createLogger(process.env.WAYSTONE_LOG_LEVEL as LogLevel),
+  });
   try {
     if (node.overlay.storage.count === 0) {
       throw new WaystoneError(

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { Teardown } from '../base/teardown.ts';
+import { createLogger, type LogLevel } from './logger.ts';
 import {
   type NetworkFlags,
   nodeOptionsFrom,
@@ -8,7 +9,7 @@ import {
   withNetworkOptions,
   withStoreOptions,
 } from './portal-options.ts';
-import { createLogger, print, untilInterrupted } from './shared.ts';
+import { print, untilInterrupted } from './shared.ts';
 
 interface RunFlags extends StoreFlags, NetworkFlags {
   listen: string;
@@ -30,7 +31,7 @@ export function addPortalCommands(program: Command): void {
 function runNode(flags: RunFlags): Promise<void> {
   return Teardown.guarding(async (teardown) => {
     const { createHistoryNode, serveHistory } = await import('../api/history.ts');
-    const log = await createLogger();
+    const log = createLogger(process.env.WAYSTONE_LOG_LEVEL as LogLevel);
     const { listen, advertise } = flags;
     const node = teardown.own(
       await createHistoryNode({ ...(await nodeOptionsFrom(flags)), listen, advertise, log }),

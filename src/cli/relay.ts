@@ -4,6 +4,7 @@ import type { TlsIdentity } from '../api/relay.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { parseSize } from '../base/quantities.ts';
 import { Teardown } from '../base/teardown.ts';
+import { createLogger, type LogLevel } from './logger.ts';
 import {
   type CommonFlags,
   type KeyFlags,
@@ -14,7 +15,7 @@ import {
   withNetworkOptions,
 } from './relay-options.ts';
 import { readTextFile } from './secrets.ts';
-import { createLogger, defaultDataDir, interruption, parsedBy, print } from './shared.ts';
+import { defaultDataDir, interruption, parsedBy, print } from './shared.ts';
 
 interface RunFlags extends CommonFlags, NetworkFlags, KeyFlags {
   listen?: string;
@@ -65,7 +66,7 @@ async function run(flags: RunFlags): Promise<void> {
   const interrupted = once(signal, 'abort');
   const [{ createRelayNode, serveRelay }, log] = await Promise.all([
     import('../api/relay.ts'),
-    createLogger(),
+    createLogger(process.env.WAYSTONE_LOG_LEVEL as LogLevel),
   ]);
   const settings = {
     dataDir,

@@ -2,7 +2,6 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { InvalidArgumentError, Option } from 'commander';
 import { messageOf } from '../base/errors.ts';
-import type { Logger } from '../base/runtime.ts';
 
 export const dataDirOption = (): Option =>
   new Option('--data-dir <dir>', "where keys and data are kept (default: the platform's data directory)");
@@ -29,20 +28,6 @@ export function defaultDataDir(network: string): string {
   };
   const root = roots[process.platform] ?? (XDG_DATA_HOME || join(homedir(), '.local', 'share'));
   return join(root, 'waystone', network.replaceAll(/[^\w.-]/g, '-'));
-}
-
-/** JSON lines on stderr. */
-export async function createLogger(): Promise<Logger> {
-  const { pino, destination, stdSerializers } = await import('pino');
-  const log: Logger = pino(
-    {
-      level: process.env.WAYSTONE_LOG_LEVEL ?? 'info',
-      base: null,
-      serializers: { error: stdSerializers.err },
-    },
-    destination({ dest: 2, sync: true }),
-  );
-  return log;
 }
 
 /** Prints a result on stdout: as one line of JSON, or as text for people. */

@@ -1,0 +1,38 @@
+import { hash } from 'node:crypto';
+import { createPortalNode, defineOverlay } from 'waystone/portal';
+import { inFlight } from '../lib/measure.js';
+
+const ITEM_BYTES = 256;
+const sha256 = (bytes) => hash('sha256', bytes, 'buffer');
+const blobs = defineOverlay({
+  name: 'blobs',
+  protocolId: 0x5080,
+  maxContentBytes: ITEM_BYTES,
+  validate: (key, content) => sha256(content).equals(key),
+});
+
+let overlay;
+let stored = 0;
+
+function item(index) {
+  const content = Buffer.alloc(ITEM_BYTES);
+  content.writeUInt32BE(index);
+  return [sha256(content), content];
+}
+
+export async function start(dataDir) {
+  const node = await createPortalNode({ dataDir, listen: '127.0.0.1:0', bootnodes: [] });
+  overlay = await node.addOverlay(blobs);
+}
+
+export function write(count, width) {
+  return inFlight(width, count, async () => {
+    if (!(await overlay.store(...item(stored++)))) throw new Error('not stored');
+  });
+}
+
+export function read(count) {
+  for (let done = 0; done < count; done++) {
+    if (!overlay.getLocal(item(Math.floor(Math.random() * stored))[0])) throw new Error('not found');
+  }
+}
