@@ -8,6 +8,9 @@ import { LOST_TRANSFER_EXPIRY_MS } from './neighbours.ts';
 import type { OverlayParts } from './parts.ts';
 import { type Outgoing, PATIENT, Transfer } from './transfer.ts';
 
+/** Together they outlast a transfer that never connects. */
+const IN_PROGRESS_PAUSES_MS = [1000, 5000];
+
 /** Verified content that can be offered. */
 export interface Offerable extends Outgoing {
   readonly key: Uint8Array;
@@ -40,6 +43,25 @@ export async function offerTo(
   } finally {
     release();
   }
+}
+
+/**
+ * For content that may have no other source. What the peer is already receiving may be a forgery, or never
+ * come, so code 5 is not taken as final. Returns the last code.
+ */
+export async function offerPersistently(
+  parts: OverlayParts,
+  peer: Contact,
+  item: Offerable,
+  signal: AbortSignal,
+): Promise<number[]> {
+  let codes = await offerTo(parts, peer, [item], signal);
+  for (const pauseMs of IN_PROGRESS_PAUSES_MS) {
+    if (codes[0] !== AcceptCode.transferInProgress) break;
+    await sleep(parts.host.clock, pauseMs, signal);
+    codes = await offerTo(parts, peer, [item], signal);
+  }
+  return codes;
 }
 
 /** Offers once more where one lost packet would otherwise lose the batch. */

@@ -15,7 +15,7 @@ import type { Host } from './host.ts';
 import { areValidDistances } from './messages.ts';
 import { Neighbours, type PeerProfile, type PingRequest, type Pong } from './neighbours.ts';
 import { findClosest } from './node-search.ts';
-import { heldInMemory, offerTo } from './offer.ts';
+import { heldInMemory, offerPersistently, offerTo } from './offer.ts';
 import type { OverlayParts } from './parts.ts';
 import { respond } from './responder.ts';
 import { Retriever } from './retriever.ts';
@@ -119,8 +119,10 @@ export class Overlay {
       const ref = await this.#verified({ key, content }, signal);
       const storedLocally = await this.#keep(ref, content);
       const peers = await this.#interestedPeers(ref, signal);
-      const items = [heldInMemory(ref.key, content)];
-      const offers = await Promise.allSettled(peers.map((peer) => offerTo(this.#parts, peer, items, signal)));
+      const item = heldInMemory(ref.key, content);
+      const offers = await Promise.allSettled(
+        peers.map((peer) => offerPersistently(this.#parts, peer, item, signal)),
+      );
       signal.throwIfAborted();
       const codes = offers.flatMap((offer) => (offer.status === 'fulfilled' ? offer.value : []));
       return { storedLocally, peerCount: peers.length, codes };

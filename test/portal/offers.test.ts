@@ -174,3 +174,13 @@ test('a put reaches the nodes near its key, though the table is full of peers th
   await world.run(putter.overlay.put(item.key, item.content));
   expect(holds(near, item)).toBe(true);
 });
+
+test('a put is not lost to a peer that offered the same key first, and never sends it', async () => {
+  const world = await createWorld();
+  const [putter, holder] = await world.joinedNodes(2);
+  const item = world.blob(100);
+  expect((await world.run((await world.peer()).offer(holder, [item.key]))).codes).toEqual([0]);
+  await world.run(putter.overlay.put(item.key, item.content));
+  await world.clock.advance(100);
+  expect(holds(holder, item)).toBe(true);
+});
