@@ -39,8 +39,8 @@ async function soak(kind, { address, call, visit }, { durationMs, pauseMs, restM
   }
   const atRest = () => sleep(restMs).then(() => call('resources'));
 
-  // Compiled code and Portal's caches of 4,096 peers stay by design, so they are filled before the first reading.
-  if (kind === 'portal') await withFlood(FLOODS[0], address, (wave) => wave(warmUpHandshakes));
+  // Compiled code and the caches of 4,096 peers stay by design, so they are filled before the first reading.
+  await withFlood(FLOODS[0], address, (wave) => wave(warmUpHandshakes));
   await cycle();
   const before = await atRest();
   for (const endMs = performance.now() + durationMs; performance.now() < endMs; ) await cycle();

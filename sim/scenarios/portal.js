@@ -4,10 +4,10 @@ import { defineOverlay, MAX_DISTANCE } from 'waystone/portal';
 import { createPortalSimulation } from 'waystone/testing';
 import { shareOf } from '../lib/figures.js';
 
-const FULL = { nodes: 200, forgers: 10, items: 60, fetches: 600, replaced: 20 };
-const SMALL = { nodes: 24, forgers: 2, items: 6, fetches: 30, replaced: 2 };
+const FULL = { nodes: 200, forgers: 10, items: 60, fetches: 600, replaced: 20, radius: MAX_DISTANCE / 8n };
+/** At 1/8, so few nodes would often leave an item with nobody who wants it. */
+const SMALL = { nodes: 24, forgers: 2, items: 6, fetches: 30, replaced: 2, radius: MAX_DISTANCE / 4n };
 const LINK = { loss: 0.05, latencyMs: 40, jitterMs: 30, duplication: 0.01, bytesPerSecond: 1_000_000 };
-const RADIUS = MAX_DISTANCE / 8n;
 /** Inside a reply, a few packets, and many. */
 const ITEM_BYTES = [500, 3000, 20_000];
 /** Gossip has stopped once no node has had an offer waiting or under way for this long. */
@@ -33,7 +33,7 @@ export async function run({ seed, small }) {
   const sim = await createPortalSimulation({
     seed,
     definition,
-    maxRadius: RADIUS,
+    maxRadius: size.radius,
     link: LINK,
     maxSkewMs: 600_000,
   });
@@ -105,8 +105,8 @@ async function spread(sim, nodes, forgers, items) {
   return { figures, forgeriesSent: pushes.flatMap(({ codes }) => codes).filter((code) => code === 0).length };
 }
 
-const isInterested = ({ portal }, key) =>
-  (portal.discv5.enr.point ^ BigInt(`0x${key.toString('hex')}`)) <= RADIUS;
+const isInterested = ({ portal, overlay }, key) =>
+  (portal.discv5.enr.point ^ BigInt(`0x${key.toString('hex')}`)) <= overlay.storage.radius;
 
 /** Each fetch is by a node that lacks the item. */
 async function fetchAll(sim, nodes, items, count) {
