@@ -70,7 +70,7 @@ export async function createHost(
 }
 
 /** libp2p calls `Promise.withResolvers`, which came with Node 22. */
-function supplyWithResolvers(): void {
+export function supplyWithResolvers(): void {
   if ('withResolvers' in Promise) return;
   function withResolvers(): object {
     const resolvers = {};
