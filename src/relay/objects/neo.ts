@@ -8,9 +8,8 @@ import {
   verify,
 } from 'node:crypto';
 import { createBase58check } from '@scure/base';
-import { asBuffer, mapKey, sha256, toHex } from '../../base/bytes.ts';
+import { asBuffer, sha256, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { Lru } from '../../base/lru.ts';
 import { type Random, systemRandom } from '../../base/random.ts';
 import { magicOf } from './context.ts';
 import { toBase64Url } from './json.ts';
@@ -36,8 +35,8 @@ const SPKI_HEAD = Buffer.from('3039301306072a8648ce3d020106082a8648ce3d030107032
 
 export const base58check = createBase58check(sha256);
 
-// Importing a key costs twice as much as verifying with it.
-const importedKeys = new Lru<string, KeyObject>(4096);
+// Importing a key costs nearly twice as much as verifying with it, so a relay's is kept as long as its descriptor.
+const importedKeys = new WeakMap<Uint8Array, KeyObject>();
 
 export function signerFrom(privateKey: Uint8Array): Signer {
   const curve = createECDH('prime256v1');
@@ -61,19 +60,18 @@ export function generateSigner(random: Random = systemRandom): Signer {
   return signerFrom(random.bytes(PRIVATE_KEY_BYTES));
 }
 
-/** Neo accepts a high s. A key that is not on the curve verifies nothing. */
+/** Neo accepts a high s. A key that is not on the curve verifies nothing. `publicKey` must never change. */
 export function verifySignature(publicKey: Uint8Array, message: Uint8Array, signature: Uint8Array): boolean {
   const key = importKey(publicKey);
   return key !== undefined && verify('sha256', message, { key, dsaEncoding: 'ieee-p1363' }, signature);
 }
 
 function importKey(publicKey: Uint8Array): KeyObject | undefined {
-  const name = mapKey(publicKey);
   try {
     const key =
-      importedKeys.get(name) ??
+      importedKeys.get(publicKey) ??
       createPublicKey({ format: 'der', type: 'spki', key: Buffer.concat([SPKI_HEAD, publicKey]) });
-    importedKeys.set(name, key);
+    importedKeys.set(publicKey, key);
     return key;
   } catch {
     return undefined;
