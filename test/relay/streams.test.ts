@@ -33,6 +33,14 @@ describe('sending', () => {
     await until(() => server.traffic.connections + client.traffic.connections === 0);
   });
 
+  test('the Yamux window reopens for messages of any size, far past its first 256 KiB', async () => {
+    const [client, server] = [await startTransport(), await startTransport({ seed: 3 })];
+    for (const kib of [1, 100, 27, 1, 127, 128, 129, 255, 256, 700, 1]) {
+      expect(await client.ask(server.multiaddr, { ...write, value: Buffer.alloc(kib << 10) })).toBe('ok');
+    }
+    expect(client.traffic.requestsOut).toBe(11);
+  });
+
   test('a peer that closes after one reply is soon sent one request for each stream', async () => {
     const peer = await scripted((request, stream) => {
       stream.send(framed(request));

@@ -6,6 +6,7 @@ import { decodeMessage, encodeMessage, type Message, PROTOCOL, PUT_VALUE } from 
 import { Backoff } from './backoff.ts';
 import type { Allowance } from './conduct.ts';
 import { Hold, type StreamContext } from './hold.ts';
+import { delayWindowUpdates } from './yamux.ts';
 
 export interface PipelineSettings extends StreamContext {
   readonly allowance: Allowance;
@@ -204,6 +205,7 @@ export class Pipeline {
   }
 
   #adopt(stream: Stream): void {
+    delayWindowUpdates(stream);
     const frames = new FrameReader();
     const hold = new Hold(stream, this.#settings, (error) => this.#abandon(stream, error));
     stream.addEventListener('message', ({ data }) => {

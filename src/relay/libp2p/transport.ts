@@ -20,7 +20,7 @@ import { Pipeline } from './pipeline.ts';
 import { respondersFor } from './responders.ts';
 import { serveStream } from './serve-stream.ts';
 import type { Traffic } from './traffic.ts';
-import { MAX_STREAMS } from './yamux.ts';
+import { delayWindowUpdates, MAX_STREAMS } from './yamux.ts';
 
 export interface Libp2pTransport extends Transport {
   readonly peerId: string;
@@ -162,6 +162,7 @@ export async function listen(
       (stream, connection) => {
         const link = linksOf(connection.remotePeer.toString()).find((each) => each.connection === connection);
         if (!link) throw new WaystoneError('closed', 'the connection was closed');
+        delayWindowUpdates(stream);
         serveStream(stream, link.context, link.responders[name]);
       },
       { maxInboundStreams: MAX_STREAMS },

@@ -4,6 +4,7 @@ import {
   bytesField,
   canonicalJson,
   isObject,
+  type Json,
   type JsonObject,
   parseJson,
   toBase64Url,
@@ -25,8 +26,10 @@ export function signingInput(
   object: JsonObject,
   without: readonly string[] = [],
 ): Uint8Array {
-  const kept = Object.entries(object).filter(([name]) => !without.includes(name));
-  return canonicalJson({ ...Object.fromEntries(kept), $context: context });
+  const input: Record<string, Json | undefined> = { ...object, $context: context };
+  // As in any JSON, an undefined member is left out.
+  for (const name of without) input[name] = undefined;
+  return canonicalJson(input as JsonObject);
 }
 
 export async function signatureOf(context: string, object: JsonObject, signer: Signer): Promise<string> {

@@ -60,7 +60,8 @@ export function parsePeer(text: string): RelayPeer {
 /** Reads an entry of `closerPeers`, less the addresses that we cannot dial. */
 export function decodePeer(bytes: Uint8Array): RelayPeer | undefined {
   const cacheKey = bytes.length <= MAX_CACHED_BYTES ? mapKey(bytes) : undefined;
-  const cached = cacheKey === undefined ? undefined : decoded.get(cacheKey);
+  // Noting each use would cost more than decoding a peer again once it has been pushed out.
+  const cached = cacheKey === undefined ? undefined : decoded.peek(cacheKey);
   if (cached) return cached;
 
   let id = EMPTY;
