@@ -1,5 +1,6 @@
 import ipaddr from 'ipaddr.js';
 import type { Endpoint } from '../base/address.ts';
+import { asBuffer } from '../base/bytes.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { MAX_MESSAGE_BYTES } from './packet.ts';
 import { encodeTyped, type Item, prefixBytes, RlpReader, uintItem } from './rlp.ts';
@@ -19,6 +20,21 @@ export type MessageOf<T extends Message['type']> = Extract<Message, { type: T }>
 const Code = { ping: 1, pong: 2, findNode: 3, nodes: 4, talkRequest: 5, talkResponse: 6 } as const;
 
 export const REQUEST_ID_BYTES = 8;
+
+/**
+ * Starts the id of a one-way TALKREQ whose sender awaits no answer. Portal's uTP has no use for that answer,
+ * and it doubles the packets of a transfer. To other clients, this is an id like any other.
+ */
+const UNAWAITED = 0x9d_57_a1_e3;
+
+export function markUnawaited(id: Buffer): Buffer {
+  id.writeUInt32BE(UNAWAITED);
+  return id;
+}
+
+export function isUnawaited(id: Uint8Array): boolean {
+  return id.length === REQUEST_ID_BYTES && asBuffer(id).readUInt32BE() === UNAWAITED;
+}
 
 /** What is left of a packet after the type, the list's prefix, the request id, and the last field's prefix. */
 export const MAX_TALK_RESPONSE_BYTES = MAX_MESSAGE_BYTES - 1 - 3 - (1 + REQUEST_ID_BYTES) - 3;

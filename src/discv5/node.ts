@@ -10,7 +10,7 @@ import { Discovery, type Pong } from './discovery.ts';
 import type { Enr } from './enr.ts';
 import { type Discv5Limits, limitsFrom } from './limits.ts';
 import { LocalRecord, type RecordOptions } from './local-record.ts';
-import { decodeMessage, encodeMessage, type Message, REQUEST_ID_BYTES } from './messages.ts';
+import { decodeMessage, encodeMessage, markUnawaited, REQUEST_ID_BYTES } from './messages.ts';
 import { decodeRecords, Reach } from './reach.ts';
 import { type Reader, Requests } from './requests.ts';
 import type { DatagramSocket } from './socket.ts';
@@ -141,7 +141,7 @@ export class Discv5 {
   ): Promise<Uint8Array> {
     return this.#requests.ask(
       contact,
-      this.#talkRequest(protocol, request),
+      { type: 'talkRequest', id: this.#random.bytes(REQUEST_ID_BYTES), protocol, request },
       { read: readTalk, onRepeat },
       signal,
     );
@@ -149,7 +149,8 @@ export class Discv5 {
 
   /** A TALKREQ that is sent once, and whose answer nobody awaits. Throws 'misuse' if it cannot fit a packet. */
   notify(contact: Contact, protocol: Uint8Array, request: Uint8Array): void {
-    this.#transport.send(contact, encodeMessage(this.#talkRequest(protocol, request)));
+    const id = markUnawaited(this.#random.bytes(REQUEST_ID_BYTES));
+    this.#transport.send(contact, encodeMessage({ type: 'talkRequest', id, protocol, request }));
   }
 
   /** A handler that fails, or returns more than a packet holds, gives an empty TALKRESP. */
@@ -157,7 +158,7 @@ export class Discv5 {
     return this.#talkServer.handle(protocol, handler);
   }
 
-  /** Each request gets an empty TALKRESP, which other clients wait for. The handler sees repeats too. */
+  /** Other clients wait for a TALKRESP, and get an empty one; a `notify` gets none. The handler sees repeats too. */
   handleOneWay(protocol: Uint8Array, handler: OneWayHandler): Cancel {
     return this.#talkServer.handleOneWay(protocol, handler);
   }
@@ -174,10 +175,6 @@ export class Discv5 {
     this.#requests.close();
     this.#closing.abort(new WaystoneError('closed', 'the node is closed'));
     await Promise.all([this.#transport.close(), this.#record.settled()]);
-  }
-
-  #talkRequest(protocol: Uint8Array, request: Uint8Array): Message {
-    return { type: 'talkRequest', id: this.#random.bytes(REQUEST_ID_BYTES), protocol, request };
   }
 
   #dispatch(from: Contact, encoded: Buffer): void {

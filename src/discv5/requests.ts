@@ -98,7 +98,7 @@ export class Requests {
     });
   }
 
-  /** Replies that nobody awaits are common: every `notify` gets one. */
+  /** Replies that nobody awaits are common: other clients answer every `notify`. */
   onReply(from: Contact, reply: Message): void {
     const pending = this.#byPeer.get(from.key)?.get(mapKey(reply.id));
     try {

@@ -6,7 +6,7 @@ import { Quota } from '../base/quota.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Contact } from './contact.ts';
 import type { Discv5Limits } from './limits.ts';
-import { encodeMessage, type MessageOf } from './messages.ts';
+import { encodeMessage, isUnawaited, type MessageOf } from './messages.ts';
 import type { Transport } from './transport.ts';
 
 export type TalkHandler = (from: Contact, request: Uint8Array) => Uint8Array | Promise<Uint8Array>;
@@ -37,7 +37,7 @@ export class TalkServer {
 
   handleOneWay(protocol: Uint8Array, handler: OneWayHandler): Cancel {
     return this.#register(protocol, (from, message) => {
-      this.#transport.send(from, responseTo(message, EMPTY));
+      if (!isUnawaited(message.id)) this.#transport.send(from, responseTo(message, EMPTY));
       try {
         handler(from, message.request);
       } catch (error) {

@@ -144,6 +144,17 @@ describe('one-way messages', () => {
     expect(await clock.run(a.talk(b.contact, APP, HELLO))).toHaveLength(0);
   });
 
+  test('they draw no answer from one of our own', async () => {
+    const { a, b, clock } = await pair();
+    b.handleOneWay(APP, () => {});
+    await clock.run(a.ping(b.contact));
+    await clock.advance(1000);
+    const before = { ...b.traffic };
+    for (let n = 0; n < 10; n++) a.notify(b.contact, APP, HELLO);
+    await clock.advance(100);
+    expect(b.traffic).toMatchObject({ packetsIn: before.packetsIn + 10, packetsOut: before.packetsOut });
+  });
+
   test('they set no timers', async () => {
     const { a, b, clock, network } = await pair();
     await clock.run(a.ping(b.contact));
