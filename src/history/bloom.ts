@@ -1,48 +1,78 @@
-import { equalBytes } from '../base/bytes.ts';
+import { EMPTY } from '../base/bytes.ts';
 import { keccak256 } from '../base/keccak.ts';
 import type { RlpReader } from './rlp.ts';
 
 export const BLOOM_BYTES = 256;
+const ADDRESS_BYTES = 20;
+const TOPIC_BYTES = 32;
 
-/** Makes the blooms of one block, in which most addresses and topics come many times and are hashed once. */
+/** An address or topic, where it first stood. */
+interface Hashed {
+  readonly at: number;
+  readonly length: number;
+  readonly hash: Uint8Array;
+}
+
+/**
+ * Makes the blooms of one block, in which most addresses and topics come many times and are hashed once.
+ * They are compared in place, a word at a time: a block may hold tens of thousands.
+ */
 export class Blooms {
   /** By fingerprint. A collision costs one more hash, and never a wrong bit. */
-  readonly #hashed = new Map<number, { entry: Uint8Array; hash: Uint8Array }>();
+  readonly #hashed = new Map<number, Hashed>();
+  #source: Uint8Array = EMPTY;
+  #words: DataView = new DataView(EMPTY.buffer);
 
   /** The bloom of a list of logs. */
   of(logs: RlpReader): Uint8Array {
+    if (logs.source !== this.#source) this.#moveTo(logs.source);
     const bloom = Buffer.allocUnsafe(BLOOM_BYTES).fill(0);
     while (logs.hasMore) {
       const log = logs.list();
-      this.#add(bloom, log.string(20));
-      for (const topics = log.list(); topics.hasMore; ) this.#add(bloom, topics.string(32));
+      addTo(bloom, this.#hash(log.stringStart(ADDRESS_BYTES), ADDRESS_BYTES));
+      for (const topics = log.list(); topics.hasMore; ) {
+        addTo(bloom, this.#hash(topics.stringStart(TOPIC_BYTES), TOPIC_BYTES));
+      }
     }
     return bloom;
   }
 
-  /** Each of the hash's first three byte pairs picks one of 2,048 bits, counted from the bloom's end. */
-  #add(bloom: Uint8Array, entry: Uint8Array): void {
-    const hash = this.#hash(entry);
-    for (let pair = 0; pair < 6; pair += 2) {
-      const bit = (((hash[pair] as number) << 8) | (hash[pair + 1] as number)) & 0x7ff;
-      const at = BLOOM_BYTES - 1 - (bit >> 3);
-      bloom[at] = (bloom[at] as number) | (1 << (bit & 7));
-    }
+  #moveTo(source: Uint8Array): void {
+    this.#source = source;
+    this.#words = new DataView(source.buffer, source.byteOffset, source.length);
+    this.#hashed.clear();
   }
 
-  #hash(entry: Uint8Array): Uint8Array {
-    const key = fingerprint(entry);
+  #hash(at: number, length: number): Uint8Array {
+    const key = fingerprint(this.#words, at, length);
     const known = this.#hashed.get(key);
-    if (known && equalBytes(known.entry, entry)) return known.hash;
-    const hash = keccak256(entry);
-    this.#hashed.set(key, { entry, hash });
+    if (known?.length === length && repeats(this.#words, known, at)) return known.hash;
+    const hash = keccak256(this.#source.subarray(at, at + length));
+    this.#hashed.set(key, { at, length, hash });
     return hash;
   }
 }
 
-/** FNV-1a, cut to 16 bits so that the map stays small whatever a peer sends. */
-function fingerprint(bytes: Uint8Array): number {
-  let state = 0x811c9dc5 | 0;
-  for (let at = 0; at < bytes.length; at++) state = Math.imul(state ^ (bytes[at] as number), 0x01000193);
-  return (state ^ (state >>> 16)) & 0xffff;
+/** Each of the hash's first three byte pairs picks one of 2,048 bits, counted from the bloom's end. */
+function addTo(bloom: Uint8Array, hash: Uint8Array): void {
+  for (let pair = 0; pair < 6; pair += 2) {
+    const bit = (((hash[pair] as number) << 8) | (hash[pair + 1] as number)) & 0x7ff;
+    const at = BLOOM_BYTES - 1 - (bit >> 3);
+    bloom[at] = (bloom[at] as number) | (1 << (bit & 7));
+  }
+}
+
+function repeats(words: DataView, known: Hashed, at: number): boolean {
+  for (let step = 0; step < known.length; step += 4) {
+    if (words.getInt32(known.at + step) !== words.getInt32(at + step)) return false;
+  }
+  return true;
+}
+
+/** Cut to 16 bits, so that the map stays small whatever a peer sends. */
+function fingerprint(words: DataView, at: number, length: number): number {
+  let state = 0;
+  for (let step = 0; step < length; step += 4)
+    state = Math.imul(state ^ words.getInt32(at + step), 0x9e3779b1);
+  return state >>> 16;
 }

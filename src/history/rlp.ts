@@ -34,6 +34,11 @@ export class RlpReader {
     return list;
   }
 
+  /** All the bytes that were opened. */
+  get source(): Uint8Array {
+    return this.#bytes;
+  }
+
   get hasMore(): boolean {
     return this.#at < this.#end;
   }
@@ -50,13 +55,18 @@ export class RlpReader {
 
   /** The next string, which must be `length` bytes long if that is given. */
   string(length?: number): Uint8Array {
+    return this.#bytes.subarray(this.stringStart(length), this.#at);
+  }
+
+  /** Like `string`, but says where in `source` the string starts, which spares making a view. */
+  stringStart(length?: number): number {
     const at = this.#at;
     if (this.nextIsList) throw this.#fault('a list stands where a string belongs', at);
-    const string = this.#bytes.subarray(this.#step(), this.#at);
-    if (length !== undefined && string.length !== length) {
-      throw this.#fault(`a field of ${length} bytes has ${string.length}`, at);
+    const start = this.#step();
+    if (length !== undefined && this.#at - start !== length) {
+      throw this.#fault(`a field of ${length} bytes has ${this.#at - start}`, at);
     }
-    return string;
+    return start;
   }
 
   /** An unsigned integer of up to 256 bits. */

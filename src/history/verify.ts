@@ -27,11 +27,21 @@ export function verifyContent(kind: ContentKind, header: Header, content: Uint8A
   }
 }
 
+/** The header by which a verifier last passed these very bytes. */
+const passedBy = new WeakMap<Uint8Array, Header>();
+
+/** For what an overlay has just returned, which nobody has had the chance to change: it is not hashed twice. */
+export function verifyRetrieved(kind: ContentKind, header: Header, content: Uint8Array): void {
+  const judge = passedBy.get(content);
+  if (!judge || !equalBytes(judge.hash, header.hash)) verifyContent(kind, header, content);
+}
+
 export function verifierOf(kind: ContentKind, header: Header, provisional = false): Verifier {
   return {
     provisional,
     verify(content) {
       verifyContent(kind, header, content);
+      passedBy.set(content, header);
       return true;
     },
   };

@@ -67,13 +67,15 @@ describe('trie roots agree with @ethereumjs/mpt', () => {
 test('blooms stay right among so many topics that their fingerprints collide', () => {
   const random = seededRandom('blooms');
   const blooms = new Blooms();
-  for (let round = 0; round < 500; round++) {
-    const [address, ...topics] = [20, 32, 32, 32, 32].map((length) => random.bytes(length));
+  const fresh = Array.from({ length: 500 }, () => [20, 32, 32, 32, 32].map((length) => random.bytes(length)));
+  const entries = [...fresh, ...fresh.slice(0, 50)];
+  const lists = RlpReader.open(RLP.encode(entries.map(([address, ...topics]) => [[address, topics, '']])));
+  for (const [address, ...topics] of entries) {
     let expected = 0n;
     for (const hash of [address, ...topics].map((entry) => BigInt(keccak256(entry)))) {
       for (const shift of [240n, 224n, 208n]) expected |= 1n << ((hash >> shift) & 2047n);
     }
-    expect(BigInt(toHex(blooms.of(RlpReader.open(RLP.encode([[address, topics, '']])))))).toBe(expected);
+    expect(BigInt(toHex(blooms.of(lists.list())))).toBe(expected);
   }
 });
 

@@ -5,7 +5,7 @@ import type { Overlay } from '../../portal/overlay.ts';
 import { type ContentKind, contentKey } from '../content-key.ts';
 import type { Header } from '../header.ts';
 import type { BlockTag, HeaderSource, SourcedHeader } from '../header-source.ts';
-import { verifierOf, verifyContent } from '../verify.ts';
+import { verifierOf, verifyRetrieved } from '../verify.ts';
 
 /** A header, and the RLP that it commits to. */
 export interface VerifiedBlock {
@@ -89,7 +89,7 @@ export class BlockReader {
       });
     }
     // It may come from a lookup that began before this header was final, or from a store filled under another source.
-    if (final) verifyContent(kind, header, content);
+    if (final) verifyRetrieved(kind, header, content);
     return content;
   }
 
