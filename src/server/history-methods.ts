@@ -1,4 +1,4 @@
-import { fromHex, type Hex, toHex } from '../base/bytes.ts';
+import { fromHex, toHex } from '../base/bytes.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { asRpcError, RpcCode, RpcError } from '../base/rpc-error.ts';
 import { formatEnr } from '../discv5/enr.ts';
@@ -11,7 +11,7 @@ import { AcceptCode, MAX_OFFERED_KEYS } from '../portal/messages.ts';
 import type { PingRequest } from '../portal/neighbours.ts';
 import { PayloadType, type PingPayload } from '../portal/ping-payloads.ts';
 import type { Found } from '../portal/trace.ts';
-import type { RpcMethod } from './json-rpc.ts';
+import { RawJson, type RpcMethod } from './json-rpc.ts';
 import { bytesParam, distancesParam, enrParam, textParam } from './rpc-params.ts';
 import { tableMethods } from './table-methods.ts';
 import { hex256, traceJson } from './trace-json.ts';
@@ -37,7 +37,7 @@ export function historyMethods({ overlay, portal: { discv5 } }: HistoryNode): Re
         (text) => decodeHeader(fromHex(text)),
         PortalCode.invalidHeader,
       );
-      return toHex(
+      return hexJson(
         await overlay.get(contentKey(kind, header.number), { verifier: verifierOf(kind, header), signal }),
       );
     };
@@ -85,7 +85,8 @@ export function historyMethods({ overlay, portal: { discv5 } }: HistoryNode): Re
     async traceGetContent([key], signal) {
       const retrieval = await overlay.trace(keyParam(key), { signal });
       const trace = traceJson(retrieval, discv5.enr, overlay.definition.distance);
-      if (!retrieval.error) return { ...foundJson(retrieval), trace };
+      if (!retrieval.error)
+        return { content: toHex(retrieval.content), utpTransfer: retrieval.overUtp, trace };
       const { code, message } = asRpcError(retrieval.error) as RpcError;
       throw new RpcError(
         retrieval.error.code === 'not_found' ? PortalCode.notFoundWithTrace : code,
@@ -100,7 +101,7 @@ export function historyMethods({ overlay, portal: { discv5 } }: HistoryNode): Re
     localContent([key]) {
       const content = overlay.getLocal(keyParam(key));
       if (!content) throw new WaystoneError('not_found', 'content not found');
-      return toHex(content);
+      return hexJson(content);
     },
 
     async putContent([key, value], signal) {
@@ -165,8 +166,12 @@ function payloadJson(payload: PingPayload): object {
   return { clientInfo: payload.clientInfo, dataRadius, capabilities: payload.capabilities };
 }
 
-function foundJson({ content, overUtp }: Found): { content: Hex; utpTransfer: boolean } {
-  return { content: toHex(content), utpTransfer: overUtp };
+function hexJson(content: Uint8Array): RawJson {
+  return new RawJson(`"${toHex(content)}"`);
+}
+
+function foundJson({ content, overUtp }: Found): RawJson {
+  return new RawJson(`{"content":${hexJson(content).text},"utpTransfer":${overUtp}}`);
 }
 
 function acceptMetadata(codes: number[]): Record<string, number> {

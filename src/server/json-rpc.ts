@@ -6,6 +6,15 @@ import { type HttpReply, type HttpRequest, JSON_TYPE, readJsonBody } from './htt
 export type RpcMethod = (params: readonly unknown[], signal: AbortSignal) => unknown;
 export type RpcMethods = ReadonlyMap<string, RpcMethod>;
 
+/** A result that is JSON already. `JSON.stringify` takes milliseconds to find nothing to escape in a large hex string. */
+export class RawJson {
+  readonly text: string;
+
+  constructor(text: string) {
+    this.text = text;
+  }
+}
+
 /** Room for the largest History item, in hex. */
 const MAX_REQUEST_BYTES = 65 * 2 ** 20;
 const MAX_BATCH = 1000;
@@ -101,7 +110,7 @@ async function answer(
     if (params != null && !Array.isArray(params))
       throw new RpcError(RpcCode.invalidParams, 'params must be an array');
     const result = await method((params as unknown[] | undefined) ?? [], signal);
-    return id === undefined ? undefined : JSON.stringify({ jsonrpc: '2.0', id, result });
+    return id === undefined ? undefined : success(id, result);
   } catch (error) {
     const known = asRpcError(error);
     if (!known && !signal.aborted) log.error({ error, method: name }, 'a JSON-RPC call failed');
@@ -109,6 +118,12 @@ async function answer(
       ? undefined
       : failure(id, known ?? new RpcError(RpcCode.internal, 'internal error'));
   }
+}
+
+function success(id: unknown, result: unknown): string {
+  if (result instanceof RawJson)
+    return `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result.text}}`;
+  return JSON.stringify({ jsonrpc: '2.0', id, result });
 }
 
 function failure(id: unknown, { code, message, data }: RpcError): string {
