@@ -1,8 +1,11 @@
-import { contentKey, createHistoryNode, importHistory } from 'waystone/history';
+import { contentKey, createHistoryNode, importHistory, serveHistory } from 'waystone/history';
+import { parseEnr } from '../../dist/discv5/enr.js';
 import { sharedBlock } from '../lib/data.js';
 import { inFlight } from '../lib/measure.js';
+import { renumbered } from '../lib/renumbered.js';
 
 const blocks = new Map();
+const aliases = new Map();
 let node;
 
 function block(number) {
@@ -11,7 +14,7 @@ function block(number) {
 }
 
 export async function start(options) {
-  const headers = (number) => block(number).header;
+  const headers = (number) => aliases.get(number) ?? block(number).header;
   node = await createHistoryNode({ listen: '127.0.0.1:0', bootnodes: [], headers, ...options });
   await node.overlay.joined;
   return node.portal.enr;
@@ -21,10 +24,25 @@ export function store({ number, kind }) {
   return node.overlay.store(contentKey(kind, number), block(number)[kind]);
 }
 
+export async function serve() {
+  return (await serveHistory(node, { listen: '127.0.0.1:0' })).url;
+}
+
+/** Makes the block's content valid under each of `numbers` too. */
+export function alias({ number }, numbers) {
+  for (const other of numbers) aliases.set(other, renumbered(block(number).header, other));
+}
+
+export function ping(holder, count, width) {
+  const peer = parseEnr(holder);
+  return inFlight(width, count, () => node.overlay.ping(peer));
+}
+
 /** Each transfer is a FindContent, the download, and verification against the header. */
 export function download(holder, { number, kind }, count, width) {
+  const [peer, key] = [parseEnr(holder), contentKey(kind, number)];
   return inFlight(width, count, async () => {
-    const { content } = await node.overlay.findContent(holder, contentKey(kind, number));
+    const { content } = await node.overlay.findContent(peer, key);
     if (!block(number)[kind].equals(content)) throw new Error('wrong content');
   });
 }

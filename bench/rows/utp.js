@@ -1,11 +1,12 @@
+// The ceiling answers every packet, as Waystone does for other clients. Two Waystones send only uTP's own acks.
 import { scratchDir, sharedBlock, VALUES } from '../lib/data.js';
 import { compare, describeRate } from '../lib/measure.js';
 import { spawnRole } from '../lib/process.js';
 
 const UTP_PAYLOAD_BYTES = 1153;
-const CEILING_PACKETS = 20_000;
-const BYTES_PER_ROUND = 16e6;
-const TARGETS = { '1.59 MB': 0.3 };
+const CEILING_PACKETS = 15_000;
+const BYTES_PER_ROUND = 12e6;
+const TARGETS = { '1.59 MB': 0.6, '100 KB': 0.4 };
 
 export async function* run(scope) {
   const [sender, answerer] = [spawnRole(scope, 'ceiling'), spawnRole(scope, 'ceiling')];
