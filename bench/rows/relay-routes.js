@@ -1,3 +1,5 @@
+// A network's nodes share one process. Each verifies and stores for itself; their one common cache holds
+// decoded peer entries, all 30 of which a separate node would hold too.
 import { scratchDir } from '../lib/data.js';
 import { compare, describeRate } from '../lib/measure.js';
 import { spawnRole } from '../lib/process.js';
