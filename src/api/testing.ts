@@ -1,4 +1,4 @@
-export { type BarePeer, type BarePeerOptions, startBarePeer } from '../relay/libp2p/bare-peer.ts';
+export { type BarePeer, type BarePeerOptions, startBarePeer } from '../testing/bare-peer.ts';
 export { type ChainOptions, generateChain } from '../testing/chain.ts';
 export { writeEra1 } from '../testing/era1-writer.ts';
 export { type EreOptions, writeEre } from '../testing/ere-writer.ts';

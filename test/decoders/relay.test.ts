@@ -23,7 +23,7 @@ vi.mock('@libp2p/noise', () => ({
     () => ({
       async secureInbound(sealed) {
         const [, payload] = sealed.map((part) => crypto.chaCha20Poly1305Decrypt(...part));
-        return { remotePeer: 'peer', payload };
+        return { remotePeer: 'peer', payload, connection: { decoder: {} } };
       },
     }),
 }));
@@ -91,7 +91,7 @@ test('a damaged Noise payload is refused, or gives an identity and a descriptor 
   async function shake(bytes) {
     const admit = vi.fn();
     const encrypter = relayNoise({ descriptor: () => descriptor, admit })({});
-    const { payload } = await encrypter.secureInbound([key, bytes].map(seal));
+    const { payload } = await encrypter.secureInbound(Object.assign([key, bytes].map(seal), { send() {} }));
     return [NoiseHandshakePayload.decode(payload).identityKey, admit.mock.calls[0][1]].map((part) =>
       Buffer.from(part),
     );

@@ -68,8 +68,14 @@ function readDescriptor(context: string, bytes: Uint8Array): Descriptor {
   checkCapabilities(object);
   checkSignature(object, 'relay_signature', signingInput(context, object, ['relay_signature']), publicKey);
   const endpoints = readEndpoints(stringSetField(object, 'endpoints'));
-  // A copy, or it would keep alive the whole buffer that it arrived in.
-  return { relayId, publicKey, expiresAtMs, ...endpoints, bytes: new Uint8Array(bytes) };
+  // Copies, or each would keep alive the whole buffer that it was cut from.
+  return {
+    relayId,
+    publicKey: new Uint8Array(publicKey),
+    expiresAtMs,
+    ...endpoints,
+    bytes: new Uint8Array(bytes),
+  };
 }
 
 function checkCapabilities(object: JsonObject): void {

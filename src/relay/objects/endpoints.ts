@@ -45,7 +45,9 @@ export function readTcpAddress(input: string | Uint8Array): TcpAddress | undefin
     const [host = '', port, peerId] = parts.map(({ value }) => value);
     if (peerId !== undefined && peerIdFromString(peerId).type === 'url') return undefined;
     if (!isIP(host) && !/^[\w.-]+$/.test(host)) return undefined;
-    return { multiaddr: multiaddr(parts.slice(0, 2)), host, port: Number(port), peerId };
+    // Without the parts' bytes, which are cut from a shared buffer and would keep it alive.
+    const dialled = parts.slice(0, 2).map(({ code, name, value }) => ({ code, name, value }));
+    return { multiaddr: multiaddr(dialled), host, port: Number(port), peerId };
   } catch {
     return undefined;
   }

@@ -1,14 +1,14 @@
 import type { Stream } from '@libp2p/interface';
 import { multiaddr } from '@multiformats/multiaddr';
-import { systemClock } from '../../base/clock.ts';
-import { systemRandom } from '../../base/random.ts';
-import { signDescriptor } from '../objects/descriptor.ts';
-import type { Signer } from '../objects/neo.ts';
-import { type RouteDraft, routeKeyOf } from '../objects/route.ts';
-import { frame } from '../wire/frames.ts';
-import { encodeMessage, PROTOCOL, PUT_VALUE } from '../wire/messages.ts';
-import { createHost, peerIdOf } from './host.ts';
-import { relayNoise } from './noise.ts';
+import { systemClock } from '../base/clock.ts';
+import { systemRandom } from '../base/random.ts';
+import { createHost, peerIdOf } from '../relay/libp2p/host.ts';
+import { relayNoise } from '../relay/libp2p/noise.ts';
+import { signDescriptor } from '../relay/objects/descriptor.ts';
+import type { Signer } from '../relay/objects/neo.ts';
+import { type RouteDraft, routeKeyOf } from '../relay/objects/route.ts';
+import { frame } from '../relay/wire/frames.ts';
+import { encodeMessage, PROTOCOL, PUT_VALUE } from '../relay/wire/messages.ts';
 
 export interface BarePeerOptions {
   context: string;
