@@ -20,8 +20,7 @@ export function pooledRandom(generate: (length: number) => Buffer): Random {
       }
       // A copy, so that a few bytes kept for long do not hold a whole pool in memory.
       const bytes = Buffer.alloc(length);
-      pool.copy(bytes, 0, used, used + length);
-      used += length;
+      for (let at = 0; at < length; at++) bytes[at] = pool[used++] as number;
       return bytes;
     },
   };

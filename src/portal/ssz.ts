@@ -1,4 +1,4 @@
-import { asBuffer, fromBigInt, toBigInt } from '../base/bytes.ts';
+import { asBuffer } from '../base/bytes.ts';
 import { WaystoneError } from '../base/errors.ts';
 
 /** One SSZ type. Decoded byte strings are views of the input. */
@@ -24,22 +24,33 @@ export function decodeSsz<T>(type: Ssz<T>, bytes: Uint8Array): T {
 }
 
 function smallUint(size: number, order: 'LE' | 'BE'): Ssz<number> {
+  const [read, write] = [`readUInt${order}`, `writeUInt${order}`] as const;
   return {
     size,
     encode(value) {
       const bytes = Buffer.allocUnsafe(size);
-      bytes[`writeUInt${order}`](value, 0, size);
+      bytes[write](value, 0, size);
       return bytes;
     },
-    decode: (bytes) => bytes[`readUInt${order}`](0, size),
+    decode: (bytes) => bytes[read](0, size),
   };
 }
 
 function bigUint(size: number): Ssz<bigint> {
   return {
     size,
-    encode: (value) => fromBigInt(value, size).reverse(),
-    decode: (bytes) => toBigInt(Buffer.from(bytes).reverse()),
+    encode(value) {
+      const bytes = Buffer.allocUnsafe(size);
+      const words = new DataView(bytes.buffer, bytes.byteOffset, size);
+      for (let at = 0, rest = value; at < size; at += 8, rest >>= 64n) words.setBigUint64(at, rest, true);
+      return bytes;
+    },
+    decode(bytes) {
+      const words = new DataView(bytes.buffer, bytes.byteOffset, size);
+      let value = 0n;
+      for (let at = size - 8; at >= 0; at -= 8) value = (value << 64n) | words.getBigUint64(at, true);
+      return value;
+    },
   };
 }
 
@@ -118,7 +129,9 @@ export function union<Tag extends string, M extends Record<string, object>>(
     decode(bytes) {
       const name = names[bytes[0] ?? -1];
       check(name !== undefined, 'unknown selector');
-      return Object.assign(decodeSsz(members[name], bytes.subarray(1)), { [tag]: name }) as Tagged<Tag, M>;
+      const value = decodeSsz(members[name], bytes.subarray(1)) as Record<string, unknown>;
+      value[tag] = name;
+      return value as Tagged<Tag, M>;
     },
   };
 }
