@@ -16,4 +16,5 @@ export { type ImportOptions, importHistory } from '../history/import.ts';
 export { createHistoryNode, type HistoryNode, type HistoryNodeOptions } from '../history/node.ts';
 export { type BlockRange, parseBlockRange, type RangeOptions } from '../history/range.ts';
 export { type HistoryServerOptions, serveHistory } from '../server/history-server.ts';
+export type { PortalStatusReport } from '../server/history-status.ts';
 export type { HttpServer } from '../server/http.ts';

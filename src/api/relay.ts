@@ -13,7 +13,7 @@ export {
 } from '../relay/client/client.ts';
 export type { RoutePolicy } from '../relay/dht/dht.ts';
 export type { Publication } from '../relay/dht/publish.ts';
-export type { Resolution } from '../relay/dht/resolve.ts';
+export type { Resolution, RouteTrace } from '../relay/dht/resolve.ts';
 export type { LookupStep } from '../relay/dht/survey.ts';
 export type { Write } from '../relay/dht/writes.ts';
 export type { Fetch } from '../relay/fetch-descriptor.ts';
@@ -35,3 +35,4 @@ export { type NeoRegistryOptions, neoRegistry } from '../relay/registry-neo.ts';
 export type { RelayCall, RelayRpcHandler } from '../relay/wire/rpc.ts';
 export type { TlsIdentity } from '../server/http.ts';
 export { type RelayServer, type RelayServerOptions, serveRelay } from '../server/relay-server.ts';
+export type { RelayStatusReport, RouteLookupReport } from '../server/relay-status.ts';

@@ -11,7 +11,7 @@ export interface HistoryServerOptions {
   log?: Logger;
 }
 
-/** Serves a node's JSON-RPC over HTTP. Closing the server leaves the node running. */
+/** Serves a node's JSON-RPC, status page, health and metrics over HTTP. Closing the server leaves the node running. */
 export function serveHistory(node: HistoryNode, options: HistoryServerOptions = {}): Promise<HttpServer> {
   const { log } = runtimeFrom(options);
   const capitalised = (name: string): string => name.replace(/^./, (initial) => initial.toUpperCase());
@@ -22,8 +22,12 @@ export function serveHistory(node: HistoryNode, options: HistoryServerOptions = 
     methods.set(`portal_history${capitalised(name)}`, method);
   }
 
-  return startHttpServer(options.listen ?? '127.0.0.1:8545', log, (request) => {
+  return startHttpServer(options.listen ?? '127.0.0.1:8545', log, async (request) => {
     refuseWebPages(request);
-    return answerJsonRpc(request, methods, log);
+    const isCall = request.message.method === 'POST' && request.url.pathname !== '/trace';
+    if (isCall) return answerJsonRpc(request, methods, log);
+    // Loaded on first use, so that a node starts no later for it.
+    const { answerHistoryObserver } = await import('./history-status.ts');
+    return answerHistoryObserver(node, request);
   });
 }

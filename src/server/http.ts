@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import { createServer as createTlsServer } from 'node:https';
 import { type AddressInfo, isIP, type Socket } from 'node:net';
 import { formatEndpoint, parseEndpoint } from '../base/address.ts';
-import { messageOf, WaystoneError } from '../base/errors.ts';
+import { type ErrorCode, messageOf, WaystoneError } from '../base/errors.ts';
 import type { Release } from '../base/quota.ts';
 import type { Logger } from '../base/runtime.ts';
 
@@ -59,6 +59,28 @@ export const JSON_TYPE = { 'content-type': 'application/json' };
 export function jsonReply(value: unknown, status = 200, headers?: HttpReply['headers']): HttpReply {
   const body = value instanceof Uint8Array ? value : JSON.stringify(value);
   return { status, headers: { ...JSON_TYPE, 'cache-control': 'no-store', ...headers }, body: [body] };
+}
+
+const STATUS_OF: Record<ErrorCode, number> = {
+  misuse: 400,
+  invalid: 400,
+  not_found: 404,
+  conflict: 409,
+  limit: 429,
+  storage: 500,
+  unreachable: 503,
+  unverifiable: 503,
+  closed: 503,
+};
+
+/** The result of `work`, or the node's failure as `{code, message}`. For operators: a message may name files. */
+export async function outcomeReply(work: () => Promise<object>): Promise<HttpReply> {
+  try {
+    return jsonReply(await work());
+  } catch (error) {
+    if (!(error instanceof WaystoneError)) throw error;
+    return jsonReply({ code: error.code, message: error.message }, STATUS_OF[error.code]);
+  }
 }
 
 export async function startHttpServer(

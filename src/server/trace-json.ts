@@ -7,7 +7,7 @@ const FAILURES: StepOutcome[] = ['utpConnectionFailed', 'utpTransferFailed', 'in
 
 export const hex256 = (value: bigint): Hex => toHex(fromBigInt(value, 32));
 
-const idOf = (enr: Enr): Hex => toHex(enr.nodeId);
+export const idOf = (enr: Enr): Hex => toHex(enr.nodeId);
 
 /** A lookup as Portal's JSON-RPC describes it, with the `failures` that the Glados monitor reads. */
 export function traceJson({ trace, content }: Retrieval, self: Enr, distance: Metric): object {

@@ -172,7 +172,7 @@ describe('what a web page can send', () => {
       headers: { origin: 'https://page.example' },
     });
     expect([status, headers['access-control-allow-origin']]).toEqual([403, undefined]);
-    expect(await send(url, '', { method: 'GET' })).toMatchObject({ status: 405, headers: { allow: 'POST' } });
+    expect(await send(url, '', { method: 'PUT' })).toMatchObject({ status: 405 });
   });
 
   test('does not keep out what programs send', async () => {

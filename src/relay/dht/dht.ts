@@ -10,7 +10,7 @@ import { Overlay } from './overlay.ts';
 import { type PresenceParts, type PresenceSettings, startPresence } from './presence.ts';
 import { type Publication, publish } from './publish.ts';
 import { keepRoutesAlive } from './replication.ts';
-import { type Resolution, resolve } from './resolve.ts';
+import { type Resolution, type RouteTrace, resolve, trace } from './resolve.ts';
 import { RouteStore, type StoreStatus } from './route-store.ts';
 import { RouteVerifier } from './verifier.ts';
 import { putValue } from './writes.ts';
@@ -61,6 +61,8 @@ export interface RelayDht {
    * `unreachable`, `invalid`, `unverifiable` or `conflict`.
    */
   resolve(account: string, options?: Abortable): Promise<Resolution>;
+  /** Like `resolve`, but returns a lookup's failure, with its steps, instead of throwing it. */
+  trace(account: string, options?: Abortable): Promise<RouteTrace>;
   /**
    * Sends a route, unchecked, to the one relay at `multiaddr`. True if it stored the route, false if it
    * declined. A relay that finds it invalid ends the stream, which fails with `unreachable`.
@@ -121,6 +123,7 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
       ),
     publish: (draft, options) => call(options, (either) => publish(dht, toBytes(draft), either)),
     resolve: (account, options) => call(options, (either) => resolve(dht, account, either)),
+    trace: (account, options) => call(options, (either) => trace(dht, account, either)),
     putValue: (multiaddr, route, options) =>
       call(options, (either) => {
         const record = { key: routeKeyOf(context, route.account), bytes: toBytes(route) };

@@ -5,7 +5,7 @@ import { type AccountRoute, documentOf, routeKeyOf } from '../objects/route.ts';
 import { usableRoute } from './answer.ts';
 import type { DhtParts } from './parts.ts';
 import { repair } from './replication.ts';
-import { type LookupStep, survey } from './survey.ts';
+import { type LookupStep, type Survey, survey } from './survey.ts';
 
 export interface Resolution {
   readonly route: AccountRoute;
@@ -17,12 +17,41 @@ export interface Resolution {
   readonly steps: readonly LookupStep[];
 }
 
+/** How a lookup went, whether or not it found a route. */
+export type RouteTrace =
+  | (Resolution & { readonly error?: undefined })
+  | (Pick<Resolution, 'durationMs' | 'steps'> & {
+      readonly error: WaystoneError;
+      readonly route?: undefined;
+    });
+
 export async function resolve(dht: DhtParts, account: string, signal: AbortSignal): Promise<Resolution> {
-  const { context, store, directory, clock } = dht;
+  const traced = await trace(dht, account, signal);
+  if (traced.error) throw traced.error;
+  return traced;
+}
+
+export async function trace(dht: DhtParts, account: string, signal: AbortSignal): Promise<RouteTrace> {
+  const { context, clock } = dht;
   checkAccount(context, account);
   const startedAtMs = clock.nowMs();
   const key = routeKeyOf(context, account);
-  const { steps, closest } = await survey(dht, key, signal);
+  const surveyed = await survey(dht, key, signal);
+  const outcome = await conclude(dht, account, key, surveyed, signal).catch((error: unknown) => {
+    if (signal.aborted || !(error instanceof WaystoneError)) throw error;
+    return { error };
+  });
+  return { ...outcome, durationMs: clock.nowMs() - startedAtMs, steps: surveyed.steps };
+}
+
+async function conclude(
+  dht: DhtParts,
+  account: string,
+  key: Uint8Array,
+  { steps, closest }: Survey,
+  signal: AbortSignal,
+): Promise<Pick<Resolution, 'route' | 'replicas' | 'hops'>> {
+  const { store, directory } = dht;
   const bytes = await untilAborted(usableRoute(dht, key), signal);
 
   const floor = store.floor(key);
@@ -48,13 +77,7 @@ export async function resolve(dht: DhtParts, account: string, signal: AbortSigna
     { key, bytes },
   );
   const hops = holders.map(({ hop }) => hop);
-  return {
-    route,
-    replicas: hops.length,
-    hops: hops.length > 0 ? Math.min(...hops) : 0,
-    durationMs: clock.nowMs() - startedAtMs,
-    steps,
-  };
+  return { route, replicas: hops.length, hops: hops.length > 0 ? Math.min(...hops) : 0 };
 }
 
 function whyAbsent(account: string, steps: readonly LookupStep[]): WaystoneError {
