@@ -33,6 +33,8 @@ const IMPORTER = `
 import assert from 'node:assert/strict';
 import { appendFileSync } from 'node:fs';
 import { createRequire, register } from 'node:module';
+// Node opens the standard streams when this is first imported.
+import process from 'node:process';
 import { setTimeout } from 'node:timers/promises';
 const [specifier, list] = process.argv.slice(1);
 const hook = \`import { appendFileSync } from 'node:fs';

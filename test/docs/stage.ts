@@ -1,0 +1,77 @@
+import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { contentKey, createHistoryNode, readArchive, serveHistory } from 'waystone/history';
+import { serveRelay } from 'waystone/relay';
+import {
+  createRelayTestNetwork,
+  generateChain,
+  headersOf,
+  startHeaderServer,
+  writeEra1,
+} from 'waystone/testing';
+import { sharedPath } from '../support/shared-data.ts';
+
+const ARCHIVE = 'mainnet-00000-5ec1ffb8.era1';
+/** The block numbers that examples may name, besides the first few of mainnet. */
+const GENERATED = { first: 15_537_000, length: 400 };
+const EARLY_BLOCKS = 128;
+
+const portOf = (url) => Number(new URL(url).port);
+
+async function earlyBlocks() {
+  const blocks = [];
+  for await (const block of readArchive(sharedPath(`era1/${ARCHIVE}`))) {
+    if (blocks.push(block) === EARLY_BLOCKS) break;
+  }
+  return blocks;
+}
+
+/** What the docs take a reader to have: an execution client, archives, and both networks, all on loopback. */
+export async function startStage(teardown) {
+  const early = await earlyBlocks();
+  const generated = await generateChain(GENERATED);
+  const blocks = [...early, ...generated];
+  const executionClient = teardown.own(
+    await startHeaderServer({ chainId: 1, headers: blocks.map(({ header }) => header.rlp) }),
+  );
+  const history = teardown.own(
+    await createHistoryNode({ listen: '127.0.0.1:0', bootnodes: [], headers: headersOf(blocks) }),
+  );
+  for (const { header, body, receipts } of blocks) {
+    await history.overlay.store(contentKey('body', header.number), body);
+    await history.overlay.store(contentKey('receipts', header.number), receipts);
+  }
+  const rpc = teardown.own(await serveHistory(history, { listen: '127.0.0.1:0' }));
+
+  const { context, nodes } = teardown.own(await createRelayTestNetwork({ size: 3 }));
+  const relay = teardown.own(await serveRelay(nodes[0], { http: '127.0.0.1:0', admin: '127.0.0.1:0' }));
+  const registry = nodes.map((node) => ({
+    relay_id: node.relayId,
+    endpoint: JSON.parse(Buffer.from(node.descriptor()).toString()).endpoints.find((url) =>
+      url.startsWith('https'),
+    ),
+    status: 'active',
+  }));
+
+  const executionPort = portOf(executionClient.url);
+  return {
+    bootnodes: [history.portal.enr],
+    ports: {
+      8545: portOf(rpc.url),
+      4202: portOf(relay.http),
+      4203: portOf(relay.admin),
+      [executionPort]: executionPort,
+    },
+    env: {
+      EXECUTION_CLIENT_URL: executionClient.url,
+      WAYSTONE_CONTEXT: context,
+      WAYSTONE_REGISTRY: 'registry.json',
+    },
+    async furnish(directory) {
+      writeFileSync(join(directory, 'registry.json'), JSON.stringify(registry));
+      symlinkSync(sharedPath(`era1/${ARCHIVE}`), join(directory, ARCHIVE));
+      mkdirSync(join(directory, 'era'));
+      await writeEra1(join(directory, 'era', 'early.era1'), early);
+    },
+  };
+}
