@@ -121,7 +121,7 @@ test('`history get` fetches a block from Nimbus', async () => {
     'data-dir': tempDir(),
   };
   const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
-  const { code, stdout, stderr } = await runCli(['history', 'get', `${number}`, '--json', ...args]);
+  const { code, stdout, stderr } = await runCli(['history', 'get', `${number}`, '--raw', ...args]);
   expect(code, stderr).toBe(0);
   expectContent(JSON.parse(stdout).body, { name: 'the body', content: body });
   expectContent(JSON.parse(stdout).receipts, { name: 'the receipts', content: receipts });

@@ -1,6 +1,7 @@
 // Runs a module of bench/roles in a process of its own, and calls its exports from here.
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 
 const host = fileURLToPath(new URL('role-host.js', import.meta.url));
@@ -34,4 +35,10 @@ export function spawnRole(scope, role) {
       return this.call('cpuMs');
     },
   };
+}
+
+/** User and system time, which Linux counts in hundredths of a second. */
+export function cpuMsOf(pid) {
+  const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ');
+  return (Number(fields[11]) + Number(fields[12])) * 10;
 }

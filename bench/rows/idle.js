@@ -1,12 +1,11 @@
 // `waystone portal run` as an operator starts it, joined to two peers.
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { scratchDir } from '../lib/data.js';
 import { figure, median } from '../lib/measure.js';
-import { spawnRole } from '../lib/process.js';
+import { cpuMsOf, spawnRole } from '../lib/process.js';
 
 const cli = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 const STARTS = 7;
@@ -28,12 +27,6 @@ async function start(scope, args) {
 
 const residentMb = (pid) => (Number(execFileSync('ps', ['-o', 'rss=', '-p', String(pid)])) * 1024) / 1e6;
 
-/** User and system time, which Linux counts in hundredths of a second. */
-function cpuMs(pid) {
-  const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ');
-  return (Number(fields[11]) + Number(fields[12])) * 10;
-}
-
 export async function* run(scope) {
   if (process.platform !== 'linux') return yield { work: 'Start and idle', notRun: 'it reads /proc' };
   const bootnode = await spawnRole(scope, 'history-node').call('start', {});
@@ -53,7 +46,7 @@ export async function* run(scope) {
   }
   const pidOf = (name) => starts[name].at(-1).pid;
   await sleep(SETTLE_MS);
-  const cpuBeforeMs = { ours: cpuMs(pidOf('ours')), bare: cpuMs(pidOf('bare')) };
+  const cpuBeforeMs = { ours: cpuMsOf(pidOf('ours')), bare: cpuMsOf(pidOf('bare')) };
   await sleep(IDLE_MS);
 
   const row = (work, unit, limit, measure) => ({
@@ -64,5 +57,5 @@ export async function* run(scope) {
   });
   yield row('Start to ready', ' s', 0.4, (name) => median(starts[name].map(({ readyMs }) => readyMs)) / 1000);
   yield row('Idle memory, resident', ' MB', 90, (name) => residentMb(pidOf(name)));
-  yield row('Idle CPU', '%', 1, (name) => ((cpuMs(pidOf(name)) - cpuBeforeMs[name]) / IDLE_MS) * 100);
+  yield row('Idle CPU', '%', 1, (name) => ((cpuMsOf(pidOf(name)) - cpuBeforeMs[name]) / IDLE_MS) * 100);
 }

@@ -1,12 +1,11 @@
 // A client asks one node for receipts that only a second node holds, each time under a new block number.
 // Waystone verifies them and stores them durably. Nimbus does that in GetReceipts, and neither in GetContent.
-import { readFileSync } from 'node:fs';
 import { contentKey } from 'waystone/history';
 import { toHex } from '../../dist/base/bytes.js';
 import { startNimbus } from '../../interop/nimbus.js';
 import { scratchDir, sharedBlock, VALUES } from '../lib/data.js';
 import { compare, describeRate } from '../lib/measure.js';
-import { spawnRole } from '../lib/process.js';
+import { cpuMsOf, spawnRole } from '../lib/process.js';
 import { renumbered } from '../lib/renumbered.js';
 
 const COUNTS = { '1.59 MB': 2, '100 KB': 25 };
@@ -22,11 +21,7 @@ const getContent = async (reader, number) =>
 async function nimbusNode(scope, bootnodes) {
   const node = await startNimbus({ bootnodes, flags: ['--log-level=WARN', '--radius=static:256'] });
   scope.defer(node.close);
-  function cpuMs() {
-    const [user, system] = readFileSync(`/proc/${node.pid}/stat`, 'utf8').split(' ').slice(13, 15);
-    return 10 * user + 10 * system;
-  }
-  return { ...node, cpuMs };
+  return { ...node, cpuMs: () => cpuMsOf(node.pid) };
 }
 
 async function waystoneNode(scope, bootnodes) {

@@ -53,13 +53,22 @@ export class Blooms {
   }
 }
 
-/** Each of the hash's first three byte pairs picks one of 2,048 bits, counted from the bloom's end. */
+/** Each of a hash's first three byte pairs picks one of 2,048 bits, counted from the bloom's end. */
+const PAIRS = [0, 2, 4];
+const byteFor = (hash: Uint8Array, pair: number): number =>
+  BLOOM_BYTES - 1 - ((((hash[pair] as number) & 7) << 5) | ((hash[pair + 1] as number) >> 3));
+const bitFor = (hash: Uint8Array, pair: number): number => 1 << ((hash[pair + 1] as number) & 7);
+
 function addTo(bloom: Uint8Array, hash: Uint8Array): void {
-  for (let pair = 0; pair < 6; pair += 2) {
-    const bit = (((hash[pair] as number) << 8) | (hash[pair + 1] as number)) & 0x7ff;
-    const at = BLOOM_BYTES - 1 - (bit >> 3);
-    bloom[at] = (bloom[at] as number) | (1 << (bit & 7));
+  for (const pair of PAIRS) {
+    const at = byteFor(hash, pair);
+    bloom[at] = (bloom[at] as number) | bitFor(hash, pair);
   }
+}
+
+/** False only if the address or topic with this hash is not behind the bloom. */
+export function mayHold(bloom: Uint8Array, hash: Uint8Array): boolean {
+  return PAIRS.every((pair) => (bloom[byteFor(hash, pair)] as number) & bitFor(hash, pair));
 }
 
 function repeats(words: DataView, known: Hashed, at: number): boolean {

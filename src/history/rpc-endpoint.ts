@@ -3,6 +3,7 @@ import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { unescape as percentDecode } from 'node:querystring';
 import { WaystoneError } from '../base/errors.ts';
+import { readAtMost } from '../base/read-at-most.ts';
 
 export interface HttpReply {
   readonly status: number;
@@ -71,16 +72,10 @@ function secretsOf(url: URL, auth: string | undefined): string[] {
 }
 
 async function readJson(response: IncomingMessage): Promise<unknown> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of response as AsyncIterable<Buffer>) {
-    bytes += chunk.length;
-    if (bytes > MAX_REPLY_BYTES)
-      throw new WaystoneError('limit', `its reply is over ${MAX_REPLY_BYTES} bytes`);
-    chunks.push(chunk);
-  }
+  const body = await readAtMost(response, MAX_REPLY_BYTES);
+  if (!body) throw new WaystoneError('limit', `its reply is over ${MAX_REPLY_BYTES} bytes`);
   try {
-    return JSON.parse(Buffer.concat(chunks).toString());
+    return JSON.parse(body.toString());
   } catch {
     return undefined;
   }

@@ -3,10 +3,9 @@ import { once } from 'node:events';
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { isIP, type LookupFunction } from 'node:net';
-import { withAnySignal } from '../base/abort.ts';
 import { scopeOf } from '../base/address.ts';
-import { type Clock, within } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
+import { readAtMost } from '../base/read-at-most.ts';
 
 export interface HttpReply {
   readonly status: number;
@@ -44,30 +43,9 @@ export async function send(url: URL, { signal, json, publicOnly }: HttpRequest):
 /** The body of a reply with status 200. */
 export async function readBody({ status, body }: HttpReply, maxBytes: number): Promise<Buffer> {
   if (status !== 200) throw new WaystoneError('unreachable', `it answered with status ${status}`);
-  const chunks: Uint8Array[] = [];
-  let length = 0;
-  for await (const chunk of body ?? []) {
-    length += chunk.length;
-    if (length > maxBytes) throw new WaystoneError('limit', `it sent more than ${maxBytes} bytes`);
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
-}
-
-/** Runs `work` under a signal that aborts once it has settled, however it did, or has run out of time. */
-export async function withDeadline<T>(
-  { clock, signal }: { clock: Clock; signal: AbortSignal | undefined },
-  limitMs: number,
-  work: (signal: AbortSignal) => Promise<T>,
-): Promise<T> {
-  const over = new AbortController();
-  const running = withAnySignal([signal, over.signal], async (either) => {
-    const value = await work(either).finally(() => over.abort());
-    return { value };
-  });
-  const done = await within(clock, limitMs, running).finally(() => over.abort());
-  if (!done) throw new WaystoneError('unreachable', `it took more than ${limitMs / 1000} s to answer`);
-  return done.value;
+  const bytes = await readAtMost(body, maxBytes);
+  if (!bytes) throw new WaystoneError('limit', `it sent more than ${maxBytes} bytes`);
+  return bytes;
 }
 
 /** The socket connects to exactly what this gives it, so a name cannot resolve differently after the check. */

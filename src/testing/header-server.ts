@@ -1,11 +1,10 @@
-import { once } from 'node:events';
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { toHex } from '../base/bytes.ts';
 import { loadKeccak } from '../base/keccak.ts';
 import { decodeHeader, type Header } from '../history/header.ts';
 import { headerToJson, toQuantity } from '../history/header-json.ts';
+import { serveOnLoopback } from './loopback-server.ts';
 
 /** How the server behaves. Each may be changed while it runs. */
 export interface HeaderServerSettings {
@@ -117,19 +116,5 @@ export async function startHeaderServer({
   }
 
   addHeaders(headers);
-  const server = createServer((request, response) => {
-    serve(request, response).catch(() => response.writeHead(400).end());
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  return {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    settings,
-    requests,
-    addHeaders,
-    close: () =>
-      new Promise((resolve) => {
-        server.close(() => resolve());
-        server.closeAllConnections();
-      }),
-  };
+  return { ...(await serveOnLoopback(serve)), settings, requests, addHeaders };
 }

@@ -1,9 +1,8 @@
-import { once } from 'node:events';
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { fromHex } from '../base/bytes.ts';
 import { magicOf } from '../relay/objects/context.ts';
+import { serveOnLoopback } from './loopback-server.ts';
 
 /** How the server behaves. Each may be changed while it runs. */
 export interface NeoServerSettings {
@@ -111,18 +110,5 @@ export async function startNeoServer(initial: NeoServerSettings): Promise<NeoSer
     }
   }
 
-  const server = createServer((request, response) => {
-    serve(request, response).catch(() => response.writeHead(400).end());
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  return {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    settings,
-    calls,
-    openSessions: () => sessions.size,
-    async close() {
-      server.close().closeAllConnections();
-      await once(server, 'close');
-    },
-  };
+  return { ...(await serveOnLoopback(serve)), settings, calls, openSessions: () => sessions.size };
 }

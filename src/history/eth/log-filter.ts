@@ -1,5 +1,6 @@
-import { asBuffer, fromHex } from '../../base/bytes.ts';
+import { fromHex } from '../../base/bytes.ts';
 import { keccak256 } from '../../base/keccak.ts';
+import { mayHold } from '../bloom.ts';
 import type { Choices, LogFilter } from './params.ts';
 import type { Log } from './receipt.ts';
 
@@ -18,19 +19,8 @@ export function matchesLog({ addresses, topics }: LogFilter, log: Log): boolean 
 export function bloomTest({ addresses, topics }: LogFilter): (bloom: Uint8Array) => boolean {
   const demands = [addresses, ...topics]
     .filter((choices) => choices.size > 0)
-    .map((choices) => [...choices].map((choice) => bloomBits(fromHex(choice))));
+    .map((choices) => [...choices].map((choice) => keccak256(fromHex(choice))));
   return (bloom) =>
     bloom.some((byte) => byte !== 0) &&
-    demands.every((choices) => choices.some((bits) => bits.every((bit) => hasBit(bloom, bit))));
-}
-
-/** Each of the hash's first three byte pairs picks one of 2,048 bits. */
-function bloomBits(entry: Uint8Array): number[] {
-  const hash = asBuffer(keccak256(entry));
-  return [0, 2, 4].map((pair) => hash.readUInt16BE(pair) & 0x7ff);
-}
-
-/** Bits are counted from the bloom's end. */
-function hasBit(bloom: Uint8Array, bit: number): boolean {
-  return (((bloom.at(-1 - (bit >> 3)) ?? 0) >> (bit & 7)) & 1) === 1;
+    demands.every((choices) => choices.some((hash) => mayHold(bloom, hash)));
 }

@@ -1,6 +1,7 @@
-import { withAnySignal } from '../../base/abort.ts';
 import type { Clock } from '../../base/clock.ts';
+import { withDeadline } from '../../base/deadline.ts';
 import { type ErrorCode, messageOf, WaystoneError } from '../../base/errors.ts';
+import { readAtMost } from '../../base/read-at-most.ts';
 import { OUTCOME_HEADER } from './paths.ts';
 
 export interface Caller {
@@ -33,16 +34,12 @@ export function baseUrlOf(text: string, defaultPath = ''): string {
 }
 
 /** Aborts `work`, with `unreachable`, if `who` takes too long over it. */
-export async function inTime<T>(
-  { clock, signal }: Caller,
+export function inTime<T>(
+  caller: Caller,
   who: string,
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
-  const late = new AbortController();
-  const cancel = clock.after(REPLY_TIMEOUT_MS, () =>
-    late.abort(new WaystoneError('unreachable', `${who} did not answer in ${REPLY_TIMEOUT_MS} ms`)),
-  );
-  return withAnySignal([signal, late.signal], work).finally(cancel);
+  return withDeadline(caller, REPLY_TIMEOUT_MS, work, who);
 }
 
 /** The unverified body of a relay's reply to a GET, or to a POST of `json`. */
@@ -56,7 +53,8 @@ export function request(caller: Caller, url: string, json?: object): Promise<Uin
   return inTime(caller, origin, async (signal) => {
     try {
       const response = await fetch(url, { ...post, signal, redirect: 'error' });
-      const body = await readBody(response);
+      const body = await readAtMost(response.body, MAX_REPLY_BYTES);
+      if (!body) throw new WaystoneError('invalid', `the relay's reply is over ${MAX_REPLY_BYTES} bytes`);
       if (response.status !== 200) throw refusalIn(origin, response, body);
       return body;
     } catch (cause) {
@@ -67,17 +65,6 @@ export function request(caller: Caller, url: string, json?: object): Promise<Uin
       throw new WaystoneError('unreachable', `cannot reach ${origin}: ${reason}`, { cause });
     }
   });
-}
-
-async function readBody({ body }: Response): Promise<Uint8Array> {
-  const pieces: Uint8Array[] = [];
-  let room = MAX_REPLY_BYTES;
-  for await (const piece of body ?? []) {
-    room -= piece.length;
-    if (room < 0) throw new WaystoneError('invalid', `the relay's reply is over ${MAX_REPLY_BYTES} bytes`);
-    pieces.push(piece);
-  }
-  return Buffer.concat(pieces);
 }
 
 /** By the error object and never by the status: a proxy's 404 does not say that an account has no route. */

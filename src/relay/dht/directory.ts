@@ -1,8 +1,8 @@
 import { equalBytes } from '../../base/bytes.ts';
+import { withDeadline } from '../../base/deadline.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import { RateLimit } from '../../base/rate-limit.ts';
 import { SharedWork } from '../../base/shared-work.ts';
-import { withDeadline } from '../http-client.ts';
 import { type Descriptor, verifyDescriptor } from '../objects/descriptor.ts';
 import type { RegistryEntry } from '../registry.ts';
 import { Archive } from './archive.ts';
