@@ -8,6 +8,7 @@ const SCRIPTS = ['main', 'dom', 'format', 'keyspace', 'lookup', 'panels', 'traff
 const PAGE_FILES = new Map<string, [file: string, type: string]>([
   ['/', ['index.html', 'text/html']],
   ['/style.css', ['style.css', 'text/css']],
+  ['/drawings.css', ['drawings.css', 'text/css']],
   ['/icon.svg', ['icon.svg', 'image/svg+xml']],
   ...SCRIPTS.map((name): [string, [string, string]] => [`/${name}.js`, [`${name}.js`, 'text/javascript']]),
 ]);

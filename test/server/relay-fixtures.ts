@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { onTestFinished } from 'vitest';
-import { serveRelay } from '../../src/api/relay.ts';
+import { generateSigner, serveRelay, signRoute } from '../../src/api/relay.ts';
 import { createRelayTestNetwork } from '../../src/api/testing.ts';
 import { runtimeFrom } from '../../src/base/runtime.ts';
 import { jsonReply, startHttpServer } from '../../src/server/http.ts';
@@ -22,6 +22,11 @@ export async function servedNetwork(size) {
   const endpoint = await deadEndpoint();
   const entries = nodes.map(({ relayId }) => ({ relay_id: relayId, endpoint, status: 'active' }));
   return { context, nodes, entries, servers: await Promise.all(nodes.map((node) => served(node))) };
+}
+
+/** The route of a new account. */
+export async function publishedAt(home, revision) {
+  return (await home.publish(await signRoute({ ...home, signer: generateSigner(), revision }))).route;
 }
 
 /** A Registry endpoint on a port of our own, which hangs up on everyone. */

@@ -1,0 +1,50 @@
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
+import { describeIfPresent } from '../support/shared-data.ts';
+
+const QUIET = [
+  '--disable-background-networking',
+  '--disable-component-update',
+  '--disable-sync',
+  '--no-first-run',
+  '--no-proxy-server',
+  '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
+];
+
+const executablePath =
+  process.env.CHROMIUM ||
+  (process.env.PATH ?? '')
+    .split(delimiter)
+    .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)))
+    .find((path) => existsSync(path));
+
+/**
+ * A suite that is given `open(url, contextOptions)`. A test fails if its page throws, breaks its own policy, or
+ * requests anything from another origin.
+ */
+export function describeInBrowser(name, suite) {
+  describeIfPresent(executablePath, 'Chromium, on PATH or named by CHROMIUM', name, () => {
+    let browser;
+    beforeAll(async () => {
+      const { chromium } = await import('playwright-core');
+      browser = await chromium.launch({ executablePath, args: QUIET });
+    });
+    afterAll(() => browser?.close());
+
+    suite(async (url, options = {}) => {
+      const page = await browser.newPage(options);
+      const faults = [];
+      onTestFinished(async () => {
+        await page.close();
+        expect(faults).toEqual([]);
+      });
+      page.on('pageerror', (error) => faults.push(error.message));
+      page.on('console', (line) => /Content.Security.Policy/i.test(line.text()) && faults.push(line.text()));
+      page.on('request', (request) => new URL(request.url()).origin === url || faults.push(request.url()));
+      await page.goto(url);
+      await page.locator('main').waitFor();
+      return page;
+    });
+  });
+}

@@ -1,0 +1,123 @@
+import { once } from 'node:events';
+import { readdirSync, readFileSync } from 'node:fs';
+import { get } from 'node:http';
+import { describe, expect, test } from 'vitest';
+import { contentKey } from '../../src/api/history.ts';
+import { MAX_DISTANCE } from '../../src/api/portal.ts';
+import { blocks, startNode, startNodes } from './nodes.ts';
+import { traceAt } from './observing.ts';
+import { publishedAt, servedNetwork } from './relay-fixtures.ts';
+
+const inProject = (path) => new URL(`../../${path}`, import.meta.url);
+const statusAt = async (url) => (await fetch(`${url}/status`)).json();
+
+async function metricsAt(url) {
+  const text = await (await fetch(`${url}/metrics`)).text();
+  expect(text).toMatch(/^(# HELP (waystone_\w+) .+\n# TYPE \2 (counter|gauge)\n\2 [\d.e+-]+\n)+$/);
+  return Object.fromEntries(
+    [...text.matchAll(/^waystone_(\w+) (.+)/gm)].map(([, name, value]) => [name, Number(value)]),
+  );
+}
+
+describe.each([
+  ['portal', async () => (await startNode()).url],
+  ['relay', async () => (await servedNetwork(1)).servers[0].admin],
+])('a lone %s node', (kind, start) => {
+  test('is alive, and has not joined', async () => {
+    const url = await start();
+    expect(await statusAt(url)).toMatchObject({ kind, joined: false, peers: 0, table: [] });
+    for (const [path, status] of Object.entries({ '/health': 503, '/health/alive': 200 })) {
+      const reply = await fetch(url + path);
+      expect([reply.status, await reply.json()]).toEqual([status, { alive: true, joined: false, peers: 0 }]);
+    }
+  });
+
+  test('has every metric in the manual', async () => {
+    const manual = readFileSync(inProject('docs/observing.md'), 'utf8');
+    for (const name of Object.keys(await metricsAt(await start()))) expect(manual).toContain(`\`${name}\``);
+  });
+
+  test("serves the page's files under a policy, and no other file", async () => {
+    const url = await start();
+    for (const file of readdirSync(inProject('web'))) {
+      const reply = await fetch(`${url}/${file.replace('index.html', '')}`);
+      expect(await reply.text()).toBe(readFileSync(inProject(`web/${file}`), 'utf8'));
+      expect(reply.headers.get('content-security-policy')).toContain("default-src 'none'");
+    }
+    for (const path of ['/package.json', '/..%2fpackage.json'])
+      expect((await fetch(url + path)).status).toBe(404);
+  });
+
+  test('refuses other hosts and origins, and malformed lookups', async () => {
+    const url = await start();
+    for (const path of ['/', '/status', '/health', '/metrics', '/trace']) {
+      for (const headers of [{ host: 'page.example' }, { origin: 'https://page.example' }]) {
+        const [reply] = await once(get(url + path, { headers }), 'response');
+        expect(reply.resume().statusCode).toBe(403);
+      }
+    }
+    for (const query of [null, {}, { account: 'me', kind: 'body', blockNumber: -1 }]) {
+      expect(await traceAt(url, query)).toMatchObject({ code: 'misuse' });
+    }
+  });
+});
+
+test('a Portal node reports its peers, store, traffic and lookups', async () => {
+  const [reader, holder] = await startNodes(2, { storageBytes: 50e6 });
+  const { header, body } = blocks.find((block) => block.body.length > 100);
+  await holder.node.overlay.store(contentKey('body', header.number), body);
+  await reader.node.overlay.ping(holder.enr);
+
+  const asked = { peerId: holder.nodeId, point: holder.nodeId, hop: 1 };
+  expect(await traceAt(reader.url, { blockNumber: header.number, kind: 'body' })).toMatchObject({
+    contentBytes: body.length,
+    steps: [{ ...asked, outcome: 'content' }],
+  });
+  expect(await traceAt(reader.url, { blockNumber: header.number, kind: 'receipts' })).toMatchObject({
+    error: { code: 'not_found' },
+    steps: [{ ...asked, outcome: 'closer' }],
+  });
+
+  expect((await fetch(`${reader.url}/health`)).status).toBe(200);
+  expect(await statusAt(reader.url)).toMatchObject({
+    nodeId: reader.nodeId,
+    radius: `0x${MAX_DISTANCE.toString(16)}`,
+    table: [{ peerId: holder.nodeId, state: 'live', clientInfo: expect.stringMatching(/^waystone/) }],
+  });
+  const metrics = await metricsAt(reader.url);
+  expect(metrics).toMatchObject({
+    joined: 1,
+    peers: 1,
+    storage_items: 1,
+    storage_budget_bytes: 50e6,
+    radius_ratio: 1,
+  });
+  expect(metrics.received_bytes_total).toBeGreaterThan(body.length);
+});
+
+test('a relay reports its peers and store, and keeps the steps of a failed lookup', async () => {
+  const { nodes, servers } = await servedNetwork(3);
+  const { admin } = servers[2];
+  const route = await publishedAt(nodes[0], 3);
+  const found = await traceAt(admin, { account: route.account });
+  expect(found).toMatchObject({ route, replicas: 2, steps: [{ revision: 3 }, { revision: 3 }] });
+
+  const { table } = await statusAt(admin);
+  for (const server of servers.slice(0, 2)) {
+    const { peerId, point } = await statusAt(server.admin);
+    for (const list of [table, found.steps])
+      expect(list).toContainEqual(expect.objectContaining({ peerId, point }));
+  }
+  expect(await metricsAt(admin)).toMatchObject({
+    joined: 1,
+    peers: 2,
+    storage_items: 1,
+    registry_active_relays: 3,
+  });
+
+  await Promise.all([nodes[0].close(), nodes[1].close()]);
+  expect(await traceAt(admin, { account: route.account })).toMatchObject({
+    error: { code: 'unreachable' },
+    steps: [{ outcome: 'failed' }, { outcome: 'failed' }],
+  });
+});
