@@ -3,29 +3,39 @@ import {
   type Publication,
   type RelayNode,
   type Resolution,
+  serveRelay,
   signRoute,
 } from '../api/relay.ts';
 import { createRelayTestNetwork } from '../api/testing.ts';
-import { systemClock } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
+import { ANY_LOCAL_PORT, msSince, type Report, type Stage } from './demo-stage.ts';
 
 const SIZE = 16;
 
-type Report = (line: string) => void;
+/**
+ * Publishes, resolves and replaces a route among relays on loopback, then tries to roll it back. Gives a way
+ * to serve one relay's page.
+ */
+export async function relayDemo({
+  dataDir,
+  teardown,
+  report,
+}: Stage): Promise<() => Promise<{ url: string; account: string }>> {
+  const beganMs = performance.now();
+  const { context, nodes } = teardown.own(await createRelayTestNetwork({ size: SIZE, dataDir }));
+  const durationMs = msSince(beganMs);
+  report('joined', { nodes: SIZE, durationMs }, `Started ${SIZE} relays on loopback in ${durationMs} ms`);
+  const account = await tellStory(context, nodes, report);
 
-/** Publishes, resolves and replaces a route among relays on loopback, then tries to roll it back. */
-export async function relayDemo({ dataDir, report }: { dataDir: string; report: Report }): Promise<void> {
-  const startedAtMs = systemClock.nowMs();
-  const network = await createRelayTestNetwork({ size: SIZE, dataDir });
-  try {
-    report(`Started ${SIZE} relays on loopback in ${ms(systemClock.nowMs() - startedAtMs)}`);
-    await tellStory(network.context, network.nodes, report);
-  } finally {
-    await network.close();
-  }
+  return async () => {
+    const ports = { http: ANY_LOCAL_PORT, admin: ANY_LOCAL_PORT };
+    const { admin } = teardown.own(await serveRelay(nodes.at(-1) as RelayNode, ports));
+    return { url: admin, account };
+  };
 }
 
-async function tellStory(context: string, nodes: readonly RelayNode[], report: Report): Promise<void> {
+/** Gives the account that it was about. */
+async function tellStory(context: string, nodes: readonly RelayNode[], report: Report): Promise<string> {
   const [firstHome, secondHome, reader] = nodes as [RelayNode, RelayNode, RelayNode];
   const signer = generateSigner();
   const name = (node: RelayNode): string => `relay ${nodes.indexOf(node) + 1}`;
@@ -34,8 +44,11 @@ async function tellStory(context: string, nodes: readonly RelayNode[], report: R
     const publication = await home.publish(
       await signRoute({ context, signer, relayId: home.relayId, revision }),
     );
-    report(
-      `Published revision ${revision} of ${publication.route.account} at ${name(home)}: ${cost(publication)}`,
+    reportLookup(
+      report,
+      'published',
+      publication,
+      `Published revision ${revision} of ${publication.route.account} at ${name(home)}`,
     );
     return publication;
   }
@@ -48,8 +61,11 @@ async function tellStory(context: string, nodes: readonly RelayNode[], report: R
         `resolved revision ${found.route.revision} instead of ${route.revision}`,
       );
     }
-    report(
-      `Resolved revision ${route.revision} from ${name(reader)}, both signatures verified: ${cost(found)}`,
+    reportLookup(
+      report,
+      'resolved',
+      found,
+      `Resolved revision ${route.revision} from ${name(reader)}, both signatures verified`,
     );
   }
 
@@ -67,15 +83,20 @@ async function tellStory(context: string, nodes: readonly RelayNode[], report: R
     );
   }
   report(
+    'refused',
+    { revision: first.route.revision, refusals },
     `Sent the validly signed revision 1 again from ${name(firstHome)}: refused by ${refusals} of ${others.length} relays`,
   );
   await expectToResolve(second);
+  return second.route.account;
 }
 
-function cost({ replicas, hops, steps, durationMs }: Publication | Resolution): string {
-  return `${replicas} replicas, ${hops} ${hops === 1 ? 'hop' : 'hops'}, ${steps.length} relays asked, ${ms(durationMs)}`;
-}
-
-function ms(durationMs: number): string {
-  return `${Math.round(durationMs)} ms`;
+function reportLookup(report: Report, event: string, lookup: Publication | Resolution, text: string): void {
+  const { route, replicas, hops, steps } = lookup;
+  const durationMs = Math.round(lookup.durationMs);
+  report(
+    event,
+    { account: route.account, revision: route.revision, replicas, hops, asked: steps.length, durationMs },
+    `${text}: ${replicas} replicas, ${hops} ${hops === 1 ? 'hop' : 'hops'}, ${steps.length} relays asked, ${durationMs} ms`,
+  );
 }
