@@ -12,6 +12,7 @@ export {
   type OverlayOptions,
   type Verifier,
 } from '../portal/definition.ts';
+export { type EnrReport, inspectEnr } from '../portal/inspect.ts';
 export type { TransferLimits } from '../portal/limits.ts';
 export { AcceptCode } from '../portal/messages.ts';
 export { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';

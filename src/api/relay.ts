@@ -21,6 +21,9 @@ export { initRelay, loadAccount, type RelayIdentity } from '../relay/keys.ts';
 export type { ResolveName } from '../relay/libp2p/dialer.ts';
 export type { StreamLimits } from '../relay/libp2p/limits.ts';
 export { createRelayNode, type RelayNode, type RelayNodeOptions, type RelayStatus } from '../relay/node.ts';
+export { magicOf } from '../relay/objects/context.ts';
+export { parseTcpAddress } from '../relay/objects/endpoints.ts';
+export { inspectRelayObject, type ObjectReport } from '../relay/objects/inspect.ts';
 export type { Json, JsonObject } from '../relay/objects/json.ts';
 export { accountOf, generateSigner, relayIdOf, type Signer, signerFrom } from '../relay/objects/neo.ts';
 export {
@@ -32,6 +35,7 @@ export {
 export { signerFromWif, type UnlockOptions, unlockWallet, type Wallet } from '../relay/objects/wallet.ts';
 export type { Registry, RegistryEntry } from '../relay/registry.ts';
 export { type NeoRegistryOptions, neoRegistry } from '../relay/registry-neo.ts';
+export { parsePeer } from '../relay/wire/peer.ts';
 export type { RelayCall, RelayRpcHandler } from '../relay/wire/rpc.ts';
 export type { TlsIdentity } from '../server/http.ts';
 export { type RelayServer, type RelayServerOptions, serveRelay } from '../server/relay-server.ts';

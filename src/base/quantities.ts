@@ -33,3 +33,22 @@ export function formatDuration(durationMs: number): string {
     .map(([unit, amount]) => `${Math.floor(amount)}${unit}`)
     .join(' ');
 }
+
+const UNITS_MS: [name: RegExp, ms: number][] = [
+  [/^(ms|milliseconds?)$/, 1],
+  [/^(s|secs?|seconds?)$/, 1000],
+  [/^(m|mins?|minutes?)$/, 60_000],
+  [/^(h|hrs?|hours?)$/, 3_600_000],
+  [/^(d|days?)$/, 86_400_000],
+];
+
+/** Milliseconds in `30s`, `1.5 hours` or `3m 20s`. A bare number is refused, since programs differ on its unit. */
+export function parseDuration(text: string): number {
+  let totalMs = 0;
+  const rest = text.toLowerCase().replaceAll(/(\d+(?:\.\d+)?)\s*([a-z]+)/g, (_, amount, unit) => {
+    totalMs += Number(amount) * (UNITS_MS.find(([name]) => name.test(unit))?.[1] ?? Number.NaN);
+    return '';
+  });
+  if (rest !== text && rest.trim() === '' && Number.isFinite(totalMs)) return Math.round(totalMs);
+  throw new WaystoneError('misuse', `${JSON.stringify(text)} is not a duration, such as 500ms, 30s or 2m`);
+}

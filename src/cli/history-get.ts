@@ -1,50 +1,47 @@
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
-import type { BlockRange, HistoryNode } from '../api/history.ts';
+import type { BlockLookup, BlockRange, HistoryNode } from '../api/history.ts';
 import { toHex } from '../base/bytes.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
 import { Teardown } from '../base/teardown.ts';
 import { type BlockFile, openBlockFile } from './block-file.ts';
-import { createLogger, type LogLevel } from './logger.ts';
-import {
-  type NetworkFlags,
-  nodeOptionsFrom,
-  type StoreFlags,
-  withNetworkOptions,
-  withStoreOptions,
-} from './portal-options.ts';
+import { configure, type Values } from './configure.ts';
+import { NODE_SETTINGS, nodeOptionsFrom } from './portal-options.ts';
 import { progressBar } from './progress.ts';
-import { interruption } from './shared.ts';
+import { GENERAL } from './settings.ts';
+import { withinTimeout } from './shared.ts';
+import { traceBlock } from './trace.ts';
 
-interface GetFlags extends StoreFlags, NetworkFlags {
-  raw?: boolean;
-  out?: string;
-}
+const settings = { ...NODE_SETTINGS, timeout: GENERAL.timeout };
+
+type GetFlags = Values<typeof settings> & { raw?: boolean; out?: string; trace?: boolean };
 
 export function addGetCommand(history: Command): void {
-  withNetworkOptions(withStoreOptions(history.command('get')))
+  const get = history
+    .command('get')
     .description('fetch and verify blocks with their receipts, as JSON Lines')
     .argument('<blocks>', 'NUMBER or FROM..TO, in decimal or hex')
     .option('--raw', 'give the RLP of header, body and receipts instead of decoding them')
     .option('--out <file>', 'write to a file, and continue it if it is there')
-    .action(getBlocks);
+    .option('--trace', 'print each lookup, hop by hop, on stderr');
+  const examples = [
+    'history get 15537394 --headers http://127.0.0.1:8545 --trace --timeout 30s',
+    'history get 1000000..1000999 --out blocks.jsonl',
+  ];
+  configure(get, { settings, examples }, (flags: GetFlags, blocks) =>
+    withinTimeout(flags.timeout, (signal) => getBlocks(blocks, flags, signal)),
+  );
 }
 
-function getBlocks(blocks: string, flags: GetFlags): Promise<void> {
+function getBlocks(blocks: string, flags: GetFlags, signal: AbortSignal): Promise<void> {
   return Teardown.guarding(async (teardown) => {
     const { createHistoryNode, parseBlockRange } = await import('../api/history.ts');
     const { from, to } = parseBlockRange(blocks);
-    const signal = interruption();
     const file = flags.out === undefined ? undefined : await openBlockFile(flags.out, from);
     teardown.defer(() => file?.handle.close());
-    const options = {
-      ...(await nodeOptionsFrom(flags)),
-      visitor: true,
-      log: createLogger(process.env.WAYSTONE_LOG_LEVEL as LogLevel),
-    };
-    const node = teardown.own(await createHistoryNode(options));
-    const next = file ? await resume(file, node, flags) : undefined;
+    const node = teardown.own(await createHistoryNode({ ...nodeOptionsFrom(flags), visitor: true }));
+    const next = file ? await resume(file, node, flags, signal) : undefined;
     const range = { from: next ?? from, to };
     if (range.from <= to)
       await write(linesOf(node, range, flags, signal), file?.handle.createWriteStream() ?? process.stdout);
@@ -57,6 +54,7 @@ async function resume(
   file: BlockFile,
   node: HistoryNode,
   { out, raw = false }: GetFlags,
+  signal: AbortSignal,
 ): Promise<number | undefined> {
   const { last } = file;
   if (last && last.isRaw !== raw) {
@@ -65,7 +63,7 @@ async function resume(
       `${out} was written ${raw ? 'without' : 'with'} --raw: continue it likewise`,
     );
   }
-  if (last && toHex((await node.getHeader(last.number)).hash) !== last.hash) {
+  if (last && toHex((await node.getHeader(last.number, { signal })).hash) !== last.hash) {
     throw new WaystoneError('conflict', `${out} ends with a block ${last.number} that is not on this chain`);
   }
   await file.trim();
@@ -82,10 +80,13 @@ async function* linesOf(
   const { from, to } = range;
   // Lines that go to the same terminal show the progress themselves, and would tear the bar.
   const bar =
-    flags.out || !process.stdout.isTTY ? progressBar({ total: to - from + 1, unit: 'blocks' }) : undefined;
+    !flags.trace && (flags.out || !process.stdout.isTTY)
+      ? progressBar({ total: to - from + 1, unit: 'blocks' })
+      : undefined;
+  const onLookup = flags.trace ? (lookup: BlockLookup) => traceBlock(flags, lookup) : undefined;
   let done = 0;
   try {
-    for await (const block of node.blocks(from, to, { signal })) {
+    for await (const block of node.blocks(from, to, { signal, onLookup })) {
       const { header, body, receipts } = block;
       const fields = flags.raw
         ? { header: toHex(header.rlp), body: toHex(body), receipts: toHex(receipts) }

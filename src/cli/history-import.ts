@@ -1,38 +1,40 @@
 import { stat } from 'node:fs/promises';
 import type { Command } from 'commander';
-import type { ImportOptions, importHistory } from '../api/history.ts';
-import {
-  type NetworkFlags,
-  nodeOptionsFrom,
-  type StoreFlags,
-  storageOption,
-  withStoreOptions,
-} from './portal-options.ts';
+import type { ImportOptions, ImportReport } from '../api/history.ts';
+import { configure, type Values } from './configure.ts';
+import { STORE_SETTINGS, storeOptionsFrom } from './portal-options.ts';
 import { progressBar } from './progress.ts';
+import { PORTAL } from './settings.ts';
 import { interruption, print } from './shared.ts';
 
-type ImportReport = Awaited<ReturnType<typeof importHistory>>;
+const settings = { ...STORE_SETTINGS, storage: PORTAL.storage };
 
-interface ImportFlags extends StoreFlags, Pick<NetworkFlags, 'headers'> {
-  headersOnly?: boolean;
-  keepNearest?: boolean;
-}
+type ImportFlags = Values<typeof settings> & { headersOnly?: boolean; keepNearest?: boolean };
 
 export function addImportCommand(history: Command): void {
-  withStoreOptions(history.command('import'))
-    .description('verify era1 and ere archives, and store their headers and content')
+  const command = history
+    .command('import')
+    .description('verify era1 and ere archives, against --headers too if given, and store what they hold')
     .argument('<paths...>', 'files, or folders of them')
-    .addOption(storageOption())
-    .option('--headers <url>', "an execution client's JSON-RPC, to prove each file against")
     .option('--headers-only', 'store no bodies or receipts')
-    .option('--keep-nearest', 'if the content does not fit the budget, keep what is nearest to the node')
-    .action(importPaths);
+    .option('--keep-nearest', 'if the content does not fit the budget, keep what is nearest to the node');
+  const examples = [
+    'history import mainnet-00000-5ec1ffb8.era1',
+    'history import archives/ --chain sepolia --headers-only',
+  ];
+  configure(command, { settings, examples }, importPaths);
 }
 
-async function importPaths(paths: string[], flags: ImportFlags): Promise<void> {
+async function importPaths(flags: ImportFlags, ...paths: string[]): Promise<void> {
   const { archivesIn } = await import('../api/history.ts');
-  const { headersOnly, keepNearest } = flags;
-  const options = { ...(await nodeOptionsFrom(flags)), headersOnly, keepNearest, signal: interruption() };
+  const { headersOnly, keepNearest, storage: storageBytes } = flags;
+  const options = {
+    ...storeOptionsFrom(flags),
+    storageBytes,
+    headersOnly,
+    keepNearest,
+    signal: interruption(),
+  };
   for (const file of await archivesIn(paths)) {
     const report = await importWithProgress(file, options);
     const part = headersOnly ? 'the headers of ' : report.hasReceipts ? '' : 'the headers and bodies of ';

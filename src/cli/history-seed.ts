@@ -1,31 +1,24 @@
 import type { Command } from 'commander';
 import type { HistoryNode } from '../api/history.ts';
 import { WaystoneError } from '../base/errors.ts';
-import { createLogger, type LogLevel } from './logger.ts';
-import {
-  type NetworkFlags,
-  nodeOptionsFrom,
-  type StoreFlags,
-  withNetworkOptions,
-  withStoreOptions,
-} from './portal-options.ts';
+import { configure, type Values } from './configure.ts';
+import { NODE_SETTINGS, nodeOptionsFrom } from './portal-options.ts';
 import { progressBar } from './progress.ts';
 import { interruption, print } from './shared.ts';
 
+type SeedFlags = Values<typeof NODE_SETTINGS>;
+
 export function addSeedCommand(history: Command): void {
-  withNetworkOptions(withStoreOptions(history.command('seed')))
-    .description('offer the stored bodies and receipts to the peers that want them')
-    .action(seedStore);
+  const seed = history
+    .command('seed')
+    .description('offer the stored bodies and receipts to the peers that want them');
+  configure(seed, { settings: NODE_SETTINGS, examples: ['history seed --data-dir imported'] }, seedStore);
 }
 
-async function seedStore(flags: StoreFlags & NetworkFlags): Promise<void> {
+async function seedStore(flags: SeedFlags): Promise<void> {
   const { createHistoryNode } = await import('../api/history.ts');
-  const options = await nodeOptionsFrom(flags);
-  const node = await createHistoryNode({
-    ...options,
-    visitor: true,
-    log: createLogger(process.env.WAYSTONE_LOG_LEVEL as LogLevel),
-  });
+  const options = nodeOptionsFrom(flags);
+  const node = await createHistoryNode({ ...options, visitor: true });
   try {
     if (node.overlay.storage.count === 0) {
       throw new WaystoneError(
@@ -39,7 +32,7 @@ async function seedStore(flags: StoreFlags & NetworkFlags): Promise<void> {
   }
 }
 
-async function seedFrom({ overlay }: HistoryNode, flags: StoreFlags): Promise<void> {
+async function seedFrom({ overlay }: HistoryNode, flags: SeedFlags): Promise<void> {
   const bar = progressBar({ total: overlay.storage.count, unit: 'items' });
   const report = await overlay
     .seed({ signal: interruption(), onProgress: ({ items }) => bar.update(items) })

@@ -1,48 +1,21 @@
-import { type Command, Option } from 'commander';
 import type { HistoryNodeOptions } from '../api/history.ts';
-import { parseSize } from '../base/quantities.ts';
-import { dataDirOption, defaultDataDir, jsonOption, parsedBy } from './shared.ts';
+import type { Logger } from '../base/runtime.ts';
+import type { Values } from './configure.ts';
+import { createLogger } from './logger.ts';
+import { GENERAL, PORTAL } from './settings.ts';
+import { defaultDataDir } from './shared.ts';
 
-export interface StoreFlags {
-  dataDir?: string;
-  chain: string;
-  storage?: number;
-  json?: boolean;
+const { dataDir, chain, headers, bootnodes } = PORTAL;
+
+export const STORE_SETTINGS = { dataDir, chain, headers };
+export const NODE_SETTINGS = { ...STORE_SETTINGS, bootnodes, logLevel: GENERAL.logLevel };
+
+type WithDirectory = HistoryNodeOptions & { dataDir: string };
+
+export function storeOptionsFrom({ dataDir, chain, headers }: Values<typeof STORE_SETTINGS>): WithDirectory {
+  return { dataDir: dataDir ?? defaultDataDir(chain.name), chain: chain.id, headers };
 }
 
-export interface NetworkFlags {
-  bootnodes?: string[];
-  headers?: string;
-}
-
-export function withStoreOptions(command: Command): Command {
-  return command
-    .addOption(dataDirOption())
-    .option('--chain <chain>', 'mainnet, sepolia, hoodi or a chain id', 'mainnet')
-    .addOption(jsonOption());
-}
-
-export const storageOption = (): Option =>
-  new Option('--storage <size>', 'the budget for content on disk (default: as last time, or 2GB)').argParser(
-    parsedBy(parseSize),
-  );
-
-export function withNetworkOptions(command: Command): Command {
-  const enrList = (text: string): string[] => (text === 'none' ? [] : text.split(/[\s,]+/).filter(Boolean));
-  return command
-    .option(
-      '--bootnodes <enrs>',
-      'none, or ENRs with commas between (default: the published ones on mainnet)',
-      enrList,
-    )
-    .option('--headers <url>', "an execution client's JSON-RPC, trusted for headers");
-}
-
-export async function nodeOptionsFrom(
-  flags: StoreFlags & NetworkFlags,
-): Promise<HistoryNodeOptions & { dataDir: string }> {
-  const { resolveChain } = await import('../api/history.ts');
-  const { id, name } = resolveChain(flags.chain);
-  const { dataDir = defaultDataDir(name), storage: storageBytes, bootnodes, headers } = flags;
-  return { dataDir, chain: id, storageBytes, bootnodes, headers };
+export function nodeOptionsFrom(values: Values<typeof NODE_SETTINGS>): WithDirectory & { log: Logger } {
+  return { ...storeOptionsFrom(values), bootnodes: values.bootnodes, log: createLogger(values.logLevel) };
 }

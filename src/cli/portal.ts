@@ -1,46 +1,46 @@
 import type { Command } from 'commander';
 import { Teardown } from '../base/teardown.ts';
-import { createLogger, type LogLevel } from './logger.ts';
-import {
-  type NetworkFlags,
-  nodeOptionsFrom,
-  type StoreFlags,
-  storageOption,
-  withNetworkOptions,
-  withStoreOptions,
-} from './portal-options.ts';
-import { print, untilInterrupted } from './shared.ts';
+import { warnIfAlone } from './alone.ts';
+import { configure, type Values } from './configure.ts';
+import { NODE_SETTINGS, nodeOptionsFrom } from './portal-options.ts';
+import { PORTAL } from './settings.ts';
+import { print, table, untilInterrupted } from './shared.ts';
 
-interface RunFlags extends StoreFlags, NetworkFlags {
-  listen: string;
-  advertise?: string;
-  rpc: string;
-}
+const { listen, advertise, rpc, storage } = PORTAL;
+const settings = { listen, advertise, rpc, storage, ...NODE_SETTINGS };
 
 export function addPortalCommands(program: Command): void {
-  const run = program.command('portal').description("Ethereum's Portal network").command('run');
-  withNetworkOptions(withStoreOptions(run))
-    .description('run a History node with JSON-RPC, until interrupted')
-    .option('--listen <ip:port>', 'the UDP address to listen on', '0.0.0.0:9009')
-    .option('--advertise <ip:port>', 'the address to tell peers (default: the one that they report)')
-    .option('--rpc <ip:port>', 'where to serve JSON-RPC', '127.0.0.1:8545')
-    .addOption(storageOption())
-    .action(runNode);
+  const run = program
+    .command('portal')
+    .description("run a node of Ethereum's Portal network")
+    .command('run')
+    .description('run a History node with JSON-RPC, until interrupted');
+  const examples = [
+    'portal run --headers http://127.0.0.1:8545 --rpc 127.0.0.1:8565 --storage 10GB',
+    'portal run --chain 1337 --bootnodes none --listen 127.0.0.1:0',
+  ];
+  configure(run, { settings, examples }, runNode);
 }
 
-function runNode(flags: RunFlags): Promise<void> {
+function runNode(values: Values<typeof settings>): Promise<void> {
+  const interrupted = untilInterrupted();
   return Teardown.guarding(async (teardown) => {
     const { createHistoryNode, serveHistory } = await import('../api/history.ts');
-    const log = createLogger(process.env.WAYSTONE_LOG_LEVEL as LogLevel);
-    const { listen, advertise } = flags;
-    const node = teardown.own(
-      await createHistoryNode({ ...(await nodeOptionsFrom(flags)), listen, advertise, log }),
-    );
-    const { url: rpc } = teardown.own(await serveHistory(node, { listen: flags.rpc, log }));
+    const { listen, advertise, storage: storageBytes } = values;
+    const options = { ...nodeOptionsFrom(values), listen, advertise, storageBytes };
+    const node = teardown.own(await createHistoryNode(options));
+    const { url: rpc } = teardown.own(await serveHistory(node, { listen: values.rpc, log: options.log }));
     const { enr, nodeId } = node.portal;
-    const interrupted = untilInterrupted();
-    const text = `Portal node on ${node.chain.name}\n  id   ${nodeId}\n  rpc  ${rpc}\n  enr  ${enr}`;
-    print(flags, { event: 'ready', enr, nodeId, rpc }, text);
+    const fields = table({ id: nodeId, data: options.dataDir, rpc, status: `${rpc}/`, enr }, '  ');
+    print(
+      values,
+      { event: 'ready', enr, nodeId, rpc },
+      `Portal node on ${node.chain.name} is ready\n${fields}`,
+    );
+    if (values.bootnodes?.length !== 0) {
+      const advice = 'check --bootnodes and --chain, and that UDP is not blocked';
+      teardown.defer(warnIfAlone(options.log, () => !node.overlay.table.hasLive, advice));
+    }
     await interrupted;
     await teardown.run();
   });

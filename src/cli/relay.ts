@@ -1,98 +1,89 @@
 import { once } from 'node:events';
 import type { Command } from 'commander';
 import type { TlsIdentity } from '../api/relay.ts';
-import { WaystoneError } from '../base/errors.ts';
-import { parseSize } from '../base/quantities.ts';
+import { hasCode, WaystoneError } from '../base/errors.ts';
 import { Teardown } from '../base/teardown.ts';
-import { createLogger, type LogLevel } from './logger.ts';
-import {
-  type CommonFlags,
-  type KeyFlags,
-  type NetworkFlags,
-  signerNamedBy,
-  withCommonOptions,
-  withKeyOptions,
-  withNetworkOptions,
-} from './relay-options.ts';
+import { warnIfAlone } from './alone.ts';
+import { configure, type Values } from './configure.ts';
+import { createLogger } from './logger.ts';
+import { askWifOption, type KeyFlags, NETWORK_SETTINGS, signerNamedBy } from './relay-options.ts';
 import { readTextFile } from './secrets.ts';
-import { defaultDataDir, interruption, parsedBy, print } from './shared.ts';
+import { GENERAL, RELAY } from './settings.ts';
+import { defaultDataDir, interruption, print, table } from './shared.ts';
 
-interface RunFlags extends CommonFlags, NetworkFlags, KeyFlags {
-  listen?: string;
-  announce?: string[];
-  peer?: string[];
-  http?: string;
-  admin?: string;
-  tlsCert?: string;
-  tlsKey?: string;
-  storage?: number;
-}
+const { dataDir, wallet, address, passwordFile, wifFile } = RELAY;
+const INIT = { dataDir, context: GENERAL.context, wallet, address, passwordFile, wifFile };
+const RUN = { ...NETWORK_SETTINGS, ...RELAY, logLevel: GENERAL.logLevel };
 
 export function addRelayCommands(program: Command): void {
   const relay = program.command('relay').description("run a node of Meshline's relay DHT");
-  const subcommand = (name: string): Command =>
-    withKeyOptions(withCommonOptions(relay.command(name)), 'RELAY');
-  subcommand('init').description("create a relay's keys, unless it has them, and print its ids").action(init);
-  withNetworkOptions(subcommand('run'))
-    .description('run a relay until interrupted')
-    .option('--listen <multiaddr>', 'where to listen (default: /ip4/0.0.0.0/tcp/4201)')
-    .option(
-      '--announce <multiaddr...>',
-      "what to advertise (default: --listen, or the Registry endpoint's host)",
-    )
-    .option('--peer <multiaddr...>', 'relays to join through, each ending in /p2p/PEER_ID')
-    .option('--http <ip:port>', 'where to serve the descriptor and lookups (default: 127.0.0.1:4202)')
-    .option('--admin <ip:port>', 'where on loopback to serve publishing and status (default: 127.0.0.1:4203)')
-    .option('--tls-cert <file>', 'serve --http over TLS, with this PEM certificate chain')
-    .option('--tls-key <file>', "the certificate's PEM key")
-    .option('--storage <size>', 'past this, new accounts are refused (default: 2GiB)', parsedBy(parseSize))
-    .action(run);
+  const subcommand = (name: string): Command => relay.command(name).addOption(askWifOption());
+  configure(
+    subcommand('init').description("create a relay's keys, unless it has them, and print its ids"),
+    { settings: INIT, examples: ['relay init --data-dir relay', 'relay init --config waystone.toml'] },
+    init,
+  );
+  const examples = [
+    'relay run --data-dir relay --context neo:MAGIC:0xHASH --registry registry.json',
+    'relay run --config waystone.toml --log-level debug',
+  ];
+  configure(subcommand('run').description('run a relay until interrupted'), { settings: RUN, examples }, run);
 }
 
-async function init(flags: CommonFlags & KeyFlags): Promise<void> {
-  const { dataDir = defaultDataDir('relay') } = flags;
+function dataDirOf({ dataDir, context }: Values<typeof INIT>): string {
+  if (dataDir !== undefined) return dataDir;
+  if (context !== undefined) return defaultDataDir(`relay-${context}`);
+  throw new WaystoneError('misuse', 'each network has its own keys: give --context, or else --data-dir');
+}
+
+async function init(flags: Values<typeof INIT> & KeyFlags): Promise<void> {
+  const dataDir = dataDirOf(flags);
   const { initRelay } = await import('../api/relay.ts');
   const signer = await signerNamedBy(flags, 'RELAY');
   const { relayId, peerId } = await initRelay(dataDir, { signer });
   const keys = signer ? `${dataDir}, except your Neo key: give that to \`relay run\` too` : dataDir;
-  print(flags, { relayId, peerId }, `relay id  ${relayId}\npeer id   ${peerId}\nkeys in   ${keys}`);
+  print(flags, { relayId, peerId }, table({ 'relay id': relayId, 'peer id': peerId, 'keys in': keys }));
 }
 
-async function run(flags: RunFlags): Promise<void> {
-  const { dataDir = defaultDataDir('relay'), context, registry, listen, announce } = flags;
+async function run(flags: Values<typeof RUN> & KeyFlags): Promise<void> {
+  const { context, registry, listen, announce, peer: peers, storage: storageBytes } = flags;
+  const dataDir = dataDirOf(flags);
   const tls = await readTls(flags);
   const signer = await signerNamedBy(flags, 'RELAY');
   const signal = interruption();
   const interrupted = once(signal, 'abort');
-  const [{ createRelayNode, serveRelay }, log] = await Promise.all([
-    import('../api/relay.ts'),
-    createLogger(process.env.WAYSTONE_LOG_LEVEL as LogLevel),
-  ]);
-  const settings = {
-    dataDir,
-    context,
-    registry,
-    listen,
-    announce,
-    peers: flags.peer,
-    storageBytes: flags.storage,
-  };
+  const { createRelayNode, serveRelay } = await import('../api/relay.ts');
+  const log = createLogger(flags.logLevel);
+  const options = { dataDir, context, registry, listen, announce, peers, storageBytes, signer, log, signal };
 
   await Teardown.guarding(async (teardown) => {
-    const node = teardown.own(await createRelayNode({ ...settings, signer, log, signal }));
+    const node = teardown.own(await createRelayNode(options).catch(explainTakenPort));
     const { http, admin } = teardown.own(
       await serveRelay(node, { http: flags.http, admin: flags.admin, tls, log }),
     );
     const { relayId, peerId, multiaddr } = node;
-    const text = `Relay ${relayId} is ready\n  dht    ${multiaddr}\n  http   ${http}\n  admin  ${admin}`;
-    print(flags, { event: 'ready', relayId, peerId, multiaddr, http, admin }, text);
+    const fields = table({ data: dataDir, dht: multiaddr, http, admin, status: `${admin}/` }, '  ');
+    print(
+      flags,
+      { event: 'ready', relayId, peerId, multiaddr, http, admin },
+      `Relay ${relayId} is ready\n${fields}`,
+    );
     log.info({ peers: node.peers().length }, 'relay started');
+    const isAlone = (): boolean => node.peers().length === 0 && node.status().registry.active > 1;
+    const advice = "check that the Registry's endpoints can be reached, or name a running relay with --peer";
+    teardown.defer(warnIfAlone(log, isAlone, advice));
     await interrupted;
     await teardown.run();
   });
 }
 
-async function readTls({ tlsCert, tlsKey }: RunFlags): Promise<TlsIdentity | undefined> {
+function explainTakenPort(cause: unknown): never {
+  if (!hasCode(cause, 'misuse')) throw cause;
+  const advice = 'the port is taken: stop what holds it, or choose another with --listen';
+  throw new WaystoneError('misuse', cause.message.replace('EADDRINUSE', advice), { cause });
+}
+
+async function readTls({ tlsCert, tlsKey }: Values<typeof RUN>): Promise<TlsIdentity | undefined> {
   if (tlsCert === undefined && tlsKey === undefined) return undefined;
   if (!tlsCert || !tlsKey)
     throw new WaystoneError('misuse', 'give both --tls-cert and --tls-key, or neither');

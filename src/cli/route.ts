@@ -1,76 +1,85 @@
-import { type Command, InvalidArgumentError } from 'commander';
-import type { ResolvedRoute, RouteClient } from '../api/relay.ts';
-import {
-  type CommonFlags,
-  type KeyFlags,
-  type NetworkFlags,
-  signerNamedBy,
-  withCommonOptions,
-  withKeyOptions,
-  withNetworkOptions,
-} from './relay-options.ts';
-import { defaultDataDir, print } from './shared.ts';
+import type { Command } from 'commander';
+import type { ResolvedRoute, RouteClient, RouteLookupReport } from '../api/relay.ts';
+import { askNode } from './ask-node.ts';
+import { configure, type Values } from './configure.ts';
+import { askWifOption, type KeyFlags, NETWORK_SETTINGS, signerNamedBy } from './relay-options.ts';
+import { GENERAL, ROUTE } from './settings.ts';
+import { defaultDataDir, print, table, withinTimeout } from './shared.ts';
+import { traceRoute } from './trace.ts';
 
-interface ClientFlags extends CommonFlags, NetworkFlags {}
+const { dataDir, admin, relay, ...signing } = ROUTE;
+const CLIENT = { ...NETWORK_SETTINGS, dataDir, admin, timeout: GENERAL.timeout };
+const PUBLISH = { ...CLIENT, ...signing };
+const RESOLVE = { relay, ...CLIENT };
 
 const DAY_SECONDS = 86_400;
-const MAX_DAYS = 3650;
 
 export function addRouteCommands(program: Command): void {
   const route = program.command('route').description("publish and resolve accounts' routes through a relay");
-  const subcommand = (name: string): Command => withNetworkOptions(withCommonOptions(route.command(name)));
-  withKeyOptions(subcommand('publish'), 'ACCOUNT')
-    .description("make a relay an account's home (default account: one kept in the data directory)")
-    .option('--admin <url>', "the relay's admin server", 'http://127.0.0.1:4203')
-    .option('--days <days>', 'how long the route lasts (default: 180)', parseDays)
-    .action(publish);
-  subcommand('resolve')
-    .description("get an account's route from a relay, and verify it")
-    .argument('<account>', 'neo:MAGIC:ADDRESS')
-    .option('--relay <url>', "any relay's public address", 'http://127.0.0.1:4202')
-    .action(resolve);
+  configure(
+    route
+      .command('publish')
+      .description("make a relay an account's home (default account: one kept in the data directory)")
+      .addOption(askWifOption()),
+    { settings: PUBLISH, examples: ['route publish --config waystone.toml --wallet wallet.json --days 30'] },
+    publish,
+  );
+  configure(
+    route
+      .command('resolve')
+      .description("get an account's route from a relay, and verify it")
+      .argument('<account>', 'neo:MAGIC:ADDRESS')
+      .option('--trace', 'first have the relay at --admin look it up, and print each hop on stderr'),
+    { settings: RESOLVE, examples: ['route resolve neo:MAGIC:ADDRESS --config waystone.toml --trace'] },
+    resolve,
+  );
 }
 
-function publish(flags: ClientFlags & KeyFlags & { admin: string; days?: number }): Promise<void> {
-  const { admin, days } = flags;
-  return withClient(flags, async (client) => {
-    const { loadAccount } = await import('../api/relay.ts');
-    const signer = (await signerNamedBy(flags, 'ACCOUNT')) ?? (await loadAccount(dataDirOf(flags)));
-    const published = await client.publish(signer, { admin, lifetimeSeconds: days && days * DAY_SECONDS });
-    print(flags, published, `${describe(published)}\nreplicas  ${published.replicas}`);
+async function publish(flags: Values<typeof PUBLISH> & KeyFlags): Promise<void> {
+  const { loadAccount } = await import('../api/relay.ts');
+  // The time that someone takes over a password does not count against the timeout.
+  const named = await signerNamedBy(flags, 'ACCOUNT');
+  await withClient(flags, async (client, signal) => {
+    const signer = named ?? (await loadAccount(dataDirOf(flags)));
+    const lifetimeSeconds = flags.days * DAY_SECONDS;
+    const published = await client.publish(signer, { admin: flags.admin, lifetimeSeconds, signal });
+    print(flags, published, table({ ...fieldsOf(published), replicas: published.replicas }));
   });
 }
 
-function resolve(account: string, flags: ClientFlags & { relay: string }): Promise<void> {
-  return withClient(flags, async (client) => {
-    const resolved = await client.resolve(account.trim(), { relay: flags.relay });
-    print(flags, resolved, describe(resolved));
+function resolve(flags: Values<typeof RESOLVE> & { trace?: boolean }, text: string): Promise<void> {
+  const account = text.trim();
+  return withClient(flags, async (client, signal) => {
+    if (flags.trace) {
+      await askNode(new URL('/trace', flags.admin), {
+        signal,
+        body: { account },
+        // A refused account is explained by the call below.
+        read: (reply: RouteLookupReport) =>
+          ('code' in reply && reply.code === 'misuse') || traceRoute(flags, account, reply.steps),
+        advice: "--trace needs your own relay's admin server, as --admin",
+      });
+    }
+    const resolved = await client.resolve(account, { relay: flags.relay, signal });
+    print(flags, resolved, table(fieldsOf(resolved)));
   });
 }
 
-async function withClient(flags: ClientFlags, work: (client: RouteClient) => Promise<void>): Promise<void> {
+async function withClient(
+  flags: Values<typeof CLIENT>,
+  work: (client: RouteClient, signal: AbortSignal) => Promise<void>,
+): Promise<void> {
   const { createRouteClient } = await import('../api/relay.ts');
-  const { context, registry } = flags;
+  const { context, registry, timeout } = flags;
   const client = await createRouteClient({ context, registry, dataDir: dataDirOf(flags) });
-  await work(client).finally(() => client.close());
+  await withinTimeout(timeout, (signal) => work(client, signal)).finally(() => client.close());
 }
 
-function dataDirOf({ dataDir, context }: ClientFlags): string {
+function dataDirOf({ dataDir, context }: Values<typeof CLIENT>): string {
   return dataDir ?? defaultDataDir(`route-${context}`);
 }
 
-function describe({ route, endpoint }: ResolvedRoute): string {
-  return [
-    `account   ${route.account}`,
-    `relay     ${route.relay_id}`,
-    `endpoint  ${endpoint}`,
-    `revision  ${route.revision}`,
-    `expires   ${new Date(route.expires_at * 1000).toISOString()}`,
-  ].join('\n');
-}
-
-function parseDays(text: string): number {
-  const days = Number(text);
-  if (Number.isInteger(days) && days >= 1 && days <= MAX_DAYS) return days;
-  throw new InvalidArgumentError(`Give a whole number from 1 to ${MAX_DAYS}.`);
+function fieldsOf({ route, endpoint }: ResolvedRoute): object {
+  const { account, relay_id: relay, revision } = route;
+  return { account, relay, endpoint, revision, expires: new Date(route.expires_at * 1000).toISOString() };
 }

@@ -1,23 +1,13 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { InvalidArgumentError, Option } from 'commander';
-import { messageOf } from '../base/errors.ts';
+import { Option } from 'commander';
+import { withAnySignal } from '../base/abort.ts';
+import { systemClock } from '../base/clock.ts';
+import { WaystoneError } from '../base/errors.ts';
+import { printable } from './printable.ts';
 
-export const dataDirOption = (): Option =>
-  new Option('--data-dir <dir>', "where keys and data are kept (default: the platform's data directory)");
-
-export const jsonOption = (): Option => new Option('--json', 'print results as JSON, one object a line');
-
-/** Lets commander name the flag when `parse` refuses its value. */
-export function parsedBy<T>(parse: (text: string) => T): (text: string) => T {
-  return (text) => {
-    try {
-      return parse(text);
-    } catch (error) {
-      throw new InvalidArgumentError(messageOf(error));
-    }
-  };
-}
+export const jsonOption = (): Option =>
+  new Option('--json', 'print results and errors as JSON, one object a line');
 
 /** One directory for each network, so that two never share data. */
 export function defaultDataDir(network: string): string {
@@ -32,7 +22,14 @@ export function defaultDataDir(network: string): string {
 
 /** Prints a result on stdout: as one line of JSON, or as text for people. */
 export function print({ json }: { json?: boolean }, result: object, text: string): void {
-  console.log(json ? JSON.stringify(result) : text);
+  console.log((json ? JSON.stringify(result) : text).split('\n').map(printable).join('\n'));
+}
+
+/** A line for each field that has a value, aligned. No value can begin a line of its own. */
+export function table(fields: object, indent = ''): string {
+  const rows = Object.entries(fields).filter(([, value]) => value !== undefined);
+  const width = Math.max(...rows.map(([name]) => name.length));
+  return rows.map(([name, value]) => printable(`${indent}${name.padEnd(width)}  ${value}`)).join('\n');
 }
 
 /** Aborts at the first SIGINT or SIGTERM. A second one ends the process at once. */
@@ -49,4 +46,19 @@ export function interruption(): AbortSignal {
 /** Resolves at the first SIGINT or SIGTERM. Call it before announcing that a node is ready. */
 export function untilInterrupted(): Promise<void> {
   return new Promise((resolve) => interruption().addEventListener('abort', () => resolve()));
+}
+
+/** Runs a one-shot command under a signal that aborts at an interruption, or with `unreachable` at the timeout. */
+export function withinTimeout<T>(
+  timeoutMs: number | undefined,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  if (timeoutMs === undefined) return work(interruption());
+  const late = new AbortController();
+  const cancel = systemClock.after(timeoutMs, () =>
+    late.abort(
+      new WaystoneError('unreachable', `gave up after ${timeoutMs / 1000} s: allow more with --timeout`),
+    ),
+  );
+  return withAnySignal([interruption(), late.signal], work).finally(cancel);
 }

@@ -7,7 +7,7 @@ import { createPortalNode, type PortalNode, type PortalNodeOptions } from '../po
 import type { Overlay } from '../portal/overlay.ts';
 import { type Chain, resolveChain } from './chains.ts';
 import type { ContentKind } from './content-key.ts';
-import { BlockReader, type VerifiedBlock } from './eth/block-reader.ts';
+import { type BlockOptions, BlockReader, type VerifiedBlock } from './eth/block-reader.ts';
 import { ethMethods } from './eth/methods.ts';
 import { createProvider, type EthProvider } from './eth/provider.ts';
 import type { Header } from './header.ts';
@@ -42,7 +42,7 @@ export interface HistoryNode {
   /** The verified RLP of a block's receipts, which travel without their blooms. */
   getReceipts(blockNumber: number, options?: Abortable): Promise<Uint8Array>;
   /** A header, with the body and receipts of that very header, even if the chain reorganises meanwhile. */
-  getBlock(blockNumber: number, options?: Abortable): Promise<VerifiedBlock>;
+  getBlock(blockNumber: number, options?: BlockOptions): Promise<VerifiedBlock>;
   /** Blocks `from` to `to`, both included: in order, fetched concurrently, and never far ahead of the loop. */
   blocks(from: number, to: number, options?: RangeOptions): AsyncGenerator<VerifiedBlock, void>;
   close(): Promise<void>;
@@ -59,7 +59,10 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
     const portal = teardown.own(await createPortalNode({ ...options, chainId: chain.id }));
     const overlay = await portal.addOverlay(historyOverlay(headers), { storageBytes, maxRadius });
     if (supplied.length === 0 && imported.count === 0 && !options.visitor) {
-      runtime.log.warn({}, 'there is no header source: this node routes, but cannot fetch or accept content');
+      runtime.log.warn(
+        {},
+        'there is no header source, so this node only routes: import an archive, or name an execution client (--headers)',
+      );
     }
 
     const reader = new BlockReader(headers, overlay);
@@ -67,7 +70,7 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       (kind: ContentKind) =>
       async (blockNumber: number, options?: Abortable): Promise<Uint8Array> =>
         reader.content(kind, await reader.headerAt(blockNumber, options), options);
-    const getBlock = async (blockNumber: number, options?: Abortable): Promise<VerifiedBlock> =>
+    const getBlock = async (blockNumber: number, options?: BlockOptions): Promise<VerifiedBlock> =>
       reader.block(await reader.headerAt(blockNumber, options), options);
 
     return {

@@ -1,8 +1,8 @@
-import type { Abortable } from '../base/abort.ts';
 import { type Clock, sleep } from '../base/clock.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
 import { inOrder } from '../base/in-order.ts';
 import { checkBlockNumber } from './content-key.ts';
+import type { BlockOptions } from './eth/block-reader.ts';
 
 /** Both ends are included. */
 export interface BlockRange {
@@ -10,7 +10,7 @@ export interface BlockRange {
   readonly to: number;
 }
 
-export interface RangeOptions extends Abortable {
+export interface RangeOptions extends BlockOptions {
   /** How many blocks are fetched, and held, ahead of the consumer. Default: 64. */
   concurrency?: number;
 }
@@ -47,8 +47,8 @@ function checked({ from, to }: BlockRange): BlockRange {
 /** Every block of the range, in order. The first that cannot be had ends it with an error, so it has no gaps. */
 export function readRange<B>(
   range: BlockRange,
-  { concurrency = 64, signal, clock }: RangeOptions & { clock: Clock },
-  getBlock: (blockNumber: number, options: Abortable) => Promise<B>,
+  { concurrency = 64, signal, onLookup, clock }: RangeOptions & { clock: Clock },
+  getBlock: (blockNumber: number, options: BlockOptions) => Promise<B>,
 ): AsyncGenerator<B, void> {
   if (!Number.isInteger(concurrency) || concurrency < 1) {
     throw new WaystoneError('misuse', 'concurrency must be a whole number, 1 or more');
@@ -57,7 +57,7 @@ export function readRange<B>(
   return inOrder(numbersOf(checked(range)), { width: concurrency, signal }, async (blockNumber, signal) => {
     for (let attempt = 0; ; attempt++) {
       try {
-        const block = await getBlock(blockNumber, { signal });
+        const block = await getBlock(blockNumber, { signal, onLookup });
         isFlowing = true;
         return block;
       } catch (error) {

@@ -1,22 +1,13 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
 import { signerNamedBy } from '../../src/cli/relay-options.ts';
 import { addressOf } from '../../src/relay/objects/neo.ts';
 import { failure } from '../relay/fixtures.ts';
 import { WIF, WIF_ADDRESS } from '../server/relay-fixtures.ts';
 import { describeWithData, sharedJson } from '../support/shared-data.ts';
-import { tempDir } from '../support/temp-dir.ts';
+import { saved, savedOnWindows } from './in-process.ts';
 
 afterEach(() => vi.unstubAllEnvs());
 
-function saved(contents) {
-  const path = join(tempDir(), 'file');
-  writeFileSync(path, contents);
-  return path;
-}
-
-const savedOnWindows = (text) => saved(`\ufeff${text}\n`.replaceAll('\n', '\r\n'));
 const addressFrom = async (flags) => addressOf((await signerNamedBy(flags, 'ACCOUNT')).publicKey);
 
 test('a WIF comes from a file, or from the variable of its own role', async () => {
@@ -37,6 +28,7 @@ test.each([
     /save it as UTF-8/,
   ],
   ['a prompt with no terminal', () => ({ askWif: true }), 'misuse', /WAYSTONE_ACCOUNT_WIF/],
+  ['two keys', () => ({ wallet: 'a', wifFile: 'b' }), 'misuse', /only one of/],
   ['an address with no wallet', () => ({ address: WIF_ADDRESS }), 'misuse', /need --wallet/],
 ])('%s is explained, and no secret is quoted', async (_, flags, code, reason) => {
   const error = await addressFrom(flags()).catch((thrown) => thrown);

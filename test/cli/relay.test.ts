@@ -2,6 +2,7 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { createRelayNode, initRelay, signerFromWif, signRoute } from '../../src/api/relay.ts';
+import { Teardown } from '../../src/base/teardown.ts';
 import { relayDemo } from '../../src/cli/relay-demo.ts';
 import { context, idOf, LOOPBACK, signerNamed } from '../relay/fixtures.ts';
 import { deadEndpoint, WIF } from '../server/relay-fixtures.ts';
@@ -82,7 +83,9 @@ test('a relay runs as an existing account, within its storage budget', async () 
 
 test('the demo publishes, resolves and sees a rollback refused', async () => {
   const lines = [];
-  await relayDemo({ dataDir: tempDir(), report: (line) => lines.push(line) });
+  const teardown = new Teardown();
+  onTestFinished(() => teardown.run());
+  await relayDemo({ dataDir: tempDir(), teardown, report: (_event, _facts, line) => lines.push(line) });
   expect(lines.join('\n')).toMatch(
     /Resolved revision 1 .* 15 replicas.*refused by 15 of 15 relays\nResolved revision 2/s,
   );

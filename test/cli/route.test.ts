@@ -6,13 +6,14 @@ import { context, signerNamed } from '../relay/fixtures.ts';
 import { served, servedNetwork, WIF, WIF_ADDRESS } from '../server/relay-fixtures.ts';
 import { runCli } from '../support/cli.ts';
 import { tempDir } from '../support/temp-dir.ts';
+import { waystone } from './in-process.ts';
 
 function routeCommand({ context, entries }) {
   const dataDir = tempDir();
   const registry = join(dataDir, 'registry.json');
   writeFileSync(registry, JSON.stringify(entries));
   const flags = ['--data-dir', dataDir, '--context', context, '--registry', registry];
-  return { dataDir, route: (args, env) => runCli(['route', ...args, ...flags], env) };
+  return { dataDir, flags, route: (args, env) => runCli(['route', ...args, ...flags], env) };
 }
 
 test('publish keeps a generated account to its owner, or uses the one given', async () => {
@@ -46,7 +47,10 @@ test.each([
   ['conflict', 7],
 ])('a lookup that ends in %s exits with %i', async (outcome, code) => {
   const { http } = await served({ context, resolve: () => Promise.reject(new WaystoneError(outcome, '')) });
-  const { route } = routeCommand({ context, entries: [] });
+  const { flags } = routeCommand({ context, entries: [] });
   const account = accountOf(context, signerNamed('alice').publicKey);
-  expect(await route(['resolve', account, '--relay', http])).toMatchObject({ code, stdout: '' });
+  expect(await waystone('route', 'resolve', account, '--relay', http, ...flags)).toMatchObject({
+    code,
+    stdout: '',
+  });
 });

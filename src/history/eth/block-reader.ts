@@ -2,6 +2,7 @@ import { type Abortable, withAnySignal } from '../../base/abort.ts';
 import { equalBytes, fromHex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Overlay } from '../../portal/overlay.ts';
+import type { Trace } from '../../portal/trace.ts';
 import { type ContentKind, contentKey } from '../content-key.ts';
 import type { Header } from '../header.ts';
 import type { BlockTag, HeaderSource, SourcedHeader } from '../header-source.ts';
@@ -14,6 +15,18 @@ export interface VerifiedBlock {
   readonly receipts: Uint8Array;
 }
 
+/** How the search for one half of a block went, whether or not it succeeded. */
+export interface BlockLookup {
+  readonly blockNumber: number;
+  readonly kind: ContentKind;
+  readonly trace: Trace;
+}
+
+export interface BlockOptions extends Abortable {
+  /** Called as each lookup ends. Content that the header shows to be empty needs none. */
+  onLookup?: (lookup: BlockLookup) => void;
+}
+
 /** A number, a tag or a hash. */
 export type BlockId = number | BlockTag | Uint8Array;
 
@@ -21,7 +34,8 @@ export type BlockId = number | BlockTag | Uint8Array;
 const EMPTY_ROOT = fromHex('56e81f171bcc55a6ff8345e692c0f86e5b48e01b996cadc001622fb5e363b421');
 const EMPTY_LIST_HASH = fromHex('1dcc4de8dec75d7aab85b567b6ccd41ad312451b948a7413f0a142fd40d49347');
 
-const REMEDY = 'import an archive that holds it, or take headers from an execution client that has it';
+const REMEDY =
+  'import an archive that holds it, or take headers from an execution client that has it (--headers)';
 
 /** Settles on one header first, and judges all of an answer's content by it. Every failure names the block. */
 export class BlockReader {
@@ -72,17 +86,18 @@ export class BlockReader {
   async content(
     kind: ContentKind,
     { header, final }: SourcedHeader,
-    { signal }: Abortable = {},
+    { signal, onLookup }: BlockOptions = {},
   ): Promise<Uint8Array> {
     signal?.throwIfAborted();
     const empty = emptyContent(kind, header);
     if (empty) return empty;
     // Left to itself, the overlay would read the header again, and might get another.
     const verifier = final ? undefined : verifierOf(kind, header);
-    const { content, error } = await this.#overlay.trace(contentKey(kind, header.number), {
+    const { content, error, trace } = await this.#overlay.trace(contentKey(kind, header.number), {
       signal,
       verifier,
     });
+    onLookup?.({ blockNumber: header.number, kind, trace });
     if (error) {
       throw new WaystoneError(error.code, `block ${header.number} ${kind}: ${error.message}`, {
         cause: error,
@@ -93,13 +108,13 @@ export class BlockReader {
     return content;
   }
 
-  async block(found: SourcedHeader, options?: Abortable): Promise<VerifiedBlock> {
+  async block(found: SourcedHeader, options?: BlockOptions): Promise<VerifiedBlock> {
     const failed = new AbortController();
     return withAnySignal([options?.signal, failed.signal], async (signal) => {
       try {
         const [body, receipts] = await Promise.all([
-          this.content('body', found, { signal }),
-          this.content('receipts', found, { signal }),
+          this.content('body', found, { ...options, signal }),
+          this.content('receipts', found, { ...options, signal }),
         ]);
         return { header: found.header, body, receipts };
       } catch (error) {

@@ -1,0 +1,116 @@
+import { readFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { parseDuration } from '../../src/base/quantities.ts';
+import { loadSettings } from '../../src/cli/configure.ts';
+import { GENERAL, PORTAL, RELAY, required, SETTINGS } from '../../src/cli/settings.ts';
+import { failure } from '../relay/fixtures.ts';
+import { saved, savedOnWindows } from './in-process.ts';
+
+const portal = (flags, env = {}) => loadSettings({ ...GENERAL, ...PORTAL }, flags, env);
+
+test('a flag wins over a variable, a variable over the file, and the file over the default', async () => {
+  const config = saved('[portal]\nstorage = "1GB"\nchain = 5\nrpc = "localhost:1"\n[relay]\nstorage = 7');
+  const env = {
+    WAYSTONE_CONFIG: config,
+    WAYSTONE_PORTAL_STORAGE: '2GB',
+    WAYSTONE_PORTAL_CHAIN: 'Hoodi\r',
+    WAYSTONE_PORTAL_RPC: '',
+  };
+  expect(await portal({ storage: '3 GiB' }, env)).toEqual({
+    storage: 3 * 2 ** 30,
+    chain: { id: 560048, name: 'hoodi' },
+    rpc: '127.0.0.1:1',
+    listen: '0.0.0.0:9009',
+    logLevel: 'info',
+  });
+  expect((await loadSettings(RELAY, {}, env)).storage).toBe(7);
+});
+
+test("a file saved on Windows works, and its paths are relative to it, unlike a flag's", async () => {
+  const config = savedOnWindows(
+    'registry = "r.json"\ntimeout = "1m 30s"\n[portal]\ndata-dir = "~/x"\nbootnodes = []',
+  );
+  expect(await portal({ config })).toMatchObject({
+    registry: join(dirname(config), 'r.json'),
+    timeout: 90_000,
+    dataDir: join(homedir(), 'x'),
+    bootnodes: [],
+  });
+  expect((await portal({ config, registry: 'r.json' })).registry).toBe('r.json');
+  expect((await portal({ config: saved('registry = "http://127.0.0.1:1"') })).registry).toBe(
+    'http://127.0.0.1:1',
+  );
+});
+
+test("a list is an array, a repeated flag or commas, and a key in a variable wins over the file's", async () => {
+  const announce = ['/ip4/127.0.0.1/tcp/1', '/ip4/127.0.0.1/tcp/2'];
+  const config = saved(`[relay]\nannounce = ${JSON.stringify(announce)}\nwallet = "w.json"`);
+  expect(await loadSettings(RELAY, { config }, {})).toMatchObject({ announce, wallet: expect.any(String) });
+  expect(await loadSettings(RELAY, { announce }, {})).toMatchObject({ announce });
+  expect(await loadSettings(RELAY, {}, { WAYSTONE_RELAY_ANNOUNCE: announce.join(', ') })).toMatchObject({
+    announce,
+  });
+  expect(await loadSettings(RELAY, { config }, { WAYSTONE_RELAY_WIF: 'key' })).not.toHaveProperty('wallet');
+});
+
+test.each([
+  ['[portal]\nstorage = "lots"', /^portal.storage in .*file: "lots" is not a size/],
+  ['[portal]\ndata_dir = "x"', /portal.data_dir in .*did you mean portal.data-dir\?/],
+  ['[relay]\nlistn = "x"', /did you mean relay.listen\?/],
+  ['storage = "2GB"', /did you mean portal.storage or relay.storage\?/],
+  ['[relay]\ncontext = "x"', /put context at the top/],
+  ['[portal]\nheaders = true', /expected <url> in quotes/],
+  ['[portal]\nstorage = 2GB', /line 2: .*text needs straight quotes/],
+  ['[portal]\ndata-dir = "C:\\Users\\me"', /line 2: a backslash .* single quotes/],
+  ['[portal]\ndata-dir = "C:\\temp\\new"', /portal.data-dir in .*a backslash/],
+  ['timeout = 30', /"30" is not a duration/],
+  ['timeout = "99d"', /between 1ms and 24d/],
+  [Buffer.from('\ufefftimeout = "1s"', 'utf16le'), /--config .* save it as UTF-8/],
+])('the file %j is refused with its cause', async (text, reason) => {
+  await expect(portal({ config: saved(text) })).rejects.toEqual(failure('misuse', reason));
+});
+
+test.each([
+  [{ bootnodes: 'enr:AAAA' }, {}, /^--bootnodes: invalid ENR/],
+  [{ dataDir: '' }, {}, /^--data-dir: expected <dir>/],
+  [{}, { WAYSTONE_LOG_LEVEL: 'loud' }, /^WAYSTONE_LOG_LEVEL: "loud" is not one of debug/],
+  [{}, { WAYSTONE_CHAIN: '1' }, /^WAYSTONE_CHAIN: .*did you mean WAYSTONE_PORTAL_CHAIN\?/],
+  [{}, { WAYSTONE_CONFIG: 'absent.toml' }, /WAYSTONE_CONFIG: there is no such file/],
+])('%j with %j is refused by name', async (flags, env, reason) => {
+  await expect(portal(flags, env)).rejects.toEqual(failure('misuse', reason));
+});
+
+test('a missing setting is named in all three forms', async () => {
+  await expect(loadSettings({ context: required(GENERAL.context) }, {}, {})).rejects.toEqual(
+    failure('misuse', /--context, WAYSTONE_CONTEXT, or context in/),
+  );
+});
+
+test.each([
+  [{}, { WAYSTONE_WALLET_PASWORD: 'hunter2' }],
+  [{ headers: 'example.org/hunter2' }, {}],
+  [{ toml: '[relay]\nwif = "hunter2"' }, {}],
+  [{ toml: '[relay]\nwif = hunter2' }, {}],
+])('a secret in the wrong place is never quoted: %j %j', async ({ toml, ...flags }, env) => {
+  const error = await portal({ ...flags, config: toml && saved(toml) }, env).catch((thrown) => thrown);
+  expect([error.code, `${error.stack} ${error.cause}`.includes('hunter2')]).toEqual(['misuse', false]);
+});
+
+test('durations read as people write them', () => {
+  const texts = ['500ms', '30S', ' 1.5 hours ', '3m 20s', '1h30m', '2 days'];
+  expect(texts.map(parseDuration)).toEqual([500, 30_000, 5_400_000, 200_000, 5_400_000, 172_800_000]);
+  for (const text of ['', '30', '-1s', '1,5s', '1m 30', '5 months', 's']) {
+    expect(() => parseDuration(text)).toThrow(/not a duration/);
+  }
+});
+
+test('the manual lists every setting with its variable and default', () => {
+  const rows = readFileSync(new URL('../../docs/commands.md', import.meta.url), 'utf8').split('\n');
+  for (const { key, variable, default: fallback = '' } of SETTINGS) {
+    const row = rows.find((row) => row.startsWith(`| \`${key}\``));
+    expect(row, key).toContain(`\`${variable}\``);
+    expect(row, key).toContain(fallback);
+  }
+});
