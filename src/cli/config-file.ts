@@ -25,6 +25,7 @@ function parseToml(text: string, path: string): object {
 
 function causeOf({ message }: TomlError, line: string): string {
   if (/"[^"]*\\/.test(line)) return BACKSLASH;
+  if (/[^\S \t\r]/.test(line)) return 'it has a no-break or other unusual space: retype it with plain ones';
   const [reason = ''] = message.split('\n');
   return /=\s*[^\s"'[]/.test(line) ? `${reason}; text needs straight quotes, as in storage = "2GB"` : reason;
 }

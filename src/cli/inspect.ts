@@ -51,10 +51,8 @@ async function inspectFile(path: string, context: string | undefined): Promise<F
   const start = await buffer(createReadStream(path, { end: MAX_TEXT_BYTES })).catch(
     ({ code }: NodeJS.ErrnoException) => {
       // Not quoted, as it may be a key that was pasted by mistake.
-      throw new WaystoneError(
-        'misuse',
-        `that is no value, and no file that can be read (${code}): give ${KINDS}`,
-      );
+      const why = code === 'ENOENT' ? 'there is no such file' : `that file cannot be read (${code})`;
+      throw new WaystoneError('misuse', `${why}: give ${KINDS}`);
     },
   );
   if (start.subarray(0, ARCHIVE_START.length).equals(ARCHIVE_START)) return inspectBlocks(path);

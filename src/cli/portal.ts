@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { Teardown } from '../base/teardown.ts';
-import { warnIfAlone } from './alone.ts';
+import { adviseOnPort, warnIfAlone } from './advice.ts';
 import { configure, type Values } from './configure.ts';
 import { NODE_SETTINGS, nodeOptionsFrom } from './portal-options.ts';
 import { PORTAL } from './settings.ts';
@@ -28,8 +28,10 @@ function runNode(values: Values<typeof settings>): Promise<void> {
     const { createHistoryNode, serveHistory } = await import('../api/history.ts');
     const { listen, advertise, storage: storageBytes } = values;
     const options = { ...nodeOptionsFrom(values), listen, advertise, storageBytes };
-    const node = teardown.own(await createHistoryNode(options));
-    const { url: rpc } = teardown.own(await serveHistory(node, { listen: values.rpc, log: options.log }));
+    const node = teardown.own(await createHistoryNode(options).catch(adviseOnPort('--listen')));
+    const { url: rpc } = teardown.own(
+      await serveHistory(node, { listen: values.rpc, log: options.log }).catch(adviseOnPort('--rpc')),
+    );
     const { enr, nodeId } = node.portal;
     const fields = table({ id: nodeId, data: options.dataDir, rpc, status: `${rpc}/`, enr }, '  ');
     print(

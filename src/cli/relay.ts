@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import type { Command } from 'commander';
 import type { TlsIdentity } from '../api/relay.ts';
-import { hasCode, WaystoneError } from '../base/errors.ts';
+import { WaystoneError } from '../base/errors.ts';
 import { Teardown } from '../base/teardown.ts';
-import { warnIfAlone } from './alone.ts';
+import { adviseOnPort, warnIfAlone } from './advice.ts';
 import { configure, type Values } from './configure.ts';
 import { createLogger } from './logger.ts';
 import { askWifOption, type KeyFlags, NETWORK_SETTINGS, signerNamedBy } from './relay-options.ts';
@@ -57,9 +57,11 @@ async function run(flags: Values<typeof RUN> & KeyFlags): Promise<void> {
   const options = { dataDir, context, registry, listen, announce, peers, storageBytes, signer, log, signal };
 
   await Teardown.guarding(async (teardown) => {
-    const node = teardown.own(await createRelayNode(options).catch(explainTakenPort));
+    const node = teardown.own(await createRelayNode(options).catch(adviseOnPort('--listen')));
     const { http, admin } = teardown.own(
-      await serveRelay(node, { http: flags.http, admin: flags.admin, tls, log }),
+      await serveRelay(node, { http: flags.http, admin: flags.admin, tls, log }).catch(
+        adviseOnPort('--http or --admin'),
+      ),
     );
     const { relayId, peerId, multiaddr } = node;
     const fields = table({ data: dataDir, dht: multiaddr, http, admin, status: `${admin}/` }, '  ');
@@ -75,12 +77,6 @@ async function run(flags: Values<typeof RUN> & KeyFlags): Promise<void> {
     await interrupted;
     await teardown.run();
   });
-}
-
-function explainTakenPort(cause: unknown): never {
-  if (!hasCode(cause, 'misuse')) throw cause;
-  const advice = 'the port is taken: stop what holds it, or choose another with --listen';
-  throw new WaystoneError('misuse', cause.message.replace('EADDRINUSE', advice), { cause });
 }
 
 async function readTls({ tlsCert, tlsKey }: Values<typeof RUN>): Promise<TlsIdentity | undefined> {

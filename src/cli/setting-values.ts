@@ -11,6 +11,7 @@ const MAX_DAYS = 3650;
 const MAX_TIMEOUT = '24d';
 
 const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
+const isHttpUrl = (text: string): boolean => /^https?:\/\//i.test(text) && URL.canParse(text);
 
 /** No shell expands `~` in a file, or after `=`. */
 export function readPath(text: string, directory?: string): string {
@@ -20,13 +21,15 @@ export function readPath(text: string, directory?: string): string {
 
 /** Never quotes the text, since a provider's URL may hold a key. */
 export function readUrl(text: string): string {
-  if (/^https?:\/\//i.test(text) && URL.canParse(text)) return text;
+  if (isHttpUrl(text)) return text;
   throw refusal('expected a URL that begins with http:// or https://');
 }
 
 /** Also takes the IP:PORT that the server was started with. */
 export function readServerUrl(text: string): string {
-  return readUrl(/^[^/]+:\d+$/.test(text) ? `http://${text}` : text);
+  const url = /^[^/]+:\d+$/.test(text) ? `http://${text}` : text;
+  if (isHttpUrl(url)) return url;
+  throw refusal('expected HOST:PORT, or a URL that begins with http:// or https://');
 }
 
 export function readRegistry(text: string, directory?: string): string {

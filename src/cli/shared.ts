@@ -32,12 +32,18 @@ export function table(fields: object, indent = ''): string {
   return rows.map(([name, value]) => printable(`${indent}${name.padEnd(width)}  ${value}`)).join('\n');
 }
 
-/** Aborts at the first SIGINT or SIGTERM. A second one ends the process at once. */
+/** npm and `timeout` pass on a signal that the whole process group has had already. */
+const ECHO_MS = 1000;
+
+/** Aborts at the first SIGINT or SIGTERM. A later one ends the process at once. */
 export function interruption(): AbortSignal {
   const controller = new AbortController();
-  const interrupt = (): void => {
-    process.off('SIGINT', interrupt).off('SIGTERM', interrupt);
+  let firstAtMs: number | undefined;
+  const interrupt = (signal: NodeJS.Signals): void => {
+    firstAtMs ??= systemClock.nowMs();
     controller.abort();
+    if (systemClock.nowMs() - firstAtMs < ECHO_MS) return;
+    process.off('SIGINT', interrupt).off('SIGTERM', interrupt).kill(process.pid, signal);
   };
   process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
   return controller.signal;

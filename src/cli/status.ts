@@ -51,7 +51,7 @@ function describe(status: Status, { origin }: URL): string {
   const { version, joined, peers, storage, traffic } = status;
   const [title, own] =
     status.kind === 'portal'
-      ? ['Portal node', { chain: status.chain, id: status.nodeId, radius: radiusOf(status), enr: status.enr }]
+      ? [`Portal node on ${status.chain}`, { id: status.nodeId, radius: radiusOf(status), enr: status.enr }]
       : [
           'Relay',
           {

@@ -10,12 +10,12 @@ import {
   VirtualClock,
 } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
-import { warnIfAlone } from '../../src/cli/alone.ts';
+import { warnIfAlone } from '../../src/cli/advice.ts';
 import { signRoute } from '../../src/relay/objects/route.ts';
 import { archiveOf } from '../history/fixtures.ts';
 import { context, idOf, signerNamed } from '../relay/fixtures.ts';
 import { servedNetwork } from '../server/relay-fixtures.ts';
-import { runCli } from '../support/cli.ts';
+import { runCli, startCli } from '../support/cli.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { saved, savedOnWindows, waystone } from './in-process.ts';
 
@@ -157,7 +157,7 @@ test('a Portal node gives its status, and a lookup through it is traced', async 
     `[portal]\nchain = 1337\ndata-dir = "data"\nrpc = "${new URL(server.url).host}"\nheaders = "${client.url}"\nbootnodes = ["${network.bootnodes[0]}"]`,
   );
   expect((await waystone('status', '--config', config)).stdout).toMatch(
-    /^Portal node, running but not joined.*2 items/s,
+    /^Portal node on chain 1337, running but not joined.*2 items/s,
   );
 
   const { code, stdout, stderr } = await runCli([
@@ -197,6 +197,28 @@ test("a relay's taken port is explained", async () => {
   expect(await waystone('relay', 'run', ...local, ...network)).toEqual(
     refusal(2, /port is taken.*--listen\n$/),
   );
+});
+
+test("a Portal node's taken port is explained, and a signal that arrives twice still closes it cleanly", async () => {
+  const run = [
+    'portal',
+    'run',
+    '--chain',
+    '1337',
+    '--bootnodes',
+    'none',
+    '--listen',
+    '127.0.0.1:0',
+    '--data-dir',
+    tempDir(),
+  ];
+  const taken = await listening(() => {});
+  expect(await waystone(...run, '--log-level', 'silent', '--rpc', taken)).toEqual(
+    refusal(2, /port is taken.*--rpc\n$/),
+  );
+  const node = await startCli([...run, '--rpc', '127.0.0.1:0']);
+  node.child.kill('SIGINT');
+  expect((await node.stop('SIGTERM')).code).toBe(0);
 });
 
 test('a node that stays alone is told once what to do', async () => {

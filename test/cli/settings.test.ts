@@ -65,6 +65,7 @@ test.each([
   ['[portal]\nstorage = 2GB', /line 2: .*text needs straight quotes/],
   ['[portal]\ndata-dir = "C:\\Users\\me"', /line 2: a backslash .* single quotes/],
   ['[portal]\ndata-dir = "C:\\temp\\new"', /portal.data-dir in .*a backslash/],
+  ['timeout =\u00a0"1s"', /line 1: .*no-break/],
   ['timeout = 30', /"30" is not a duration/],
   ['timeout = "99d"', /between 1ms and 24d/],
   [Buffer.from('\ufefftimeout = "1s"', 'utf16le'), /--config .* save it as UTF-8/],
