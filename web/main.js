@@ -47,5 +47,7 @@ async function refresh() {
   draw(status);
 }
 
+// Not every browser lets the keyboard reach a scrolling box unasked.
+for (const box of document.querySelectorAll('.scroll')) box.tabIndex = 0;
 enableLookups(() => latest);
 refresh();
