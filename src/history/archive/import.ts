@@ -5,12 +5,11 @@ import { hasCode, WaystoneError } from '../../base/errors.ts';
 import type { ContentItem } from '../../portal/content.ts';
 import type { Chain } from '../chains.ts';
 import { CONTENT_KINDS, contentKey } from '../content-key.ts';
-import type { Header } from '../header.ts';
 import type { HeaderStore } from '../header-store.ts';
-import { verifyContent } from '../verify.ts';
 import type { PartialBlock } from './block.ts';
 import { type Anchor, ChainCheck, type TrustedHeaders } from './identity.ts';
 import { readBlocks } from './read.ts';
+import { Tally } from './tally.ts';
 
 export interface ImportProgress {
   /** The file is read twice: all of it is verified before any of it is written. */
@@ -77,27 +76,20 @@ export async function verifyArchive(
 ): Promise<VerifiedArchive> {
   const check = new ChainCheck(chain, headers);
   const digests: string[] = [];
-  let ends: [Header, Header] | undefined;
-  let contentBytes = 0;
-  let hasReceipts = false;
+  const tally = new Tally();
   for await (const { blocks, progress, digest } of readBatches(path, signal)) {
     await naming(path, () => {
       for (const block of blocks) {
-        const { header, body, receipts } = block;
-        verifyContent('body', header, body);
-        if (receipts) verifyContent('receipts', header, receipts);
+        tally.verify(block);
         check.block(block);
-        ends = [ends?.[0] ?? header, header];
-        contentBytes += body.length + (receipts?.length ?? 0);
-        hasReceipts = receipts !== undefined;
       }
     });
     preview?.(itemsOf(blocks));
     digests.push(digest);
     onProgress?.({ phase: 'verify', ...progress });
   }
-  // The reader refuses a file with no blocks.
-  const [first, last] = ends as [Header, Header];
+  const { ends, contentBytes, hasReceipts } = tally;
+  const [first, last] = ends;
   await naming(path, async () => {
     if (trusted) await check.compareTrusted(trusted, last, signal);
     check.finish(path, first, last);
