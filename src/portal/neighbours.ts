@@ -1,4 +1,4 @@
-import type { Abortable } from '../base/abort.ts';
+import { type Abortable, untilAborted } from '../base/abort.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
 import { Lru } from '../base/lru.ts';
 import { SharedWork } from '../base/shared-work.ts';
@@ -97,6 +97,13 @@ export class Neighbours {
   /** Pings a peer to learn its radius, once for all who ask. Never rejects. */
   greet(peer: Contact): Promise<unknown> {
     return this.#greetings.run(peer.point, () => this.ping(peer).catch(() => {}));
+  }
+
+  /** Whom content might be offered to: the live members, and a lookup's results once asked for their radius. */
+  async candidatesWith(found: readonly Contact[], signal: AbortSignal): Promise<Contact[]> {
+    const strangers = found.filter(({ point }) => !this.profileOf(point));
+    await untilAborted(Promise.all(strangers.map((peer) => this.greet(peer))), signal);
+    return [...new Map([...this.table.live(), ...found].map((peer) => [peer.point, peer])).values()];
   }
 
   /** Rejects with `unreachable` on silence, `limit` on an empty reply, and `invalid` on a malformed one. */

@@ -222,10 +222,7 @@ export class Overlay {
     const { neighbours } = this.#parts;
     await untilAborted(this.joined, signal);
     const closest = await this.closestPeers(ref.point, { signal });
-    const strangers = closest.filter(({ point }) => !neighbours.profileOf(point));
-    await untilAborted(Promise.all(strangers.map((peer) => neighbours.greet(peer))), signal);
-    const candidates = new Map([...this.table.live(), ...closest].map((peer) => [peer.point, peer]));
-    return this.#gossip.choosePeers(ref, [...candidates.values()]);
+    return this.#gossip.choosePeers(ref, await neighbours.candidatesWith(closest, signal));
   }
 }
 

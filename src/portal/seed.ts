@@ -1,4 +1,4 @@
-import { type Abortable, untilAborted } from '../base/abort.ts';
+import type { Abortable } from '../base/abort.ts';
 import { sleep } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { Lru } from '../base/lru.ts';
@@ -125,13 +125,11 @@ export class Seeding {
       if (failures > 0) await this.#pause(failures);
       const closest = await findClosest({ neighbours, clock: host.clock, signal }, centre);
       if (!closest.some(isOther)) continue;
-      const strangers = closest.filter(({ point }) => !neighbours.profileOf(point));
-      await untilAborted(Promise.all(strangers.map((peer) => neighbours.greet(peer))), signal);
+      const candidates = await neighbours.candidatesWith(closest, signal);
       // The lookup found every peer in the buckets inside its farthest one. If it ran short, it found them all.
       const farthest = closest[table.k - 1];
       const bits = farthest ? logDistance(table.metric(centre, farthest.point)) - 1 : KEYSPACE_BITS;
-      const known = new Map([...table.live(), ...closest].map((peer) => [peer.point, peer]));
-      return { centre, bits, peers: [...known.values()].filter(isOther) };
+      return { centre, bits, peers: candidates.filter(isOther) };
     }
     throw new WaystoneError('unreachable', 'no peer could be reached to offer content to');
   }
