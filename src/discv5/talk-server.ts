@@ -1,12 +1,12 @@
 import type { Cancel } from '../base/abort.ts';
 import { EMPTY, mapKey, toHex } from '../base/bytes.ts';
-import type { Clock } from '../base/clock.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
 import { Quota } from '../base/quota.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Contact } from './contact.ts';
 import type { Discv5Limits } from './limits.ts';
 import { encodeMessage, isUnawaited, type MessageOf } from './messages.ts';
+import { RecentResponses } from './recent-responses.ts';
 import type { Transport } from './transport.ts';
 
 export type TalkHandler = (from: Contact, request: Uint8Array) => Uint8Array | Promise<Uint8Array>;
@@ -107,44 +107,4 @@ export class TalkServer {
 
 function responseTo({ id }: TalkRequest, response: Uint8Array): Buffer {
   return encodeMessage({ type: 'talkResponse', id, response });
-}
-
-/** Longer than any client keeps repeating a request. */
-const GENERATION_MS = 5000;
-const GENERATION_BYTES = 8 * 1024 * 1024;
-const ENTRY_OVERHEAD_BYTES = 128;
-
-/** Two generations, the older dropped whole. Values are strings, since a small Buffer would pin a pool of 8 KB. */
-class RecentResponses {
-  readonly #clock: Clock;
-  #young = new Map<string, string>();
-  #old = new Map<string, string>();
-  #youngBytes = 0;
-  #bornAtMs: number;
-
-  constructor(clock: Clock) {
-    this.#clock = clock;
-    this.#bornAtMs = clock.nowMs();
-  }
-
-  get(key: string): Buffer | undefined {
-    this.#age();
-    const response = this.#young.get(key) ?? this.#old.get(key);
-    return response === undefined ? undefined : Buffer.from(response, 'latin1');
-  }
-
-  set(key: string, response: Buffer): void {
-    this.#age();
-    this.#young.set(key, mapKey(response));
-    this.#youngBytes += key.length + response.length + ENTRY_OVERHEAD_BYTES;
-  }
-
-  #age(): void {
-    const ageMs = this.#clock.nowMs() - this.#bornAtMs;
-    if (ageMs < GENERATION_MS && this.#youngBytes < GENERATION_BYTES) return;
-    this.#old = ageMs < 2 * GENERATION_MS ? this.#young : new Map();
-    this.#young = new Map();
-    this.#youngBytes = 0;
-    this.#bornAtMs += ageMs;
-  }
 }
