@@ -1,5 +1,5 @@
 export interface Range {
-  /** The first key to visit, if present. Without it, the walk starts at the table's end. */
+  /** The first key to visit, if present. Without it, the walk covers the whole table. */
   from?: Uint8Array;
   reverse?: boolean;
 }

@@ -2,6 +2,7 @@ import { type Cancel, onAbort, withAnySignal } from '../base/abort.ts';
 import { sleep } from '../base/clock.ts';
 import { hasCode, messageOf, WaystoneError } from '../base/errors.ts';
 import { jittered } from '../base/random.ts';
+import { RpcCode } from '../base/rpc-error.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { HttpReply, RpcEndpoint } from './rpc-endpoint.ts';
 
@@ -28,7 +29,6 @@ const MAX_BATCH_CALLS = 50;
 const MAX_REQUESTS_IN_FLIGHT = 4;
 const TIMEOUT_MS = 8000;
 const RETRY_DELAYS_MS = [100, 900];
-const METHOD_NOT_FOUND = -32601;
 /** Limit exceeded (EIP-1474), a client's own timeout, and HTTP's code as some providers repeat it. */
 const PASSING_ERRORS: readonly unknown[] = [-32005, -32002, 429];
 
@@ -161,7 +161,7 @@ export class RpcClient {
       for (const call of unanswered) if (call.open) this.#enqueue(call);
     } else if (error || status >= 400) {
       for (const call of unanswered)
-        call.resolve({ refusal: reason, unsupported: error?.code === METHOD_NOT_FOUND });
+        call.resolve({ refusal: reason, unsupported: error?.code === RpcCode.methodNotFound });
     } else {
       throw new WaystoneError('unreachable', reason);
     }
@@ -170,7 +170,7 @@ export class RpcClient {
   #outcomeOf(reply: Reply | undefined): Outcome | undefined {
     if (!reply?.error) return reply?.result === undefined ? undefined : { result: reply.result };
     if (PASSING_ERRORS.includes(reply.error.code)) return undefined;
-    return { refusal: this.#describe(reply.error), unsupported: reply.error.code === METHOD_NOT_FOUND };
+    return { refusal: this.#describe(reply.error), unsupported: reply.error.code === RpcCode.methodNotFound };
   }
 
   #describe(error: NonNullable<Reply['error']>): string {

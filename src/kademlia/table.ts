@@ -38,8 +38,8 @@ export type { TableEntry };
 export const FAILURES_UNTIL_STALE = 3;
 
 /**
- * One k-bucket for each log distance. A working member is never displaced by a newcomer, and a stale one
- * stays until a replacement comes, so that a node which loses its link keeps its table.
+ * One k-bucket for each log distance. A working member is displaced only if its subnet is over its caps. A
+ * stale one stays until a replacement comes, so that a node which loses its link keeps its table.
  */
 export class RoutingTable<P extends Peer> {
   readonly self: Point;

@@ -196,7 +196,7 @@ function keepSavingPeers(
 
 function parseBootnode(text: string, index: number): Enr {
   try {
-    return parseEnr(text.trim());
+    return parseEnr(text);
   } catch (cause) {
     throw new WaystoneError('misuse', `bootnode ${index + 1} is not a valid ENR: ${messageOf(cause)}`, {
       cause,

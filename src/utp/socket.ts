@@ -217,7 +217,7 @@ export class UtpSocket<P extends { key: string }> {
       this.#send(peer, encodePacket(packet, this.#scratch));
     } catch (error) {
       // To uTP this is one more lost packet.
-      this.#runtime.log.debug({ err: error }, 'could not send a uTP packet');
+      this.#runtime.log.debug({ error }, 'could not send a uTP packet');
     }
   }
 

@@ -17,9 +17,8 @@ const MAX_RANGE_BLOCKS = 10_000;
 const MAX_LOGS = 20_000;
 const MAX_LOG_DATA_BYTES = 16 * 2 ** 20;
 const SEARCHES_AT_ONCE = 4;
-/** For each search, as is the next. */
-const HEADERS_AT_ONCE = 200;
-const BLOCKS_AT_ONCE = 16;
+const HEADERS_AT_ONCE_PER_SEARCH = 200;
+const BLOCKS_AT_ONCE_PER_SEARCH = 16;
 
 /** Answers `eth_getLogs`: every matching log of one chain, or an error. */
 export class LogSearch {
@@ -60,7 +59,7 @@ export class LogSearch {
       for await (const window of windows) {
         const candidates = window.filter(({ header }) => mayMatch(header.logsBloom));
         const done = logsByBlock.length;
-        await inParallel(candidates.entries(), BLOCKS_AT_ONCE, async ([index, found]) => {
+        await inParallel(candidates.entries(), BLOCKS_AT_ONCE_PER_SEARCH, async ([index, found]) => {
           const receipts = await this.#reader.content('receipts', found, { signal });
           const logs = decodeReceipts(found.header, receipts)
             .flatMap((receipt) => receipt.logs)
@@ -86,9 +85,9 @@ export class LogSearch {
     signal: AbortSignal | undefined,
   ): AsyncGenerator<SourcedHeader[]> {
     let parent: Header | undefined;
-    for (let first = from; first <= to; first += HEADERS_AT_ONCE) {
+    for (let first = from; first <= to; first += HEADERS_AT_ONCE_PER_SEARCH) {
       signal?.throwIfAborted();
-      const length = Math.min(HEADERS_AT_ONCE, to - first + 1);
+      const length = Math.min(HEADERS_AT_ONCE_PER_SEARCH, to - first + 1);
       const window = await Promise.all(
         Array.from({ length }, (_, offset) => this.#reader.headerAt(first + offset, { signal })),
       );
