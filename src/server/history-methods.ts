@@ -13,8 +13,9 @@ import { PayloadType, type PingPayload } from '../portal/ping-payloads.ts';
 import type { Found } from '../portal/trace.ts';
 import { RawJson, type RpcMethod } from './json-rpc.ts';
 import { bytesParam, distancesParam, enrParam, textParam } from './rpc-params.ts';
+import { hex256 } from './status.ts';
 import { tableMethods } from './table-methods.ts';
-import { hex256, traceJson } from './trace-json.ts';
+import { traceJson } from './trace-json.ts';
 
 /** The last two are Nimbus's. */
 const PortalCode = {

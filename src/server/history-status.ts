@@ -9,8 +9,8 @@ import { MAX_DISTANCE } from '../kademlia/keyspace.ts';
 import { type HttpReply, type HttpRequest, outcomeReply, readJsonBody } from './http.ts';
 import type { Metric } from './metrics.ts';
 import { answerObserver } from './observe.ts';
-import type { LookupReport, NodeStatus, PeerStatus } from './status.ts';
-import { hex256, idOf } from './trace-json.ts';
+import { hex256, type LookupReport, type NodeStatus, type PeerStatus } from './status.ts';
+import { idOf } from './trace-json.ts';
 
 /** A Portal node's `GET /status`. The peers and the table are History's. */
 export interface PortalStatusReport extends NodeStatus {

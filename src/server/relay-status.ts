@@ -7,8 +7,7 @@ import type { RelayNode, RelayStatus } from '../relay/node.ts';
 import { routeKeyOf } from '../relay/objects/route.ts';
 import { peerIdBytes, pointOf } from '../relay/wire/peer.ts';
 import type { Metric } from './metrics.ts';
-import type { LookupReport, NodeStatus, StepReport } from './status.ts';
-import { hex256 } from './trace-json.ts';
+import { hex256, type LookupReport, type NodeStatus, type StepReport } from './status.ts';
 
 /** A relay's `GET /status`. */
 export type RelayStatusReport = NodeStatus &

@@ -1,5 +1,8 @@
-import type { Hex } from '../base/bytes.ts';
+import { fromBigInt, type Hex, toHex } from '../base/bytes.ts';
 import type { ErrorCode } from '../base/errors.ts';
+
+/** A point, distance or radius as it appears in JSON. */
+export const hex256 = (value: bigint): Hex => toHex(fromBigInt(value, 32));
 
 /** What `GET /status` gives on both kinds of node. A point is a position in the keyspace, as 32 bytes. */
 export interface NodeStatus {

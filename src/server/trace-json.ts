@@ -1,11 +1,10 @@
-import { fromBigInt, type Hex, toHex } from '../base/bytes.ts';
+import { type Hex, toHex } from '../base/bytes.ts';
 import { type Enr, formatEnr } from '../discv5/enr.ts';
 import type { Metric } from '../kademlia/keyspace.ts';
 import type { Retrieval, StepOutcome, TraceStep } from '../portal/trace.ts';
+import { hex256 } from './status.ts';
 
 const FAILURES: StepOutcome[] = ['utpConnectionFailed', 'utpTransferFailed', 'invalidContent'];
-
-export const hex256 = (value: bigint): Hex => toHex(fromBigInt(value, 32));
 
 export const idOf = (enr: Enr): Hex => toHex(enr.nodeId);
 
