@@ -58,7 +58,7 @@ const envelope = z.object({
 export function neoRegistry({ url: text, context, clock = systemClock }: NeoRegistryOptions): Registry {
   const magic = magicOf(context);
   const contract = context.slice(context.lastIndexOf(':') + 1);
-  const url = URL.canParse(text) ? new URL(text) : undefined;
+  const url = URL.parse(text);
   if (!url || !/^https?:$/.test(url.protocol)) {
     throw new WaystoneError('misuse', "a Neo node's address is a URL, such as http://127.0.0.1:10332");
   }

@@ -1,6 +1,7 @@
 import { createReadStream, unwatchFile, watchFile } from 'node:fs';
 import type { Abortable, Cancel } from '../base/abort.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
+import { readAtMost } from '../base/read-at-most.ts';
 import { isBaseUrl } from './objects/endpoints.ts';
 import { badField, isObject, type Json, parseJson, stringField } from './objects/json.ts';
 import { isRelayId } from './objects/neo.ts';
@@ -42,8 +43,9 @@ export function fileRegistry(path: string): Registry {
     },
     async list({ signal }) {
       try {
-        const bytes = Buffer.concat(await createReadStream(path, { end: MAX_FILE_BYTES, signal }).toArray());
-        if (bytes.length > MAX_FILE_BYTES) throw badField('it', `at most ${MAX_FILE_BYTES} bytes`);
+        const bytes = await readAtMost(createReadStream(path, { signal }), MAX_FILE_BYTES);
+        if (!bytes) throw badField('it', `at most ${MAX_FILE_BYTES} bytes`);
+        // Decoding drops the byte order mark that an editor may add, and that the protocol's JSON forbids.
         const text = new TextDecoder().decode(bytes);
         return readEntries(parseJson(Buffer.from(text)));
       } catch (cause) {

@@ -5,6 +5,7 @@ import { type AddressInfo, isIP, type Socket } from 'node:net';
 import { formatEndpoint, parseEndpoint } from '../base/address.ts';
 import { type ErrorCode, messageOf, WaystoneError } from '../base/errors.ts';
 import type { Release } from '../base/quota.ts';
+import { readAtMost } from '../base/read-at-most.ts';
 import type { Logger } from '../base/runtime.ts';
 
 export interface HttpServer {
@@ -186,12 +187,8 @@ export async function readJsonBody({ message }: HttpRequest, maxBytes: number): 
   }
   const tooLarge = (): HttpError => new HttpError(413, `the request is over the limit of ${maxBytes} bytes`);
   if (Number(message.headers['content-length']) > maxBytes) throw tooLarge();
-  const chunks: Buffer[] = [];
-  let length = 0;
-  for await (const chunk of message.iterator({ destroyOnReturn: false })) {
-    length += chunk.length;
-    if (length > maxBytes) throw tooLarge();
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks, length);
+  // The stream must outlive a refusal, or the client would never see it.
+  const body = await readAtMost(message.iterator({ destroyOnReturn: false }), maxBytes);
+  if (!body) throw tooLarge();
+  return body;
 }

@@ -1,4 +1,5 @@
 import { WaystoneError } from '../base/errors.ts';
+import { inParallel } from '../base/in-parallel.ts';
 import { asRpcError, RpcCode, RpcError } from '../base/rpc-error.ts';
 import type { Logger } from '../base/runtime.ts';
 import { type HttpReply, type HttpRequest, JSON_TYPE, readJsonBody } from './http.ts';
@@ -79,16 +80,12 @@ async function answerAll(
     if (!method) throw new RpcError(RpcCode.methodNotFound, `there is no method ${name}`);
     return method;
   };
-  const waiting = calls.entries();
-  const work = async (): Promise<void> => {
-    for (const [index, call] of waiting) {
-      signal.throwIfAborted();
-      const text = await answer(call, methodFor, signal, log);
-      answers[index] = text;
-      replyBytes += text?.length ?? 0;
-    }
-  };
-  await Promise.all(calls.slice(0, BATCH_CALLS_AT_ONCE).map(work));
+  await inParallel(calls.entries(), Math.min(calls.length, BATCH_CALLS_AT_ONCE), async ([index, call]) => {
+    signal.throwIfAborted();
+    const text = await answer(call, methodFor, signal, log);
+    answers[index] = text;
+    replyBytes += text?.length ?? 0;
+  });
   return answers.filter((text) => text !== undefined);
 }
 

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
-import { withAnySignal } from '../base/abort.ts';
 import { scopeOf, subnetOf } from '../base/address.ts';
 import type { Clock } from '../base/clock.ts';
+import { withDeadline } from '../base/deadline.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { Quota, type Release } from '../base/quota.ts';
 import { RateLimit } from '../base/rate-limit.ts';
@@ -41,16 +41,8 @@ export class PublicLimits {
     const client = this.#clientOf(request);
     const release = this.#rate.take(client) && this.#lookups.tryTake(client);
     if (!release) throw new WaystoneError('limit', 'too many lookups');
-    const late = new AbortController();
-    const cancel = this.#settings.clock.after(LOOKUP_TIMEOUT_MS, () =>
-      late.abort(new WaystoneError('unreachable', `the lookup took over ${LOOKUP_TIMEOUT_MS} ms`)),
-    );
-    try {
-      return await withAnySignal([request.signal, late.signal], work);
-    } finally {
-      cancel();
-      release();
-    }
+    const caller = { clock: this.#settings.clock, signal: request.signal };
+    return withDeadline(caller, LOOKUP_TIMEOUT_MS, work, 'the network').finally(release);
   }
 
   #clientOf({ message: { socket, headersDistinct } }: HttpRequest): string {

@@ -9,7 +9,7 @@ export const PUBLIC_PATHS = {
   descriptorOf: '/waystone/descriptor',
 };
 
-export const ADMIN_PATHS = { status: '/status', prepare: '/prepare', publish: '/publish', trace: '/trace' };
+export const ADMIN_PATHS = { prepare: '/prepare', publish: '/publish', trace: '/trace' };
 
 /** Our addition: tells apart the outcomes that share one of the protocol's error codes. */
 export const OUTCOME_HEADER = 'waystone-outcome';
