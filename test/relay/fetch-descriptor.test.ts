@@ -1,4 +1,4 @@
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:https';
@@ -8,6 +8,7 @@ import { createRelayNode } from '../../src/api/relay.ts';
 import { runtimeFrom } from '../../src/base/runtime.ts';
 import { sourcesFrom } from '../../src/relay/sources.ts';
 import { spawnProgram } from '../support/cli.ts';
+import { describeIfPresent } from '../support/shared-data.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { context, entryFor, failure, LOOPBACK, signerNamed } from './fixtures.ts';
 
@@ -42,17 +43,20 @@ async function endpoint(handle) {
 const download = (registry, url, options) =>
   sourcesFrom({ context, registry, ...options }, runtimeFrom()).fetchDescriptor(url, signal);
 
-test('a relay with no peers joins through an endpoint whose authority it trusts', async () => {
-  const [host, guest] = ['host', 'guest'].map(signerNamed);
-  const { url, runTrusting } = await endpoint((request, response) =>
-    response.end(request.url === '/v1/relay/descriptor' ? node.descriptor() : undefined),
-  );
-  const registry = join(tempDir(), 'registry.json');
-  writeFileSync(registry, JSON.stringify([{ ...entryFor(host), endpoint: `${url}/v1/` }, entryFor(guest)]));
-  const options = { context, registry, listen: LOOPBACK };
-  const node = await createRelayNode({ ...options, signer: host });
-  onTestFinished(() => node.close());
-  const peers = await runTrusting(`
+const hasOpenssl = spawnSync('openssl', ['version']).status === 0;
+
+describeIfPresent(hasOpenssl, 'openssl', 'descriptors over TLS', () => {
+  test('a relay with no peers joins through an endpoint whose authority it trusts', async () => {
+    const [host, guest] = ['host', 'guest'].map(signerNamed);
+    const { url, runTrusting } = await endpoint((request, response) =>
+      response.end(request.url === '/v1/relay/descriptor' ? node.descriptor() : undefined),
+    );
+    const registry = join(tempDir(), 'registry.json');
+    writeFileSync(registry, JSON.stringify([{ ...entryFor(host), endpoint: `${url}/v1/` }, entryFor(guest)]));
+    const options = { context, registry, listen: LOOPBACK };
+    const node = await createRelayNode({ ...options, signer: host });
+    onTestFinished(() => node.close());
+    const peers = await runTrusting(`
     import { createRelayNode } from ${source('../../src/relay/node.ts')};
     import { generateSigner } from ${source('../../src/relay/objects/neo.ts')};
     import { seededRandom } from ${source('../../src/testing/seeded-random.ts')};
@@ -60,50 +64,55 @@ test('a relay with no peers joins through an endpoint whose authority it trusts'
     while (node.peers().length === 0) await new Promise((resolve) => setTimeout(resolve, 20));
     console.log(JSON.stringify(node.peers()));
     await node.close();`);
-  expect(peers).toMatchObject([{ relayId: node.relayId }]);
-});
-
-test('a redirect, an error, an endless body and a wrong name are refused, and no connection is left', async () => {
-  const paths = [];
-  const { url, port, runTrusting } = await endpoint((request, response) => {
-    const path = request.url.split('/')[1];
-    paths.push(path);
-    if (path === 'good') return response.end('{}');
-    response.writeHead({ moved: 302, missing: 404, endless: 200 }[path], { location: '/good' });
-    response.write(Buffer.alloc(65_536));
+    expect(peers).toMatchObject([{ relayId: node.relayId }]);
   });
-  const urls = [
-    ...['good', 'moved', 'missing', 'endless'].map((path) => `${url}/${path}`),
-    `https://localhost:${port}`,
-  ];
-  const outcomes = await runTrusting(`
+
+  test('a redirect, an error, an endless body and a wrong name are refused, and no connection is left', async () => {
+    const paths = [];
+    const { url, port, runTrusting } = await endpoint((request, response) => {
+      const path = request.url.split('/')[1];
+      paths.push(path);
+      if (path === 'good') return response.end('{}');
+      response.writeHead({ moved: 302, missing: 404, endless: 200 }[path], { location: '/good' });
+      response.write(Buffer.alloc(65_536));
+    });
+    const urls = [
+      ...['good', 'moved', 'missing', 'endless'].map((path) => `${url}/${path}`),
+      `https://localhost:${port}`,
+    ];
+    const outcomes = await runTrusting(`
     import { endpointFetch, fetchDescriptor } from ${source('../../src/relay/fetch-descriptor.ts')};
     const get = (url) => fetchDescriptor(endpointFetch({}), url, new AbortController().signal).catch((e) => e.message);
     console.log(JSON.stringify((await Promise.all(${JSON.stringify(urls)}.map(get))).map(String)));`);
-  expect(outcomes).toEqual(
-    [/^\{\}$/, /302/, /404/, /more than 65535/, /does not match/].map((each) => expect.stringMatching(each)),
-  );
-  expect(paths.sort()).toEqual(['endless', 'good', 'missing', 'moved']);
-});
-
-test('an unknown authority is refused', async () => {
-  const { url } = await endpoint((_, response) => response.end('{}'));
-  await expect(download('registry.json', url)).rejects.toMatchObject({ code: 'DEPTH_ZERO_SELF_SIGNED_CERT' });
-});
-
-test('with a chain Registry, loopback is never dialled, however it is written', async () => {
-  const { url, port, seen } = await endpoint();
-  for (const host of ['127.0.0.1', 'localhost', '0x7f.1', '2130706433', '[::ffff:127.0.0.1]']) {
-    await expect(download(url, `https://${host}:${port}`)).rejects.toEqual(
-      failure('invalid', /not a public/),
+    expect(outcomes).toEqual(
+      [/^\{\}$/, /302/, /404/, /more than 65535/, /does not match/].map((each) =>
+        expect.stringMatching(each),
+      ),
     );
-  }
-  expect(seen.connections).toBe(0);
-});
+    expect(paths.sort()).toEqual(['endless', 'good', 'missing', 'moved']);
+  });
 
-test("an embedder's fetch is told to follow no redirect", async () => {
-  const fetch = async (url, { redirect }) => new Response(`${url} ${redirect}`);
-  expect(String(await download('registry.json', 'https://127.0.0.1:0/v1', { fetch }))).toBe(
-    'https://127.0.0.1:0/v1/relay/descriptor error',
-  );
+  test('an unknown authority is refused', async () => {
+    const { url } = await endpoint((_, response) => response.end('{}'));
+    await expect(download('registry.json', url)).rejects.toMatchObject({
+      code: 'DEPTH_ZERO_SELF_SIGNED_CERT',
+    });
+  });
+
+  test('with a chain Registry, loopback is never dialled, however it is written', async () => {
+    const { url, port, seen } = await endpoint();
+    for (const host of ['127.0.0.1', 'localhost', '0x7f.1', '2130706433', '[::ffff:127.0.0.1]']) {
+      await expect(download(url, `https://${host}:${port}`)).rejects.toEqual(
+        failure('invalid', /not a public/),
+      );
+    }
+    expect(seen.connections).toBe(0);
+  });
+
+  test("an embedder's fetch is told to follow no redirect", async () => {
+    const fetch = async (url, { redirect }) => new Response(`${url} ${redirect}`);
+    expect(String(await download('registry.json', 'https://127.0.0.1:0/v1', { fetch }))).toBe(
+      'https://127.0.0.1:0/v1/relay/descriptor error',
+    );
+  });
 });
