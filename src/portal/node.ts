@@ -62,6 +62,7 @@ const DISCOVERY_HEAD_START_MS = 1000;
 export function createPortalNode(options: PortalNodeOptions = {}): Promise<PortalNode> {
   return Teardown.guarding(async (teardown) => {
     const { dataDir, chainId = 1, visitor } = options;
+    if (options.socket) teardown.own(options.socket);
     const runtime = runtimeFrom(options);
     if (!Number.isSafeInteger(chainId) || chainId < 0) {
       throw new WaystoneError('misuse', 'chainId must be a whole number');
@@ -153,7 +154,7 @@ async function startHost(
         previous: state.enr,
         saveEnr: (enr: Enr) => state.saveEnr(enr),
       };
-  const socket = teardown.own(options.socket ?? (await bindUdp(parseEndpoint(listen))));
+  const socket = options.socket ?? teardown.own(await bindUdp(parseEndpoint(listen)));
   const fields = { p: portalField(chainId) };
   const discv5 = teardown.own(
     await createDiscv5({
