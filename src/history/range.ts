@@ -22,7 +22,7 @@ const RETRY_PAUSES_MS = [1000, 4000];
 const NUMBER = /^(\d+(_\d+)*|\d{1,3}(,\d{2,3})*,\d{3}|0x[0-9a-f]+(_[0-9a-f]+)*)$/i;
 
 /** Decimal or hex, with `_` or `,` between digits. */
-export function parseBlockNumber(text: string): number {
+function parseBlockNumber(text: string): number {
   const number = NUMBER.test(text.trim()) ? Number(text.replaceAll(/[_,]/g, '')) : Number.NaN;
   if (Number.isSafeInteger(number)) return number;
   throw new WaystoneError(

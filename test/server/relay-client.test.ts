@@ -1,6 +1,8 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { accountOf, createRouteClient, signRoute } from '../../src/api/relay.ts';
 import { systemClock } from '../../src/base/clock.ts';
+import { memoryDatabase } from '../../src/base/memory-database.ts';
+import { Ledger } from '../../src/relay/client/ledger.ts';
 import { signDescriptor } from '../../src/relay/objects/descriptor.ts';
 import { cosignRoute, documentOf } from '../../src/relay/objects/route.ts';
 import { jsonReply, readJsonBody } from '../../src/server/http.ts';
@@ -157,10 +159,26 @@ describe('publishing', () => {
     expect(sent).toEqual([9000, 9001, 9002]);
   });
 
+  test("a relay's unsigned word cannot use up the revisions, though a verified route can", async () => {
+    const sent = [];
+    const { publish } = await scene({
+      prepare: { context, relayId: idOf(home), revision: Number.MAX_SAFE_INTEGER - 1 },
+      async publish(request) {
+        sent.push(JSON.parse(await readJsonBody(request, 4096)).revision);
+        return jsonReply({}, 503);
+      },
+    });
+    for (const _ of [1, 2]) await expect(publish()).rejects.toEqual(failure('unreachable'));
+    expect(sent).toEqual([2 ** 52 + 1, 2 ** 52 + 2]);
+
+    const ledger = new Ledger(memoryDatabase());
+    await ledger.accept({ revision: Number.MAX_SAFE_INTEGER, digest: Buffer.of(1), document: { account } });
+    await expect(ledger.reserve(account, 0)).rejects.toEqual(failure('conflict', /highest revision/));
+  });
+
   test.each([
     ['another network', { context: context.replace(':7:', ':8:') }, 'misuse', /another network/],
     ['an unlisted relay', { relayId: idOf(other) }, 'invalid', /not active/],
-    ['no revision left', { revision: Number.MAX_SAFE_INTEGER }, 'conflict', /highest revision/],
     ['another route in reply', {}, 'invalid', /did not confirm/],
   ])('refuses %s', async (_, change, code, reason) => {
     const descriptor = JSON.parse(await descriptorOf(home));

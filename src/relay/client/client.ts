@@ -101,6 +101,12 @@ async function resolve(
   return { route: documentOf(bytes), endpoint: home.endpoint };
 }
 
+/**
+ * The relay's word on the last revision is unsigned, so it must not be able to use them all up. A higher one
+ * counts once `resolve` has verified it.
+ */
+const MAX_CLAIMED_REVISION = 2 ** 52;
+
 async function publish(
   client: ClientParts,
   signer: Signer,
@@ -112,7 +118,10 @@ async function publish(
   const { relayId, known, descriptor } = await prepare(client, base, account);
   await activeEntry(client, relayId);
 
-  const revision = await ledger.reserve(account, Math.max(known + 1, clock.wallMs()));
+  const revision = await ledger.reserve(
+    account,
+    Math.max(Math.min(known, MAX_CLAIMED_REVISION) + 1, clock.wallMs()),
+  );
   const draft = await untilAborted(
     signRoute({ context, signer, relayId, revision, lifetimeSeconds, clock }),
     client.signal,

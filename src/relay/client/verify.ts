@@ -20,8 +20,12 @@ export async function activeEntry(checker: Checker, relayId: string): Promise<Re
       throw new WaystoneError('unverifiable', `cannot check relay ${relayId}: ${cause.message}`, { cause });
     },
   );
-  const entry = entries.find(({ relay_id, status }) => relay_id === relayId && status === 'active');
-  if (!entry) throw new WaystoneError('invalid', `relay ${relayId} is not active in the Registry`);
+  const [entry, ...repeats] = entries.filter(({ relay_id }) => relay_id === relayId);
+  const isAgreed = repeats.every(
+    ({ status, endpoint }) => status === entry?.status && endpoint === entry.endpoint,
+  );
+  if (entry?.status !== 'active' || !isAgreed)
+    throw new WaystoneError('invalid', `relay ${relayId} is not active in the Registry`);
   return entry;
 }
 

@@ -134,8 +134,11 @@ export class Roster {
 
   async #readOne(relayId: string): Promise<void> {
     const { registry, signal } = this.#settings;
+    const readAtMs = this.#readAtMs;
     const entry = await registry.get?.(relayId, { signal });
-    if (entry?.status === 'active') this.#active = new Map(this.#active).set(relayId, entry);
+    // A full reading that ended meanwhile is the later word.
+    if (entry?.status === 'active' && this.#readAtMs === readAtMs)
+      this.#active = new Map(this.#active).set(relayId, entry);
   }
 
   #restore(): boolean {
