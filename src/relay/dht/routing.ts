@@ -16,7 +16,7 @@ export const UPKEEP_PACE: UpkeepPace = {
   maxProbeMs: 120 * MINUTE_MS,
   refreshMs: 60 * MINUTE_MS,
 };
-/** Disjoint paths in a lookup for a route. docs/resilience.md has what they gain and cost. */
+/** Disjoint paths in a lookup for a route. docs/resilience.md has what they cost. */
 const ROUTE_PATHS = 3;
 /** Chance alone passes this in under 2% of lookups, which then cost some more messages. */
 const MAX_SPARSENESS = 2n;

@@ -1,4 +1,5 @@
 import { isIP } from 'node:net';
+import { multiaddr } from '@multiformats/multiaddr';
 import { base58 } from '@scure/base';
 import { writer } from 'protons-runtime';
 import { mayRefer, type Scope, scopeOf, subnetOf } from '../../base/address.ts';
@@ -45,7 +46,9 @@ export function relayPeer(peerId: string, allAddresses: readonly PeerAddress[]):
   const id = peerIdBytes(peerId);
   const addresses = allAddresses.slice(0, MAX_ADDRESSES);
   const output = writer().uint32(bytesTag(PEER.id)).bytes(id);
-  for (const { multiaddr } of addresses) output.uint32(bytesTag(PEER.addrs)).bytes(multiaddr.bytes);
+  // From a throwaway: a multiaddr keeps its bytes, and with them the shared buffer that they were cut from.
+  for (const address of addresses)
+    output.uint32(bytesTag(PEER.addrs)).bytes(multiaddr(String(address.multiaddr)).bytes);
   const isPublic = addresses.map(ipOf).every((ip) => ip !== undefined && scopeOf(ip) === 'public');
   return { peerId, point: pointOf(id), addresses, isPublic, encoded: new Uint8Array(output.finish()) };
 }
