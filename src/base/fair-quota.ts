@@ -1,6 +1,6 @@
-import { onAbort } from './abort.ts';
 import { WaystoneError } from './errors.ts';
 import type { QuotaLimits, Release } from './quota.ts';
+import { Waiters } from './waiters.ts';
 
 export interface Taker {
   /** Counts against `perPeer`. */
@@ -37,8 +37,7 @@ export class FairQuota {
   readonly #limits: QuotaLimits;
   readonly #holdings = new Map<string, Holding>();
   readonly #usedBy = new Map<string, number>();
-  /** Each tries to take its share, and says whether it did. */
-  readonly #waiters = new Set<() => boolean>();
+  readonly #waiters = new Waiters();
   #used = 0;
 
   constructor(limits: QuotaLimits) {
@@ -54,22 +53,9 @@ export class FairQuota {
   /** Waits for a share. The caller bounds the number of waiters. */
   async take(peer: Taker, amount: number, signal: AbortSignal, giveUp: GiveUp): Promise<Release> {
     signal.throwIfAborted();
-    return (
-      this.tryTake(peer, amount, giveUp) ??
-      new Promise((resolve, reject) => {
-        const waiter = (): boolean => {
-          if (!this.#fitsPeer(peer, amount) || !this.#fitsTotal(amount)) return false;
-          stopListening();
-          resolve(this.#grant(peer, amount, giveUp));
-          return true;
-        };
-        this.#waiters.add(waiter);
-        const stopListening = onAbort(signal, (reason) => {
-          this.#waiters.delete(waiter);
-          reject(reason);
-        });
-      })
-    );
+    const takeIfFree = (): Release | undefined =>
+      this.#fitsPeer(peer, amount) && this.#fitsTotal(amount) ? this.#grant(peer, amount, giveUp) : undefined;
+    return this.tryTake(peer, amount, giveUp) ?? this.#waiters.wait(takeIfFree, signal);
   }
 
   #fitsPeer({ key }: Taker, amount: number): boolean {
@@ -106,10 +92,7 @@ export class FairQuota {
     count(amount);
     return () => {
       share.drop();
-      for (const waiter of this.#waiters) {
-        if (this.#used >= this.#limits.total) break;
-        if (waiter()) this.#waiters.delete(waiter);
-      }
+      this.#waiters.retry(() => this.#used < this.#limits.total);
     };
   }
 }

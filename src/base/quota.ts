@@ -1,4 +1,4 @@
-import { onAbort } from './abort.ts';
+import { Waiters } from './waiters.ts';
 
 export interface QuotaLimits {
   total: number;
@@ -15,8 +15,7 @@ export type Release = () => void;
 export class Quota {
   readonly #limits: QuotaLimits;
   readonly #usedBy = new Map<string, number>();
-  /** Each tries to take its share, and says whether it did. */
-  readonly #waiters = new Set<() => boolean>();
+  readonly #waiters = new Waiters();
   #used = 0;
 
   constructor(limits: QuotaLimits) {
@@ -37,33 +36,14 @@ export class Quota {
       if (!held) return;
       held = false;
       this.#count(peer, -amount);
-      for (const waiter of this.#waiters) {
-        if (this.#used >= total) break;
-        if (waiter()) this.#waiters.delete(waiter);
-      }
+      this.#waiters.retry(() => this.#used < total);
     };
   }
 
   /** Waits for a share. The caller bounds the number of waiters. */
   async take(peer: string, amount: number, signal: AbortSignal | undefined): Promise<Release> {
     signal?.throwIfAborted();
-    return (
-      this.tryTake(peer, amount) ??
-      new Promise((resolve, reject) => {
-        const waiter = (): boolean => {
-          const release = this.tryTake(peer, amount);
-          if (!release) return false;
-          stopListening();
-          resolve(release);
-          return true;
-        };
-        this.#waiters.add(waiter);
-        const stopListening = onAbort(signal, (reason) => {
-          this.#waiters.delete(waiter);
-          reject(reason);
-        });
-      })
-    );
+    return this.tryTake(peer, amount) ?? this.#waiters.wait(() => this.tryTake(peer, amount), signal);
   }
 
   #count(peer: string, change: number): void {
