@@ -7,6 +7,7 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { rpcClient } from '../test/support/rpc.js';
 
 /** What `--network=none` means to Nimbus. Any other network would dial its built-in bootnodes. */
 export const NIMBUS_CHAIN_ID = 0;
@@ -61,7 +62,7 @@ export async function startNimbus({ headersUrl, bootnodes = [], flags = [] } = {
   process.once('exit', kill);
   const exited = new Promise((done) => child.once('close', done));
 
-  const rpc = (method, ...params) => call(`http://${LOOPBACK}:${rpcPort}`, method, params);
+  const rpc = rpcClient(`http://${LOOPBACK}:${rpcPort}`);
   async function close() {
     process.off('exit', kill);
     kill();
@@ -76,17 +77,6 @@ export async function startNimbus({ headersUrl, bootnodes = [], flags = [] } = {
   }
   await close();
   throw new Error(`Nimbus did not start:\n${log}`);
-}
-
-async function call(url, method, params) {
-  const response = await fetch(url, {
-    method: 'POST',
-    headers: { 'content-type': 'application/json' },
-    body: JSON.stringify({ jsonrpc: '2.0', id: 1, method, params }),
-  });
-  const { result, error } = await response.json();
-  if (error) throw new Error(`Nimbus's ${method} failed: ${JSON.stringify(error)}`, { cause: error });
-  return result;
 }
 
 // Given port 0, Nimbus would put 0 in its record.

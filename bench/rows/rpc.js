@@ -3,6 +3,7 @@
 import { contentKey } from 'waystone/history';
 import { toHex } from '../../dist/base/bytes.js';
 import { startNimbus } from '../../interop/nimbus.js';
+import { rpcClient } from '../../test/support/rpc.js';
 import { scratchDir, sharedBlock, VALUES } from '../lib/data.js';
 import { compare, describeRate } from '../lib/measure.js';
 import { cpuMsOf, spawnRole } from '../lib/process.js';
@@ -27,19 +28,7 @@ async function nimbusNode(scope, bootnodes) {
 async function waystoneNode(scope, bootnodes) {
   const role = spawnRole(scope, 'history-node');
   const enr = await role.call('start', { dataDir: scratchDir(scope), bootnodes });
-  const url = await role.call('serve');
-  async function rpc(method, ...params) {
-    const body = JSON.stringify({ jsonrpc: '2.0', id: 1, method, params });
-    const response = await fetch(url, {
-      method: 'POST',
-      headers: { 'content-type': 'application/json' },
-      body,
-    });
-    const { result, error } = await response.json();
-    if (error) throw new Error(`${method} failed: ${error.message}`);
-    return result;
-  }
-  return { ...role, enr, rpc };
+  return { ...role, enr, rpc: rpcClient(await role.call('serve')) };
 }
 
 async function introduce(reader, holder) {
@@ -70,7 +59,7 @@ export async function* run(scope) {
       // While it is busy with a large value, Nimbus may miss a pong and forget its only peer.
       const fetchOne = (number) =>
         get(reader, number).catch(async (error) => {
-          if (error.cause?.code !== NOT_FOUND) throw error;
+          if (error.code !== NOT_FOUND) throw error;
           await introduce(reader, holder);
           return get(reader, number);
         });

@@ -10,7 +10,7 @@ import { writeEra1 } from '../../src/testing/era1-writer.ts';
 import { startHeaderServer } from '../../src/testing/header-server.ts';
 import { gullibleHistory } from '../../src/testing/portal-network.ts';
 import { runCli, startCli } from '../support/cli.ts';
-import { rpcClient } from '../support/rpc.ts';
+import { rpcClient } from '../support/rpc.js';
 import { describeWithData, sharedJson, sharedPath } from '../support/shared-data.ts';
 import { tempDir } from '../support/temp-dir.ts';
 

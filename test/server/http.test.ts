@@ -6,7 +6,7 @@ import { serveHistory } from '../../src/api/history.ts';
 import { MAX_CONTENT_BYTES } from '../../src/history/limits.ts';
 import { startHttpServer } from '../../src/server/http.ts';
 import { answerJsonRpc } from '../../src/server/json-rpc.ts';
-import { rpcClient } from '../support/rpc.ts';
+import { rpcClient } from '../support/rpc.js';
 import { blocks, itemOf, rpcError, startNode } from './nodes.ts';
 
 const MIB = 2 ** 20;

@@ -9,7 +9,7 @@ import { generatePrivateKey } from '../../src/discv5/identity.ts';
 import { bindUdp } from '../../src/discv5/socket.ts';
 import { RESEND_MS } from '../../src/discv5/transport.ts';
 import { portalField } from '../../src/portal/versions.ts';
-import { rpcClient } from '../support/rpc.ts';
+import { rpcClient } from '../support/rpc.js';
 
 export const CHAIN_ID = 1337;
 export const UNKNOWN_ID = `0x${'ab'.repeat(32)}`;
