@@ -1,20 +1,21 @@
-// Fails when a folder of src/ imports one that it must not know. docs/architecture.md gives the reasons.
+// Fails when a folder of src/ imports one that it must not know. docs/contributing/architecture.md gives the reasons.
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, sep } from 'node:path';
 
-const portalSide = ['base', 'kademlia', 'discv5', 'utp', 'portal', 'history'];
+const portalSide = ['base', 'net', 'kademlia', 'discv5', 'utp', 'portal', 'history'];
 const mayImport = {
   base: [],
+  net: ['base'],
   kademlia: ['base'],
   discv5: ['base', 'kademlia'],
   utp: ['base'],
   portal: ['base', 'kademlia', 'discv5', 'utp'],
-  history: ['base', 'kademlia', 'discv5', 'portal'],
-  relay: ['base', 'kademlia'],
+  history: ['base', 'net', 'kademlia', 'discv5', 'portal'],
+  relay: ['base', 'net', 'kademlia'],
   server: [...portalSide, 'relay'],
   testing: [...portalSide, 'relay', 'server'],
   api: [...portalSide, 'relay', 'server', 'testing'],
-  cli: ['base', 'api'],
+  cli: [...portalSide, 'relay', 'server', 'testing', 'api'],
 };
 
 const root = process.argv[2] ?? 'src';

@@ -5,7 +5,6 @@ export type { Logger } from '../base/runtime.ts';
 export { type Enr, formatEnr } from '../discv5/enr.ts';
 export { MAX_DISTANCE } from '../kademlia/keyspace.ts';
 export type { ContentItem } from '../portal/content.ts';
-export type { StorageOptions } from '../portal/content-store.ts';
 export {
   defineOverlay,
   type OverlayDefinition,
@@ -14,8 +13,9 @@ export {
 } from '../portal/definition.ts';
 export { type EnrReport, inspectEnr } from '../portal/inspect.ts';
 export type { TransferLimits } from '../portal/limits.ts';
-export { AcceptCode } from '../portal/messages.ts';
+export type { Retrieval, StepOutcome, Trace, TraceStep } from '../portal/lookup/trace.ts';
 export { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';
 export type { GetOptions, Overlay, PeerRecord, PutResult } from '../portal/overlay.ts';
-export type { SeedOptions, SeedReport } from '../portal/seed.ts';
-export type { Retrieval, StepOutcome, Trace, TraceStep } from '../portal/trace.ts';
+export type { SeedOptions, SeedReport } from '../portal/spread/seed.ts';
+export type { StorageOptions } from '../portal/store/content-store.ts';
+export { AcceptCode } from '../portal/wire/messages.ts';

@@ -1,7 +1,8 @@
 export type { Clock } from '../base/clock.ts';
 export { type ErrorCode, WaystoneError } from '../base/errors.ts';
-export { RpcError } from '../base/rpc-error.ts';
 export type { Logger } from '../base/runtime.ts';
+export type { TlsIdentity } from '../net/http-server.ts';
+export { RpcError } from '../net/rpc-error.ts';
 export {
   createRouteClient,
   type PublishedRoute,
@@ -37,6 +38,5 @@ export type { Registry, RegistryEntry } from '../relay/registry.ts';
 export { type NeoRegistryOptions, neoRegistry } from '../relay/registry-neo.ts';
 export { parsePeer } from '../relay/wire/peer.ts';
 export type { RelayCall, RelayRpcHandler } from '../relay/wire/rpc.ts';
-export type { TlsIdentity } from '../server/http.ts';
-export { type RelayServer, type RelayServerOptions, serveRelay } from '../server/relay-server.ts';
-export type { RelayStatusReport, RouteLookupReport } from '../server/relay-status.ts';
+export { type RelayServer, type RelayServerOptions, serveRelay } from '../server/relay/server.ts';
+export type { RelayStatusReport, RouteLookupReport } from '../server/relay/status.ts';

@@ -1,4 +1,4 @@
-import { type Cancel, onAbort } from './abort.ts';
+import { type Cancel, onAbort } from './async/abort.ts';
 
 /** All time comes from here, so that a simulation can run the real code. */
 export interface Clock {

@@ -1,15 +1,15 @@
 import { Command, CommanderError } from 'commander';
 import { type ErrorCode, WaystoneError } from '../base/errors.ts';
 import { packageVersion } from '../base/version.ts';
-import { addDemoCommand } from './demo.ts';
-import { addHistoryCommands } from './history.ts';
-import { addInspectCommand } from './inspect.ts';
-import { addPortalCommands } from './portal.ts';
-import { printable } from './printable.ts';
-import { addRelayCommands } from './relay.ts';
-import { addRouteCommands } from './route.ts';
-import { CONFIG_VARIABLE } from './settings.ts';
-import { addStatusCommand } from './status.ts';
+import { addHistoryCommands } from './commands/history.ts';
+import { addInspectCommand } from './commands/inspect.ts';
+import { addPortalCommands } from './commands/portal.ts';
+import { addRelayCommands } from './commands/relay.ts';
+import { addRouteCommands } from './commands/route.ts';
+import { addStatusCommand } from './commands/status.ts';
+import { addDemoCommand } from './demo/demo.ts';
+import { printable } from './output/printable.ts';
+import { CONFIG_VARIABLE } from './settings/definition.ts';
 
 const EXIT_CODES: Record<ErrorCode, number> = {
   closed: 1,

@@ -1,10 +1,10 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { Option } from 'commander';
-import { withAnySignal } from '../base/abort.ts';
+import { withAnySignal } from '../base/async/abort.ts';
 import { systemClock } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
-import { printable } from './printable.ts';
+import { printable } from './output/printable.ts';
 
 export const jsonOption = (): Option =>
   new Option('--json', 'print results and errors as JSON, one object a line');

@@ -1,5 +1,5 @@
-import { withAnySignal } from '../base/abort.ts';
 import type { Endpoint } from '../base/address.ts';
+import { withAnySignal } from '../base/async/abort.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
 import { shuffled } from '../base/random.ts';
 import type { Runtime } from '../base/runtime.ts';

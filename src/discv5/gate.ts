@@ -1,6 +1,6 @@
 import { type Endpoint, scopeOf } from '../base/address.ts';
+import { type Rate, RateLimit } from '../base/async/rate-limit.ts';
 import { Lru } from '../base/lru.ts';
-import { type Rate, RateLimit } from '../base/rate-limit.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { contactKey, originOf } from './contact.ts';
 import type { Enr } from './enr.ts';

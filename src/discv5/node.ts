@@ -1,5 +1,5 @@
-import type { Abortable, Cancel } from '../base/abort.ts';
 import type { Endpoint } from '../base/address.ts';
+import type { Abortable, Cancel } from '../base/async/abort.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { loadKeccak } from '../base/keccak.ts';
 import type { Random } from '../base/random.ts';

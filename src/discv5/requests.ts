@@ -1,9 +1,9 @@
-import { type Cancel, onAbort } from '../base/abort.ts';
 import { formatEndpoint } from '../base/address.ts';
+import { type Cancel, onAbort } from '../base/async/abort.ts';
+import { Quota } from '../base/async/quota.ts';
 import { mapKey } from '../base/bytes.ts';
 import type { Clock } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
-import { Quota } from '../base/quota.ts';
 import type { Contact } from './contact.ts';
 import type { Discv5Limits } from './limits.ts';
 import { encodeMessage, type Message } from './messages.ts';

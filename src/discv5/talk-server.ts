@@ -1,7 +1,7 @@
-import type { Cancel } from '../base/abort.ts';
+import type { Cancel } from '../base/async/abort.ts';
+import { Quota } from '../base/async/quota.ts';
 import { EMPTY, mapKey, toHex } from '../base/bytes.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
-import { Quota } from '../base/quota.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Contact } from './contact.ts';
 import type { Discv5Limits } from './limits.ts';

@@ -1,5 +1,5 @@
-import type { Cancel } from '../base/abort.ts';
 import type { Endpoint } from '../base/address.ts';
+import type { Cancel } from '../base/async/abort.ts';
 import { asBuffer, mapKey, toBigInt } from '../base/bytes.ts';
 import { hasCode } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';

@@ -1,20 +1,20 @@
 import { readdir } from 'node:fs/promises';
-import { untilAborted } from '../base/abort.ts';
+import { untilAborted } from '../base/async/abort.ts';
+import { Teardown } from '../base/async/teardown.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { formatSize } from '../base/quantities.ts';
 import { runtimeFrom } from '../base/runtime.ts';
-import { Teardown } from '../base/teardown.ts';
 import { type ContentItem, type ContentRef, locate } from '../portal/content.ts';
-import { ContentStore, diskBytesFor } from '../portal/content-store.ts';
-import { NodeState } from '../portal/node-state.ts';
+import { ContentStore, diskBytesFor } from '../portal/store/content-store.ts';
+import { NodeState } from '../portal/store/node-state.ts';
 import type { TrustedHeaders } from './archive/identity.ts';
 import { type ArchiveOptions, type ImportReport, storeArchive, verifyArchive } from './archive/import.ts';
 import { type Chain, resolveChain } from './chains.ts';
-import { functionHeaderSource } from './header-source.ts';
-import { type HeaderStore, openHeaderStore } from './header-store.ts';
+import { functionHeaderSource } from './headers/source.ts';
+import { type HeaderStore, openHeaderStore } from './headers/store.ts';
 import type { HistoryNodeOptions } from './node.ts';
 import { historyOverlay } from './overlay.ts';
-import { rpcHeaderSource } from './rpc-headers.ts';
+import { rpcHeaderSource } from './sources/client.ts';
 
 export interface ImportOptions
   extends Pick<HistoryNodeOptions, 'chain' | 'storageBytes' | 'log'>,

@@ -1,26 +1,26 @@
-import type { Abortable } from '../base/abort.ts';
+import type { Abortable } from '../base/async/abort.ts';
+import { Teardown } from '../base/async/teardown.ts';
 import { hasCode } from '../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../base/runtime.ts';
-import { Teardown } from '../base/teardown.ts';
-import type { StorageOptions } from '../portal/content-store.ts';
 import { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';
 import type { Overlay } from '../portal/overlay.ts';
+import type { StorageOptions } from '../portal/store/content-store.ts';
+import type { Header } from './block/header.ts';
+import { type BlockOptions, BlockReader, type VerifiedBlock } from './block-reader.ts';
 import { type Chain, resolveChain } from './chains.ts';
 import type { ContentKind } from './content-key.ts';
-import { type BlockOptions, BlockReader, type VerifiedBlock } from './eth/block-reader.ts';
 import { ethMethods } from './eth/methods.ts';
 import { createProvider, type EthProvider } from './eth/provider.ts';
-import type { Header } from './header.ts';
 import {
   firstHeaderFrom,
   functionHeaderSource,
   type HeaderFunction,
   type HeaderSource,
-} from './header-source.ts';
-import { openHeaderStore } from './header-store.ts';
+} from './headers/source.ts';
+import { openHeaderStore } from './headers/store.ts';
 import { historyOverlay } from './overlay.ts';
 import { type RangeOptions, readRange } from './range.ts';
-import { rpcHeaderSource } from './rpc-headers.ts';
+import { rpcHeaderSource } from './sources/client.ts';
 
 export interface HistoryNodeOptions extends Omit<PortalNodeOptions, 'chainId'>, StorageOptions {
   /** `mainnet` (the default), `sepolia`, `hoodi` or a chain id. */

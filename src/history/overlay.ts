@@ -1,10 +1,10 @@
 import { WaystoneError } from '../base/errors.ts';
 import { xor } from '../kademlia/keyspace.ts';
 import type { OverlayDefinition } from '../portal/definition.ts';
+import { MAX_CONTENT_BYTES } from './block/limits.ts';
+import { verifierOf } from './block/verify.ts';
 import { historyContentId, parseContentKey } from './content-key.ts';
-import type { HeaderSource } from './header-source.ts';
-import { MAX_CONTENT_BYTES } from './limits.ts';
-import { verifierOf } from './verify.ts';
+import type { HeaderSource } from './headers/source.ts';
 
 /** Block bodies and receipts, each judged by its block's header. */
 export function historyOverlay(headers: HeaderSource): OverlayDefinition {

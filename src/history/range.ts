@@ -1,8 +1,8 @@
+import { inOrder } from '../base/async/in-order.ts';
 import { type Clock, sleep } from '../base/clock.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
-import { inOrder } from '../base/in-order.ts';
+import type { BlockOptions } from './block-reader.ts';
 import { checkBlockNumber } from './content-key.ts';
-import type { BlockOptions } from './eth/block-reader.ts';
 
 /** Both ends are included. */
 export interface BlockRange {

@@ -1,4 +1,4 @@
-import { type Abortable, onAbort } from '../base/abort.ts';
+import { type Abortable, onAbort } from '../base/async/abort.ts';
 import type { Clock } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { DisjointLookup } from './disjoint-lookup.ts';

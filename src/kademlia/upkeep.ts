@@ -1,4 +1,4 @@
-import { type Cancel, onAbort } from '../base/abort.ts';
+import { type Cancel, onAbort } from '../base/async/abort.ts';
 import { type Clock, within } from '../base/clock.ts';
 import { jittered } from '../base/random.ts';
 import type { Runtime } from '../base/runtime.ts';

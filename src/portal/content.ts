@@ -2,7 +2,7 @@ import { mapKey, toBigInt } from '../base/bytes.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
 import type { Point } from '../kademlia/keyspace.ts';
 import type { OverlayDefinition, Verifier } from './definition.ts';
-import { MAX_KEY_BYTES } from './messages.ts';
+import { MAX_KEY_BYTES } from './wire/messages.ts';
 
 /** A well-formed content key, and its place in the keyspace. */
 export interface ContentRef {

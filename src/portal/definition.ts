@@ -1,4 +1,4 @@
-import type { Abortable } from '../base/abort.ts';
+import type { Abortable } from '../base/async/abort.ts';
 import { sha256 } from '../base/bytes.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { type Metric, xor } from '../kademlia/keyspace.ts';

@@ -1,5 +1,5 @@
-import { FairQuota } from '../base/fair-quota.ts';
-import { Quota } from '../base/quota.ts';
+import { FairQuota } from '../base/async/fair-quota.ts';
+import { Quota } from '../base/async/quota.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Contact } from '../discv5/contact.ts';
 import type { Enr } from '../discv5/enr.ts';

@@ -3,7 +3,7 @@ import { formatEndpoint } from '../base/address.ts';
 import { type Hex, toHex } from '../base/bytes.ts';
 import { loadKeccak } from '../base/keccak.ts';
 import { parseEnr } from '../discv5/enr.ts';
-import { portalSupportOf } from './versions.ts';
+import { portalSupportOf } from './wire/versions.ts';
 
 /** Numbers are decimal text, since a record's may pass 2^53. */
 export interface EnrReport {

@@ -1,4 +1,4 @@
-import type { QuotaLimits } from '../base/quota.ts';
+import type { QuotaLimits } from '../base/async/quota.ts';
 
 const MIB = 2 ** 20;
 

@@ -1,7 +1,7 @@
-import { type Abortable, untilAborted } from '../base/abort.ts';
+import { type Abortable, untilAborted } from '../base/async/abort.ts';
+import { SharedWork } from '../base/async/shared-work.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
 import { Lru } from '../base/lru.ts';
-import { SharedWork } from '../base/shared-work.ts';
 import { clientVersion } from '../base/version.ts';
 import { type Contact, contactTable, markFailedAt, mayEnter } from '../discv5/contact.ts';
 import type { Enr } from '../discv5/enr.ts';
@@ -10,8 +10,8 @@ import { logDistance, type Point } from '../kademlia/keyspace.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
 import type { OverlayDefinition } from './definition.ts';
 import type { Host } from './host.ts';
-import { decodeMessage, encodeMessage, REPLY_TO, type ReplyTo, type Request } from './messages.ts';
-import { decodePayload, encodePayload, PayloadType, type PingPayload } from './ping-payloads.ts';
+import { decodeMessage, encodeMessage, REPLY_TO, type ReplyTo, type Request } from './wire/messages.ts';
+import { decodePayload, encodePayload, PayloadType, type PingPayload } from './wire/ping-payloads.ts';
 
 /** What a peer has said of itself in pings and pongs. */
 export interface PeerProfile {

@@ -1,10 +1,10 @@
 import { parseEndpoint } from '../base/address.ts';
+import { Teardown } from '../base/async/teardown.ts';
 import { type Hex, toHex } from '../base/bytes.ts';
 import { within } from '../base/clock.ts';
-import { lockDirectory } from '../base/directory-lock.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../base/runtime.ts';
-import { Teardown } from '../base/teardown.ts';
+import { lockDirectory } from '../base/store/directory-lock.ts';
 import type { Contact } from '../discv5/contact.ts';
 import { type Enr, formatEnr, parseEnr } from '../discv5/enr.ts';
 import { generatePrivateKey } from '../discv5/identity.ts';
@@ -13,13 +13,13 @@ import { bindUdp, type DatagramSocket } from '../discv5/socket.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
 import { type UtpLimits, UtpSocket } from '../utp/socket.ts';
 import { defaultBootnodes } from './bootnodes.ts';
-import { ContentStore, type StorageOptions } from './content-store.ts';
 import type { OverlayDefinition } from './definition.ts';
 import { createQuotas, type Host } from './host.ts';
 import type { TransferLimits } from './limits.ts';
-import { NodeState } from './node-state.ts';
 import { Overlay } from './overlay.ts';
-import { compatibilityCheck, portalField } from './versions.ts';
+import { ContentStore, type StorageOptions } from './store/content-store.ts';
+import { NodeState } from './store/node-state.ts';
+import { compatibilityCheck, portalField } from './wire/versions.ts';
 
 export interface PortalNodeOptions extends Partial<Runtime> {
   /** Without one, the node has a new key and keeps everything in memory. */

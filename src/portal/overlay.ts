@@ -1,26 +1,26 @@
-import { type Abortable, untilAborted, withAnySignal } from '../base/abort.ts';
+import { type Abortable, untilAborted, withAnySignal } from '../base/async/abort.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { type Contact, UPKEEP_PACE } from '../discv5/contact.ts';
 import { type Enr, parseEnr } from '../discv5/enr.ts';
 import type { Point } from '../kademlia/keyspace.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
 import { startUpkeep } from '../kademlia/upkeep.ts';
-import { Arrivals } from './arrivals.ts';
 import { type ContentItem, type ContentRef, locate, verifierFor, verify } from './content.ts';
-import type { ContentStore } from './content-store.ts';
 import type { OverlayDefinition, Verifier } from './definition.ts';
-import { fetchFrom } from './download.ts';
-import { Gossip } from './gossip.ts';
 import type { Host } from './host.ts';
-import { areValidDistances } from './messages.ts';
+import { findClosest } from './lookup/node-search.ts';
+import { Retriever } from './lookup/retriever.ts';
+import type { Found, Retrieval } from './lookup/trace.ts';
 import { Neighbours, type PeerProfile, type PingRequest, type Pong } from './neighbours.ts';
-import { findClosest } from './node-search.ts';
-import { heldInMemory, offerPersistently, offerTo } from './offer.ts';
 import type { OverlayParts } from './parts.ts';
 import { respond } from './responder.ts';
-import { Retriever } from './retriever.ts';
-import { Seeding, type SeedOptions, type SeedReport } from './seed.ts';
-import type { Found, Retrieval } from './trace.ts';
+import { Gossip } from './spread/gossip.ts';
+import { heldInMemory, offerPersistently, offerTo } from './spread/offer.ts';
+import { Seeding, type SeedOptions, type SeedReport } from './spread/seed.ts';
+import type { ContentStore } from './store/content-store.ts';
+import { Arrivals } from './transfer/arrivals.ts';
+import { fetchFrom } from './transfer/download.ts';
+import { areValidDistances } from './wire/messages.ts';
 
 /** A node record, decoded or as `enr:…` text. */
 export type PeerRecord = Enr | string;

@@ -5,8 +5,10 @@ import { shuffled } from '../base/random.ts';
 import { type Contact, fitToName } from '../discv5/contact.ts';
 import { nearestFirst } from '../kademlia/keyspace.ts';
 import { type ContentRef, locate } from './content.ts';
-import type { Gossip } from './gossip.ts';
-import { answerOffer } from './inbox.ts';
+import type { OverlayParts } from './parts.ts';
+import type { Gossip } from './spread/gossip.ts';
+import { answerOffer } from './spread/inbox.ts';
+import { runInSlot, takeSlot } from './transfer/peer-transfer.ts';
 import {
   decodeMessage,
   encodeMessage,
@@ -14,10 +16,14 @@ import {
   MAX_INLINE_BYTES,
   type Message,
   type MessageOf,
-} from './messages.ts';
-import type { OverlayParts } from './parts.ts';
-import { runInSlot, takeSlot } from './peer-transfer.ts';
-import { decodePayload, encodePayload, PayloadType, PingError, type PingPayload } from './ping-payloads.ts';
+} from './wire/messages.ts';
+import {
+  decodePayload,
+  encodePayload,
+  PayloadType,
+  PingError,
+  type PingPayload,
+} from './wire/ping-payloads.ts';
 
 /** Undefined is a refusal: an empty TALKRESP. */
 type Answer = Message | undefined;

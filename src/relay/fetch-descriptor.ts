@@ -1,4 +1,4 @@
-import { withAnySignal } from '../base/abort.ts';
+import { withAnySignal } from '../base/async/abort.ts';
 import { type HttpReply, readBody, send } from './http-client.ts';
 import { MAX_DESCRIPTOR_BYTES } from './objects/descriptor.ts';
 

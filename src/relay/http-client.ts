@@ -5,7 +5,7 @@ import https from 'node:https';
 import { isIP, type LookupFunction } from 'node:net';
 import { scopeOf } from '../base/address.ts';
 import { WaystoneError } from '../base/errors.ts';
-import { readAtMost } from '../base/read-at-most.ts';
+import { readAtMost } from '../net/read-at-most.ts';
 
 export interface HttpReply {
   readonly status: number;

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import { loadKeyFile } from '../base/key-file.ts';
 import { systemRandom } from '../base/random.ts';
+import { loadKeyFile } from '../base/store/key-file.ts';
 import { peerIdOf } from './libp2p/host.ts';
 import { PRIVATE_KEY_BYTES, relayIdOf, type Signer, signerFrom } from './objects/neo.ts';
 

@@ -1,10 +1,10 @@
 import { isIP } from 'node:net';
-import { type Abortable, onAbort } from '../base/abort.ts';
-import { lockDirectory } from '../base/directory-lock.ts';
-import { openDatabase } from '../base/disk-database.ts';
+import { type Abortable, onAbort } from '../base/async/abort.ts';
+import { Teardown } from '../base/async/teardown.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../base/runtime.ts';
-import { Teardown } from '../base/teardown.ts';
+import { lockDirectory } from '../base/store/directory-lock.ts';
+import { openDatabase } from '../base/store/disk-database.ts';
 import { type DhtStatus, type RelayDht, type RoutePolicy, startDht } from './dht/dht.ts';
 import { STORE_FORMAT } from './dht/route-store.ts';
 import { loadPeerKey, loadSigner } from './keys.ts';

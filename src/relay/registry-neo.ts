@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { z } from 'zod';
+import { withDeadline } from '../base/async/deadline.ts';
 import { toHex } from '../base/bytes.ts';
 import { type Clock, systemClock } from '../base/clock.ts';
-import { withDeadline } from '../base/deadline.ts';
 import { hasCode, messageOf, WaystoneError } from '../base/errors.ts';
 import { readBody, send } from './http-client.ts';
 import { magicOf } from './objects/context.ts';

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import type { Cancel } from '../base/abort.ts';
+import type { Cancel } from '../base/async/abort.ts';
 import type { Clock } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
 

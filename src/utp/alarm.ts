@@ -1,4 +1,4 @@
-import type { Cancel } from '../base/abort.ts';
+import type { Cancel } from '../base/async/abort.ts';
 import type { Clock } from '../base/clock.ts';
 
 /**

@@ -1,6 +1,6 @@
+import { RateLimit } from '../base/async/rate-limit.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { Lru } from '../base/lru.ts';
-import { RateLimit } from '../base/rate-limit.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { Alarm } from './alarm.ts';
 import { Connection, type ConnectionOptions } from './connection.ts';

@@ -1,9 +1,9 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { lockDirectory } from '../../src/base/directory-lock.ts';
-import { openDatabase } from '../../src/base/disk-database.ts';
-import { openLmdb } from '../../src/base/lmdb-file.ts';
+import { lockDirectory } from '../../src/base/store/directory-lock.ts';
+import { openDatabase } from '../../src/base/store/disk-database.ts';
+import { openLmdb } from '../../src/base/store/lmdb-file.ts';
 import { tempDir } from '../support/temp-dir.ts';
 
 const spec = { name: 'test', format: 2, network: 'chain 1' };

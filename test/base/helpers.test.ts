@@ -1,12 +1,12 @@
 import { getEventListeners } from 'node:events';
 import { expect, test } from 'vitest';
-import { untilAborted, withAnySignal } from '../../src/base/abort.ts';
 import { mayRefer, parseEndpoint, subnetOf } from '../../src/base/address.ts';
+import { untilAborted, withAnySignal } from '../../src/base/async/abort.ts';
+import { Quota } from '../../src/base/async/quota.ts';
+import { SharedWork } from '../../src/base/async/shared-work.ts';
 import { fromHex } from '../../src/base/bytes.ts';
 import { Lru } from '../../src/base/lru.ts';
 import { formatSize, parseSize } from '../../src/base/quantities.ts';
-import { Quota } from '../../src/base/quota.ts';
-import { SharedWork } from '../../src/base/shared-work.ts';
 
 const never = new Promise(() => {});
 

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { createRelayNode } from '../../src/api/relay.ts';
 import { logDistance } from '../../src/kademlia/keyspace.ts';
-import { enrsThatFit } from '../../src/portal/messages.ts';
+import { enrsThatFit } from '../../src/portal/wire/messages.ts';
 import { CHAIN_ID, createWorld } from '../portal/world.ts';
 import { context, entryFor, idOf, LOOPBACK, signerNamed } from '../relay/fixtures.ts';
 

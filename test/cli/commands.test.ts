@@ -10,7 +10,7 @@ import {
   VirtualClock,
 } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
-import { warnIfAlone } from '../../src/cli/advice.ts';
+import { warnIfAlone } from '../../src/cli/output/advice.ts';
 import { signRoute } from '../../src/relay/objects/route.ts';
 import { archiveOf } from '../history/fixtures.ts';
 import { context, idOf, signerNamed } from '../relay/fixtures.ts';

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { contentKey } from '../../src/api/history.ts';
 import { createHistoryTestNetwork, generateChain, startHeaderServer } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
-import { progressBar } from '../../src/cli/progress.ts';
+import { progressBar } from '../../src/cli/output/progress.ts';
 import { runCli } from '../support/cli.ts';
 import { tempDir } from '../support/temp-dir.ts';
 

@@ -3,8 +3,12 @@ import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parseDuration } from '../../src/base/quantities.ts';
-import { loadSettings } from '../../src/cli/configure.ts';
-import { GENERAL, PORTAL, RELAY, required, SETTINGS } from '../../src/cli/settings.ts';
+import { SETTINGS } from '../../src/cli/settings/all.ts';
+import { loadSettings } from '../../src/cli/settings/configure.ts';
+import { required } from '../../src/cli/settings/definition.ts';
+import { GENERAL } from '../../src/cli/settings/general.ts';
+import { PORTAL } from '../../src/cli/settings/portal.ts';
+import { RELAY } from '../../src/cli/settings/relay.ts';
 import { failure } from '../relay/fixtures.ts';
 import { saved, savedOnWindows } from './in-process.ts';
 

@@ -8,8 +8,8 @@ import { keccak256, loadKeccak } from '../../src/base/keccak.ts';
 import { decodeEnr, endpointFields, signEnr } from '../../src/discv5/enr.ts';
 import { decodeMessage, encodeMessage } from '../../src/discv5/messages.ts';
 import * as discv5 from '../../src/discv5/packet.ts';
-import { decodePayload, encodePayload, PayloadType } from '../../src/portal/ping-payloads.ts';
-import { compatibilityCheck, portalField } from '../../src/portal/versions.ts';
+import { decodePayload, encodePayload, PayloadType } from '../../src/portal/wire/ping-payloads.ts';
+import { compatibilityCheck, portalField } from '../../src/portal/wire/versions.ts';
 import * as utp from '../../src/utp/packet.ts';
 import { damaged, damagedRlp, reshaped, runs, unlessRefused } from '../support/fuzz.ts';
 

@@ -1,7 +1,6 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
@@ -19,12 +18,11 @@ const ESCAPES = /\/s?bin\/|\/dev\/(tcp|udp)|\b(PATH|NODE_OPTIONS)=|child_process
 /** The only programs that an example can start, as shell scripts. */
 function programsFor({ ports }) {
   const scripts = Object.keys(JSON.parse(readFileSync(inProject('package.json'), 'utf8')).scripts);
-  const tsx = createRequire(import.meta.url).resolve('tsx');
   const redirects = Object.entries(ports).map(([named, port]) => `--connect-to :${named}:127.0.0.1:${port}`);
   return {
     ...Object.fromEntries(PLAIN_TOOLS.map((tool) => [tool, `exec "${pathOf(tool)}" "$@"`])),
-    node: `exec "${process.execPath}" --import "${tsx}" --import "${inProject('test/docs/confine.ts')}" "$@"`,
-    waystone: `exec node "${inProject('src/cli/main.ts')}" "$@"`,
+    node: `exec "${process.execPath}" --import "${inProject('test/docs/confine.js')}" "$@"`,
+    waystone: `exec node "${inProject('dist/cli/main.js')}" "$@"`,
     npx: '[ "$1" = waystone ] && exec "$@"',
     // Installs are left to scripts/check-install.js, and the project's own scripts need only exist.
     npm: `[ "$1" = run ] && shift; [ "$1" = -s ] && shift
@@ -46,7 +44,10 @@ export async function runExample({ language, code }, stage) {
   for (const [name, body] of Object.entries(programsFor(stage))) {
     writeFileSync(join(bin, name), `#!/bin/sh\n${body}\n`, { mode: 0o755 });
   }
-  for (const name of ['node_modules', 'examples']) symlinkSync(inProject(name), join(home, name));
+  mkdirSync(join(home, 'node_modules'));
+  symlinkSync(inProject(''), join(home, 'node_modules/waystone'));
+  for (const path of ['node_modules/viem', 'node_modules/ethers', 'examples'])
+    symlinkSync(inProject(path), join(home, path));
   await stage.furnish(home);
 
   // Port 8545 is the execution client's where it is given for headers, and a running node's elsewhere.
@@ -64,7 +65,6 @@ export async function runExample({ language, code }, stage) {
       ...stage.env,
       PATH: bin,
       HOME: home,
-      TSX_TSCONFIG_PATH: inProject('test/examples/tsconfig.json'),
       EXAMPLE_STAGE: JSON.stringify({ bootnodes: stage.bootnodes, ports: stage.ports }),
     },
   });

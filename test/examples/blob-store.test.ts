@@ -10,9 +10,7 @@ import { tempDir } from '../support/temp-dir.ts';
 const beside = (path) => fileURLToPath(new URL(path, import.meta.url));
 
 /** The tsconfig points `waystone/*` at the source, so that no build is needed. */
-const runExample = (...args) =>
-  spawnProgram(beside('../../examples/blob-store.js'), args, { TSX_TSCONFIG_PATH: beside('tsconfig.json') })
-    .exited;
+const runExample = (...args) => spawnProgram(beside('../../examples/blob-store.js'), args).exited;
 
 test('the blob store moves a 10 MB file, and exits by itself', async () => {
   const [path, file] = [join(tempDir(), 'file'), seededRandom(1).bytes(10_000_000)];

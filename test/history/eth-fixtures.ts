@@ -1,9 +1,9 @@
 import { RLP } from '@ethereumjs/rlp';
-import { Blooms } from '../../src/history/bloom.ts';
-import { bodyRoots } from '../../src/history/body.ts';
-import { decodeHeader } from '../../src/history/header.ts';
-import { receiptsRoot } from '../../src/history/receipts.ts';
-import { RlpReader } from '../../src/history/rlp.ts';
+import { Blooms } from '../../src/history/block/bloom.ts';
+import { bodyRoots } from '../../src/history/block/body.ts';
+import { decodeHeader } from '../../src/history/block/header.ts';
+import { receiptsRoot } from '../../src/history/block/receipts.ts';
+import { RlpReader } from '../../src/history/block/rlp.ts';
 
 /** A block like `model`, with other transactions and receipts. */
 export function blockWith(model, transactions, receiptList) {

@@ -5,7 +5,7 @@ import { fromHex, toBigInt } from '../../src/base/bytes.ts';
 import { resolveChain } from '../../src/history/chains.ts';
 import { blobGasPrice } from '../../src/history/eth/blob-gas.ts';
 import { viewBlock } from '../../src/history/eth/views.ts';
-import { generateChain } from '../../src/testing/chain.ts';
+import { generateChain } from '../../src/testing/history/chain.ts';
 import { blockWith } from './eth-fixtures.ts';
 import { failure } from './fixtures.ts';
 

@@ -3,11 +3,11 @@ import { basename, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { archivesIn } from '../../src/history/archive/folder.ts';
 import { importHistory } from '../../src/history/import.ts';
-import { generateChain } from '../../src/testing/chain.ts';
-import { writeEra1 } from '../../src/testing/era1-writer.ts';
-import { writeEre } from '../../src/testing/ere-writer.ts';
-import { startHeaderServer } from '../../src/testing/header-server.ts';
-import { headersOf } from '../../src/testing/portal-network.ts';
+import { generateChain } from '../../src/testing/history/chain.ts';
+import { writeEra1 } from '../../src/testing/history/era1-writer.ts';
+import { writeEre } from '../../src/testing/history/ere-writer.ts';
+import { startHeaderServer } from '../../src/testing/history/header-server.ts';
+import { headersOf } from '../../src/testing/portal/network.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { archiveOf, failure } from './fixtures.ts';
 

@@ -7,10 +7,10 @@ import {
   readArchive,
 } from '../../src/api/history.ts';
 import { createHistoryTestNetwork, headersOf, VirtualClock } from '../../src/api/testing.ts';
+import { inParallel } from '../../src/base/async/in-parallel.ts';
 import { equalBytes } from '../../src/base/bytes.ts';
 import { sleep } from '../../src/base/clock.ts';
 import { WaystoneError } from '../../src/base/errors.ts';
-import { inParallel } from '../../src/base/in-parallel.ts';
 import { readRange } from '../../src/history/range.ts';
 import { MAX_DISTANCE } from '../../src/kademlia/keyspace.ts';
 import { describeWithData, sharedPath } from '../support/shared-data.ts';

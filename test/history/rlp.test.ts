@@ -2,7 +2,7 @@ import { RLP } from '@ethereumjs/rlp';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
-import { encodeInteger, encodeList, encodeString, RlpReader } from '../../src/history/rlp.ts';
+import { encodeInteger, encodeList, encodeString, RlpReader } from '../../src/history/block/rlp.ts';
 import { runs } from '../support/fuzz.ts';
 import { failure, withByteChanged } from './fixtures.ts';
 

@@ -6,9 +6,9 @@ import { toHex } from '../../src/base/bytes.ts';
 import { systemClock } from '../../src/base/clock.ts';
 import { runtimeFrom } from '../../src/base/runtime.ts';
 import { resolveChain } from '../../src/history/chains.ts';
-import { rpcHeaderSource } from '../../src/history/rpc-headers.ts';
-import { generateChain } from '../../src/testing/chain.ts';
-import { startHeaderServer } from '../../src/testing/header-server.ts';
+import { rpcHeaderSource } from '../../src/history/sources/client.ts';
+import { generateChain } from '../../src/testing/history/chain.ts';
+import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { failure } from './fixtures.ts';
 
 const headers = (await generateChain({ length: 140 })).map(({ header }) => header);

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { toHex } from '../../src/base/bytes.ts';
 import { decodeEnr } from '../../src/discv5/enr.ts';
-import { decodeMessage, encodeMessage } from '../../src/portal/messages.ts';
-import { encodePayload } from '../../src/portal/ping-payloads.ts';
+import { decodeMessage, encodeMessage } from '../../src/portal/wire/messages.ts';
+import { encodePayload } from '../../src/portal/wire/ping-payloads.ts';
 import { createWorld, framed, PROTOCOL, sending, uploading } from './world.ts';
 
 const closer = { type: 'content', form: 'closer', enrs: [] };

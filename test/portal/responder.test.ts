@@ -4,9 +4,9 @@ import { equalBytes, fromHex, sha256, toBigInt } from '../../src/base/bytes.ts';
 import { decodeEnr } from '../../src/discv5/enr.ts';
 import { MAX_DISTANCE, nearestFirst } from '../../src/kademlia/keyspace.ts';
 import { defineOverlay } from '../../src/portal/definition.ts';
-import { encodeMessage } from '../../src/portal/messages.ts';
-import { decodePayload, encodePayload } from '../../src/portal/ping-payloads.ts';
-import { portalField } from '../../src/portal/versions.ts';
+import { encodeMessage } from '../../src/portal/wire/messages.ts';
+import { decodePayload, encodePayload } from '../../src/portal/wire/ping-payloads.ts';
+import { portalField } from '../../src/portal/wire/versions.ts';
 import { blobOptions, CHAIN_ID, createWorld } from './world.ts';
 
 const pointsOf = (enrs) => enrs.map((bytes) => decodeEnr(bytes).point);

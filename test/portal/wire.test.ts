@@ -5,9 +5,9 @@ import { fromHex, toHex } from '../../src/base/bytes.ts';
 import { loadKeccak } from '../../src/base/keccak.ts';
 import { parseEnr, signEnr } from '../../src/discv5/enr.ts';
 import { defaultBootnodes } from '../../src/portal/bootnodes.ts';
-import { decodeMessage, encodeMessage } from '../../src/portal/messages.ts';
-import { decodePayload, encodePayload } from '../../src/portal/ping-payloads.ts';
-import { portalField, sharedVersion } from '../../src/portal/versions.ts';
+import { decodeMessage, encodeMessage } from '../../src/portal/wire/messages.ts';
+import { decodePayload, encodePayload } from '../../src/portal/wire/ping-payloads.ts';
+import { portalField, sharedVersion } from '../../src/portal/wire/versions.ts';
 import { describeWithData, sharedJson } from '../support/shared-data.ts';
 
 beforeAll(loadKeccak);

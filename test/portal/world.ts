@@ -6,12 +6,12 @@ import { formatEnr, parseEnr } from '../../src/discv5/enr.ts';
 import { generatePrivateKey } from '../../src/discv5/identity.ts';
 import { createDiscv5 } from '../../src/discv5/node.ts';
 import { defineOverlay } from '../../src/portal/definition.ts';
-import { decodeMessage, encodeMessage } from '../../src/portal/messages.ts';
 import { createPortalNode } from '../../src/portal/node.ts';
-import { encodePayload } from '../../src/portal/ping-payloads.ts';
-import { portalField } from '../../src/portal/versions.ts';
+import { decodeMessage, encodeMessage } from '../../src/portal/wire/messages.ts';
+import { encodePayload } from '../../src/portal/wire/ping-payloads.ts';
+import { portalField } from '../../src/portal/wire/versions.ts';
+import { UdpNetwork } from '../../src/testing/portal/udp-network.ts';
 import { seededRandom } from '../../src/testing/seeded-random.ts';
-import { UdpNetwork } from '../../src/testing/udp-network.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { UtpSocket } from '../../src/utp/socket.ts';
 

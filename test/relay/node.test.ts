@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { createRelayNode, initRelay, signRoute } from '../../src/api/relay.ts';
 import { fileRegistry } from '../../src/relay/registry.ts';
-import { createRelayTestNetwork } from '../../src/testing/relay-network.ts';
+import { createRelayTestNetwork } from '../../src/testing/relay/network.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { context, entryFor, failure, LOOPBACK, signerNamed } from './fixtures.ts';

@@ -1,7 +1,7 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { createRelayNode } from '../../src/api/relay.ts';
 import { neoRegistry } from '../../src/relay/registry-neo.ts';
-import { startNeoServer } from '../../src/testing/neo-server.ts';
+import { startNeoServer } from '../../src/testing/relay/neo-server.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { context, entryFor, failure, LOOPBACK, signerNamed } from './fixtures.ts';

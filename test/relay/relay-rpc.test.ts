@@ -1,6 +1,6 @@
 import { multiaddr } from '@multiformats/multiaddr';
 import { expect, test } from 'vitest';
-import { RpcError } from '../../src/base/rpc-error.ts';
+import { RpcError } from '../../src/net/rpc-error.ts';
 import { FrameReader, frame } from '../../src/relay/wire/frames.ts';
 import { idOf, json } from './fixtures.ts';
 import { descriptorOf, showing, startNode, startPeer, suspended, theirs } from './wire-peers.ts';

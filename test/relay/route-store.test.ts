@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { sha256 } from '../../src/base/bytes.ts';
-import { openDatabase } from '../../src/base/disk-database.ts';
-import { memoryDatabase } from '../../src/base/memory-database.ts';
+import { openDatabase } from '../../src/base/store/disk-database.ts';
+import { memoryDatabase } from '../../src/base/store/memory-database.ts';
 import { RouteStore, STORE_FORMAT } from '../../src/relay/dht/route-store.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { tempDir } from '../support/temp-dir.ts';

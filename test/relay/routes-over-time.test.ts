@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { sleep } from '../../src/base/clock.ts';
-import { memoryDatabase } from '../../src/base/memory-database.ts';
+import { memoryDatabase } from '../../src/base/store/memory-database.ts';
 import { nearestFirst } from '../../src/kademlia/keyspace.ts';
 import { routeKeyOf } from '../../src/relay/objects/route.ts';
 import { GET_VALUE, PUT_VALUE } from '../../src/relay/wire/messages.ts';

@@ -3,7 +3,7 @@ import { signRoute } from '../../src/api/relay.ts';
 import { parseTcpAddress } from '../../src/relay/objects/endpoints.ts';
 import { GET_VALUE, PUT_VALUE } from '../../src/relay/wire/messages.ts';
 import { decodePeer, mayResolveTo, referredBy, relayPeer } from '../../src/relay/wire/peer.ts';
-import { createRelayTestNetwork } from '../../src/testing/relay-network.ts';
+import { createRelayTestNetwork } from '../../src/testing/relay/network.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { signerNamed } from './fixtures.ts';
 import { framed, get, key, scripted, startTransport, until } from './wire-peers.ts';

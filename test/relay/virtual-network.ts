@@ -1,10 +1,10 @@
 import { onTestFinished } from 'vitest';
 import { signRoute } from '../../src/api/relay.ts';
-import { onAbort } from '../../src/base/abort.ts';
+import { onAbort } from '../../src/base/async/abort.ts';
 import { sleep } from '../../src/base/clock.ts';
 import { WaystoneError } from '../../src/base/errors.ts';
-import { memoryDatabase } from '../../src/base/memory-database.ts';
 import { runtimeFrom } from '../../src/base/runtime.ts';
+import { memoryDatabase } from '../../src/base/store/memory-database.ts';
 import { startDht } from '../../src/relay/dht/dht.ts';
 import { parsePeer } from '../../src/relay/wire/peer.ts';
 import { seededRandom } from '../../src/testing/seeded-random.ts';

@@ -17,7 +17,7 @@ function foldersLoadedBy(entry: string): string[] {
 }
 
 test("the relay's servers load nothing of Portal", () => {
-  expect(foldersLoadedBy('relay.ts')).toEqual(['api', 'base', 'kademlia', 'relay', 'server']);
+  expect(foldersLoadedBy('relay.ts')).toEqual(['api', 'base', 'kademlia', 'net', 'relay', 'server']);
 });
 
 test("History's server loads nothing of the relay", () => {

@@ -15,8 +15,8 @@ import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { toBigInt, toHex } from '../../src/base/bytes.ts';
 import { contentKey } from '../../src/history/content-key.ts';
 import { createHistoryNode } from '../../src/history/node.ts';
-import { serveHistory } from '../../src/server/history-server.ts';
-import { startHeaderServer } from '../../src/testing/header-server.ts';
+import { serveHistory } from '../../src/server/portal/history-server.ts';
+import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { realBlocks } from '../history/fixtures.ts';
 import { describeWithData } from '../support/shared-data.ts';
 

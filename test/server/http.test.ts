@@ -3,9 +3,9 @@ import { request } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { serveHistory } from '../../src/api/history.ts';
-import { MAX_CONTENT_BYTES } from '../../src/history/limits.ts';
-import { startHttpServer } from '../../src/server/http.ts';
-import { answerJsonRpc } from '../../src/server/json-rpc.ts';
+import { MAX_CONTENT_BYTES } from '../../src/history/block/limits.ts';
+import { startHttpServer } from '../../src/net/http-server.ts';
+import { answerJsonRpc } from '../../src/net/rpc-server.ts';
 import { rpcClient } from '../support/rpc.js';
 import { blocks, itemOf, rpcError, startNode } from './nodes.ts';
 

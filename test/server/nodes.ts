@@ -8,7 +8,7 @@ import { endpointFields, formatEnr, signEnr } from '../../src/discv5/enr.ts';
 import { generatePrivateKey } from '../../src/discv5/identity.ts';
 import { bindUdp } from '../../src/discv5/socket.ts';
 import { RESEND_MS } from '../../src/discv5/transport.ts';
-import { portalField } from '../../src/portal/versions.ts';
+import { portalField } from '../../src/portal/wire/versions.ts';
 import { rpcClient } from '../support/rpc.js';
 
 export const CHAIN_ID = 1337;

@@ -33,7 +33,7 @@ describe.each([
   });
 
   test('has every metric in the manual', async () => {
-    const manual = readFileSync(inProject('docs/observing.md'), 'utf8');
+    const manual = readFileSync(inProject('docs/operating/observing.md'), 'utf8');
     for (const name of Object.keys(await metricsAt(await start()))) expect(manual).toContain(`\`${name}\``);
   });
 

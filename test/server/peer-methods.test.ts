@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { parseEnr } from '../../src/discv5/enr.ts';
-import { portalField } from '../../src/portal/versions.ts';
+import { portalField } from '../../src/portal/wire/versions.ts';
 import {
   blocks,
   FULL_RADIUS,

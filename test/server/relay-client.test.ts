@@ -1,11 +1,11 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { accountOf, createRouteClient, signRoute } from '../../src/api/relay.ts';
 import { systemClock } from '../../src/base/clock.ts';
-import { memoryDatabase } from '../../src/base/memory-database.ts';
+import { memoryDatabase } from '../../src/base/store/memory-database.ts';
+import { jsonReply, readJsonBody } from '../../src/net/http-server.ts';
 import { Ledger } from '../../src/relay/client/ledger.ts';
 import { signDescriptor } from '../../src/relay/objects/descriptor.ts';
 import { cosignRoute, documentOf } from '../../src/relay/objects/route.ts';
-import { jsonReply, readJsonBody } from '../../src/server/http.ts';
 import { context, failure, finalRoute, idOf, peerIdNamed, signerNamed } from '../relay/fixtures.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { deadEndpoint, scriptedRelay, servedNetwork } from './relay-fixtures.ts';

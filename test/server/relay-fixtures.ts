@@ -4,7 +4,7 @@ import { onTestFinished } from 'vitest';
 import { generateSigner, serveRelay, signRoute } from '../../src/api/relay.ts';
 import { createRelayTestNetwork } from '../../src/api/testing.ts';
 import { runtimeFrom } from '../../src/base/runtime.ts';
-import { jsonReply, startHttpServer } from '../../src/server/http.ts';
+import { jsonReply, startHttpServer } from '../../src/net/http-server.ts';
 
 /** The private key 1 as a compressed WIF, a form that Neo shares with Bitcoin, and its address by Neo's own code. */
 export const WIF = 'KwDiBf89QgGbjEhKnhXJuH7LrciVrZi3qYjgd9M7rFU73sVHnoWn';

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { createHistoryNode } from '../../src/api/history.ts';
 import { createRelayNode, createRouteClient } from '../../src/api/relay.ts';
-import { BINARY, openLmdb } from '../../src/base/lmdb-file.ts';
+import { BINARY, openLmdb } from '../../src/base/store/lmdb-file.ts';
 import { context, entryFor, failure, LOOPBACK, signerNamed } from '../relay/fixtures.ts';
 import { tempDir } from '../support/temp-dir.ts';
 

@@ -4,11 +4,12 @@ import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
 
-const main = fileURLToPath(new URL('../../src/cli/main.ts', import.meta.url));
+const main = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
-/** Starts a TypeScript program, and kills it when the current test ends. */
+/** Starts a program, and kills it when the current test ends. */
 export function spawnProgram(path, args = [], env = {}) {
-  const child = spawn(process.execPath, ['--import', 'tsx', path, ...args], {
+  const loader = /\.m?ts$/.test(path) ? ['--import', 'tsx'] : [];
+  const child = spawn(process.execPath, [...loader, path, ...args], {
     env: { ...process.env, ...env },
   });
   const output = { stdout: '', stderr: '' };

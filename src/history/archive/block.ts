@@ -1,4 +1,4 @@
-import type { Header } from '../header.ts';
+import type { Header } from '../block/header.ts';
 
 /** A whole block, with its body and receipts in the form that History carries. */
 export interface ArchiveBlock {

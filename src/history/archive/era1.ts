@@ -1,5 +1,5 @@
-import type { Header } from '../header.ts';
-import { travellingReceipts } from '../receipts.ts';
+import type { Header } from '../block/header.ts';
+import { travellingReceipts } from '../block/receipts.ts';
 import type { ReadBlock } from './block.ts';
 import { ENTRY_TYPES, type EntryReader, encodeIndex } from './e2store.ts';
 import { checkEnd, checkIndex, checkRoom, ENTRY_NAMES, MAX_ENTRY_BYTES, type Parser } from './parser.ts';

@@ -1,4 +1,4 @@
-import type { Header } from '../header.ts';
+import type { Header } from '../block/header.ts';
 import type { ReadBlock } from './block.ts';
 import { type EntryName, type EntryReader, encodeIndex } from './e2store.ts';
 import {

@@ -1,11 +1,11 @@
 import { basename } from 'node:path';
 import { equalBytes, fromHex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { chainIdOf } from '../body.ts';
+import { chainIdOf } from '../block/body.ts';
+import type { Header } from '../block/header.ts';
 import { type Chain, PUBLIC_CHAINS } from '../chains.ts';
-import type { Header } from '../header.ts';
-import type { HeaderSource } from '../header-source.ts';
-import type { HeaderStore } from '../header-store.ts';
+import type { HeaderSource } from '../headers/source.ts';
+import type { HeaderStore } from '../headers/store.ts';
 import type { PartialBlock } from './block.ts';
 
 /**

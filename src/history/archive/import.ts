@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto';
-import type { Abortable } from '../../base/abort.ts';
+import type { Abortable } from '../../base/async/abort.ts';
 import { EMPTY } from '../../base/bytes.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import type { ContentItem } from '../../portal/content.ts';
 import type { Chain } from '../chains.ts';
 import { CONTENT_KINDS, contentKey } from '../content-key.ts';
-import type { HeaderStore } from '../header-store.ts';
+import type { HeaderStore } from '../headers/store.ts';
 import type { PartialBlock } from './block.ts';
 import { type Anchor, ChainCheck, type TrustedHeaders } from './identity.ts';
 import { readBlocks } from './read.ts';

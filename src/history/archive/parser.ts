@@ -1,7 +1,7 @@
 import { equalBytes, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { decodeHeader, type Header } from '../header.ts';
-import { MAX_CONTENT_BYTES, MAX_HEADER_BYTES } from '../limits.ts';
+import { decodeHeader, type Header } from '../block/header.ts';
+import { MAX_CONTENT_BYTES, MAX_HEADER_BYTES } from '../block/limits.ts';
 import { accumulatorRoot, headerRecord, MAX_ARCHIVE_BLOCKS } from './accumulator.ts';
 import { ENTRY_TYPES, type EntryName, type EntryReader } from './e2store.ts';
 import { unframe } from './snappy.ts';

@@ -1,4 +1,4 @@
-import type { Abortable } from '../../base/abort.ts';
+import type { Abortable } from '../../base/async/abort.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { loadKeccak } from '../../base/keccak.ts';
 import type { ArchiveBlock, PartialBlock } from './block.ts';

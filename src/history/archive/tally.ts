@@ -1,5 +1,5 @@
-import type { Header } from '../header.ts';
-import { verifyContent } from '../verify.ts';
+import type { Header } from '../block/header.ts';
+import { verifyContent } from '../block/verify.ts';
 import type { PartialBlock } from './block.ts';
 
 /** Verifies an archive's blocks against their own headers, and sums up those that passed. */

@@ -1,7 +1,7 @@
 import { WaystoneError } from '../../base/errors.ts';
+import type { Header } from '../block/header.ts';
+import { headerToJson } from '../block/header-json.ts';
 import type { Chain } from '../chains.ts';
-import type { Header } from '../header.ts';
-import { headerToJson } from '../header-json.ts';
 
 export const GAS_PER_BLOB = 131_072;
 

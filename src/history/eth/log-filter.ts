@@ -1,6 +1,6 @@
 import { fromHex } from '../../base/bytes.ts';
 import { keccak256 } from '../../base/keccak.ts';
-import { mayHold } from '../bloom.ts';
+import { mayHold } from '../block/bloom.ts';
 import type { Choices, LogFilter } from './params.ts';
 import type { Log } from './receipt.ts';
 

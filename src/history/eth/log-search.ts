@@ -1,11 +1,11 @@
+import { inParallel } from '../../base/async/in-parallel.ts';
+import { Quota } from '../../base/async/quota.ts';
 import { equalBytes } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { inParallel } from '../../base/in-parallel.ts';
-import { Quota } from '../../base/quota.ts';
-import type { Header } from '../header.ts';
-import { toQuantity } from '../header-json.ts';
-import type { SourcedHeader } from '../header-source.ts';
-import type { BlockReader } from './block-reader.ts';
+import type { Header } from '../block/header.ts';
+import { toQuantity } from '../block/header-json.ts';
+import type { BlockReader } from '../block-reader.ts';
+import type { SourcedHeader } from '../headers/source.ts';
 import { placeOf } from './fields.ts';
 import { bloomTest, matchesLog } from './log-filter.ts';
 import type { LogFilter } from './params.ts';

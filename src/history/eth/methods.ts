@@ -1,8 +1,8 @@
 import { clientVersion } from '../../base/version.ts';
+import type { Header } from '../block/header.ts';
+import { toQuantity } from '../block/header-json.ts';
+import type { BlockId, BlockReader } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
-import type { Header } from '../header.ts';
-import { toQuantity } from '../header-json.ts';
-import type { BlockId, BlockReader } from './block-reader.ts';
 import { LogSearch } from './log-search.ts';
 import { blockOrHashParam, blockParam, filterParam, flagParam, hashParam, quantityParam } from './params.ts';
 import { transactionHash, transactionsOf, viewTransaction } from './transaction.ts';

@@ -1,7 +1,7 @@
 import { fromHex, type Hex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import type { BlockTag } from '../header-source.ts';
-import type { BlockId } from './block-reader.ts';
+import type { BlockId } from '../block-reader.ts';
+import type { BlockTag } from '../headers/source.ts';
 
 /** The values of which one must match. Any value matches if there are none. */
 export type Choices = ReadonlySet<Hex>;

@@ -1,6 +1,6 @@
-import type { Abortable } from '../../base/abort.ts';
+import type { Abortable } from '../../base/async/abort.ts';
 import { messageOf } from '../../base/errors.ts';
-import { asRpcError, RpcCode, RpcError } from '../../base/rpc-error.ts';
+import { asRpcError, RpcCode, RpcError } from '../../net/rpc-error.ts';
 import type { EthMethod } from './methods.ts';
 
 /** EIP-1193's `request`. There are no events: history does not change, and neither does the node's chain. */

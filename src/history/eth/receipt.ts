@@ -1,10 +1,10 @@
 import { fromHex, type Hex, toBigInt, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { Blooms } from '../bloom.ts';
+import { Blooms } from '../block/bloom.ts';
+import type { Header } from '../block/header.ts';
+import { toQuantity } from '../block/header-json.ts';
+import { encodeInteger, encodeList, encodeString, RlpReader } from '../block/rlp.ts';
 import type { Chain } from '../chains.ts';
-import type { Header } from '../header.ts';
-import { toQuantity } from '../header-json.ts';
-import { encodeInteger, encodeList, encodeString, RlpReader } from '../rlp.ts';
 import { blobGasPrice, GAS_PER_BLOB } from './blob-gas.ts';
 import { naming, placeOf, readAddress, readEach, readHash } from './fields.ts';
 import type { EthLog, EthPlace, EthReceipt, EthTransaction } from './shapes.ts';

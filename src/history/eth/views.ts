@@ -1,10 +1,10 @@
 import { toHex } from '../../base/bytes.ts';
 import { keccak256 } from '../../base/keccak.ts';
+import { decodeHeader, type Header } from '../block/header.ts';
+import { headerToJson, toQuantity } from '../block/header-json.ts';
+import { encodeList, RlpReader } from '../block/rlp.ts';
+import type { VerifiedBlock } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
-import { decodeHeader, type Header } from '../header.ts';
-import { headerToJson, toQuantity } from '../header-json.ts';
-import { encodeList, RlpReader } from '../rlp.ts';
-import type { VerifiedBlock } from './block-reader.ts';
 import { naming, readAddress, readEach, readQuantity } from './fields.ts';
 import { viewReceipts } from './receipt.ts';
 import type { EthBlock, EthHeader, EthReceipt } from './shapes.ts';

@@ -1,7 +1,7 @@
-import { type Abortable, untilAborted, withAnySignal } from '../../base/abort.ts';
-import { openDatabase } from '../../base/disk-database.ts';
+import { type Abortable, untilAborted, withAnySignal } from '../../base/async/abort.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../../base/runtime.ts';
+import { openDatabase } from '../../base/store/disk-database.ts';
 import { magicOf } from '../objects/context.ts';
 import { accountOf, checkAccount, isRelayId, type Signer } from '../objects/neo.ts';
 import { type AccountRoute, documentOf, signRoute } from '../objects/route.ts';

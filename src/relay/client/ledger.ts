@@ -1,6 +1,6 @@
 import { fromHex, toHex } from '../../base/bytes.ts';
-import type { Database, Table } from '../../base/database.ts';
 import { WaystoneError } from '../../base/errors.ts';
+import type { Database, Table } from '../../base/store/database.ts';
 import { type Floor, judge } from '../dht/versions.ts';
 import type { Route } from '../objects/route.ts';
 

@@ -1,7 +1,7 @@
+import { withDeadline } from '../../base/async/deadline.ts';
 import type { Clock } from '../../base/clock.ts';
-import { withDeadline } from '../../base/deadline.ts';
 import { type ErrorCode, messageOf, WaystoneError } from '../../base/errors.ts';
-import { readAtMost } from '../../base/read-at-most.ts';
+import { readAtMost } from '../../net/read-at-most.ts';
 import { OUTCOME_HEADER } from './paths.ts';
 
 export interface Caller {

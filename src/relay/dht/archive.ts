@@ -1,6 +1,6 @@
 import { equalBytes } from '../../base/bytes.ts';
-import type { Database, Table } from '../../base/database.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import type { Database, Table } from '../../base/store/database.ts';
 
 export interface ArchiveSettings extends Runtime {
   database: Database;

@@ -1,6 +1,6 @@
-import { type Abortable, untilAborted, withAnySignal } from '../../base/abort.ts';
+import { type Abortable, untilAborted, withAnySignal } from '../../base/async/abort.ts';
+import { type Rate, RateLimit } from '../../base/async/rate-limit.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { type Rate, RateLimit } from '../../base/rate-limit.ts';
 import { relayIdOf } from '../objects/neo.ts';
 import { type AccountRoute, type RouteDraft, routeKeyOf } from '../objects/route.ts';
 import { parsePeer } from '../wire/peer.ts';

@@ -1,8 +1,8 @@
+import { withDeadline } from '../../base/async/deadline.ts';
+import { RateLimit } from '../../base/async/rate-limit.ts';
+import { SharedWork } from '../../base/async/shared-work.ts';
 import { equalBytes } from '../../base/bytes.ts';
-import { withDeadline } from '../../base/deadline.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
-import { RateLimit } from '../../base/rate-limit.ts';
-import { SharedWork } from '../../base/shared-work.ts';
 import { type Descriptor, verifyDescriptor } from '../objects/descriptor.ts';
 import type { RegistryEntry } from '../registry.ts';
 import { Archive } from './archive.ts';

@@ -1,4 +1,4 @@
-import type { RateLimit } from '../../base/rate-limit.ts';
+import type { RateLimit } from '../../base/async/rate-limit.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Signer } from '../objects/neo.ts';
 import type { RouteDraft } from '../objects/route.ts';

@@ -1,6 +1,6 @@
+import { repeat } from '../../base/async/repeat.ts';
+import { SharedWork } from '../../base/async/shared-work.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { repeat } from '../../base/repeat.ts';
-import { SharedWork } from '../../base/shared-work.ts';
 import { signDescriptor } from '../objects/descriptor.ts';
 import type { Signer } from '../objects/neo.ts';
 import type { RelayPeer } from '../wire/peer.ts';

@@ -1,7 +1,7 @@
+import { inParallel } from '../../base/async/in-parallel.ts';
 import { mapKey } from '../../base/bytes.ts';
 import { sleep } from '../../base/clock.ts';
 import { hasCode } from '../../base/errors.ts';
-import { inParallel } from '../../base/in-parallel.ts';
 import { jittered } from '../../base/random.ts';
 import type { Route } from '../objects/route.ts';
 import { peerIdBytes, pointOf, type RelayPeer } from '../wire/peer.ts';

@@ -1,4 +1,4 @@
-import { untilAborted } from '../../base/abort.ts';
+import { untilAborted } from '../../base/async/abort.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { checkAccount } from '../objects/neo.ts';
 import { type AccountRoute, documentOf, routeKeyOf } from '../objects/route.ts';

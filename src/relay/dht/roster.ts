@@ -1,7 +1,7 @@
-import { onAbort } from '../../base/abort.ts';
+import { onAbort } from '../../base/async/abort.ts';
+import { RateLimit } from '../../base/async/rate-limit.ts';
+import { SharedWork } from '../../base/async/shared-work.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
-import { RateLimit } from '../../base/rate-limit.ts';
-import { SharedWork } from '../../base/shared-work.ts';
 import type { Registry, RegistryEntry } from '../registry.ts';
 import { Archive, type ArchiveSettings } from './archive.ts';
 

@@ -1,7 +1,7 @@
 import { asBuffer, fromHex, toHex } from '../../base/bytes.ts';
 import type { Clock } from '../../base/clock.ts';
-import type { Database, Table } from '../../base/database.ts';
 import { WaystoneError } from '../../base/errors.ts';
+import type { Database, Table } from '../../base/store/database.ts';
 import type { Route } from '../objects/route.ts';
 import { type Floor, isAccepted, judge, type Verdict } from './versions.ts';
 

@@ -1,4 +1,4 @@
-import { untilAborted } from '../../base/abort.ts';
+import { untilAborted } from '../../base/async/abort.ts';
 import { mapKey } from '../../base/bytes.ts';
 import { hasCode, messageOf } from '../../base/errors.ts';
 import type { Step } from '../../kademlia/search.ts';

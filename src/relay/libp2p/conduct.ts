@@ -1,6 +1,6 @@
+import { RateLimit } from '../../base/async/rate-limit.ts';
 import type { Clock } from '../../base/clock.ts';
 import { Lru } from '../../base/lru.ts';
-import { RateLimit } from '../../base/rate-limit.ts';
 import type { StreamLimits } from './limits.ts';
 
 /** Spends one request of a peer's allowance, if it has one. */

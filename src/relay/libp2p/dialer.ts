@@ -1,11 +1,11 @@
 import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';
 import { type Multiaddr, multiaddr } from '@multiformats/multiaddr';
+import { SharedWork } from '../../base/async/shared-work.ts';
 import { mapKey } from '../../base/bytes.ts';
 import { type Clock, within } from '../../base/clock.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
-import { SharedWork } from '../../base/shared-work.ts';
 import { mayResolveTo, type PeerAddress, type RelayPeer } from '../wire/peer.ts';
 import { Backoff } from './backoff.ts';
 import type { Host } from './host.ts';

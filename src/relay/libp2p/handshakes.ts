@@ -1,8 +1,8 @@
 import type { MultiaddrConnection } from '@libp2p/interface';
 import type { Multiaddr } from '@multiformats/multiaddr';
 import { subnetOf } from '../../base/address.ts';
-import { FairQuota } from '../../base/fair-quota.ts';
-import type { Release } from '../../base/quota.ts';
+import { FairQuota } from '../../base/async/fair-quota.ts';
+import type { Release } from '../../base/async/quota.ts';
 
 /**
  * Caps the inbound handshakes in progress. libp2p's own cap refuses whoever comes last, so one address that

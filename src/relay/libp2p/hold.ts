@@ -1,9 +1,9 @@
 import type { Stream } from '@libp2p/interface';
-import type { Cancel } from '../../base/abort.ts';
+import type { Cancel } from '../../base/async/abort.ts';
+import type { FairQuota, GiveUp } from '../../base/async/fair-quota.ts';
+import type { Release } from '../../base/async/quota.ts';
 import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import type { FairQuota, GiveUp } from '../../base/fair-quota.ts';
-import type { Release } from '../../base/quota.ts';
 import type { StreamLimits } from './limits.ts';
 import type { Traffic } from './traffic.ts';
 

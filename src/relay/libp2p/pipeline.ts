@@ -1,5 +1,5 @@
 import type { Connection, Stream } from '@libp2p/interface';
-import type { Cancel } from '../../base/abort.ts';
+import type { Cancel } from '../../base/async/abort.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
 import { FrameReader, frame } from '../wire/frames.ts';
 import { decodeMessage, encodeMessage, type Message, PROTOCOL, PUT_VALUE } from '../wire/messages.ts';

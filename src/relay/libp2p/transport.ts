@@ -1,8 +1,8 @@
 import type { Connection, MultiaddrConnection } from '@libp2p/interface';
 import type { Multiaddr } from '@multiformats/multiaddr';
-import { untilAborted } from '../../base/abort.ts';
+import { untilAborted } from '../../base/async/abort.ts';
+import { FairQuota } from '../../base/async/fair-quota.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
-import { FairQuota } from '../../base/fair-quota.ts';
 import { Lru } from '../../base/lru.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Remote, Service, Transport } from '../dht/transport.ts';
@@ -32,7 +32,7 @@ export interface Libp2pTransport extends Transport {
 }
 
 export interface StreamOptions {
-  /** docs/relay-wire.md gives the defaults. */
+  /** docs/relay/wire.md gives the defaults. */
   limits?: Partial<StreamLimits>;
   /** Answers `/meshline/relay/1.0.0`. Without it, every request gets -32601. */
   relayRpc?: RelayRpcHandler;

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
-import { RpcCode, RpcError } from '../../base/rpc-error.ts';
 import type { Logger } from '../../base/runtime.ts';
+import { RpcCode, RpcError } from '../../net/rpc-error.ts';
 import { isObject, type Json, type JsonObject, parseJson } from '../objects/json.ts';
 
 export const RPC_PROTOCOL = '/meshline/relay/1.0.0';

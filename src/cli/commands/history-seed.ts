@@ -1,0 +1,52 @@
+import type { Command } from 'commander';
+import type { HistoryNode } from '../../api/history.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { progressBar } from '../output/progress.ts';
+import { configure, type Values } from '../settings/configure.ts';
+import { NODE_SETTINGS, nodeOptionsFrom } from '../settings/portal-options.ts';
+import { interruption, print } from '../shared.ts';
+
+type SeedFlags = Values<typeof NODE_SETTINGS>;
+
+export function addSeedCommand(history: Command): void {
+  const seed = history
+    .command('seed')
+    .description('offer the stored bodies and receipts to the peers that want them');
+  configure(seed, { settings: NODE_SETTINGS, examples: ['history seed --data-dir imported'] }, seedStore);
+}
+
+async function seedStore(flags: SeedFlags): Promise<void> {
+  const { createHistoryNode } = await import('../../api/history.ts');
+  const options = nodeOptionsFrom(flags);
+  const node = await createHistoryNode({ ...options, visitor: true });
+  try {
+    if (node.overlay.storage.count === 0) {
+      throw new WaystoneError(
+        'not_found',
+        `${options.dataDir} holds no content to seed: import an archive first`,
+      );
+    }
+    await seedFrom(node, flags);
+  } finally {
+    await node.close();
+  }
+}
+
+async function seedFrom({ overlay }: HistoryNode, flags: SeedFlags): Promise<void> {
+  const bar = progressBar({ total: overlay.storage.count, unit: 'items' });
+  const report = await overlay
+    .seed({ signal: interruption(), onProgress: ({ items }) => bar.update(items) })
+    .finally(() => bar.finish());
+  const { items, accepted, alreadyHeld, unwanted, unverifiable, failed } = report;
+  print(
+    flags,
+    report,
+    `${items} items: ${accepted} accepted, ${alreadyHeld} already held, ${unwanted} of interest to nobody, ${unverifiable} declined for lack of a header, ${failed} failed`,
+  );
+  if (failed > 0) {
+    throw new WaystoneError(
+      'unreachable',
+      `${failed} items could not be delivered: seed again to retry them`,
+    );
+  }
+}

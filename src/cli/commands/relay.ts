@@ -1,0 +1,88 @@
+import { once } from 'node:events';
+import type { Command } from 'commander';
+import type { TlsIdentity } from '../../api/relay.ts';
+import { Teardown } from '../../base/async/teardown.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { adviseOnPort, warnIfAlone } from '../output/advice.ts';
+import { createLogger } from '../output/logger.ts';
+import { configure, type Values } from '../settings/configure.ts';
+import { GENERAL } from '../settings/general.ts';
+import { RELAY } from '../settings/relay.ts';
+import { askWifOption, type KeyFlags, NETWORK_SETTINGS, signerNamedBy } from '../settings/relay-options.ts';
+import { readTextFile } from '../settings/secrets.ts';
+import { defaultDataDir, interruption, print, table } from '../shared.ts';
+
+const { dataDir, wallet, address, passwordFile, wifFile } = RELAY;
+const INIT = { dataDir, context: GENERAL.context, wallet, address, passwordFile, wifFile };
+const RUN = { ...NETWORK_SETTINGS, ...RELAY, logLevel: GENERAL.logLevel };
+
+export function addRelayCommands(program: Command): void {
+  const relay = program.command('relay').description("run a node of Meshline's relay DHT");
+  const subcommand = (name: string): Command => relay.command(name).addOption(askWifOption());
+  configure(
+    subcommand('init').description("create a relay's keys, unless it has them, and print its ids"),
+    { settings: INIT, examples: ['relay init --data-dir relay', 'relay init --config waystone.toml'] },
+    init,
+  );
+  const examples = [
+    'relay run --data-dir relay --context neo:MAGIC:0xHASH --registry registry.json',
+    'relay run --config waystone.toml --log-level debug',
+  ];
+  configure(subcommand('run').description('run a relay until interrupted'), { settings: RUN, examples }, run);
+}
+
+function dataDirOf({ dataDir, context }: Values<typeof INIT>): string {
+  if (dataDir !== undefined) return dataDir;
+  if (context !== undefined) return defaultDataDir(`relay-${context}`);
+  throw new WaystoneError('misuse', 'each network has its own keys: give --context, or else --data-dir');
+}
+
+async function init(flags: Values<typeof INIT> & KeyFlags): Promise<void> {
+  const dataDir = dataDirOf(flags);
+  const { initRelay } = await import('../../api/relay.ts');
+  const signer = await signerNamedBy(flags, 'RELAY');
+  const { relayId, peerId } = await initRelay(dataDir, { signer });
+  const keys = signer ? `${dataDir}, except your Neo key: give that to \`relay run\` too` : dataDir;
+  print(flags, { relayId, peerId }, table({ 'relay id': relayId, 'peer id': peerId, 'keys in': keys }));
+}
+
+async function run(flags: Values<typeof RUN> & KeyFlags): Promise<void> {
+  const { context, registry, listen, announce, peer: peers, storage: storageBytes } = flags;
+  const dataDir = dataDirOf(flags);
+  const tls = await readTls(flags);
+  const signer = await signerNamedBy(flags, 'RELAY');
+  const signal = interruption();
+  const interrupted = once(signal, 'abort');
+  const { createRelayNode, serveRelay } = await import('../../api/relay.ts');
+  const log = createLogger(flags.logLevel);
+  const options = { dataDir, context, registry, listen, announce, peers, storageBytes, signer, log, signal };
+
+  await Teardown.guarding(async (teardown) => {
+    const node = teardown.own(await createRelayNode(options).catch(adviseOnPort('--listen')));
+    const { http, admin } = teardown.own(
+      await serveRelay(node, { http: flags.http, admin: flags.admin, tls, log }).catch(
+        adviseOnPort('--http or --admin'),
+      ),
+    );
+    const { relayId, peerId, multiaddr } = node;
+    const fields = table({ data: dataDir, dht: multiaddr, http, admin, status: `${admin}/` }, '  ');
+    print(
+      flags,
+      { event: 'ready', relayId, peerId, multiaddr, http, admin },
+      `Relay ${relayId} is ready\n${fields}`,
+    );
+    log.info({ peers: node.peers().length }, 'relay started');
+    const isAlone = (): boolean => node.peers().length === 0 && node.status().registry.active > 1;
+    const advice = "check that the Registry's endpoints can be reached, or name a running relay with --peer";
+    teardown.defer(warnIfAlone(log, isAlone, advice));
+    await interrupted;
+    await teardown.run();
+  });
+}
+
+async function readTls({ tlsCert, tlsKey }: Values<typeof RUN>): Promise<TlsIdentity | undefined> {
+  if (tlsCert === undefined && tlsKey === undefined) return undefined;
+  if (!tlsCert || !tlsKey)
+    throw new WaystoneError('misuse', 'give both --tls-cert and --tls-key, or neither');
+  return { cert: await readTextFile('--tls-cert', tlsCert), key: await readTextFile('--tls-key', tlsKey) };
+}

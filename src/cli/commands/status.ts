@@ -1,0 +1,79 @@
+import type { Command } from 'commander';
+import type { PortalStatusReport } from '../../api/history.ts';
+import type { RelayStatusReport } from '../../api/relay.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { formatSize } from '../../base/quantities.ts';
+import { configure, type Values } from '../settings/configure.ts';
+import { GENERAL } from '../settings/general.ts';
+import { PORTAL } from '../settings/portal.ts';
+import { RELAY } from '../settings/relay.ts';
+import { readServerUrl } from '../settings/values.ts';
+import { print, table, withinTimeout } from '../shared.ts';
+import { askNode } from './ask-node.ts';
+
+type Status = PortalStatusReport | RelayStatusReport;
+
+// The defaults count only if no address at all is given.
+const settings = {
+  rpc: { ...PORTAL.rpc, default: undefined },
+  admin: { ...RELAY.admin, default: undefined },
+  timeout: { ...GENERAL.timeout, default: '5s' },
+};
+const USUAL = [PORTAL.rpc.default, RELAY.admin.default];
+
+export function addStatusCommand(program: Command): void {
+  const status = program
+    .command('status')
+    .description('show how a running node of either kind is doing')
+    .argument('[url]', `its --rpc or --admin address (default: those set, or else ${USUAL.join(' and ')})`);
+  const examples = ['status', 'status 127.0.0.1:8565 --json', 'status --config waystone.toml'];
+  configure(status, { settings, examples }, showStatus);
+}
+
+async function showStatus(flags: Values<typeof settings>, url?: string): Promise<void> {
+  const given =
+    url === undefined ? [flags.rpc, flags.admin].filter((address) => address !== undefined) : [url];
+  const urls = (given.length > 0 ? given : USUAL).map(
+    (address) => new URL('/status', readServerUrl(address)),
+  );
+  const advice = 'start one, or give the address of its --rpc or --admin';
+  const show = (url: URL, signal: AbortSignal): Promise<void> =>
+    askNode(url, { signal, advice, read: (status: Status) => print(flags, status, describe(status, url)) });
+  const results = await withinTimeout(flags.timeout, (signal) =>
+    Promise.allSettled(urls.map((url) => show(url, signal))),
+  );
+  const failures = results.filter((result) => result.status === 'rejected');
+  if (given.length > 0 && failures[0]) throw failures[0].reason;
+  if (failures.length === urls.length) {
+    throw new WaystoneError('unreachable', `no node answers at ${USUAL.join(' or ')}: ${advice}`);
+  }
+}
+
+function describe(status: Status, { origin }: URL): string {
+  const { version, joined, peers, storage, traffic } = status;
+  const [title, own] =
+    status.kind === 'portal'
+      ? [`Portal node on ${status.chain}`, { id: status.nodeId, radius: radiusOf(status), enr: status.enr }]
+      : [
+          'Relay',
+          {
+            context: status.context,
+            id: status.relayId,
+            dht: status.multiaddr,
+            registry: `${status.registry.active} active`,
+          },
+        ];
+  const fields = {
+    peers,
+    storage: `${storage.items} items, ${formatSize(storage.usedBytes)} of ${formatSize(storage.budgetBytes)}`,
+    traffic: `${formatSize(traffic.bytesIn)} in, ${formatSize(traffic.bytesOut)} out`,
+    ...own,
+    version,
+    status: `${origin}/`,
+  };
+  return `${title}, ${joined ? 'joined' : 'running but not joined'}\n${table(fields, '  ')}`;
+}
+
+function radiusOf({ radius }: PortalStatusReport): string {
+  return `${Number(((100 * Number(radius)) / 2 ** 256).toPrecision(3))}% of the keyspace`;
+}

@@ -1,0 +1,32 @@
+import type { Logger } from '../../base/runtime.ts';
+import { printable } from './printable.ts';
+
+export const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
+export type LogLevel = (typeof LOG_LEVELS)[number];
+
+interface Sink {
+  readonly isTTY?: boolean;
+  write(text: string): unknown;
+}
+
+function plain(_key: string, value: unknown): unknown {
+  if (value instanceof Error) return { message: value.message, code: (value as { code?: unknown }).code };
+  return typeof value === 'bigint' ? String(value) : value;
+}
+
+/** One line for each event: JSON, or on a terminal, the message followed by its fields. */
+export function createLogger(threshold: LogLevel = 'info', sink: Sink = process.stderr): Logger {
+  function line(level: LogLevel, fields: object, msg: string): string {
+    const time = new Date();
+    if (!sink.isTTY) return JSON.stringify({ time, level, msg, ...fields }, plain);
+    const pairs = Object.entries(fields).map(
+      ([name, value]) => `${name}=${JSON.stringify(value instanceof Error ? value.message : value, plain)}`,
+    );
+    return [time.toTimeString().slice(0, 8), level.toUpperCase().padEnd(5), msg, ...pairs].join(' ');
+  }
+  const method = (level: LogLevel): Logger['info'] =>
+    LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(threshold)
+      ? () => {}
+      : (fields, msg) => void sink.write(`${printable(line(level, fields, msg))}\n`);
+  return { debug: method('debug'), info: method('info'), warn: method('warn'), error: method('error') };
+}

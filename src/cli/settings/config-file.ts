@@ -1,0 +1,59 @@
+import { parse, TomlError } from 'smol-toml';
+import { WaystoneError } from '../../base/errors.ts';
+import { SETTINGS } from './all.ts';
+import { readTextFile } from './secrets.ts';
+import { suggest } from './suggest.ts';
+
+const BACKSLASH =
+  "a backslash between double quotes begins an escape: put a Windows path in single quotes, as in 'C:\\waystone'";
+
+/** Each setting in a TOML file by its key, as the text that its flag would take. No error quotes the file. */
+export async function readConfigFile(path: string, givenBy: string): Promise<Map<string, string>> {
+  const entries = entriesOf(parseToml(await readTextFile(givenBy, path), path));
+  return new Map(entries.map(([key, value]) => [key, textOf(key, value, path)]));
+}
+
+function parseToml(text: string, path: string): object {
+  try {
+    return parse(text, { integersAsBigInt: true });
+  } catch (error) {
+    if (!(error instanceof TomlError)) throw error;
+    const line = text.split('\n')[error.line - 1] ?? '';
+    throw new WaystoneError('misuse', `${path}, line ${error.line}: ${causeOf(error, line)}`);
+  }
+}
+
+function causeOf({ message }: TomlError, line: string): string {
+  if (/"[^"]*\\/.test(line)) return BACKSLASH;
+  if (/[^\S \t\r]/.test(line)) return 'it has a no-break or other unusual space: retype it with plain ones';
+  const [reason = ''] = message.split('\n');
+  return /=\s*[^\s"'[]/.test(line) ? `${reason}; text needs straight quotes, as in storage = "2GB"` : reason;
+}
+
+function entriesOf(table: object, prefix = ''): [key: string, value: unknown][] {
+  return Object.entries(table).flatMap(([name, value]) =>
+    typeof value === 'object' && !Array.isArray(value) && !(value instanceof Date)
+      ? entriesOf(value, `${prefix}${name}.`)
+      : [[prefix + name, value]],
+  );
+}
+
+function textOf(key: string, value: unknown, path: string): string {
+  const refusal = (why: string): WaystoneError => new WaystoneError('misuse', `${key} in ${path}: ${why}`);
+  const setting = SETTINGS.find((setting) => setting.key === key);
+  if (!setting) throw refusal(`there is no such setting; ${suggestKey(key)}`);
+  const items = setting.isList && Array.isArray(value) ? value : [value];
+  if (!items.every((item) => ['string', 'bigint', 'number'].includes(typeof item))) {
+    throw refusal(`expected <${setting.value}> in quotes${setting.isList ? ', or an array of them' : ''}`);
+  }
+  const text = items.length === 0 ? 'none' : items.join(',');
+  // "C:\temp\new" is good TOML, with a tab and a line feed in it.
+  if (!setting.isList && /\p{Cc}/u.test(text)) throw refusal(BACKSLASH);
+  return text;
+}
+
+function suggestKey(key: string): string {
+  const keys = SETTINGS.map((setting) => setting.key);
+  const name = key.slice(key.lastIndexOf('.') + 1);
+  return keys.includes(name) ? `put ${name} at the top of the file, above any [section]` : suggest(key, keys);
+}

@@ -1,0 +1,34 @@
+import { readFile } from 'node:fs/promises';
+import { createInterface } from 'node:readline/promises';
+import { Writable } from 'node:stream';
+import { WaystoneError } from '../../base/errors.ts';
+
+/** Errors name the flag and never its value, which by mistake may be the secret itself. */
+export async function readTextFile(flag: string, path: string): Promise<string> {
+  const bytes = await readFile(path).catch(({ code }: NodeJS.ErrnoException) => {
+    const why = code === 'ENOENT' ? 'there is no such file' : code;
+    throw new WaystoneError('misuse', `cannot read the file given to ${flag}: ${why}`);
+  });
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    throw new WaystoneError('misuse', `the file given to ${flag} is in another encoding: save it as UTF-8`);
+  }
+}
+
+/** Reads a line from the terminal without showing it. `otherwise` says what to do where there is no terminal. */
+export async function askHidden(question: string, otherwise: string): Promise<string> {
+  if (!process.stdin.isTTY) throw new WaystoneError('misuse', `there is no terminal to ask on: ${otherwise}`);
+  const nowhere = new Writable({ write: (_chunk, _encoding, done) => done() });
+  const terminal = createInterface({ input: process.stdin, output: nowhere, terminal: true, historySize: 0 });
+  // Ctrl-C and Ctrl-D both close it.
+  const closed = new AbortController();
+  terminal.on('close', () => closed.abort());
+  process.stderr.write(`${question}: `);
+  try {
+    return await terminal.question('', { signal: closed.signal });
+  } finally {
+    terminal.close();
+    process.stderr.write('\n');
+  }
+}

@@ -1,0 +1,80 @@
+import { equalBytes, fromHex, type Hex, toBigInt, toHex } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { keccak256 } from '../../base/keccak.ts';
+import type { Header } from './header.ts';
+import { encodeInteger, encodeList, encodeString, RlpReader } from './rlp.ts';
+
+/** JSON-RPC's name and notation for each field of a header, in the order of its RLP. */
+const FIELDS = Object.entries({
+  parentHash: 'data',
+  sha3Uncles: 'data',
+  miner: 'data',
+  stateRoot: 'data',
+  transactionsRoot: 'data',
+  receiptsRoot: 'data',
+  logsBloom: 'data',
+  difficulty: 'quantity',
+  number: 'quantity',
+  gasLimit: 'quantity',
+  gasUsed: 'quantity',
+  timestamp: 'quantity',
+  extraData: 'data',
+  mixHash: 'data',
+  nonce: 'data',
+  baseFeePerGas: 'quantity',
+  withdrawalsRoot: 'data',
+  blobGasUsed: 'quantity',
+  excessBlobGas: 'quantity',
+  parentBeaconBlockRoot: 'data',
+  requestsHash: 'data',
+  blockAccessListHash: 'data',
+  slotNumber: 'quantity',
+} as const);
+
+const FRONTIER_FIELDS = 15;
+
+export function toQuantity(value: number | bigint): Hex {
+  return `0x${value.toString(16)}`;
+}
+
+export function fromQuantity(value: unknown, name: string): bigint {
+  if (typeof value === 'string' && /^0x[0-9a-f]{1,64}$/i.test(value)) return BigInt(value);
+  throw new WaystoneError('invalid', `its ${name} is not a hex number`);
+}
+
+export function fromData(value: unknown, name: string): Uint8Array {
+  if (typeof value === 'string' && value.length % 2 === 0 && /^0x[0-9a-f]*$/i.test(value))
+    return fromHex(value);
+  throw new WaystoneError('invalid', `its ${name} is not hex data`);
+}
+
+/** The header's part of a JSON-RPC block. */
+export function headerToJson({ rlp, hash }: Pick<Header, 'rlp' | 'hash'>): Record<string, Hex> {
+  const json: Record<string, Hex> = { hash: toHex(hash) };
+  const fields = RlpReader.open(rlp);
+  for (const [name, notation] of FIELDS) {
+    if (!fields.hasMore) break;
+    json[name] = notation === 'data' ? toHex(fields.string()) : toQuantity(toBigInt(fields.string()));
+  }
+  return json;
+}
+
+/** The RLP of a JSON-RPC block's header, proven by the block's hash. */
+export function headerRlpFromJson(block: Record<string, unknown>): Uint8Array {
+  const fields: Uint8Array[] = [];
+  for (const [name, notation] of FIELDS) {
+    const value = block[name];
+    if (fields.length >= FRONTIER_FIELDS && (value === undefined || value === null)) break;
+    fields.push(
+      notation === 'data' ? encodeString(fromData(value, name)) : encodeInteger(fromQuantity(value, name)),
+    );
+  }
+  const rlp = encodeList(fields);
+  if (!equalBytes(keccak256(rlp), fromData(block.hash, 'hash'))) {
+    throw new WaystoneError(
+      'invalid',
+      "the block's fields do not give its hash; if its fork is newer than this Waystone, enable debug_getRawHeader on the client",
+    );
+  }
+  return rlp;
+}

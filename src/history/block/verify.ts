@@ -1,0 +1,63 @@
+import { equalBytes, toHex } from '../../base/bytes.ts';
+import { hasCode, WaystoneError } from '../../base/errors.ts';
+import type { Verifier } from '../../portal/definition.ts';
+import type { ContentKind } from '../content-key.ts';
+import { bodyRoots } from './body.ts';
+import type { Header } from './header.ts';
+import { MAX_CONTENT_BYTES } from './limits.ts';
+import { receiptsRoot } from './receipts.ts';
+
+/**
+ * Throws unless `content` is the one byte string that `header` commits to. The header's own fields say what a
+ * body holds, so no fork schedule is needed.
+ */
+export function verifyContent(kind: ContentKind, header: Header, content: Uint8Array): void {
+  try {
+    if (content.length > MAX_CONTENT_BYTES) {
+      throw new WaystoneError(
+        'invalid',
+        `${content.length} bytes are over the limit of ${MAX_CONTENT_BYTES}`,
+      );
+    }
+    if (kind === 'body') verifyBody(header, content);
+    else compare('receipts root', receiptsRoot(content), header.receiptsRoot);
+  } catch (error) {
+    if (!hasCode(error, 'invalid')) throw error;
+    throw new WaystoneError('invalid', `wrong ${kind} for block ${header.number}: ${error.message}`);
+  }
+}
+
+/** The header by which a verifier last passed these very bytes. */
+const passedBy = new WeakMap<Uint8Array, Header>();
+
+/** For what an overlay has just returned, which nobody has had the chance to change: it is not hashed twice. */
+export function verifyRetrieved(kind: ContentKind, header: Header, content: Uint8Array): void {
+  const judge = passedBy.get(content);
+  if (!judge || !equalBytes(judge.hash, header.hash)) verifyContent(kind, header, content);
+}
+
+export function verifierOf(kind: ContentKind, header: Header, provisional = false): Verifier {
+  return {
+    provisional,
+    verify(content) {
+      verifyContent(kind, header, content);
+      passedBy.set(content, header);
+      return true;
+    },
+  };
+}
+
+function verifyBody(header: Header, body: Uint8Array): void {
+  const roots = bodyRoots(body);
+  compare('transactions root', roots.transactionsRoot, header.transactionsRoot);
+  compare('ommers hash', roots.ommersHash, header.ommersHash);
+  compare('withdrawals root', roots.withdrawalsRoot, header.withdrawalsRoot);
+}
+
+function compare(name: string, found: Uint8Array | undefined, expected: Uint8Array | undefined): void {
+  if (found && expected ? equalBytes(found, expected) : found === expected) return;
+  throw new WaystoneError(
+    'invalid',
+    `the ${name} is ${found ? toHex(found) : 'missing'}, and the header has ${expected ? toHex(expected) : 'none'}`,
+  );
+}

@@ -1,0 +1,64 @@
+import type { Clock } from '../../base/clock.ts';
+import { type Contact, distancesByNearness, newerContact } from '../../discv5/contact.ts';
+import { logDistance, type Metric, type Point } from '../../kademlia/keyspace.ts';
+import { type Reply, type Search, type SearchOptions, search } from '../../kademlia/search.ts';
+import type { Neighbours } from '../neighbours.ts';
+
+const PARALLELISM = 3;
+const PATIENCE_MS = 500;
+/** A reply holds about eight records. With this many, a peer is not asked about further buckets. */
+const ENOUGH_REFERRALS = 6;
+
+export interface SearchScope {
+  neighbours: Neighbours;
+  clock: Clock;
+  signal: AbortSignal;
+}
+
+/** A lookup among one overlay's peers. */
+export function searchOverlay<R extends Reply<Contact>>(
+  { neighbours: { table }, clock, signal }: SearchScope,
+  target: Point,
+  ask: SearchOptions<Contact, R>['ask'],
+): Search<Contact, R> {
+  const { self, k, metric } = table;
+  const pacing = { parallelism: PARALLELISM, patienceMs: PATIENCE_MS };
+  return search({
+    self,
+    k,
+    metric,
+    target,
+    seeds: table.seedsFor(target),
+    merge: newerContact,
+    ...pacing,
+    clock,
+    signal,
+    ask,
+  });
+}
+
+/** The closest peers to `target` that answer, nearest first. It stops early once `isEnough`. */
+export function findClosest(scope: SearchScope, target: Point, isEnough?: () => boolean): Promise<Contact[]> {
+  const { neighbours } = scope;
+  return searchOverlay(scope, target, async (peer, signal) => {
+    const closer: Contact[] = [];
+    for (const distances of ringsToward(peer, target, neighbours.table.metric)) {
+      const referrals = await neighbours.findNodes(peer, distances, { signal });
+      closer.push(...referrals.filter(({ enr }) => neighbours.admits(enr)));
+      if (closer.length >= ENOUGH_REFERRALS) break;
+    }
+    return { closer };
+  }).drain(isEnough);
+}
+
+/**
+ * A peer's buckets in order of promise: the target's own, those inside it, then those beyond. Here distances
+ * travel sorted, so in one request the best bucket could be crowded out of the reply by the others.
+ */
+function ringsToward(peer: Contact, target: Point, metric: Metric): number[][] {
+  const bucket = logDistance(metric(peer.point, target));
+  const distances = distancesByNearness(peer.point, target, metric);
+  return [0, -1, 1]
+    .map((side) => distances.filter((distance) => Math.sign(distance - bucket) === side))
+    .filter((ring) => ring.length > 0);
+}

@@ -1,0 +1,48 @@
+import { fromBigInt, type Hex, toHex } from '../../base/bytes.ts';
+import type { ErrorCode } from '../../base/errors.ts';
+
+/** A point, distance or radius as it appears in JSON. */
+export const hex256 = (value: bigint): Hex => toHex(fromBigInt(value, 32));
+
+/** What `GET /status` gives on both kinds of node. A point is a position in the keyspace, as 32 bytes. */
+export interface NodeStatus {
+  readonly kind: 'portal' | 'relay';
+  readonly version: string;
+  /** Whether any peer is known to answer. */
+  readonly joined: boolean;
+  /** How many are. */
+  readonly peers: number;
+  readonly point: Hex;
+  readonly storage: { readonly items: number; readonly usedBytes: number; readonly budgetBytes: number };
+  /** Since the start. */
+  readonly traffic: { readonly bytesIn: number; readonly bytesOut: number };
+  readonly bucketSize: number;
+  readonly table: readonly PeerStatus[];
+}
+
+export interface PeerStatus {
+  readonly peerId: string;
+  readonly point: Hex;
+  /** The number of bits in its distance from us. */
+  readonly bucket: number;
+  readonly state: 'live' | 'unproven' | 'stale';
+}
+
+/** What `POST /trace` gives on both kinds of node, also when the lookup fails. */
+export interface LookupReport {
+  readonly target: Hex;
+  readonly durationMs: number;
+  readonly steps: readonly StepReport[];
+  readonly error?: { readonly code: ErrorCode; readonly message: string };
+}
+
+export interface StepReport {
+  readonly peerId: string;
+  readonly point: Hex;
+  /** The peer that named this one. Absent if it came from our own table. */
+  readonly via?: string;
+  readonly hop: number;
+  readonly startedMs: number;
+  readonly durationMs: number;
+  readonly outcome: string;
+}

@@ -1,0 +1,68 @@
+import { isIP } from 'node:net';
+import { scopeOf, subnetOf } from '../../base/address.ts';
+import { withDeadline } from '../../base/async/deadline.ts';
+import { Quota, type Release } from '../../base/async/quota.ts';
+import { RateLimit } from '../../base/async/rate-limit.ts';
+import type { Clock } from '../../base/clock.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import type { HttpRequest } from '../../net/http-server.ts';
+
+interface LimitSettings {
+  clock: Clock;
+  /** Whether a connection from a loopback or private address may be a proxy's, which speaks for many clients. */
+  mayBeProxied: boolean;
+}
+
+const CONNECTIONS = { total: 1024, perPeer: 64 };
+const LOOKUPS_AT_ONCE = { total: 64, perPeer: 16 };
+const LOOKUPS_PER_CLIENT = { perSecond: 10, burst: 50 };
+const LOOKUP_TIMEOUT_MS = 20_000;
+
+/** What strangers may take from a relay over HTTP. A client is a /24 or /48, or one local address. */
+export class PublicLimits {
+  readonly #settings: LimitSettings;
+  readonly #connections = new Quota(CONNECTIONS);
+  readonly #lookups = new Quota(LOOKUPS_AT_ONCE);
+  readonly #rate: RateLimit<string>;
+  #proxyConnections = 0;
+
+  constructor(settings: LimitSettings) {
+    this.#settings = settings;
+    this.#rate = new RateLimit(settings.clock, LOOKUPS_PER_CLIENT);
+  }
+
+  admitConnection(ip: string): Release | undefined {
+    // Each of a proxy's connections is another client's, so only the total binds it.
+    return this.#connections.tryTake(this.#isProxy(ip) ? `proxy ${this.#proxyConnections++}` : clientAt(ip));
+  }
+
+  /** Runs work that costs requests to other relays. Fails at once with `limit` rather than queue it. */
+  async lookUp<T>(request: HttpRequest, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const client = this.#clientOf(request);
+    const release = this.#rate.take(client) && this.#lookups.tryTake(client);
+    if (!release) throw new WaystoneError('limit', 'too many lookups');
+    const caller = { clock: this.#settings.clock, signal: request.signal };
+    return withDeadline(caller, LOOKUP_TIMEOUT_MS, work, 'the network').finally(release);
+  }
+
+  #clientOf({ message: { socket, headersDistinct } }: HttpRequest): string {
+    const ip = socket.remoteAddress;
+    if (!ip) throw new WaystoneError('closed', 'the client has gone');
+    // Only the last entry is the proxy's own word.
+    const forwarded = headersDistinct['x-forwarded-for']?.at(-1)?.split(',').at(-1)?.trim() ?? '';
+    return clientAt(this.#isProxy(ip) && isIP(forwarded) ? forwarded : ip);
+  }
+
+  #isProxy(ip: string): boolean {
+    return this.#settings.mayBeProxied && ['loopback', 'private'].includes(scopeOf(withoutZone(ip)));
+  }
+}
+
+function clientAt(ip: string): string {
+  return subnetOf(withoutZone(ip)) ?? withoutZone(ip);
+}
+
+/** A link-local IPv6 address may end in an interface's name, which the address parser refuses. */
+function withoutZone(ip: string): string {
+  return ip.replace(/%.*/, '');
+}

@@ -1,0 +1,59 @@
+import { asBuffer, mapKey } from '../../base/bytes.ts';
+import type { Database, Table } from '../../base/store/database.ts';
+import { memoryDatabase } from '../../base/store/memory-database.ts';
+import { type AccountRoute, documentOf, type RouteDraft } from '../../relay/objects/route.ts';
+
+/** Watches every store and result from outside, for the two things that must never happen. */
+export class Audit {
+  /** Routes that no account signed, stored or returned. */
+  invalidValues = 0;
+  fallenFloors = 0;
+  /** How many writes and results were looked at. */
+  checks = 0;
+  readonly #signed = new Set<string>();
+
+  noteSigned(draft: RouteDraft): void {
+    this.#signed.add(identityOf(draft));
+  }
+
+  checkRoute(route: AccountRoute): void {
+    this.checks++;
+    if (!this.#signed.has(identityOf(route))) this.invalidValues++;
+  }
+
+  /** A database for one route store, whose writes are checked. */
+  database(): Database {
+    const database = memoryDatabase();
+    const watched = (
+      table: Table,
+      check: (key: Uint8Array, value: Uint8Array | undefined) => void,
+    ): Table => ({
+      ...table,
+      put(key, value) {
+        check(key, value);
+        table.put(key, value);
+      },
+      remove(key) {
+        check(key, undefined);
+        table.remove(key);
+      },
+    });
+    const highest = new Map<string, number>();
+    const tables: Record<string, Table> = {
+      floors: watched(database.table('floors'), (key, floor) => {
+        const revision = floor ? asBuffer(floor).readDoubleBE(0) : -1;
+        this.checks++;
+        if (revision < (highest.get(mapKey(key)) ?? 0)) this.fallenFloors++;
+        else highest.set(mapKey(key), revision);
+      }),
+      routes: watched(database.table('routes'), (_, held) => {
+        if (held) this.checkRoute(documentOf(held.subarray(asBuffer(held).indexOf('{"$type"'))));
+      }),
+    };
+    return { ...database, table: (name) => tables[name] ?? database.table(name) };
+  }
+}
+
+function identityOf({ account, revision, relay_id, expires_at, account_signature }: RouteDraft): string {
+  return `${account} ${revision} ${relay_id} ${expires_at} ${account_signature}`;
+}

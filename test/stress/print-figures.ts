@@ -1,2 +1,0 @@
-const { run } = await import(`../../stress/${process.argv[2]}.js`);
-console.log(JSON.stringify(await run({ small: true })));
