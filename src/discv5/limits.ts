@@ -1,5 +1,3 @@
-import { WaystoneError } from '../base/errors.ts';
-
 /** What peers can make a node hold or spend. A "subnet" is a public /24 or /48, or one local endpoint. */
 export interface Discv5Limits {
   /** Past this, the least recently used session is forgotten, and opened again when needed. */
@@ -25,12 +23,3 @@ export const DEFAULT_DISCV5_LIMITS: Readonly<Discv5Limits> = {
   pendingRequests: 4096,
   pendingRequestsPerPeer: 256,
 };
-
-export function limitsFrom(chosen: Partial<Discv5Limits> = {}): Discv5Limits {
-  const limits = { ...DEFAULT_DISCV5_LIMITS };
-  for (const name of Object.keys(limits) as (keyof Discv5Limits)[]) {
-    limits[name] = chosen[name] ?? limits[name];
-    if (!(limits[name] >= 1)) throw new WaystoneError('misuse', `the limit "${name}" must be at least 1`);
-  }
-  return limits;
-}

@@ -2,13 +2,14 @@ import type { Endpoint } from '../base/address.ts';
 import type { Abortable, Cancel } from '../base/async/abort.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { loadKeccak } from '../base/keccak.ts';
+import { resolveLimits } from '../base/limits.ts';
 import type { Random } from '../base/random.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
 import type { Contact } from './contact.ts';
 import { Discovery, type Pong } from './discovery.ts';
 import type { Enr } from './enr.ts';
-import { type Discv5Limits, limitsFrom } from './limits.ts';
+import { DEFAULT_DISCV5_LIMITS, type Discv5Limits } from './limits.ts';
 import { LocalRecord, type RecordOptions } from './local-record.ts';
 import { decodeMessage, encodeMessage, markUnawaited, REQUEST_ID_BYTES } from './messages.ts';
 import { decodeRecords, Reach } from './reach.ts';
@@ -63,7 +64,7 @@ export class Discv5 {
   readonly #closing = new AbortController();
 
   constructor({ socket, runtime, admits = () => true, limits: chosen }: Discv5Options, record: LocalRecord) {
-    const limits = limitsFrom(chosen);
+    const limits = resolveLimits(DEFAULT_DISCV5_LIMITS, chosen, 'limits.discv5');
     const reach = new Reach(record.enr.point, socket.address);
     const transport: Transport = new Transport(record, socket, runtime, limits, {
       knownRecord: (point) => this.table.get(point)?.peer.enr,
