@@ -1,0 +1,134 @@
+import type { Abortable } from '../../base/async/abort.ts';
+import { inOrder } from '../../base/async/in-order.ts';
+import { toHex } from '../../base/bytes.ts';
+import type { RpcClient } from '../../net/rpc-client.ts';
+import { asList, asObject, bodyFromJson, receiptsFromJson } from '../block/content-json.ts';
+import type { Header } from '../block/header.ts';
+import { fromData, headerRlpFromJson, toQuantity } from '../block/header-json.ts';
+import { MAX_TYPE, travellingReceipts } from '../block/receipts.ts';
+import { encodeList, encodeString, RlpReader } from '../block/rlp.ts';
+import type { ContentKind } from '../content-key.ts';
+
+/** Calls under way for one block whose receipts or ommers must be asked for one by one. */
+const CALLS_AHEAD = 100;
+
+type Signal = AbortSignal | undefined;
+
+/**
+ * Bodies and receipts from an execution client, as History carries them. It verifies nothing.
+ * Blocks are asked for by hash, so a reorganisation cannot swap in another block's content.
+ */
+export class ClientContent {
+  readonly #rpc: Pick<RpcClient, 'call'>;
+  /** Methods that the client does not have, and that another can stand in for. */
+  readonly #lacking = new Set<string>();
+
+  constructor(rpc: Pick<RpcClient, 'call'>) {
+    this.#rpc = rpc;
+  }
+
+  /**
+   * Undefined if the client does not have the content, or refuses it. Throws 'invalid' for a malformed
+   * answer, and 'unverifiable' for a transaction type that is newer than this release.
+   */
+  async fetch(kind: ContentKind, header: Header, { signal }: Abortable): Promise<Uint8Array | undefined> {
+    // A refusal of a raw method may be of the method, the hash or the block. Asking for JSON settles which.
+    if (kind === 'body') return (await this.#rawBody(header, signal)) ?? this.#jsonBody(header, signal);
+    return (await this.#rawReceipts(header, signal)) ?? this.#jsonReceipts(header, signal);
+  }
+
+  async #rawBody(header: Header, signal: Signal): Promise<Uint8Array | undefined> {
+    const raw = await this.#askIfSupported('debug_getRawBlock', header, signal);
+    if (!raw || raw === '0x') return undefined;
+    const block = RlpReader.open(fromData(raw, 'raw block'));
+    block.skip();
+    if (!block.fork().list().hasMore && usedGas(header)) return undefined;
+    const parts: Uint8Array[] = [];
+    while (block.hasMore) parts.push(block.encoded());
+    return encodeList(parts);
+  }
+
+  async #jsonBody(header: Header, signal: Signal): Promise<Uint8Array | undefined> {
+    const block = await this.#block(header, { whole: true }, signal);
+    if (!block) return undefined;
+    const places = asList(block.uncles ?? [], 'uncles').map((_, at) => [toHex(header.hash), toQuantity(at)]);
+    const ommers = await this.#askEach('eth_getUncleByBlockHashAndIndex', places, signal);
+    if (!ommers) return undefined;
+    const encodedOmmers = ommers.map((ommer) => headerRlpFromJson(asObject(ommer, 'uncle')));
+    return bodyFromJson(header, block, encodedOmmers);
+  }
+
+  async #rawReceipts(header: Header, signal: Signal): Promise<Uint8Array | undefined> {
+    const raw = listIn(
+      header,
+      await this.#askIfSupported('debug_getRawReceipts', header, signal),
+      'receipts',
+    );
+    return raw && travellingReceipts(encodeList(raw.map(asListItem)));
+  }
+
+  async #jsonReceipts(header: Header, signal: Signal): Promise<Uint8Array | undefined> {
+    const receipts =
+      listIn(header, await this.#askIfSupported('eth_getBlockReceipts', header, signal), 'receipts') ??
+      (await this.#receiptsOneByOne(header, signal));
+    return receipts && receiptsFromJson(header, receipts);
+  }
+
+  async #receiptsOneByOne(header: Header, signal: Signal): Promise<unknown[] | undefined> {
+    const block = await this.#block(header, { whole: false }, signal);
+    if (!block) return undefined;
+    const hashes = asList(block.transactions, 'transactions').map((hash) => [hash]);
+    const receipts = await this.#askEach('eth_getTransactionReceipt', hashes, signal);
+    // After a reorganisation, a transaction's receipt is that of its new block.
+    const blockHash = toHex(header.hash);
+    const ours = (receipt: unknown): boolean => asObject(receipt, 'receipt').blockHash === blockHash;
+    return receipts?.every(ours) ? receipts : undefined;
+  }
+
+  /** The block's JSON, with whole transactions or with their hashes. */
+  async #block(
+    header: Header,
+    { whole }: { whole: boolean },
+    signal: Signal,
+  ): Promise<Record<string, unknown> | undefined> {
+    const { result } = await this.#rpc.call('eth_getBlockByHash', [toHex(header.hash), whole], signal);
+    if (!result) return undefined;
+    const block = asObject(result, 'block');
+    return listIn(header, block.transactions, 'transactions') && block;
+  }
+
+  async #askIfSupported(method: string, header: Header, signal: Signal): Promise<unknown> {
+    if (this.#lacking.has(method)) return undefined;
+    const outcome = await this.#rpc.call(method, [toHex(header.hash)], signal);
+    if (outcome.refusal !== undefined && outcome.unsupported) this.#lacking.add(method);
+    return outcome.result;
+  }
+
+  /** The result for each set of parameters, or undefined as soon as one has none. */
+  async #askEach(method: string, paramSets: unknown[][], signal: Signal): Promise<unknown[] | undefined> {
+    const results: unknown[] = [];
+    const outcomes = inOrder(paramSets, { width: CALLS_AHEAD, signal }, (params, leaving) =>
+      this.#rpc.call(method, params, leaving),
+    );
+    for await (const { result } of outcomes) {
+      if (!result) return undefined;
+      results.push(result);
+    }
+    return results;
+  }
+}
+
+const usedGas = (header: Header): boolean => header.gasUsed > 0n;
+
+/** A client that has dropped a block's transactions or receipts may list none, where others give null. */
+function listIn(header: Header, result: unknown, name: string): unknown[] | undefined {
+  if (!result) return undefined;
+  const list = asList(result, name);
+  return list.length === 0 && usedGas(header) ? undefined : list;
+}
+
+/** In a list, a typed receipt is wrapped in a string. Older Besu and Nethermind send it wrapped already. */
+function asListItem(raw: unknown): Uint8Array {
+  const receipt = fromData(raw, 'raw receipt');
+  return (receipt[0] ?? 0) <= MAX_TYPE ? encodeString(receipt) : receipt;
+}
