@@ -1,6 +1,6 @@
 import { EMPTY } from '../../base/bytes.ts';
 import { keccak256 } from '../../base/keccak.ts';
-import type { RlpReader } from './rlp.ts';
+import type { RlpReader } from '../../base/rlp.ts';
 
 export const BLOOM_BYTES = 256;
 const ADDRESS_BYTES = 20;

@@ -1,8 +1,8 @@
 import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
+import { RlpReader } from '../../base/rlp.ts';
 import type { Header } from './header.ts';
 import { MAX_TYPE } from './receipts.ts';
-import { RlpReader } from './rlp.ts';
 import { listRoot } from './trie.ts';
 
 export type BodyRoots = Pick<Header, 'transactionsRoot' | 'ommersHash' | 'withdrawalsRoot'>;

@@ -1,8 +1,8 @@
 import { equalBytes, fromHex, type Hex, toBigInt, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
+import { encodeInteger, encodeList, encodeString, RlpReader } from '../../base/rlp.ts';
 import type { Header } from './header.ts';
-import { encodeInteger, encodeList, encodeString, RlpReader } from './rlp.ts';
 
 /** JSON-RPC's name and notation for each field of a header, in the order of its RLP. */
 const FIELDS = Object.entries({

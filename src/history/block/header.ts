@@ -1,8 +1,8 @@
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
+import { RlpReader } from '../../base/rlp.ts';
 import { BLOOM_BYTES } from './bloom.ts';
 import { MAX_HEADER_BYTES } from './limits.ts';
-import { RlpReader } from './rlp.ts';
 
 /** A block header. Its byte fields are views of `rlp`. */
 export interface Header {

@@ -1,7 +1,7 @@
 import { WaystoneError } from '../../base/errors.ts';
+import { encodeInteger, encodeList, encodeString, RlpReader } from '../../base/rlp.ts';
 import { BLOOM_BYTES, Blooms } from './bloom.ts';
 import { MAX_LIST_ITEMS } from './limits.ts';
-import { encodeInteger, encodeList, encodeString, RlpReader } from './rlp.ts';
 import { listRoot } from './trie.ts';
 
 // A receipt travels as [type, outcome, cumulative gas, logs]. Its consensus form, which the root covers, is

@@ -1,7 +1,7 @@
 import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
+import { encodeList, encodeString, type RlpReader } from '../../base/rlp.ts';
 import { MAX_LIST_ITEMS } from './limits.ts';
-import { encodeList, encodeString, type RlpReader } from './rlp.ts';
 
 const NO_NODE = Uint8Array.of(0x80);
 const LEAF_FLAG = 2;

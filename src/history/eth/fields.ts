@@ -1,8 +1,8 @@
 import { type Hex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
+import type { RlpReader } from '../../base/rlp.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
-import type { RlpReader } from '../block/rlp.ts';
 import type { EthPlace } from './shapes.ts';
 
 export const readQuantity = (fields: RlpReader): Hex => toQuantity(fields.bigint());

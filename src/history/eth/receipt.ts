@@ -1,9 +1,9 @@
 import { fromHex, type Hex, toBigInt, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
+import { encodeInteger, encodeList, encodeString, RlpReader } from '../../base/rlp.ts';
 import { Blooms } from '../block/bloom.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
-import { encodeInteger, encodeList, encodeString, RlpReader } from '../block/rlp.ts';
 import type { Chain } from '../chains.ts';
 import { blobGasPrice, GAS_PER_BLOB } from './blob-gas.ts';
 import { naming, placeOf, readAddress, readEach, readHash } from './fields.ts';

@@ -2,9 +2,9 @@ import { recover } from 'tiny-secp256k1';
 import { fromBigInt, type Hex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
+import { encodeInteger, encodeList, RlpReader } from '../../base/rlp.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
-import { encodeInteger, encodeList, RlpReader } from '../block/rlp.ts';
 import { naming, placeOf, readAddress, readEach, readHash, readQuantity } from './fields.ts';
 import type { EthTransaction } from './shapes.ts';
 

@@ -1,8 +1,8 @@
 import { toHex } from '../../base/bytes.ts';
 import { keccak256 } from '../../base/keccak.ts';
+import { encodeList, RlpReader } from '../../base/rlp.ts';
 import { decodeHeader, type Header } from '../block/header.ts';
 import { headerToJson, toQuantity } from '../block/header-json.ts';
-import { encodeList, RlpReader } from '../block/rlp.ts';
 import type { VerifiedBlock } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
 import { naming, readAddress, readEach, readQuantity } from './fields.ts';

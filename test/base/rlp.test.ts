@@ -2,9 +2,16 @@ import { RLP } from '@ethereumjs/rlp';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
-import { encodeInteger, encodeList, encodeString, RlpReader } from '../../src/history/block/rlp.ts';
+import {
+  decodeList,
+  encodeInteger,
+  encodeList,
+  encodeRlp,
+  encodeString,
+  RlpReader,
+} from '../../src/base/rlp.ts';
+import { failure, withByteChanged } from '../history/fixtures.ts';
 import { runs } from '../support/fuzz.ts';
-import { failure, withByteChanged } from './fixtures.ts';
 
 const { list } = fc.letrec((tie) => ({
   list: fc.array(tie('item'), { maxLength: 5 }),
@@ -16,18 +23,13 @@ const { list } = fc.letrec((tie) => ({
   ),
 }));
 
-function walk(reader) {
-  const items = [];
-  while (reader.hasMore) items.push(reader.nextIsList ? walk(reader.list()) : reader.string());
-  return items;
-}
-
 const encode = (item) => (Array.isArray(item) ? encodeList(item.map(encode)) : encodeString(item));
 
 test('lists are read and written as @ethereumjs/rlp does', () => {
   fc.assert(
     fc.property(list, (items) => {
-      expect(walk(RlpReader.open(RLP.encode(items)))).toEqual(items);
+      expect(decodeList(RLP.encode(items))).toEqual(items);
+      expect(toHex(encodeRlp(items))).toBe(toHex(RLP.encode(items)));
       expect(toHex(encode(items))).toBe(toHex(RLP.encode(items)));
     }),
   );
@@ -58,7 +60,7 @@ test('damaged bytes are refused, or are the only encoding of what they decode to
       const damaged = withByteChanged(encoded, position % Math.min(encoded.length, 12), mask);
       let decoded;
       try {
-        decoded = walk(RlpReader.open(damaged));
+        decoded = decodeList(damaged);
       } catch (error) {
         return void expect(error).toEqual(failure('invalid', /RLP byte \d+/));
       }
@@ -80,7 +82,7 @@ test.each([
   ['f9', /cut short/],
   ['ffffffffffffffffff', /cut short/],
 ])('0x%s is refused', (hex, pattern) => {
-  expect(() => walk(RlpReader.open(fromHex(hex)))).toThrow(failure('invalid', pattern));
+  expect(() => decodeList(fromHex(hex))).toThrow(failure('invalid', pattern));
 });
 
 test('integers with a leading zero, or too many bits, are refused', () => {
