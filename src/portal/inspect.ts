@@ -1,7 +1,7 @@
-import { RLP } from '@ethereumjs/rlp';
 import { formatEndpoint } from '../base/address.ts';
 import { type Hex, toHex } from '../base/bytes.ts';
 import { loadKeccak } from '../base/keccak.ts';
+import { encodeRlp } from '../base/rlp.ts';
 import { parseEnr } from '../discv5/enr.ts';
 import { portalSupportOf } from './wire/versions.ts';
 
@@ -33,10 +33,7 @@ export async function inspectEnr(text: string): Promise<EnrReport> {
       maxVersion: String(support.maxVersion),
     },
     fields: Object.fromEntries(
-      Array.from(enr.fields, ([key, value]) => [
-        key,
-        toHex(Array.isArray(value) ? RLP.encode(value) : value),
-      ]),
+      Array.from(enr.fields, ([key, value]) => [key, toHex(Array.isArray(value) ? encodeRlp(value) : value)]),
     ),
   };
 }

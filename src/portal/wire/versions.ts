@@ -1,5 +1,5 @@
-import { RLP } from '@ethereumjs/rlp';
 import { toBigInt } from '../../base/bytes.ts';
+import { decodeList, encodeRlp } from '../../base/rlp.ts';
 import type { Enr, EnrValue } from '../../discv5/enr.ts';
 
 const OUR_VERSIONS = { min: 2n, max: 2n };
@@ -12,7 +12,7 @@ export interface PortalSupport {
 
 /** The value of ENR key `p`. */
 export function portalField(chainId: number): EnrValue {
-  return RLP.decode(RLP.encode([OUR_VERSIONS.min, OUR_VERSIONS.max, chainId]));
+  return decodeList(encodeRlp([OUR_VERSIONS.min, OUR_VERSIONS.max, chainId]));
 }
 
 /** Reads ENR key `p`: a list, bare or wrapped in a byte string, to which later versions may add items. */
@@ -26,8 +26,7 @@ export function portalSupportOf(enr: Enr): PortalSupport | undefined {
 
 function unwrap(bytes: Uint8Array): EnrValue[] | undefined {
   try {
-    const value = RLP.decode(bytes);
-    return Array.isArray(value) ? value : undefined;
+    return decodeList(bytes);
   } catch {
     return undefined;
   }
