@@ -1,0 +1,19 @@
+import { asBuffer } from '../base/bytes.ts';
+
+/** A result that is JSON already, so that a server writes it as it is and never encodes it on its own thread. */
+export class RawJson {
+  /** Text, or its UTF-8, to be written end to end. No character is split between two parts. */
+  readonly parts: readonly (string | Uint8Array)[];
+
+  constructor(...parts: (string | Uint8Array)[]) {
+    this.parts = parts;
+  }
+
+  get byteLength(): number {
+    return this.parts.reduce((total, part) => total + Buffer.byteLength(part), 0);
+  }
+
+  get text(): string {
+    return this.parts.map((part) => (typeof part === 'string' ? part : asBuffer(part).toString())).join('');
+  }
+}
