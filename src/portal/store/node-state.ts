@@ -1,8 +1,8 @@
 import { join } from 'node:path';
-import { RLP } from '@ethereumjs/rlp';
 import { equalBytes } from '../../base/bytes.ts';
 import { loadKeccak } from '../../base/keccak.ts';
 import type { Random } from '../../base/random.ts';
+import { encodeRlp, RlpReader } from '../../base/rlp.ts';
 import type { Database, Table } from '../../base/store/database.ts';
 import { openDatabase } from '../../base/store/disk-database.ts';
 import { loadKeyFile } from '../../base/store/key-file.ts';
@@ -62,13 +62,13 @@ export class NodeState {
 
   peers(network: string): Enr[] {
     const list = this.#records.get(peersKey(network));
-    return list ? (RLP.decode(list) as Uint8Array[]).map((bytes) => decodeEnr(bytes)) : [];
+    return list ? RlpReader.open(list).each((records) => decodeEnr(records.string())) : [];
   }
 
   /** Saves the longest-standing live peers. A node that is cut off keeps the list that it had. */
   async savePeers(network: string, table: RoutingTable<Contact>): Promise<void> {
     const peers = table.live().slice(0, SAVED_PEERS);
-    const list = RLP.encode(peers.map(({ enr }) => enr.bytes));
+    const list = encodeRlp(peers.map(({ enr }) => enr.bytes));
     const saved = this.#records.get(peersKey(network));
     if (peers.length === 0 || (saved && equalBytes(saved, list))) return;
     await this.#database.write(() => this.#records.put(peersKey(network), list));
