@@ -42,6 +42,7 @@ function textOf(key: string, value: unknown, path: string): string {
   const refusal = (why: string): WaystoneError => new WaystoneError('misuse', `${key} in ${path}: ${why}`);
   const setting = SETTINGS.find((setting) => setting.key === key);
   if (!setting) throw refusal(`there is no such setting; ${suggestKey(key)}`);
+  if (setting.isToggle && typeof value === 'boolean') return String(value);
   const items = setting.isList && Array.isArray(value) ? value : [value];
   if (!items.every((item) => ['string', 'bigint', 'number'].includes(typeof item))) {
     throw refusal(`expected <${setting.value}> in quotes${setting.isList ? ', or an array of them' : ''}`);

@@ -39,7 +39,7 @@ export function configure<S extends Selection, V extends Values<S>>(
   { settings, examples }: { settings: S; examples: string[] },
   action: (values: V, ...args: string[]) => Promise<void>,
 ): void {
-  for (const setting of Object.values(settings)) command.addOption(optionOf(setting));
+  for (const option of Object.values(settings).flatMap(optionsOf)) command.addOption(option);
   command
     .addOption(jsonOption())
     .addHelpText('after', `\nExamples:${examples.map((line) => `\n  waystone ${line}`).join('')}`)
@@ -49,9 +49,12 @@ export function configure<S extends Selection, V extends Values<S>>(
     });
 }
 
-function optionOf({ flag, value, about, variable, default: fallback }: Setting): Option {
+function optionsOf({ flag, value, about, variable, default: fallback, isList, isToggle }: Setting): Option[] {
   const notes = fallback === undefined ? variable : `default: ${fallback}; ${variable}`;
-  return new Option(`${flag} <${value}>`, `${about} (${notes})`);
+  const help = `${about} (${notes})`;
+  if (isToggle) return [new Option(flag, help), new Option(flag.replace('--', '--no-')).hideHelp()];
+  const option = new Option(`${flag} <${value}>`, help);
+  return [isList ? option.argParser<string[]>((item, earlier = []) => [...earlier, item]) : option];
 }
 
 /** Takes each setting from its flag, or else its variable, or else the file, or else its default. */

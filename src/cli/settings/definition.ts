@@ -1,13 +1,15 @@
-import { readEndpoint, readPath } from './values.ts';
+import { readEndpoint, readPath, readToggle } from './values.ts';
 
 export interface Definition {
-  /** What stands for the value in help. If it ends in `...`, the flag may be repeated. */
+  /** What stands for the value in help. If it ends in `...`, the flag may be followed by several. */
   readonly value: string;
   readonly about: string;
   readonly default?: string;
   readonly isRequired?: boolean;
-  /** The file may give it as an array. */
+  /** Its flag may be repeated, and the file may give it as an array. */
   readonly isList?: boolean;
+  /** Its flag takes no value, and has a `--no-` form. Its variable and its key take true or false. */
+  readonly isToggle?: boolean;
   /** A variable that does the same job, and so also wins over the file. */
   readonly rival?: string;
   /** `directory` is the configuration file's, if the text came from there. */
@@ -47,6 +49,7 @@ export function section<const S extends Record<string, Definition>>(
 
 export const file = (about: string) => ({ value: 'file', about, read: readPath });
 export const endpoint = (about: string) => ({ value: 'ip:port', about, read: readEndpoint });
+export const toggle = (about: string) => ({ value: 'true|false', about, isToggle: true, read: readToggle });
 export const dataDir = (network: string) => ({
   value: 'dir',
   about: `where keys and data are kept; the platform's place for this ${network} if not given`,

@@ -41,6 +41,12 @@ export async function readEndpoint(text: string): Promise<string> {
   return formatEndpoint(parseEndpoint(text));
 }
 
+export function readToggle(text: string): boolean {
+  if (/^(true|yes|on|1)$/i.test(text)) return true;
+  if (/^(false|no|off|0)$/i.test(text)) return false;
+  throw refusal(`${JSON.stringify(text)} is neither true nor false`);
+}
+
 export function readLogLevel(text: string): LogLevel {
   const level = LOG_LEVELS.find((name) => name === text.toLowerCase());
   if (level) return level;
