@@ -9,10 +9,11 @@ import { required } from '../../src/cli/settings/definition.ts';
 import { GENERAL } from '../../src/cli/settings/general.ts';
 import { PORTAL } from '../../src/cli/settings/portal.ts';
 import { RELAY } from '../../src/cli/settings/relay.ts';
+import { SOURCES } from '../../src/cli/settings/sources.ts';
 import { failure } from '../relay/fixtures.ts';
 import { saved, savedOnWindows } from './in-process.ts';
 
-const portal = (flags, env = {}) => loadSettings({ ...GENERAL, ...PORTAL }, flags, env);
+const portal = (flags, env = {}) => loadSettings({ ...GENERAL, ...PORTAL, ...SOURCES }, flags, env);
 
 test('a flag wins over a variable, a variable over the file, and the file over the default', async () => {
   const config = saved('[portal]\nstorage = "1GB"\nchain = 5\nrpc = "localhost:1"\n[relay]\nstorage = 7');

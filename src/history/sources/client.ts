@@ -4,8 +4,8 @@ import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import { loadKeccak } from '../../base/keccak.ts';
 import { Lru } from '../../base/lru.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import { Endpoint } from '../../net/endpoint.ts';
 import { type Outcome, RpcClient } from '../../net/rpc-client.ts';
-import { httpEndpoint } from '../../net/rpc-endpoint.ts';
 import type { Header } from '../block/header.ts';
 import { fromData, fromQuantity, headerRlpFromJson, toQuantity } from '../block/header-json.ts';
 import type { Chain } from '../chains.ts';
@@ -32,7 +32,7 @@ const MAX_WAITERS = 4096;
 const FINALITY_DEPTH = 128;
 
 export function rpcHeaderSource({ url, chain, runtime }: RpcHeaderOptions): RpcHeaderSource {
-  const endpoint = httpEndpoint(url);
+  const endpoint = new Endpoint(url, 'an execution client', runtime.clock);
   const client = new RpcClient(endpoint, runtime);
   const clientName = `the execution client at ${endpoint.label}`;
   const finalHeaders = new Lru<number, Header>(CACHED_HEADERS);
