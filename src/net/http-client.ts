@@ -54,6 +54,9 @@ export async function send(url: URL, request: HttpRequest = {}): Promise<HttpRep
     return { status: reply.statusCode ?? 0, headers: reply.headers, body: reply };
   } catch (error) {
     signal?.throwIfAborted();
+    // A server may close an idle connection just as we reuse it. It has then read nothing.
+    if (outgoing.reusedSocket && (error as NodeJS.ErrnoException).code === 'ECONNRESET')
+      return send(url, request);
     throw asUnreachable(error);
   }
 }

@@ -181,7 +181,10 @@ export class RpcClient {
       else if (result === undefined) unanswered.push(call);
       else this.#answer(call, { result });
     }
-    if (unanswered.length === 0) return this.#batchSize.noteAnswered();
+    if (unanswered.length === 0) {
+      this.#batchSize.noteAnswered();
+      return;
+    }
 
     // Servers refuse a batch that is too large, or any batch, each in its own way.
     const error = replies.find((reply) => reply.error)?.error ?? undefined;
@@ -234,8 +237,10 @@ export class RpcClient {
       (trouble === 'unclear' && failures > 1 && this.#answeredMethods.has(request.method));
     const backoffMs = jittered(random, Math.min(FIRST_PAUSE_MS * 2 ** (failures - 1), LONGEST_PAUSE_MS));
     const pauseMs = Math.max(response.retryAfterMs ?? 0, isTooFast ? SLOW_DOWN_PAUSE_MS : backoffMs);
-    if (this.#troubledForMs(response.sentAtMs) + pauseMs > this.#patienceMs(trouble))
-      return this.#failWaiting(error);
+    if (this.#troubledForMs(response.sentAtMs) + pauseMs > this.#patienceMs(trouble)) {
+      this.#failWaiting(error);
+      return;
+    }
 
     log.debug({ url: this.endpoint.label, reason, pauseMs }, 'waiting to ask again');
     if (isTooFast) this.#pace.slowDown(response.sentAtMs, pauseMs);
