@@ -1,0 +1,136 @@
+import { parentPort, Worker } from 'node:worker_threads';
+import { type ErrorCode, WaystoneError } from '../errors.ts';
+import { untilAborted } from './abort.ts';
+import { Waiters } from './waiters.ts';
+
+type Request = readonly [name: string, args: readonly unknown[]];
+type Reply = { value: unknown } | { error: unknown; code?: ErrorCode };
+
+interface Thread {
+  readonly worker: Worker;
+  /** Who awaits each reply. A worker answers in the order in which it was asked. */
+  readonly awaiting: ((reply: Reply | WorkerLost) => void)[];
+  idleTimer?: NodeJS.Timeout;
+}
+
+/** A worker's next task waits in its own queue, so that it keeps working while the main thread is busy. */
+const TASKS_PER_WORKER = 3;
+
+/** The worker could not start, or it stopped. This says nothing about the task. */
+export class WorkerLost extends Error {}
+
+export interface WorkerPoolOptions {
+  /** A module that calls `serveTasks`. */
+  script: URL;
+  size: number;
+  /** A worker with nothing to do for this long is ended, and its memory freed. */
+  idleMs: number;
+}
+
+/** Threads that start when they are needed. An idle one does not keep the process alive. */
+export class WorkerPool {
+  readonly #options: WorkerPoolOptions;
+  readonly #threads = new Set<Thread>();
+  readonly #waiters = new Waiters();
+
+  constructor(options: WorkerPoolOptions) {
+    this.#options = options;
+  }
+
+  get threads(): number {
+    return this.#threads.size;
+  }
+
+  /** Tasks start in the order of the calls. A signal drops one that still waits, and abandons one that runs. */
+  async run(name: string, args: readonly unknown[], signal?: AbortSignal): Promise<unknown> {
+    signal?.throwIfAborted();
+    const reply = await untilAborted(this.#send([name, args], signal), signal);
+    if (reply instanceof WorkerLost) throw reply;
+    if ('value' in reply) return reply.value;
+    // Copying an error between threads keeps its message and stack, and drops its class and code.
+    throw reply.code ? new WaystoneError(reply.code, (reply.error as Error).message) : reply.error;
+  }
+
+  async #send(request: Request, signal: AbortSignal | undefined): Promise<Reply | WorkerLost> {
+    return this.#trySend(request) ?? (await this.#waiters.wait(() => this.#trySend(request), signal));
+  }
+
+  #trySend(request: Request): Promise<Reply | WorkerLost> | undefined {
+    if (!this.#hasRoom()) return undefined;
+    return new Promise((resolve) => {
+      const thread = this.#leastBusy();
+      thread.worker.postMessage(request);
+      thread.awaiting.push(resolve);
+      thread.worker.ref();
+      clearTimeout(thread.idleTimer);
+    });
+  }
+
+  #hasRoom(): boolean {
+    if (this.#threads.size < this.#options.size) return true;
+    return [...this.#threads].some(({ awaiting }) => awaiting.length < TASKS_PER_WORKER);
+  }
+
+  #leastBusy(): Thread {
+    const [least] = [...this.#threads].sort((a, b) => a.awaiting.length - b.awaiting.length);
+    const isFull = this.#threads.size === this.#options.size;
+    return least && (isFull || least.awaiting.length === 0) ? least : this.#start();
+  }
+
+  #start(): Thread {
+    const thread: Thread = { worker: startWorker(this.#options.script), awaiting: [] };
+    const { worker, awaiting } = thread;
+    let cause: unknown;
+    worker.on('message', (reply: Reply) => {
+      awaiting.shift()?.(reply);
+      this.#waiters.retry(() => this.#hasRoom());
+      if (awaiting.length === 0) this.#rest(thread);
+    });
+    worker.on('error', (error) => {
+      cause = error;
+    });
+    worker.on('exit', () => {
+      this.#threads.delete(thread);
+      for (const settle of awaiting) settle(new WorkerLost('a worker thread stopped', { cause }));
+      this.#waiters.retry(() => this.#hasRoom());
+    });
+    this.#threads.add(thread);
+    this.#rest(thread);
+    return thread;
+  }
+
+  #rest(thread: Thread): void {
+    thread.worker.unref();
+    thread.idleTimer = setTimeout(() => {
+      this.#threads.delete(thread);
+      void thread.worker.terminate();
+    }, this.#options.idleMs).unref();
+  }
+}
+
+function startWorker(script: URL): Worker {
+  try {
+    // The program's own flags, such as --input-type or a loader, are not meant for this script.
+    return new Worker(script, { execArgv: [] });
+  } catch (cause) {
+    throw new WorkerLost('a worker thread could not start', { cause });
+  }
+}
+
+/** In a worker: answers the pool with these functions, one call at a time. */
+export function serveTasks(tasks: Readonly<Record<string, (...args: never[]) => unknown>>): void {
+  async function answer([name, args]: Request): Promise<void> {
+    try {
+      const task = tasks[name];
+      if (!task) throw new Error(`the worker has no task named ${name}`);
+      parentPort?.postMessage({ value: await task(...(args as never[])) } satisfies Reply);
+    } catch (error) {
+      const code = error instanceof WaystoneError ? error.code : undefined;
+      parentPort?.postMessage({ error, code } satisfies Reply);
+    }
+  }
+  let previous = Promise.resolve();
+  parentPort?.on('message', (request: Request) => {
+    previous = previous.then(() => answer(request));
+  });
+}

@@ -1,0 +1,90 @@
+import { availableParallelism } from 'node:os';
+import type { Abortable } from '../../base/async/abort.ts';
+import { WorkerLost, WorkerPool } from '../../base/async/worker-pool.ts';
+import { type Clock, systemClock } from '../../base/clock.ts';
+import { messageOf } from '../../base/errors.ts';
+import type * as tasks from './tasks.ts';
+
+type Task = (typeof tasks)[keyof typeof tasks];
+
+/** How much a task has to do, which decides where it runs. */
+export interface Load extends Abortable {
+  /** Bytes to hash, decode or encode. */
+  bytes: number;
+  /** Senders to recover. */
+  senders?: number;
+}
+
+/** Keeps hashing, decoding and encoding from delaying the thread that answers peers. */
+export interface Work {
+  /** Calls a function of tasks.ts, in a worker unless its load is small. */
+  run<Args extends unknown[], Result>(
+    task: Task & ((...args: Args) => Result),
+    args: NoInfer<Args>,
+    load: Load,
+  ): Promise<Awaited<Result>>;
+  /** For a loop that may never wait for I/O: counts `bytes` as handled, and lets packets in when it is time. */
+  pace(bytes: number): Promise<void>;
+}
+
+const BYTES_PER_MS = 50_000;
+const SENDERS_PER_MS = 5;
+/** Handing a task over takes about 0.1 ms, and starting a worker about 50. */
+const MAX_INLINE_MS = 0.5;
+/** Small tasks add up. Once they have taken this long, the event loop gets a turn. */
+const MAX_TURN_MS = 4;
+
+const estimateMs = ({ bytes, senders = 0 }: Load): number => bytes / BYTES_PER_MS + senders / SENDERS_PER_MS;
+
+/** One pool for all the nodes of a process. */
+let pool: WorkerPool | undefined = new WorkerPool({
+  // A worker cannot load TypeScript. This path reaches the built script from the source and from the build.
+  script: new URL('../../../dist/history/work/worker.js', import.meta.url),
+  size: Math.min(availableParallelism(), 8),
+  idleMs: 30_000,
+});
+let spentThisTurnMs = 0;
+let nextTurn: Promise<void> | undefined;
+
+async function spendInline(ms: number): Promise<void> {
+  while (spentThisTurnMs >= MAX_TURN_MS) await nextTurn;
+  spentThisTurnMs += ms;
+  nextTurn ??= new Promise((resolve) =>
+    setImmediate(() => {
+      [spentThisTurnMs, nextTurn] = [0, undefined];
+      resolve();
+    }),
+  );
+}
+
+const inline: Work = {
+  async run(task, args, { signal }): Promise<never> {
+    signal?.throwIfAborted();
+    return (task as (...given: unknown[]) => never)(...args);
+  },
+  async pace() {},
+};
+
+const threaded: Work = {
+  async run(task, args, load): Promise<never> {
+    const ms = estimateMs(load);
+    if (pool && ms > MAX_INLINE_MS) {
+      try {
+        return (await pool.run(task.name, args, load.signal)) as never;
+      } catch (error) {
+        // To fail here would call good content invalid, and blame the peer that sent it.
+        if (!(error instanceof WorkerLost)) throw error;
+        if (pool) process.emitWarning(`Waystone goes on without workers: ${messageOf(error.cause ?? error)}`);
+        pool = undefined;
+      }
+    }
+    await spendInline(ms);
+    return inline.run(task, args, load) as never;
+  },
+  pace: (bytes) => spendInline(estimateMs({ bytes })),
+};
+
+/** Workers take real time, so a node on any other clock does its work inline, and can be replayed exactly. */
+export function workFor(clock: Clock): Work {
+  return clock === systemClock ? threaded : inline;
+}
