@@ -3,6 +3,7 @@ export { type ErrorCode, WaystoneError } from '../base/errors.ts';
 export type { Logger } from '../base/runtime.ts';
 export type { TlsIdentity } from '../net/http-server.ts';
 export { RpcError } from '../net/rpc-error.ts';
+export type { RelayCall, RelayRpcHandler } from '../relay/calls/answer.ts';
 export {
   createRouteClient,
   type PublishedRoute,
@@ -12,15 +13,11 @@ export {
   type RouteClient,
   type RouteClientOptions,
 } from '../relay/client/client.ts';
-export type { RoutePolicy } from '../relay/dht/dht.ts';
-export type { Publication } from '../relay/dht/publish.ts';
-export type { Resolution, RouteTrace } from '../relay/dht/resolve.ts';
-export type { LookupStep } from '../relay/dht/survey.ts';
-export type { Write } from '../relay/dht/writes.ts';
-export type { Fetch } from '../relay/fetch-descriptor.ts';
+export type { RoutePolicy } from '../relay/dht.ts';
 export { initRelay, loadAccount, type RelayIdentity } from '../relay/keys.ts';
-export type { ResolveName } from '../relay/libp2p/dialer.ts';
-export type { StreamLimits } from '../relay/libp2p/limits.ts';
+export type { Fetch } from '../relay/membership/fetch-descriptor.ts';
+export { type NeoRegistryOptions, neoRegistry } from '../relay/membership/neo-registry.ts';
+export type { Registry, RegistryEntry } from '../relay/membership/registry.ts';
 export { createRelayNode, type RelayNode, type RelayNodeOptions, type RelayStatus } from '../relay/node.ts';
 export { magicOf } from '../relay/objects/context.ts';
 export { parseTcpAddress } from '../relay/objects/endpoints.ts';
@@ -34,9 +31,12 @@ export {
   signRoute,
 } from '../relay/objects/route.ts';
 export { signerFromWif, type UnlockOptions, unlockWallet, type Wallet } from '../relay/objects/wallet.ts';
-export type { Registry, RegistryEntry } from '../relay/registry.ts';
-export { type NeoRegistryOptions, neoRegistry } from '../relay/registry-neo.ts';
-export { parsePeer } from '../relay/wire/peer.ts';
-export type { RelayCall, RelayRpcHandler } from '../relay/wire/rpc.ts';
+export type { Publication } from '../relay/routes/publisher.ts';
+export type { Resolution, RouteTrace } from '../relay/routes/resolver.ts';
+export type { LookupStep } from '../relay/routes/survey.ts';
+export type { Write } from '../relay/routes/writes.ts';
+export type { ResolveName } from '../relay/transport/libp2p/dialer.ts';
+export type { StreamLimits } from '../relay/transport/libp2p/limits.ts';
+export { parsePeer } from '../relay/transport/peer.ts';
 export { type RelayServer, type RelayServerOptions, serveRelay } from '../server/relay/server.ts';
 export type { RelayStatusReport, RouteLookupReport } from '../server/relay/status.ts';

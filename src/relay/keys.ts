@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { systemRandom } from '../base/random.ts';
 import { loadKeyFile } from '../base/store/key-file.ts';
-import { peerIdOf } from './libp2p/host.ts';
 import { PRIVATE_KEY_BYTES, relayIdOf, type Signer, signerFrom } from './objects/neo.ts';
+import { peerIdOf } from './transport/libp2p/stack.ts';
 
 export interface RelayIdentity {
   /** What the Registry lists. */

@@ -5,15 +5,15 @@ import { WaystoneError } from '../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../base/runtime.ts';
 import { lockDirectory } from '../base/store/directory-lock.ts';
 import { openDatabase } from '../base/store/disk-database.ts';
-import { type DhtStatus, type RelayDht, type RoutePolicy, startDht } from './dht/dht.ts';
-import { STORE_FORMAT } from './dht/route-store.ts';
+import { type DhtStatus, type RelayDht, type RoutePolicy, startDht } from './dht.ts';
 import { loadPeerKey, loadSigner } from './keys.ts';
-import { type Libp2pTransport, listen, type StreamOptions } from './libp2p/transport.ts';
+import { type SourceOptions, sourcesFrom } from './membership/sources.ts';
 import { magicOf } from './objects/context.ts';
 import { parseTcpAddress, reachableAt, type TcpAddress } from './objects/endpoints.ts';
 import type { Signer } from './objects/neo.ts';
-import { type SourceOptions, sourcesFrom } from './sources.ts';
-import { parsePeer } from './wire/peer.ts';
+import { STORE_FORMAT } from './routes/store.ts';
+import { type Libp2pTransport, listen, type StreamOptions } from './transport/libp2p/listen.ts';
+import { parsePeer } from './transport/peer.ts';
 
 export interface RelayNodeOptions
   extends SourceOptions,

@@ -3,7 +3,7 @@ import { connect } from 'node:net';
 import { multiaddr } from '@multiformats/multiaddr';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { FairQuota } from '../../src/base/async/fair-quota.ts';
-import { PROTOCOL } from '../../src/relay/wire/messages.ts';
+import { PROTOCOL } from '../../src/relay/transport/messages.ts';
 import { createWorld, lengthPrefix } from '../portal/world.ts';
 import { startPeer, startTransport, until } from '../relay/wire-peers.ts';
 

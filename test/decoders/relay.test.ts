@@ -6,13 +6,13 @@ import { expect, test, vi } from 'vitest';
 import { Message, Record } from '../../node_modules/@libp2p/kad-dht/dist/src/message/dht.js';
 import { NoiseHandshakePayload } from '../../node_modules/@libp2p/noise/dist/src/proto/payload.js';
 import { toHex } from '../../src/base/bytes.ts';
-import { relayNoise } from '../../src/relay/libp2p/noise.ts';
 import { parseTcpAddress } from '../../src/relay/objects/endpoints.ts';
 import { parseJson } from '../../src/relay/objects/json.ts';
-import { FrameReader, frame } from '../../src/relay/wire/frames.ts';
-import { decodeMessage, encodeMessage, FIND_NODE, GET_VALUE } from '../../src/relay/wire/messages.ts';
-import { decodePeer, relayPeer } from '../../src/relay/wire/peer.ts';
-import { bytesTag } from '../../src/relay/wire/protobuf.ts';
+import { FrameReader, frame } from '../../src/relay/transport/frames.ts';
+import { relayNoise } from '../../src/relay/transport/libp2p/noise.ts';
+import { decodeMessage, encodeMessage, FIND_NODE, GET_VALUE } from '../../src/relay/transport/messages.ts';
+import { decodePeer, relayPeer } from '../../src/relay/transport/peer.ts';
+import { bytesTag } from '../../src/relay/transport/protobuf.ts';
 import { failure, peerIdNamed } from '../relay/fixtures.ts';
 import { damaged, runs, unlessRefused } from '../support/fuzz.ts';
 

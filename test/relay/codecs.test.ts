@@ -12,9 +12,15 @@ import { signDescriptor, verifyDescriptor } from '../../src/relay/objects/descri
 import { parseTcpAddress, reachableAt } from '../../src/relay/objects/endpoints.ts';
 import { canonicalJson, parseJson } from '../../src/relay/objects/json.ts';
 import { readRoute } from '../../src/relay/objects/route.ts';
-import { FrameReader, frame } from '../../src/relay/wire/frames.ts';
-import { decodeMessage, encodeMessage, GET_VALUE, PUT_VALUE } from '../../src/relay/wire/messages.ts';
-import { decodePeer, mergePeers, peerIdBytes, referredBy, relayPeer } from '../../src/relay/wire/peer.ts';
+import { FrameReader, frame } from '../../src/relay/transport/frames.ts';
+import { decodeMessage, encodeMessage, GET_VALUE, PUT_VALUE } from '../../src/relay/transport/messages.ts';
+import {
+  decodePeer,
+  mergePeers,
+  peerIdBytes,
+  referredBy,
+  relayPeer,
+} from '../../src/relay/transport/peer.ts';
 import { context, failure, finalRoute, json, peerIdNamed, signerNamed } from './fixtures.ts';
 
 const key = Buffer.alloc(32, 7);

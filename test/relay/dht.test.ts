@@ -4,8 +4,8 @@ import { nearestFirst } from '../../src/kademlia/keyspace.ts';
 import { signDescriptor } from '../../src/relay/objects/descriptor.ts';
 import { routeKeyOf } from '../../src/relay/objects/route.ts';
 import { signatureOf } from '../../src/relay/objects/signed.ts';
-import { GET_VALUE, PUT_VALUE } from '../../src/relay/wire/messages.ts';
-import { pointOf, relayPeer } from '../../src/relay/wire/peer.ts';
+import { GET_VALUE, PUT_VALUE } from '../../src/relay/transport/messages.ts';
+import { pointOf, relayPeer } from '../../src/relay/transport/peer.ts';
 import { context, failure, finalRoute, json, signerNamed } from './fixtures.ts';
 import { virtualNetwork } from './virtual-network.ts';
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { accountOf, WaystoneError } from '../../src/api/relay.ts';
 import { signDescriptor } from '../../src/relay/objects/descriptor.ts';
-import { GET_VALUE } from '../../src/relay/wire/messages.ts';
+import { GET_VALUE } from '../../src/relay/transport/messages.ts';
 import { context, failure, finalRoute, idOf, json, peerIdNamed, signerNamed } from './fixtures.ts';
 import { virtualNetwork } from './virtual-network.ts';
 

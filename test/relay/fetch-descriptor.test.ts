@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { createRelayNode } from '../../src/api/relay.ts';
 import { runtimeFrom } from '../../src/base/runtime.ts';
-import { sourcesFrom } from '../../src/relay/sources.ts';
+import { sourcesFrom } from '../../src/relay/membership/sources.ts';
 import { spawnProgram } from '../support/cli.ts';
 import { describeIfPresent } from '../support/shared-data.ts';
 import { tempDir } from '../support/temp-dir.ts';
@@ -81,7 +81,7 @@ describeIfPresent(hasOpenssl, 'openssl', 'descriptors over TLS', () => {
       `https://localhost:${port}`,
     ];
     const outcomes = await runTrusting(`
-    import { endpointFetch, fetchDescriptor } from ${source('../../src/relay/fetch-descriptor.ts')};
+    import { endpointFetch, fetchDescriptor } from ${source('../../src/relay/membership/fetch-descriptor.ts')};
     const get = (url) => fetchDescriptor(endpointFetch({}), url, new AbortController().signal).catch((e) => e.message);
     console.log(JSON.stringify((await Promise.all(${JSON.stringify(urls)}.map(get))).map(String)));`);
     expect(outcomes).toEqual(

@@ -9,8 +9,8 @@ import { multiaddr } from '@multiformats/multiaddr';
 import { createLibp2p } from 'libp2p';
 import { expect, onTestFinished, test } from 'vitest';
 import { toHex } from '../../src/base/bytes.ts';
-import { FIND_NODE, GET_VALUE, PROTOCOL, PUT_VALUE } from '../../src/relay/wire/messages.ts';
-import { decodePeer, parsePeer } from '../../src/relay/wire/peer.ts';
+import { FIND_NODE, GET_VALUE, PROTOCOL, PUT_VALUE } from '../../src/relay/transport/messages.ts';
+import { decodePeer, parsePeer } from '../../src/relay/transport/peer.ts';
 import { finalRoute, json, LOOPBACK } from './fixtures.ts';
 import { alice, descriptorOf, key, showing, startNode, startTransport, theirs } from './wire-peers.ts';
 

@@ -2,7 +2,7 @@ import { readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { createRelayNode, initRelay, signRoute } from '../../src/api/relay.ts';
-import { fileRegistry } from '../../src/relay/registry.ts';
+import { fileRegistry } from '../../src/relay/membership/registry.ts';
 import { createRelayTestNetwork } from '../../src/testing/relay/network.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { tempDir } from '../support/temp-dir.ts';

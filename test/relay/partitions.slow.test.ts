@@ -5,10 +5,10 @@ import { sha256 } from '../../src/base/bytes.ts';
 import { systemClock } from '../../src/base/clock.ts';
 import { runtimeFrom } from '../../src/base/runtime.ts';
 import { openDatabase } from '../../src/base/store/disk-database.ts';
-import { startDht } from '../../src/relay/dht/dht.ts';
-import { listen } from '../../src/relay/libp2p/transport.ts';
+import { startDht } from '../../src/relay/dht.ts';
 import { parseTcpAddress } from '../../src/relay/objects/endpoints.ts';
-import { parsePeer } from '../../src/relay/wire/peer.ts';
+import { listen } from '../../src/relay/transport/libp2p/listen.ts';
+import { parsePeer } from '../../src/relay/transport/peer.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { context, entryFor, failure, finalRoute, idOf, LOOPBACK, signerNamed } from './fixtures.ts';
 

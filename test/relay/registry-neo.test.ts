@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { createRelayNode } from '../../src/api/relay.ts';
-import { neoRegistry } from '../../src/relay/registry-neo.ts';
+import { neoRegistry } from '../../src/relay/membership/neo-registry.ts';
 import { startNeoServer } from '../../src/testing/relay/neo-server.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { tempDir } from '../support/temp-dir.ts';

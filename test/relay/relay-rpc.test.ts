@@ -1,7 +1,7 @@
 import { multiaddr } from '@multiformats/multiaddr';
 import { expect, test } from 'vitest';
 import { RpcError } from '../../src/net/rpc-error.ts';
-import { FrameReader, frame } from '../../src/relay/wire/frames.ts';
+import { FrameReader, frame } from '../../src/relay/transport/frames.ts';
 import { idOf, json } from './fixtures.ts';
 import { descriptorOf, showing, startNode, startPeer, suspended, theirs } from './wire-peers.ts';
 

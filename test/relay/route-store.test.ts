@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { sha256 } from '../../src/base/bytes.ts';
 import { openDatabase } from '../../src/base/store/disk-database.ts';
 import { memoryDatabase } from '../../src/base/store/memory-database.ts';
-import { RouteStore, STORE_FORMAT } from '../../src/relay/dht/route-store.ts';
+import { RouteStore, STORE_FORMAT } from '../../src/relay/routes/store.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { context, failure } from './fixtures.ts';

@@ -3,8 +3,8 @@ import { sleep } from '../../src/base/clock.ts';
 import { memoryDatabase } from '../../src/base/store/memory-database.ts';
 import { nearestFirst } from '../../src/kademlia/keyspace.ts';
 import { routeKeyOf } from '../../src/relay/objects/route.ts';
-import { GET_VALUE, PUT_VALUE } from '../../src/relay/wire/messages.ts';
-import { peerIdBytes, pointOf } from '../../src/relay/wire/peer.ts';
+import { GET_VALUE, PUT_VALUE } from '../../src/relay/transport/messages.ts';
+import { peerIdBytes, pointOf } from '../../src/relay/transport/peer.ts';
 import { context, failure, finalRoute, signerNamed } from './fixtures.ts';
 import { virtualNetwork } from './virtual-network.ts';
 

@@ -3,7 +3,7 @@ import { connect } from 'node:net';
 import { multiaddr } from '@multiformats/multiaddr';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { fromHex } from '../../src/base/bytes.ts';
-import { GET_VALUE, PROTOCOL, PUT_VALUE } from '../../src/relay/wire/messages.ts';
+import { GET_VALUE, PROTOCOL, PUT_VALUE } from '../../src/relay/transport/messages.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { failure } from './fixtures.ts';
 import {

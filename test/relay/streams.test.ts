@@ -1,8 +1,8 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { signRoute } from '../../src/api/relay.ts';
 import { parseTcpAddress } from '../../src/relay/objects/endpoints.ts';
-import { GET_VALUE, PUT_VALUE } from '../../src/relay/wire/messages.ts';
-import { decodePeer, mayResolveTo, referredBy, relayPeer } from '../../src/relay/wire/peer.ts';
+import { GET_VALUE, PUT_VALUE } from '../../src/relay/transport/messages.ts';
+import { decodePeer, mayResolveTo, referredBy, relayPeer } from '../../src/relay/transport/peer.ts';
 import { createRelayTestNetwork } from '../../src/testing/relay/network.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { signerNamed } from './fixtures.ts';

@@ -9,9 +9,9 @@ import { bytesField, canonicalJson, fromBase64Url, parseJson } from '../../src/r
 import { verifySignature } from '../../src/relay/objects/neo.ts';
 import { checkCosignature, checkTimes, readRoute, routeKeyOf } from '../../src/relay/objects/route.ts';
 import { readObject, signingInput } from '../../src/relay/objects/signed.ts';
-import { FrameReader, frame, MAX_FRAME_BYTES } from '../../src/relay/wire/frames.ts';
-import { decodeMessage, encodeMessage, FIND_NODE } from '../../src/relay/wire/messages.ts';
-import { peerIdBytes, pointOf, relayPeer } from '../../src/relay/wire/peer.ts';
+import { FrameReader, frame, MAX_FRAME_BYTES } from '../../src/relay/transport/frames.ts';
+import { decodeMessage, encodeMessage, FIND_NODE } from '../../src/relay/transport/messages.ts';
+import { peerIdBytes, pointOf, relayPeer } from '../../src/relay/transport/peer.ts';
 import { describeWithData, sharedJson } from '../support/shared-data.ts';
 import { failure, json } from './fixtures.ts';
 

@@ -4,21 +4,21 @@ import { multiaddr } from '@multiformats/multiaddr';
 import { onTestFinished } from 'vitest';
 import { accountOf, createRelayNode } from '../../src/api/relay.ts';
 import { runtimeFrom } from '../../src/base/runtime.ts';
-import { createHost, peerIdOf } from '../../src/relay/libp2p/host.ts';
-import { relayNoise } from '../../src/relay/libp2p/noise.ts';
-import { listen } from '../../src/relay/libp2p/transport.ts';
 import { signDescriptor } from '../../src/relay/objects/descriptor.ts';
 import { parseTcpAddress } from '../../src/relay/objects/endpoints.ts';
 import { routeKeyOf } from '../../src/relay/objects/route.ts';
-import { FrameReader, frame } from '../../src/relay/wire/frames.ts';
+import { FrameReader, frame } from '../../src/relay/transport/frames.ts';
+import { listen } from '../../src/relay/transport/libp2p/listen.ts';
+import { relayNoise } from '../../src/relay/transport/libp2p/noise.ts';
+import { createHost, peerIdOf } from '../../src/relay/transport/libp2p/stack.ts';
 import {
   decodeMessage,
   encodeMessage,
   GET_VALUE,
   PROTOCOL,
   PUT_VALUE,
-} from '../../src/relay/wire/messages.ts';
-import { parsePeer } from '../../src/relay/wire/peer.ts';
+} from '../../src/relay/transport/messages.ts';
+import { parsePeer } from '../../src/relay/transport/peer.ts';
 import { context, entryFor, json, LOOPBACK, signerNamed } from './fixtures.ts';
 
 export const [ours, theirs, suspended, alice] = ['ours', 'theirs', 'suspended', 'alice'].map(signerNamed);

@@ -4,12 +4,18 @@ import { noise } from '@libp2p/noise';
 import { defaultCrypto } from '@libp2p/noise/crypto';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
-import { createHost, peerIdOf } from '../../src/relay/libp2p/host.ts';
 import { signDescriptor } from '../../src/relay/objects/descriptor.ts';
 import { documentOf } from '../../src/relay/objects/route.ts';
-import { frame } from '../../src/relay/wire/frames.ts';
-import { encodeMessage, FIND_NODE, GET_VALUE, PROTOCOL, PUT_VALUE } from '../../src/relay/wire/messages.ts';
-import { parsePeer } from '../../src/relay/wire/peer.ts';
+import { frame } from '../../src/relay/transport/frames.ts';
+import { createHost, peerIdOf } from '../../src/relay/transport/libp2p/stack.ts';
+import {
+  encodeMessage,
+  FIND_NODE,
+  GET_VALUE,
+  PROTOCOL,
+  PUT_VALUE,
+} from '../../src/relay/transport/messages.ts';
+import { parsePeer } from '../../src/relay/transport/peer.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { context, entryFor, failure, finalRoute, idOf, json, LOOPBACK, peerIdNamed } from './fixtures.ts';

@@ -9,7 +9,7 @@ import { tcp } from '@libp2p/tcp';
 import { yamux } from '@libp2p/yamux';
 import { multiaddr } from '@multiformats/multiaddr';
 import { createLibp2p } from 'libp2p';
-import { supplyWithResolvers } from '../../../dist/relay/libp2p/host.js';
+import { supplyWithResolvers } from '../../../dist/relay/transport/libp2p/stack.js';
 import { inFlight } from '../lib/measure.js';
 
 const HOUR_MS = 3_600_000;

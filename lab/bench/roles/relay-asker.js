@@ -1,11 +1,11 @@
 // A relay's transport without its DHT, since a node has no call for a lone GET_VALUE or FIND_NODE.
 import { randomBytes } from 'node:crypto';
 import { runtimeFrom } from '../../../dist/base/runtime.js';
-import { listen } from '../../../dist/relay/libp2p/transport.js';
 import { signDescriptor } from '../../../dist/relay/objects/descriptor.js';
 import { parseTcpAddress } from '../../../dist/relay/objects/endpoints.js';
-import { FIND_NODE, GET_VALUE, PUT_VALUE } from '../../../dist/relay/wire/messages.js';
-import { decodePeer, parsePeer } from '../../../dist/relay/wire/peer.js';
+import { listen } from '../../../dist/relay/transport/libp2p/listen.js';
+import { FIND_NODE, GET_VALUE, PUT_VALUE } from '../../../dist/relay/transport/messages.js';
+import { decodePeer, parsePeer } from '../../../dist/relay/transport/peer.js';
 import { inFlight } from '../lib/measure.js';
 import { context, entries, LOOPBACK, NO_RATE_LIMITS, newRecord, signers } from '../lib/relays.js';
 

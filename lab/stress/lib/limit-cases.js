@@ -23,11 +23,11 @@ const dropped = (packet) => packet ?? Promise.reject(new Error('dropped'));
 const verifier = (kind) =>
   decoder('history/block/verify', (m, bytes) => m.verifyContent(kind, { number: 1 }, bytes));
 const json = decoder('relay/objects/json', (m, bytes) => m.parseJson(bytes));
-const frames = decoder('relay/wire/frames', (m, bytes) => {
+const frames = decoder('relay/transport/frames', (m, bytes) => {
   const reader = new m.FrameReader();
   for (let at = 0; at < bytes.length; at += 16) Array.from(reader.read(bytes.subarray(at, at + 16)));
 });
-const relayMessage = decoder('relay/wire/messages', (m, bytes) => m.decodeMessage(bytes));
+const relayMessage = decoder('relay/transport/messages', (m, bytes) => m.decodeMessage(bytes));
 
 async function archive(path) {
   const { readBlocks } = await internal('history/archive/read');
@@ -37,7 +37,7 @@ async function archive(path) {
 }
 
 async function registry(path) {
-  const { fileRegistry } = await internal('relay/registry');
+  const { fileRegistry } = await internal('relay/membership/registry');
   return () => fileRegistry(path).list({});
 }
 
@@ -188,7 +188,7 @@ export const REFUSALS = [
   refuses('a Registry file of 64 MiB', registry, /at most 16777216/, zeros(64 * MIB)),
   refuses(
     "a Neo node's reply of 64 MiB",
-    client('relay/registry-neo', (m, url) => m.neoRegistry({ url, context: CONTEXT }).list({})),
+    client('relay/membership/neo-registry', (m, url) => m.neoRegistry({ url, context: CONTEXT }).list({})),
     /16777216|16 MiB/,
     zeros(64 * MIB),
   ),
@@ -215,7 +215,7 @@ export const GROWTHS = [
   grows('objects in JSON', 34_000, json, (count) => repeated('{}', count)),
   grows('escapes in a JSON string', 34_000, json, (count) => repeated('\\n', count, '""')),
   grows('bytes in a frame, 16 at a time', 100_000, frames, async (length) =>
-    (await internal('relay/wire/frames')).frame(Buffer.alloc(length)),
+    (await internal('relay/transport/frames')).frame(Buffer.alloc(length)),
   ),
   grows('fields in a relay message', 50_000, relayMessage, (count) =>
     Buffer.from(`0804120100${'4200'.repeat(count)}`, 'hex'),

@@ -97,7 +97,7 @@ function honours(floor, n) {
 async function routes() {
   const { systemClock: clock } = await internal('base/clock');
   const { openDatabase } = await internal('base/store/disk-database');
-  const { RouteStore, STORE_FORMAT } = await internal('relay/dht/route-store');
+  const { RouteStore, STORE_FORMAT } = await internal('relay/routes/store');
   return async (dataDir) => {
     const database = await openDatabase(dataDir, { name: 'routes', format: STORE_FORMAT, network: 'test' });
     const store = new RouteStore({ database, clock, relayId: HOME_RELAY, storageBytes: Infinity });

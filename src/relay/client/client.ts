@@ -2,10 +2,10 @@ import { type Abortable, untilAborted, withAnySignal } from '../../base/async/ab
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../../base/runtime.ts';
 import { openDatabase } from '../../base/store/disk-database.ts';
+import { type SourceOptions, sourcesFrom } from '../membership/sources.ts';
 import { magicOf } from '../objects/context.ts';
 import { accountOf, checkAccount, isRelayId, type Signer } from '../objects/neo.ts';
 import { type AccountRoute, documentOf, signRoute } from '../objects/route.ts';
-import { type SourceOptions, sourcesFrom } from '../sources.ts';
 import { LEDGER_FORMAT, Ledger } from './ledger.ts';
 import { ADMIN_PATHS, API_PATH, PUBLIC_PATHS } from './paths.ts';
 import { baseUrlOf, fieldsOf, request } from './request.ts';

@@ -1,8 +1,8 @@
 import { fromHex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Database, Table } from '../../base/store/database.ts';
-import { type Floor, judge } from '../dht/versions.ts';
 import type { Route } from '../objects/route.ts';
+import { type Floor, judge } from '../routes/versions.ts';
 
 interface Entry {
   /** The highest revision that this client has verified. */

@@ -1,8 +1,8 @@
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
+import type { RegistryEntry } from '../membership/registry.ts';
+import type { sourcesFrom } from '../membership/sources.ts';
 import { verifyDescriptor } from '../objects/descriptor.ts';
 import { checkCosignature, checkTimes, isCosigned, type Route, readRoute } from '../objects/route.ts';
-import type { RegistryEntry } from '../registry.ts';
-import type { sourcesFrom } from '../sources.ts';
 import { type Caller, inTime } from './request.ts';
 
 export interface Checker extends Caller, ReturnType<typeof sourcesFrom> {

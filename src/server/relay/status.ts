@@ -1,11 +1,11 @@
 import { packageVersion } from '../../base/version.ts';
 import { logDistance } from '../../kademlia/keyspace.ts';
-import type { Resolution } from '../../relay/dht/resolve.ts';
-import { K } from '../../relay/dht/routing.ts';
-import type { LookupStep } from '../../relay/dht/survey.ts';
 import type { RelayNode, RelayStatus } from '../../relay/node.ts';
 import { routeKeyOf } from '../../relay/objects/route.ts';
-import { peerIdBytes, pointOf } from '../../relay/wire/peer.ts';
+import type { Resolution } from '../../relay/routes/resolver.ts';
+import type { LookupStep } from '../../relay/routes/survey.ts';
+import { K } from '../../relay/routing/policy.ts';
+import { peerIdBytes, pointOf } from '../../relay/transport/peer.ts';
 import type { Metric } from '../observe/metrics.ts';
 import { hex256, type LookupReport, type NodeStatus, type StepReport } from '../observe/status.ts';
 

@@ -2,13 +2,13 @@ import type { Stream } from '@libp2p/interface';
 import { multiaddr } from '@multiformats/multiaddr';
 import { systemClock } from '../../base/clock.ts';
 import { systemRandom } from '../../base/random.ts';
-import { createHost, peerIdOf } from '../../relay/libp2p/host.ts';
-import { relayNoise } from '../../relay/libp2p/noise.ts';
 import { signDescriptor } from '../../relay/objects/descriptor.ts';
 import type { Signer } from '../../relay/objects/neo.ts';
 import { type RouteDraft, routeKeyOf } from '../../relay/objects/route.ts';
-import { frame } from '../../relay/wire/frames.ts';
-import { encodeMessage, PROTOCOL, PUT_VALUE } from '../../relay/wire/messages.ts';
+import { frame } from '../../relay/transport/frames.ts';
+import { relayNoise } from '../../relay/transport/libp2p/noise.ts';
+import { createHost, peerIdOf } from '../../relay/transport/libp2p/stack.ts';
+import { encodeMessage, PROTOCOL, PUT_VALUE } from '../../relay/transport/messages.ts';
 
 export interface BarePeerOptions {
   context: string;

@@ -1,10 +1,10 @@
 import { mapKey } from '../../base/bytes.ts';
 import { countLeading } from '../../base/sorted.ts';
 import { nearestFirst, type Point } from '../../kademlia/keyspace.ts';
-import { K } from '../../relay/dht/routing.ts';
 import { documentOf } from '../../relay/objects/route.ts';
-import { type Message, PUT_VALUE } from '../../relay/wire/messages.ts';
-import type { RelayPeer } from '../../relay/wire/peer.ts';
+import { K } from '../../relay/routing/policy.ts';
+import { type Message, PUT_VALUE } from '../../relay/transport/messages.ts';
+import type { RelayPeer } from '../../relay/transport/peer.ts';
 
 /** What a colluder does when asked for a route. All of them acknowledge writes, and refer only to each other. */
 export const TRICKS = ['withhold', 'stale', 'forge', 'stall'] as const;

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { WaystoneError } from '../../base/errors.ts';
+import type { RegistryEntry } from '../../relay/membership/registry.ts';
 import { createRelayNode, type RelayNode } from '../../relay/node.ts';
 import { generateSigner, relayIdOf } from '../../relay/objects/neo.ts';
-import type { RegistryEntry } from '../../relay/registry.ts';
 import { seededRandom } from '../seeded-random.ts';
 
 export interface RelayTestNetworkOptions {

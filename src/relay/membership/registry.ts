@@ -1,0 +1,88 @@
+import { createReadStream, unwatchFile, watchFile } from 'node:fs';
+import type { Abortable, Cancel } from '../../base/async/abort.ts';
+import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { readAtMost } from '../../net/read-at-most.ts';
+import { isBaseUrl } from '../objects/endpoints.ts';
+import { badField, isObject, type Json, parseJson, stringField } from '../objects/json.ts';
+import { isRelayId } from '../objects/neo.ts';
+
+export const STATUSES = ['active', 'disabled', 'suspended'] as const;
+const WATCH_INTERVAL_MS = 500;
+/** Room for about 100,000 entries. */
+const MAX_FILE_BYTES = 16 * 2 ** 20;
+
+export interface RegistryEntry {
+  readonly relay_id: string;
+  /** The relay's HTTPS base address. */
+  readonly endpoint: string;
+  readonly status: (typeof STATUSES)[number];
+}
+
+/** Says which relays belong to the network. */
+export interface Registry {
+  /** Anyone can register in it, as on a chain, so its entries are not the operator's word. */
+  readonly isPublic?: boolean;
+  /**
+   * Every entry as it is now. If it rejects, a running node keeps the entries that it had, for a time.
+   * A frozen array is taken never to change, entries and all.
+   */
+  list(options: Abortable): Promise<readonly RegistryEntry[]>;
+  /** One entry as it is now. Without it, a node reads the whole list when it meets a stranger. */
+  get?(relayId: string, options: Abortable): Promise<RegistryEntry | undefined>;
+  /** Calls `onChange` when the list may have changed. Without it, a node notices within about a minute. */
+  watch?(onChange: () => void): Cancel;
+}
+
+/** A JSON array of entries, read anew whenever the file changes. */
+export function fileRegistry(path: string): Registry {
+  return {
+    watch(onChange) {
+      // Polling follows the path through renames, symbolic links and network mounts, which change events do not.
+      watchFile(path, { interval: WATCH_INTERVAL_MS, persistent: false }, onChange);
+      return () => unwatchFile(path, onChange);
+    },
+    async list({ signal }) {
+      try {
+        const bytes = await readAtMost(createReadStream(path, { signal }), MAX_FILE_BYTES);
+        if (!bytes) throw badField('it', `at most ${MAX_FILE_BYTES} bytes`);
+        // Decoding drops the byte order mark that an editor may add, and that the protocol's JSON forbids.
+        const text = new TextDecoder().decode(bytes);
+        return readEntries(parseJson(Buffer.from(text)));
+      } catch (cause) {
+        signal?.throwIfAborted();
+        const code = cause instanceof WaystoneError ? cause.code : 'misuse';
+        throw new WaystoneError(code, `cannot read the Registry file ${path}: ${messageOf(cause)}`, {
+          cause,
+        });
+      }
+    },
+  };
+}
+
+function readEntries(list: Json): RegistryEntry[] {
+  if (!Array.isArray(list)) throw badField('it', 'a JSON array of {"relay_id","endpoint","status"}');
+  const seen = new Set<string>();
+  return list.map((item, index) => {
+    try {
+      const entry = readEntry(item);
+      if (seen.has(entry.relay_id)) throw badField(entry.relay_id, 'listed only once');
+      seen.add(entry.relay_id);
+      return entry;
+    } catch (cause) {
+      throw new WaystoneError('invalid', `entry ${index + 1}: ${messageOf(cause)}`, { cause });
+    }
+  });
+}
+
+function readEntry(item: Json): RegistryEntry {
+  if (!isObject(item)) throw badField('it', 'an object');
+  const relayId = stringField(item, 'relay_id');
+  if (!isRelayId(relayId)) throw badField('relay_id', '0x and 40 lowercase hex digits');
+  const endpoint = stringField(item, 'endpoint');
+  if (!isBaseUrl(endpoint, 'https')) {
+    throw badField('endpoint', 'an https:// address with no spaces, user name, query or fragment');
+  }
+  const status = STATUSES.find((each) => each === item.status);
+  if (!status) throw badField('status', `one of ${STATUSES.join(', ')}`);
+  return { relay_id: relayId, endpoint, status };
+}

@@ -1,0 +1,54 @@
+import { WaystoneError } from '../../../base/errors.ts';
+
+/** `Infinity` lifts any of these but the two durations. */
+export interface StreamLimits {
+  /** From one peer, of every kind. Twice as many may come at once. Our own requests keep below it. */
+  requestsPerSecond: number;
+  /** The same, for PUT_VALUE alone. */
+  putsPerSecond: number;
+  /** A peer that sends more invalid requests than this is set aside. */
+  invalidPerMinute: number;
+  setAsideMs: number;
+  /** What one peer's half frames, unanswered requests and unread replies may weigh together. */
+  bytesPerPeer: number;
+  /** The same, for all peers. */
+  bytesInTotal: number;
+  /** How long a stream may hold memory without finishing a request. */
+  stallMs: number;
+  /** Past this, inbound connections are refused. */
+  connections: number;
+  /** Inbound handshakes in progress. */
+  handshakes: number;
+  /** Inbound, from one IP address. */
+  handshakesPerSecond: number;
+}
+
+const DEFAULTS: StreamLimits = {
+  requestsPerSecond: 2000,
+  putsPerSecond: 500,
+  invalidPerMinute: 100,
+  setAsideMs: 300_000,
+  bytesPerPeer: 4 << 20,
+  bytesInTotal: 256 << 20,
+  stallMs: 30_000,
+  connections: 1024,
+  // libp2p's defaults, 10 and 5, lock out relays that share an address.
+  handshakes: 256,
+  handshakesPerSecond: 128,
+};
+
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+export function limitsFrom(given: Partial<StreamLimits> = {}): StreamLimits {
+  const limits = { ...DEFAULTS };
+  for (const [name, value] of Object.entries(given)) {
+    if (!Object.hasOwn(DEFAULTS, name)) throw new WaystoneError('misuse', `limits.${name} is not a limit`);
+    if (value === undefined) continue;
+    const most = name.endsWith('Ms') ? MAX_TIMER_MS : Infinity;
+    if (!(value >= 1 && value <= most && Math.floor(value) === value)) {
+      throw new WaystoneError('misuse', `limits.${name} must be a whole number from 1 to ${most}`);
+    }
+    limits[name as keyof StreamLimits] = value;
+  }
+  return limits;
+}

@@ -1,0 +1,120 @@
+import type { ConnectionEncrypter, MessageStream, SecureConnectionOptions } from '@libp2p/interface';
+import { type ICryptoInterface, type NoiseComponents, noise } from '@libp2p/noise';
+import { defaultCrypto } from '@libp2p/noise/crypto';
+import { writer } from 'protons-runtime';
+import type { Uint8ArrayList } from 'uint8arraylist';
+import { EMPTY } from '../../../base/bytes.ts';
+import { WaystoneError } from '../../../base/errors.ts';
+import { bytesTag, readFields } from '../protobuf.ts';
+import { x25519 } from './x25519.ts';
+
+export interface Admission {
+  /** Ours, to show to the peer. */
+  descriptor(): Uint8Array;
+  /** Called once Noise has proved `peerId`. A rejection ends the connection before it carries any stream. */
+  admit(peerId: string, descriptor: Uint8Array, socket: MessageStream): Promise<void>;
+}
+
+interface Payload {
+  identityKey: Uint8Array;
+  identitySig: Uint8Array;
+  extensions: Uint8Array;
+}
+
+const PAYLOAD = { identityKey: 1, identitySig: 2, extensions: 4 };
+const RELAY_DESCRIPTOR = 1025;
+const LENGTH_BYTES = 2;
+/** In an XX handshake each side seals two things: its static key, then its payload. */
+const PAYLOAD_CALL = 2;
+
+/**
+ * Standard `/noise`, with each side's descriptor in extension field 1025. The package drops extensions that
+ * it does not know, so each handshake gets a cipher that edits the payload as it passes.
+ */
+export function relayNoise(admission: Admission): (components: NoiseComponents) => ConnectionEncrypter {
+  return (components) => {
+    const secure =
+      (direction: 'secureInbound' | 'secureOutbound') =>
+      async (socket: MessageStream, options?: SecureConnectionOptions) => {
+        let theirs: Uint8Array | undefined;
+        const crypto = carrying(admission.descriptor(), (descriptor) => (theirs = descriptor));
+        const secured = await noise({ crypto })(components)[direction](socket, options);
+        writeWhole(socket);
+        readWithoutThrowing(secured.connection);
+        if (!theirs) throw new WaystoneError('invalid', 'the handshake carried no relay descriptor');
+        await admission.admit(secured.remotePeer.toString(), theirs, socket);
+        return secured;
+      };
+    return {
+      protocol: '/noise',
+      secureInbound: secure('secureInbound'),
+      secureOutbound: secure('secureOutbound'),
+    };
+  };
+}
+
+/** The TCP transport makes a system call, and so a packet, for each piece of a message: length, parts and tag. */
+function writeWhole(socket: MessageStream): void {
+  const send = socket.send.bind(socket);
+  socket.send = (data) => send(data.subarray());
+}
+
+/** The package learns that it has read all there is from a RangeError, whose stack costs more than decrypting. */
+function readWithoutThrowing(connection: MessageStream): void {
+  const { decoder } = connection as MessageStream & {
+    decoder: { lengthDecoder(held: Uint8ArrayList): number };
+  };
+  // Any length makes it wait while the prefix itself is incomplete.
+  decoder.lengthDecoder = (held) => (held.length < LENGTH_BYTES ? 0 : (held.get(0) << 8) | held.get(1));
+}
+
+function carrying(ours: Uint8Array, onTheirs: (descriptor: Uint8Array) => void): ICryptoInterface {
+  let [sealed, opened] = [0, 0];
+  return {
+    ...defaultCrypto,
+    ...x25519,
+    chaCha20Poly1305Encrypt(plaintext, nonce, ad, key) {
+      const edited = ++sealed === PAYLOAD_CALL ? withDescriptor(plaintext.subarray(), ours) : plaintext;
+      return defaultCrypto.chaCha20Poly1305Encrypt(edited, nonce, ad, key);
+    },
+    chaCha20Poly1305Decrypt(ciphertext, nonce, ad, key, destination) {
+      const plaintext = defaultCrypto.chaCha20Poly1305Decrypt(ciphertext, nonce, ad, key, destination);
+      if (++opened !== PAYLOAD_CALL) return plaintext;
+      const payload = decodePayload(plaintext.subarray());
+      readFields(payload.extensions, { bytes: { [RELAY_DESCRIPTOR]: onTheirs } });
+      // Noise gets our reading of the payload, so that the identity and the descriptor come from one parse.
+      return encodePayload(payload);
+    },
+  };
+}
+
+function withDescriptor(bytes: Uint8Array, descriptor: Uint8Array): Uint8Array {
+  const payload = decodePayload(bytes);
+  const field = writer().uint32(bytesTag(RELAY_DESCRIPTOR)).bytes(descriptor).finish();
+  return encodePayload({ ...payload, extensions: Buffer.concat([payload.extensions, field]) });
+}
+
+function decodePayload(bytes: Uint8Array): Payload {
+  let [identityKey, identitySig] = [EMPTY, EMPTY];
+  const extensions: Uint8Array[] = [];
+  readFields(bytes, {
+    bytes: {
+      [PAYLOAD.identityKey]: (value) => (identityKey = value),
+      [PAYLOAD.identitySig]: (value) => (identitySig = value),
+      [PAYLOAD.extensions]: (value) => {
+        readFields(value, {});
+        extensions.push(value);
+      },
+    },
+  });
+  // Joining well-formed messages is how protobuf merges them.
+  return { identityKey, identitySig, extensions: Buffer.concat(extensions) };
+}
+
+function encodePayload(payload: Payload): Uint8Array {
+  const output = writer();
+  for (const name of ['identityKey', 'identitySig', 'extensions'] as const) {
+    output.uint32(bytesTag(PAYLOAD[name])).bytes(payload[name]);
+  }
+  return output.finish();
+}

@@ -1,0 +1,136 @@
+import type { Stream } from '@libp2p/interface';
+import { WaystoneError } from '../../../base/errors.ts';
+import { FrameReader, frame } from '../frames.ts';
+import { Hold, type StreamContext } from './stream-memory.ts';
+
+export interface Responder {
+  /** The reply's payload, if there is one. Throwing or rejecting is a refusal. */
+  answer(payload: Uint8Array): Promise<Uint8Array | undefined>;
+  /** Whether the stream ends after its first request. */
+  readonly isSingleUse: boolean;
+  onRefusal(error: unknown): void;
+}
+
+interface Turn {
+  bytes: number;
+  outcome?: { reply: Uint8Array | undefined } | { refusal: unknown };
+}
+
+/** What a request is taken to cost while it is worked on, beyond its own bytes. */
+const WORK_BYTES = 4096;
+
+/**
+ * Works on a stream's requests together, so that writes share a commit, and replies in their order. A refusal
+ * resets the stream in its turn, after the replies to the requests before it.
+ */
+export function serveStream(stream: Stream, context: StreamContext, responder: Responder): void {
+  const frames = new FrameReader();
+  const hold = new Hold(stream, context, reset);
+  const turns: Turn[] = [];
+  let turnBytes = 0;
+  let isReading = true;
+  let isFlushDue = false;
+
+  const charge = (): boolean => hold.set(frames.heldBytes + turnBytes + stream.writeBufferLength);
+
+  function reset(error: unknown): void {
+    if (stream.status !== 'open') return;
+    stream.abort(error as Error);
+    responder.onRefusal(error);
+  }
+
+  function take(payload: Uint8Array): void {
+    const turn: Turn = { bytes: payload.length + WORK_BYTES };
+    const answering = responder.answer(payload);
+    turns.push(turn);
+    turnBytes += turn.bytes;
+    answering.then(
+      (reply) => {
+        turn.outcome = { reply };
+        turn.bytes += reply?.length ?? 0;
+        turnBytes += reply?.length ?? 0;
+        flushSoon();
+      },
+      (refusal: unknown) => {
+        turn.outcome = { refusal };
+        stopReading();
+      },
+    );
+  }
+
+  function refuse(refusal: unknown): void {
+    turns.push({ bytes: 0, outcome: { refusal } });
+    stopReading();
+  }
+
+  function stopReading(): void {
+    isReading = false;
+    flushSoon();
+  }
+
+  /** Replies that are ready together share one Noise message and one system call. */
+  function flushSoon(): void {
+    if (isFlushDue) return;
+    isFlushDue = true;
+    process.nextTick(() => {
+      isFlushDue = false;
+      try {
+        if (stream.status === 'open') flush();
+      } catch (error) {
+        reset(error);
+      }
+    });
+  }
+
+  function flush(): void {
+    const replies: Uint8Array[] = [];
+    let turn = turns[0];
+    for (; turn?.outcome && 'reply' in turn.outcome; turn = turns[0]) {
+      turns.shift();
+      turnBytes -= turn.bytes;
+      if (turn.outcome.reply) replies.push(turn.outcome.reply);
+    }
+    if (replies.length > 0) {
+      const bytes = Buffer.concat(replies.map(frame));
+      context.traffic.bytesOut += bytes.length;
+      stream.send(bytes);
+    }
+    if (!charge()) return;
+    if (turn?.outcome && 'refusal' in turn.outcome) reset(turn.outcome.refusal);
+    else if (!turn && !isReading) stream.close().catch(reset);
+  }
+
+  function read(chunk: Uint8Array): void {
+    for (const payload of frames.read(chunk)) {
+      // Charged before the work starts, so that one large chunk cannot overshoot the limit.
+      if (!hold.set(turnBytes + payload.length + stream.writeBufferLength)) return;
+      take(payload);
+      if (!responder.isSingleUse) continue;
+      isReading = false;
+      break;
+    }
+    charge();
+  }
+
+  function finish(): void {
+    if (!isReading) return;
+    if (frames.isBetweenFrames) stopReading();
+    else refuse(new WaystoneError('invalid', 'the stream ended in the middle of a frame'));
+  }
+
+  stream.addEventListener('message', ({ data }) => {
+    context.traffic.bytesIn += data.byteLength;
+    try {
+      if (isReading) read(data.subarray());
+    } catch (error) {
+      refuse(error);
+    }
+  });
+  // All replies so far have left.
+  stream.addEventListener('idle', () => {
+    hold.noteProgress();
+    charge();
+  });
+  if (stream.readableEnded) finish();
+  else stream.addEventListener('end', finish);
+}

@@ -1,0 +1,76 @@
+import type { Stream } from '@libp2p/interface';
+import type { Cancel } from '../../../base/async/abort.ts';
+import type { FairQuota, GiveUp } from '../../../base/async/fair-quota.ts';
+import type { Release } from '../../../base/async/quota.ts';
+import type { Clock } from '../../../base/clock.ts';
+import { WaystoneError } from '../../../base/errors.ts';
+import type { Traffic } from '../traffic.ts';
+import type { StreamLimits } from './limits.ts';
+
+/** What all streams with one peer draw on. */
+export interface StreamContext {
+  readonly peerId: string;
+  readonly clock: Clock;
+  readonly memory: FairQuota;
+  readonly limits: StreamLimits;
+  readonly traffic: Traffic;
+}
+
+/** Charges a stream's memory to its peer, until the stream closes. */
+export class Hold {
+  readonly #stream: Stream;
+  readonly #context: StreamContext;
+  readonly #onBreach: (error: WaystoneError) => void;
+  readonly #giveUp: GiveUp = (reason) => {
+    this.#onBreach(reason);
+    return true;
+  };
+  #bytes = 0;
+  #release: Release | undefined;
+  #progressAtMs = 0;
+  #stopTimer: Cancel | undefined;
+
+  /** `onBreach` must end the stream. It is called when that holds too much, or holds anything too long. */
+  constructor(stream: Stream, context: StreamContext, onBreach: (error: WaystoneError) => void) {
+    this.#stream = stream;
+    this.#context = context;
+    this.#onBreach = onBreach;
+    stream.addEventListener('close', () => {
+      this.#release?.();
+      this.#stopTimer?.();
+    });
+  }
+
+  /** False after a breach, or if the stream is over. */
+  set(bytes: number): boolean {
+    if (this.#stream.status !== 'open') return false;
+    if (bytes === this.#bytes) return true;
+    const { memory, peerId, limits } = this.#context;
+    if (this.#bytes === 0) this.noteProgress();
+    this.#bytes = bytes;
+    this.#release?.();
+    if (bytes === 0) return true;
+    // A quota grants any amount to a lone taker.
+    const fits = bytes <= Math.min(limits.bytesPerPeer, limits.bytesInTotal);
+    this.#release = fits ? memory.tryTake({ key: peerId, group: peerId }, bytes, this.#giveUp) : undefined;
+    if (!this.#release) this.#onBreach(new WaystoneError('limit', 'streams hold too much memory'));
+    else if (!this.#stopTimer) this.#watch(limits.stallMs);
+    return this.#release !== undefined;
+  }
+
+  noteProgress(): void {
+    this.#progressAtMs = this.#context.clock.nowMs();
+  }
+
+  #watch(delayMs: number): void {
+    const { clock, limits } = this.#context;
+    const { stallMs } = limits;
+    this.#stopTimer = clock.after(delayMs, () => {
+      this.#stopTimer = undefined;
+      if (this.#bytes === 0) return;
+      const leftMs = this.#progressAtMs + stallMs - clock.nowMs();
+      if (leftMs > 0) this.#watch(leftMs);
+      else this.#onBreach(new WaystoneError('limit', `the stream stalled for ${stallMs} ms`));
+    });
+  }
+}
