@@ -69,7 +69,7 @@ const logs = records({ address: data, topics: words, data });
 /** The body of a block that lists whole transactions. JSON-RPC gives ommers apart, so they come as RLP. */
 export function bodyFromJson(header: Header, block: Json, ommers: readonly Uint8Array[]): Uint8Array {
   return encodeList([
-    listOf(transaction)(block, 'transactions'),
+    listOf(transactionFromJson)(block, 'transactions'),
     encodeList(ommers),
     // Some clients list no withdrawals, as `[]`, for a block from before there were any.
     ...(header.withdrawalsRoot ? [withdrawals(block, 'withdrawals')] : []),
@@ -90,7 +90,7 @@ export function receiptsFromJson(header: Header, receipts: readonly unknown[]): 
   );
 }
 
-function transaction(item: unknown): Uint8Array {
+export function transactionFromJson(item: unknown): Uint8Array {
   const json = asObject(item, 'transaction');
   const type = typeOf(json);
   const layout = TRANSACTION_LAYOUTS[type];
