@@ -1,8 +1,10 @@
 import { parseEndpoint } from '../base/address.ts';
+import { Quota } from '../base/async/quota.ts';
 import { Teardown } from '../base/async/teardown.ts';
 import { type Hex, toHex } from '../base/bytes.ts';
 import { within } from '../base/clock.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
+import { type LimitOverrides, resolveLimits } from '../base/limits.ts';
 import { type Runtime, runtimeFrom } from '../base/runtime.ts';
 import { lockDirectory } from '../base/store/directory-lock.ts';
 import type { Contact } from '../discv5/contact.ts';
@@ -14,11 +16,12 @@ import type { RoutingTable } from '../kademlia/table.ts';
 import { type UtpLimits, UtpSocket } from '../utp/socket.ts';
 import { defaultBootnodes } from './bootnodes.ts';
 import type { OverlayDefinition } from './definition.ts';
-import { createQuotas, type Host } from './host.ts';
-import type { TransferLimits } from './limits.ts';
+import { DEFAULT_TRANSFER_LIMITS, type TransferLimits } from './limits.ts';
 import { Overlay } from './overlay.ts';
+import type { NodeServices } from './services.ts';
 import { ContentStore, type StorageOptions } from './store/content-store.ts';
 import { NodeState } from './store/node-state.ts';
+import { Transfers } from './transfer/transfers.ts';
 import { compatibilityCheck, portalField } from './wire/versions.ts';
 
 export interface PortalNodeOptions extends Partial<Runtime> {
@@ -37,7 +40,7 @@ export interface PortalNodeOptions extends Partial<Runtime> {
    * It may share a data directory with a running node.
    */
   visitor?: boolean;
-  limits?: { discv5?: Partial<Discv5Limits>; utp?: Partial<UtpLimits>; transfers?: Partial<TransferLimits> };
+  limits?: LimitOverrides<{ discv5: Discv5Limits; utp: UtpLimits; transfers: TransferLimits }>;
   /** In place of a UDP socket on `listen`, for simulations. The node closes it. */
   socket?: DatagramSocket;
 }
@@ -74,13 +77,18 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
     if (visitor && state.enr) bootnodes.push(state.enr);
 
     const closing = new AbortController();
-    const host = await startHost({ ...options, ...runtime, chainId }, state, closing.signal, teardown);
-    const { discv5, clock } = host;
+    const services = await startServices(
+      { ...options, ...runtime, chainId },
+      state,
+      closing.signal,
+      teardown,
+    );
+    const { discv5, clock } = services;
 
     const tables = new Map<string, RoutingTable<Contact>>([[DISCOVERY, discv5.table]]);
     const knownPeers = (network: string): Contact[] =>
       [...bootnodes, ...state.peers(network)].flatMap((enr) =>
-        enr.point !== discv5.enr.point && host.isCompatible(enr) ? (discv5.contactOf(enr) ?? []) : [],
+        enr.point !== discv5.enr.point && services.isCompatible(enr) ? (discv5.contactOf(enr) ?? []) : [],
       );
     if (!visitor) keepSavingPeers(state, tables, runtime, teardown);
     const discovered = visitor ? Promise.resolve() : discv5.join(() => knownPeers(DISCOVERY));
@@ -98,7 +106,7 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
       teardown.own(store);
       closing.signal.throwIfAborted();
       const network = definition.protocolId.toString(16);
-      const overlay = new Overlay(host, definition, store, async () => {
+      const overlay = new Overlay(services, definition, store, async () => {
         await within(clock, DISCOVERY_HEAD_START_MS, discovered);
         const seeds = closing.signal.aborted ? [] : [...knownPeers(network), ...discv5.table.live()];
         return [...new Map(seeds.map((seed) => [seed.key, seed])).values()];
@@ -137,12 +145,12 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
   });
 }
 
-async function startHost(
+async function startServices(
   options: PortalNodeOptions & Runtime & { chainId: number },
   state: NodeState,
   closing: AbortSignal,
   teardown: Teardown,
-): Promise<Host> {
+): Promise<NodeServices> {
   const { chainId, listen = '0.0.0.0:0', visitor, limits } = options;
   const runtime = runtimeFrom(options);
   const isCompatible = compatibilityCheck(chainId);
@@ -170,8 +178,10 @@ async function startHost(
   const send = (peer: Contact, packet: Uint8Array): void => discv5.notify(peer, UTP_PROTOCOL, packet);
   const utp = teardown.own(new UtpSocket({ runtime, send, limits: limits?.utp }));
   discv5.handleOneWay(UTP_PROTOCOL, (from, packet) => utp.receive(from, packet));
-  const quotas = createQuotas(limits?.transfers);
-  return { ...runtime, discv5, utp, quotas, closing, isCompatible };
+  const allowed = resolveLimits(DEFAULT_TRANSFER_LIMITS, limits?.transfers, 'limits.transfers');
+  const transfers = new Transfers({ utp, clock: runtime.clock, closing, limits: allowed });
+  const lookups = new Quota({ total: allowed.lookups, perPeer: Infinity });
+  return { ...runtime, discv5, transfers, lookups, closing, isCompatible };
 }
 
 function keepSavingPeers(

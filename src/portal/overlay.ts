@@ -1,25 +1,27 @@
-import { type Abortable, untilAborted, withAnySignal } from '../base/async/abort.ts';
-import { WaystoneError } from '../base/errors.ts';
+import { type Abortable, type Cancel, untilAborted, withAnySignal } from '../base/async/abort.ts';
+import { hasCode, WaystoneError } from '../base/errors.ts';
 import { type Contact, UPKEEP_PACE } from '../discv5/contact.ts';
 import { type Enr, parseEnr } from '../discv5/enr.ts';
+import type { Discv5 } from '../discv5/node.ts';
 import type { Point } from '../kademlia/keyspace.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
 import { startUpkeep } from '../kademlia/upkeep.ts';
 import { type ContentItem, type ContentRef, locate, verifierFor, verify } from './content.ts';
 import type { OverlayDefinition, Verifier } from './definition.ts';
-import type { Host } from './host.ts';
+import { type ContentEvent, type Listener, Listeners, type OverlayEvents } from './events.ts';
 import { findClosest } from './lookup/node-search.ts';
 import { Retriever } from './lookup/retriever.ts';
 import type { Found, Retrieval } from './lookup/trace.ts';
 import { Neighbours, type PeerProfile, type PingRequest, type Pong } from './neighbours.ts';
-import type { OverlayParts } from './parts.ts';
-import { respond } from './responder.ts';
+import { Responder } from './responder.ts';
+import type { NodeServices } from './services.ts';
 import { Gossip } from './spread/gossip.ts';
-import { heldInMemory, offerPersistently, offerTo } from './spread/offer.ts';
+import { Inbox } from './spread/inbox.ts';
+import { heldInMemory, Offers } from './spread/offer.ts';
 import { Seeding, type SeedOptions, type SeedReport } from './spread/seed.ts';
 import type { ContentStore } from './store/content-store.ts';
 import { Arrivals } from './transfer/arrivals.ts';
-import { fetchFrom } from './transfer/download.ts';
+import { Downloads } from './transfer/downloads.ts';
 import { areValidDistances } from './wire/messages.ts';
 
 /** A node record, decoded or as `enr:…` text. */
@@ -43,48 +45,88 @@ export class Overlay {
   readonly definition: OverlayDefinition;
   /** Resolves when the first attempt to join is over, whether or not anybody answered. */
   readonly joined: Promise<void>;
-  readonly #parts: OverlayParts;
+  readonly #services: NodeServices;
+  readonly #store: ContentStore;
+  readonly #listeners: Listeners;
+  readonly #neighbours: Neighbours;
+  readonly #offers: Offers;
   readonly #gossip: Gossip;
+  readonly #downloads: Downloads;
   readonly #retriever: Retriever;
 
   /** Use `PortalNode.addOverlay`. */
   constructor(
-    host: Host,
+    services: NodeServices,
     definition: OverlayDefinition,
     store: ContentStore,
     seeds: () => Promise<Contact[]>,
   ) {
-    const neighbours = new Neighbours(host, definition, () => store.radius);
-    const scope = { neighbours, clock: host.clock, signal: host.closing };
+    const { discv5, transfers, lookups, isCompatible, closing, clock, random, log } = services;
+    const runtime = { clock, random, log };
+    const listeners = new Listeners(log);
+    const arrivals = new Arrivals();
+    const ourRadius = (): bigint => store.radius;
+    const neighbours = new Neighbours({ definition, discv5, clock, log, isCompatible, ourRadius });
+    const offers = new Offers({ neighbours, transfers, clock });
+    const gossip = new Gossip({ ...runtime, store, neighbours, offers, closing });
+    const downloads = new Downloads({ definition, neighbours, transfers });
+    const receiving = { definition, store, arrivals, neighbours, transfers, closing };
+    const inbox = new Inbox({
+      ...receiving,
+      clock,
+      log,
+      onReceived: (ref, content, from) => {
+        gossip.spread(ref, from);
+        this.#announce(ref, content, 'offer');
+      },
+    });
+    const responder = new Responder({ ...receiving, ...runtime, discv5, inbox });
+    discv5.handle(neighbours.protocol, (from, request) => responder.respond(from, request));
+
     this.definition = definition;
-    this.#parts = { host, definition, store, neighbours, arrivals: new Arrivals() };
-    this.#gossip = new Gossip(this.#parts);
-    host.discv5.handle(neighbours.protocol, (from, request) =>
-      respond(this.#parts, this.#gossip, from, request),
-    );
+    this.#services = services;
+    this.#store = store;
+    this.#listeners = listeners;
+    this.#neighbours = neighbours;
+    this.#offers = offers;
+    this.#gossip = gossip;
+    this.#downloads = downloads;
     this.joined = startUpkeep({
-      ...host,
+      ...runtime,
       table: neighbours.table,
       pace: UPKEEP_PACE,
-      signal: host.closing,
+      signal: closing,
       seeds,
       probe: (peer) => neighbours.ping(peer),
-      explore: (target, isEnough) => findClosest(scope, target, isEnough),
+      explore: (target, isEnough) => findClosest({ neighbours, clock, signal: closing }, target, isEnough),
     });
-    this.#retriever = new Retriever(this.#parts, this.#gossip, this.joined);
+    this.#retriever = new Retriever({
+      ...receiving,
+      downloads,
+      lookups,
+      listeners,
+      clock,
+      joined: this.joined,
+      keep: (ref, content, lacking) => this.#keepFound(ref, content, lacking),
+    });
   }
 
   get table(): RoutingTable<Contact> {
-    return this.#parts.neighbours.table;
+    return this.#neighbours.table;
   }
 
   get storage(): Pick<ContentStore, 'radius' | 'budgetBytes' | 'usedBytes' | 'count' | 'keys'> {
-    return this.#parts.store;
+    return this.#store;
   }
 
   /** Gossip offers that are waiting or under way. */
   get gossipBacklog(): number {
     return this.#gossip.backlog;
+  }
+
+  /** Calls `listener` at each such event, until the function that this returns is called. */
+  on<K extends keyof OverlayEvents>(name: K, listener: Listener<K>): Cancel {
+    return this.#listeners.add(name, listener);
   }
 
   /** From the local store, or else from the network. */
@@ -103,7 +145,7 @@ export class Overlay {
   }
 
   getLocal(key: Uint8Array): Uint8Array | undefined {
-    return this.#parts.store.get(this.#locate(key));
+    return this.#store.get(this.#locate(key));
   }
 
   /** Verifies content and stores it here alone. False if it lies outside the radius. */
@@ -121,7 +163,7 @@ export class Overlay {
       const peers = await this.#interestedPeers(ref, signal);
       const item = heldInMemory(ref.key, content);
       const offers = await Promise.allSettled(
-        peers.map((peer) => offerPersistently(this.#parts, peer, item, signal)),
+        peers.map((peer) => this.#offers.sendPersistently(peer, item, signal)),
       );
       signal.throwIfAborted();
       const codes = offers.flatMap((offer) => (offer.status === 'fulfilled' ? offer.value : []));
@@ -133,46 +175,48 @@ export class Overlay {
   seed(options: SeedOptions = {}): Promise<SeedReport> {
     return this.#run(options, async (signal) => {
       await untilAborted(this.joined, signal);
-      return new Seeding(this.#parts, signal).run(options.onProgress);
+      const { clock, log } = this.#services;
+      const [store, neighbours, offers] = [this.#store, this.#neighbours, this.#offers];
+      return new Seeding({ definition: this.definition, store, neighbours, offers, clock, log }, signal).run(
+        options.onProgress,
+      );
     });
   }
 
   /** Puts a peer in the table on the caller's word. False if it is incompatible, or its bucket is full. */
   addPeer(record: PeerRecord): boolean {
-    const { host, neighbours } = this.#parts;
-    const peer = host.discv5.contactOf(enrOf(record));
+    const neighbours = this.#neighbours;
+    const peer = this.#services.discv5.contactOf(enrOf(record));
     if (!peer || !neighbours.admits(peer.enr) || !this.table.markAnswered(peer)) return false;
     void neighbours.greet(peer);
     return true;
   }
 
   profileOf(point: Point): PeerProfile | undefined {
-    return this.#parts.neighbours.profileOf(point);
+    return this.#neighbours.profileOf(point);
   }
 
   /** The closest peers to a point that answer, nearest first. */
   closestPeers(target: Point, options?: Abortable): Promise<Contact[]> {
-    const { neighbours, host } = this.#parts;
-    return this.#run(options, (signal) => findClosest({ neighbours, clock: host.clock, signal }, target));
+    const scope = { neighbours: this.#neighbours, clock: this.#services.clock };
+    return this.#run(options, (signal) => findClosest({ ...scope, signal }, target));
   }
 
   async ping(peer: PeerRecord, request?: PingRequest): Promise<Pong> {
-    return this.#parts.neighbours.ping(this.#contact(peer), request);
+    return this.#neighbours.ping(this.#contact(peer), request);
   }
 
   async findNodes(peer: PeerRecord, distances: number[], options?: Abortable): Promise<Enr[]> {
     if (!areValidDistances(distances) || distances.length > 256) {
       throw new WaystoneError('misuse', 'give at most 256 different distances, each from 0 to 256');
     }
-    return (await this.#parts.neighbours.findNodes(this.#contact(peer), distances, options)).map(
-      ({ enr }) => enr,
-    );
+    return (await this.#neighbours.findNodes(this.#contact(peer), distances, options)).map(({ enr }) => enr);
   }
 
   /** Asks one peer, with no lookup. Stores nothing. */
   findContent(peer: PeerRecord, key: Uint8Array, options?: Abortable): Promise<Found | { closer: Enr[] }> {
     return this.#run(options, (signal) =>
-      fetchFrom(this.#parts, this.#contact(peer), this.#locate(key), signal),
+      this.#downloads.from(this.#contact(peer), this.#locate(key), signal),
     );
   }
 
@@ -181,21 +225,21 @@ export class Overlay {
     return this.#run(options, async (signal) => {
       await Promise.all(items.map((item) => this.#verified(item, signal)));
       const offered = items.map(({ key, content }) => heldInMemory(key, content));
-      return offerTo(this.#parts, this.#contact(peer), offered, signal);
+      return this.#offers.send(this.#contact(peer), offered, signal);
     });
   }
 
   #run<T>(options: Abortable | undefined, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    return withAnySignal([options?.signal, this.#parts.host.closing], work);
+    return withAnySignal([options?.signal, this.#services.closing], work);
   }
 
   #locate(key: Uint8Array): ContentRef {
-    this.#parts.host.closing.throwIfAborted();
+    this.#services.closing.throwIfAborted();
     return locate(this.definition, key);
   }
 
   #contact(record: PeerRecord): Contact {
-    return contactFor(this.#parts.host.discv5, record);
+    return contactFor(this.#services.discv5, record);
   }
 
   async #verified({ key, content }: ContentItem, signal: AbortSignal): Promise<ContentRef> {
@@ -213,16 +257,32 @@ export class Overlay {
   }
 
   async #keep(ref: ContentRef, content: Uint8Array): Promise<boolean> {
-    await this.#parts.store.put([{ ref, content }]);
-    return this.#parts.store.has(ref);
+    await this.#store.put([{ ref, content }]);
+    return this.#store.has(ref);
+  }
+
+  /** The lookup's caller still gets its content when the disk is full. */
+  async #keepFound(ref: ContentRef, content: Uint8Array, lacking: readonly Contact[]): Promise<void> {
+    this.#gossip.poke(ref, content, lacking);
+    try {
+      await this.#store.put([{ ref, content }]);
+      if (!this.#services.closing.aborted) this.#announce(ref, content, 'lookup');
+    } catch (error) {
+      if (!hasCode(error, 'storage')) throw error;
+      this.#services.log.error({ error }, 'cannot store fetched content');
+    }
+  }
+
+  #announce(ref: ContentRef, content: Uint8Array, via: ContentEvent['via']): void {
+    if (!this.#store.has(ref)) return;
+    this.#listeners.emit('content', () => ({ key: ref.key.slice(), content: Buffer.from(content), via }));
   }
 
   /** Always from a lookup too: a few members that claim the whole keyspace could otherwise swallow every put. */
   async #interestedPeers(ref: ContentRef, signal: AbortSignal): Promise<Contact[]> {
-    const { neighbours } = this.#parts;
     await untilAborted(this.joined, signal);
     const closest = await this.closestPeers(ref.point, { signal });
-    return this.#gossip.choosePeers(ref, await neighbours.candidatesWith(closest, signal));
+    return this.#gossip.choosePeers(ref, await this.#neighbours.candidatesWith(closest, signal));
   }
 }
 
@@ -230,7 +290,7 @@ function enrOf(record: PeerRecord): Enr {
   return typeof record === 'string' ? parseEnr(record) : record;
 }
 
-export function contactFor(discv5: Host['discv5'], record: PeerRecord): Contact {
+export function contactFor(discv5: Discv5, record: PeerRecord): Contact {
   const contact = discv5.contactOf(enrOf(record));
   if (!contact)
     throw new WaystoneError('unreachable', 'the record has no UDP address that this node can reach');

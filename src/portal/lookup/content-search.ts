@@ -1,16 +1,18 @@
 import { untilAborted } from '../../base/async/abort.ts';
 import type { Release } from '../../base/async/quota.ts';
-import { sleep, within } from '../../base/clock.ts';
+import { type Clock, sleep, within } from '../../base/clock.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import type { Point } from '../../kademlia/keyspace.ts';
 import type { UtpStream } from '../../utp/socket.ts';
 import { type ContentRef, verify } from '../content.ts';
-import type { Verifier } from '../definition.ts';
-import { LOST_TRANSFER_EXPIRY_MS } from '../neighbours.ts';
-import type { OverlayParts } from '../parts.ts';
-import { askForContent, type ContentReply, download } from '../transfer/download.ts';
+import type { OverlayDefinition, Verifier } from '../definition.ts';
+import { type ContentReply, LOST_TRANSFER_EXPIRY_MS, type Neighbours } from '../neighbours.ts';
+import type { ContentStore } from '../store/content-store.ts';
+import type { Arrivals } from '../transfer/arrivals.ts';
+import type { Downloads } from '../transfer/downloads.ts';
 import { PATIENT, type Pace } from '../transfer/transfer.ts';
+import type { Transfers } from '../transfer/transfers.ts';
 import { searchOverlay } from './node-search.ts';
 import type { Found, StepOutcome, TraceStep } from './trace.ts';
 
@@ -27,9 +29,19 @@ interface Visit extends Omit<TraceStep, 'durationMs' | 'outcome' | 'closer'> {
 const holds = (reply: ContentReply): boolean =>
   reply.content !== undefined || reply.connectionId !== undefined;
 
+export interface ContentSearchOptions {
+  definition: OverlayDefinition;
+  store: ContentStore;
+  arrivals: Arrivals;
+  neighbours: Neighbours;
+  transfers: Transfers;
+  downloads: Downloads;
+  clock: Clock;
+}
+
 /** One lookup for content. It downloads from one holder at a time, and goes on past those that fail or lie. */
 export class ContentSearch {
-  readonly #parts: OverlayParts;
+  readonly #options: ContentSearchOptions;
   readonly #ref: ContentRef;
   readonly #verifier: Verifier;
   readonly #signal: AbortSignal;
@@ -45,12 +57,12 @@ export class ContentSearch {
   #arrived: Release | undefined;
   #whyInvalid: unknown;
 
-  constructor(parts: OverlayParts, ref: ContentRef, verifier: Verifier, signal: AbortSignal) {
-    this.#parts = parts;
+  constructor(options: ContentSearchOptions, ref: ContentRef, verifier: Verifier, signal: AbortSignal) {
+    this.#options = options;
     this.#ref = ref;
     this.#verifier = verifier;
     this.#signal = signal;
-    this.#beganAtMs = parts.host.clock.nowMs();
+    this.#beganAtMs = options.clock.nowMs();
   }
 
   get steps(): TraceStep[] {
@@ -79,8 +91,8 @@ export class ContentSearch {
   }
 
   async #walk(): Promise<Found | undefined> {
-    const { neighbours, host } = this.#parts;
-    const scope = { neighbours, clock: host.clock, signal: this.#signal };
+    const { neighbours, clock } = this.#options;
+    const scope = { neighbours, clock, signal: this.#signal };
     const steps = searchOverlay(scope, this.#ref.point, (peer, _, { via, hop }) => {
       const visit = { contact: peer, peer: peer.enr, via: via?.enr, hop, startedMs: this.#elapsedMs() };
       this.#visits.set(peer.point, { ...visit, durationMs: 0, outcome: 'cancelled', closer: [] });
@@ -115,13 +127,13 @@ export class ContentSearch {
 
   /** Before the content is called absent, asks again where a lost reply could be hiding it. */
   async #recheck(): Promise<Found | undefined> {
-    const { neighbours, host } = this.#parts;
+    const { neighbours, clock } = this.#options;
     for (const visit of this.#doubted) {
       const { contact, startedMs, durationMs } = visit;
       if (!(await untilAborted(neighbours.mayRunRepeats(contact), this.#signal))) continue;
       if (!neighbours.isInterested(contact, this.#ref.point)) continue;
       const expiresMs = startedMs + durationMs + LOST_TRANSFER_EXPIRY_MS;
-      await sleep(host.clock, expiresMs - this.#elapsedMs(), this.#signal);
+      await sleep(clock, expiresMs - this.#elapsedMs(), this.#signal);
       const reply = await untilAborted(
         this.#ask(contact).catch(() => undefined),
         this.#signal,
@@ -134,17 +146,17 @@ export class ContentSearch {
 
   /** Not aborted with the search: a late reply may carry a connection id that should be declined. */
   async #ask(peer: Contact): Promise<ContentReply> {
-    const reply = await askForContent(this.#parts, peer, this.#ref);
+    const reply = await this.#options.neighbours.findContent(peer, this.#ref.key);
     const { connectionId } = reply;
     if (connectionId === undefined) return reply;
     if (this.#wantsTicket && !this.#ticket) this.#ticket = { peer, connectionId };
-    else this.#parts.host.utp.decline(peer, connectionId);
+    else this.#options.transfers.decline(peer, connectionId);
     return reply;
   }
 
   /** Gets the content from one holder and verifies it. Records in `visit` how that went. */
   async #collect(visit: Visit, inline: Uint8Array | undefined, pace: Pace): Promise<Found | undefined> {
-    const { host, definition, neighbours } = this.#parts;
+    const { transfers, downloads, definition, neighbours } = this.#options;
     let stream: UtpStream | undefined;
     let isHoldersWord = inline !== undefined;
     this.#wantsTicket = false;
@@ -154,10 +166,10 @@ export class ContentSearch {
         const offered = await this.#awaitOffered(pace);
         if (offered) return offered;
         const reply = await this.#ticketFrom(visit.contact);
-        if (reply.connectionId !== undefined) stream = host.utp.connect(visit.contact, reply.connectionId);
+        if (reply.connectionId !== undefined) stream = transfers.connect(visit.contact, reply.connectionId);
         isHoldersWord = true;
         content = stream
-          ? await download(this.#parts, visit.contact, stream, { pace, signal: this.#signal })
+          ? await downloads.read(visit.contact, stream, { pace, signal: this.#signal })
           : reply.content;
       }
       if (!content) throw new WaystoneError('unreachable', 'the holder no longer has the content');
@@ -183,12 +195,12 @@ export class ContentSearch {
 
   /** Lets an accepted offer of the same content finish first, but not hold us up for long. */
   async #awaitOffered({ windowMs }: Pace): Promise<Found | undefined> {
-    const { arrivals, store, host } = this.#parts;
+    const { arrivals, store, clock } = this.#options;
     if (this.#arrived || this.#verifier.provisional) return undefined;
     const arrival = arrivals.of(this.#ref);
     if (arrival) {
       this.#dropTicket();
-      await within(host.clock, windowMs, untilAborted(arrival, this.#signal));
+      await within(clock, windowMs, untilAborted(arrival, this.#signal));
       const content = store.get(this.#ref);
       if (content) return { content, overUtp: true };
     }
@@ -203,16 +215,16 @@ export class ContentSearch {
       return { closer: [], connectionId: ticket.connectionId };
     }
     this.#dropTicket();
-    return askForContent(this.#parts, holder, this.#ref, this.#signal);
+    return this.#options.neighbours.findContent(holder, this.#ref.key, { signal: this.#signal });
   }
 
   #dropTicket(): void {
-    if (this.#ticket) this.#parts.host.utp.decline(this.#ticket.peer, this.#ticket.connectionId);
+    if (this.#ticket) this.#options.transfers.decline(this.#ticket.peer, this.#ticket.connectionId);
     this.#ticket = undefined;
   }
 
   #elapsedMs(): number {
-    return this.#parts.host.clock.nowMs() - this.#beganAtMs;
+    return this.#options.clock.nowMs() - this.#beganAtMs;
   }
 
   #failure(): WaystoneError {

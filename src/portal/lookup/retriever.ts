@@ -1,24 +1,30 @@
 import { untilAborted, withAnySignal } from '../../base/async/abort.ts';
+import type { Quota } from '../../base/async/quota.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
-import { hasCode, WaystoneError } from '../../base/errors.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import type { Contact } from '../../discv5/contact.ts';
 import { type ContentRef, verifierFor, verify } from '../content.ts';
 import type { Verifier } from '../definition.ts';
-import type { OverlayParts } from '../parts.ts';
-import type { Gossip } from '../spread/gossip.ts';
-import { ContentSearch } from './content-search.ts';
+import type { Listeners } from '../events.ts';
+import { ContentSearch, type ContentSearchOptions } from './content-search.ts';
 import type { Found, Retrieval } from './trace.ts';
+
+export interface RetrieverOptions extends ContentSearchOptions {
+  lookups: Quota;
+  listeners: Listeners;
+  joined: Promise<void>;
+  closing: AbortSignal;
+  /** Takes content that a lookup found. `lacking` are the peers that it asked in vain. */
+  keep(ref: ContentRef, content: Uint8Array, lacking: readonly Contact[]): Promise<void>;
+}
 
 /** Gets content for the node's own callers: from the store, or else by one lookup for all who want the key. */
 export class Retriever {
-  readonly #parts: OverlayParts;
-  readonly #gossip: Gossip;
-  readonly #joined: Promise<void>;
+  readonly #options: RetrieverOptions;
   readonly #lookups = new SharedWork<string, Retrieval>();
 
-  constructor(parts: OverlayParts, gossip: Gossip, joined: Promise<void>) {
-    this.#parts = parts;
-    this.#gossip = gossip;
-    this.#joined = joined;
+  constructor(options: RetrieverOptions) {
+    this.#options = options;
   }
 
   retrieve(ref: ContentRef, signal: AbortSignal | undefined): Promise<Retrieval> {
@@ -35,22 +41,22 @@ export class Retriever {
     given: Verifier | undefined,
     callerSignal?: AbortSignal,
   ): Promise<Retrieval> {
-    const { host, definition } = this.#parts;
-    const [startedAtMs, beganMs] = [host.clock.wallMs(), host.clock.nowMs()];
+    const { definition, neighbours, lookups, listeners, joined, clock, closing } = this.#options;
+    const [startedAtMs, beganMs] = [clock.wallMs(), clock.nowMs()];
     let search: ContentSearch | undefined;
 
-    const outcome = await withAnySignal([callerSignal, host.closing], async (signal) => {
+    const outcome = await withAnySignal([callerSignal, closing], async (signal) => {
       try {
         const stored = await this.#fromStore(ref, given);
         if (stored) return stored;
         const verifier = given ?? (await verifierFor(definition, ref, signal));
-        if (this.#parts.neighbours.table.size === 0) await untilAborted(this.#joined, signal);
-        const release = await host.quotas.lookups.take('', 1, signal);
-        const running = new ContentSearch(this.#parts, ref, verifier, signal);
+        if (neighbours.table.size === 0) await untilAborted(joined, signal);
+        const release = await lookups.take('', 1, signal);
+        const running = new ContentSearch(this.#options, ref, verifier, signal);
         search = running;
         const keep = async (content: Uint8Array): Promise<void> => {
           release();
-          if (!verifier.provisional) await this.#keep(ref, content, running);
+          if (!verifier.provisional) await this.#options.keep(ref, content, running.lacking);
         };
         return await running.run(keep).finally(release);
       } catch (error) {
@@ -58,24 +64,17 @@ export class Retriever {
         return { error };
       }
     });
-    const durationMs = host.clock.nowMs() - beganMs;
+    const durationMs = clock.nowMs() - beganMs;
+    if (search) {
+      const code = 'error' in outcome ? outcome.error.code : 'found';
+      listeners.emit('lookup', () => ({ key: ref.key.slice(), outcome: code, durationMs }));
+    }
     return { ...outcome, trace: { target: ref.point, startedAtMs, durationMs, steps: search?.steps ?? [] } };
   }
 
   async #fromStore(ref: ContentRef, given: Verifier | undefined): Promise<Found | undefined> {
-    const content = this.#parts.store.get(ref);
-    if (content && given) await verify(this.#parts.definition, given, content);
+    const content = this.#options.store.get(ref);
+    if (content && given) await verify(this.#options.definition, given, content);
     return content && { content, overUtp: false };
-  }
-
-  /** The caller still gets its content when the disk is full. */
-  async #keep(ref: ContentRef, content: Uint8Array, search: ContentSearch): Promise<void> {
-    this.#gossip.poke(ref, content, search.lacking);
-    try {
-      await this.#parts.store.put([{ ref, content }]);
-    } catch (error) {
-      if (!hasCode(error, 'storage')) throw error;
-      this.#parts.host.log.error({ error }, 'cannot store fetched content');
-    }
   }
 }

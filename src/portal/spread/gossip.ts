@@ -1,11 +1,13 @@
 import { sleep } from '../../base/clock.ts';
 import { shuffled } from '../../base/random.ts';
+import type { Runtime } from '../../base/runtime.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import { nearestFirst } from '../../kademlia/keyspace.ts';
 import type { ContentRef } from '../content.ts';
-import type { OverlayParts } from '../parts.ts';
+import type { Neighbours } from '../neighbours.ts';
+import type { ContentStore } from '../store/content-store.ts';
 import { itemsThatFit } from '../wire/messages.ts';
-import { heldInMemory, type Offerable, offerTo, readFromStore } from './offer.ts';
+import { heldInMemory, type Offerable, type Offers, readFromStore } from './offer.ts';
 
 const GOSSIP_FANOUT = 8;
 /** Gossip is a courtesy, so what does not fit these is dropped. */
@@ -18,15 +20,22 @@ interface Queued extends Offerable {
   readonly heldBytes: number;
 }
 
+export interface GossipOptions extends Runtime {
+  store: ContentStore;
+  neighbours: Neighbours;
+  offers: Offers;
+  closing: AbortSignal;
+}
+
 /** Passes verified content on, in the background, to peers whose radius covers it. */
 export class Gossip {
-  readonly #parts: OverlayParts;
+  readonly #options: GossipOptions;
   readonly #queues = new Map<string, Queued[]>();
   #queued = 0;
   #heldBytes = 0;
 
-  constructor(parts: OverlayParts) {
-    this.#parts = parts;
+  constructor(options: GossipOptions) {
+    this.#options = options;
   }
 
   /** Offers that are waiting or under way. */
@@ -36,16 +45,16 @@ export class Gossip {
 
   /** The nearest half saturates the content's neighbourhood, and the random half reaches its far edges. */
   choosePeers(ref: ContentRef, candidates: readonly Contact[]): Contact[] {
-    const { neighbours, host } = this.#parts;
+    const { neighbours, random } = this.#options;
     const interested = candidates.filter((peer) => neighbours.isInterested(peer, ref.point));
     const others = nearestFirst(interested, ref.point, neighbours.table.metric);
     const nearest = others.splice(0, GOSSIP_FANOUT / 2);
-    return [...nearest, ...shuffled(host.random, others).slice(0, GOSSIP_FANOUT / 2)];
+    return [...nearest, ...shuffled(random, others).slice(0, GOSSIP_FANOUT / 2)];
   }
 
   /** Neighbourhood gossip of content that `source` gave us and that we stored. */
   spread(ref: ContentRef, source: Contact): void {
-    const { store, neighbours } = this.#parts;
+    const { store, neighbours } = this.#options;
     const stored = readFromStore(store, ref);
     if (!stored) return;
     const item = { ...stored, heldBytes: 0 };
@@ -76,13 +85,13 @@ export class Gossip {
   }
 
   async #drain(peer: Contact, queue: Queued[]): Promise<void> {
-    const { clock, closing, log } = this.#parts.host;
+    const { offers, clock, closing, log } = this.#options;
     this.#queues.set(peer.key, queue);
     try {
       await sleep(clock, GATHER_MS, closing);
       while (queue.length > 0) {
         const batch = itemsThatFit(queue);
-        await offerTo(this.#parts, peer, batch, closing);
+        await offers.send(peer, batch, closing);
         this.#forget(queue.splice(0, batch.length));
       }
     } catch (error) {
