@@ -1,4 +1,3 @@
-import { RLP } from '@ethereumjs/rlp';
 import ipaddr from 'ipaddr.js';
 import { sign } from 'tiny-secp256k1';
 import type { Endpoint } from '../base/address.ts';
@@ -6,6 +5,7 @@ import { asBuffer, mapKey, toBigInt } from '../base/bytes.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { keccak256 } from '../base/keccak.ts';
 import { Lru } from '../base/lru.ts';
+import { decodeList, encodeRlp } from '../base/rlp.ts';
 import type { Peer } from '../kademlia/keyspace.ts';
 import { isSignedBy, nodeIdOfPublicKey, publicKeyOf } from './identity.ts';
 
@@ -62,8 +62,8 @@ export function signEnr(privateKey: Uint8Array, seq: bigint, fields: Record<stri
   const pairs = Object.entries({ ...fields, id: Buffer.from('v4'), secp256k1: publicKeyOf(privateKey) })
     .sort(([a], [b]) => (a < b ? -1 : 1))
     .flatMap(([key, value]) => [Buffer.from(key, 'latin1'), value]);
-  const signature = sign(keccak256(RLP.encode([seq, ...pairs])), privateKey);
-  return decodeEnr(RLP.encode([signature, seq, ...pairs]));
+  const signature = sign(keccak256(encodeRlp([seq, ...pairs])), privateKey);
+  return decodeEnr(encodeRlp([signature, seq, ...pairs]));
 }
 
 /** The fields that name an endpoint: `ip` and `udp`, or `ip6` and `udp6`, and likewise for TCP. */
@@ -80,7 +80,7 @@ export function endpointFields(
 }
 
 function verifyRecord(bytes: Uint8Array): Enr {
-  const [signature, seq, ...pairs] = decodeList(bytes);
+  const [signature, seq, ...pairs] = itemsOf(bytes);
   if (!isBytes(signature)) throw invalid('no signature');
   if (!isBytes(seq) || seq.length > 8 || seq[0] === 0) throw invalid('the sequence number is not a uint64');
   const fields = readFields(pairs);
@@ -88,7 +88,7 @@ function verifyRecord(bytes: Uint8Array): Enr {
   if (!isBytes(scheme) || mapKey(scheme) !== 'v4') throw invalid('the identity scheme is not "v4"');
   const publicKey = fields.get('secp256k1');
   if (!isBytes(publicKey) || publicKey.length !== 33) throw invalid('no compressed secp256k1 key');
-  if (!isSignedBy(publicKey, keccak256(RLP.encode([seq, ...pairs])), signature)) {
+  if (!isSignedBy(publicKey, keccak256(encodeRlp([seq, ...pairs])), signature)) {
     throw invalid('the signature does not match');
   }
   const nodeId = nodeIdOfPublicKey(publicKey);
@@ -104,15 +104,12 @@ function verifyRecord(bytes: Uint8Array): Enr {
   });
 }
 
-function decodeList(bytes: Uint8Array): EnrValue[] {
-  let items: EnrValue;
+function itemsOf(bytes: Uint8Array): EnrValue[] {
   try {
-    items = RLP.decode(bytes);
+    return decodeList(bytes);
   } catch (cause) {
-    throw invalid('malformed or cut short', cause);
+    throw invalid('not an RLP list, or cut short', cause);
   }
-  if (isBytes(items)) throw invalid('not an RLP list');
-  return items;
 }
 
 function readFields(pairs: EnrValue[]): Map<string, EnrValue> {

@@ -1,9 +1,9 @@
 import ipaddr from 'ipaddr.js';
 import type { Endpoint } from '../base/address.ts';
-import { asBuffer } from '../base/bytes.ts';
+import { asBuffer, toBigInt } from '../base/bytes.ts';
 import { WaystoneError } from '../base/errors.ts';
+import { encodeTyped, prefixBytes, type RlpInput, RlpReader } from '../base/rlp.ts';
 import { MAX_MESSAGE_BYTES } from './packet.ts';
-import { encodeTyped, type Item, prefixBytes, RlpReader, uintItem } from './rlp.ts';
 
 /** `id` is opaque: a reply repeats its very bytes, leading zeros included. */
 export type Message = { readonly id: Uint8Array } & (
@@ -54,7 +54,7 @@ export function encodeMessage(message: Message): Buffer {
   throw new WaystoneError('misuse', `the message is ${excess} bytes too long for a discv5 packet`);
 }
 
-function fieldsOf(message: Message): Item[] {
+function fieldsOf(message: Message): RlpInput[] {
   const { id } = message;
   switch (message.type) {
     case 'talkRequest':
@@ -62,15 +62,15 @@ function fieldsOf(message: Message): Item[] {
     case 'talkResponse':
       return [id, message.response];
     case 'ping':
-      return [id, uintItem(message.enrSeq)];
+      return [id, message.enrSeq];
     case 'pong': {
       const { ip, port } = message.observed;
-      return [id, uintItem(message.enrSeq), Buffer.from(ipaddr.parse(ip).toByteArray()), uintItem(port)];
+      return [id, message.enrSeq, Buffer.from(ipaddr.parse(ip).toByteArray()), port];
     }
     case 'findNode':
-      return [id, message.distances.map(uintItem)];
+      return [id, message.distances];
     case 'nodes':
-      return [id, uintItem(message.total), message.records.map((encoded) => ({ encoded }))];
+      return [id, message.total, message.records.map((encoded) => ({ encoded }))];
   }
 }
 
@@ -78,21 +78,21 @@ function fieldsOf(message: Message): Item[] {
 export function decodeMessage(encoded: Buffer): Message {
   if (encoded.length === 0) throw new WaystoneError('invalid', 'malformed message: it is empty');
   const fields = new RlpReader(encoded, 1).list();
-  const id = fields.bytes(REQUEST_ID_BYTES);
+  const id = readAtMost(fields, REQUEST_ID_BYTES);
   switch (encoded[0]) {
     case Code.talkRequest:
-      return { type: 'talkRequest', id, protocol: fields.bytes(), request: fields.bytes() };
+      return { type: 'talkRequest', id, protocol: fields.string(), request: fields.string() };
     case Code.talkResponse:
-      return { type: 'talkResponse', id, response: fields.bytes() };
+      return { type: 'talkResponse', id, response: fields.string() };
     case Code.ping:
-      return { type: 'ping', id, enrSeq: fields.uint(8) };
+      return { type: 'ping', id, enrSeq: readUint(fields, 8) };
     case Code.pong:
-      return { type: 'pong', id, enrSeq: fields.uint(8), observed: readEndpoint(fields) };
+      return { type: 'pong', id, enrSeq: readUint(fields, 8), observed: readEndpoint(fields) };
     case Code.findNode:
-      return { type: 'findNode', id, distances: fields.list().each((list) => Number(list.uint(8))) };
+      return { type: 'findNode', id, distances: fields.list().each((list) => Number(readUint(list, 8))) };
     case Code.nodes: {
-      const total = Number(fields.uint(8));
-      return { type: 'nodes', id, total, records: fields.list().each((list) => list.encodedList()) };
+      const total = Number(readUint(fields, 8));
+      return { type: 'nodes', id, total, records: fields.list().each((list) => list.encoded()) };
     }
     default:
       throw new WaystoneError('invalid', `unknown message type ${encoded[0]}`);
@@ -116,12 +116,23 @@ export function nodesMessages(id: Uint8Array, records: readonly Uint8Array[]): M
   return batches.map((part) => ({ type: 'nodes', id, total: batches.length, records: part }));
 }
 
+function readAtMost(fields: RlpReader, maxBytes: number): Uint8Array {
+  const bytes = fields.string();
+  if (bytes.length > maxBytes) throw new WaystoneError('invalid', 'malformed message: a field is too long');
+  return bytes;
+}
+
+/** Leading zeros are accepted, because some clients write every port as two bytes. */
+function readUint(fields: RlpReader, maxBytes: number): bigint {
+  return toBigInt(readAtMost(fields, maxBytes));
+}
+
 function readEndpoint(fields: RlpReader): Endpoint {
-  const ip = fields.bytes();
+  const ip = fields.string();
   if (ip.length !== 4 && ip.length !== 16) {
     throw new WaystoneError('invalid', 'malformed message: an IP address has 4 or 16 bytes');
   }
   // A dual-stack peer may report an IPv4 address in its IPv6 form.
   const address = ipaddr.process(ipaddr.fromByteArray([...ip]).toString());
-  return { ip: address.toString(), port: Number(fields.uint(2)) };
+  return { ip: address.toString(), port: Number(readUint(fields, 2)) };
 }
