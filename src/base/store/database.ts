@@ -1,19 +1,27 @@
+import type { Cancel } from '../async/abort.ts';
+
 export interface Range {
   /** The first key to visit, if present. Without it, the walk covers the whole table. */
   from?: Uint8Array;
   reverse?: boolean;
 }
 
-/** Bytes to bytes, ordered by key. Keys are 1 to 511 bytes long. Values that it returns are the caller's. */
+/**
+ * Bytes to bytes, ordered by key. Values that it returns are the caller's.
+ *
+ * Every record is checked as it is read. A damaged one is dropped and reads as absent, unless its table is
+ * irreplaceable: then reading it throws `storage`.
+ */
 export interface Table {
   get(key: Uint8Array): Uint8Array | undefined;
+  /** Does not read the value, so it is true of a damaged one that nobody has read yet. */
   has(key: Uint8Array): boolean;
   /** The length of a value, without reading it. */
   sizeOf(key: Uint8Array): number | undefined;
   /** Finish the walk before writing to the table or awaiting anything. */
   keys(range?: Range): Iterable<Uint8Array>;
   count(): number;
-  /** What the table takes on disk, its index and padding included. */
+  /** An estimate of what the table takes on disk, its index and padding included. */
   bytes(): number;
   /** Only inside `Database.write`. */
   put(key: Uint8Array, value: Uint8Array): void;
@@ -21,13 +29,28 @@ export interface Table {
   remove(key: Uint8Array): void;
 }
 
+/** Without a table and a key, the whole file was set aside and rebuilt, and any record may be gone. */
+export interface Damage {
+  readonly table?: string;
+  readonly key?: Uint8Array;
+  /** The bytes that failed their check. Good only as a hint of what to fetch again. */
+  readonly remains?: Uint8Array;
+}
+
 export interface Database {
+  /** In a file that `waystone backup` wrote, the wall time of the copy. Later writes do not clear it. */
+  readonly copiedAtMs?: number;
   table(name: string): Table;
   /**
    * Runs `change` alone, seeing every earlier change, and resolves once its writes are on disk. Readers see
    * all of them or none, and only after that. If it throws, nothing is written. Concurrent writes share a commit.
+   *
+   * `change` runs again if another process has meanwhile altered a record that it read, so it must have no
+   * effect but on the tables. Counts and sizes of whole tables may lag behind other processes by a moment.
    */
   write<T>(change: () => T): Promise<T>;
+  /** Hears of each loss, once. */
+  onDamage(listener: (damage: Damage) => void): Cancel;
   /** Waits for writes under way. Safe to call twice. */
   close(): Promise<void>;
 }
@@ -39,4 +62,14 @@ export interface DatabaseSpec {
   format: number;
   /** The chain or context that the data belongs to. A file made for another is refused untouched. */
   network: string;
+  /**
+   * The tables that no peer can supply again. They are checked whole at opening. A file that has one is never
+   * set aside: if it is damaged, it does not open.
+   */
+  irreplaceable?: readonly string[];
+  /**
+   * Brings a file of a lower format up to `format`, at opening and in one process at a time. The file takes the
+   * new format only once this resolves, so after a kill it runs again over its own unfinished work.
+   */
+  upgrade?(database: Database, fromFormat: number): Promise<void>;
 }

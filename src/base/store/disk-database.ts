@@ -2,6 +2,7 @@ import { rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Database as LmdbTable } from 'lmdb';
 import { messageOf, WaystoneError } from '../errors.ts';
+import type { Logger } from '../runtime.ts';
 import type { Database, DatabaseSpec, Table } from './database.ts';
 import { exclusively } from './directory-lock.ts';
 import { requireRoom } from './disk-room.ts';
@@ -27,7 +28,11 @@ const CHANGE_BYTES = 3 * 4096;
 let promisedBytes = 0;
 
 /** Opens `<dataDir>/<name>.mdb`, which other processes may have open too. Without a directory, memory serves. */
-export async function openDatabase(dataDir: string | undefined, spec: DatabaseSpec): Promise<Database> {
+export async function openDatabase(
+  dataDir: string | undefined,
+  spec: DatabaseSpec,
+  _log?: Logger,
+): Promise<Database> {
   if (dataDir === undefined) return memoryDatabase();
   const path = pathOf(dataDir, spec);
   return exclusively(dataDir, async () => {
@@ -137,6 +142,7 @@ function wrap(root: LmdbFile, path: string): Database {
         promisedBytes -= neededBytes;
       }
     },
+    onDamage: () => () => {},
     close() {
       closing ??= root.close();
       return closing;

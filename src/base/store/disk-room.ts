@@ -23,3 +23,8 @@ export async function tryRoomForNewFile(path: string): Promise<void> {
   const trial = `${path}.trial`;
   await writeFile(trial, Buffer.alloc(NEW_FILE_BYTES)).finally(() => rm(trial, { force: true }));
 }
+
+export function recordBytes(keyBytes: number, valueBytes: number): number {
+  const bytes = 16 + keyBytes + valueBytes;
+  return bytes < 2048 ? 2 * bytes : 128 + Math.ceil(bytes / 4096) * 4096;
+}

@@ -32,6 +32,7 @@ export function memoryDatabase(): Database {
         undos = undefined;
       }
     },
+    onDamage: () => () => {},
     async close() {},
   };
 }

@@ -1,18 +1,35 @@
+import type { Cancel } from '../../base/async/abort.ts';
 import { Batcher } from '../../base/async/batcher.ts';
-import { asBuffer, fromBigInt, sha256, toBigInt, toHex } from '../../base/bytes.ts';
-import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { toBigInt, toHex } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { Listeners } from '../../base/listeners.ts';
+import { formatSize } from '../../base/quantities.ts';
 import type { Logger } from '../../base/runtime.ts';
-import type { Database, DatabaseSpec, Table } from '../../base/store/database.ts';
-import { compactDatabase, fileBytesOf, openDatabase } from '../../base/store/disk-database.ts';
+import type { Database, Table } from '../../base/store/database.ts';
+import { openDatabase } from '../../base/store/disk-database.ts';
+import { recordBytes } from '../../base/store/disk-room.ts';
 import { MAX_DISTANCE, type Metric, type Point } from '../../kademlia/keyspace.ts';
 import type { ContentItem, ContentRef } from '../content.ts';
 import type { OverlayDefinition } from '../definition.ts';
+import { Budget, budgetToHold, type Progress } from './budget.ts';
+import {
+  contentOffset,
+  encodeRecord,
+  firstSlotAt,
+  isImported,
+  keyIn,
+  SLOT_BYTES,
+  slotFor,
+  survivingKey,
+} from './content-record.ts';
 
 export interface StorageOptions {
   /** The overlay's budget on disk. Without it, the store keeps the budget that it last had. */
   storageBytes?: number;
   /** Keeps the radius at or below this, however much room there is. */
   maxRadius?: bigint;
+  /** Lets pruning remove imported content too. Without it, that stays even if it is over the budget. */
+  keepNearest?: boolean;
 }
 
 export interface ContentStoreOptions extends StorageOptions {
@@ -23,95 +40,72 @@ export interface ContentStoreOptions extends StorageOptions {
   log: Logger;
 }
 
-interface StoredItem {
+export interface StoredItem {
   readonly ref: ContentRef;
   readonly content: Uint8Array;
 }
 
-const FORMAT = 1;
-const DEFAULT_DISK_BYTES = 2_000_000_000;
-const DEFAULT_MEMORY_BYTES = 100_000_000;
-/** LMDB's own pages take some room, even in an empty store. */
-const MIN_FILE_BYTES = 256 * 1024;
-/** Pages that a commit frees can be reused only two commits later, so the budget leaves room for a few. */
-const USABLE_SHARE = 0.85;
-const COMMIT_SHARE = 0.02;
-const MAX_COMMIT_BYTES = 16 * 2 ** 20;
-/** Pruning runs on the main thread, so one commit removes only so many items. */
-const REMOVALS_PER_WRITE = 256;
-
-const RADIUS = Buffer.from('radius');
-const BUDGET = Buffer.from('budget');
-const KEY_LENGTH_BYTES = 2;
-
-const SLOT_AND_INDEX_BYTES = 64;
-const PAGE_BYTES = 4096;
-
-/** An upper estimate: small items share pages that may be half empty, and large ones take whole pages. */
-export function diskBytesFor({ key, content }: ContentItem): number {
-  const bytes = SLOT_AND_INDEX_BYTES + key.length + content.length;
-  return bytes < PAGE_BYTES / 2
-    ? 2 * bytes
-    : 2 * SLOT_AND_INDEX_BYTES + Math.ceil(bytes / PAGE_BYTES) * PAGE_BYTES;
+interface PendingItem extends StoredItem {
+  readonly imported: boolean;
 }
 
-/**
- * One overlay's verified content, within a budget. Items are ordered by distance from the node, so the
- * farthest are the last. Budget and radius are stored with them, and so hold for every process.
- */
+/** Format 2 added the mark of an imported item. */
+const FORMAT = 2;
+const ITEMS = 'items';
+const DEFAULT_DISK_BYTES = 2_000_000_000;
+const DEFAULT_MEMORY_BYTES = 100_000_000;
+const MAX_COMMIT_BYTES = 16 * 2 ** 20;
+/** Besides its own bytes, an item makes the commit write a page of the index. */
+const PAGE_BYTES = 4096;
+
+/** What an item adds to `usedBytes` on disk. */
+export function diskBytesFor({ key, content }: ContentItem): number {
+  return recordBytes(ITEMS.length + 1 + SLOT_BYTES, contentOffset(key) + content.length);
+}
+
+/** One overlay's verified content, within a budget. Items are ordered by distance from the node. */
 export class ContentStore {
   /** The point of the node that the store belongs to. */
   readonly origin: Point;
   readonly #database: Database;
   readonly #items: Table;
-  readonly #settings: Table;
+  readonly #budget: Budget;
   readonly #distance: Metric;
   readonly #maxRadius: bigint;
-  readonly #writes = new Batcher<StoredItem>({
-    // Besides its own bytes, an item makes the commit copy a page of the index.
+  readonly #sparesImported: boolean;
+  readonly #log: Logger;
+  readonly #stored = new Listeners<StoredItem>();
+  readonly #writes = new Batcher<PendingItem>({
     weightOf: ({ content }) => content.length + PAGE_BYTES,
-    maxWeight: () => Math.min(MAX_COMMIT_BYTES, this.budgetBytes * COMMIT_SHARE),
+    maxWeight: () => MAX_COMMIT_BYTES,
     run: (items) => this.#commit(items),
   });
 
-  private constructor(database: Database, { nodeId, definition, maxRadius }: ContentStoreOptions) {
-    this.#database = database;
-    this.#items = database.table('items');
-    this.#settings = database.table('settings');
+  private constructor(database: Database, options: ContentStoreOptions) {
+    const { dataDir, nodeId, definition, maxRadius, keepNearest, log } = options;
     this.origin = toBigInt(nodeId);
+    this.#database = database;
+    this.#items = database.table(ITEMS);
+    this.#budget = new Budget(database, dataDir === undefined ? DEFAULT_MEMORY_BYTES : DEFAULT_DISK_BYTES);
     this.#distance = definition.distance;
     this.#maxRadius = maxRadius ?? MAX_DISTANCE;
+    this.#sparesImported = !keepNearest;
+    this.#log = log;
   }
 
-  /** Prunes to the budget, and gives back to the disk what a lowered budget has freed. */
+  /** Prunes to `storageBytes`, if that is given. */
   static async open(options: ContentStoreOptions): Promise<ContentStore> {
-    const { dataDir, chainId, nodeId, definition, log } = options;
+    const { dataDir, chainId, nodeId, definition, storageBytes, log } = options;
     const spec = {
       name: `content-${definition.protocolId.toString(16)}`,
       format: FORMAT,
       network: `chain ${chainId} and node ${toHex(nodeId)}`,
+      upgrade: (old: Database) => old.write(() => new Budget(old, DEFAULT_DISK_BYTES).inherit()),
     };
-    const store = await ContentStore.#openWithinBudget(spec, options);
-    if (
-      dataDir === undefined ||
-      (await fileBytesOf(dataDir, spec)) <= Math.max(store.budgetBytes, MIN_FILE_BYTES)
-    ) {
-      return store;
-    }
-    await store.close();
-    await compactDatabase(dataDir, spec).catch((error: unknown) =>
-      log.warn({ reason: messageOf(error) }, 'the content file stays over its budget until a later start'),
-    );
-    return ContentStore.#openWithinBudget(spec, options);
-  }
-
-  static async #openWithinBudget(spec: DatabaseSpec, options: ContentStoreOptions): Promise<ContentStore> {
-    const { dataDir, storageBytes } = options;
-    const database = await openDatabase(dataDir, spec);
+    const database = await openDatabase(dataDir, spec, log);
     try {
       const store = new ContentStore(database, options);
-      const defaultBytes = dataDir === undefined ? DEFAULT_MEMORY_BYTES : DEFAULT_DISK_BYTES;
-      await store.setBudget(storageBytes ?? (store.#settings.has(BUDGET) ? store.budgetBytes : defaultBytes));
+      await store.setBudget(storageBytes ?? store.budgetBytes);
       return store;
     } catch (error) {
       await database.close();
@@ -121,12 +115,12 @@ export class ContentStore {
 
   /** Content up to this distance from the node is kept. It shrinks as the budget forces content out. */
   get radius(): bigint {
-    const radius = this.#setting(RADIUS);
+    const { radius } = this.#budget;
     return radius < this.#maxRadius ? radius : this.#maxRadius;
   }
 
   get budgetBytes(): number {
-    return Number(this.#setting(BUDGET));
+    return this.#budget.bytes;
   }
 
   get usedBytes(): number {
@@ -139,7 +133,7 @@ export class ContentStore {
 
   /** A budget that would hold what is stored and `extraBytes` more, as counted by `diskBytesFor`. */
   budgetFor(extraBytes: number): number {
-    return Math.ceil((this.usedBytes + extraBytes) / USABLE_SHARE);
+    return budgetToHold(this.usedBytes + extraBytes);
   }
 
   covers({ point }: ContentRef): boolean {
@@ -148,7 +142,7 @@ export class ContentStore {
 
   sizeOf(ref: ContentRef): number | undefined {
     const size = this.#items.sizeOf(this.#slotOf(ref));
-    return size === undefined ? undefined : size - KEY_LENGTH_BYTES - ref.key.length;
+    return size === undefined ? undefined : size - contentOffset(ref.key);
   }
 
   has(ref: ContentRef): boolean {
@@ -156,39 +150,70 @@ export class ContentStore {
   }
 
   get(ref: ContentRef): Uint8Array | undefined {
-    return this.#items.get(this.#slotOf(ref))?.subarray(KEY_LENGTH_BYTES + ref.key.length);
+    return this.#items.get(this.#slotOf(ref))?.subarray(contentOffset(ref.key));
   }
 
-  /** The keys of all content, nearest first. The store may change between steps. */
-  *keys(): Generator<Uint8Array> {
-    for (let from: Uint8Array | undefined; ; ) {
+  /** The keys of all content from a distance on, nearest first. The store may change between steps. */
+  *keys(fromDistance = 0n): Generator<Uint8Array> {
+    for (let from = firstSlotAt(fromDistance); ; ) {
       const [slot]: Iterable<Uint8Array> = this.#items.keys({ from });
-      const value = slot && this.#items.get(slot);
-      if (!slot || !value) return;
+      if (!slot) return;
       from = Buffer.concat([slot, Uint8Array.of(0)]);
-      const keyEnd = KEY_LENGTH_BYTES + asBuffer(value).readUInt16BE(0);
-      yield new Uint8Array(value.subarray(KEY_LENGTH_BYTES, keyEnd));
+      const record = this.#items.get(slot);
+      if (record) yield keyIn(record);
     }
   }
 
-  /** Keeps the items that are within the radius, durably. They must have been verified. */
-  async put(items: readonly StoredItem[]): Promise<void> {
-    await Promise.all(items.filter(({ ref }) => this.covers(ref)).map((item) => this.#writes.add(item)));
+  /**
+   * Keeps the items that are within the radius, durably. They must have been verified.
+   * Imported items are kept wherever they lie, and pruning spares them.
+   */
+  async put(items: readonly StoredItem[], { imported = false } = {}): Promise<void> {
+    const radius = imported ? MAX_DISTANCE : this.radius;
+    const wanted = items.filter(({ ref }) => this.#distance(this.origin, ref.point) <= radius);
+    await Promise.all(wanted.map(({ ref, content }) => this.#writes.add({ ref, content, imported })));
   }
 
-  /** A larger budget opens the radius fully: pruning will find the new one when the store is full again. */
+  /** Removes items durably, imported ones too. Returns how many of them were there. */
+  async delete(refs: readonly ContentRef[]): Promise<number> {
+    await this.#writes.idle();
+    return this.#database.write(() => {
+      const before = this.count;
+      for (const ref of refs) this.#items.remove(this.#slotOf(ref));
+      return before - this.count;
+    });
+  }
+
+  /** Hears of each new item that this process stores, once it is on disk. */
+  onStored(listener: (item: StoredItem) => void): Cancel {
+    return this.#stored.add(listener);
+  }
+
+  /** Hears the key of each item that is lost to damage, or undefined if it is not known which were. */
+  onDamage(listener: (key: Uint8Array | undefined) => void): Cancel {
+    return this.#database.onDamage(({ table = ITEMS, key: slot, remains }) => {
+      if (table === ITEMS) listener(slot && remains && survivingKey(slot, remains));
+    });
+  }
+
+  /** A larger budget opens the radius fully. A smaller one prunes, and logs what that cost. */
   async setBudget(bytes: number): Promise<void> {
     if (!Number.isSafeInteger(bytes) || bytes < 0) {
       throw new WaystoneError('misuse', 'storageBytes must be a whole number of bytes, 0 or more');
     }
-    if (!this.#settings.has(BUDGET) || bytes !== this.budgetBytes) {
-      await this.#database.write(() => {
-        if (bytes > this.budgetBytes) this.#set(RADIUS, MAX_DISTANCE);
-        if (bytes === 0) this.#set(RADIUS, 0n);
-        this.#set(BUDGET, BigInt(bytes));
-      });
+    if (!this.#budget.isSet || bytes !== this.budgetBytes) {
+      await this.#database.write(() => this.#budget.set(bytes));
     }
-    if (this.usedBytes > this.#usableBytes) await this.#prune();
+    if (!this.#isOverBudget) return;
+    const before = this.count;
+    await this.#prune(MAX_DISTANCE);
+    const [removed, kept, budget] = [before - this.count, this.count, formatSize(bytes)];
+    if (removed > 0) this.#log.warn({ removed, kept, budget }, 'pruned content to fit the budget');
+    if (!this.#isOverBudget) return;
+    this.#log.warn(
+      { kept, budget, needed: formatSize(this.budgetFor(0) * 1.01) },
+      'imported content is over the budget, so it is all kept and nothing else is stored: raise --storage, or prune it with --keep-nearest',
+    );
   }
 
   async close(): Promise<void> {
@@ -196,54 +221,47 @@ export class ContentStore {
     await this.#database.close();
   }
 
-  get #usableBytes(): number {
-    return Math.floor(this.budgetBytes * USABLE_SHARE);
+  get #isOverBudget(): boolean {
+    return this.usedBytes > this.#budget.usableBytes;
   }
 
-  async #commit(items: readonly StoredItem[]): Promise<void> {
-    const fits = await this.#database.write(() => {
-      const [radius, usableBytes] = [this.radius, this.#usableBytes];
-      for (const { ref, content } of items) {
-        if (this.#distance(this.origin, ref.point) > radius || content.length > usableBytes) continue;
-        const slot = this.#slotOf(ref);
-        if (this.#items.has(slot)) continue;
-        const keyLength = Uint8Array.of(ref.key.length >> 8, ref.key.length);
-        this.#items.put(slot, Buffer.concat([keyLength, ref.key, content]));
-      }
-      return this.#pruneSome();
+  async #commit(items: readonly PendingItem[]): Promise<void> {
+    const { added, progress } = await this.#database.write(() => {
+      const { radius } = this;
+      const { usableBytes } = this.#budget;
+      const fits = ({ ref, content }: StoredItem): boolean =>
+        this.#distance(this.origin, ref.point) <= radius && content.length <= usableBytes;
+      const added = items.filter((item) => (item.imported || fits(item)) && this.#add(item));
+      // Only imported items lie beyond the radius.
+      return { added, progress: this.#pruneSome(this.#sparesImported ? this.#budget.radius : MAX_DISTANCE) };
     });
-    if (!fits) await this.#prune();
+    await this.#prune(progress);
+    if (this.#stored.isEmpty) return;
+    for (const { ref, content } of added) if (this.has(ref)) this.#stored.emit({ ref, content });
   }
 
-  async #prune(): Promise<void> {
-    while (!(await this.#database.write(() => this.#pruneSome())));
-  }
-
-  /** Removes the farthest items and draws the radius in behind them. Returns whether the rest fit. */
-  #pruneSome(): boolean {
-    const usableBytes = this.#usableBytes;
-    for (let removed = 0; removed < REMOVALS_PER_WRITE; removed++) {
-      if (this.usedBytes <= usableBytes) return true;
-      const [farthest] = this.#items.keys({ reverse: true });
-      if (!farthest) return true;
-      const distance = toBigInt(farthest.subarray(0, 32));
-      this.#items.remove(farthest);
-      if (distance <= this.#setting(RADIUS)) this.#set(RADIUS, distance > 0n ? distance - 1n : 0n);
+  /** Returns whether the item is new. A copy that is already there is read, so that a damaged one is replaced. */
+  #add({ ref, content, imported }: PendingItem): boolean {
+    const slot = this.#slotOf(ref);
+    const held = this.#items.get(slot);
+    if (!held || (imported && !isImported(held))) {
+      this.#items.put(slot, encodeRecord({ key: ref.key, content }, imported));
     }
-    return false;
+    return !held;
   }
 
-  /** The key's hash tells apart keys that an overlay places at one distance. */
+  async #prune(start: Progress): Promise<void> {
+    for (let progress = start; progress !== 'done'; ) {
+      const from: bigint = progress;
+      progress = await this.#database.write(() => this.#pruneSome(from));
+    }
+  }
+
+  #pruneSome(from: bigint): Progress {
+    return this.#budget.pruneSome(from, { sparesImported: this.#sparesImported });
+  }
+
   #slotOf({ key, point }: ContentRef): Uint8Array {
-    return Buffer.concat([fromBigInt(this.#distance(this.origin, point), 32), sha256(key).subarray(0, 16)]);
-  }
-
-  #setting(name: Uint8Array): bigint {
-    const value = this.#settings.get(name);
-    return value ? toBigInt(value) : 0n;
-  }
-
-  #set(name: Uint8Array, value: bigint): void {
-    this.#settings.put(name, fromBigInt(value, 32));
+    return slotFor(this.#distance(this.origin, point), key);
   }
 }

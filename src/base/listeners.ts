@@ -1,0 +1,20 @@
+import type { Cancel } from './async/abort.ts';
+
+/** Those who want to hear of one kind of event. */
+export class Listeners<T> {
+  readonly #listeners = new Set<(event: T) => void>();
+
+  get isEmpty(): boolean {
+    return this.#listeners.size === 0;
+  }
+
+  add(listener: (event: T) => void): Cancel {
+    this.#listeners.add(listener);
+    return () => void this.#listeners.delete(listener);
+  }
+
+  /** Each listener runs in a microtask of its own, so it cannot disturb the work that it hears of. */
+  emit(event: T): void {
+    for (const listener of this.#listeners) queueMicrotask(() => listener(event));
+  }
+}

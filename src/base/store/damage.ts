@@ -1,0 +1,27 @@
+import { resolve } from 'node:path';
+
+/** What this process has found in one store since it started. */
+export interface DamageCount {
+  /** Such as `headers` or `content-5000`. */
+  readonly store: string;
+  /** Records that failed their check. */
+  records: number;
+  /** Times that the file's own structure was found broken. */
+  files: number;
+}
+
+const countsByDirectory = new Map<string, DamageCount[]>();
+
+/** One count for each store that this process has opened in the directory. */
+export function damageIn(dataDir: string | undefined): readonly Readonly<DamageCount>[] {
+  return (dataDir !== undefined && countsByDirectory.get(resolve(dataDir))) || [];
+}
+
+export function damageCountOf(dataDir: string, store: string): DamageCount {
+  const counts = damageIn(dataDir);
+  const known = counts.find((count) => count.store === store);
+  if (known) return known;
+  const count = { store, records: 0, files: 0 };
+  countsByDirectory.set(resolve(dataDir), [...counts, count]);
+  return count;
+}

@@ -1,0 +1,108 @@
+import { fromBigInt, toBigInt } from '../../base/bytes.ts';
+import type { Database, Table } from '../../base/store/database.ts';
+import { MAX_DISTANCE } from '../../kademlia/keyspace.ts';
+import { distanceOf, isImported, lastSlotAt } from './content-record.ts';
+
+/** A table's size is an estimate, and pruning leaves pages part empty, so content gets less than the whole. */
+const USABLE_SHARE = 0.85;
+/** Pruning reads on the main thread, so one commit looks at only so much. */
+const STEP = { items: 256, bytes: 16 * 2 ** 20 };
+
+const RADIUS = Buffer.from('radius');
+const BUDGET = Buffer.from('budget');
+const INHERITED = Buffer.from('inherited');
+
+/** The smallest budget that holds this much content. */
+export function budgetToHold(usedBytes: number): number {
+  return Math.ceil(usedBytes / USABLE_SHARE);
+}
+
+/** How far a pruning has come: the distance to go on from, or `done`. */
+export type Progress = bigint | 'done';
+
+/**
+ * A store's budget and the radius that follows from it. Both are kept with the content, and so hold for every
+ * process. Methods that change them belong inside a write.
+ */
+export class Budget {
+  readonly #items: Table;
+  readonly #settings: Table;
+  readonly #defaultBytes: number;
+
+  constructor(database: Database, defaultBytes: number) {
+    this.#items = database.table('items');
+    this.#settings = database.table('settings');
+    this.#defaultBytes = defaultBytes;
+  }
+
+  get isSet(): boolean {
+    return this.#read(BUDGET) !== undefined;
+  }
+
+  /** If damage has taken the stored budget, what stands in for it is large enough to prune nothing. */
+  get bytes(): number {
+    return Number(this.#read(BUDGET) ?? Math.max(this.#defaultBytes, budgetToHold(this.#items.bytes())));
+  }
+
+  get usableBytes(): number {
+    return Math.max(Math.floor(this.bytes * USABLE_SHARE), Number(this.#read(INHERITED) ?? 0));
+  }
+
+  get radius(): bigint {
+    return this.#read(RADIUS) ?? MAX_DISTANCE;
+  }
+
+  /** A larger budget opens the radius fully: pruning will find the new one when the store is full again. */
+  set(bytes: number): void {
+    if (bytes > this.bytes) this.#write(RADIUS, MAX_DISTANCE);
+    if (bytes === 0) this.#write(RADIUS, 0n);
+    if (bytes < this.bytes) this.#settings.remove(INHERITED);
+    this.#write(BUDGET, BigInt(bytes));
+  }
+
+  /** Format 1 measured content in another way. What fitted its budget then still fits, until that is lowered. */
+  inherit(): void {
+    this.#write(INHERITED, BigInt(this.#items.bytes()));
+  }
+
+  /** Removes the farthest items within distance `from`, and draws the radius in behind them. */
+  pruneSome(from: bigint, { sparesImported }: { sparesImported: boolean }): Progress {
+    const { usableBytes } = this;
+    let [next, looked, readBytes] = [from, 0, 0];
+    while (this.#items.bytes() > usableBytes) {
+      if (looked >= STEP.items || readBytes >= STEP.bytes) return next;
+      const { distance, slots } = this.#farthestWithin(next);
+      for (const slot of slots) {
+        const record = sparesImported ? this.#items.get(slot) : undefined;
+        if (!record || !isImported(record)) this.#items.remove(slot);
+        readBytes += record?.length ?? 0;
+        looked++;
+      }
+      next = distance > 0n ? distance - 1n : 0n;
+      if (next < this.radius) this.#write(RADIUS, next);
+      if (distance === 0n) break;
+    }
+    return 'done';
+  }
+
+  /** Items at one distance go together, as the radius cannot come between them. With none left, that is 0. */
+  #farthestWithin(limit: bigint): { distance: bigint; slots: Uint8Array[] } {
+    const slots: Uint8Array[] = [];
+    let distance = 0n;
+    for (const slot of this.#items.keys({ from: lastSlotAt(limit), reverse: true })) {
+      if (distanceOf(slot) < distance) break;
+      distance = distanceOf(slot);
+      slots.push(slot);
+    }
+    return { distance, slots };
+  }
+
+  #read(name: Uint8Array): bigint | undefined {
+    const value = this.#settings.get(name);
+    return value && toBigInt(value);
+  }
+
+  #write(name: Uint8Array, value: bigint): void {
+    this.#settings.put(name, fromBigInt(value, 32));
+  }
+}
