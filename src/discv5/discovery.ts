@@ -7,7 +7,8 @@ import { KEYSPACE_BITS } from '../kademlia/keyspace.ts';
 import { search } from '../kademlia/search.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
 import { startUpkeep } from '../kademlia/upkeep.ts';
-import { AddressVotes } from './address-votes.ts';
+import type { LocalRecord } from './address/local-record.ts';
+import { AddressVotes } from './address/votes.ts';
 import {
   BUCKET_SIZE,
   type Contact,
@@ -21,14 +22,13 @@ import {
   sameEndpoint,
   UPKEEP_PACE,
 } from './contact.ts';
+import type { Dialable } from './dialable.ts';
 import type { Enr } from './enr.ts';
-import type { LocalRecord } from './local-record.ts';
 import { encodeMessage, type Message, type MessageOf, nodesMessages, REQUEST_ID_BYTES } from './messages.ts';
 import { nodesReader } from './nodes-reader.ts';
-import type { Reach } from './reach.ts';
 import type { Reader, Requests } from './requests.ts';
+import { RESEND_MS, type Transport } from './session/transport.ts';
 import { isIpv6 } from './socket.ts';
-import { RESEND_MS, type Transport } from './transport.ts';
 
 export interface Pong {
   readonly enrSeq: bigint;
@@ -40,7 +40,7 @@ interface DiscoveryParts {
   readonly record: LocalRecord;
   readonly transport: Transport;
   readonly requests: Requests;
-  readonly reach: Reach;
+  readonly dialable: Dialable;
   readonly runtime: Runtime;
   admits(enr: Enr): boolean;
   /** Aborts when the node closes. */
@@ -110,10 +110,10 @@ export class Discovery {
   }
 
   lookup(target: bigint, callerSignal?: AbortSignal, isEnough?: () => boolean): Promise<Contact[]> {
-    const { reach, admits, runtime, closing } = this.#parts;
+    const { dialable, admits, runtime, closing } = this.#parts;
     const ask = async (peer: Contact, signal: AbortSignal): Promise<{ closer: Contact[] }> => {
       const records = await this.findNodes(peer, distancesByNearness(peer.point, target), signal);
-      return { closer: reach.referred(peer, records.filter(admits)) };
+      return { closer: dialable.referred(peer, records.filter(admits)) };
     };
     return withAnySignal([callerSignal, closing], (signal) =>
       search({
@@ -182,7 +182,7 @@ export class Discovery {
       const updated = contactAt(enr, peer.endpoint);
       this.#parts.transport.updateContact(updated);
       if (this.#mayEnter(updated)) this.table.markAnswered(updated);
-      else for (const moved of this.#parts.reach.referred(peer, [enr])) this.meet(moved);
+      else for (const moved of this.#parts.dialable.referred(peer, [enr])) this.meet(moved);
     } catch (error) {
       this.#parts.runtime.log.debug({ error, peer: peer.key }, "could not fetch a peer's newer record");
     } finally {

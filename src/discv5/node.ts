@@ -6,17 +6,17 @@ import { resolveLimits } from '../base/limits.ts';
 import type { Random } from '../base/random.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
+import { LocalRecord, type RecordOptions } from './address/local-record.ts';
 import type { Contact } from './contact.ts';
+import { Dialable, decodeRecords } from './dialable.ts';
 import { Discovery, type Pong } from './discovery.ts';
 import type { Enr } from './enr.ts';
 import { DEFAULT_DISCV5_LIMITS, type Discv5Limits } from './limits.ts';
-import { LocalRecord, type RecordOptions } from './local-record.ts';
 import { decodeMessage, encodeMessage, markUnawaited, REQUEST_ID_BYTES } from './messages.ts';
-import { decodeRecords, Reach } from './reach.ts';
 import { type Reader, Requests } from './requests.ts';
+import { type Traffic, Transport } from './session/transport.ts';
 import type { DatagramSocket } from './socket.ts';
 import { type OneWayHandler, type TalkHandler, TalkServer } from './talk-server.ts';
-import { type Traffic, Transport } from './transport.ts';
 
 export type { Discv5Limits } from './limits.ts';
 export { MAX_TALK_RESPONSE_BYTES, maxTalkRequestBytes } from './messages.ts';
@@ -56,7 +56,7 @@ export async function createDiscv5(options: Discv5Options): Promise<Discv5> {
 export class Discv5 {
   readonly #random: Random;
   readonly #record: LocalRecord;
-  readonly #reach: Reach;
+  readonly #dialable: Dialable;
   readonly #transport: Transport;
   readonly #requests: Requests;
   readonly #talkServer: TalkServer;
@@ -65,7 +65,7 @@ export class Discv5 {
 
   constructor({ socket, runtime, admits = () => true, limits: chosen }: Discv5Options, record: LocalRecord) {
     const limits = resolveLimits(DEFAULT_DISCV5_LIMITS, chosen, 'limits.discv5');
-    const reach = new Reach(record.enr.point, socket.address);
+    const dialable = new Dialable(record.enr.point, socket.address);
     const transport: Transport = new Transport(record, socket, runtime, limits, {
       knownRecord: (point) => this.table.get(point)?.peer.enr,
       onMessage: (from, encoded) => this.#dispatch(from, encoded),
@@ -79,11 +79,11 @@ export class Discv5 {
     const closing = this.#closing.signal;
     this.#random = runtime.random;
     this.#record = record;
-    this.#reach = reach;
+    this.#dialable = dialable;
     this.#transport = transport;
     this.#requests = requests;
     this.#talkServer = new TalkServer(transport, runtime, limits);
-    this.#discovery = new Discovery({ record, transport, requests, reach, runtime, admits, closing });
+    this.#discovery = new Discovery({ record, transport, requests, dialable, runtime, admits, closing });
   }
 
   get enr(): Enr {
@@ -109,7 +109,7 @@ export class Discv5 {
 
   /** Undefined if the record has no usable address that our socket can reach. */
   contactOf(enr: Enr): Contact | undefined {
-    return this.#reach.contactsOf(enr)[0];
+    return this.#dialable.contactsOf(enr)[0];
   }
 
   /**
@@ -117,7 +117,7 @@ export class Discv5 {
    * Throws 'invalid' on a bad record, on one that `accept` rejects, and on two for one node.
    */
   referrals(from: Contact, encoded: readonly Uint8Array[], accept?: (enr: Enr) => boolean): Contact[] {
-    return this.#reach.referred(from, decodeRecords(encoded, accept));
+    return this.#dialable.referred(from, decodeRecords(encoded, accept));
   }
 
   ping(contact: Contact, { signal }: Abortable = {}): Promise<Pong> {

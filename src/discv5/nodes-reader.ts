@@ -1,8 +1,8 @@
 import { mapKey } from '../base/bytes.ts';
 import { logDistance } from '../kademlia/keyspace.ts';
 import { BUCKET_SIZE } from './contact.ts';
+import { decodeRecords } from './dialable.ts';
 import type { Enr } from './enr.ts';
-import { decodeRecords } from './reach.ts';
 import type { Reader } from './requests.ts';
 
 /** Twice what the specification recommends sending. Each record may cost a signature check. */

@@ -7,7 +7,7 @@ import { WaystoneError } from '../base/errors.ts';
 import type { Contact } from './contact.ts';
 import type { Discv5Limits } from './limits.ts';
 import { encodeMessage, type Message } from './messages.ts';
-import { RESEND_MS, TRIES, type Transport } from './transport.ts';
+import { RESEND_MS, TRIES, type Transport } from './session/transport.ts';
 
 /** Turns the replies to one request into its result. */
 export interface Reader<T> {

@@ -7,7 +7,7 @@ import type { Contact } from './contact.ts';
 import type { Discv5Limits } from './limits.ts';
 import { encodeMessage, isUnawaited, type MessageOf } from './messages.ts';
 import { RecentResponses } from './recent-responses.ts';
-import type { Transport } from './transport.ts';
+import type { Transport } from './session/transport.ts';
 
 export type TalkHandler = (from: Contact, request: Uint8Array) => Uint8Array | Promise<Uint8Array>;
 export type OneWayHandler = (from: Contact, request: Uint8Array) => void;

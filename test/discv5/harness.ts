@@ -7,7 +7,7 @@ import { generatePrivateKey } from '../../src/discv5/identity.ts';
 import { DEFAULT_DISCV5_LIMITS } from '../../src/discv5/limits.ts';
 import { decodeMessage, encodeMessage } from '../../src/discv5/messages.ts';
 import { createDiscv5 } from '../../src/discv5/node.ts';
-import { Transport } from '../../src/discv5/transport.ts';
+import { Transport } from '../../src/discv5/session/transport.ts';
 import { UdpNetwork } from '../../src/testing/portal/udp-network.ts';
 import { seededRandom } from '../../src/testing/seeded-random.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';

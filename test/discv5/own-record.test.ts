@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { sleep } from '../../src/base/clock.ts';
-import { AddressVotes } from '../../src/discv5/address-votes.ts';
+import { AddressVotes } from '../../src/discv5/address/votes.ts';
 import { publicAt, times, WILDCARD, world } from './harness.ts';
 
 const HOME = { ip: '12.0.0.1', port: 40_001 };

@@ -3,9 +3,9 @@ import { describe, expect, test } from 'vitest';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
 import { sleep } from '../../src/base/clock.ts';
 import { contactAt } from '../../src/discv5/contact.ts';
-import { answerChallenge, challengeAuthdata, checkAnswer } from '../../src/discv5/handshake.ts';
 import { encodeMessage } from '../../src/discv5/messages.ts';
 import { decodePacket, encodeHeader, encodePacket, Flag, HeaderMask } from '../../src/discv5/packet.ts';
+import { answerChallenge, challengeAuthdata, checkAnswer } from '../../src/discv5/session/handshake.ts';
 import { ECHO, scriptedPeer, text, times, world } from './harness.ts';
 
 const HELLO = Buffer.from('hello');

@@ -4,14 +4,6 @@ import { beforeAll, expect, test } from 'vitest';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
 import { loadKeccak } from '../../src/base/keccak.ts';
 import { signEnr } from '../../src/discv5/enr.ts';
-import {
-  answerChallenge,
-  challengeAuthdata,
-  checkAnswer,
-  deriveKeys,
-  ecdh,
-  identityProof,
-} from '../../src/discv5/handshake.ts';
 import { decodeMessage, encodeMessage } from '../../src/discv5/messages.ts';
 import {
   decodePacket,
@@ -22,6 +14,14 @@ import {
   seal,
   unseal,
 } from '../../src/discv5/packet.ts';
+import {
+  answerChallenge,
+  challengeAuthdata,
+  checkAnswer,
+  deriveKeys,
+  ecdh,
+  identityProof,
+} from '../../src/discv5/session/handshake.ts';
 import { describeWithData, sharedJson } from '../support/shared-data.ts';
 
 beforeAll(loadKeccak);

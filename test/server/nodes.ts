@@ -6,8 +6,8 @@ import { toHex } from '../../src/base/bytes.ts';
 import { systemClock } from '../../src/base/clock.ts';
 import { endpointFields, formatEnr, signEnr } from '../../src/discv5/enr.ts';
 import { generatePrivateKey } from '../../src/discv5/identity.ts';
+import { RESEND_MS } from '../../src/discv5/session/transport.ts';
 import { bindUdp } from '../../src/discv5/socket.ts';
-import { RESEND_MS } from '../../src/discv5/transport.ts';
 import { portalField } from '../../src/portal/wire/versions.ts';
 import { rpcClient } from '../support/rpc.js';
 

@@ -2,7 +2,7 @@ import { formatEndpoint } from '../../base/address.ts';
 import type { Hex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { packageVersion } from '../../base/version.ts';
-import type { Traffic } from '../../discv5/transport.ts';
+import type { Traffic } from '../../discv5/session/transport.ts';
 import { type ContentKind, contentKey } from '../../history/content-key.ts';
 import type { HistoryNode } from '../../history/node.ts';
 import { MAX_DISTANCE } from '../../kademlia/keyspace.ts';

@@ -1,10 +1,10 @@
 import { hkdfSync } from 'node:crypto';
 import { isPointCompressed, pointMultiply, sign } from 'tiny-secp256k1';
-import { equalBytes, sha256 } from '../base/bytes.ts';
-import { WaystoneError } from '../base/errors.ts';
-import { decodeEnr, type Enr } from './enr.ts';
-import { isSignedBy, publicKeyOf } from './identity.ts';
-import { NODE_ID_BYTES, type Packet } from './packet.ts';
+import { equalBytes, sha256 } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { decodeEnr, type Enr } from '../enr.ts';
+import { isSignedBy, publicKeyOf } from '../identity.ts';
+import { NODE_ID_BYTES, type Packet } from '../packet.ts';
 
 export interface Identity {
   readonly privateKey: Uint8Array;

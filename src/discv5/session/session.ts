@@ -1,7 +1,6 @@
-import { mapKey } from '../base/bytes.ts';
-import type { Random } from '../base/random.ts';
-import { type Contact, originOf } from './contact.ts';
-import type { Keys } from './handshake.ts';
+import { mapKey } from '../../base/bytes.ts';
+import type { Random } from '../../base/random.ts';
+import { type Contact, originOf } from '../contact.ts';
 import {
   encodeHeader,
   encodePacket,
@@ -11,7 +10,8 @@ import {
   type Packet,
   seal,
   unseal,
-} from './packet.ts';
+} from '../packet.ts';
+import type { Keys } from './handshake.ts';
 
 const COUNTER_BYTES = 4;
 const COUNTER_VALUES = 2 ** 32;

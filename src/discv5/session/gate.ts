@@ -1,11 +1,10 @@
-import { type Endpoint, scopeOf } from '../base/address.ts';
-import { type Rate, RateLimit } from '../base/async/rate-limit.ts';
-import { Lru } from '../base/lru.ts';
-import type { Runtime } from '../base/runtime.ts';
-import { contactKey, originOf } from './contact.ts';
-import type { Enr } from './enr.ts';
-import { challengeAuthdata, checkAnswer, ID_NONCE_BYTES, type Identity, type Keys } from './handshake.ts';
-import type { Discv5Limits } from './limits.ts';
+import { type Endpoint, scopeOf } from '../../base/address.ts';
+import { type Rate, RateLimit } from '../../base/async/rate-limit.ts';
+import { Lru } from '../../base/lru.ts';
+import type { Runtime } from '../../base/runtime.ts';
+import { contactKey, originOf } from '../contact.ts';
+import type { Enr } from '../enr.ts';
+import type { Discv5Limits } from '../limits.ts';
 import {
   encodeHeader,
   encodePacket,
@@ -14,7 +13,8 @@ import {
   IV_BYTES,
   NODE_ID_BYTES,
   type Packet,
-} from './packet.ts';
+} from '../packet.ts';
+import { challengeAuthdata, checkAnswer, ID_NONCE_BYTES, type Identity, type Keys } from './handshake.ts';
 
 interface Challenge {
   readonly datagram: Uint8Array;

@@ -11,7 +11,7 @@ export function hasFamilyOf(listenIp: string, ip: string): boolean {
 }
 
 /** Which of a record's addresses one socket can use, and which of them a peer may point it at. */
-export class Reach {
+export class Dialable {
   readonly #self: bigint;
   readonly #listenIp: string;
   readonly #loopbackOnly: boolean;

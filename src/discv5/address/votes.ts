@@ -1,7 +1,7 @@
-import { type Endpoint, type Scope, scopeOf } from '../base/address.ts';
-import { Lru } from '../base/lru.ts';
-import { originOf, sameEndpoint } from './contact.ts';
-import { isIpv6 } from './socket.ts';
+import { type Endpoint, type Scope, scopeOf } from '../../base/address.ts';
+import { Lru } from '../../base/lru.ts';
+import { originOf, sameEndpoint } from '../contact.ts';
+import { isIpv6 } from '../socket.ts';
 
 interface Vote {
   readonly observed: Endpoint;

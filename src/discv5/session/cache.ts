@@ -1,5 +1,5 @@
-import { Lru } from '../base/lru.ts';
-import type { Discv5Limits } from './limits.ts';
+import { Lru } from '../../base/lru.ts';
+import type { Discv5Limits } from '../limits.ts';
 import { markOf, type Session } from './session.ts';
 
 interface Marks {

@@ -1,19 +1,27 @@
-import type { Endpoint } from '../base/address.ts';
-import type { Cancel } from '../base/async/abort.ts';
-import { asBuffer, mapKey, toBigInt } from '../base/bytes.ts';
-import { hasCode } from '../base/errors.ts';
-import type { Runtime } from '../base/runtime.ts';
-import { type Contact, contactAt, contactKey, newerContact, sameEndpoint } from './contact.ts';
-import type { Enr } from './enr.ts';
+import type { Endpoint } from '../../base/address.ts';
+import type { Cancel } from '../../base/async/abort.ts';
+import { asBuffer, mapKey, toBigInt } from '../../base/bytes.ts';
+import { hasCode } from '../../base/errors.ts';
+import type { Runtime } from '../../base/runtime.ts';
+import { type Contact, contactAt, contactKey, newerContact, sameEndpoint } from '../contact.ts';
+import type { Enr } from '../enr.ts';
+import { generatePrivateKey } from '../identity.ts';
+import type { Discv5Limits } from '../limits.ts';
+import { encodeMessage, REQUEST_ID_BYTES } from '../messages.ts';
+import {
+  decodePacket,
+  Flag,
+  HeaderMask,
+  messageRoom,
+  NODE_ID_BYTES,
+  type Packet,
+  unseal,
+} from '../packet.ts';
+import type { DatagramSocket } from '../socket.ts';
+import { SessionCache } from './cache.ts';
 import { Gate } from './gate.ts';
 import { answerChallenge, CHALLENGE_AUTHDATA_BYTES, type Identity } from './handshake.ts';
-import { generatePrivateKey } from './identity.ts';
-import type { Discv5Limits } from './limits.ts';
-import { encodeMessage, REQUEST_ID_BYTES } from './messages.ts';
-import { decodePacket, Flag, HeaderMask, messageRoom, NODE_ID_BYTES, type Packet, unseal } from './packet.ts';
 import { Session } from './session.ts';
-import { SessionCache } from './session-cache.ts';
-import type { DatagramSocket } from './socket.ts';
 
 export interface Traffic {
   packetsIn: number;

@@ -1,10 +1,10 @@
 import { isIP } from 'node:net';
-import { type Endpoint, formatEndpoint, scopeOf } from '../base/address.ts';
-import { equalBytes } from '../base/bytes.ts';
-import { WaystoneError } from '../base/errors.ts';
-import { type Enr, type EnrValue, endpointFields, signEnr } from './enr.ts';
-import { nodeIdOf } from './identity.ts';
-import { hasFamilyOf, isWildcard } from './reach.ts';
+import { type Endpoint, formatEndpoint, scopeOf } from '../../base/address.ts';
+import { equalBytes } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { hasFamilyOf, isWildcard } from '../dialable.ts';
+import { type Enr, type EnrValue, endpointFields, signEnr } from '../enr.ts';
+import { nodeIdOf } from '../identity.ts';
 
 export interface RecordOptions {
   privateKey: Uint8Array;
