@@ -1,12 +1,19 @@
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import {
+  createServer,
+  type IncomingMessage,
+  type Server,
+  type ServerResponse,
+  STATUS_CODES,
+} from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
-import { type AddressInfo, isIP, type Socket } from 'node:net';
+import type { AddressInfo, Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { formatEndpoint, parseEndpoint } from '../base/address.ts';
 import type { Release } from '../base/async/quota.ts';
 import { type ErrorCode, messageOf, WaystoneError } from '../base/errors.ts';
 import type { Logger } from '../base/runtime.ts';
-import { readAtMost } from './read-at-most.ts';
+import { HttpAccess } from './http-access.ts';
 
 export interface HttpServer {
   readonly url: string;
@@ -25,10 +32,14 @@ export interface HttpSettings {
   arrivalTimeoutMs?: number;
   /** Takes a slot for a new connection. Without one, the connection is dropped. */
   admit?(ip: string): Release | undefined;
+  /** Takes over a connection that asks for a WebSocket, or throws an `HttpError`. */
+  webSocket?(message: IncomingMessage, socket: Duplex, head: Buffer): void;
 }
 
 export interface HttpRequest {
   readonly message: IncomingMessage;
+  /** For a handler that streams its reply, or sets headers that a refusal should carry too. */
+  readonly response: ServerResponse;
   readonly url: URL;
   /** Aborts when the client goes away. */
   readonly signal: AbortSignal;
@@ -41,7 +52,8 @@ export interface HttpReply {
   body?: readonly (string | Uint8Array)[];
 }
 
-export type HttpHandler = (request: HttpRequest) => HttpReply | Promise<HttpReply>;
+/** Gives the reply, or nothing once it has written its own. */
+export type HttpHandler = (request: HttpRequest) => HttpReply | undefined | Promise<HttpReply | undefined>;
 
 /** Ends a request with this status, and the message as plain text. */
 export class HttpError extends Error {
@@ -84,6 +96,14 @@ export async function outcomeReply(work: () => Promise<object>): Promise<HttpRep
   }
 }
 
+/** Node answers a connection's requests in order, and would take in any number behind a slow one. */
+const MAX_PIPELINED_REQUESTS = 32;
+/** Longer than clients and proxies keep an idle connection, so that none sends on one that is being closed. */
+const IDLE_TIMEOUT_MS = 95_000;
+/** What a piece of a body costs besides its bytes. */
+export const BYTES_PER_CHUNK = 256;
+const ONLY_PROGRAMS = new HttpAccess({});
+
 export async function startHttpServer(
   listen: string,
   log: Logger,
@@ -91,12 +111,15 @@ export async function startHttpServer(
   settings: HttpSettings = {},
 ): Promise<HttpServer> {
   const { ip, port } = parseEndpoint(listen);
-  const { tls, admit = () => () => {} } = settings;
+  const { tls, admit = () => () => {}, webSocket } = settings;
   const server = serverFor(settings);
   // `closeAllConnections` would miss those that are still in their TLS handshake.
   const sockets = new Set<Socket>();
   server.on('request', (message, response) => void serve(message, response, log, handler));
+  if (webSocket)
+    server.on('upgrade', (message, socket, head) => upgrade(server, webSocket, message, socket, head));
   server.on('connection', (socket) => {
+    if (sockets.has(socket)) return;
     const release = socket.remoteAddress && admit(socket.remoteAddress);
     if (!release) return void socket.destroy();
     sockets.add(socket);
@@ -124,7 +147,11 @@ export async function startHttpServer(
 }
 
 function serverFor({ tls, arrivalTimeoutMs }: HttpSettings): Server {
-  const timeouts = { requestTimeout: arrivalTimeoutMs, connectionsCheckingInterval: 1000 };
+  const timeouts = {
+    requestTimeout: arrivalTimeoutMs,
+    keepAliveTimeout: IDLE_TIMEOUT_MS,
+    connectionsCheckingInterval: 1000,
+  };
   if (!tls) return createServer(timeouts);
   try {
     return createTlsServer({ ...timeouts, ...tls, handshakeTimeout: arrivalTimeoutMs });
@@ -134,32 +161,86 @@ function serverFor({ tls, arrivalTimeoutMs }: HttpSettings): Server {
   }
 }
 
+function upgrade(
+  server: Server,
+  webSocket: NonNullable<HttpSettings['webSocket']>,
+  message: IncomingMessage,
+  socket: Duplex,
+  head: Buffer,
+): void {
+  if (message.headers.upgrade?.toLowerCase() !== 'websocket') {
+    // Java's client and `curl --http2` offer HTTP/2 with an ordinary request, which is put back without the offer.
+    const { method, url, httpVersion, headers } = message;
+    const lines = Object.entries(headers).flatMap(([name, value]) =>
+      name === 'upgrade' ? [] : `${name}: ${value}\r\n`,
+    );
+    const request = Buffer.from(`${method} ${url} HTTP/${httpVersion}\r\n${lines.join('')}\r\n`, 'latin1');
+    socket.unshift(Buffer.concat([request, head]));
+    server.emit('connection', socket);
+    return;
+  }
+  socket.on('error', () => socket.destroy());
+  try {
+    if (openRequests.get(socket)?.size) throw new HttpError(400, 'wait for the last reply first');
+    webSocket(message, socket, head);
+  } catch (error) {
+    const { status, message: reason } =
+      error instanceof HttpError ? error : new HttpError(500, 'internal error');
+    const headers = `content-type: text/plain\r\ncontent-length: ${reason.length}\r\nconnection: close`;
+    socket.end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${headers}\r\n\r\n${reason}`, () =>
+      socket.destroy(),
+    );
+  }
+}
+
+const openRequests = new WeakMap<Duplex, Set<AbortController>>();
+
+/** Watches the socket, because Node tells a response that waits behind another nothing when that closes. */
+function signalFor({ socket }: IncomingMessage, response: ServerResponse): AbortSignal {
+  const open = openRequests.get(socket) ?? new Set();
+  if (!openRequests.has(socket)) {
+    openRequests.set(socket, open);
+    socket.on('close', () => {
+      for (const request of open) request.abort();
+    });
+  }
+  const gone = new AbortController();
+  open.add(gone);
+  response.on('finish', () => open.delete(gone));
+  if (open.size > MAX_PIPELINED_REQUESTS) socket.destroy();
+  if (socket.destroyed) gone.abort();
+  return gone.signal;
+}
+
 async function serve(
   message: IncomingMessage,
   response: ServerResponse,
   log: Logger,
   handler: HttpHandler,
 ): Promise<void> {
-  const gone = new AbortController();
-  response.on('close', () => response.writableFinished || gone.abort());
-  let reply: HttpReply;
+  const signal = signalFor(message, response);
+  if (signal.aborted) return;
+  response.setHeader('x-content-type-options', 'nosniff');
+  let reply: HttpReply | undefined;
   try {
     const url = URL.parse(message.url ?? '', `http://${message.headers.host}`);
     if (!url) throw new HttpError(400, 'malformed URL or Host');
-    reply = await handler({ message, url, signal: gone.signal });
+    reply = await handler({ message, response, url, signal });
   } catch (error) {
-    if (gone.signal.aborted) return;
+    if (signal.aborted) return;
     if (!(error instanceof HttpError)) log.error({ error }, 'an HTTP request failed');
+    if (response.headersSent) return void response.destroy();
     const refusal = error instanceof HttpError ? error : new HttpError(500, 'internal error');
     const headers = { ...refusal.headers, 'content-type': 'text/plain; charset=utf-8' };
     reply = { status: refusal.status, headers, body: [`${refusal.message}\n`] };
     // Many clients read nothing until they have sent everything, so the rest is discarded rather than left.
     message.resume();
   }
+  if (!reply) return;
   const { status = 200, headers, body = [] } = reply;
   const length = body.reduce((sum, piece) => sum + Buffer.byteLength(piece), 0);
   if (status !== 204) response.setHeader('content-length', length);
-  response.writeHead(status, { ...headers, 'x-content-type-options': 'nosniff' });
+  response.writeHead(status, headers);
   response.cork();
   for (const piece of body) response.write(piece);
   response.end();
@@ -169,26 +250,41 @@ async function serve(
  * Keeps other sites' pages in the operator's browser from driving the node. A rebound DNS name shows in
  * Host, and a cross-site request in Origin.
  */
-export function refuseWebPages({ message: { headers } }: HttpRequest): void {
-  const hostname = URL.parse(`http://${headers.host}`)?.hostname.replace(/^\[(.*)\]$/, '$1') ?? '';
-  if (hostname !== 'localhost' && !isIP(hostname)) {
-    throw new HttpError(403, 'address this server by its IP address or as localhost');
-  }
-  if (headers.origin !== undefined && headers.origin !== `http://${headers.host}`) {
-    throw new HttpError(403, 'requests from other origins are refused');
-  }
+export function refuseWebPages({ message }: HttpRequest): void {
+  const refusal = ONLY_PROGRAMS.refusalOf(message.headers);
+  if (refusal) throw new HttpError(403, refusal);
 }
 
-/** The body of a POST. A page cannot send this content type across origins without a preflight. */
-export async function readJsonBody({ message }: HttpRequest, maxBytes: number): Promise<Buffer> {
-  if (message.method !== 'POST') throw new HttpError(405, 'use POST', { allow: 'POST' });
-  if (!/^application\/json\s*(;|$)/i.test(message.headers['content-type'] ?? '')) {
-    throw new HttpError(415, 'send Content-Type: application/json');
-  }
-  const tooLarge = (): HttpError => new HttpError(413, `the request is over the limit of ${maxBytes} bytes`);
-  if (Number(message.headers['content-length']) > maxBytes) throw tooLarge();
-  // The stream must outlive a refusal, or the client would never see it.
-  const body = await readAtMost(message.iterator({ destroyOnReturn: false }), maxBytes);
-  if (!body) throw tooLarge();
-  return body;
+/**
+ * The body of a POST. A page cannot send this content type across origins without a preflight.
+ * `onGrowth` hears how much memory the body holds as it arrives, and may refuse it.
+ */
+export function readJsonBody(
+  { message }: HttpRequest,
+  maxBytes: number,
+  onGrowth?: (heldBytes: number) => HttpError | undefined,
+): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    if (message.method !== 'POST') throw new HttpError(405, 'use POST', { allow: 'POST' });
+    if (!/^application\/json\s*(;|$)/i.test(message.headers['content-type'] ?? '')) {
+      throw new HttpError(415, 'send Content-Type: application/json');
+    }
+    const tooLarge = (): HttpError =>
+      new HttpError(413, `the request is over the limit of ${maxBytes} bytes`);
+    if (Number(message.headers['content-length']) > maxBytes) throw tooLarge();
+    const chunks: Buffer[] = [];
+    let length = 0;
+    const end = (): void => resolve(Buffer.concat(chunks.splice(0), length));
+    const take = (chunk: Buffer): void => {
+      length += chunk.length;
+      const refusal = length > maxBytes ? tooLarge() : onGrowth?.(length + chunks.length * BYTES_PER_CHUNK);
+      if (!refusal) return void chunks.push(chunk);
+      // The stream must outlive a refusal, or the client would never see it.
+      message.off('data', take).off('end', end);
+      chunks.length = 0;
+      reject(refusal);
+    };
+    if (message.destroyed) throw new WaystoneError('closed', 'the client has gone');
+    message.on('data', take).on('end', end).on('error', reject);
+  });
 }

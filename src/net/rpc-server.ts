@@ -1,128 +1,206 @@
-import { inParallel } from '../base/async/in-parallel.ts';
-import { WaystoneError } from '../base/errors.ts';
-import type { Logger } from '../base/runtime.ts';
-import { type HttpReply, type HttpRequest, JSON_TYPE, readJsonBody } from './http-server.ts';
+import { Quota, type QuotaLimits, type Release } from '../base/async/quota.ts';
+import type { Runtime } from '../base/runtime.ts';
+import type { RawJson } from './raw-json.ts';
+import { type ReplyAccount, type ReplyLimits, ReplyMemory } from './reply-memory.ts';
+import { Reply, type ReplyRoute } from './reply-writer.ts';
 import { asRpcError, RpcCode, RpcError } from './rpc-error.ts';
+import {
+  countValues,
+  failure,
+  LIMIT_EXCEEDED,
+  type ParsedRequest,
+  parseRequest,
+  type RpcCall,
+  refusedRequest,
+  requestText,
+  success,
+} from './rpc-message.ts';
 
-export type RpcMethod = (params: readonly unknown[], signal: AbortSignal) => unknown;
-export type RpcMethods = ReadonlyMap<string, RpcMethod>;
+/** `caller` names who asked, for limits of the method's own. */
+export type RpcMethod = (params: readonly unknown[], signal: AbortSignal, caller: string) => unknown;
+export type RpcMethods = Pick<ReadonlyMap<string, RpcMethod>, 'get'>;
 
-/** A result that is JSON already. `JSON.stringify` takes milliseconds to find nothing to escape in a large hex string. */
-export class RawJson {
-  readonly text: string;
-
-  constructor(text: string) {
-    this.text = text;
-  }
+export interface RpcLimits {
+  readonly maxRequestBytes: number;
+  readonly maxRequestValues: number;
+  /** Requests that are arriving or being answered. */
+  readonly requestBytes: QuotaLimits;
+  readonly replies: ReplyLimits;
 }
 
-/** Room for the largest History item, in hex. */
-const MAX_REQUEST_BYTES = 65 * 2 ** 20;
-const MAX_BATCH = 1000;
-/** Parsing costs by the value: a request of `{},` at the size limit would take over a gigabyte. */
-const MAX_VALUES = 500_000;
-/** A small batch can ask for gigabytes. Once its answers pass this size, its other calls are refused. */
-const MAX_BATCH_REPLY_BYTES = 128 * 2 ** 20;
+export interface RpcServerOptions extends Pick<Runtime, 'clock' | 'log'> {
+  readonly limits: RpcLimits;
+  /** Whether the caller's rate allows one more call. */
+  mayCall?(caller: string): boolean;
+  /** What a caller is told of a failure. Undefined for one that is this program's fault. */
+  explain?(error: unknown): RpcError | undefined;
+}
+
+/** The memory that one request holds. */
+export interface RequestShare {
+  /** False, and nothing is held, if the server or the caller has no room. */
+  resize(bytes: number): boolean;
+  release(): void;
+}
+
+/** One request, and the way back to its client. */
+export interface RpcExchange extends ReplyRoute {
+  readonly methods: RpcMethods;
+  readonly caller: string;
+  readonly share: RequestShare;
+}
+
+const TOO_FAST = new RpcError(LIMIT_EXCEEDED, 'rate limit exceeded: slow down, and ask again');
+export const TOO_MANY_REQUESTS = new RpcError(LIMIT_EXCEEDED, 'too many requests are open: wait for answers');
+const NO_ROOM = new RpcError(LIMIT_EXCEEDED, 'too many large replies are waiting to be read: ask again');
+const TOO_LONG = new RpcError(LIMIT_EXCEEDED, "not run: the batch's reply is too large, so send fewer calls");
+
 const BATCH_CALLS_AT_ONCE = 32;
+/** What a request costs besides its text. */
+const BYTES_PER_REQUEST = 4096;
+const BYTES_PER_VALUE = 64;
+/** A call reserves what its method's answers have lately taken, within these, until its own size is known. */
+const FIRST_GUESS_BYTES = 2 ** 20;
+const LEAST_GUESS_BYTES = 16 * 1024;
+const GUESS_DECAY = 0.9;
 
-/** JSON-RPC 2.0 over one POST, with batches and notifications. */
-export async function answerJsonRpc(
-  request: HttpRequest,
-  methods: RpcMethods,
-  log: Logger,
-): Promise<HttpReply> {
-  const text = new TextDecoder().decode(await readJsonBody(request, MAX_REQUEST_BYTES));
-  const reply = (...body: string[]): HttpReply => ({ headers: JSON_TYPE, body });
-  if (hasTooManyValues(text)) {
-    return reply(
-      failure(null, new RpcError(RpcCode.invalidRequest, `a request holds at most ${MAX_VALUES} values`)),
-    );
-  }
-  let parsed: unknown;
-  try {
-    parsed = JSON.parse(text);
-  } catch {
-    return reply(failure(null, new RpcError(RpcCode.parseError, 'the request is not JSON')));
-  }
-  const calls: unknown[] = Array.isArray(parsed) ? parsed : [parsed];
-  if (calls.length === 0 || calls.length > MAX_BATCH) {
-    return reply(
-      failure(null, new RpcError(RpcCode.invalidRequest, `a batch holds 1 to ${MAX_BATCH} calls`)),
-    );
-  }
-  const answers = await answerAll(calls, methods, request.signal, log);
-  if (answers.length === 0) return { status: 204 };
-  if (!Array.isArray(parsed)) return reply(...answers);
-  return reply(...answers.flatMap((text, index) => [index === 0 ? '[' : ',', text]), ']');
-}
+/** JSON-RPC 2.0 with batches and notifications, over any transport, in bounded memory. */
+export class RpcServer {
+  readonly limits: RpcLimits;
+  readonly replies: ReplyMemory;
+  readonly #options: RpcServerOptions;
+  readonly #requests: Quota;
+  readonly #usualBytes = new Map<string, number>();
+  #refused = 0;
 
-/** Each value but the first follows one of these marks. No parameter has many inside a string. */
-function hasTooManyValues(text: string): boolean {
-  const marks = /[,[{]/g;
-  for (let count = 1; marks.test(text); count++) if (count === MAX_VALUES) return true;
-  return false;
-}
+  constructor(options: RpcServerOptions) {
+    this.limits = options.limits;
+    this.replies = new ReplyMemory(options.limits.replies, options.clock);
+    this.#options = options;
+    this.#requests = new Quota(options.limits.requestBytes);
+  }
 
-/** In the order of the calls. Notifications have no answer. */
-async function answerAll(
-  calls: unknown[],
-  methods: RpcMethods,
-  signal: AbortSignal,
-  log: Logger,
-): Promise<string[]> {
-  const answers: (string | undefined)[] = calls.map(() => undefined);
-  let replyBytes = 0;
-  const methodFor = (name: string): RpcMethod => {
-    if (replyBytes > MAX_BATCH_REPLY_BYTES) {
-      throw new WaystoneError('limit', `not run: the batch's reply is over ${MAX_BATCH_REPLY_BYTES} bytes`);
+  /** Calls and requests that were refused for a limit on rate or memory. */
+  get refusals(): number {
+    return this.#refused;
+  }
+
+  requestShare(caller: string): RequestShare {
+    let release: Release | undefined;
+    return {
+      resize: (bytes) => {
+        release?.();
+        release = this.#requests.tryTake(caller, BYTES_PER_REQUEST + bytes);
+        if (!release) this.#refused++;
+        return release !== undefined;
+      },
+      release: () => release?.(),
+    };
+  }
+
+  /** Resolves when the reply has been sent, or its client has gone. Notifications alone get none. */
+  async answer(body: Uint8Array, exchange: RpcExchange): Promise<void> {
+    const account = this.replies.open(exchange.caller, exchange.hangUp);
+    try {
+      await this.#answerCalls(this.#admit(body, exchange), exchange, account);
+    } catch (error) {
+      if (!exchange.signal.aborted) throw error;
+    } finally {
+      account.close();
     }
-    const method = methods.get(name);
-    if (!method) throw new RpcError(RpcCode.methodNotFound, `there is no method ${name}`);
-    return method;
-  };
-  await inParallel(calls.entries(), Math.min(calls.length, BATCH_CALLS_AT_ONCE), async ([index, call]) => {
-    signal.throwIfAborted();
-    const text = await answer(call, methodFor, signal, log);
-    answers[index] = text;
-    replyBytes += text?.length ?? 0;
-  });
-  return answers.filter((text) => text !== undefined);
-}
-
-async function answer(
-  call: unknown,
-  methodFor: (name: string) => RpcMethod,
-  signal: AbortSignal,
-  log: Logger,
-): Promise<string | undefined> {
-  const { id, method: name, params } = Object(call) as Record<string, unknown>;
-  if (!(id == null || typeof id === 'string' || typeof id === 'number')) {
-    return failure(null, new RpcError(RpcCode.invalidRequest, 'an id is a string or a number'));
   }
-  if (typeof name !== 'string') {
-    return failure(id ?? null, new RpcError(RpcCode.invalidRequest, 'a call needs a method'));
-  }
-  try {
-    const method = methodFor(name);
-    if (params != null && !Array.isArray(params))
-      throw new RpcError(RpcCode.invalidParams, 'params must be an array');
-    const result = await method((params as unknown[] | undefined) ?? [], signal);
-    return id === undefined ? undefined : success(id, result);
-  } catch (error) {
-    const known = asRpcError(error);
-    if (!known && !signal.aborted) log.error({ error, method: name }, 'a JSON-RPC call failed');
-    return id === undefined
-      ? undefined
-      : failure(id, known ?? new RpcError(RpcCode.internal, 'internal error'));
-  }
-}
 
-function success(id: unknown, result: unknown): string {
-  if (result instanceof RawJson)
-    return `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result.text}}`;
-  return JSON.stringify({ jsonrpc: '2.0', id, result });
-}
+  close(): void {
+    this.replies.close();
+  }
 
-function failure(id: unknown, { code, message, data }: RpcError): string {
-  return JSON.stringify({ jsonrpc: '2.0', id, error: { code, message, data } });
+  #admit(body: Uint8Array, { caller, share }: RpcExchange): ParsedRequest {
+    const { maxRequestValues } = this.limits;
+    const text = requestText(body);
+    const values = countValues(text, maxRequestValues + 1);
+    if (values > maxRequestValues) {
+      const reason = `a request holds at most ${maxRequestValues} values`;
+      return refusedRequest(new RpcError(RpcCode.invalidRequest, reason));
+    }
+    if (!share.resize(body.length + values * BYTES_PER_VALUE)) return refusedRequest(TOO_MANY_REQUESTS);
+    const request = parseRequest(text);
+    const { mayCall } = this.#options;
+    const allowed = mayCall ? request.calls.findIndex(() => !mayCall(caller)) : -1;
+    if (allowed < 0) return request;
+    const refused = request.calls.slice(allowed);
+    this.#refused += refused.length;
+    const refusals = refused.flatMap(({ id }) => (id === undefined ? [] : [{ id, refusal: TOO_FAST }]));
+    return { ...request, calls: [...request.calls.slice(0, allowed), ...refusals] };
+  }
+
+  /** Calls start in order, so the answer that is due next never waits for room that later ones hold. */
+  async #answerCalls(request: ParsedRequest, exchange: RpcExchange, account: ReplyAccount): Promise<void> {
+    const { signal, inTurn } = exchange;
+    const reply = new Reply(request, exchange, account);
+    const running = new Set<Promise<unknown>>();
+    let passedOn: Promise<void> = Promise.resolve();
+    for (let call of request.calls) {
+      if (running.size === BATCH_CALLS_AT_ONCE) await Promise.race(running);
+      const guess = this.#guessFor(call, exchange.methods);
+      if (inTurn && call !== request.calls[0]) {
+        // It gives nothing back until it is whole, so it must not wait for others: it slows to one call at a time.
+        if (!account.hasRoomFor(guess)) await passedOn;
+        if (reply.heldBytes > this.limits.replies.perReplyBytes)
+          call = { id: call.id ?? null, refusal: TOO_LONG };
+        account.change(guess);
+      } else {
+        await account.reserve(guess, signal);
+      }
+      signal.throwIfAborted();
+      const answer: Promise<RawJson | undefined> = this.#run(call, exchange).then((json) => {
+        running.delete(answer);
+        return this.#keep(call, json, guess, account);
+      });
+      running.add(answer);
+      passedOn = passedOn.then(async () => reply.add(await answer));
+    }
+    await passedOn;
+    await reply.end();
+  }
+
+  #guessFor({ method }: RpcCall, methods: RpcMethods): number {
+    if (method === undefined || !methods.get(method)) return LEAST_GUESS_BYTES;
+    return this.#usualBytes.get(method) ?? FIRST_GUESS_BYTES;
+  }
+
+  /** Never rejects. */
+  async #run(call: RpcCall, { methods, signal, caller }: RpcExchange): Promise<RawJson | undefined> {
+    if (call.method === undefined) return failure(call.id, call.refusal);
+    const { id, method: name, params } = call;
+    try {
+      const method = methods.get(name);
+      if (!method) throw new RpcError(RpcCode.methodNotFound, `there is no method ${name}`);
+      const list = params ?? [];
+      if (!Array.isArray(list)) throw new RpcError(RpcCode.invalidParams, 'params must be an array');
+      const result = await method(list, signal, caller);
+      if (id === undefined) return undefined;
+      const json = success(id, result);
+      const fading = Math.ceil((this.#usualBytes.get(name) ?? 0) * GUESS_DECAY);
+      this.#usualBytes.set(name, Math.max(json.byteLength, fading, LEAST_GUESS_BYTES));
+      return json;
+    } catch (error) {
+      const { explain = asRpcError, log } = this.#options;
+      const known = explain(error);
+      if (!known && !signal.aborted) log.error({ error, method: name }, 'a JSON-RPC call failed');
+      return id === undefined
+        ? undefined
+        : failure(id, known ?? new RpcError(RpcCode.internal, 'internal error'));
+    }
+  }
+
+  /** Puts the answer's real size in the place of the guess. */
+  #keep(call: RpcCall, json: RawJson | undefined, guess: number, account: ReplyAccount): RawJson | undefined {
+    const bytes = json?.byteLength ?? 0;
+    account.change(bytes - guess);
+    if (!account.cannotKeep(bytes)) return json;
+    this.#refused++;
+    const refusal = failure(call.id ?? null, NO_ROOM);
+    account.change(refusal.byteLength - bytes);
+    return refusal;
+  }
 }

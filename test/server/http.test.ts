@@ -1,42 +1,12 @@
 import { once } from 'node:events';
-import { request } from 'node:http';
-import { text } from 'node:stream/consumers';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { serveHistory } from '../../src/api/history.ts';
 import { MAX_CONTENT_BYTES } from '../../src/history/block/limits.ts';
-import { startHttpServer } from '../../src/net/http-server.ts';
-import { answerJsonRpc } from '../../src/net/rpc-server.ts';
+import { callOf, exchange, MIB, open, replyTo, send, serveMethods } from '../net/rpc-port.ts';
 import { rpcClient } from '../support/rpc.js';
 import { blocks, itemOf, rpcError, startNode } from './nodes.ts';
 
-const MIB = 2 ** 20;
-const callOf = (id, method, ...params) => ({ jsonrpc: '2.0', id, method, params });
 const failed = (id, code) => ({ jsonrpc: '2.0', id, error: rpcError(code) });
-
-/** Unlike fetch, this may set Host. */
-const open = (url, { method = 'POST', headers } = {}) =>
-  request(url, {
-    method,
-    agent: false,
-    headers: { 'content-type': 'application/json', connection: 'keep-alive', ...headers },
-  });
-
-async function replyTo(sent) {
-  const [response] = await once(sent, 'response');
-  return { status: response.statusCode, headers: response.headers, body: await text(response) };
-}
-
-const send = (url, body, options) => replyTo(open(url, options).end(body));
-const exchange = async (url, message) => JSON.parse((await send(url, JSON.stringify(message))).body);
-
-async function serveMethods(methods) {
-  const log = { error: vi.fn() };
-  const { url, close } = await startHttpServer('127.0.0.1:0', log, (received) =>
-    answerJsonRpc(received, new Map(Object.entries(methods)), log),
-  );
-  onTestFinished(close);
-  return { url, log };
-}
 
 describe('JSON-RPC', () => {
   test('echoes every kind of id, and needs no params', async () => {
@@ -111,18 +81,6 @@ describe('a batch', () => {
     );
   });
 
-  test('runs no more calls once its reply has passed 128 MiB', async () => {
-    const content = 'a'.repeat(MIB);
-    const large = vi.fn(() => content);
-    const { url } = await serveMethods({ large });
-    const answers = await exchange(url, Array(1000).fill(callOf(1, 'large')));
-    const given = answers.filter(({ result }) => result).length;
-    expect(given).toBeGreaterThanOrEqual(128);
-    expect(given).toBeLessThanOrEqual(128 + 32);
-    expect(large).toHaveBeenCalledTimes(given);
-    expect(answers.slice(given)).toEqual(Array(1000 - given).fill(failed(1, -32005)));
-  });
-
   test('runs 32 calls at once, and stops when its caller leaves', async () => {
     const wait = vi.fn((_, signal) => once(signal, 'abort'));
     const { url, log } = await serveMethods({
@@ -185,6 +143,41 @@ describe('what a web page can send', () => {
     ];
     for (const headers of allowed)
       expect(JSON.parse((await send(url, store, { headers })).body).result).toBe(true);
+  });
+});
+
+describe('a host name', () => {
+  async function statusesWith(allowHost, ...requests) {
+    const { node } = await startNode();
+    const { url, close } = await serveHistory(node, { listen: '127.0.0.1:0', allowHost });
+    const call = JSON.stringify(callOf(1, 'discv5_nodeInfo'));
+    const replies = await Promise.all(requests.map((headers) => send(url, call, { headers }))).finally(close);
+    return replies.map(({ status }) => status);
+  }
+
+  test.each(['waystone', 'Waystone', 'waystone:8545', 'http://waystone:8545/', 'waystone.'])(
+    'is allowed when it is named, as %s, and no other is',
+    async (name) => {
+      const hosts = ['waystone:8545', 'WAYSTONE', 'waystone.:80', 'waystone.example', 'x@waystone'];
+      expect(await statusesWith([name], ...hosts.map((host) => ({ host })))).toEqual([
+        200, 200, 200, 403, 403,
+      ]);
+    },
+  );
+
+  test('that is named may serve the status page, also behind TLS', async () => {
+    const pages = ['http://waystone', 'https://waystone', 'https://page.example'];
+    const requests = pages.map((origin) => ({ host: 'waystone', origin }));
+    expect(await statusesWith(['waystone'], ...requests)).toEqual([200, 200, 403]);
+  });
+
+  test('of * lets in any program, and still no page that has rebound its name', async () => {
+    const host = 'rebound.example';
+    expect(await statusesWith(['*'], { host }, { host, origin: `http://${host}` })).toEqual([200, 403]);
+  });
+
+  test.each([[['*.example']], [['two words']], [['']], ['waystone']])('is refused as %j', async (names) => {
+    await expect(statusesWith(names)).rejects.toMatchObject({ code: 'misuse' });
   });
 });
 

@@ -1,19 +1,38 @@
 import { type Logger, runtimeFrom } from '../../base/runtime.ts';
 import type { HistoryNode } from '../../history/node.ts';
-import { type HttpServer, refuseWebPages, startHttpServer } from '../../net/http-server.ts';
-import { answerJsonRpc, type RpcMethod } from '../../net/rpc-server.ts';
+import { HttpAccess } from '../../net/http-access.ts';
+import type { HttpServer } from '../../net/http-server.ts';
+import { answerOverHttp, startRpcPort } from '../../net/rpc-http.ts';
+import { type RpcLimits, type RpcMethod, RpcServer } from '../../net/rpc-server.ts';
 import { discv5Methods } from './discv5-methods.ts';
 import { historyMethods } from './history-methods.ts';
 
 export interface HistoryServerOptions {
   /** `IP:PORT`. Default: 127.0.0.1:8545. There is no authentication, so think before leaving loopback. */
   listen?: string;
+  /** Names by which the server may be addressed, besides IP addresses and `localhost`. */
+  allowHost?: readonly string[];
   log?: Logger;
 }
 
+const MIB = 2 ** 20;
+/** Whoever can reach this port controls the node, so all callers count as one. */
+const LIMITS: RpcLimits = {
+  // Room for the largest History item, in hex.
+  maxRequestBytes: 65 * MIB,
+  maxRequestValues: 500_000,
+  requestBytes: { total: 256 * MIB, perPeer: 256 * MIB },
+  replies: { totalBytes: 128 * MIB, perCallerBytes: 128 * MIB, perReplyBytes: 32 * MIB },
+};
+
 /** Serves a node's JSON-RPC, status page, health and metrics over HTTP. Closing the server leaves the node running. */
-export function serveHistory(node: HistoryNode, options: HistoryServerOptions = {}): Promise<HttpServer> {
-  const { log } = runtimeFrom(options);
+export async function serveHistory(
+  node: HistoryNode,
+  options: HistoryServerOptions = {},
+): Promise<HttpServer> {
+  const { log, clock } = runtimeFrom(options);
+  const access = new HttpAccess({ allowHost: options.allowHost });
+  const rpc = new RpcServer({ limits: LIMITS, clock, log });
   const capitalised = (name: string): string => name.replace(/^./, (initial) => initial.toUpperCase());
   const methods = new Map<string, RpcMethod>(node.provider.methods);
   for (const [name, method] of Object.entries(discv5Methods(node.portal)))
@@ -22,10 +41,9 @@ export function serveHistory(node: HistoryNode, options: HistoryServerOptions = 
     methods.set(`portal_history${capitalised(name)}`, method);
   }
 
-  return startHttpServer(options.listen ?? '127.0.0.1:8545', log, async (request) => {
-    refuseWebPages(request);
+  return startRpcPort(rpc, { listen: options.listen ?? '127.0.0.1:8545', access, log }, async (request) => {
     const isCall = request.message.method === 'POST' && request.url.pathname !== '/trace';
-    if (isCall) return answerJsonRpc(request, methods, log);
+    if (isCall) return answerOverHttp(rpc, request, { methods, caller: '' });
     // Loaded on first use, so that a node starts no later for it.
     const { answerHistoryObserver } = await import('../observe/history-status.ts');
     return answerHistoryObserver(node, request);

@@ -1,0 +1,192 @@
+import type { IncomingMessage } from 'node:http';
+import type { Duplex } from 'node:stream';
+import { type WebSocket, WebSocketServer } from 'ws';
+import type { Cancel } from '../base/async/abort.ts';
+import { Quota } from '../base/async/quota.ts';
+import type { Runtime } from '../base/runtime.ts';
+import { BYTES_PER_CHUNK } from './http-server.ts';
+import type { ReplyAccount } from './reply-memory.ts';
+import { type Parts, type ReplyRoute, writeInSlices } from './reply-writer.ts';
+import { type RpcMethods, type RpcServer, TOO_MANY_REQUESTS } from './rpc-server.ts';
+
+/** A client's WebSocket, for methods that go on talking after they have answered. */
+export interface RpcConnection {
+  readonly caller: string;
+  /** Aborts when the connection closes. */
+  readonly signal: AbortSignal;
+  /** Sends a message in its turn, and not before `after`. A client that falls too far behind is disconnected. */
+  notify(json: string, after: Promise<void>): void;
+  /** Tells the client why, so that it knows to connect again. */
+  close(reason: string): void;
+}
+
+/** The methods for one message. `answered` resolves when its reply has been sent. */
+export type MethodsFor = (answered: Promise<void>) => RpcMethods;
+
+/** Past this, a connection is not read until some of its messages have been answered. */
+const MESSAGES_AT_ONCE = 64;
+const PING_INTERVAL_MS = 30_000;
+/** The header of a client's ping or pong. */
+const CONTROL_FRAME_BYTES = 6;
+const TRY_AGAIN_LATER = 1013;
+
+/** JSON-RPC over WebSocket: each message is a request, and replies come as they are ready. */
+export class RpcWebSockets {
+  readonly #rpc: RpcServer;
+  readonly #runtime: Runtime;
+  readonly #server: WebSocketServer;
+
+  constructor(rpc: RpcServer, runtime: Runtime) {
+    this.#rpc = rpc;
+    this.#runtime = runtime;
+    this.#server = new WebSocketServer({ noServer: true, maxPayload: rpc.limits.maxRequestBytes });
+  }
+
+  get count(): number {
+    return this.#server.clients.size;
+  }
+
+  accept(
+    [message, socket, head]: [IncomingMessage, Duplex, Buffer],
+    caller: string,
+    open: (connection: RpcConnection) => MethodsFor,
+  ): void {
+    this.#server.handleUpgrade(message, socket, head, (webSocket) => {
+      const connection = new Connection(this.#rpc, this.#runtime, webSocket, caller);
+      connection.serve(socket, open(connection));
+    });
+  }
+}
+
+class Connection implements RpcConnection {
+  readonly caller: string;
+  readonly #rpc: RpcServer;
+  readonly #runtime: Runtime;
+  readonly #webSocket: WebSocket;
+  readonly #closed = new AbortController();
+  readonly #turns = new Quota({ total: MESSAGES_AT_ONCE, perPeer: MESSAGES_AT_ONCE });
+  readonly #route: Required<Omit<ReplyRoute, 'onReply'>>;
+  readonly #notifications: ReplyAccount;
+  #lastSend: Promise<void> = Promise.resolve();
+  #lastNotification: Promise<void> = Promise.resolve();
+  #openMessages = 0;
+  #cancelPing: Cancel | undefined;
+
+  constructor(rpc: RpcServer, runtime: Runtime, webSocket: WebSocket, caller: string) {
+    this.caller = caller;
+    this.#rpc = rpc;
+    this.#runtime = runtime;
+    this.#webSocket = webSocket;
+    this.#route = {
+      signal: this.signal,
+      write: (slice, fin, done) => webSocket.send(joined(slice), { binary: false, fin }, done),
+      hangUp: () => this.#hangUp(),
+      // The fragments of two messages must not mix.
+      inTurn: (send) => (this.#lastSend = this.#lastSend.then(send)),
+    };
+    this.#notifications = rpc.replies.open(caller, this.#route.hangUp);
+  }
+
+  get signal(): AbortSignal {
+    return this.#closed.signal;
+  }
+
+  serve(socket: Duplex, methodsFor: MethodsFor): void {
+    const webSocket = this.#webSocket;
+    this.#boundUnfinishedMessages(socket);
+    let isAlive = true;
+    socket.on('data', () => {
+      isAlive = true;
+    });
+    webSocket.on('message', (body: Buffer) => {
+      this.#answer(body, methodsFor).catch((error: unknown) => {
+        if (!this.signal.aborted) this.#runtime.log.error({ error }, 'a WebSocket request failed');
+        this.#hangUp();
+      });
+    });
+    // After a bad frame, `ws` closes the connection itself.
+    webSocket.on('error', () => {});
+    webSocket.on('close', () => this.#stop());
+    const ping = (): void => {
+      if (!isAlive && !webSocket.isPaused) return void this.#hangUp();
+      isAlive = false;
+      webSocket.ping();
+      this.#cancelPing = this.#runtime.clock.after(PING_INTERVAL_MS, ping);
+    };
+    this.#cancelPing = this.#runtime.clock.after(PING_INTERVAL_MS, ping);
+  }
+
+  notify(json: string, after: Promise<void>): void {
+    if (this.signal.aborted) return;
+    const account = this.#notifications;
+    account.change(json.length);
+    if (account.bytes > this.#rpc.limits.replies.perReplyBytes || account.cannotKeep(account.bytes)) {
+      return void this.#hangUp();
+    }
+    this.#lastNotification = this.#lastNotification.then(async () => {
+      await after;
+      await this.#route.inTurn(() => writeInSlices([json], true, this.#route, account));
+      account.change(-json.length);
+    });
+  }
+
+  close(reason: string): void {
+    this.#webSocket.close(TRY_AGAIN_LATER, reason);
+    this.#stop();
+  }
+
+  /** `ws` bounds one unfinished message, and knows nothing of the other connections'. */
+  #boundUnfinishedMessages(socket: Duplex): void {
+    const share = this.#rpc.requestShare(this.caller);
+    let [heldBytes, messageBytes] = [0, 0];
+    const reset = (): void => {
+      [heldBytes, messageBytes] = [0, 0];
+      share.release();
+    };
+    const skipControlFrame = (data: Buffer): void => {
+      messageBytes -= CONTROL_FRAME_BYTES + data.length;
+      if (messageBytes <= 0) reset();
+    };
+    socket.prependListener('data', (chunk: Buffer) => {
+      messageBytes += chunk.length;
+      heldBytes += chunk.length + BYTES_PER_CHUNK;
+      if (!share.resize(heldBytes)) this.#hangUp();
+    });
+    this.#webSocket.prependListener('message', reset).on('close', reset);
+    this.#webSocket.on('ping', skipControlFrame).on('pong', skipControlFrame);
+  }
+
+  async #answer(body: Buffer, methodsFor: MethodsFor): Promise<void> {
+    if (this.signal.aborted) return;
+    const { caller, signal } = this;
+    const share = this.#rpc.requestShare(caller);
+    if (!share.resize(body.length)) return this.close(TOO_MANY_REQUESTS.message);
+    if (++this.#openMessages >= MESSAGES_AT_ONCE) this.#webSocket.pause();
+    let onAnswered = (): void => {};
+    const methods = methodsFor(new Promise((resolve) => (onAnswered = resolve)));
+    try {
+      const endTurn = await this.#turns.take('', 1, signal);
+      await this.#rpc.answer(body, { ...this.#route, methods, caller, share }).finally(endTurn);
+    } finally {
+      onAnswered();
+      share.release();
+      if (--this.#openMessages < MESSAGES_AT_ONCE) this.#webSocket.resume();
+    }
+  }
+
+  #hangUp(): void {
+    this.#webSocket.terminate();
+    this.#stop();
+  }
+
+  #stop(): void {
+    this.#cancelPing?.();
+    this.#notifications.close();
+    this.#closed.abort();
+  }
+}
+
+function joined(slice: Parts): string | Uint8Array {
+  if (slice.every((part) => typeof part === 'string')) return slice.join('');
+  return Buffer.concat(slice.map((part) => (typeof part === 'string' ? Buffer.from(part) : part)));
+}
