@@ -155,6 +155,11 @@ export class Overlay {
     );
   }
 
+  /** Removes content from this node alone. False if it was not here. */
+  async delete(key: Uint8Array): Promise<boolean> {
+    return (await this.#store.delete([this.#locate(key)])) > 0;
+  }
+
   /** Verifies content, stores it if it is within the radius, and sends it to interested peers. */
   put(key: Uint8Array, content: Uint8Array, options?: Abortable): Promise<PutResult> {
     return this.#run(options, async (signal) => {
