@@ -21,8 +21,8 @@ const held = blobOf(Buffer.alloc(100_000, 1));
 /** Made on first use, since the flooded process loads this module too. */
 let largest;
 
-export async function startNode(dataDir) {
-  const node = await createPortalNode({ ...LOCAL, dataDir });
+export async function startNode(dataDir, limits) {
+  const node = await createPortalNode({ ...LOCAL, dataDir, limits });
   const overlay = await node.addOverlay(blobs);
   await overlay.store(held.key, held.content);
   return {
@@ -106,7 +106,10 @@ async function trickle(enr, defer) {
   return Promise.race([slowed, offer.then(() => false)]);
 }
 
-/** `wave` resolves with how many of its `count` peers got as far as they meant to. */
+/**
+ * `wave` resolves with how many of its `count` peers got as far as they meant to. `heldBytes` is the memory that
+ * the node's limits let a small run of the flood hold.
+ */
 export const FLOODS = [
   {
     name: 'handshakes',
@@ -134,6 +137,8 @@ export const FLOODS = [
   },
   {
     name: 'downloads that never connect',
+    // 1,024 uploads may wait for their peers, and none needs its content yet.
+    heldBytes: 1024 * 16_000,
     peers: 8,
     wave: unclaimed(200, () => [Uint8Array.of(FIND_CONTENT, 4, 0, 0, 0), held.key]),
   },

@@ -28,9 +28,9 @@ const [target, honest, victim] = ['target', 'honest', 'victim'].map(relayNamed);
 const hostile = Array.from({ length: 80 }, (_, index) => relayNamed(`hostile ${index}`));
 const registryOf = (relays) => ({ list: async () => relays.map(({ entry }) => entry) });
 
-export async function startNode(dataDir) {
+export async function startNode(dataDir, limits) {
   const registry = registryOf([target, honest, ...hostile]);
-  const node = await createRelayNode({ ...LOCAL, dataDir, signer: target.signer, registry });
+  const node = await createRelayNode({ ...LOCAL, dataDir, limits, signer: target.signer, registry });
   return {
     address: () => node.multiaddr,
     forgeriesStored: () => (node.floorOf(accountOf(context, victim.signer.publicKey)) ? 1 : 0),
@@ -80,7 +80,10 @@ async function sendToClose(stream, bytes) {
   await closed;
 }
 
-/** `wave` resolves with how many of its `count` peers got as far as they meant to. */
+/**
+ * `wave` resolves with how many of its `count` peers got as far as they meant to. `heldBytes` is the memory that
+ * the node's limits let a small run of the flood hold.
+ */
 export const FLOODS = [
   {
     name: 'handshakes from strangers',
@@ -103,6 +106,8 @@ export const FLOODS = [
   },
   {
     name: 'slow streams',
+    // The small run's limit on frames, and as much again for their streams and connections.
+    heldBytes: 32 * 2 ** 20,
     peers: 20,
     wave: (multiaddr, count, defer) =>
       attempts(count, 4, async () => {

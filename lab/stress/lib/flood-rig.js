@@ -15,10 +15,10 @@ export const mebibytes = (bytes) => (bytes / MIB).toFixed(1);
 const TARGET = fileURLToPath(new URL('flood-target.js', import.meta.url));
 const HONEST_LIMIT_MS = 10_000;
 
-export async function withTarget(kind, work) {
+export async function withTarget(kind, work, limits = {}) {
   const dataDir = await mkdtemp(join(tmpdir(), 'waystone-flood-'));
   const execArgv = ['--expose-gc', '--disable-warning=ExperimentalWarning'];
-  const child = fork(TARGET, [kind, dataDir], { execArgv });
+  const child = fork(TARGET, [kind, dataDir, JSON.stringify(limits)], { execArgv });
   const exited = once(child, 'exit');
   /** One call at a time. */
   function call(name) {

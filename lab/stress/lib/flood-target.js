@@ -1,9 +1,9 @@
-// The program that is flooded: one node with default limits, which answers its parent's calls.
+// The program that is flooded: one node, which answers its parent's calls.
 import { setImmediate } from 'node:timers/promises';
 import { queryObjects } from 'node:v8';
 
-const [kind, dataDir] = process.argv.slice(2);
-const target = import(`./flood-${kind}.js`).then(({ startNode }) => startNode(dataDir));
+const [kind, dataDir, limits] = process.argv.slice(2);
+const target = import(`./flood-${kind}.js`).then(({ startNode }) => startNode(dataDir, JSON.parse(limits)));
 const Timeout = setTimeout(() => {}).constructor;
 
 /** The heap and the buffers outside it. Buffers are freed a turn after the collection that finds them. */
