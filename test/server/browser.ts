@@ -19,6 +19,12 @@ const executablePath =
     .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)))
     .find((path) => existsSync(path));
 
+/** A browser that can reach nothing but loopback. */
+export async function launchChromium() {
+  const { chromium } = await import('playwright-core');
+  return chromium.launch({ executablePath, args: QUIET });
+}
+
 /**
  * A suite that is given `open(url, contextOptions)`. A test fails if its page throws, breaks its own policy, or
  * requests anything from another origin.
@@ -27,8 +33,7 @@ export function describeInBrowser(name, suite) {
   describeIfPresent(executablePath, 'Chromium, on PATH or named by CHROMIUM', name, () => {
     let browser;
     beforeAll(async () => {
-      const { chromium } = await import('playwright-core');
-      browser = await chromium.launch({ executablePath, args: QUIET });
+      browser = await launchChromium();
     });
     afterAll(() => browser?.close());
 
