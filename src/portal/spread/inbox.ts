@@ -10,6 +10,7 @@ import type { ContentStore } from '../store/content-store.ts';
 import type { Arrivals } from '../transfer/arrivals.ts';
 import type { Permit, Transfers } from '../transfer/transfers.ts';
 import { AcceptCode, type Message } from '../wire/messages.ts';
+import { type AcceptCounts, countAnswers, noAnswers } from './accept-counts.ts';
 
 /** Accept must leave well before the offer times out, so evidence that takes longer counts as missing. */
 const EVIDENCE_WAIT_MS = 1500;
@@ -38,6 +39,7 @@ export interface InboxOptions {
 
 /** Judges peers' offers, and receives what it accepts. */
 export class Inbox {
+  readonly answers: AcceptCounts = noAnswers();
   readonly #options: InboxOptions;
 
   constructor(options: InboxOptions) {
@@ -70,6 +72,7 @@ export class Inbox {
         if (code === undefined) accepted.push({ ...verdict, arrived: arrivals.expect(verdict.ref) });
         return code ?? AcceptCode.accepted;
       });
+      countAnswers(this.answers, codes);
       if (!permit || accepted.length === 0) return { type: 'accept', connectionId: 0, codes };
 
       const { connectionId, done } = this.#receive(from, permit, accepted);

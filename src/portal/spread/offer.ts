@@ -7,6 +7,7 @@ import type { ContentStore } from '../store/content-store.ts';
 import type { Outgoing } from '../transfer/transfer.ts';
 import type { Transfers } from '../transfer/transfers.ts';
 import { AcceptCode, itemsThatFit } from '../wire/messages.ts';
+import { type AcceptCounts, countAnswers, noAnswers } from './accept-counts.ts';
 
 /** Together they outlast a transfer that never connects. */
 const IN_PROGRESS_PAUSES_MS = [1000, 5000];
@@ -34,6 +35,7 @@ export interface OffersOptions {
 
 /** Our offers to peers, and the transfers that follow them. */
 export class Offers {
+  readonly answers: AcceptCounts = noAnswers();
   readonly #options: OffersOptions;
 
   constructor(options: OffersOptions) {
@@ -93,6 +95,7 @@ export class Offers {
         `the peer gave ${codes.length} codes for ${items.length} offered keys`,
       );
     }
+    countAnswers(this.answers, codes);
     const accepted = items.filter((_, index) => codes[index] === AcceptCode.accepted);
     if (accepted.length === 0) {
       const isInDoubt = mayRetry && wasRepeated && codes.includes(AcceptCode.transferInProgress);

@@ -1,0 +1,158 @@
+import { sleep } from '../../base/clock.ts';
+import { jittered } from '../../base/random.ts';
+import type { Runtime } from '../../base/runtime.ts';
+import { type ContentRef, locate } from '../content.ts';
+import type { OverlayDefinition } from '../definition.ts';
+import type { ContentStore } from '../store/content-store.ts';
+import type { Pace } from './pace.ts';
+
+export interface FillScope {
+  /** The node's place in the keyspace. */
+  readonly origin: bigint;
+  /** It shrinks as the store fills. */
+  radius(): bigint;
+  readonly signal: AbortSignal;
+}
+
+/** Lists keys that the node should hold, ideally nearest first. Those stored or beyond the radius are skipped. */
+export type KeysToFill = (scope: FillScope) => Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
+
+export interface FillerOptions extends Runtime {
+  keysToFill?: KeysToFill;
+  definition: OverlayDefinition;
+  store: Pick<ContentStore, 'origin' | 'radius' | 'has' | 'covers'>;
+  pace: Pace;
+  hasPeers(): boolean;
+  /** Looks an item up with evidence that is at hand, and stores it. Resolves to its size, if it was found. */
+  fetch(ref: ContentRef): Promise<number | undefined>;
+  closing: AbortSignal;
+}
+
+export interface FillCounts {
+  /** Items that filling fetched, damaged ones included. */
+  items: number;
+  bytes: number;
+  /** Lookups that brought nothing. */
+  misses: number;
+}
+
+/** What a lookup counts for against the rate, however small its item: at the default, four a second. */
+const LOOKUP_BYTES = 64_000;
+/** Each miss in a row costs one lookup more, up to this, so a network that lacks the content is seldom asked. */
+const MAX_MISS_WEIGHT = 16;
+const TICK_MS = 10_000;
+/** Between passes. It doubles while they bring nothing. */
+const REST_MS = { least: 60_000, most: 3_600_000 };
+/** Keys that need no fetching are passed over in short bursts, between which packets are handled. */
+const BURST = { keys: 200, pauseMs: 20 };
+const REFETCH_PAUSES_MS = [0, 60_000, 600_000, 3_600_000];
+/** Damage beyond this is left to the next pass. */
+const MAX_REFETCHES = 256;
+
+/** Fetches, in the background, what lies within the radius and is not stored. */
+export class Filler {
+  readonly counts: FillCounts = { items: 0, bytes: 0, misses: 0 };
+  readonly #options: FillerOptions;
+  readonly #refetching = new Set<string>();
+  #lastFetch: Promise<unknown> = Promise.resolve();
+  #missesInARow = 0;
+  #nextPassAtMs = 0;
+
+  constructor(options: FillerOptions) {
+    this.#options = options;
+  }
+
+  /** Makes passes over the overlay's keys until the node closes. */
+  async run(): Promise<void> {
+    const { definition, keysToFill, store, hasPeers, clock, random, log, closing } = this.#options;
+    let [restMs, lastRadius] = [REST_MS.least, store.radius];
+    while (keysToFill && !closing.aborted) {
+      try {
+        await sleep(clock, jittered(random, TICK_MS), closing);
+        const isDue = clock.nowMs() >= this.#nextPassAtMs || store.radius > lastRadius;
+        lastRadius = store.radius;
+        if (!isDue || !hasPeers()) continue;
+        this.#nextPassAtMs = Infinity;
+        const items = await this.#pass(keysToFill);
+        if (items > 0) {
+          log.info({ overlay: definition.name, items }, 'fetched missing content');
+          restMs = REST_MS.least;
+        }
+      } catch (error) {
+        if (!closing.aborted) log.debug({ overlay: definition.name, error }, 'filling stopped for now');
+      }
+      this.#nextPassAtMs = Math.min(this.#nextPassAtMs, clock.nowMs() + restMs);
+      restMs = Math.min(REST_MS.most, 2 * restMs);
+    }
+  }
+
+  /** For an item that was dropped as damaged. Without a key, unknown items were lost. */
+  refetch(key: Uint8Array | undefined): void {
+    const { definition, log, closing } = this.#options;
+    if (!key || this.#refetching.size >= MAX_REFETCHES) {
+      this.#nextPassAtMs = 0;
+      return;
+    }
+    this.#fetchPersistently(key).catch((error: unknown) => {
+      if (!closing.aborted)
+        log.warn({ overlay: definition.name, error }, 'cannot fetch a damaged item again');
+    });
+  }
+
+  async #fetchPersistently(key: Uint8Array): Promise<void> {
+    const { definition, store, clock, closing } = this.#options;
+    const ref = locate(definition, key);
+    if (this.#refetching.has(ref.id)) return;
+    this.#refetching.add(ref.id);
+    try {
+      for (const pauseMs of REFETCH_PAUSES_MS) {
+        await sleep(clock, pauseMs, closing);
+        if (store.has(ref) || (await this.#fetch(ref))) return;
+      }
+    } finally {
+      this.#refetching.delete(ref.id);
+    }
+  }
+
+  /** Returns how many items it stored. */
+  async #pass(keysToFill: KeysToFill): Promise<number> {
+    const { definition, store, hasPeers, clock, closing } = this.#options;
+    const scope = { origin: store.origin, radius: () => store.radius, signal: closing };
+    let [seen, stored] = [0, 0];
+    for await (const key of keysToFill(scope)) {
+      if (++seen % BURST.keys === 0) await sleep(clock, BURST.pauseMs, closing);
+      closing.throwIfAborted();
+      const ref = locate(definition, key);
+      if (!store.covers(ref) || store.has(ref)) continue;
+      if (!hasPeers()) break;
+      if (!(await this.#fetch(ref))) continue;
+      if (store.has(ref)) stored++;
+      // The disk is full, so more downloads would be thrown away too.
+      else if (store.covers(ref)) break;
+    }
+    return stored;
+  }
+
+  /** One at a time. Resolves to whether the item was found. */
+  #fetch(ref: ContentRef): Promise<boolean> {
+    const { pace, store, closing } = this.#options;
+    const fetching = this.#lastFetch.then(() =>
+      // A peer may have offered it while it waited.
+      pace.run(closing, async () => (store.has(ref) ? { isFound: true, costBytes: 0 } : this.#lookUp(ref))),
+    );
+    this.#lastFetch = fetching.catch(() => {});
+    return fetching.then(({ isFound }) => isFound);
+  }
+
+  async #lookUp(ref: ContentRef): Promise<{ isFound: boolean; costBytes: number }> {
+    const size = await this.#options.fetch(ref);
+    if (size === undefined) {
+      this.counts.misses++;
+      return { isFound: false, costBytes: LOOKUP_BYTES * Math.min(MAX_MISS_WEIGHT, ++this.#missesInARow) };
+    }
+    this.#missesInARow = 0;
+    this.counts.items++;
+    this.counts.bytes += size;
+    return { isFound: true, costBytes: Math.max(LOOKUP_BYTES, size) };
+  }
+}
