@@ -2,9 +2,12 @@ export type { Clock } from '../base/clock.ts';
 export { type ErrorCode, WaystoneError } from '../base/errors.ts';
 export type { Random } from '../base/random.ts';
 export type { Logger } from '../base/runtime.ts';
+export type { Reachability } from '../discv5/address/report.ts';
 export { type Enr, formatEnr } from '../discv5/enr.ts';
+export type { PortMappingStatus } from '../discv5/nat/port-mapper.ts';
 export { MAX_DISTANCE } from '../kademlia/keyspace.ts';
 export type { ContentItem } from '../portal/content.ts';
+export type { OverlayCounters } from '../portal/counters.ts';
 export {
   defineOverlay,
   type OverlayDefinition,
@@ -16,6 +19,7 @@ export type { TransferLimits } from '../portal/limits.ts';
 export type { Retrieval, StepOutcome, Trace, TraceStep } from '../portal/lookup/trace.ts';
 export { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';
 export type { GetOptions, Overlay, PeerRecord, PutResult } from '../portal/overlay.ts';
+export type { KeysToFill } from '../portal/spread/fill.ts';
 export type { SeedOptions, SeedReport } from '../portal/spread/seed.ts';
 export type { StorageOptions } from '../portal/store/content-store.ts';
 export { AcceptCode } from '../portal/wire/messages.ts';

@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
 import { WaystoneError } from './errors.ts';
+import { Lru } from './lru.ts';
 
 export interface Endpoint {
   readonly ip: string;
@@ -19,8 +20,21 @@ const SCOPE_OF_RANGE: Partial<Record<string, Scope>> = {
   carrierGradeNat: 'private',
 };
 
+// Every referral needs two scopes, and parsing an address is slow.
+const knownScopes = new Lru<string, Scope>(4096);
+
 export function scopeOf(ip: string): Scope {
-  return SCOPE_OF_RANGE[ipaddr.process(ip).range()] ?? 'unusable';
+  let scope = knownScopes.peek(ip);
+  if (!scope) {
+    scope = SCOPE_OF_RANGE[ipaddr.process(ip).range()] ?? 'unusable';
+    knownScopes.set(ip, scope);
+  }
+  return scope;
+}
+
+/** Undefined if none is usable. */
+export function widestScope(scopes: readonly Scope[]): Scope | undefined {
+  return (['public', 'private', 'loopback'] as const).find((scope) => scopes.includes(scope));
 }
 
 /** A peer may point us only at addresses that reach at least as far as its own. */
@@ -33,8 +47,8 @@ export function mayRefer(referrerIp: string, referredIp: string): boolean {
 
 /** The /24 or /48 of a public address. Others have none, so that local networks are not capped. */
 export function subnetOf(ip: string): string | undefined {
+  if (scopeOf(ip) !== 'public') return undefined;
   const address = ipaddr.process(ip);
-  if (address.range() !== 'unicast') return undefined;
   return address
     .toByteArray()
     .slice(0, address.kind() === 'ipv4' ? 3 : 6)

@@ -2,15 +2,9 @@ import { type Endpoint, mayRefer, scopeOf } from '../base/address.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { type Contact, contactAt } from './contact.ts';
 import { decodeEnr, type Enr } from './enr.ts';
-import { isIpv6 } from './socket.ts';
+import { familiesOf, familyOf } from './socket.ts';
 
-export const isWildcard = (ip: string): boolean => ip === '0.0.0.0' || ip === '::';
-
-export function hasFamilyOf(listenIp: string, ip: string): boolean {
-  return listenIp === '::' || isIpv6(listenIp) === isIpv6(ip);
-}
-
-/** Which of a record's addresses one socket can use, and which of them a peer may point it at. */
+/** Picks the addresses in a record that our socket can send to, and that a peer may refer us to. */
 export class Dialable {
   readonly #self: bigint;
   readonly #listenIp: string;
@@ -28,7 +22,7 @@ export class Dialable {
     let contacts = this.#contacts.get(enr);
     if (!contacts) {
       contacts = [enr.udp4, enr.udp6].flatMap((at) =>
-        at && this.#reaches(at.ip) ? [contactAt(enr, at)] : [],
+        at && this.#canSendTo(at.ip) ? [contactAt(enr, at)] : [],
       );
       this.#contacts.set(enr, contacts);
     }
@@ -43,10 +37,11 @@ export class Dialable {
     );
   }
 
-  #reaches(ip: string): boolean {
+  #canSendTo(ip: string): boolean {
     const scope = scopeOf(ip);
     return (
-      hasFamilyOf(this.#listenIp, ip) && (this.#loopbackOnly ? scope === 'loopback' : scope !== 'unusable')
+      familiesOf(this.#listenIp).includes(familyOf(ip)) &&
+      (this.#loopbackOnly ? scope === 'loopback' : scope !== 'unusable')
     );
   }
 }

@@ -1,14 +1,11 @@
 import type { Endpoint } from '../base/address.ts';
 import { withAnySignal } from '../base/async/abort.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
-import { shuffled } from '../base/random.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { KEYSPACE_BITS } from '../kademlia/keyspace.ts';
 import { search } from '../kademlia/search.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
 import { startUpkeep } from '../kademlia/upkeep.ts';
-import type { LocalRecord } from './address/local-record.ts';
-import { AddressVotes } from './address/votes.ts';
 import {
   BUCKET_SIZE,
   type Contact,
@@ -19,7 +16,6 @@ import {
   markFailedAt,
   mayEnter,
   newerContact,
-  sameEndpoint,
   UPKEEP_PACE,
 } from './contact.ts';
 import type { Dialable } from './dialable.ts';
@@ -28,7 +24,6 @@ import { encodeMessage, type Message, type MessageOf, nodesMessages, REQUEST_ID_
 import { nodesReader } from './nodes-reader.ts';
 import type { Reader, Requests } from './requests.ts';
 import { RESEND_MS, type Transport } from './session/transport.ts';
-import { isIpv6 } from './socket.ts';
 
 export interface Pong {
   readonly enrSeq: bigint;
@@ -36,43 +31,41 @@ export interface Pong {
   readonly observed: Endpoint;
 }
 
-interface DiscoveryParts {
-  readonly record: LocalRecord;
+interface DiscoveryOptions {
+  readonly record: { readonly enr: Enr };
   readonly transport: Transport;
   readonly requests: Requests;
   readonly dialable: Dialable;
   readonly runtime: Runtime;
   admits(enr: Enr): boolean;
+  /** A PONG said where the peer sees us. */
+  onObserved(peer: Contact, observed: Endpoint): void;
+  /** A round of bucket refreshes is starting. */
+  onRefresh(): void;
   /** Aborts when the node closes. */
   readonly closing: AbortSignal;
 }
 
 const LOOKUP_PARALLELISM = 3;
-const POLL_PAUSE_MS = 30_000;
 
 const pongReader: Reader<Pong> = {
   read: (reply) => (reply.type === 'pong' ? { enrSeq: reply.enrSeq, observed: reply.observed } : undefined),
 };
 
-const ignore = (): void => {};
-
-/** PING and FINDNODE in both directions, and what they keep current: the table, peers' records and our own. */
+/** PING and FINDNODE in both directions, and what they keep current: the table, and peers' records. */
 export class Discovery {
   readonly table: RoutingTable<Contact>;
-  readonly #parts: DiscoveryParts;
-  readonly #votes = new AddressVotes();
+  readonly #options: DiscoveryOptions;
   readonly #fetchingRecordOf = new Set<string>();
   #joined = false;
-  #adopting = false;
-  #nextPollAtMs = -Infinity;
 
-  constructor(parts: DiscoveryParts) {
-    this.#parts = parts;
-    this.table = contactTable({ self: parts.record.enr.point, clock: parts.runtime.clock });
+  constructor(options: DiscoveryOptions) {
+    this.#options = options;
+    this.table = contactTable({ self: options.record.enr.point, clock: options.runtime.clock });
   }
 
   async join(seeds: () => Iterable<Contact>): Promise<void> {
-    const { runtime, closing } = this.#parts;
+    const { runtime, closing } = this.#options;
     closing.throwIfAborted();
     if (this.#joined) throw new WaystoneError('misuse', 'the node has already joined');
     this.#joined = true;
@@ -84,17 +77,16 @@ export class Discovery {
       seeds: () => [...seeds()].filter(({ point }) => point !== this.table.self),
       probe: (peer) => this.ping(peer),
       explore: (target, isEnough) => {
-        // Peers that keep answering lookups are never probed, and only a PONG shows that our address has changed.
-        if (target === this.table.self && !this.#parts.record.addressIsFixed) this.poll(1);
+        if (target === this.table.self) this.#options.onRefresh();
         return this.lookup(target, undefined, isEnough);
       },
     });
   }
 
   async ping(peer: Contact, signal?: AbortSignal): Promise<Pong> {
-    const request = { type: 'ping', id: this.#newId(), enrSeq: this.#parts.record.enr.seq } as const;
+    const request = { type: 'ping', id: this.#newId(), enrSeq: this.#options.record.enr.seq } as const;
     const pong = await this.#ask(peer, request, pongReader, signal);
-    this.#countVote(peer, pong.observed);
+    this.#options.onObserved(peer, pong.observed);
     void this.#catchUp(peer, pong.enrSeq);
     return pong;
   }
@@ -110,7 +102,7 @@ export class Discovery {
   }
 
   lookup(target: bigint, callerSignal?: AbortSignal, isEnough?: () => boolean): Promise<Contact[]> {
-    const { dialable, admits, runtime, closing } = this.#parts;
+    const { dialable, admits, runtime, closing } = this.#options;
     const ask = async (peer: Contact, signal: AbortSignal): Promise<{ closer: Contact[] }> => {
       const records = await this.findNodes(peer, distancesByNearness(peer.point, target), signal);
       return { closer: dialable.referred(peer, records.filter(admits)) };
@@ -132,7 +124,7 @@ export class Discovery {
   }
 
   onPing(from: Contact, { id, enrSeq }: MessageOf<'ping'>): void {
-    this.#reply(from, { type: 'pong', id, enrSeq: this.#parts.record.enr.seq, observed: from.endpoint });
+    this.#reply(from, { type: 'pong', id, enrSeq: this.#options.record.enr.seq, observed: from.endpoint });
     void this.#catchUp(from, enrSeq);
   }
 
@@ -140,7 +132,7 @@ export class Discovery {
     const records: Uint8Array[] = [];
     for (const distance of new Set(distances)) {
       if (records.length >= BUCKET_SIZE) break;
-      if (distance === 0) records.push(this.#parts.record.enr.bytes);
+      if (distance === 0) records.push(this.#options.record.enr.bytes);
       else for (const { enr } of fitToName(this.table.liveAt(distance), from)) records.push(enr.bytes);
     }
     for (const message of nodesMessages(id, records.slice(0, BUCKET_SIZE))) this.#reply(from, message);
@@ -151,15 +143,9 @@ export class Discovery {
     if (this.#mayEnter(peer)) this.table.add(peer);
   }
 
-  /** Pings some peers: they see our record's number, and tell us where they see us. */
-  poll(count: number = BUCKET_SIZE): void {
-    const peers = shuffled(this.#parts.runtime.random, this.table.live()).slice(0, count);
-    for (const peer of peers) this.ping(peer).catch(ignore);
-  }
-
   async #ask<T>(peer: Contact, request: Message, reader: Reader<T>, signal?: AbortSignal): Promise<T> {
     try {
-      const result = await this.#parts.requests.ask(peer, request, reader, signal);
+      const result = await this.#options.requests.ask(peer, request, reader, signal);
       if (this.#mayEnter(peer)) this.table.markAnswered(peer);
       return result;
     } catch (error) {
@@ -169,7 +155,7 @@ export class Discovery {
   }
 
   #mayEnter(peer: Contact): boolean {
-    return mayEnter(this.table, peer, this.#parts.admits(peer.enr));
+    return mayEnter(this.table, peer, this.#options.admits(peer.enr));
   }
 
   /** Fetches a peer's record when it says that it has a newer one. */
@@ -180,52 +166,21 @@ export class Discovery {
       const [enr] = await this.findNodes(peer, [0]);
       if (!enr || enr.seq <= peer.enr.seq) return;
       const updated = contactAt(enr, peer.endpoint);
-      this.#parts.transport.updateContact(updated);
+      this.#options.transport.updateContact(updated);
       if (this.#mayEnter(updated)) this.table.markAnswered(updated);
-      else for (const moved of this.#parts.dialable.referred(peer, [enr])) this.meet(moved);
+      else for (const moved of this.#options.dialable.referred(peer, [enr])) this.meet(moved);
     } catch (error) {
-      this.#parts.runtime.log.debug({ error, peer: peer.key }, "could not fetch a peer's newer record");
+      this.#options.runtime.log.debug({ error, peer: peer.key }, "could not fetch a peer's newer record");
     } finally {
       this.#fetchingRecordOf.delete(peer.key);
     }
   }
 
-  #countVote(voter: Contact, observed: Endpoint): void {
-    const { record, runtime, closing } = this.#parts;
-    if (record.addressIsFixed || closing.aborted) return;
-    const nowMs = runtime.clock.nowMs();
-    const advertised = isIpv6(voter.endpoint.ip) ? record.enr.udp6 : record.enr.udp4;
-    const winner = this.#votes.cast(voter.endpoint, observed, nowMs);
-    if (winner && !sameEndpoint(advertised, winner)) this.#adopt(winner);
-    else if (!sameEndpoint(advertised, observed) && nowMs >= this.#nextPollAtMs) {
-      this.#nextPollAtMs = nowMs + POLL_PAUSE_MS;
-      this.poll();
-    }
-  }
-
-  #adopt(endpoint: Endpoint): void {
-    const { record, runtime } = this.#parts;
-    if (this.#adopting) return;
-    this.#adopting = true;
-    record
-      .learn(endpoint)
-      .then(() => {
-        runtime.log.info({ endpoint }, 'learned our outside address from peers');
-        this.poll();
-      })
-      .catch((error: unknown) =>
-        runtime.log.warn({ error }, 'could not update our record with its new address'),
-      )
-      .finally(() => {
-        this.#adopting = false;
-      });
-  }
-
   #reply(to: Contact, message: Message): void {
-    this.#parts.transport.send(to, encodeMessage(message));
+    this.#options.transport.send(to, encodeMessage(message));
   }
 
   #newId(): Uint8Array {
-    return this.#parts.runtime.random.bytes(REQUEST_ID_BYTES);
+    return this.#options.runtime.random.bytes(REQUEST_ID_BYTES);
   }
 }

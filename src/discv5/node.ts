@@ -6,7 +6,11 @@ import { resolveLimits } from '../base/limits.ts';
 import type { Random } from '../base/random.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
+import { DIAL_BACK_PROTOCOL, DialBack } from './address/dial-back.ts';
 import { LocalRecord, type RecordOptions } from './address/local-record.ts';
+import { OwnAddress } from './address/own-address.ts';
+import { type Reachability, VISITOR } from './address/report.ts';
+import { Strangers } from './address/strangers.ts';
 import type { Contact } from './contact.ts';
 import { Dialable, decodeRecords } from './dialable.ts';
 import { Discovery, type Pong } from './discovery.ts';
@@ -42,7 +46,10 @@ const readTalk: Reader<Uint8Array>['read'] = (reply) =>
 export async function createDiscv5(options: Discv5Options): Promise<Discv5> {
   try {
     await loadKeccak();
-    return new Discv5(options, await LocalRecord.open(options, options.socket.address));
+    return new Discv5(
+      options,
+      await LocalRecord.open(options, options.socket.address, options.runtime.clock),
+    );
   } catch (error) {
     await options.socket.close();
     throw error;
@@ -56,6 +63,8 @@ export async function createDiscv5(options: Discv5Options): Promise<Discv5> {
 export class Discv5 {
   readonly #random: Random;
   readonly #record: LocalRecord;
+  readonly #address: OwnAddress;
+  readonly #isVisitor: boolean;
   readonly #dialable: Dialable;
   readonly #transport: Transport;
   readonly #requests: Requests;
@@ -63,27 +72,64 @@ export class Discv5 {
   readonly #discovery: Discovery;
   readonly #closing = new AbortController();
 
-  constructor({ socket, runtime, admits = () => true, limits: chosen }: Discv5Options, record: LocalRecord) {
-    const limits = resolveLimits(DEFAULT_DISCV5_LIMITS, chosen, 'limits.discv5');
+  constructor(options: Discv5Options, record: LocalRecord) {
+    const { socket, runtime, admits = () => true } = options;
+    const limits = resolveLimits(DEFAULT_DISCV5_LIMITS, options.limits, 'limits.discv5');
+    const closing = this.#closing.signal;
     const dialable = new Dialable(record.enr.point, socket.address);
+    const strangers = new Strangers(runtime.clock, (ip, meeting) => address.noteMeeting(ip, meeting));
+    const dialBack = new DialBack({ ...runtime, socket, talk: (...request) => this.talk(...request) });
     const transport: Transport = new Transport(record, socket, runtime, limits, {
       knownRecord: (point) => this.table.get(point)?.peer.enr,
       onMessage: (from, encoded) => this.#dispatch(from, encoded),
       onChallenged: (peer, roomBytes) => requests.onChallenged(peer, roomBytes),
       onEstablished: (peer) => {
         requests.onEstablished(peer);
-        this.#discovery.meet(peer);
+        discovery.meet(peer);
+      },
+      observer: {
+        onSent: ({ ip }) => strangers.noteSent(ip),
+        onPacket: ({ ip }) => strangers.noteReceived(ip),
+        onOtherDatagram: (datagram) => dialBack.receive(datagram),
+        onHeldSeq: (seq) => address.noteHeldSeq(seq),
       },
     });
     const requests = new Requests(transport, runtime.clock, limits);
-    const closing = this.#closing.signal;
+    const discovery: Discovery = new Discovery({
+      record,
+      transport,
+      requests,
+      dialable,
+      runtime,
+      admits,
+      closing,
+      onObserved: (peer, observed) => address.noteObserved(peer, observed),
+      // Peers that keep answering lookups are never probed, and only a PONG shows that our address has changed.
+      onRefresh: () => address.poll(record.addressIsFixed ? 0 : 1),
+    });
+    const address = new OwnAddress({
+      ...runtime,
+      record,
+      listen: socket.address,
+      closing,
+      livePeers: () => discovery.table.live(),
+      ping: async (peer) => (await discovery.ping(peer)).observed,
+      dialBack: (peer, port) => dialBack.ask(peer, port),
+    });
     this.#random = runtime.random;
     this.#record = record;
+    this.#address = address;
+    this.#isVisitor = options.advertise === false;
     this.#dialable = dialable;
     this.#transport = transport;
     this.#requests = requests;
     this.#talkServer = new TalkServer(transport, runtime, limits);
-    this.#discovery = new Discovery({ record, transport, requests, dialable, runtime, admits, closing });
+    this.#discovery = discovery;
+    this.handle(DIAL_BACK_PROTOCOL, (from, request) => dialBack.answer(from, request));
+  }
+
+  get reachability(): Reachability {
+    return this.#isVisitor ? VISITOR : this.#address.reachability;
   }
 
   get enr(): Enr {
@@ -103,8 +149,9 @@ export class Discv5 {
   }
 
   /** Starts the table's upkeep, and resolves after the first attempt to join, whatever came of it. */
-  join(seeds: () => Iterable<Contact>): Promise<void> {
-    return this.#discovery.join(seeds);
+  async join(seeds: () => Iterable<Contact>): Promise<void> {
+    await this.#discovery.join(seeds);
+    if (!this.#isVisitor) this.#address.startChecks();
   }
 
   /** Undefined if the record has no usable address that our socket can reach. */
@@ -124,7 +171,7 @@ export class Discv5 {
     return this.#discovery.ping(contact, signal);
   }
 
-  /** Rejects with 'invalid' if a record is bad, or at a distance that was not asked for. */
+  /** Skips records that do not verify. Rejects with 'invalid' if one is at a distance that was not asked for. */
   findNodes(contact: Contact, distances: readonly number[], { signal }: Abortable = {}): Promise<Enr[]> {
     return this.#discovery.findNodes(contact, distances, signal);
   }
@@ -167,9 +214,12 @@ export class Discv5 {
   /** Puts an endpoint in our record, and stops learning the address from peers. */
   async setAdvertised(endpoint: Endpoint, kind: 'udp' | 'tcp'): Promise<Enr> {
     this.#closing.signal.throwIfAborted();
-    const enr = await this.#record.advertise(endpoint, kind);
-    this.#discovery.poll();
-    return enr;
+    return this.#address.advertise(endpoint, kind);
+  }
+
+  /** A router now forwards a port to us. `outside` is that port's address, if it is a public one. */
+  noteMapping(outside: Endpoint | undefined): Promise<void> {
+    return this.#address.reconsider(outside);
   }
 
   async close(): Promise<void> {

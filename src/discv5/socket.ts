@@ -10,6 +10,8 @@ export interface DatagramSocket {
   readonly address: Endpoint;
   /** Never throws: what cannot be sent is lost. The caller must not change the bytes afterwards. */
   send(datagram: Uint8Array, to: Endpoint): void;
+  /** Sends from a port that nothing else uses. A socket without this cannot test other nodes' ports. */
+  sendFromNewPort?(datagrams: readonly Uint8Array[], to: Endpoint): void;
   /** Sets the one receiver. */
   onDatagram(handler: (datagram: Uint8Array, from: Endpoint) => void): void;
   /** Safe to call twice. */
@@ -26,7 +28,16 @@ const ADVICE: Partial<Record<string, string>> = {
   EACCES: 'the port needs privileges. Choose one above 1023',
 };
 
+export type Family = 'IPv4' | 'IPv6';
+
 export const isIpv6 = (ip: string): boolean => ip.includes(':');
+export const familyOf = (ip: string): Family => (isIpv6(ip) ? 'IPv6' : 'IPv4');
+export const isWildcard = (ip: string): boolean => ip === '0.0.0.0' || ip === '::';
+
+/** The families that a socket on this address can talk to. */
+export function familiesOf(listenIp: string): Family[] {
+  return listenIp === '::' ? ['IPv4', 'IPv6'] : [familyOf(listenIp)];
+}
 
 /** Listens on UDP. `::` takes both IPv4 and IPv6. */
 export async function bindUdp(listen: Endpoint): Promise<DatagramSocket> {
@@ -67,6 +78,14 @@ export async function bindUdp(listen: Endpoint): Promise<DatagramSocket> {
     send(datagram, to) {
       if (closed || to.port === 0 || socket.getSendQueueSize() > BUFFER_BYTES) return;
       socket.send(datagram, to.port, family === 6 && !isIpv6(to.ip) ? IPV4_MAPPED + to.ip : to.ip);
+    },
+    sendFromNewPort(datagrams, to) {
+      const side = createSocket(isIpv6(to.ip) ? 'udp6' : 'udp4').once('error', () => side.close());
+      side.bind(0, isWildcard(ip) ? undefined : ip, () => {
+        const send = (datagram: Uint8Array): Promise<unknown> =>
+          new Promise((resolve) => side.send(datagram, to.port, to.ip, resolve));
+        void Promise.allSettled(datagrams.map(send)).then(() => side.close());
+      });
     },
     onDatagram(handler) {
       receive = handler;

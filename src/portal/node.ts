@@ -1,49 +1,24 @@
-import { parseEndpoint } from '../base/address.ts';
-import { Quota } from '../base/async/quota.ts';
 import { Teardown } from '../base/async/teardown.ts';
 import { type Hex, toHex } from '../base/bytes.ts';
 import { within } from '../base/clock.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
-import { type LimitOverrides, resolveLimits } from '../base/limits.ts';
 import { type Runtime, runtimeFrom } from '../base/runtime.ts';
 import { lockDirectory } from '../base/store/directory-lock.ts';
+import type { Reachability } from '../discv5/address/report.ts';
 import type { Contact } from '../discv5/contact.ts';
 import { type Enr, formatEnr, parseEnr } from '../discv5/enr.ts';
-import { generatePrivateKey } from '../discv5/identity.ts';
-import { createDiscv5, type Discv5, type Discv5Limits } from '../discv5/node.ts';
-import { bindUdp, type DatagramSocket } from '../discv5/socket.ts';
+import type { PortMappingStatus } from '../discv5/nat/port-mapper.ts';
+import type { Discv5 } from '../discv5/node.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
-import { type UtpLimits, UtpSocket } from '../utp/socket.ts';
 import { defaultBootnodes } from './bootnodes.ts';
 import type { OverlayDefinition } from './definition.ts';
-import { DEFAULT_TRANSFER_LIMITS, type TransferLimits } from './limits.ts';
+import { type PortalNodeOptions, settingsFrom } from './options.ts';
 import { Overlay } from './overlay.ts';
-import type { NodeServices } from './services.ts';
+import { startServices } from './start.ts';
 import { ContentStore, type StorageOptions } from './store/content-store.ts';
 import { NodeState } from './store/node-state.ts';
-import { Transfers } from './transfer/transfers.ts';
-import { compatibilityCheck, portalField } from './wire/versions.ts';
 
-export interface PortalNodeOptions extends Partial<Runtime> {
-  /** Without one, the node has a new key and keeps everything in memory. */
-  dataDir?: string;
-  /** Peers on other chains are ignored. Default: 1, mainnet. */
-  chainId?: number;
-  /** `IP:PORT` for UDP. Default: every IPv4 address, on a free port. */
-  listen?: string;
-  /** The `IP:PORT` to tell peers. Default: a specific `listen` address, or else the one that peers report. */
-  advertise?: string;
-  /** ENRs to join through. Default: the published ones on mainnet, and none elsewhere. */
-  bootnodes?: readonly string[];
-  /**
-   * For short visits: a throwaway key and no advertised address, so that peers keep no trace of the node.
-   * It may share a data directory with a running node.
-   */
-  visitor?: boolean;
-  limits?: LimitOverrides<{ discv5: Discv5Limits; utp: UtpLimits; transfers: TransferLimits }>;
-  /** In place of a UDP socket on `listen`, for simulations. The node closes it. */
-  socket?: DatagramSocket;
-}
+export type { PortalNodeOptions };
 
 export interface PortalNode {
   /** The current node record, as `enr:…` text. */
@@ -51,12 +26,15 @@ export interface PortalNode {
   readonly nodeId: Hex;
   readonly chainId: number;
   readonly discv5: Discv5;
+  /** Whether strangers can reach the node, as far as it knows. */
+  readonly reachability: Reachability;
+  /** What the router said, if `nat` is `upnp`. */
+  readonly portMapping: PortMappingStatus | undefined;
   /** Opens the overlay's store, and starts to join it. Each overlay has its own table and budget. */
   addOverlay(definition: OverlayDefinition, options?: StorageOptions): Promise<Overlay>;
   close(): Promise<void>;
 }
 
-const UTP_PROTOCOL = Buffer.from('utp');
 const DISCOVERY = 'discv5';
 const SAVE_PEERS_MS = 30_000;
 /** An overlay that the bootnodes don't speak is joined through discovered peers, so it waits a little for some. */
@@ -64,12 +42,10 @@ const DISCOVERY_HEAD_START_MS = 1000;
 
 export function createPortalNode(options: PortalNodeOptions = {}): Promise<PortalNode> {
   return Teardown.guarding(async (teardown) => {
-    const { dataDir, chainId = 1, visitor } = options;
     if (options.socket) teardown.own(options.socket);
+    const settings = settingsFrom(options);
+    const { dataDir, chainId, visitor } = settings;
     const runtime = runtimeFrom(options);
-    if (!Number.isSafeInteger(chainId) || chainId < 0) {
-      throw new WaystoneError('misuse', 'chainId must be a whole number');
-    }
     if (dataDir !== undefined && !visitor) teardown.defer(await lockDirectory(dataDir));
     const state = teardown.own(await NodeState.open(dataDir, chainId, runtime.random));
     const bootnodes = (options.bootnodes ?? defaultBootnodes(chainId)).map(parseBootnode);
@@ -77,12 +53,13 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
     if (visitor && state.enr) bootnodes.push(state.enr);
 
     const closing = new AbortController();
-    const services = await startServices(
-      { ...options, ...runtime, chainId },
+    const { services, portMapper } = await startServices({
+      settings,
+      runtime,
       state,
-      closing.signal,
+      closing: closing.signal,
       teardown,
-    );
+    });
     const { discv5, clock } = services;
 
     const tables = new Map<string, RoutingTable<Contact>>([[DISCOVERY, discv5.table]]);
@@ -122,6 +99,12 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
       nodeId: toHex(discv5.enr.nodeId),
       chainId,
       discv5,
+      get reachability() {
+        return discv5.reachability;
+      },
+      get portMapping() {
+        return portMapper?.status;
+      },
       async addOverlay(definition, storage) {
         const { protocolId, name } = definition;
         closing.signal.throwIfAborted();
@@ -143,45 +126,6 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
       },
     };
   });
-}
-
-async function startServices(
-  options: PortalNodeOptions & Runtime & { chainId: number },
-  state: NodeState,
-  closing: AbortSignal,
-  teardown: Teardown,
-): Promise<NodeServices> {
-  const { chainId, listen = '0.0.0.0:0', visitor, limits } = options;
-  const runtime = runtimeFrom(options);
-  const isCompatible = compatibilityCheck(chainId);
-  const identity = visitor
-    ? { privateKey: generatePrivateKey(runtime.random), advertise: false as const }
-    : {
-        privateKey: state.privateKey,
-        advertise: options.advertise === undefined ? undefined : parseEndpoint(options.advertise),
-        previous: state.enr,
-        saveEnr: (enr: Enr) => state.saveEnr(enr),
-      };
-  const socket = options.socket ?? teardown.own(await bindUdp(parseEndpoint(listen)));
-  const fields = { p: portalField(chainId) };
-  const discv5 = teardown.own(
-    await createDiscv5({
-      ...identity,
-      socket,
-      runtime,
-      fields,
-      admits: isCompatible,
-      limits: limits?.discv5,
-    }),
-  );
-
-  const send = (peer: Contact, packet: Uint8Array): void => discv5.notify(peer, UTP_PROTOCOL, packet);
-  const utp = teardown.own(new UtpSocket({ runtime, send, limits: limits?.utp }));
-  discv5.handleOneWay(UTP_PROTOCOL, (from, packet) => utp.receive(from, packet));
-  const allowed = resolveLimits(DEFAULT_TRANSFER_LIMITS, limits?.transfers, 'limits.transfers');
-  const transfers = new Transfers({ utp, clock: runtime.clock, closing, limits: allowed });
-  const lookups = new Quota({ total: allowed.lookups, perPeer: Infinity });
-  return { ...runtime, discv5, transfers, lookups, closing, isCompatible };
 }
 
 function keepSavingPeers(

@@ -83,11 +83,22 @@ describe('FINDNODE', () => {
   test.each([
     ['at another distance', (w) => [recordAt(w).bytes]],
     ['twice', (_, { enr }) => [enr.bytes, enr.bytes]],
-    ['with a bad signature', (_, { enr }) => [enr.bytes.with(9, enr.bytes[9] ^ 1)]],
   ])('a record %s is refused', async (_, records) => {
     const w = world();
     const { reason } = await askWith(w, (peer) => [{ total: 1, records: records(w, peer) }]);
     expect(reason).toEqual(INVALID);
+  });
+
+  test('a record that does not verify is skipped, and neither the reply nor its sender suffers', async () => {
+    const w = world();
+    const node = await w.start();
+    const bad = ({ bytes }) => [bytes.with(9, bytes[9] ^ 1), Uint8Array.of(0xc0), Uint8Array.of(0x80)];
+    const reply = ({ type }) =>
+      type === 'findNode' ? [{ type: 'nodes', total: 1, records: [...bad(peer.enr), peer.enr.bytes] }] : [];
+    const peer = await scriptedPeer(w, { reply });
+    expect(await w.clock.run(node.findNodes(peer.contact, [0]))).toEqual([peer.enr]);
+    expect(node.table.get(peer.enr.point)).toMatchObject({ status: 'live', failures: 0 });
+    expect(() => node.referrals(peer.contact, [...bad(peer.enr), peer.enr.bytes])).toThrow(INVALID);
   });
 });
 

@@ -39,7 +39,8 @@ export function world(conditions = { latencyMs: 10 }, seed = 1) {
     const host = network.bind({ at, listen, uplink });
     const node = await createDiscv5({ privateKey, socket: host, runtime, fields: {}, ...options });
     node.handle(ECHO, (_from, request) => request);
-    return Object.assign(node, { host, privateKey, contact: node.contactOf(node.enr) });
+    const contact = node.contactOf(node.enr);
+    return Object.assign(node, { host, privateKey, contact, contactAt: (at) => contactAt(node.enr, at) });
   }
 
   /** The same key and address, and no memory of any session. */

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { sleep } from '../../src/base/clock.ts';
 import { AddressVotes } from '../../src/discv5/address/votes.ts';
+import { generatePrivateKey } from '../../src/discv5/identity.ts';
 import { publicAt, times, WILDCARD, world } from './harness.ts';
 
 const HOME = { ip: '12.0.0.1', port: 40_001 };
@@ -103,8 +104,46 @@ describe('the outside address', () => {
     expect((await restart(node, { at: HOME, listen: WILDCARD })).enr).toMatchObject({ seq: 2n, udp4: HOME });
   });
 
-  test.each([{ advertise: AWAY }, { listen: AWAY }])('it stays as set by %j', async (options) => {
-    expect((await behindNat(options)).node.enr).toMatchObject({ seq: 1n, udp4: AWAY });
+  test.each([{ advertise: AWAY }, { listen: AWAY }])(
+    'peers do not replace one set by %j',
+    async (options) => {
+      const { node } = await behindNat(options);
+      expect([node.reachability.address, node.enr.udp4]).toEqual(['13.0.0.1:50002', undefined]);
+    },
+  );
+});
+
+describe('a restored node', () => {
+  /** The node's first record named HOME. Peers hold its second, which names AWAY. */
+  async function moved() {
+    const w = world();
+    const peers = await w.swarm(3, (n) => ({ at: publicAt(n) }));
+    const privateKey = generatePrivateKey(w.random);
+    async function runAt(at, previous) {
+      const node = await w.start({ at, privateKey, previous, isKeyStored: true });
+      await w.clock.run(node.join(() => [peers[0].contact]));
+      await w.clock.advance(5000);
+      await node.close();
+      return node.enr;
+    }
+    const first = await runAt(HOME);
+    await runAt(AWAY, first);
+    const known = () => peers.map(({ table }) => table.get(first.point)?.peer.endpoint);
+    expect(known()).toEqual([AWAY, AWAY, AWAY]);
+    return { runAt, first, known };
+  }
+
+  test('with its key alone, on another port, it is found there', async () => {
+    const { runAt, known } = await moved();
+    const at = { ...AWAY, port: 7 };
+    await runAt(at);
+    expect(known()).toEqual([at, at, at]);
+  });
+
+  test('with an old record that is still true, it overtakes the one that peers hold', async () => {
+    const { runAt, first, known } = await moved();
+    await runAt(HOME, first);
+    expect(known()).toEqual([HOME, HOME, HOME]);
   });
 });
 

@@ -1,53 +1,76 @@
 import { isIP } from 'node:net';
 import { type Endpoint, formatEndpoint, scopeOf } from '../../base/address.ts';
 import { equalBytes } from '../../base/bytes.ts';
+import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { hasFamilyOf, isWildcard } from '../dialable.ts';
 import { type Enr, type EnrValue, endpointFields, signEnr } from '../enr.ts';
 import { nodeIdOf } from '../identity.ts';
+import { type Family, familiesOf, familyOf, isWildcard } from '../socket.ts';
+
+type Fields = Record<string, EnrValue>;
 
 export interface RecordOptions {
   privateKey: Uint8Array;
   /** What the record says besides its key and address. */
-  fields: Record<string, EnrValue>;
+  fields: Fields;
   /** The record that the last run saved. It stays if nothing has changed, and a learned address is kept. */
   previous?: Enr;
+  /**
+   * The key outlives this process, so it may have been restored without its latest record. New records are then
+   * numbered by the time, which puts them above any that peers still hold.
+   */
+  isKeyStored?: boolean;
   /** Awaited before a new record is used, so that no sequence number is ever signed twice. */
   saveEnr?: (enr: Enr) => Promise<void>;
   /**
-   * A fixed address, or false for a client that wants no place in tables. By default a specific listen
-   * address is advertised, and a wildcard one is learned.
+   * A fixed address, `learned` for the one that peers or the router report, or false for a client that wants no
+   * place in tables. By default a specific listen address is advertised, and a wildcard one is learned.
    */
-  advertise?: Endpoint | false;
+  advertise?: Endpoint | 'learned' | false;
 }
 
-type Fields = Record<string, EnrValue>;
+/** What the next record is made from. */
+interface Draft {
+  /** Everything but the UDP addresses. */
+  readonly fields: Fields;
+  readonly addresses: Partial<Record<Family, Endpoint>>;
+  /** These addresses are known, and left out of the record. */
+  readonly withheld: Partial<Record<Family, boolean>>;
+}
+
+/** How far a peer's claim may push our sequence number past the present time. */
+const MAX_SEQ_LEAD_MS = 365 * 86_400_000;
 
 /** Our own record, and the rules by which it changes. */
 export class LocalRecord {
   readonly privateKey: Uint8Array;
-  readonly #saveEnr: RecordOptions['saveEnr'];
+  readonly #options: RecordOptions;
+  readonly #clock: Clock;
   #enr: Enr;
+  #draft: Draft;
   #addressIsFixed: boolean;
+  #hasOvertaken = false;
   #lastUpdate: Promise<unknown> = Promise.resolve();
 
-  static async open(options: RecordOptions, listen: Endpoint): Promise<LocalRecord> {
-    const { privateKey, advertise, saveEnr } = options;
+  static async open(options: RecordOptions, listen: Endpoint, clock: Clock): Promise<LocalRecord> {
+    const record = new LocalRecord(options, listen, clock);
+    if (record.enr !== options.previous) await options.saveEnr?.(record.enr);
+    return record;
+  }
+
+  private constructor(options: RecordOptions, listen: Endpoint, clock: Clock) {
+    const { privateKey, fields, advertise } = options;
     const isOurs = options.previous && equalBytes(options.previous.nodeId, nodeIdOf(privateKey));
     const previous = isOurs ? options.previous : undefined;
     const fixed = fixedEndpoints(advertise, listen);
     const endpoints = fixed ?? learnedEndpoints(previous, listen);
-    const fields: Fields = Object.assign({}, options.fields, ...endpoints.map((at) => endpointFields(at)));
-    const enr = successor(privateKey, previous, fields);
-    if (enr !== previous) await saveEnr?.(enr);
-    return new LocalRecord(options, enr, fixed !== undefined);
-  }
-
-  private constructor({ privateKey, saveEnr }: RecordOptions, enr: Enr, addressIsFixed: boolean) {
+    const addresses = Object.fromEntries(endpoints.map((at) => [familyOf(at.ip), at]));
     this.privateKey = privateKey;
-    this.#saveEnr = saveEnr;
-    this.#enr = enr;
-    this.#addressIsFixed = addressIsFixed;
+    this.#options = options;
+    this.#clock = clock;
+    this.#addressIsFixed = fixed !== undefined;
+    this.#draft = { fields, addresses, withheld: {} };
+    this.#enr = this.#successor(previous, this.#draft);
   }
 
   get enr(): Enr {
@@ -58,15 +81,52 @@ export class LocalRecord {
     return this.#addressIsFixed;
   }
 
-  /** The operator's word: after it, peers no longer change the address. */
+  /** The address that the record names, or would name if it were not withheld. */
+  addressOf(family: Family): Endpoint | undefined {
+    return this.#draft.addresses[family];
+  }
+
+  /** Sets an address on the operator's orders. After that, peers no longer change it. */
   async advertise(endpoint: Endpoint, kind: 'udp' | 'tcp'): Promise<Enr> {
-    const changes = endpointFields(checked(endpoint), kind);
+    checked(endpoint);
     this.#addressIsFixed = true;
-    return this.#update(changes);
+    const family = familyOf(endpoint.ip);
+    return this.#update(({ fields, addresses, withheld }) => {
+      if (kind === 'udp') {
+        return {
+          addresses: { ...addresses, [family]: endpoint },
+          withheld: { ...withheld, [family]: false },
+        };
+      }
+      // A record has one IP address for both protocols.
+      const udp = addresses[family] && { ...addresses[family], ip: endpoint.ip };
+      return {
+        fields: { ...fields, ...endpointFields(endpoint, 'tcp') },
+        addresses: { ...addresses, [family]: udp },
+      };
+    });
   }
 
   learn(endpoint: Endpoint): Promise<Enr> {
-    return this.#update(endpointFields(endpoint));
+    return this.#update(({ addresses }) => ({
+      addresses: { ...addresses, [familyOf(endpoint.ip)]: endpoint },
+    }));
+  }
+
+  /** Leaves an address out of the record, or puts it back. */
+  withhold(family: Family, isWithheld: boolean): Promise<Enr> {
+    return this.#update(({ withheld }) => ({ withheld: { ...withheld, [family]: isWithheld } }));
+  }
+
+  /**
+   * Renumbers the record if a peer says that it holds a later one, as it does after we were restored from an
+   * old copy. The claim is not signed, so it is heeded once in a run, and only if it is plausible.
+   */
+  overtake(heldSeq: bigint): Promise<Enr> | undefined {
+    const isPlausible = heldSeq > this.#enr.seq && heldSeq < this.#clock.wallMs() + MAX_SEQ_LEAD_MS;
+    if (this.#hasOvertaken || !isPlausible) return undefined;
+    this.#hasOvertaken = true;
+    return this.#update(() => ({}), heldSeq);
   }
 
   /** Resolves once no record is being saved. */
@@ -75,31 +135,42 @@ export class LocalRecord {
   }
 
   /** One at a time, each on top of the last. */
-  #update(changes: Fields): Promise<Enr> {
+  #update(change: (draft: Draft) => Partial<Draft>, aboveSeq = 0n): Promise<Enr> {
     const update = this.#lastUpdate.then(async () => {
-      const enr = successor(this.privateKey, this.#enr, {
-        ...Object.fromEntries(this.#enr.fields),
-        ...changes,
-      });
-      if (enr !== this.#enr) await this.#saveEnr?.(enr);
+      const draft = { ...this.#draft, ...change(this.#draft) };
+      const enr = aboveSeq >= this.#enr.seq ? this.#sign(draft, aboveSeq) : this.#successor(this.#enr, draft);
+      if (enr !== this.#enr) await this.#options.saveEnr?.(enr);
+      this.#draft = draft;
       this.#enr = enr;
       return enr;
     });
     this.#lastUpdate = update.catch(() => {});
     return update;
   }
+
+  /** `previous` itself, if it already says what the draft does. */
+  #successor(previous: Enr | undefined, draft: Draft): Enr {
+    // Signatures are deterministic, so the same content gives the same bytes.
+    const isSame =
+      previous && equalBytes(signEnr(this.privateKey, previous.seq, fieldsOf(draft)).bytes, previous.bytes);
+    return isSame ? previous : this.#sign(draft, previous?.seq ?? 0n);
+  }
+
+  #sign(draft: Draft, aboveSeq: bigint): Enr {
+    const byTime = this.#options.isKeyStored ? BigInt(this.#clock.wallMs()) : 0n;
+    return signEnr(this.privateKey, byTime > aboveSeq ? byTime : aboveSeq + 1n, fieldsOf(draft));
+  }
 }
 
-/** Signatures are deterministic, so the same content gives the same bytes. */
-function successor(privateKey: Uint8Array, previous: Enr | undefined, fields: Fields): Enr {
-  if (previous && equalBytes(signEnr(privateKey, previous.seq, fields).bytes, previous.bytes))
-    return previous;
-  return signEnr(privateKey, (previous?.seq ?? 0n) + 1n, fields);
+function fieldsOf({ fields, addresses, withheld }: Draft): Fields {
+  const shown = Object.values(addresses).filter((at) => at && !withheld[familyOf(at.ip)]);
+  return Object.assign({}, fields, ...shown.map((at) => endpointFields(at)));
 }
 
 /** Undefined if the address is to be learned. */
 function fixedEndpoints(advertise: RecordOptions['advertise'], listen: Endpoint): Endpoint[] | undefined {
   if (advertise === false) return [];
+  if (advertise === 'learned') return undefined;
   if (advertise) return [checked(advertise)];
   return isWildcard(listen.ip) ? undefined : [listen];
 }
@@ -108,7 +179,7 @@ function fixedEndpoints(advertise: RecordOptions['advertise'], listen: Endpoint)
 function learnedEndpoints(previous: Enr | undefined, listen: Endpoint): Endpoint[] {
   return [previous?.udp4, previous?.udp6]
     .filter((endpoint) => endpoint !== undefined)
-    .filter(({ ip }) => hasFamilyOf(listen.ip, ip) && scopeOf(ip) !== 'loopback');
+    .filter(({ ip }) => familiesOf(listen.ip).includes(familyOf(ip)) && scopeOf(ip) !== 'loopback');
 }
 
 function checked(endpoint: Endpoint): Endpoint {

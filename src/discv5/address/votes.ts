@@ -1,4 +1,4 @@
-import { type Endpoint, type Scope, scopeOf } from '../../base/address.ts';
+import { type Endpoint, type Scope, scopeOf, widestScope } from '../../base/address.ts';
 import { Lru } from '../../base/lru.ts';
 import { originOf, sameEndpoint } from '../contact.ts';
 import { isIpv6 } from '../socket.ts';
@@ -13,7 +13,6 @@ const QUORUM = 3;
 /** Only the latest voters count, so that one poll of a bucket's worth of peers can outvote an old address. */
 const VOTERS = 24;
 const VOTE_LIFETIME_MS = 600_000;
-const WIDEST_FIRST: readonly Scope[] = ['public', 'private', 'loopback'];
 
 /** Where peers say that our packets come from. Each subnet has one vote for each IP family. */
 export class AddressVotes {
@@ -35,7 +34,7 @@ export class AddressVotes {
 
 /** The address that reaches farthest is the one to publish, so only the widest scope is counted. */
 function winnerOf(votes: Vote[]): Endpoint | undefined {
-  const widest = WIDEST_FIRST.find((scope) => votes.some((vote) => vote.scope === scope));
+  const widest = widestScope(votes.map(({ scope }) => scope));
   const counted = votes.filter(({ scope }) => scope === widest).map(({ observed }) => observed);
   const needed = Math.max(QUORUM, Math.floor(counted.length / 2) + 1);
   return counted.find(

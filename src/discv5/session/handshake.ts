@@ -35,6 +35,11 @@ export function challengeAuthdata(idNonce: Uint8Array, knownSeq: bigint): Buffer
   return authdata;
 }
 
+/** The number of the record of ours that the challenger holds, or 0. */
+export function heldSeqOf({ authdata }: Packet): bigint {
+  return authdata.readBigUInt64BE(ID_NONCE_BYTES);
+}
+
 /** The initiator's half: the handshake packet's authdata for a WHOAREYOU, and the keys that it makes. */
 export function answerChallenge(
   self: Identity,
@@ -46,7 +51,7 @@ export function answerChallenge(
   const ephemeralPublicKey = publicKeyOf(ephemeralKey);
   const signature = sign(identityProof(challenge.header, ephemeralPublicKey, peer.nodeId), self.privateKey);
   // A number above ours proves nothing: @chainsafe/discv5 12 writes it in the wrong byte order.
-  const peerHasRecord = challenge.authdata.readBigUInt64BE(ID_NONCE_BYTES) === seq;
+  const peerHasRecord = heldSeqOf(challenge) === seq;
   const record = peerHasRecord ? [] : [bytes];
   const [write, read] = deriveKeys(ecdh(peer.publicKey, ephemeralKey), challenge.header, nodeId, peer.nodeId);
   return {

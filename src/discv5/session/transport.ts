@@ -20,7 +20,7 @@ import {
 import type { DatagramSocket } from '../socket.ts';
 import { SessionCache } from './cache.ts';
 import { Gate } from './gate.ts';
-import { answerChallenge, CHALLENGE_AUTHDATA_BYTES, type Identity } from './handshake.ts';
+import { answerChallenge, CHALLENGE_AUTHDATA_BYTES, heldSeqOf, type Identity } from './handshake.ts';
 import { Session } from './session.ts';
 
 export interface Traffic {
@@ -38,9 +38,20 @@ interface TransportUser {
   onChallenged(peer: Contact, roomBytes: number): Uint8Array | undefined;
   /** A handshake is complete, whoever began it. */
   onEstablished(peer: Contact): void;
+  readonly observer?: TransportObserver;
 }
 
-/** A handshake of ours that the peer has not confirmed. Other messages wait, lest they draw a new challenge. */
+/** Sees what bears on our own address. */
+interface TransportObserver {
+  onSent(to: Endpoint): void;
+  /** The packet is addressed to our node id. It has not been authenticated. */
+  onPacket(from: Endpoint): void;
+  onOtherDatagram(datagram: Uint8Array): void;
+  /** A challenger holds the record of ours that has this number. */
+  onHeldSeq(seq: bigint): void;
+}
+
+/** A handshake of ours that the peer has not confirmed. Other messages wait, or they would cause a new challenge. */
 interface Dial {
   readonly backlog: Uint8Array[];
   triesLeft: number;
@@ -183,6 +194,8 @@ export class Transport {
     this.traffic.bytesIn += datagram.length;
     try {
       const packet = decodePacket(this.#mask, asBuffer(datagram));
+      if (packet) this.#user.observer?.onPacket(from);
+      else this.#user.observer?.onOtherDatagram(datagram);
       if (packet?.flag === Flag.message) this.#onMessage(packet, from);
       else if (packet?.flag === Flag.whoareyou) this.#onChallenge(packet, from);
       else if (packet?.flag === Flag.handshake) this.#onHandshake(packet, from);
@@ -199,7 +212,8 @@ export class Transport {
     const message = current ?? session?.readLate(packet);
     if (!session || !message) {
       // The session stays: anyone can forge a packet that we cannot read.
-      const known = session?.contact.enr ?? this.#user.knownRecord(toBigInt(packet.authdata));
+      const listed = this.#user.knownRecord(toBigInt(packet.authdata));
+      const known = session && session.contact.enr.seq >= (listed?.seq ?? 0n) ? session.contact.enr : listed;
       const challenge = this.#gate.challenge(packet, from, known);
       if (challenge) this.#transmit(challenge, from);
     } else if (current && this.#dials.has(session)) this.#establish(session, message);
@@ -231,6 +245,7 @@ export class Transport {
     dial.handshake = session.encode(Flag.handshake, authdata, message);
     this.#retryLater(session, dial);
     this.#transmit(dial.handshake, from);
+    this.#user.observer?.onHeldSeq(heldSeqOf(packet));
   }
 
   #onHandshake(packet: Packet, from: Endpoint): void {
@@ -267,6 +282,7 @@ export class Transport {
   #transmit(datagram: Uint8Array, to: Endpoint): void {
     this.traffic.packetsOut++;
     this.traffic.bytesOut += datagram.length;
+    this.#user.observer?.onSent(to);
     this.#socket.send(datagram, to);
   }
 }

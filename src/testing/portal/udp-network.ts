@@ -41,6 +41,7 @@ interface Attachment {
 }
 
 const DEFAULT_PORT = 9009;
+const SPARE_PORT = 65_000;
 
 /** UDP in memory, usually under a VirtualClock. Nothing leaves the process, whatever the addresses look like. */
 export class UdpNetwork {
@@ -67,6 +68,10 @@ export class UdpNetwork {
       uplink: new Link(this.#clock, this.#random, uplink ?? { ...this.#conditions }),
       downlink: new Link(this.#clock, this.#random, downlink),
       send: (bytes, to) => this.#send(attachment, bytes, to),
+      sendFromNewPort: (datagrams, to) => {
+        const endpoints = attachment.endpoints.map(({ ip }) => ({ ip, port: SPARE_PORT }));
+        for (const bytes of datagrams) this.#send({ ...attachment, endpoints }, bytes, to);
+      },
       onDatagram(handler) {
         attachment.receive = handler;
       },

@@ -1,0 +1,55 @@
+import { type Endpoint, formatEndpoint, type Scope } from '../../base/address.ts';
+import type { Obstacle } from './poll.ts';
+
+/** Whether peers that we have never contacted can reach this node. */
+export interface Reachability {
+  /** `local` is for a node on loopback, or one that advertises nothing by choice: there is nothing to test. */
+  readonly state: 'reachable' | 'unreachable' | 'unknown' | 'local';
+  /** The `IP:PORT` in question. While it is unreachable, the node's record leaves it out. */
+  readonly address?: string;
+  /** A sentence or two for the operator, with what to do if the node is unreachable. */
+  readonly detail: string;
+}
+
+export type Verdict = 'open' | 'untested' | Obstacle;
+
+export const VISITOR: Reachability = {
+  state: 'local',
+  detail: 'This node advertises no address, by choice.',
+};
+
+export function describeVerdict(
+  verdict: Verdict,
+  { address: endpoint, audience, port }: { address: Endpoint | undefined; audience: Scope; port: number },
+): Reachability {
+  const address = endpoint && formatEndpoint(endpoint);
+  const report = (state: Reachability['state'], detail: string): Reachability => ({ state, address, detail });
+  if (typeof verdict === 'object') {
+    const effect = 'The node can fetch content, but it stays out of routing tables and serves nobody.';
+    return report('unreachable', `${adviceOn(verdict, address, port)} ${effect}`);
+  }
+  if (audience === 'loopback') return report('local', 'This node talks only to other nodes on this machine.');
+  if (!address) {
+    return report(
+      'unknown',
+      'This node has no address to advertise until peers in three subnets agree on one, or --advertise gives it.',
+    );
+  }
+  if (verdict === 'untested') return report('unknown', `No stranger has tried ${address} yet.`);
+  const who = audience === 'public' ? 'Strangers' : 'Strangers on the local network';
+  return report('reachable', `${who} can reach this node at ${address}.`);
+}
+
+function adviceOn(obstacle: Obstacle, address = 'this node', port: number): string {
+  const forward = `Forward UDP port ${port} to this machine and open it in the firewall, or use --nat upnp.`;
+  switch (obstacle.kind) {
+    case 'blocked':
+      return `Strangers cannot reach ${address}. ${forward}`;
+    case 'unvisited':
+      return `No stranger has reached ${address}, though the network has many. ${forward}`;
+    case 'shifting':
+      return `Each peer sees this node at a different port. Forward UDP port ${port} and give the outside address with --advertise, or use --nat upnp.`;
+    case 'elsewhere':
+      return `Peers see this node at ${obstacle.seenAt}, and not at ${address}. Correct --advertise, or leave it out and listen on 0.0.0.0.`;
+  }
+}
