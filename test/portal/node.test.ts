@@ -123,7 +123,8 @@ test('a client with no address pings, fetches and offers while its bucket is ful
 test("1 MB at a 100 ms round trip finishes in seconds when the holder's session is dropped midway", async () => {
   const world = await createWorld({ latencyMs: 50 });
   const holder = await world.node({ limits: { discv5: { sessions: 1 } } });
-  const [reader, intruder] = [await world.node(), await world.peer()];
+  // On no chain, so the holder does not keep it as a peer, and its one session is taken only once.
+  const [reader, intruder] = [await world.node(), await world.peer({}, { fields: {} })];
   const { key, content } = world.blob(1_000_000);
   await holder.overlay.store(key, content);
   reader.overlay.addPeer(holder.enr);

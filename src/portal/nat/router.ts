@@ -5,7 +5,7 @@ import { type Endpoint, scopeOf } from '../../base/address.ts';
 import { untilAborted } from '../../base/async/abort.ts';
 import { type Clock, within } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { isWildcard } from '../socket.ts';
+import { isWildcard } from '../../discv5/socket.ts';
 
 export interface MappingRequest {
   /** Our address on the local network, with the length of that network's prefix, such as `192.168.1.5/24`. */

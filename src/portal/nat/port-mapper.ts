@@ -3,7 +3,7 @@ import { withDeadline } from '../../base/async/deadline.ts';
 import { sleep } from '../../base/clock.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { familiesOf } from '../socket.ts';
+import { familiesOf } from '../../discv5/socket.ts';
 import { mapByPmp } from './pmp.ts';
 import { localNetwork, type Mapping } from './router.ts';
 import { mapByUpnp } from './upnp.ts';
