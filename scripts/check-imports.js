@@ -9,7 +9,7 @@ const mayImport = {
   kademlia: ['base'],
   discv5: ['base', 'kademlia'],
   utp: ['base'],
-  portal: ['base', 'kademlia', 'discv5', 'utp'],
+  portal: ['base', 'net', 'kademlia', 'discv5', 'utp'],
   history: ['base', 'net', 'kademlia', 'discv5', 'portal'],
   relay: ['base', 'net', 'kademlia'],
   server: [...portalSide, 'relay'],

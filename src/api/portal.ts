@@ -5,6 +5,7 @@ export type { Logger } from '../base/runtime.ts';
 export type { Reachability } from '../discv5/address/report.ts';
 export { type Enr, formatEnr } from '../discv5/enr.ts';
 export { MAX_DISTANCE } from '../kademlia/keyspace.ts';
+export type { PortMappingStatus } from '../net/nat/port-mapper.ts';
 export type { ContentItem } from '../portal/content.ts';
 export type { OverlayCounters } from '../portal/counters.ts';
 export {
@@ -16,7 +17,6 @@ export {
 export { type EnrReport, inspectEnr } from '../portal/inspect.ts';
 export type { TransferLimits } from '../portal/limits.ts';
 export type { Retrieval, StepOutcome, Trace, TraceStep } from '../portal/lookup/trace.ts';
-export type { PortMappingStatus } from '../portal/nat/port-mapper.ts';
 export { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';
 export type { GetOptions, Overlay, PeerRecord, PutResult } from '../portal/overlay.ts';
 export type { KeysToFill } from '../portal/spread/fill.ts';

@@ -20,6 +20,17 @@ const SCOPE_OF_RANGE: Partial<Record<string, Scope>> = {
   carrierGradeNat: 'private',
 };
 
+export type Family = 'IPv4' | 'IPv6';
+
+export const isIpv6 = (ip: string): boolean => ip.includes(':');
+export const familyOf = (ip: string): Family => (isIpv6(ip) ? 'IPv6' : 'IPv4');
+export const isWildcard = (ip: string): boolean => ip === '0.0.0.0' || ip === '::';
+
+/** The families that a socket on this address can talk to. */
+export function familiesOf(listenIp: string): Family[] {
+  return listenIp === '::' ? ['IPv4', 'IPv6'] : [familyOf(listenIp)];
+}
+
 // Every referral needs two scopes, and parsing an address is slow.
 const knownScopes = new Lru<string, Scope>(4096);
 
@@ -56,7 +67,7 @@ export function subnetOf(ip: string): string | undefined {
 }
 
 export function formatEndpoint({ ip, port }: Endpoint): string {
-  return ip.includes(':') ? `[${ip}]:${port}` : `${ip}:${port}`;
+  return isIpv6(ip) ? `[${ip}]:${port}` : `${ip}:${port}`;
 }
 
 export function parseEndpoint(text: string): Endpoint {

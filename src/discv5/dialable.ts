@@ -1,8 +1,7 @@
-import { type Endpoint, mayRefer, scopeOf } from '../base/address.ts';
+import { type Endpoint, familiesOf, familyOf, mayRefer, scopeOf } from '../base/address.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { type Contact, contactAt } from './contact.ts';
 import { decodeEnr, type Enr } from './enr.ts';
-import { familiesOf, familyOf } from './socket.ts';
 
 /** Picks the addresses in a record that our socket can send to, and that a peer may refer us to. */
 export class Dialable {

@@ -1,7 +1,7 @@
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { isIP } from 'node:net';
-import { type Endpoint, formatEndpoint } from '../base/address.ts';
+import { type Endpoint, formatEndpoint, isIpv6, isWildcard } from '../base/address.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
 
 /** UDP as a node sees it. IPv4 peers have plain IPv4 addresses, even on a dual-stack socket. */
@@ -27,17 +27,6 @@ const ADVICE: Partial<Record<string, string>> = {
   EADDRNOTAVAIL: 'this machine does not have that address. 0.0.0.0 listens on all that it has',
   EACCES: 'the port needs privileges. Choose one above 1023',
 };
-
-export type Family = 'IPv4' | 'IPv6';
-
-export const isIpv6 = (ip: string): boolean => ip.includes(':');
-export const familyOf = (ip: string): Family => (isIpv6(ip) ? 'IPv6' : 'IPv4');
-export const isWildcard = (ip: string): boolean => ip === '0.0.0.0' || ip === '::';
-
-/** The families that a socket on this address can talk to. */
-export function familiesOf(listenIp: string): Family[] {
-  return listenIp === '::' ? ['IPv4', 'IPv6'] : [familyOf(listenIp)];
-}
 
 /** Listens on UDP. `::` takes both IPv4 and IPv6. */
 export async function bindUdp(listen: Endpoint): Promise<DatagramSocket> {

@@ -7,8 +7,8 @@ import type { Contact } from '../discv5/contact.ts';
 import { generatePrivateKey } from '../discv5/identity.ts';
 import { createDiscv5 } from '../discv5/node.ts';
 import { bindUdp } from '../discv5/socket.ts';
+import type { PortMapper } from '../net/nat/port-mapper.ts';
 import { UtpSocket } from '../utp/socket.ts';
-import type { PortMapper } from './nat/port-mapper.ts';
 import type { NodeSettings } from './options.ts';
 import type { NodeServices } from './services.ts';
 import type { NodeState } from './store/node-state.ts';
@@ -41,7 +41,7 @@ export async function startServices(
 
   let portMapper: PortMapper | undefined;
   if (settings.nat === 'upnp') {
-    const { PortMapper } = await import('./nat/port-mapper.ts');
+    const { PortMapper } = await import('../net/nat/port-mapper.ts');
     const { port: outsidePort } =
       typeof identity.advertise === 'object' ? identity.advertise : socket.address;
     portMapper = teardown.own(

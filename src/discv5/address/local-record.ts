@@ -1,11 +1,18 @@
 import { isIP } from 'node:net';
-import { type Endpoint, formatEndpoint, scopeOf } from '../../base/address.ts';
+import {
+  type Endpoint,
+  type Family,
+  familiesOf,
+  familyOf,
+  formatEndpoint,
+  isWildcard,
+  scopeOf,
+} from '../../base/address.ts';
 import { equalBytes } from '../../base/bytes.ts';
 import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { type Enr, type EnrValue, endpointFields, signEnr } from '../enr.ts';
 import { nodeIdOf } from '../identity.ts';
-import { type Family, familiesOf, familyOf, isWildcard } from '../socket.ts';
 
 type Fields = Record<string, EnrValue>;
 

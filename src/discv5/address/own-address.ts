@@ -1,9 +1,8 @@
-import type { Endpoint } from '../../base/address.ts';
+import { type Endpoint, familiesOf, familyOf } from '../../base/address.ts';
 import { shuffled } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { BUCKET_SIZE, type Contact, sameEndpoint } from '../contact.ts';
 import type { Enr } from '../enr.ts';
-import { familiesOf, familyOf } from '../socket.ts';
 import type { LocalRecord } from './local-record.ts';
 import type { Pollster } from './poll.ts';
 import { ReachabilityCheck } from './reachability.ts';

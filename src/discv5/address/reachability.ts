@@ -1,9 +1,15 @@
-import { type Endpoint, type Scope, scopeOf, widestScope } from '../../base/address.ts';
+import {
+  type Endpoint,
+  type Family,
+  familyOf,
+  type Scope,
+  scopeOf,
+  widestScope,
+} from '../../base/address.ts';
 import { type Cancel, onAbort } from '../../base/async/abort.ts';
 import { jittered, shuffled } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { type Contact, originOf, sameEndpoint } from '../contact.ts';
-import { type Family, familyOf } from '../socket.ts';
 import { type Pollster, pollPeers } from './poll.ts';
 import { describeVerdict, type Reachability, type Verdict } from './report.ts';
 import type { Meeting } from './strangers.ts';

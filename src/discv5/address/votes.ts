@@ -1,7 +1,6 @@
-import { type Endpoint, type Scope, scopeOf, widestScope } from '../../base/address.ts';
+import { type Endpoint, isIpv6, type Scope, scopeOf, widestScope } from '../../base/address.ts';
 import { Lru } from '../../base/lru.ts';
 import { originOf, sameEndpoint } from '../contact.ts';
-import { isIpv6 } from '../socket.ts';
 
 interface Vote {
   readonly observed: Endpoint;

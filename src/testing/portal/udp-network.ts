@@ -1,9 +1,9 @@
-import { type Endpoint, formatEndpoint } from '../../base/address.ts';
+import { type Endpoint, formatEndpoint, isIpv6 } from '../../base/address.ts';
 import type { Cancel } from '../../base/async/abort.ts';
 import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Random } from '../../base/random.ts';
-import { type DatagramSocket, isIpv6 } from '../../discv5/socket.ts';
+import type { DatagramSocket } from '../../discv5/socket.ts';
 import { Link, type LinkConditions } from '../link.ts';
 
 export interface HostOptions {

@@ -1,9 +1,8 @@
-import { type Endpoint, formatEndpoint, scopeOf } from '../../base/address.ts';
+import { type Endpoint, familiesOf, formatEndpoint, scopeOf } from '../../base/address.ts';
 import { withDeadline } from '../../base/async/deadline.ts';
 import { sleep } from '../../base/clock.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { familiesOf } from '../../discv5/socket.ts';
 import { mapByPmp } from './pmp.ts';
 import { localNetwork, type Mapping } from './router.ts';
 import { mapByUpnp } from './upnp.ts';

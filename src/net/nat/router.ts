@@ -1,11 +1,10 @@
 import { createSocket, type Socket } from 'node:dgram';
 import { once } from 'node:events';
 import { networkInterfaces } from 'node:os';
-import { type Endpoint, scopeOf } from '../../base/address.ts';
+import { type Endpoint, isWildcard, scopeOf } from '../../base/address.ts';
 import { untilAborted } from '../../base/async/abort.ts';
 import { type Clock, within } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { isWildcard } from '../../discv5/socket.ts';
 
 export interface MappingRequest {
   /** Our address on the local network, with the length of that network's prefix, such as `192.168.1.5/24`. */
