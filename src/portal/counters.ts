@@ -1,4 +1,5 @@
-import type { Timings } from '../base/outcome-times.ts';
+import { OutcomeTimes, type Timings } from '../base/outcome-times.ts';
+import type { Listeners } from './events.ts';
 import type { AcceptCounts } from './spread/accept-counts.ts';
 import type { ReplicationCounts } from './spread/replication.ts';
 
@@ -12,4 +13,22 @@ export interface OverlayCounters extends ReplicationCounts {
   readonly offersReceived: Readonly<AcceptCounts>;
 }
 
-export const USUAL_LOOKUP_OUTCOMES: readonly string[] = ['found', 'not_found', 'unreachable', 'invalid'];
+interface Counted {
+  listeners: Listeners;
+  offers: { readonly answers: AcceptCounts };
+  inbox: { readonly answers: AcceptCounts };
+  replicated: ReplicationCounts;
+}
+
+/** Returns a function that gives a copy of the counters as they stand. */
+export function keepCounters({ listeners, offers, inbox, replicated }: Counted): () => OverlayCounters {
+  const lookups = new OutcomeTimes(['found', 'not_found', 'unreachable', 'invalid']);
+  listeners.add('lookup', (lookup) => lookups.record(lookup));
+  return () =>
+    structuredClone({
+      lookups: lookups.byOutcome,
+      offersSent: offers.answers,
+      offersReceived: inbox.answers,
+      ...replicated,
+    });
+}
