@@ -1,8 +1,6 @@
 export { type ErrorCode, WaystoneError } from '../base/errors.ts';
 export type { ArchiveBlock } from '../history/archive/block.ts';
 export { archivesIn } from '../history/archive/folder.ts';
-export type { Anchor } from '../history/archive/identity.ts';
-export type { ImportProgress, ImportReport } from '../history/archive/import.ts';
 export { type ArchiveReport, inspectArchive } from '../history/archive/inspect.ts';
 export { readArchive } from '../history/archive/read.ts';
 export type { Header } from '../history/block/header.ts';
@@ -12,10 +10,15 @@ export { type ContentKind, contentKey, historyContentId, parseContentKey } from 
 export type { EthProvider } from '../history/eth/provider.ts';
 export type { EthBlock, EthHeader, EthLog, EthReceipt, EthTransaction } from '../history/eth/shapes.ts';
 export { viewBlock } from '../history/eth/views.ts';
-export type { HeaderFunction } from '../history/headers/source.ts';
-export { type ImportOptions, importHistory } from '../history/import.ts';
+export type { Trust } from '../history/headers/trust.ts';
+export { type ArchivesOptions, importArchives, importHistory } from '../history/import/archives.ts';
+export { importBlocks } from '../history/import/blocks.ts';
+export type { ImportOptions, ImportProgress, ImportReport } from '../history/import/destination.ts';
 export { createHistoryNode, type HistoryNode, type HistoryNodeOptions } from '../history/node.ts';
+export type { ProofProgress } from '../history/proofs/prover.ts';
 export { type BlockRange, parseBlockRange, type RangeOptions } from '../history/range.ts';
+export type { HeaderFunction } from '../history/sources/header-function.ts';
+export type { SourceOptions } from '../history/sources/open.ts';
 export type { HttpServer } from '../net/http-server.ts';
 export type { PortalStatusReport } from '../server/observe/history-status.ts';
 export { type HistoryServerOptions, serveHistory } from '../server/portal/history-server.ts';

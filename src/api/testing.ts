@@ -1,11 +1,16 @@
 export { type ChainOptions, generateChain } from '../testing/history/chain.ts';
 export { writeEra1 } from '../testing/history/era1-writer.ts';
-export { type EreOptions, writeEre } from '../testing/history/ere-writer.ts';
+export { type EreOptions, writeEre, writeEreFolder } from '../testing/history/ere-writer.ts';
 export {
   type HeaderServer,
   type HeaderServerSettings,
   startHeaderServer,
 } from '../testing/history/header-server.ts';
+export {
+  type MirrorServer,
+  type MirrorServerSettings,
+  startMirrorServer,
+} from '../testing/history/mirror-server.ts';
 export { Link, type LinkConditions } from '../testing/link.ts';
 export { type BarePeer, type BarePeerOptions, startBarePeer } from '../testing/portal/bare-peer.ts';
 export {

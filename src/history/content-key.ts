@@ -28,6 +28,10 @@ export function contentKey(kind: ContentKind, blockNumber: number): Uint8Array {
   return key;
 }
 
+export function keysOfBlocks(blockNumbers: readonly number[]): Uint8Array[] {
+  return blockNumbers.flatMap((blockNumber) => CONTENT_KINDS.map((kind) => contentKey(kind, blockNumber)));
+}
+
 export function parseContentKey(key: Uint8Array): { kind: ContentKind; blockNumber: number } {
   const kind = kindOf(key);
   const blockNumber = asBuffer(key).readBigUInt64LE(1);

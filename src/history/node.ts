@@ -1,6 +1,7 @@
 import type { Abortable } from '../base/async/abort.ts';
 import { Teardown } from '../base/async/teardown.ts';
-import { hasCode } from '../base/errors.ts';
+import { within } from '../base/clock.ts';
+import { hasCode, WaystoneError } from '../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../base/runtime.ts';
 import { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';
 import type { Overlay } from '../portal/overlay.ts';
@@ -8,25 +9,20 @@ import type { StorageOptions } from '../portal/store/content-store.ts';
 import type { Header } from './block/header.ts';
 import { type BlockOptions, BlockReader, type VerifiedBlock } from './block-reader.ts';
 import { type Chain, resolveChain } from './chains.ts';
-import type { ContentKind } from './content-key.ts';
+import { type ContentKind, keysOfBlocks } from './content-key.ts';
 import { ethMethods } from './eth/methods.ts';
 import { createProvider, type EthProvider } from './eth/provider.ts';
-import {
-  firstHeaderFrom,
-  functionHeaderSource,
-  type HeaderFunction,
-  type HeaderSource,
-} from './headers/source.ts';
-import { openHeaderStore } from './headers/store.ts';
 import { historyOverlay } from './overlay.ts';
 import { type RangeOptions, readRange } from './range.ts';
-import { rpcHeaderSource } from './sources/client.ts';
+import type { ExecutionClient } from './sources/client.ts';
+import { openSources, type SourceOptions, type Sources } from './sources/open.ts';
 
-export interface HistoryNodeOptions extends Omit<PortalNodeOptions, 'chainId'>, StorageOptions {
+export interface HistoryNodeOptions
+  extends Omit<PortalNodeOptions, 'chainId'>,
+    StorageOptions,
+    SourceOptions {
   /** `mainnet` (the default), `sepolia`, `hoodi` or a chain id. */
   chain?: string | number;
-  /** An execution client's JSON-RPC URL, or a function. Headers imported into `dataDir` are tried first. */
-  headers?: string | HeaderFunction;
 }
 
 /** A Portal node on the History network. */
@@ -48,24 +44,51 @@ export interface HistoryNode {
   close(): Promise<void>;
 }
 
+/** What the project's own servers and commands need of a node, and users do not. */
+export interface NodeInternals {
+  readonly reader: BlockReader;
+  readonly sources: Sources;
+  /** It may hold a key, so never show it. */
+  readonly clientUrl: string | undefined;
+}
+
+const internals = new WeakMap<HistoryNode, NodeInternals>();
+
+/** How long a start waits to hear which chain the client follows. */
+const GREETING_MS = 2000;
+
+export function internalsOf(node: HistoryNode): NodeInternals {
+  const found = internals.get(node);
+  if (!found) throw new WaystoneError('misuse', 'expected a node from createHistoryNode');
+  return found;
+}
+
 export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<HistoryNode> {
   return Teardown.guarding(async (teardown) => {
-    const { dataDir, storageBytes, maxRadius } = options;
+    const { dataDir, storageBytes, maxRadius, keepNearest } = options;
     const runtime = runtimeFrom(options);
     const chain = resolveChain(options.chain ?? 'mainnet');
-    const imported = teardown.own(await openHeaderStore(dataDir, chain));
-    const supplied = await suppliedHeaders(options.headers, chain, runtime, teardown);
-    const headers = firstHeaderFrom([imported, ...supplied]);
+    const dropContent = (blockNumbers: readonly number[]): Promise<unknown> =>
+      Promise.all(keysOfBlocks(blockNumbers).map((key) => overlay.delete(key)));
+    const sources = await openSources(
+      { ...options, dataDir, chain, dropContent, greet: (client) => greet(client, runtime) },
+      runtime,
+      teardown,
+    );
     const portal = teardown.own(await createPortalNode({ ...options, chainId: chain.id }));
-    const overlay = await portal.addOverlay(historyOverlay(headers), { storageBytes, maxRadius });
-    if (supplied.length === 0 && imported.count === 0 && !options.visitor) {
+    const overlay: Overlay = await portal.addOverlay(historyOverlay(sources.finder), {
+      storageBytes,
+      maxRadius,
+      keepNearest,
+    });
+    if (!sources.trusted && sources.store.highestImported === undefined && !options.visitor) {
       runtime.log.warn(
         {},
-        'there is no header source, so this node only routes: import an archive, or name an execution client (--headers)',
+        'this node has no headers to judge offers by, so it declines them: run `history import FROM..TO --headers-only`, or name an execution client (--headers)',
       );
     }
 
-    const reader = new BlockReader(headers, overlay);
+    const reader = new BlockReader(sources, overlay, runtime.log);
     const get =
       (kind: ContentKind) =>
       async (blockNumber: number, options?: Abortable): Promise<Uint8Array> =>
@@ -73,7 +96,7 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
     const getBlock = async (blockNumber: number, options?: BlockOptions): Promise<VerifiedBlock> =>
       reader.block(await reader.headerAt(blockNumber, options), options);
 
-    return {
+    const node: HistoryNode = {
       chain,
       portal,
       overlay,
@@ -85,22 +108,17 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       blocks: (from, to, options) => readRange({ from, to }, { ...options, clock: runtime.clock }, getBlock),
       close: () => teardown.run(),
     };
+    const clientUrl = typeof options.headers === 'string' ? options.headers : undefined;
+    internals.set(node, { reader, sources, clientUrl });
+    return node;
   });
 }
 
-async function suppliedHeaders(
-  headers: HistoryNodeOptions['headers'],
-  chain: Chain,
-  runtime: Runtime,
-  teardown: Teardown,
-): Promise<HeaderSource[]> {
-  if (headers === undefined) return [];
-  if (typeof headers === 'function') return [functionHeaderSource(headers)];
-  const client = teardown.own(rpcHeaderSource({ url: headers, chain, runtime }));
-  // A client that is down may come back, and is checked then. One on another chain is a mistake.
-  await client.checkChain().catch((error: unknown) => {
+/** A client on another chain is a mistake. One that is down may come back, and is checked then. */
+async function greet(client: ExecutionClient, { clock, log }: Runtime): Promise<void> {
+  const checking = client.checkChain().catch((error: unknown) => {
     if (!hasCode(error, 'unverifiable')) throw error;
-    runtime.log.warn({ reason: error.message }, 'the execution client is not answering yet');
+    log.warn({ reason: error.message }, 'the execution client is not answering yet');
   });
-  return [client];
+  await within(clock, GREETING_MS, checking);
 }

@@ -73,7 +73,7 @@ export class Pace {
 }
 
 const MAX_BATCH_CALLS = 50;
-const MAX_PATIENCE_REQUESTS = 256;
+const MAX_SUCCESSES_TO_GROW = 256;
 
 /** How many calls go in one request. It shrinks when a batch fails, and grows back as requests succeed. */
 export class BatchSize {
@@ -93,7 +93,7 @@ export class BatchSize {
 
   noteRefused(calls: number): void {
     if (calls <= this.#calls)
-      this.#successesToGrow = Math.min(2 * this.#successesToGrow, MAX_PATIENCE_REQUESTS);
+      this.#successesToGrow = Math.min(2 * this.#successesToGrow, MAX_SUCCESSES_TO_GROW);
     this.shrinkTo(calls / 2);
   }
 
@@ -101,5 +101,34 @@ export class BatchSize {
     if (++this.#successes < this.#successesToGrow) return;
     this.#calls = Math.min(2 * this.#calls, MAX_BATCH_CALLS);
     this.#successes = 0;
+  }
+}
+
+/** How long calls wait with no answer at all. A server that has never answered is more likely mistyped than down. */
+const PATIENCE_MS = { stranger: 5000, outage: 30_000, busy: 120_000 };
+
+/** Once it is spent, each new call gets one attempt, until the server answers or has been left alone for a while. */
+export class Patience {
+  readonly #clock: Clock;
+  #hasAnswered = false;
+  #troubleBeganMs = 0;
+  #lastFailureMs = -Infinity;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  noteAnswer(): void {
+    this.#hasAnswered = true;
+    this.#lastFailureMs = -Infinity;
+  }
+
+  /** Notes that a request has failed, and says whether to try again after a pause. */
+  lastsThrough(pauseMs: number, { sentAtMs, isOutage }: { sentAtMs: number; isOutage: boolean }): boolean {
+    const nowMs = this.#clock.nowMs();
+    if (sentAtMs - this.#lastFailureMs > PATIENCE_MS.busy) this.#troubleBeganMs = sentAtMs;
+    this.#lastFailureMs = nowMs;
+    const limitMs = PATIENCE_MS[!isOutage ? 'busy' : this.#hasAnswered ? 'outage' : 'stranger'];
+    return nowMs + pauseMs - this.#troubleBeganMs <= limitMs;
   }
 }

@@ -1,10 +1,11 @@
 import { type Cancel, onAbort } from '../base/async/abort.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
+import { Lru } from '../base/lru.ts';
 import { jittered } from '../base/random.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Endpoint } from './endpoint.ts';
 import { retryAfterMs } from './http-client.ts';
-import { BatchSize, Pace } from './pacing.ts';
+import { BatchSize, Pace, Patience } from './pacing.ts';
 import { readAtMost } from './read-at-most.ts';
 import {
   type ErrorObject,
@@ -33,28 +34,32 @@ interface Call {
   /** Until it is answered, failed or abandoned. */
   isOpen: boolean;
   failures: number;
+  /** The last error that it met whose meaning was unclear. */
+  unclearError?: string;
   resolve(outcome: Outcome): void;
   reject(reason: unknown): void;
 }
 
-interface Response {
+interface Timing {
+  readonly sentAtMs: number;
+  readonly retryAfterMs?: number;
+}
+
+interface Response extends Timing {
   readonly status: number;
   readonly replies: readonly Reply[];
-  readonly sentAtMs: number;
-  readonly retryAfterMs: number | undefined;
 }
 
 const MAX_REQUESTS_IN_FLIGHT = 4;
 const MAX_REPLY_BYTES = 32 * 1024 * 1024;
 /** A reply is parsed in one go, so batches are sized to keep it near this. */
 const USUAL_REPLY_BYTES = 2 * 1024 * 1024;
-/** How long calls wait with no answer at all. A server that has never answered is more likely mistyped than down. */
-const PATIENCE_MS = { stranger: 5000, outage: 30_000, slowDown: 120_000 };
 const FIRST_PAUSE_MS = 100;
 const LONGEST_PAUSE_MS = 2000;
 /** Providers count calls by the second. */
 const SLOW_DOWN_PAUSE_MS = 1000;
 const UNCLEAR_RETRIES = 4;
+const PASSING_ERRORS = 16;
 /** A call that keeps failing while others succeed is not the victim of an outage. */
 const MAX_FAILURES = 30;
 
@@ -67,9 +72,10 @@ export class RpcClient {
   /** Calls that are sent again go first, so that a range is not held up by its oldest block. */
   readonly #retries = new Set<Call>();
   readonly #fresh = new Set<Call>();
-  readonly #answeredMethods = new Set<string>();
+  readonly #patience: Patience;
+  /** Unclear errors that went away when the call was sent again, and so mean "slow down" on this server. */
+  readonly #passingErrors = new Lru<string, true>(PASSING_ERRORS);
   readonly #closing = new AbortController();
-  #trouble: { readonly sinceMs: number; lastMs: number } | undefined;
   #inFlight = 0;
   #nextId = 1;
   #cancelFlush: Cancel | undefined;
@@ -79,6 +85,7 @@ export class RpcClient {
     this.endpoint = endpoint;
     this.#runtime = runtime;
     this.#pace = new Pace(runtime.clock);
+    this.#patience = new Patience(runtime.clock);
   }
 
   /** Throws `unreachable` once its patience is spent, and `limit` for a huge reply. The caller bounds how many wait. */
@@ -175,16 +182,19 @@ export class RpcClient {
     const { status, replies } = response;
     const replyById = new Map(replies.map((reply) => [reply.id, reply]));
     const unanswered: Call[] = [];
+    const failed = new Map<unknown, { error: ErrorObject; calls: Call[] }>();
     for (const call of batch) {
       const { result, error } = replyById.get(call.request.id) ?? {};
-      if (error) this.#handleFailure([call], error, response);
-      else if (result === undefined) unanswered.push(call);
+      if (error) {
+        const alike = failed.get(error.message) ?? { error, calls: [] };
+        alike.calls.push(call);
+        failed.set(error.message, alike);
+      } else if (result === undefined) unanswered.push(call);
       else this.#answer(call, { result });
     }
-    if (unanswered.length === 0) {
-      this.#batchSize.noteAnswered();
-      return;
-    }
+    for (const { error, calls } of failed.values()) this.#handleFailure(calls, error, response);
+    if (batch.every(({ isOpen }) => !isOpen)) this.#batchSize.noteAnswered();
+    if (unanswered.length === 0) return;
 
     // Servers refuse a batch that is too large, or any batch, each in its own way.
     const error = replies.find((reply) => reply.error)?.error ?? undefined;
@@ -197,18 +207,25 @@ export class RpcClient {
   #handleFailure(calls: Call[], error: ErrorObject | undefined, response: Response): void {
     const trouble = troubleOf(response.status, error);
     const refusal = this.#describe(response.status, error);
-    const isSettled = ({ failures }: Call): boolean =>
-      trouble === 'refused' || (trouble === 'unclear' && failures >= UNCLEAR_RETRIES);
+    const meansSlowDown = this.#passingErrors.get(refusal);
+    const retries =
+      trouble === 'refused'
+        ? 0
+        : trouble !== 'unclear'
+          ? Infinity
+          : UNCLEAR_RETRIES * (meansSlowDown ? 2 : 1);
     const code = typeof error?.code === 'number' ? error.code : undefined;
-    for (const call of calls.filter(isSettled))
-      this.#answer(call, { refusal, code, unsupported: isUnsupported(error) });
+    for (const call of calls) {
+      if (trouble === 'unclear') call.unclearError = refusal;
+      if (call.failures >= retries) this.#answer(call, { refusal, code, unsupported: isUnsupported(error) });
+    }
     const open = calls.filter(({ isOpen }) => isOpen);
-    if (open.length > 0) this.#waitOut(trouble, refusal, open, response);
+    if (open.length > 0) this.#waitOut(meansSlowDown ? 'slowDown' : trouble, refusal, open, response);
   }
 
   #answer(call: Call, outcome: Outcome): void {
-    if (outcome.refusal === undefined) this.#answeredMethods.add(call.request.method);
-    this.#trouble = undefined;
+    if (call.unclearError && outcome.refusal === undefined) this.#passingErrors.set(call.unclearError, true);
+    this.#patience.noteAnswer();
     call.resolve(outcome);
   }
 
@@ -218,49 +235,26 @@ export class RpcClient {
   }
 
   /** Holds all calls back for a while, and then sends these again. */
-  #waitOut(
-    trouble: Trouble,
-    reason: string,
-    calls: Call[],
-    response: Pick<Response, 'sentAtMs'> & Partial<Response>,
-  ): void {
+  #waitOut(trouble: Trouble, reason: string, calls: Call[], { sentAtMs, retryAfterMs = 0 }: Timing): void {
     const { random, log } = this.#runtime;
     const error = new WaystoneError('unreachable', reason);
     for (const call of calls) {
       if (++call.failures > MAX_FAILURES) call.reject(error);
       if (call.isOpen) this.#retries.add(call);
     }
-    const [{ failures, request }] = calls as [Call];
-    // A method that has worked is not refused for good, so an unclear error is most likely about load.
-    const isTooFast =
-      trouble === 'slowDown' ||
-      (trouble === 'unclear' && failures > 1 && this.#answeredMethods.has(request.method));
+    const [{ failures }] = calls as [Call];
     const backoffMs = jittered(random, Math.min(FIRST_PAUSE_MS * 2 ** (failures - 1), LONGEST_PAUSE_MS));
-    const pauseMs = Math.max(response.retryAfterMs ?? 0, isTooFast ? SLOW_DOWN_PAUSE_MS : backoffMs);
-    if (this.#troubledForMs(response.sentAtMs) + pauseMs > this.#patienceMs(trouble)) {
+    const pauseMs = Math.max(retryAfterMs, trouble === 'slowDown' ? SLOW_DOWN_PAUSE_MS : backoffMs);
+    if (!this.#patience.lastsThrough(pauseMs, { sentAtMs, isOutage: trouble === 'outage' })) {
       this.#failWaiting(error);
       return;
     }
 
     log.debug({ url: this.endpoint.label, reason, pauseMs }, 'waiting to ask again');
-    if (isTooFast) this.#pace.slowDown(response.sentAtMs, pauseMs);
+    if (trouble === 'slowDown') this.#pace.slowDown(sentAtMs, pauseMs);
     else this.#pace.pause(pauseMs);
     // The batch itself may be what the server cannot bear.
-    if (!isTooFast && calls.length > 1) this.#batchSize.shrinkTo(calls.length / 2);
-  }
-
-  /** Once patience is spent, each new call gets one attempt, until the server answers or is left alone for a while. */
-  #troubledForMs(sentAtMs: number): number {
-    const nowMs = this.#runtime.clock.nowMs();
-    if (!this.#trouble || sentAtMs - this.#trouble.lastMs > PATIENCE_MS.slowDown)
-      this.#trouble = { sinceMs: sentAtMs, lastMs: nowMs };
-    this.#trouble.lastMs = nowMs;
-    return nowMs - this.#trouble.sinceMs;
-  }
-
-  #patienceMs(trouble: Trouble): number {
-    if (trouble !== 'outage') return PATIENCE_MS.slowDown;
-    return this.#answeredMethods.size > 0 ? PATIENCE_MS.outage : PATIENCE_MS.stranger;
+    if (trouble !== 'slowDown' && calls.length > 1) this.#batchSize.shrinkTo(calls.length / 2);
   }
 
   #failWaiting(error: unknown): void {

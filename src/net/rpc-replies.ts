@@ -52,6 +52,7 @@ export function troubleOf(status: number, error: ErrorObject | undefined): Troub
   if (isUnsupported(error)) return 'refused';
   if (status === 429 || SLOW_DOWN_CODES.includes(error?.code)) return 'slowDown';
   if (typeof error?.message === 'string' && SLOW_DOWN_WORDS.test(error.message)) return 'slowDown';
+  if (typeof error?.message === 'string' && /\bprun/i.test(error.message)) return 'refused';
   if (UNCLEAR_CODES.includes(error?.code) || error?.code === TIMED_OUT) return 'unclear';
   if (status === 408 || status >= 500) return 'outage';
   if (error) return 'refused';

@@ -1,7 +1,7 @@
 import { mapKey, toBigInt } from '../base/bytes.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
 import type { Point } from '../kademlia/keyspace.ts';
-import type { OverlayDefinition, Verifier } from './definition.ts';
+import type { EvidenceOptions, OverlayDefinition, Verifier } from './definition.ts';
 import { MAX_KEY_BYTES } from './wire/messages.ts';
 
 /** A well-formed content key, and its place in the keyspace. */
@@ -40,9 +40,10 @@ export async function verifierFor(
   definition: OverlayDefinition,
   { key }: ContentRef,
   signal: AbortSignal,
+  { atHandOnly }: Pick<EvidenceOptions, 'atHandOnly'> = {},
 ): Promise<Verifier> {
   try {
-    return await definition.verifierFor(key, { signal });
+    return await definition.verifierFor(key, { signal, atHandOnly });
   } catch (cause) {
     signal.throwIfAborted();
     throw new WaystoneError('unverifiable', messageOf(cause), { cause });

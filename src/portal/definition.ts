@@ -11,6 +11,11 @@ export interface Verifier {
   readonly provisional?: boolean;
 }
 
+export interface EvidenceOptions extends Abortable {
+  /** Nobody here asked for the content: a peer offers it, or the node is filling itself. Fetch nothing costly. */
+  atHandOnly?: boolean;
+}
+
 /** Everything that makes one overlay differ from another. */
 export interface OverlayDefinition {
   readonly name: string;
@@ -22,7 +27,7 @@ export interface OverlayDefinition {
   contentId(key: Uint8Array): Uint8Array;
   readonly distance: Metric;
   /** Gathers the evidence for a key. Throws, saying why, if its content cannot be judged now. */
-  verifierFor(key: Uint8Array, options: Abortable): Verifier | Promise<Verifier>;
+  verifierFor(key: Uint8Array, options: EvidenceOptions): Verifier | Promise<Verifier>;
 }
 
 export type OverlayOptions = Pick<OverlayDefinition, 'name' | 'protocolId' | 'maxContentBytes'> &

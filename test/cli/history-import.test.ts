@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { importHistory } from '../../src/history/import.ts';
+import { importHistory } from '../../src/history/import/archives.ts';
 import { createHistoryNode } from '../../src/history/node.ts';
 import { generateChain } from '../../src/testing/history/chain.ts';
 import { writeEra1 } from '../../src/testing/history/era1-writer.ts';
@@ -27,7 +27,7 @@ async function imported() {
   return dataDir;
 }
 
-test('a folder is imported beside a running node, and again, saying how far each file is proven', async () => {
+test('a folder is imported beside a running node, and again, saying how each file is known', async () => {
   const [folder, dataDir] = [tempDir(), tempDir()];
   await writeEra1(join(folder, 'b.era1'), blocks.slice(0, 4));
   await writeEre(join(folder, 'a.ere'), blocks.slice(4), { receipts: false });
@@ -35,17 +35,15 @@ test('a folder is imported beside a running node, and again, saying how far each
   const first = await history('import', dataDir, folder);
   expect(first).toMatchObject({ code: 0, stderr: '' });
   expect(first.stdout.trim().split('\n')).toEqual([
-    expect.stringMatching(/b.era1: imported blocks 100 to 103; consistent, but anchored to nothing/),
-    expect.stringMatching(
-      /headers and bodies of blocks 104 to 107; .*parent of block 104\); trust blocks 104 to 107/,
-    ),
+    expect.stringMatching(/b.era1: imported blocks 100 to 103, only vouched for/),
+    expect.stringMatching(/headers and bodies of blocks 104 to 107, only vouched for/),
   ]);
   expect(node.overlay.storage.count).toBe(12);
 
   const client = await startHeaderServer({ chainId: 1337, headers: blocks.map(({ header }) => header.rlp) });
   onTestFinished(client.close);
   const again = await history('import', dataDir, folder, '--headers', client.url);
-  expect(again.stdout).toMatch(/the execution client \(through block 107\)\n$/);
+  expect(again.stdout).toMatch(/104 to 107, confirmed by your header source\n$/);
   expect(node.overlay.storage.count).toBe(12);
 });
 

@@ -1,17 +1,13 @@
 import { RLP } from '@ethereumjs/rlp';
 import { formatBlock, keccak256 } from 'viem';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { toHex } from '../../src/base/bytes.ts';
 import { decodeHeader } from '../../src/history/block/header.ts';
 import { headerRlpFromJson, headerToJson } from '../../src/history/block/header-json.ts';
 import { resolveChain } from '../../src/history/chains.ts';
-import { contentKey } from '../../src/history/content-key.ts';
-import { firstHeaderFrom, functionHeaderSource } from '../../src/history/headers/source.ts';
-import { openHeaderStore } from '../../src/history/headers/store.ts';
-import { historyOverlay } from '../../src/history/overlay.ts';
+import { functionHeaderSource } from '../../src/history/sources/header-function.ts';
 import { generateChain } from '../../src/testing/history/chain.ts';
 import { describeWithData } from '../support/shared-data.ts';
-import { tempDir } from '../support/temp-dir.ts';
 import { failure, realBlocks } from './fixtures.ts';
 
 const blocks = await generateChain({ length: 3 });
@@ -79,46 +75,9 @@ test('a header that is short, misshapen or huge is refused', () => {
   }
 });
 
-describe('the header store', () => {
-  async function open(dataDir, chain = 1337) {
-    const store = await openHeaderStore(dataDir, resolveChain(chain));
-    onTestFinished(() => store.close());
-    return store;
-  }
-
-  test('keeps headers by number and hash across a restart, for one chain', async () => {
-    const dataDir = tempDir();
-    const before = await open(dataDir);
-    await before.put(headers);
-    await before.close();
-    await expect(before.headerAt(0)).rejects.toEqual(failure('closed'));
-    await expect(open(dataDir, 'mainnet')).rejects.toEqual(failure('misuse', /chain 1337, not chain 1:/));
-
-    const store = await open(dataDir);
-    expect(store.count).toBe(3);
-    expect(await store.headerAt(2)).toMatchObject({ header: { hash: headers[2].hash }, final: true });
-    expect(store.getByHash(headers[1].hash).number).toBe(1);
-    expect(await store.headerAt(3)).toBeUndefined();
-    expect(store.getByHash(new Uint8Array(32))).toBeUndefined();
-  });
-
-  test('refuses a whole batch that would replace a header', async () => {
-    const store = await open(tempDir());
-    const [rival] = await generateChain({ length: 1, seed: 2 });
-    await store.put([headers[0]]);
-    await expect(store.put([headers[1], rival.header])).rejects.toEqual(failure('conflict', /block 0/));
-    expect(store.count).toBe(1);
-    expect(store.get(0).hash).toEqual(headers[0].hash);
-  });
-});
-
-describe('header sources', () => {
-  const good = functionHeaderSource((number) => headers[number]?.rlp);
-  const empty = functionHeaderSource(() => undefined);
-  const down = functionHeaderSource(() => Promise.reject(new Error('no database')));
-
+describe('a header function', () => {
   test.each([
-    ["another block's header", headers[0].rlp, /block 1: it gave the header of block 0/],
+    ["another block's header", headers[0].rlp, /block 1, it gave the header of block 0/],
     ['hex', toHex(headers[1].rlp), /Uint8Array/],
     ['a body', blocks[1].body, /not a block header/],
   ])('a function that gives %s is not believed', async (_, value, pattern) => {
@@ -130,28 +89,5 @@ describe('header sources', () => {
   test('a function that never answers can be abandoned', async () => {
     const stuck = functionHeaderSource(() => new Promise(() => {}));
     await expect(stuck.headerAt(1, { signal: AbortSignal.abort('enough') })).rejects.toBe('enough');
-  });
-
-  test('a source that is down is passed over, and never taken for one that lacks the header', async () => {
-    expect((await firstHeaderFrom([empty, down, good]).headerAt(1)).header.number).toBe(1);
-    expect(await firstHeaderFrom([empty, good]).headerAt(9)).toBeUndefined();
-    await expect(firstHeaderFrom([down, good]).headerAt(9)).rejects.toEqual(
-      failure('unverifiable', /no database/),
-    );
-  });
-
-  test('the overlay judges content by its header, and says when it has none', async () => {
-    const overlay = historyOverlay(good);
-    const verifier = await overlay.verifierFor(contentKey('receipts', 1), {});
-    expect([verifier.provisional, verifier.verify(blocks[1].receipts)]).toEqual([false, true]);
-    expect(() => verifier.verify(blocks[2].receipts)).toThrow(failure('invalid'));
-    await expect(overlay.verifierFor(contentKey('body', 9), {})).rejects.toEqual(
-      failure('unverifiable', /block 9.*import an archive/),
-    );
-  });
-
-  test('a header that is not final gives a provisional verifier', async () => {
-    const overlay = historyOverlay({ headerAt: async () => ({ header: headers[1], final: false }) });
-    expect((await overlay.verifierFor(contentKey('body', 1), {})).provisional).toBe(true);
   });
 });

@@ -1,66 +1,89 @@
-import { stat } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
-import type { ImportOptions, ImportReport } from '../../api/history.ts';
-import { progressBar } from '../output/progress.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { TRUST_WORDS } from '../../history/headers/trust.ts';
+import type { ImportOptions, ImportReport } from '../../history/import/destination.ts';
+import { type ProgressBar, progressBar } from '../output/progress.ts';
 import { configure, type Values } from '../settings/configure.ts';
 import { PORTAL } from '../settings/portal.ts';
-import { STORE_SETTINGS, storeOptionsFrom } from '../settings/portal-options.ts';
+import { NODE_SETTINGS, nodeOptionsFrom } from '../settings/portal-options.ts';
 import { interruption, print } from '../shared.ts';
 
-const settings = { ...STORE_SETTINGS, storage: PORTAL.storage };
+const settings = { ...NODE_SETTINGS, storage: PORTAL.storage };
 
-type ImportFlags = Values<typeof settings> & { headersOnly?: boolean; keepNearest?: boolean };
+type ImportFlags = Values<typeof settings> & {
+  headersOnly?: boolean;
+  keepNearest?: boolean;
+  trust?: boolean;
+};
 
 export function addImportCommand(history: Command): void {
   const command = history
     .command('import')
-    .description('verify era1 and ere archives, against --headers too if given, and store what they hold')
-    .argument('<paths...>', 'files, or folders of them')
+    .description('prove and store era1 and ere archives, or a range of blocks from a mirror or your client')
+    .argument('<what...>', 'files, folders of them, or one range as FROM..TO')
     .option('--headers-only', 'store no bodies or receipts')
-    .option('--keep-nearest', 'if the content does not fit the budget, keep what is nearest to the node');
+    .option('--keep-nearest', 'if the content does not fit the budget, keep what is nearest to the node')
+    .option('--trust', 'take a file that nothing proves, on your word');
   const examples = [
     'history import mainnet-00000-5ec1ffb8.era1',
-    'history import archives/ --chain sepolia --headers-only',
+    'history import archives/ --chain sepolia --anchors anchors/',
+    'history import 15,000,000..15,537,393 --headers-only',
   ];
-  configure(command, { settings, examples }, importPaths);
+  configure(command, { settings, examples }, runImport);
 }
 
-async function importPaths(flags: ImportFlags, ...paths: string[]): Promise<void> {
-  const { archivesIn } = await import('../../api/history.ts');
-  const { headersOnly, keepNearest, storage: storageBytes } = flags;
+/** A file of that very name wins. */
+const isRange = (text: string): boolean =>
+  /^\s*\d[\da-fx_,]*\s*(\.\.[^/\\]*)?$/i.test(text) && !existsSync(text);
+
+async function runImport(flags: ImportFlags, ...what: string[]): Promise<void> {
+  const { headersOnly, keepNearest, trust, storage: storageBytes } = flags;
   const options = {
-    ...storeOptionsFrom(flags),
+    ...nodeOptionsFrom(flags),
     storageBytes,
     headersOnly,
     keepNearest,
+    trust,
     signal: interruption(),
   };
-  for (const file of await archivesIn(paths)) {
-    const report = await importWithProgress(file, options);
-    const part = headersOnly ? 'the headers of ' : report.hasReceipts ? '' : 'the headers and bodies of ';
-    const text = `${file}: imported ${part}blocks ${report.first} to ${report.last}; ${describeTrust(report)}`;
-    print(flags, { file, ...report }, text);
-  }
+  const range = what.find(isRange);
+  if (range === undefined) return importFiles(what, options, flags);
+  if (what.length > 1)
+    throw new WaystoneError('misuse', `give the range ${range} alone, with no file or other range`);
+  return importRange(range, options, flags);
 }
 
-async function importWithProgress(file: string, options: ImportOptions): Promise<ImportReport> {
-  const { importHistory } = await import('../../api/history.ts');
-  const total = Math.ceil((await stat(file)).size / 1000);
-  const bar = progressBar({ total, unit: 'kB' });
-  // The file is read twice, and each pass fills half of the bar.
-  const onProgress: ImportOptions['onProgress'] = ({ phase, fraction }) =>
-    bar.update(Math.round((total * (fraction + (phase === 'write' ? 1 : 0))) / 2));
-  return importHistory(file, { ...options, onProgress }).finally(() => bar.finish());
+async function importFiles(paths: string[], options: ImportOptions, flags: ImportFlags): Promise<void> {
+  const { importArchives } = await import('../../history/import/archives.ts');
+  const bar = progressBar({ total: 100, unit: '%' });
+  await importArchives(paths, {
+    ...options,
+    // Files are read twice, and each pass fills half of the bar.
+    onProgress: ({ phase, fraction }) => bar.update(50 * (fraction + (phase === 'write' ? 1 : 0))),
+    onImported: (report) => announce(report, bar, flags),
+  }).finally(() => bar.finish());
 }
 
-function describeTrust({ first, last, anchors }: ImportReport): string {
-  if (anchors.length === 0) return 'consistent, but anchored to nothing: trust it as far as its source';
-  const reaches = anchors.map(({ to, provenThrough }) => {
-    const reach =
-      provenThrough === undefined ? `the parent of block ${first}` : `through block ${provenThrough}`;
-    return `the ${to === 'genesis' ? 'genesis hash' : to} (${reach})`;
-  });
-  const unproven = Math.max(first, ...anchors.map(({ provenThrough = -1 }) => provenThrough + 1));
-  const rest = unproven > last ? '' : `; trust blocks ${unproven} to ${last} as far as the file's source`;
-  return `anchored to ${reaches.join(' and ')}${rest}`;
+async function importRange(text: string, options: ImportOptions, flags: ImportFlags): Promise<void> {
+  const { importBlocks, parseBlockRange } = await import('../../api/history.ts');
+  const range = parseBlockRange(text);
+  const bar = progressBar({ total: range.to - range.from + 1, unit: 'blocks' });
+  const importing = importBlocks(range, { ...options, onProgress: ({ blocks }) => bar.update(blocks) });
+  announce(await importing.finally(() => bar.finish()), bar, flags);
+}
+
+function announce(report: ImportReport, bar: ProgressBar, flags: ImportFlags): void {
+  const { file, first, last, hasReceipts, trust, replaced } = report;
+  const part = flags.headersOnly ? 'the headers of ' : hasReceipts ? '' : 'the headers and bodies of ';
+  const mended =
+    replaced > 0
+      ? `; removed ${replaced} false ${replaced === 1 ? 'header' : 'headers'}, and their content`
+      : '';
+  bar.finish();
+  print(
+    flags,
+    report,
+    `${file ? `${file}: ` : ''}imported ${part}blocks ${first} to ${last}, ${TRUST_WORDS[trust]}${mended}`,
+  );
 }

@@ -10,6 +10,7 @@ import { createPortalNode, MAX_DISTANCE, type PortalNode } from '../../api/porta
 import { createHistoryTestNetwork, generateChain, gullibleHistory } from '../../api/testing.ts';
 import { equalBytes } from '../../base/bytes.ts';
 import { formatSize } from '../../base/quantities.ts';
+import { proofDemo } from './proof.ts';
 import { ANY_LOCAL_PORT, msSince, type Report, type Stage } from './stage.ts';
 
 const NODES = 16;
@@ -19,7 +20,7 @@ const CHAIN_ID = 1337;
 const SHOWN_FETCHES = 3;
 const KINDS = ['body', 'receipts'] as const;
 
-/** Seeds and fetches blocks, then meets a forger. Gives a way to serve the page of a node that lacks a block. */
+/** Seeds and fetches blocks, meets a forger, and proves a header. Gives a way to serve the page of a node that lacks a block. */
 export async function portalDemo(
   { dataDir, teardown, report }: Stage,
   era: string | undefined,
@@ -45,6 +46,7 @@ export async function portalDemo(
     await createPortalNode({ listen: ANY_LOCAL_PORT, chainId: CHAIN_ID, bootnodes }),
   );
   await refuseForgery(nodes, forger, unseeded, report);
+  await proofDemo({ dataDir, teardown, report });
 
   return async () => {
     const blockNumber = sample.header.number;

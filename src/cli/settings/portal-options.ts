@@ -1,6 +1,7 @@
-import type { HistoryNodeOptions } from '../../api/history.ts';
 import type { Logger } from '../../base/runtime.ts';
+import type { HistoryNodeOptions } from '../../history/node.ts';
 import { createLogger } from '../output/logger.ts';
+import { proofReporter } from '../output/proofs.ts';
 import { defaultDataDir } from '../shared.ts';
 import type { Values } from './configure.ts';
 import { GENERAL } from './general.ts';
@@ -9,15 +10,25 @@ import { SOURCES } from './sources.ts';
 
 const { dataDir, chain, bootnodes } = PORTAL;
 
-export const STORE_SETTINGS = { dataDir, chain, ...SOURCES };
-export const NODE_SETTINGS = { ...STORE_SETTINGS, bootnodes, logLevel: GENERAL.logLevel };
+/** What every command on a Portal directory takes. */
+export const NODE_SETTINGS = { dataDir, chain, ...SOURCES, bootnodes, logLevel: GENERAL.logLevel };
 
-type WithDirectory = HistoryNodeOptions & { dataDir: string };
-
-export function storeOptionsFrom({ dataDir, chain, headers }: Values<typeof STORE_SETTINGS>): WithDirectory {
-  return { dataDir: dataDir ?? defaultDataDir(chain.name), chain: chain.id, headers };
-}
-
-export function nodeOptionsFrom(values: Values<typeof NODE_SETTINGS>): WithDirectory & { log: Logger } {
-  return { ...storeOptionsFrom(values), bootnodes: values.bootnodes, log: createLogger(values.logLevel) };
+export function nodeOptionsFrom(
+  values: Values<typeof NODE_SETTINGS>,
+): HistoryNodeOptions & { dataDir: string; log: Logger } {
+  const { chain, headers, mirror, publicRpc, anchors, checkpoint, bootnodes } = values;
+  const log = createLogger(values.logLevel);
+  const dataDir = values.dataDir ?? defaultDataDir(chain.name);
+  return {
+    dataDir,
+    chain: chain.id,
+    headers,
+    mirror,
+    publicRpc,
+    anchors,
+    checkpoint,
+    bootnodes,
+    log,
+    onProof: proofReporter(log),
+  };
 }

@@ -1,7 +1,35 @@
 import { section } from './definition.ts';
-import { readUrl } from './values.ts';
+import { listOf, readPath, readUrl } from './values.ts';
+
+async function readCheckpoint(text: string): Promise<string> {
+  (await import('../../history/proofs/checkpoint.ts')).parseCheckpoint(text);
+  return text;
+}
+
+function readAnchors(text: string, directory?: string): string {
+  if (text === 'none') return text;
+  return /^[a-z]+:\/\//i.test(text) ? readUrl(text) : readPath(text, directory);
+}
 
 /** Where History's headers and content come from, besides Portal. */
 export const SOURCES = section('portal.', {
-  headers: { value: 'url', about: "an execution client's JSON-RPC, trusted for headers", read: readUrl },
+  headers: { value: 'url', about: "your execution client's JSON-RPC, trusted for headers", read: readUrl },
+  mirror: {
+    value: 'urls',
+    about:
+      "ere mirrors, not trusted, or none; on mainnet, ethPandaOps's unless you give --headers, --public-rpc or --bootnodes",
+    isList: true,
+    read: listOf(async (text) => readUrl(text)),
+  },
+  publicRpc: { value: 'url', about: 'any JSON-RPC endpoint, not trusted', read: readUrl },
+  anchors: {
+    value: 'dir|url|none',
+    about: 'where the anchor files come from; where each is published if not given',
+    read: readAnchors,
+  },
+  checkpoint: {
+    value: 'number:hash',
+    about: 'a block that you vouch for, which proves those before it',
+    read: readCheckpoint,
+  },
 });

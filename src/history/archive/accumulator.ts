@@ -1,8 +1,10 @@
-import { sha256 } from '../../base/bytes.ts';
+import { fromBigInt, sha256, toBigInt } from '../../base/bytes.ts';
 
 const ACCUMULATOR_DEPTH = 13;
-/** In a file of either format. */
-export const MAX_ARCHIVE_BLOCKS = 2 ** ACCUMULATOR_DEPTH;
+/** Also the most that a file of either format holds. */
+export const EPOCH_BLOCKS = 2 ** ACCUMULATOR_DEPTH;
+
+export const epochOf = (blockNumber: number): number => Math.floor(blockNumber / EPOCH_BLOCKS);
 
 const hashPair = (left: Uint8Array, right: Uint8Array): Uint8Array => sha256(Buffer.concat([left, right]));
 
@@ -11,7 +13,7 @@ export function headerRecord(blockHash: Uint8Array, totalDifficulty: Uint8Array)
   return hashPair(blockHash, totalDifficulty);
 }
 
-/** The SSZ root of a list of up to MAX_ARCHIVE_BLOCKS header records. */
+/** The SSZ root of a list of up to EPOCH_BLOCKS header records. */
 export function accumulatorRoot(records: readonly Uint8Array[]): Uint8Array {
   let level = records;
   let padding: Uint8Array = new Uint8Array(32);
@@ -25,4 +27,22 @@ export function accumulatorRoot(records: readonly Uint8Array[]): Uint8Array {
   const length = Buffer.alloc(32);
   length.writeUInt32LE(records.length);
   return hashPair(level[0] ?? padding, length);
+}
+
+export function decodeTotalDifficulty(littleEndian: Uint8Array): bigint {
+  return toBigInt(littleEndian.toReversed());
+}
+
+/** The root of an epoch's blocks. Headers carry no total difficulty, but the first one's gives all the others. */
+export function epochRoot(
+  headers: readonly { hash: Uint8Array; difficulty: bigint }[],
+  firstTotalDifficulty: bigint,
+): Uint8Array {
+  let total = firstTotalDifficulty - (headers[0]?.difficulty ?? 0n);
+  return accumulatorRoot(
+    headers.map(({ hash, difficulty }) => {
+      total += difficulty;
+      return headerRecord(hash, fromBigInt(BigInt.asUintN(256, total), 32).reverse());
+    }),
+  );
 }

@@ -8,7 +8,11 @@ export interface ArchiveBlock {
 }
 
 /** A block from a file that may leave out receipts, as ere's `noreceipts` profile does. */
-export type PartialBlock = Omit<ArchiveBlock, 'receipts'> & Partial<Pick<ArchiveBlock, 'receipts'>>;
+export interface PartialBlock extends Omit<ArchiveBlock, 'receipts'> {
+  readonly receipts?: Uint8Array;
+  /** Files from after the merge may leave it out. */
+  readonly totalDifficulty?: bigint;
+}
 
 export interface ReadBlock {
   readonly block: PartialBlock;

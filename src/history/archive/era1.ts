@@ -20,8 +20,12 @@ export async function* readEra1(entries: EntryReader, parser: Parser): AsyncIter
     header = await parser.header(entries, header);
     const body = await parser.unpacked(entries, 'body', header);
     const receipts = travellingReceipts(await parser.unpacked(entries, 'receipts', header));
-    records.push(await parser.record(entries, header));
-    yield { block: { header, body, receipts }, fraction: entries.offset / entries.size };
+    const { total, leaf } = await parser.record(entries, header);
+    records.push(leaf);
+    yield {
+      block: { header, body, receipts, totalDifficulty: total },
+      fraction: entries.offset / entries.size,
+    };
   } while ((await parser.peek(entries, `after block ${header.number}`)) === ENTRY_TYPES.header);
 
   const last = header.number;

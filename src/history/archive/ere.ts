@@ -59,12 +59,12 @@ export async function* readEre(entries: EntryReader, parser: Parser): AsyncItera
       : undefined;
     // For its checksum alone: to check the proof itself takes the beacon chain's roots.
     if (columns.has('proof')) await parser.unpacked(readerOf('proof'), 'proof', header);
-    if (columns.has('total difficulty')) {
-      const record = await parser.record(readerOf('total difficulty'), header);
-      // The accumulator ends at the merge, after which blocks have no difficulty.
-      if (header.difficulty > 0n) records.push(record);
-    }
-    yield { block: { header, body, receipts }, fraction: (at + 1) / count };
+    const record: { total: bigint; leaf: Uint8Array } | undefined = columns.has('total difficulty')
+      ? await parser.record(readerOf('total difficulty'), header)
+      : undefined;
+    // The accumulator ends at the merge, after which blocks have no difficulty.
+    if (record && header.difficulty > 0n) records.push(record.leaf);
+    yield { block: { header, body, receipts, totalDifficulty: record?.total }, fraction: (at + 1) / count };
   }
 
   if (accumulatorOffset !== undefined && columns.has('total difficulty')) {

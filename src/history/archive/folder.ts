@@ -4,9 +4,9 @@ import { messageOf, WaystoneError } from '../../base/errors.ts';
 import { firstBlockNumber } from './read.ts';
 
 /** Not hidden files, such as the `._` companions that macOS leaves beside copies. */
-const ARCHIVE_NAME = /^[^.].*\.(era1|ere)$/i;
+const ARCHIVE_NAME = /^[^.].*\.(era1|erae|ere)$/i;
 
-/** The given files, and the `.era1` and `.ere` files in the given folders, each once and in block order. */
+/** The given files, and the `.era1`, `.ere` and `.erae` files in the given folders, each once and in block order. */
 export async function archivesIn(paths: readonly string[]): Promise<string[]> {
   const archives = new Map<string, { file: string; first: number }>();
   for (const path of paths) {
@@ -23,6 +23,6 @@ async function filesAt(path: string): Promise<string[]> {
   if (!(await stat(path).catch(unreadable)).isDirectory()) return [path];
   const entries = await readdir(path, { withFileTypes: true }).catch(unreadable);
   const archives = entries.filter((entry) => !entry.isDirectory() && ARCHIVE_NAME.test(entry.name));
-  if (archives.length === 0) throw new WaystoneError('misuse', `${path} holds no .era1 or .ere file`);
+  if (archives.length === 0) throw new WaystoneError('misuse', `${path} holds no .era1, .ere or .erae file`);
   return archives.map(({ name }) => join(path, name)).sort();
 }

@@ -2,7 +2,7 @@ import { equalBytes, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { decodeHeader, type Header } from '../block/header.ts';
 import { MAX_CONTENT_BYTES, MAX_HEADER_BYTES } from '../block/limits.ts';
-import { accumulatorRoot, headerRecord, MAX_ARCHIVE_BLOCKS } from './accumulator.ts';
+import { accumulatorRoot, decodeTotalDifficulty, EPOCH_BLOCKS, headerRecord } from './accumulator.ts';
 import { ENTRY_TYPES, type EntryName, type EntryReader } from './e2store.ts';
 import { unframe } from './snappy.ts';
 
@@ -59,11 +59,11 @@ export class Parser {
     return unframe(await this.take(entries, name, number), maxBytes);
   }
 
-  /** Reads a block's total difficulty, and returns its leaf of the accumulator. */
-  async record(entries: EntryReader, { number, hash }: Header): Promise<Uint8Array> {
+  /** Reads a block's total difficulty, and makes its leaf of the accumulator. */
+  async record(entries: EntryReader, { number, hash }: Header): Promise<{ total: bigint; leaf: Uint8Array }> {
     const totalDifficulty = await this.take(entries, 'total difficulty', number);
     if (totalDifficulty.length !== 32) throw invalid(`it has ${totalDifficulty.length} bytes, not 32`);
-    return headerRecord(hash, totalDifficulty);
+    return { total: decodeTotalDifficulty(totalDifficulty), leaf: headerRecord(hash, totalDifficulty) };
   }
 
   async accumulator(entries: EntryReader, records: readonly Uint8Array[]): Promise<void> {
@@ -75,7 +75,7 @@ export class Parser {
 }
 
 export function checkRoom(blocks: number): void {
-  if (blocks === MAX_ARCHIVE_BLOCKS) throw invalid(`an archive holds at most ${MAX_ARCHIVE_BLOCKS} blocks`);
+  if (blocks === EPOCH_BLOCKS) throw invalid(`an archive holds at most ${EPOCH_BLOCKS} blocks`);
 }
 
 export function checkIndex(found: Uint8Array, expected: Uint8Array, first: number, last: number): void {

@@ -1,3 +1,4 @@
+import type { Abortable } from '../../base/async/abort.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import { toHex } from '../../base/bytes.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
@@ -5,177 +6,205 @@ import { loadKeccak } from '../../base/keccak.ts';
 import { Lru } from '../../base/lru.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { Endpoint } from '../../net/endpoint.ts';
-import { type Outcome, RpcClient } from '../../net/rpc-client.ts';
+import { type Outcome, RpcClient, resultOf } from '../../net/rpc-client.ts';
+import { RpcCode } from '../../net/rpc-error.ts';
 import type { Header } from '../block/header.ts';
-import { fromData, fromQuantity, headerRlpFromJson, toQuantity } from '../block/header-json.ts';
+import { fromQuantity } from '../block/header-json.ts';
 import type { Chain } from '../chains.ts';
-import { checkBlockNumber } from '../content-key.ts';
-import { type BlockTag, decodeHeaderOf, type HeaderSource, type SourcedHeader } from '../headers/source.ts';
+import { type ContentKind, checkBlockNumber } from '../content-key.ts';
+import type { BlockTag, SourcedHeader, TrustedSource } from '../headers/source.ts';
+import { ClientContent } from './client-content.ts';
+import { SourceCounters } from './counters.ts';
+import { fieldOf, RpcHeaders } from './rpc-headers.ts';
 
-export interface RpcHeaderOptions {
-  /** An execution client's JSON-RPC over HTTP or HTTPS. */
-  url: string;
-  chain: Chain;
-  runtime: Runtime;
-}
-
-export interface RpcHeaderSource extends Required<HeaderSource> {
-  /** Throws 'misuse' if the client follows another chain, and 'unverifiable' if it cannot be asked. */
-  checkChain(): Promise<void>;
-  close(): void;
-}
+type Signal = AbortSignal | undefined;
 
 const CACHED_HEADERS = 4096;
 /** Peers' offers cause reads, so the wait for a slow client has a bound. */
 const MAX_WAITERS = 4096;
 /** How far below its head a block counts as final, on a client that names no finalized block. */
 const FINALITY_DEPTH = 128;
+/** Even a client that prunes keeps the content of so many final blocks, and Portal may not have it yet. */
+const RECENT_BLOCKS = 8192;
+/** Besu's and Nethermind's "unknown block", and what a client from before the tag says of it. */
+const NO_SUCH_TAG_CODES: readonly unknown[] = [-39001, RpcCode.invalidParams];
+/** go-ethereum, Erigon and reth use a general code, and say it in words. */
+const NO_SUCH_TAG_WORDS =
+  /(finalized|safe)\W+(block not found|tag not supported)|unknown block|block not found/i;
 
-export function rpcHeaderSource({ url, chain, runtime }: RpcHeaderOptions): RpcHeaderSource {
-  const endpoint = new Endpoint(url, 'an execution client', runtime.clock);
-  const client = new RpcClient(endpoint, runtime);
-  const clientName = `the execution client at ${endpoint.label}`;
-  const finalHeaders = new Lru<number, Header>(CACHED_HEADERS);
-  const reads = new SharedWork<number, SourcedHeader | undefined>();
-  const questions = new SharedWork<'chain' | 'finality', void>();
-  let chainChecked = false;
-  let lastFinal = -1;
-  let namesFinalized = false;
-  let servesRaw = true;
-  let waiters = 0;
+/** The user's execution client. Its headers are believed. Its content is checked like a peer's. */
+export class ExecutionClient implements TrustedSource {
+  readonly live = true;
+  /** For messages. It holds no credential. */
+  readonly name: string;
+  readonly #chain: Chain;
+  readonly #rpc: RpcClient;
+  readonly #counters: SourceCounters;
+  readonly #content: ClientContent;
+  readonly #finalHeaders = new Lru<number, Header>(CACHED_HEADERS);
+  readonly #reads = new SharedWork<number, SourcedHeader | undefined>();
+  readonly #questions = new SharedWork<'chain' | 'finality', void>();
+  #headers: RpcHeaders;
+  #isChainChecked = false;
+  #lastFinal = -1;
+  #namesFinalized = false;
+  #lowestWithContent = Infinity;
+  #waiters = 0;
 
-  async function askChain(signal: AbortSignal): Promise<void> {
-    const id = fromQuantity(resultOf(await client.call('eth_chainId', [], signal)), 'chain id');
-    chainChecked = id === BigInt(chain.id);
-    if (!chainChecked) {
-      throw new WaystoneError('misuse', `${clientName} follows chain ${id}, not ${chain.name}`);
+  constructor(url: string, chain: Chain, runtime: Runtime, counters = new SourceCounters()) {
+    this.#rpc = new RpcClient(new Endpoint(url, 'an execution client', runtime.clock), runtime);
+    this.name = `the execution client at ${this.#rpc.endpoint.label}`;
+    this.#chain = chain;
+    this.#counters = counters;
+    this.#headers = new RpcHeaders(this.#rpc);
+    this.#content = new ClientContent(this.#rpc);
+  }
+
+  /** Throws 'misuse' if the client follows another chain, and 'unverifiable' if it cannot be asked. */
+  async checkChain(signal?: AbortSignal): Promise<void> {
+    try {
+      await this.#checkChain(signal);
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw hasCode(error, 'misuse') ? error : this.#explain(error, 'the chain id');
     }
   }
 
-  async function askFinality(signal: AbortSignal): Promise<void> {
-    const { result } = await client.call('eth_getBlockByNumber', ['finalized', false], signal);
-    if (result) {
-      namesFinalized = true;
-      lastFinal = numberIn(result);
-    } else if (!namesFinalized) {
-      lastFinal = (await askHead(signal)) - FINALITY_DEPTH;
+  async headerAt(blockNumber: number, { signal }: Abortable = {}): Promise<SourcedHeader | undefined> {
+    checkBlockNumber(blockNumber);
+    const header = this.#finalHeaders.get(blockNumber);
+    if (header) return { header, final: true, trust: 'client' };
+    return this.#ask(`the header of block ${blockNumber}`, signal, () =>
+      this.#reads.run(blockNumber, (shared) => this.#readHeader(blockNumber, shared), signal),
+    );
+  }
+
+  numberOfHash(hash: Uint8Array, { signal }: Abortable = {}): Promise<number | undefined> {
+    return this.#ask(
+      `block ${toHex(hash)}`,
+      signal,
+      async () => (await this.#headers.byHash(hash, signal))?.number,
+    );
+  }
+
+  numberOfTag(tag: BlockTag, { signal }: Abortable = {}): Promise<number | undefined> {
+    return this.#ask(`the ${tag} block`, signal, async () => {
+      if (tag === 'latest') return this.#head(signal);
+      if (tag === 'safe') return this.#tagged(tag, signal);
+      await this.#updateFinality(signal);
+      return this.#lastFinal < 0 ? undefined : this.#lastFinal;
+    });
+  }
+
+  /** Whether it is worth asking for this block's content before Portal. */
+  isLikelyToHave({ header: { number }, final }: SourcedHeader): boolean {
+    const isRecent = !final || (this.#lastFinal >= 0 && number > this.#lastFinal - RECENT_BLOCKS);
+    return isRecent || number >= this.#lowestWithContent;
+  }
+
+  /** Unverified. Undefined if the client does not have it. */
+  async content(kind: ContentKind, header: Header, signal: Signal): Promise<Uint8Array | undefined> {
+    const content = await this.#ask(`the ${kind}`, signal, () =>
+      this.#content.fetch(kind, header, { signal }),
+    );
+    if (content) this.#lowestWithContent = Math.min(this.#lowestWithContent, header.number);
+    else if (header.number >= this.#lowestWithContent) this.#lowestWithContent = Infinity;
+    return content;
+  }
+
+  /** Any other call. Throws 'unverifiable' if the client cannot be asked. */
+  call(method: string, params: readonly unknown[], signal?: AbortSignal): Promise<Outcome> {
+    return this.#ask(`an answer to ${method}`, signal, () => this.#rpc.call(method, params, signal));
+  }
+
+  close(): void {
+    this.#rpc.close();
+    this.#finalHeaders.clear();
+  }
+
+  async #ask<T>(what: string, signal: Signal, ask: () => Promise<T>): Promise<T> {
+    this.#waiters++;
+    try {
+      if (this.#waiters > MAX_WAITERS)
+        throw new WaystoneError('limit', `${MAX_WAITERS} reads are waiting for it already`);
+      if (!this.#isChainChecked) await this.#checkChain(signal);
+      const answer = await ask();
+      this.#counters.count('client', answer === undefined ? 'lacking' : 'answered');
+      return answer;
+    } catch (error) {
+      signal?.throwIfAborted();
+      this.#counters.count(
+        'client',
+        hasCode(error, 'not_found') ? 'lacking' : hasCode(error, 'invalid') ? 'invalid' : 'failed',
+      );
+      throw this.#explain(error, what);
+    } finally {
+      this.#waiters--;
     }
   }
 
-  async function askHead(signal: AbortSignal | undefined): Promise<number> {
-    return Number(fromQuantity(resultOf(await client.call('eth_blockNumber', [], signal)), 'block number'));
-  }
-
-  async function askBlock(by: 'Number' | 'Hash', id: string, signal?: AbortSignal): Promise<unknown> {
-    const block = await client.call(`eth_getBlockBy${by}`, [id, false], signal);
-    if (block.refusal === undefined) return block.result;
-    // A client that has dropped old bodies refuses their blocks, and still has their headers.
-    const header = await client.call(`eth_getHeaderBy${by}`, [id], signal);
-    return header.result || resultOf(block);
-  }
-
-  async function askNumber(
-    by: 'Number' | 'Hash',
-    id: string,
-    signal?: AbortSignal,
-  ): Promise<number | undefined> {
-    const block = await askBlock(by, id, signal);
-    return block ? numberIn(block) : undefined;
-  }
-
-  async function askTag(tag: BlockTag, signal: AbortSignal | undefined): Promise<number | undefined> {
-    if (tag === 'latest') return askHead(signal);
-    if (tag === 'safe') return askNumber('Number', tag, signal);
-    await questions.run('finality', askFinality, signal);
-    return lastFinal < 0 ? undefined : lastFinal;
-  }
-
-  async function askHeader(blockNumber: number, signal: AbortSignal): Promise<Uint8Array | undefined> {
-    const tag = toQuantity(blockNumber);
-    if (servesRaw) {
-      const raw = await client.call('debug_getRawHeader', [tag], signal);
-      if (raw.result && raw.result !== '0x') return fromData(raw.result, 'raw header');
-      if (raw.refusal === undefined) return undefined;
-      // Other refusals may be of this block alone, such as one past the head.
-      if (raw.unsupported) servesRaw = false;
-    }
-    const json = await askBlock('Number', tag, signal);
-    return json ? headerRlpFromJson(json as Record<string, unknown>) : undefined;
-  }
-
-  async function read(blockNumber: number, signal: AbortSignal): Promise<SourcedHeader | undefined> {
-    await loadKeccak();
-    if (blockNumber > lastFinal) await questions.run('finality', askFinality, signal);
-    // Settled before the header is read: one read earlier might be replaced before its number became final.
-    const final = blockNumber <= lastFinal;
-    const rlp = await askHeader(blockNumber, signal);
-    if (!rlp) return undefined;
-    // Memory of its own, so that a cached header does not hold a pooled buffer.
-    const header = decodeHeaderOf(blockNumber, new Uint8Array(rlp));
-    if (final) finalHeaders.set(blockNumber, header);
-    return { header, final };
-  }
-
-  function explain(error: unknown, task: string): unknown {
+  #explain(error: unknown, what: string): unknown {
     if (hasCode(error, 'closed')) return error;
-    // What comes back after an outage may be another client.
-    if (hasCode(error, 'unreachable')) chainChecked = false;
-    return new WaystoneError('unverifiable', `cannot get ${task} from ${clientName}: ${messageOf(error)}`, {
+    // What comes back after an outage may be another client, or the same with other methods.
+    if (hasCode(error, 'unreachable')) this.#isChainChecked = false;
+    if (hasCode(error, 'unreachable', 'not_found')) this.#headers = new RpcHeaders(this.#rpc);
+    return new WaystoneError('unverifiable', `cannot get ${what} from ${this.name}: ${messageOf(error)}`, {
       cause: error,
     });
   }
 
-  async function waitFor<T>(
-    task: string,
-    signal: AbortSignal | undefined,
-    ask: () => Promise<T>,
-  ): Promise<T> {
-    waiters++;
-    try {
-      if (waiters > MAX_WAITERS)
-        throw new WaystoneError('limit', `${MAX_WAITERS} reads are waiting for it already`);
-      if (!chainChecked) await questions.run('chain', askChain, signal);
-      return await ask();
-    } catch (error) {
-      signal?.throwIfAborted();
-      throw explain(error, task);
-    } finally {
-      waiters--;
-    }
+  #checkChain(signal: Signal): Promise<void> {
+    const check = async (shared: AbortSignal): Promise<void> => {
+      await loadKeccak();
+      const id = fromQuantity(resultOf(await this.#rpc.call('eth_chainId', [], shared)), 'chain id');
+      this.#isChainChecked = id === BigInt(this.#chain.id);
+      if (!this.#isChainChecked)
+        throw new WaystoneError('misuse', `${this.name} follows chain ${id}, not ${this.#chain.name}`);
+    };
+    return this.#questions.run('chain', check, signal);
   }
 
-  return {
-    live: true,
-    async headerAt(blockNumber, { signal } = {}) {
-      checkBlockNumber(blockNumber);
-      const header = finalHeaders.get(blockNumber);
-      if (header) return { header, final: true };
-      return waitFor(`the header of block ${blockNumber}`, signal, () =>
-        reads.run(blockNumber, (shared) => read(blockNumber, shared), signal),
-      );
-    },
-    numberOfHash: (hash, { signal } = {}) =>
-      waitFor(`block ${toHex(hash)}`, signal, () => askNumber('Hash', toHex(hash), signal)),
-    numberOfTag: (tag, { signal } = {}) => waitFor(`the ${tag} block`, signal, () => askTag(tag, signal)),
-    async checkChain() {
-      try {
-        await questions.run('chain', askChain);
-      } catch (error) {
-        throw hasCode(error, 'misuse') ? error : explain(error, 'the chain id');
-      }
-    },
-    close() {
-      client.close();
-      finalHeaders.clear();
-    },
-  };
+  async #readHeader(blockNumber: number, signal: AbortSignal): Promise<SourcedHeader | undefined> {
+    // If the client will not say what is final, the header can still serve as one that is not.
+    if (blockNumber > this.#lastFinal) await this.#updateFinality(signal).catch(unlessRefused);
+    // Settled before the header is read: one read earlier might be replaced before its number became final.
+    const final = blockNumber <= this.#lastFinal;
+    const exists = async (): Promise<boolean> => final || blockNumber <= (await this.#head(signal));
+    const header = await this.#headers.byNumber(blockNumber, signal, exists);
+    if (header && final) this.#finalHeaders.set(blockNumber, header);
+    return header && { header, final, trust: 'client' };
+  }
+
+  #updateFinality(signal: Signal): Promise<void> {
+    const update = async (shared: AbortSignal): Promise<void> => {
+      const finalized = await this.#tagged('finalized', shared);
+      this.#namesFinalized ||= finalized !== undefined;
+      if (finalized !== undefined) this.#lastFinal = finalized;
+      else if (!this.#namesFinalized) this.#lastFinal = (await this.#head(shared)) - FINALITY_DEPTH;
+    };
+    return this.#questions.run('finality', update, signal);
+  }
+
+  /** Undefined only if the client says that it has no such tag. Any other refusal is thrown. */
+  async #tagged(tag: 'safe' | 'finalized', signal: Signal): Promise<number | undefined> {
+    const outcome = await this.#rpc.call('eth_getBlockByNumber', [tag, false], signal);
+    const { refusal } = outcome;
+    if (
+      refusal !== undefined &&
+      (NO_SUCH_TAG_CODES.includes(outcome.code) || NO_SUCH_TAG_WORDS.test(refusal))
+    )
+      return undefined;
+    const block = resultOf(outcome);
+    return block ? Number(fieldOf(block, 'number')) : undefined;
+  }
+
+  async #head(signal: Signal): Promise<number> {
+    return Number(
+      fromQuantity(resultOf(await this.#rpc.call('eth_blockNumber', [], signal)), 'block number'),
+    );
+  }
 }
 
-function resultOf({ result, refusal }: Outcome): unknown {
-  if (refusal !== undefined) throw new WaystoneError('unverifiable', refusal);
-  return result;
-}
-
-function numberIn(block: unknown): number {
-  return Number(fromQuantity((block as Record<string, unknown>).number, 'block number'));
+function unlessRefused(error: unknown): void {
+  if (!hasCode(error, 'unverifiable')) throw error;
 }

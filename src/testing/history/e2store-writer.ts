@@ -2,7 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { EMPTY, fromBigInt } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { MAX_ARCHIVE_BLOCKS } from '../../history/archive/accumulator.ts';
+import { EPOCH_BLOCKS } from '../../history/archive/accumulator.ts';
 import type { ArchiveBlock } from '../../history/archive/block.ts';
 import { ENTRY_HEAD_BYTES, ENTRY_TYPES, type EntryName } from '../../history/archive/e2store.ts';
 import { CHUNK, MAX_CHUNK_BYTES, maskedChecksum, STREAM_IDENTIFIER } from '../../history/archive/snappy.ts';
@@ -48,11 +48,8 @@ export class EntryWriter {
 /** Throws unless the blocks fit one archive. */
 export function firstOf(blocks: readonly ArchiveBlock[]): ArchiveBlock {
   const [first] = blocks;
-  if (first && blocks.length <= MAX_ARCHIVE_BLOCKS) return first;
-  throw new WaystoneError(
-    'misuse',
-    `an archive holds 1 to ${MAX_ARCHIVE_BLOCKS} blocks, not ${blocks.length}`,
-  );
+  if (first && blocks.length <= EPOCH_BLOCKS) return first;
+  throw new WaystoneError('misuse', `an archive holds 1 to ${EPOCH_BLOCKS} blocks, not ${blocks.length}`);
 }
 
 /** Counts from the first of the blocks. */

@@ -1,4 +1,6 @@
-import { accumulatorRoot, headerRecord } from '../../history/archive/accumulator.ts';
+import { join } from 'node:path';
+import { toHex } from '../../base/bytes.ts';
+import { accumulatorRoot, epochOf, headerRecord } from '../../history/archive/accumulator.ts';
 import type { ArchiveBlock } from '../../history/archive/block.ts';
 import { dynamicBlockIndex } from '../../history/archive/ere.ts';
 import { EntryWriter, firstOf, withTotalDifficulty } from './e2store-writer.ts';
@@ -37,4 +39,20 @@ export async function writeEre(
   if (proofs) columns.push(proofs);
   file.add('dynamic block index', dynamicBlockIndex(first.number, columns, file.size));
   await file.save(path);
+}
+
+/** Writes a file for each epoch, under the kind of name that mirrors use. Returns the paths. */
+export async function writeEreFolder(
+  folder: string,
+  blocks: readonly ArchiveBlock[],
+  network = 'testnet',
+): Promise<string[]> {
+  const paths: string[] = [];
+  for (const epoch of new Set(blocks.map(({ header }) => epochOf(header.number)))) {
+    const own = blocks.filter(({ header }) => epochOf(header.number) === epoch);
+    const lastHash = toHex((own.at(-1) as ArchiveBlock).header.hash);
+    paths.push(join(folder, `${network}-${String(epoch).padStart(5, '0')}-${lastHash.slice(2, 10)}.ere`));
+    await writeEre(paths.at(-1) as string, own);
+  }
+  return paths;
 }

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { Teardown } from '../../base/async/teardown.ts';
 import type { ArchiveBlock } from '../../history/archive/block.ts';
 import { createHistoryNode, type HistoryNode, type HistoryNodeOptions } from '../../history/node.ts';
-import { historyOverlay } from '../../history/overlay.ts';
+import { HISTORY } from '../../history/overlay.ts';
 import type { OverlayDefinition } from '../../portal/definition.ts';
 import { createPortalNode, type PortalNode, type PortalNodeOptions } from '../../portal/node.ts';
 import type { Overlay } from '../../portal/overlay.ts';
@@ -55,10 +55,7 @@ export function headersOf(blocks: readonly ArchiveBlock[]): (blockNumber: number
 
 /** History with its checks taken out, for playing a peer that stores and serves forgeries. */
 export function gullibleHistory(): OverlayDefinition {
-  return {
-    ...historyOverlay({ headerAt: async () => undefined }),
-    verifierFor: () => ({ verify: () => true }),
-  };
+  return { ...HISTORY, verifierFor: () => ({ verify: () => true }) };
 }
 
 function startNetwork<N extends Member>(

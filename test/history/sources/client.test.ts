@@ -1,37 +1,28 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { json } from 'node:stream/consumers';
 import { inspect } from 'node:util';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { toHex } from '../../src/base/bytes.ts';
-import { systemClock } from '../../src/base/clock.ts';
-import { runtimeFrom } from '../../src/base/runtime.ts';
-import { resolveChain } from '../../src/history/chains.ts';
-import { rpcHeaderSource } from '../../src/history/sources/client.ts';
-import { generateChain } from '../../src/testing/history/chain.ts';
-import { startHeaderServer } from '../../src/testing/history/header-server.ts';
-import { failure } from './fixtures.ts';
+import { inOrder } from '../../../src/base/async/in-order.ts';
+import { toHex } from '../../../src/base/bytes.ts';
+import { runtimeFrom } from '../../../src/base/runtime.ts';
+import { resolveChain } from '../../../src/history/chains.ts';
+import { ExecutionClient } from '../../../src/history/sources/client.ts';
+import { generateEmptyChain } from '../../../src/testing/history/empty-chain.ts';
+import { startHeaderServer } from '../../../src/testing/history/header-server.ts';
+import { serveOnLoopback } from '../../../src/testing/loopback-server.ts';
+import { failure } from '../fixtures.ts';
+import { hastyClock, recordingLog } from '../headers/setting.ts';
 
-const headers = (await generateChain({ length: 140 })).map(({ header }) => header);
-const rivals = (await generateChain({ length: 12, seed: 2 })).map(({ header }) => header);
+const headers = (await generateEmptyChain({ length: 600 })).map(({ header }) => header);
+const rivals = (await generateEmptyChain({ length: 12, seed: 2 })).map(({ header }) => header);
 const upTo = (count) => Array.from({ length: count }, (_, number) => number);
 
-/** Pauses between retries take no time, and requests time out only when the test says so. */
 function sourceAt(url) {
-  const timeouts = new Set();
-  const clock = {
-    ...systemClock,
-    after(delayMs, callback) {
-      if (delayMs < 5000) return systemClock.after(0, callback);
-      timeouts.add(callback);
-      return () => timeouts.delete(callback);
-    },
-  };
-  const logged = [];
-  const record = (...entry) => logged.push(entry);
-  const log = { debug: record, info: record, warn: record, error: record };
-  const source = rpcHeaderSource({ url, chain: resolveChain(1337), runtime: runtimeFrom({ clock, log }) });
+  const [clock, log] = [hastyClock(), recordingLog()];
+  const source = new ExecutionClient(url, resolveChain(1337), runtimeFrom({ clock, log }));
   onTestFinished(() => source.close());
-  return { source, timeouts, logged };
+  return { source, clock, timeouts: clock.timeouts, logged: log.lines };
 }
 
 async function connect(settings = {}) {
@@ -74,10 +65,35 @@ describe('reading headers', () => {
     await expectHeaders((await connect({ without: ['debug_getRawHeader'], intercept })).source, 3);
   });
 
+  test.each(['debug_getRawHeader', 'eth_getHeaderByNumber'])(
+    'one that gives null for an old block is asked by %s',
+    async (working) => {
+      const intercept = (method, [tag]) =>
+        /BlockBy|Header/.test(method) && method !== working && tag !== 'finalized'
+          ? { result: null }
+          : undefined;
+      await expectHeaders((await connect({ intercept })).source, 3);
+    },
+  );
+
+  test('if no method gives an old header, the message names those to enable', async () => {
+    const intercept = (method, [tag]) =>
+      method === 'eth_getBlockByNumber' && tag !== 'finalized' ? { result: null } : undefined;
+    const { source, server } = await connect({
+      without: ['debug_getRawHeader', 'eth_getHeaderByNumber'],
+      intercept,
+    });
+    await expect(source.headerAt(1)).rejects.toEqual(
+      failure('unverifiable', /enable debug_getRawHeader or eth_getHeaderByNumber/),
+    );
+    server.settings.without = [];
+    await expectHeaders(source, 2);
+  });
+
   test.each([[[]], [['debug_getRawHeader']]])(
     'a block past the head is absent (without %j)',
     async (without) => {
-      expect(await (await connect({ without })).source.headerAt(140)).toBeUndefined();
+      expect(await (await connect({ without })).source.headerAt(600)).toBeUndefined();
     },
   );
 
@@ -110,7 +126,26 @@ describe('finality', () => {
 
   test("ends at the client's finalized block, or 128 below its head", async () => {
     expect(await finalityOf((await connect({ finalized: 5 })).source, [5, 6])).toEqual([true, false]);
-    expect(await finalityOf((await connect({ finalized: 'none' })).source, [11, 12])).toEqual([true, false]);
+    expect(await finalityOf((await connect({ finalized: 'none' })).source, [471, 472])).toEqual([
+      true,
+      false,
+    ]);
+  });
+
+  test.each([
+    [{ code: -32000, message: "'finalized' tag not supported on pre-merge network" }, true],
+    [{ code: -39001, message: 'Unknown block' }, true],
+    [{ code: -32602, message: 'invalid argument 0: hex string without 0x prefix' }, true],
+    [{ code: -32000, message: 'backend unavailable' }, false],
+    [{ code: -32603, message: 'internal error' }, false],
+  ])('is guessed from depth after %j: %s', async (error, isGuessed) => {
+    const { source, server } = await connect({
+      finalized: 5,
+      intercept: (_, [tag]) => (tag === 'finalized' ? { error } : undefined),
+    });
+    expect(await finalityOf(source, [10])).toEqual([isGuessed]);
+    server.settings.intercept = undefined;
+    expect(await finalityOf(source, [5])).toEqual([true]);
   });
 
   test('is not guessed from depth once the client has named a finalized block', async () => {
@@ -150,7 +185,7 @@ describe('a failing client', () => {
         ? { error: { code: -32005, message: 'slow down' } }
         : undefined;
     await expectHeaders(source, 10);
-    expect(server.requests.at(-1)).toHaveLength(3);
+    expect(server.requests.flat().filter((method) => method === 'debug_getRawHeader')).toHaveLength(13);
   });
 
   test('is asked again after a timeout', async () => {
@@ -162,10 +197,13 @@ describe('a failing client', () => {
   });
 
   test('is reported with the cause, and has its chain checked when it is back', async () => {
-    const { source, server } = await connect();
+    const { source, server, clock } = await connect();
     await source.headerAt(0);
-    Object.assign(server.settings, { faults: [502, 502, 502], chainId: 1 });
+    Object.assign(server.settings, { faults: Array(100).fill(502), chainId: 1 });
     await expect(source.headerAt(1)).rejects.toEqual(failure('unverifiable', /block 1 .* HTTP status 502/));
+    expect(clock.nowMs()).toBeGreaterThan(25_000);
+    // Thirty seconds of patience take few requests.
+    expect(server.settings.faults.splice(0).length).toBeGreaterThan(70);
     await expect(source.headerAt(1)).rejects.toEqual(failure('unverifiable', /follows chain 1,/));
     server.settings.chainId = 1337;
     await expectHeaders(source, 2);
@@ -187,6 +225,89 @@ describe('a failing client', () => {
     await expect(source.headerAt(1)).rejects.toEqual(failure('closed'));
     await expect.poll(() => timeouts.size).toBe(0);
   });
+});
+
+describe('a provider', () => {
+  /** Reads every header with 64 under way, as a range does, through a proxy that may answer in the client's place. */
+  async function readThrough(refusalOf) {
+    const { server } = await connect();
+    const seen = { refusals: 0, batches: [] };
+    const proxy = await serveOnLoopback(async (request, response) => {
+      const calls = await json(request);
+      const refusal = refusalOf([calls].flat(), clock.nowMs());
+      seen.batches.push([calls].flat().length);
+      if (refusal) seen.refusals++;
+      const body = refusal
+        ? (refusal.body ?? '')
+        : await (await fetch(server.url, { method: 'POST', body: JSON.stringify(calls) })).text();
+      response.writeHead(refusal?.status ?? 200, refusal?.headers).end(body);
+    });
+    onTestFinished(proxy.close);
+    const { source, clock } = sourceAt(proxy.url);
+    const hashes = [];
+    for await (const { header } of inOrder(upTo(600), { width: 64 }, (number) => source.headerAt(number)))
+      hashes.push(header.hash);
+    expect(hashes).toEqual(headers.map(({ hash }) => hash));
+    return { ...seen, elapsedMs: clock.nowMs() };
+  }
+
+  /** Begins after the first hundred calls. */
+  function outageOf(durationMs, refusal) {
+    let [calls, beganMs] = [0, undefined];
+    return ({ length }, nowMs) => {
+      calls += length;
+      if (calls > 100) beganMs ??= nowMs;
+      return nowMs - beganMs < durationMs ? refusal : undefined;
+    };
+  }
+
+  test('that is down for two seconds is waited for', async () => {
+    const { elapsedMs, refusals } = await readThrough(outageOf(2000, { status: 502 }));
+    expect(elapsedMs).toBeGreaterThanOrEqual(2000);
+    expect(refusals).toBeLessThan(30);
+  });
+
+  test('that says Retry-After: 2 is left alone for those two seconds', async () => {
+    const { elapsedMs, refusals } = await readThrough(
+      outageOf(2000, { status: 429, headers: { 'retry-after': '2' } }),
+    );
+    expect(elapsedMs).toBeGreaterThanOrEqual(2000);
+    // Only the requests that were already on their way.
+    expect(refusals).toBeLessThanOrEqual(4);
+  });
+
+  test('that shows a web page for 0.3 s gets batches again afterwards', async () => {
+    const { batches, refusals } = await readThrough(outageOf(300, { body: '<html>' }));
+    expect(refusals).toBeGreaterThan(0);
+    expect(Math.max(...batches.slice(-6))).toBeGreaterThan(20);
+  });
+
+  const errors = (code, message) => (calls) => ({
+    body: JSON.stringify(calls.map(({ id }) => ({ id, error: { code, message } }))),
+  });
+  test.each([
+    [25, 'status 429', () => ({ status: 429 })],
+    [50, 'status 429', () => ({ status: 429 })],
+    [25, 'status 403', () => ({ status: 403, body: '<html>' })],
+    [25, '-32005', errors(-32005, 'limit exceeded')],
+    [50, '-32007', errors(-32007, 'no')],
+    [25, 'code 429', errors(429, 'no')],
+    [50, '-32603', errors(-32603, 'no')],
+    [25, '-1', errors(-1, 'no')],
+    [25, 'words', errors(-32016, 'over rate limit')],
+  ])(
+    'that takes %i calls a second, and refuses more with %s, is read at about that pace',
+    async (limit, _, refusalOf) => {
+      const used = new Map();
+      const { elapsedMs, refusals, batches } = await readThrough((calls, nowMs) => {
+        const second = Math.floor(nowMs / 1000);
+        const total = (used.get(second) ?? 0) + calls.length;
+        return total > limit ? refusalOf(calls) : void used.set(second, total);
+      });
+      expect(600 / (elapsedMs / 1000)).toBeGreaterThan(limit / 2);
+      expect(refusals / batches.length).toBeLessThan(0.15);
+    },
+  );
 });
 
 describe('servers that are no execution client', () => {

@@ -1,0 +1,16 @@
+import { equalBytes, fromHex } from '../../base/bytes.ts';
+import type { ContentKind } from '../content-key.ts';
+import type { Header } from './header.ts';
+
+/** The root of a trie with nothing in it, and the hash of a list with nothing in it. */
+const EMPTY_ROOT = fromHex('56e81f171bcc55a6ff8345e692c0f86e5b48e01b996cadc001622fb5e363b421');
+const EMPTY_LIST_HASH = fromHex('1dcc4de8dec75d7aab85b567b6ccd41ad312451b948a7413f0a142fd40d49347');
+
+/** The content, if the header's roots say that it lists nothing. */
+export function emptyContent(kind: ContentKind, header: Header): Uint8Array | undefined {
+  if (kind === 'receipts') return equalBytes(header.receiptsRoot, EMPTY_ROOT) ? fromHex('c0') : undefined;
+  const { transactionsRoot, ommersHash, withdrawalsRoot } = header;
+  if (!equalBytes(transactionsRoot, EMPTY_ROOT) || !equalBytes(ommersHash, EMPTY_LIST_HASH)) return undefined;
+  if (!withdrawalsRoot) return fromHex('c2c0c0');
+  return equalBytes(withdrawalsRoot, EMPTY_ROOT) ? fromHex('c3c0c0c0') : undefined;
+}

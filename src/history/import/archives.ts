@@ -1,0 +1,239 @@
+import { readdir, stat } from 'node:fs/promises';
+import { Teardown } from '../../base/async/teardown.ts';
+import { hasCode, WaystoneError } from '../../base/errors.ts';
+import { archivesIn } from '../archive/folder.ts';
+import { Tally } from '../archive/tally.ts';
+import { type Chain, resolveChain } from '../chains.ts';
+import { itemsOf, readBatches } from './batches.ts';
+import {
+  Destination,
+  diskBytesOf,
+  type ImportOptions,
+  type ImportProgress,
+  type ImportReport,
+} from './destination.ts';
+import { Evidence, type FileHeaders } from './evidence.ts';
+import { refuseForeignBlock } from './identity.ts';
+import { Judge } from './judge.ts';
+
+export interface ArchivesOptions extends ImportOptions {
+  /** Called as each file is stored, so also for those before one that is refused. */
+  onImported?: (report: ImportReport) => void;
+}
+
+interface VerifiedFile {
+  readonly path: string;
+  readonly tally: Tally;
+  readonly evidence: Evidence;
+  /** Of each batch, so that what is stored is what was verified. */
+  readonly digests: readonly string[];
+}
+
+/** Verifies an era1 or ere file and adds it to a data directory, whether or not a node is running there. */
+export async function importHistory(path: string, options: ImportOptions): Promise<ImportReport> {
+  const [report] = await importFiles([path], options);
+  return report as ImportReport;
+}
+
+/**
+ * Like `importHistory`, for files and folders. They share one check of the budget, and a proven file proves the
+ * one before it. Those before the first that is refused are imported.
+ */
+export async function importArchives(
+  paths: readonly string[],
+  options: ArchivesOptions,
+): Promise<ImportReport[]> {
+  return importFiles(await archivesIn(paths), options);
+}
+
+function importFiles(paths: readonly string[], options: ArchivesOptions): Promise<ImportReport[]> {
+  return Teardown.guarding(async (teardown) => {
+    const reports = await new ArchiveImport(paths, options, teardown).run();
+    await teardown.run();
+    return reports;
+  });
+}
+
+class ArchiveImport {
+  readonly #paths: readonly string[];
+  readonly #options: ArchivesOptions;
+  readonly #chain: Chain;
+  readonly #teardown: Teardown;
+  #opened: { destination: Destination; judge: Judge } | undefined;
+  /** The files that have passed so far, and why the one after them has not. */
+  #passed: VerifiedFile[] = [];
+  #refusal: WaystoneError | undefined;
+  #extraBytes = 0;
+
+  constructor(paths: readonly string[], options: ArchivesOptions, teardown: Teardown) {
+    this.#paths = paths;
+    this.#options = options;
+    this.#chain = resolveChain(options.chain ?? 'mainnet');
+    this.#teardown = teardown;
+  }
+
+  async run(): Promise<ImportReport[]> {
+    // Opening binds a new directory to the chain, which a file refused as another chain's must not do.
+    if ((await readdir(this.#options.dataDir).catch(() => [])).length > 0) await this.#open();
+    await this.#verifyAll();
+    if (this.#opened && !this.#fits) {
+      const what =
+        this.#paths.length === 1 ? `${this.#paths[0]} does` : `these ${this.#paths.length} files do`;
+      throw this.#opened.destination.overBudget(what, 'nothing was imported', this.#extraBytes);
+    }
+    await this.#judgeAll();
+    const reports = await this.#writeAll();
+    if (this.#refusal) throw this.#refusal;
+    return reports;
+  }
+
+  get #fits(): boolean {
+    return this.#opened?.destination.fits(this.#extraBytes) ?? true;
+  }
+
+  async #open(): Promise<{ destination: Destination; judge: Judge }> {
+    if (this.#opened) return this.#opened;
+    const destination = await Destination.open(this.#chain, this.#options, this.#teardown);
+    this.#opened = { destination, judge: new Judge(this.#chain, destination.sources, this.#options) };
+    return this.#opened;
+  }
+
+  async #verifyAll(): Promise<void> {
+    const progress = await this.#progressOf('verify', this.#paths);
+    for (const path of this.#paths) {
+      const extraBytes = this.#extraBytes;
+      try {
+        await this.#verify(path, progress);
+      } catch (error) {
+        this.#refuse(error);
+        this.#extraBytes = extraBytes;
+        return;
+      }
+    }
+  }
+
+  /** Once the budget is passed, files are only measured, for the figure that the user needs. */
+  async #verify(path: string, progress: Progress): Promise<void> {
+    const [tally, digests] = [new Tally(), [] as string[]];
+    const headers: FileHeaders['headers'][number][] = [];
+    let totalDifficulty: bigint | undefined;
+    for await (const { blocks, fraction, digest } of readBatches(path, this.#options.signal)) {
+      const items = this.#options.headersOnly ? [] : itemsOf(blocks);
+      this.#extraBytes += this.#opened?.destination.extraBytesFor(items) ?? diskBytesOf(items);
+      await naming(path, () => {
+        for (const block of this.#fits ? blocks : []) {
+          tally.verify(block);
+          refuseForeignBlock(this.#chain, block);
+          const { number, hash, difficulty } = block.header;
+          if (headers.push({ number, hash, difficulty }) === 1) totalDifficulty = block.totalDifficulty;
+        }
+      });
+      digests.push(digest);
+      progress(path, blocks.length, fraction);
+    }
+    const { judge } = await this.#open();
+    if (!this.#fits) return;
+    const evidence = new Evidence(...tally.ends);
+    await naming(path, () => judge.examine({ path, headers, totalDifficulty }, evidence));
+    this.#passed.push({ path, tally, evidence, digests });
+  }
+
+  /** Last file first, since proof travels backwards. */
+  async #judgeAll(): Promise<void> {
+    let next: Evidence | undefined;
+    for (const [at, { path, evidence }] of [...this.#passed.entries()].reverse()) {
+      try {
+        await naming(path, async () => (await this.#open()).judge.decide(path, evidence, next));
+        next = evidence;
+      } catch (error) {
+        this.#refuse(error);
+        this.#passed.length = at;
+        // Its later blocks may be unproven, while an anchor inside it proves its first.
+        next = evidence.firstUnproven > evidence.first.number ? evidence : undefined;
+      }
+    }
+  }
+
+  async #writeAll(): Promise<ImportReport[]> {
+    if (this.#passed.length === 0) return [];
+    const { destination } = await this.#open();
+    await destination.applyBudget();
+    const progress = await this.#progressOf(
+      'write',
+      this.#passed.map(({ path }) => path),
+    );
+    const reports: ImportReport[] = [];
+    for (const file of this.#passed) {
+      const report = await this.#write(file, destination, progress);
+      reports.push(report);
+      this.#options.onImported?.(report);
+    }
+    return reports;
+  }
+
+  /** Running it again, also after an interruption, is safe. */
+  async #write(
+    { path, tally, evidence, digests }: VerifiedFile,
+    destination: Destination,
+    progress: Progress,
+  ): Promise<ImportReport> {
+    const changed = (): WaystoneError =>
+      new WaystoneError(
+        'invalid',
+        `${path} changed while it was being imported; only verified blocks were stored`,
+      );
+    let [batches, replaced] = [0, 0];
+    for await (const { blocks, fraction, digest } of readBatches(path, this.#options.signal)) {
+      if (digest !== digests[batches++]) throw changed();
+      replaced += await naming(path, () => destination.write(blocks, (number) => evidence.trustOf(number)));
+      progress(path, blocks.length, fraction);
+    }
+    if (batches < digests.length) throw changed();
+    const [first, last] = [evidence.first.number, evidence.last.number];
+    const { contentBytes, hasReceipts } = tally;
+    return {
+      file: path,
+      first,
+      last,
+      blocks: last - first + 1,
+      contentBytes,
+      hasReceipts,
+      trust: evidence.trustOf(last),
+      replaced,
+    };
+  }
+
+  #refuse(error: unknown): void {
+    this.#options.signal?.throwIfAborted();
+    if (!hasCode(error, 'invalid', 'conflict', 'unverifiable')) throw error;
+    this.#refusal = error;
+  }
+
+  /** Each file counts by its size. */
+  async #progressOf(phase: ImportProgress['phase'], paths: readonly string[]): Promise<Progress> {
+    const spans = new Map<string, { before: number; size: number }>();
+    let [total, blocks] = [0, 0];
+    for (const path of paths) {
+      // Reading it will say what is wrong with a file that has no size.
+      const { size } = await stat(path).catch(() => ({ size: 0 }));
+      spans.set(path, { before: total, size });
+      total += size;
+    }
+    return (path, newBlocks, fraction) => {
+      const { before = 0, size = 0 } = spans.get(path) ?? {};
+      blocks += newBlocks;
+      this.#options.onProgress?.({ phase, blocks, fraction: (before + fraction * size) / total });
+    };
+  }
+}
+
+type Progress = (path: string, newBlocks: number, fractionOfFile: number) => void;
+
+async function naming<T>(path: string, check: () => T | Promise<T>): Promise<T> {
+  try {
+    return await check();
+  } catch (error) {
+    if (!hasCode(error, 'invalid', 'conflict', 'unverifiable')) throw error;
+    throw new WaystoneError(error.code, `${path}: ${error.message}`, { cause: error });
+  }
+}

@@ -1,0 +1,149 @@
+import type { Abortable } from '../../base/async/abort.ts';
+import type { Teardown } from '../../base/async/teardown.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { formatSize } from '../../base/quantities.ts';
+import { type Logger, runtimeFrom } from '../../base/runtime.ts';
+import { type ContentItem, type ContentRef, locate } from '../../portal/content.ts';
+import { ContentStore, diskBytesFor } from '../../portal/store/content-store.ts';
+import { NodeState } from '../../portal/store/node-state.ts';
+import type { Chain } from '../chains.ts';
+import { type ContentKind, contentKey, keysOfBlocks } from '../content-key.ts';
+import type { Trust } from '../headers/trust.ts';
+import { HISTORY } from '../overlay.ts';
+import type { ExecutionClient } from '../sources/client.ts';
+import { openSources, type SourceOptions, type Sources } from '../sources/open.ts';
+import { type BlockParts, itemsOf } from './batches.ts';
+
+export interface ImportOptions extends SourceOptions, Abortable {
+  dataDir: string;
+  /** `mainnet` (the default), `sepolia`, `hoodi` or a chain id. */
+  chain?: string | number;
+  /** The budget for content. Without it, the directory keeps the one that it has. */
+  storageBytes?: number;
+  headersOnly?: boolean;
+  /** Content that would not all fit the budget is refused. With this, the farthest is pruned instead. */
+  keepNearest?: boolean;
+  /** Takes a file that nothing proves, on your word. One that contradicts an anchor is still refused. */
+  trust?: boolean;
+  /** Your node's. An import joins no network, but naming any turns the default mirror off. */
+  bootnodes?: readonly string[];
+  log?: Logger;
+  /** Called after each batch of blocks. */
+  onProgress?: (progress: ImportProgress) => void;
+}
+
+export interface ImportProgress {
+  /** Files are read twice: all of them are verified before any is written. A range is only written. */
+  readonly phase: 'verify' | 'write';
+  /** Blocks done in this phase. */
+  readonly blocks: number;
+  /** How much of this phase is done, from 0 to 1. */
+  readonly fraction: number;
+}
+
+export interface ImportReport {
+  /** A range has none. */
+  readonly file?: string;
+  readonly first: number;
+  readonly last: number;
+  readonly blocks: number;
+  /** The size of the bodies and receipts that were read, as History carries them. */
+  readonly contentBytes: number;
+  /** False for an ere file of the `noreceipts` profile. */
+  readonly hasReceipts: boolean;
+  /** How the least certain of the headers is known. */
+  readonly trust: Trust;
+  /** Stored headers that these showed to be false. They are gone, with their content. */
+  readonly replaced: number;
+}
+
+const refOf = (key: Uint8Array): ContentRef => locate(HISTORY, key);
+
+/** The data directory that an import adds to, whether or not a node is running there. */
+export class Destination {
+  readonly sources: Sources;
+  readonly #content: ContentStore;
+  readonly #options: ImportOptions;
+
+  private constructor(sources: Sources, content: ContentStore, options: ImportOptions) {
+    this.sources = sources;
+    this.#content = content;
+    this.#options = options;
+  }
+
+  /** Binds a new directory to the chain. */
+  static async open(chain: Chain, options: ImportOptions, teardown: Teardown): Promise<Destination> {
+    const { dataDir, keepNearest } = options;
+    const runtime = runtimeFrom(options);
+    const dropContent = (blockNumbers: readonly number[]): Promise<unknown> =>
+      content.delete(keysOfBlocks(blockNumbers).map(refOf));
+    const greet = (client: ExecutionClient): Promise<void> => client.checkChain(options.signal);
+    const sources = await openSources({ ...options, chain, dropContent, greet }, runtime, teardown);
+    const { nodeId } = teardown.own(await NodeState.open(dataDir, chain.id, runtime.random));
+    const content: ContentStore = teardown.own(
+      await ContentStore.open({
+        dataDir,
+        chainId: chain.id,
+        nodeId,
+        definition: HISTORY,
+        keepNearest,
+        log: runtime.log,
+      }),
+    );
+    return new Destination(sources, content, options);
+  }
+
+  has(kind: ContentKind, blockNumber: number): boolean {
+    return this.#content.has(refOf(contentKey(kind, blockNumber)));
+  }
+
+  /** What the items would add to the content's use of the disk. */
+  extraBytesFor(items: readonly ContentItem[]): number {
+    return diskBytesOf(items.filter(({ key }) => !this.#content.has(refOf(key))));
+  }
+
+  fits(extraBytes: number): boolean {
+    const { headersOnly, keepNearest } = this.#options;
+    return Boolean(headersOnly || keepNearest) || this.#content.budgetFor(extraBytes) <= this.#budgetBytes;
+  }
+
+  /** `outcome` says what has become of the import. */
+  overBudget(what: string, outcome: string, extraBytes: number): WaystoneError {
+    const needed = formatSize(this.#content.budgetFor(extraBytes) * 1.01);
+    return new WaystoneError(
+      'limit',
+      `${what} not fit the budget of ${formatSize(this.#budgetBytes)}, so ${outcome}: raise it with --storage "${needed}", or pass --keep-nearest or --headers-only`,
+    );
+  }
+
+  /** Call it only when something is about to be stored, since a lower budget prunes. */
+  async applyBudget(): Promise<void> {
+    if (!this.#options.headersOnly) await this.#content.setBudget(this.#budgetBytes);
+  }
+
+  /** Stores consecutive, verified blocks. Returns how many stored headers they showed to be false. */
+  async write(blocks: readonly BlockParts[], trustOf: (blockNumber: number) => Trust): Promise<number> {
+    const { headersOnly, keepNearest } = this.#options;
+    const headers = blocks.map(({ header }) => header);
+    let replaced = 0;
+    for (let start = 0, end = 1; start < headers.length; end++) {
+      const trust = trustOf(headers[start]?.number as number);
+      if (end < headers.length && trustOf(headers[end]?.number as number) === trust) continue;
+      replaced += await this.sources.store.put(headers.slice(start, end), { trust, isImported: true });
+      start = end;
+    }
+    const items = headersOnly
+      ? []
+      : itemsOf(blocks).map(({ key, content }) => ({ ref: refOf(key), content }));
+    await this.#content.put(items, { imported: !keepNearest });
+    return replaced;
+  }
+
+  get #budgetBytes(): number {
+    return this.#options.storageBytes ?? this.#content.budgetBytes;
+  }
+}
+
+export function diskBytesOf(items: readonly ContentItem[]): number {
+  return items.reduce((bytes, item) => bytes + diskBytesFor(item), 0);
+}

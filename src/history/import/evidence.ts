@@ -1,0 +1,151 @@
+import { createHash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { pipeline } from 'node:stream/promises';
+import { equalBytes, toHex } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { EPOCH_BLOCKS, epochOf, epochRoot } from '../archive/accumulator.ts';
+import type { Header } from '../block/header.ts';
+import type { HeaderStore } from '../headers/store.ts';
+import { type KnownHash, outranks, TRUST_WORDS, type Trust } from '../headers/trust.ts';
+import type { Anchors } from '../proofs/anchors.ts';
+
+type Signal = AbortSignal | undefined;
+
+/** What a proof needs of a file's headers, which are consecutive and linked. */
+export interface FileHeaders {
+  readonly path: string;
+  readonly headers: readonly Pick<Header, 'number' | 'hash' | 'difficulty'>[];
+  /** That of the first block, if the file gives it. */
+  readonly totalDifficulty: bigint | undefined;
+}
+
+/** What is known of one file's headers from outside it. Hashes link backwards, so a match proves all blocks before it. */
+export class Evidence {
+  readonly first: Header;
+  readonly last: Header;
+  /** The last block that is known in each way. */
+  readonly #provenThrough = new Map<Trust, number>();
+  /** For each way in which a header is known, the last block at which such a header differs from the file's. */
+  readonly #disputes = new Map<Trust, { number: number; message: string }>();
+
+  constructor(first: Header, last: Header) {
+    this.first = first;
+    this.last = last;
+  }
+
+  get isProven(): boolean {
+    return this.trustOf(this.last.number) !== 'vouched';
+  }
+
+  get firstUnproven(): number {
+    return Math.max(this.first.number - 1, ...this.#provenThrough.values()) + 1;
+  }
+
+  trustOf(blockNumber: number): Trust {
+    const ways = ['anchor', 'client', 'checkpoint'] as const;
+    return ways.find((trust) => blockNumber <= (this.#provenThrough.get(trust) ?? -1)) ?? 'vouched';
+  }
+
+  /** Compares the file's hash of a block with a known one. `witness` names whoever knows it. */
+  weigh(hash: Uint8Array, known: KnownHash, witness: string): void {
+    const { number, trust } = known;
+    if (equalBytes(hash, known.hash)) this.#prove(trust, number);
+    else
+      this.#dispute(
+        trust,
+        number,
+        `it gives block ${number} the hash ${toHex(hash)}, and ${witness} has ${toHex(known.hash)}`,
+      );
+  }
+
+  /** Like `weigh`, for a hash that the file may not contradict, whatever else speaks for it. */
+  require(hash: Uint8Array, known: KnownHash, witness: string): void {
+    this.weigh(hash, known, witness);
+    if (!equalBytes(hash, known.hash))
+      throw new WaystoneError('invalid', this.#disputes.get(known.trust)?.message as string);
+  }
+
+  weighStored({ headers }: FileHeaders, store: HeaderStore): void {
+    const { first, last } = this;
+    for (const number of store.numbers(Math.max(0, first.number - 1))) {
+      if (number > last.number + 1) break;
+      const stored = store.get(number);
+      if (!stored) continue;
+      const { header, trust } = stored;
+      const witness = `the stored header of block ${number}, which is ${TRUST_WORDS[trust]},`;
+      const own = headers[number - first.number];
+      if (own) this.weigh(own.hash, { number, hash: header.hash, trust }, witness);
+      else if (number > last.number)
+        this.weigh(last.hash, { number: last.number, hash: header.parentHash, trust }, witness);
+      else if (!equalBytes(header.hash, first.parentHash))
+        this.#dispute(trust, first.number, `${witness} is not the parent of its first block`);
+    }
+  }
+
+  /** Throws 'invalid' if the file contradicts an anchor, and 'unverifiable' if an anchor file cannot be had. */
+  async weighAnchors(file: FileHeaders, anchors: Anchors, signal: Signal): Promise<void> {
+    const { first, last } = this;
+    // Part of an epoch is unproven, and not thereby false.
+    if (first.number % EPOCH_BLOCKS === 0) await this.#weighEpoch(file, anchors, signal);
+    if (this.trustOf(last.number) === 'anchor') return;
+    for (const known of await anchors.hashesFrom(first.number, signal)) {
+      const own = file.headers[known.number - first.number];
+      if (own) this.require(own.hash, known, 'the public anchor');
+    }
+  }
+
+  /** Throws at the first header from elsewhere that differs, and that the file's own does not outrank. */
+  settleDisputes(ways: readonly Trust[]): void {
+    for (const trust of ways) {
+      const dispute = this.#disputes.get(trust);
+      if (!dispute || outranks(this.trustOf(dispute.number), trust)) continue;
+      throw new WaystoneError(trust === 'anchor' ? 'invalid' : 'conflict', dispute.message);
+    }
+  }
+
+  async #weighEpoch(
+    { path, headers, totalDifficulty }: FileHeaders,
+    anchors: Anchors,
+    signal: Signal,
+  ): Promise<void> {
+    const { first, last } = this;
+    const epoch = epochOf(first.number);
+    const total = first.number === 0 ? first.difficulty : totalDifficulty;
+    const contradiction = (through: number): WaystoneError =>
+      new WaystoneError(
+        'invalid',
+        `its blocks ${first.number} to ${through} do not give the root that the public anchor has for them: the file is forged, or of another chain`,
+      );
+
+    const anchor = await anchors.epoch(epoch, signal);
+    if (anchor && total !== undefined && last.number >= anchor.last) {
+      const root = epochRoot(headers.slice(0, anchor.last - anchor.first + 1), total);
+      if (!equalBytes(root, anchor.root)) throw contradiction(anchor.last);
+      this.#prove('anchor', anchor.last);
+    }
+
+    const listed = await anchors.listedFile(epoch, signal);
+    if (!listed) return;
+    if (equalBytes(await digestOfFile(path, signal), listed.sha256)) this.#prove('anchor', last.number);
+    // Another digest may be only another compression. Four bytes of the root can show a forgery, but prove nothing.
+    else if (total !== undefined && headers.length === EPOCH_BLOCKS && last.difficulty > 0n) {
+      if (!equalBytes(epochRoot(headers, total).subarray(0, 4), listed.rootPrefix))
+        throw contradiction(last.number);
+    }
+  }
+
+  #prove(trust: Trust, through: number): void {
+    if (trust !== 'vouched')
+      this.#provenThrough.set(trust, Math.max(through, this.#provenThrough.get(trust) ?? -1));
+  }
+
+  #dispute(trust: Trust, number: number, message: string): void {
+    if (number >= (this.#disputes.get(trust)?.number ?? -1)) this.#disputes.set(trust, { number, message });
+  }
+}
+
+async function digestOfFile(path: string, signal: Signal): Promise<Uint8Array> {
+  const hash = createHash('sha256');
+  await pipeline(createReadStream(path), hash, { signal });
+  return hash.read();
+}

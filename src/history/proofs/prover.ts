@@ -1,0 +1,226 @@
+import { withAnySignal } from '../../base/async/abort.ts';
+import { Quota } from '../../base/async/quota.ts';
+import { SharedWork } from '../../base/async/shared-work.ts';
+import { hasCode, WaystoneError } from '../../base/errors.ts';
+import { EPOCH_BLOCKS, epochOf } from '../archive/accumulator.ts';
+import type { Header } from '../block/header.ts';
+import type { SourcedHeader, TrustedSource } from '../headers/source.ts';
+import type { HeaderStore } from '../headers/store.ts';
+import type { KnownHash, Trust } from '../headers/trust.ts';
+import { MAX_RUN_HEADERS, type UntrustedSource } from '../sources/source.ts';
+import type { UntrustedSources } from '../sources/untrusted.ts';
+import type { Anchors } from './anchors.ts';
+import { proveByDigest, proveByRoot } from './epoch.ts';
+import { stepDown } from './walk.ts';
+
+export interface ProofProgress {
+  /** The block whose header is being proven. */
+  readonly blockNumber: number;
+  /** Headers that the proof has read, and that it needs in all. */
+  readonly done: number;
+  readonly total: number;
+}
+
+export interface ProverOptions {
+  store: HeaderStore;
+  anchors: Anchors;
+  sources: UntrustedSources;
+  checkpoint: KnownHash | undefined;
+  /** Its finalized block anchors a walk to headers that it no longer has. */
+  trusted: TrustedSource | undefined;
+  onProgress: ((progress: ProofProgress) => void) | undefined;
+  /** Aborts when the node closes. */
+  closing: AbortSignal;
+}
+
+/** Consecutive headers that a piece of work has proven. */
+interface Proven {
+  readonly headers: readonly Header[];
+  readonly trust: Trust;
+}
+
+/** Each holds up to an epoch of headers in memory. */
+const PROOFS_AT_ONCE = 2;
+/** Where an epoch's root would serve, no walk is longer than the largest gap between listed hashes. */
+const LONGEST_WALK_BEFORE_MERGE = 400_000;
+
+const count = (value: number): string => value.toLocaleString('en');
+
+/** Proves headers that come from sources which are not believed. It stores and returns none before its anchor is reached. */
+export class Prover {
+  readonly checkpoint: KnownHash | undefined;
+  readonly #store: HeaderStore;
+  readonly #anchors: Anchors;
+  readonly #sources: UntrustedSources;
+  readonly #trusted: TrustedSource | undefined;
+  readonly #onProgress: ProverOptions['onProgress'];
+  readonly #closing: AbortSignal;
+  readonly #work = new SharedWork<string, Proven>();
+  readonly #turns = new Quota({ total: PROOFS_AT_ONCE, perPeer: Infinity });
+
+  constructor({ store, anchors, sources, checkpoint, trusted, onProgress, closing }: ProverOptions) {
+    this.checkpoint = checkpoint;
+    this.#store = store;
+    this.#anchors = anchors;
+    this.#sources = sources;
+    this.#trusted = trusted;
+    this.#onProgress = onProgress;
+    this.#closing = closing;
+  }
+
+  /** Undefined if there is no source, or no anchor at or after the block. Throws 'unverifiable' if the proof fails. */
+  async prove(
+    blockNumber: number,
+    callerSignal: AbortSignal | undefined,
+  ): Promise<SourcedHeader | undefined> {
+    if (this.#sources.isEmpty) return undefined;
+    try {
+      const proven = await withAnySignal([callerSignal, this.#closing], (signal) =>
+        this.#prove(blockNumber, signal),
+      );
+      const header = proven?.headers[blockNumber - (proven.headers[0] as Header).number];
+      return header && { header, final: true, trust: proven.trust };
+    } catch (cause) {
+      callerSignal?.throwIfAborted();
+      if (!hasCode(cause, 'not_found', 'unreachable', 'invalid', 'limit', 'unverifiable')) throw cause;
+      throw new WaystoneError(
+        'unverifiable',
+        `cannot prove the header of block ${blockNumber}: ${cause.message}`,
+        { cause },
+      );
+    }
+  }
+
+  /** What the user can give, for a block that `prove` had no way to prove. */
+  remedyFor(blockNumber: number): string {
+    const last = Math.max(this.#anchors.lastBlock, this.checkpoint?.number ?? -1);
+    const source = 'a source to prove it from (--mirror or --public-rpc)';
+    const otherwise =
+      'take headers from an execution client that has it (--headers), or import an archive that holds it';
+    if (blockNumber <= last) return `name ${source}, ${otherwise}`;
+    const reason =
+      last < 0 ? 'this chain has no public anchor' : `it is past the last anchor, block ${count(last)}`;
+    const also = this.#sources.isEmpty ? ` and ${source}` : '';
+    return `${reason}, so give a later block that you trust (--checkpoint NUMBER:HASH)${also}, ${otherwise}`;
+  }
+
+  /** Anyone may turn a hash into a number, since the header that is then proven shows whether it was right. */
+  async numberOfHash(hash: Uint8Array, signal: AbortSignal | undefined): Promise<number | undefined> {
+    if (this.checkpoint && Buffer.compare(hash, this.checkpoint.hash) === 0) return this.checkpoint.number;
+    return this.#sources
+      .first((source) => source.numberOfHash(hash, signal))
+      .catch((error: unknown) => {
+        if (hasCode(error, 'not_found')) return undefined;
+        throw error;
+      });
+  }
+
+  async #prove(blockNumber: number, signal: AbortSignal): Promise<Proven | undefined> {
+    const near = this.#knownHashFrom(blockNumber);
+    // No anchor file could offer a much shorter way.
+    if (near && near.number - blockNumber < EPOCH_BLOCKS) return this.#walk(near, blockNumber, signal);
+
+    const kind = this.#anchors.epochKindFor(blockNumber);
+    if (!kind) {
+      const start = await this.#startFor(blockNumber, signal);
+      return start && this.#walk(start, blockNumber, signal);
+    }
+    try {
+      return await this.#proveEpoch(blockNumber, signal);
+    } catch (error) {
+      // A source may have the headers, yet no total difficulty or no era1 file.
+      if (!hasCode(error, 'not_found', 'unverifiable')) throw error;
+      const start = await this.#startFor(blockNumber, signal).catch(() => undefined);
+      if (!start || (kind === 'root' && start.number - blockNumber > LONGEST_WALK_BEFORE_MERGE)) throw error;
+      return this.#walk(start, blockNumber, signal);
+    }
+  }
+
+  #knownHashFrom(blockNumber: number): KnownHash | undefined {
+    return nearest(blockNumber, [this.#store.provenHashFrom(blockNumber), this.checkpoint]);
+  }
+
+  async #startFor(blockNumber: number, signal: AbortSignal): Promise<KnownHash | undefined> {
+    const [listed] = await this.#anchors.hashesFrom(blockNumber, signal).catch((error: unknown) => {
+      // The user's own checkpoint needs no file.
+      if (hasCode(error, 'unverifiable') && nearest(blockNumber, [this.checkpoint])) return [];
+      throw error;
+    });
+    return (
+      nearest(blockNumber, [listed, this.#knownHashFrom(blockNumber)]) ??
+      this.#finalizedFrom(blockNumber, signal)
+    );
+  }
+
+  async #finalizedFrom(blockNumber: number, signal: AbortSignal): Promise<KnownHash | undefined> {
+    const number = await this.#trusted?.numberOfTag?.('finalized', { signal });
+    if (number === undefined || number <= blockNumber) return undefined;
+    const found = await this.#trusted?.headerAt(number, { signal });
+    return found?.final ? { number, hash: found.header.hash, trust: 'client' } : undefined;
+  }
+
+  #proveEpoch(blockNumber: number, signal: AbortSignal): Promise<Proven> {
+    const epoch = epochOf(blockNumber);
+    return this.#shared(`epoch ${epoch}`, signal, async (signal) => {
+      const anchor = await this.#anchors.epoch(epoch, signal);
+      const file = await this.#anchors.listedFile(epoch, signal);
+      const total = anchor ? anchor.last - anchor.first + 1 : EPOCH_BLOCKS;
+      const proving = { signal, onRead: (done: number) => this.#onProgress?.({ blockNumber, done, total }) };
+      const headers = await this.#sources.first(async (source: UntrustedSource) =>
+        anchor ? proveByRoot(source, anchor, proving) : file && proveByDigest(source, file, proving),
+      );
+      // In parts, so that no write holds up the node for long.
+      for (let at = 0; at < headers.length; at += MAX_RUN_HEADERS) {
+        await this.#store.put(headers.slice(at, at + MAX_RUN_HEADERS), {
+          trust: 'anchor',
+          isImported: false,
+        });
+      }
+      return { headers, trust: 'anchor' };
+    });
+  }
+
+  async #walk(start: KnownHash, target: number, signal: AbortSignal): Promise<Proven> {
+    const total = start.number - target + 1;
+    for (let from = start; ; ) {
+      const step = await this.#step(from, target, signal);
+      const { number, parentHash } = step.headers[0] as Header;
+      if (total > MAX_RUN_HEADERS)
+        this.#onProgress?.({ blockNumber: target, done: Math.min(total, start.number - number + 1), total });
+      if (number <= target) return step;
+      // Another reader may have gone farther meanwhile.
+      const stored = this.#store.get(target);
+      if (stored && stored.trust !== 'vouched') return { headers: [stored.header], trust: stored.trust };
+      from = nearest(target, [
+        { number: number - 1, hash: parentHash, trust: step.trust },
+        this.#store.provenHashFrom(target),
+      ]) as KnownHash;
+    }
+  }
+
+  #step(from: KnownHash, target: number, signal: AbortSignal): Promise<Proven> {
+    const { number, trust } = from;
+    return this.#shared(`walk from ${number}, ${trust}`, signal, async (signal) => {
+      const headers = await this.#sources.first((source) => stepDown(source, from, target, signal));
+      // A range goes on upward from the target. Farther off, the headers would only crowd the cache.
+      if (number - target < EPOCH_BLOCKS) await this.#store.put(headers, { trust, isImported: false });
+      else await this.#store.putWaypoints(headers, trust);
+      return { headers, trust };
+    });
+  }
+
+  #shared(key: string, signal: AbortSignal, work: (signal: AbortSignal) => Promise<Proven>): Promise<Proven> {
+    const inTurn = async (shared: AbortSignal): Promise<Proven> => {
+      const release = await this.#turns.take('', 1, shared);
+      return work(shared).finally(release);
+    };
+    return this.#work.run(key, inTurn, signal);
+  }
+}
+
+/** Of those at or after the block, the first. */
+function nearest(blockNumber: number, hashes: readonly (KnownHash | undefined)[]): KnownHash | undefined {
+  return hashes
+    .flatMap((known) => (known && known.number >= blockNumber ? known : []))
+    .sort((a, b) => a.number - b.number)[0];
+}

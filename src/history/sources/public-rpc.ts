@@ -1,0 +1,73 @@
+import { withAnySignal } from '../../base/async/abort.ts';
+import type { RpcClient } from '../../net/rpc-client.ts';
+import type { Header } from '../block/header.ts';
+import { toQuantity } from '../block/header-json.ts';
+import type { ContentKind } from '../content-key.ts';
+import { ClientContent } from './client-content.ts';
+import { fieldOf, RpcHeaders } from './rpc-headers.ts';
+import { lacks, type UntrustedSource } from './source.ts';
+
+type Signal = AbortSignal | undefined;
+
+/** Any JSON-RPC endpoint, as a source that is not believed. */
+export class PublicRpc implements UntrustedSource {
+  readonly name: string;
+  readonly isCheap = false;
+  readonly #rpc: RpcClient;
+  readonly #content: ClientContent;
+  readonly #onUse: () => void;
+  #headers: RpcHeaders;
+
+  constructor(rpc: RpcClient, onUse: () => void) {
+    this.name = `the endpoint at ${rpc.endpoint.label}`;
+    this.#rpc = rpc;
+    this.#content = new ClientContent(rpc);
+    this.#headers = new RpcHeaders(rpc);
+    this.#onUse = onUse;
+  }
+
+  async headers(from: number, to: number, signal: Signal): Promise<Header[]> {
+    this.#onUse();
+    const headerAt = (number: number, signal: Signal) =>
+      this.#headers.byNumber(number, signal) as Promise<Header>;
+    // One alone first: it finds the method that works, and spares the rest if there is none.
+    const last = await headerAt(to, signal);
+    const failed = new AbortController();
+    const others = await withAnySignal([signal, failed.signal], (either) =>
+      Promise.all(Array.from({ length: to - from }, (_, offset) => headerAt(from + offset, either))).finally(
+        () => failed.abort(),
+      ),
+    );
+    return [...others, last];
+  }
+
+  async totalDifficulty(blockNumber: number, signal: Signal): Promise<bigint> {
+    this.#onUse();
+    const { result } = await this.#rpc.call('eth_getBlockByNumber', [toQuantity(blockNumber), false], signal);
+    if ((result as { totalDifficulty?: unknown } | null)?.totalDifficulty)
+      return fieldOf(result, 'totalDifficulty');
+    throw lacks('total difficulty, which a proof before the merge needs and a --mirror has');
+  }
+
+  content(kind: ContentKind, header: Header, signal: Signal): Promise<Uint8Array | undefined> {
+    this.#onUse();
+    return this.#content.fetch(kind, header, { signal });
+  }
+
+  async numberOfHash(hash: Uint8Array, signal: Signal): Promise<number | undefined> {
+    this.#onUse();
+    return (await this.#headers.byHash(hash, signal))?.number;
+  }
+
+  async download(): Promise<never> {
+    throw lacks('files');
+  }
+
+  forget(): void {
+    this.#headers = new RpcHeaders(this.#rpc);
+  }
+
+  close(): void {
+    this.#rpc.close();
+  }
+}

@@ -1,0 +1,92 @@
+import { equalBytes, toHex } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { type Outcome, type RpcClient, resultOf } from '../../net/rpc-client.ts';
+import { decodeHeader, type Header } from '../block/header.ts';
+import { fromData, fromQuantity, headerRlpFromJson, toQuantity } from '../block/header-json.ts';
+import { decodeHeaderOf, lacks } from './source.ts';
+
+type Signal = AbortSignal | undefined;
+
+/** The cheapest first. A client that has dropped old bodies may refuse their blocks, and still give their headers. */
+const BY_NUMBER = [
+  'debug_getRawHeader',
+  'eth_getHeaderByNumber',
+  'eth_getBlockByNumber',
+  'erigon_getHeaderByNumber',
+];
+const BY_HASH = ['eth_getBlockByHash', 'eth_getHeaderByHash', 'debug_getRawHeader'];
+
+/** Reads headers over JSON-RPC, by whichever methods the server turns out to have. */
+export class RpcHeaders {
+  readonly #rpc: Pick<RpcClient, 'call'>;
+  readonly #unsupported = new Set<string>();
+  /** The method that gave the last header is tried first. */
+  #favourite: string | undefined;
+
+  constructor(rpc: Pick<RpcClient, 'call'>) {
+    this.#rpc = rpc;
+  }
+
+  /** Throws 'not_found' if no method gives it. `exists` is asked after the first has failed, and can end the search. */
+  async byNumber(
+    blockNumber: number,
+    signal: Signal,
+    exists?: () => Promise<boolean>,
+  ): Promise<Header | undefined> {
+    const methods = new Set(this.#favourite ? [this.#favourite, ...BY_NUMBER] : BY_NUMBER);
+    let refusal: string | undefined;
+    let isThere: boolean | undefined;
+    for (const method of methods) {
+      const outcome = await this.#ask(method, toQuantity(blockNumber), signal);
+      const rlp = rlpIn(outcome);
+      if (rlp) {
+        this.#favourite = method;
+        return decodeHeaderOf(blockNumber, rlp);
+      }
+      if (!outcome || (outcome.refusal !== undefined && outcome.unsupported)) continue;
+      refusal ??= outcome.refusal;
+      isThere ??= await exists?.();
+      if (isThere === false) return undefined;
+    }
+    const lacking = BY_NUMBER.slice(0, 2).filter((method) => this.#unsupported.has(method));
+    const advice =
+      lacking.length > 0 ? `; if it has pruned the block, enable ${lacking.join(' or ')} on it` : '';
+    throw lacks(`header for block ${blockNumber}${refusal ? ` (${refusal})` : ''}${advice}`);
+  }
+
+  /** Undefined if the server says that it knows no such block. The header is the one with that hash, whoever sent it. */
+  async byHash(hash: Uint8Array, signal: Signal): Promise<Header | undefined> {
+    let standard: Outcome | undefined;
+    for (const method of BY_HASH) {
+      const outcome = await this.#ask(method, toHex(hash), signal);
+      const rlp = rlpIn(outcome);
+      const header = rlp && decodeHeader(rlp);
+      if (header && equalBytes(header.hash, hash)) return header;
+      if (header) throw new WaystoneError('invalid', 'it gave the header of another block');
+      standard ??= outcome;
+    }
+    // A refusal, unlike null, does not say that there is no such block.
+    if (standard) resultOf(standard);
+    return undefined;
+  }
+
+  async #ask(method: string, block: string, signal: Signal): Promise<Outcome | undefined> {
+    if (this.#unsupported.has(method)) return undefined;
+    const outcome = await this.#rpc.call(method, method.includes('Block') ? [block, false] : [block], signal);
+    if (outcome.refusal !== undefined && outcome.unsupported) this.#unsupported.add(method);
+    return outcome;
+  }
+}
+
+/** In memory of its own, so that a cached header does not hold a pooled buffer. */
+function rlpIn(outcome: Outcome | undefined): Uint8Array | undefined {
+  const result = outcome?.result;
+  if (!result || result === '0x') return undefined;
+  const isJson = typeof result === 'object' && 'parentHash' in result;
+  return new Uint8Array(isJson ? headerRlpFromJson(result) : fromData(result, 'raw header'));
+}
+
+/** A quantity in a block's JSON. */
+export function fieldOf(block: unknown, name: string): bigint {
+  return fromQuantity((block as Record<string, unknown>)[name], name);
+}

@@ -1,0 +1,49 @@
+import { WaystoneError } from '../../base/errors.ts';
+import { decodeHeader, type Header } from '../block/header.ts';
+import type { ContentKind } from '../content-key.ts';
+
+type Signal = AbortSignal | undefined;
+
+/** The most headers that are asked for at once. It divides an epoch, so a run never spans two files. */
+export const MAX_RUN_HEADERS = 1024;
+
+/**
+ * A mirror or a public endpoint. It verifies nothing and stores nothing. A method throws 'not_found', saying what
+ * is lacking, if the source does not have what is asked.
+ */
+export interface UntrustedSource {
+  /** For messages. It holds no credential. */
+  readonly name: string;
+  /** Whether a few hundred more headers cost next to nothing. */
+  readonly isCheap: boolean;
+  /** Headers in order, up to `to`, each with the right number. A source that begins after `from` gives what it has. */
+  headers(from: number, to: number, signal: Signal): Promise<Header[]>;
+  totalDifficulty(blockNumber: number, signal: Signal): Promise<bigint>;
+  content(kind: ContentKind, header: Header, signal: Signal): Promise<Uint8Array | undefined>;
+  numberOfHash(hash: Uint8Array, signal: Signal): Promise<number | undefined>;
+  /** Gives a whole file to `read`. */
+  download<T>(
+    name: string,
+    signal: Signal,
+    read: (body: AsyncIterable<Uint8Array>) => Promise<T>,
+  ): Promise<T>;
+  /** Drops whatever it remembers of its own answers, one of which was wrong. */
+  forget(): void;
+  close(): void;
+}
+
+export function lacks(what: string): WaystoneError {
+  return new WaystoneError('not_found', `it has no ${what}`);
+}
+
+/** Decodes what a source gave when it was asked for `blockNumber`. */
+export function decodeHeaderOf(blockNumber: number, rlp: Uint8Array): Header {
+  const header = decodeHeader(rlp);
+  if (header.number !== blockNumber) {
+    throw new WaystoneError(
+      'invalid',
+      `for block ${blockNumber}, it gave the header of block ${header.number}`,
+    );
+  }
+  return header;
+}
