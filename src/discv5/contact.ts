@@ -58,17 +58,19 @@ export function isAdvertised({ enr, endpoint }: Contact): boolean {
 }
 
 /**
- * The first 16 of `peers` that a reply to `asker` may name. Local addresses are of no use to a peer from
- * outside, and none of its business.
+ * The first 16 of `peers` that we may refer `asker` to. A peer on the internet cannot use our local addresses,
+ * and should not learn them.
  */
-export function fitToName(peers: Iterable<Contact>, asker: Contact): Contact[] {
-  const fit: Contact[] = [];
+export function referralsFor(asker: Contact, peers: Iterable<Contact>): Contact[] {
+  const referrals: Contact[] = [];
   for (const peer of peers) {
-    if (fit.length === BUCKET_SIZE) break;
-    if (peer.point !== asker.point && mayRefer(asker.endpoint.ip, peer.endpoint.ip)) fit.push(peer);
+    if (referrals.length === BUCKET_SIZE) break;
+    if (peer.point !== asker.point && mayRefer(asker.endpoint.ip, peer.endpoint.ip)) referrals.push(peer);
   }
-  return fit;
+  return referrals;
 }
+
+export const fitToName = (peers: Iterable<Contact>, asker: Contact): Contact[] => referralsFor(asker, peers);
 
 export function newerContact(known: Contact, heard: Contact): Contact {
   return heard.enr.seq > known.enr.seq ? heard : known;
@@ -87,17 +89,20 @@ export function contactTable(settings: {
   });
 }
 
-/** Also evicts a member that this newer record moves or disqualifies: its new address is unproven. */
+/**
+ * Whether a peer may have a place in the table. A member whose newer record names another address, or rules it
+ * out, is removed here: it must answer at the new address before it is handed out again.
+ */
 export function mayEnter(table: RoutingTable<Contact>, peer: Contact, isAdmitted: boolean): boolean {
-  const fit = isAdmitted && isAdvertised(peer);
+  const isEligible = isAdmitted && isAdvertised(peer);
   const held = table.get(peer.point)?.peer;
-  if (!held) return fit;
-  if (peer.enr.seq <= held.enr.seq) return fit && peer.key === held.key;
-  if (!fit || peer.key !== held.key) table.remove(peer.point);
-  return fit;
+  if (!held) return isEligible;
+  if (peer.enr.seq <= held.enr.seq) return isEligible && peer.key === held.key;
+  if (!isEligible || peer.key !== held.key) table.remove(peer.point);
+  return isEligible;
 }
 
-/** What happens at another endpoint says nothing about the one in the table. */
+/** Counts a failure against a member, unless it happened at another endpoint than the one in the table. */
 export function markFailedAt(table: RoutingTable<Contact>, peer: Contact): void {
   if ((table.get(peer.point)?.peer.key ?? peer.key) === peer.key) table.markFailed(peer.point);
 }

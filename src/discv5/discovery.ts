@@ -12,7 +12,7 @@ import {
   contactAt,
   contactTable,
   distancesByNearness,
-  fitToName,
+  referralsFor,
   markFailedAt,
   mayEnter,
   newerContact,
@@ -133,7 +133,7 @@ export class Discovery {
     for (const distance of new Set(distances)) {
       if (records.length >= BUCKET_SIZE) break;
       if (distance === 0) records.push(this.#options.record.enr.bytes);
-      else for (const { enr } of fitToName(this.table.liveAt(distance), from)) records.push(enr.bytes);
+      else for (const { enr } of referralsFor(from, this.table.liveAt(distance))) records.push(enr.bytes);
     }
     for (const message of nodesMessages(id, records.slice(0, BUCKET_SIZE))) this.#reply(from, message);
   }

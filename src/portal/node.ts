@@ -3,6 +3,7 @@ import { type Hex, toHex } from '../base/bytes.ts';
 import { within } from '../base/clock.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../base/runtime.ts';
+import { type DamageCount, damageIn } from '../base/store/damage.ts';
 import { lockDirectory } from '../base/store/directory-lock.ts';
 import type { Reachability } from '../discv5/address/report.ts';
 import type { Contact } from '../discv5/contact.ts';
@@ -28,6 +29,10 @@ export interface PortalNode {
   readonly discv5: Discv5;
   /** Whether strangers can reach the node, as far as it knows. */
   readonly reachability: Reachability;
+  /** When the node started, in milliseconds since 1970. */
+  readonly startedAtMs: number;
+  /** What each store in its directory has found damaged since this process started. */
+  readonly damage: readonly Readonly<DamageCount>[];
   /** What the router said, if `nat` is `upnp`. */
   readonly portMapping: PortMappingStatus | undefined;
   /** Opens the overlay's store, and starts to join it. Each overlay has its own table and budget. */
@@ -101,6 +106,10 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
       discv5,
       get reachability() {
         return discv5.reachability;
+      },
+      startedAtMs: clock.wallMs(),
+      get damage() {
+        return damageIn(dataDir).map((count) => ({ ...count }));
       },
       get portMapping() {
         return portMapper?.status;

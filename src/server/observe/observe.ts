@@ -1,4 +1,5 @@
-import { readFile } from 'node:fs/promises';
+import { readdir, readFile } from 'node:fs/promises';
+import { extname } from 'node:path';
 import {
   HttpError,
   type HttpReply,
@@ -9,15 +10,13 @@ import {
 import { commonMetrics, formatMetrics, type Metric } from './metrics.ts';
 import type { NodeStatus } from './status.ts';
 
-const SCRIPTS = ['main', 'dom', 'format', 'keyspace', 'lookup', 'panels', 'traffic'];
-/** A request picks from this list, and never names a file itself. */
-const PAGE_FILES = new Map<string, [file: string, type: string]>([
-  ['/', ['index.html', 'text/html']],
-  ['/style.css', ['style.css', 'text/css']],
-  ['/drawings.css', ['drawings.css', 'text/css']],
-  ['/icon.svg', ['icon.svg', 'image/svg+xml']],
-  ...SCRIPTS.map((name): [string, [string, string]] => [`/${name}.js`, [`${name}.js`, 'text/javascript']]),
-]);
+const PAGE_FOLDER = new URL('../../../web/', import.meta.url);
+const TYPES: Partial<Record<string, string>> = {
+  '.html': 'text/html',
+  '.css': 'text/css',
+  '.js': 'text/javascript',
+  '.svg': 'image/svg+xml',
+};
 
 /** Trusted Types, with no policy allowed, make the browser refuse to turn any string into markup. */
 const PAGE_POLICY = [
@@ -34,7 +33,7 @@ const PAGE_POLICY = [
 ].join('; ');
 
 /** The status, health, metrics and page of either kind of node. */
-export async function answerObserver<S extends NodeStatus>(
+export async function answerObserver<S extends NodeStatus & { reachability?: { state: string } }>(
   { message, url }: HttpRequest,
   status: () => S,
   ownMetrics: (status: S) => Metric[],
@@ -47,9 +46,9 @@ export async function answerObserver<S extends NodeStatus>(
       return outcomeReply(async () => status());
     case '/health':
     case '/health/alive': {
-      const { joined, peers } = status();
+      const { joined, peers, reachability, warnings = [] } = status();
       return jsonReply(
-        { alive: true, joined, peers },
+        { alive: true, joined, peers, reachability: reachability?.state, warnings },
         joined || url.pathname === '/health/alive' ? 200 : 503,
       );
     }
@@ -66,14 +65,16 @@ export async function answerObserver<S extends NodeStatus>(
 }
 
 async function pageFile(path: string): Promise<HttpReply> {
-  const [file, type] = PAGE_FILES.get(path) ?? [];
-  if (!file) throw new HttpError(404, 'there is nothing here: try /, /status, /health or /metrics');
+  // A request picks from the folder's list, so it cannot name any other file.
+  const file = (await readdir(PAGE_FOLDER)).find((name) => path === (name === 'index.html' ? '/' : `/${name}`));
+  const type = file && TYPES[extname(file)];
+  if (!file || !type) throw new HttpError(404, 'there is nothing here: try /, /status, /health or /metrics');
   return {
     headers: {
       'content-type': `${type}; charset=utf-8`,
       'content-security-policy': PAGE_POLICY,
       'cache-control': 'no-cache',
     },
-    body: [await readFile(new URL(`../../../web/${file}`, import.meta.url))],
+    body: [await readFile(new URL(file, PAGE_FOLDER))],
   };
 }

@@ -1,5 +1,6 @@
 import { fromBigInt, type Hex, toHex } from '../../base/bytes.ts';
 import type { ErrorCode } from '../../base/errors.ts';
+import type { DamageCount } from '../../base/store/damage.ts';
 
 /** A point, distance or radius as it appears in JSON. */
 export const hex256 = (value: bigint): Hex => toHex(fromBigInt(value, 32));
@@ -8,16 +9,35 @@ export const hex256 = (value: bigint): Hex => toHex(fromBigInt(value, 32));
 export interface NodeStatus {
   readonly kind: 'portal' | 'relay';
   readonly version: string;
+  /** Since 1970. */
+  readonly startedAtMs?: number;
   /** Whether any peer is known to answer. */
   readonly joined: boolean;
   /** How many are. */
   readonly peers: number;
+  /** What the operator should look into. */
+  readonly warnings?: readonly Warning[];
+  /** What each store has found damaged since the start. */
+  readonly damage?: readonly Readonly<DamageCount>[];
   readonly point: Hex;
   readonly storage: { readonly items: number; readonly usedBytes: number; readonly budgetBytes: number };
   /** Since the start. */
   readonly traffic: { readonly bytesIn: number; readonly bytesOut: number };
   readonly bucketSize: number;
   readonly table: readonly PeerStatus[];
+}
+
+export interface Warning {
+  /** Fixed for each kind of problem, such as `unreachable` or `damage`. */
+  readonly code: string;
+  /** What is wrong, and what to do. */
+  readonly message: string;
+}
+
+export function damageWarnings(damage: readonly Readonly<DamageCount>[]): Warning[] {
+  const stores = damage.filter(({ records, files }) => records + files > 0).map(({ store }) => store);
+  const message = `Damaged data was found, and not used, in: ${stores.join(', ')}. Check the disk.`;
+  return stores.length > 0 ? [{ code: 'damage', message }] : [];
 }
 
 export interface PeerStatus {
