@@ -12,10 +12,10 @@ import {
   contactAt,
   contactTable,
   distancesByNearness,
-  referralsFor,
   markFailedAt,
   mayEnter,
   newerContact,
+  referralsFor,
   UPKEEP_PACE,
 } from './contact.ts';
 import type { Dialable } from './dialable.ts';

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import type { PortalStatusReport } from '../../api/history.ts';
-import type { RelayStatusReport } from '../../api/relay.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { formatSize } from '../../base/quantities.ts';
+import type { RelayStatusReport } from '../../server/relay/status.ts';
 import { configure, type Values } from '../settings/configure.ts';
 import { GENERAL } from '../settings/general.ts';
 import { PORTAL } from '../settings/portal.ts';

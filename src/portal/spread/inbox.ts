@@ -96,7 +96,11 @@ export class Inbox {
   async #gatherEvidence(ref: ContentRef): Promise<Judgeable | number> {
     const { definition, clock, closing } = this.#options;
     try {
-      const verifier = await within(clock, EVIDENCE_WAIT_MS, verifierFor(definition, ref, closing));
+      const verifier = await within(
+        clock,
+        EVIDENCE_WAIT_MS,
+        verifierFor(definition, ref, closing, { atHandOnly: true }),
+      );
       return verifier && !verifier.provisional ? { ref, verifier } : AcceptCode.unverifiable;
     } catch (error) {
       return hasCode(error, 'unverifiable') ? AcceptCode.unverifiable : AcceptCode.declined;

@@ -36,7 +36,11 @@ export function commonMetrics(status: NodeStatus): Metric[] {
     ['info', 'Always 1. Its labels say what is running.', [{ labels: { kind, version }, value: 1 }]],
     ['joined', '1 if any peer is known to answer.', Number(joined)],
     ['peers', 'Peers in the routing table that are known to answer.', peers],
-    ['warning', '1 for each warning in the status.', byLabel('code', Object.fromEntries(warnings.map(({ code }) => [code, 1])))],
+    [
+      'warning',
+      '1 for each warning in the status.',
+      byLabel('code', Object.fromEntries(warnings.map(({ code }) => [code, 1]))),
+    ],
     ['storage_items', 'Content items or routes held.', storage.items],
     ['storage_used_bytes', 'What counts against the storage budget.', storage.usedBytes],
     ['storage_budget_bytes', 'The storage budget.', storage.budgetBytes],
@@ -60,9 +64,9 @@ export function formatMetrics(metrics: readonly Metric[]): string {
     .join('');
 }
 
-function formatSample(name: string, { suffix = '', labels, value }: Sample): string {
+function formatSample(name: string, { suffix, labels, value }: Sample): string {
   const pairs = Object.entries(labels).map(([label, text]) => `${label}=${JSON.stringify(text)}`);
-  return `${name}${suffix}${pairs.length > 0 ? `{${pairs.join(',')}}` : ''} ${value}\n`;
+  return `${name}${suffix ?? ''}${pairs.length > 0 ? `{${pairs.join(',')}}` : ''} ${value}\n`;
 }
 
 function typeOf(name: string): string {

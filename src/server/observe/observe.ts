@@ -66,7 +66,9 @@ export async function answerObserver<S extends NodeStatus & { reachability?: { s
 
 async function pageFile(path: string): Promise<HttpReply> {
   // A request picks from the folder's list, so it cannot name any other file.
-  const file = (await readdir(PAGE_FOLDER)).find((name) => path === (name === 'index.html' ? '/' : `/${name}`));
+  const file = (await readdir(PAGE_FOLDER)).find(
+    (name) => path === (name === 'index.html' ? '/' : `/${name}`),
+  );
   const type = file && TYPES[extname(file)];
   if (!file || !type) throw new HttpError(404, 'there is nothing here: try /, /status, /health or /metrics');
   return {
