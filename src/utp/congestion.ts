@@ -1,34 +1,51 @@
-import { DelayFilter, RoundTrip } from './delay.ts';
+import { QueueGauge, RoundTrip } from './delay.ts';
+import { DelayTarget } from './delay-target.ts';
 
 const MIN_WINDOW_PACKETS = 2;
 const INITIAL_WINDOW_PACKETS = 16;
 const MAX_WINDOW_PACKETS = 2048;
-
-/** The queueing delay at which we give way. RFC 6817 allows up to 100 ms. */
-const TARGET_DELAY_MS = 60;
 /**
  * On a fast path the queue is the peer's UDP buffer, which overflows long before the delay target is met.
  * Linux's default holds 92 full datagrams, and is freed a quarter at a time.
  */
 const MAX_QUEUED_PACKETS = 44;
+/** The window's growth in a round trip while there is next to no queue. */
+const EMPTY_PATH_GROWTH = 1 / 8;
 
+/** Timers and jitter can pass for a queue that is shorter than this, or than this share of the round trip. */
+const NOISE = { ms: 2, share: 0.04 };
+/** More loss than this is congestion even with no queue to show for it, as behind a rate limiter. */
+const MAX_RANDOM_LOSS = 0.2;
+const LOSS_MEMORY_PACKETS = 64;
+/** After this many overflows with no random loss between them, we halve the window and grow slowly, as TCP does. */
+const OVERFLOWS_BEFORE_HALVING = 3;
+const CAUTIOUS_ROUND_TRIPS = 32;
+
+/** Windows sent in a round trip. Anything above 1 leaves room to grow. */
+const PACE = { slowStart: 2, steady: 1.25 };
 /** A burst makes up for this much of a pause, since timers are no finer. */
 const BURST_MS = 2;
-const MIN_BURST_PACKETS = 16;
+const MIN_BURST_PACKETS = 2;
 
 /**
- * LEDBAT (RFC 6817) with slow start and pacing. All connections to a peer share one, so that together they
- * load the path as a single flow does, and a new transfer starts at the speed that the last one found.
- * It counts packets, because a short one costs the peer nearly as much as a full one.
+ * LEDBAT (RFC 6817) with slow start and pacing. It tells random loss from congestion by the queue: a packet that
+ * was lost while the queue was short of its recent peak was not lost to an overflow.
+ *
+ * All connections to a peer share one, so that together they load the path as a single flow does, and a new
+ * transfer starts at the speed that the last one found. It counts packets, because a short one costs the peer
+ * nearly as much as a full one.
  */
 export class Congestion {
   readonly roundTrip = new RoundTrip();
-  readonly #oneWay = new DelayFilter();
-  #firstDelayUs: number | undefined;
+  readonly queue = new QueueGauge();
+  readonly #target = new DelayTarget();
   #flyingPackets = 0;
   #windowPackets = INITIAL_WINDOW_PACKETS;
   #slowStartUntilPackets = MAX_WINDOW_PACKETS;
-  #reducedAtMs = -Infinity;
+  #lossRate = 0;
+  #overflowsInARow = 0;
+  #cautiousUntilMs = -Infinity;
+  #cutAtMs = -Infinity;
   #heardAtMs = -Infinity;
   #pacedUntilMs = -Infinity;
 
@@ -37,10 +54,19 @@ export class Congestion {
     return this.#flyingPackets + 1 > this.#windowPackets ? Infinity : this.#pacedUntilMs;
   }
 
+  /** Whether one of the last 500 packets or so was lost. */
+  get isLossy(): boolean {
+    return this.#lossRate > 1e-5;
+  }
+
+  get #isSlowStart(): boolean {
+    return this.#windowPackets < this.#slowStartUntilPackets;
+  }
+
   onSent(nowMs: number): void {
     this.#flyingPackets++;
-    // Two windows per round trip, which leaves room for slow start.
-    const gapMs = this.roundTrip.smoothedMs / (2 * this.#windowPackets);
+    const pace = this.#isSlowStart ? PACE.slowStart : PACE.steady;
+    const gapMs = this.roundTrip.smoothedMs / (pace * this.#windowPackets);
     const burstMs = Math.min(Math.max(BURST_MS, MIN_BURST_PACKETS * gapMs), MAX_QUEUED_PACKETS * gapMs);
     this.#pacedUntilMs = Math.max(this.#pacedUntilMs, nowMs - burstMs) + gapMs;
   }
@@ -54,42 +80,78 @@ export class Congestion {
     this.#heardAtMs = nowMs;
   }
 
-  /** Call before `onLanded`. `delayUs` is the peer's measure of how long our packets take. */
-  onAcked(packets: number, delayUs: number, nowMs: number): void {
-    if (delayUs !== 0) {
-      // The two clocks differ by any amount, and wrap: only changes mean something.
-      this.#firstDelayUs ??= delayUs;
-      this.#oneWay.add(((delayUs - this.#firstDelayUs) | 0) / 1000, nowMs, this.roundTrip.smoothedMs);
-    }
-    const { currentMs, queuedMs = 0 } = this.roundTrip.filter;
-    // The round trip bounds the one-way figure, which clock drift or a restarted peer would inflate.
-    const delayMs = Math.min(queuedMs, this.#oneWay.queuedMs ?? Infinity);
-    const queuedPackets = currentMs ? (this.#windowPackets * queuedMs) / currentMs : 0;
-    const load = Math.max(delayMs / TARGET_DELAY_MS, queuedPackets / MAX_QUEUED_PACKETS);
-
-    if (load > 1) {
-      // Multiplicative, as in LEDBAT++: RFC 6817's linear decrease takes many seconds to give way.
-      this.#resize(this.#windowPackets - packets * Math.min(load - 1, 0.5));
-      this.#slowStartUntilPackets = Math.min(this.#slowStartUntilPackets, this.#windowPackets);
+  /** Call before `onLanded`. */
+  onAcked(packets: number, nowMs: number): void {
+    this.#lossRate *= (1 - 1 / LOSS_MEMORY_PACKETS) ** packets;
+    const { queuedMs, baseMs } = this.queue;
+    const roundTripMs = baseMs + queuedMs;
+    const targetMs = Math.min(
+      this.#target.at(nowMs),
+      (MAX_QUEUED_PACKETS * roundTripMs) / this.#windowPackets,
+    );
+    if (queuedMs > targetMs) {
+      // A cut takes a round trip to show.
+      if (nowMs < this.#cutAtMs + roundTripMs) return;
+      // This sheds the excess in one round trip. RFC 6817's linear decrease takes many seconds to give way.
+      const excess = (queuedMs - targetMs) / roundTripMs;
+      this.#shrinkTo(this.#windowPackets - packets * Math.min(excess, 0.5));
     } else if (2 * this.#flyingPackets >= this.#windowPackets) {
-      const slowStart = this.#windowPackets < this.#slowStartUntilPackets && load < 0.5;
-      this.#resize(this.#windowPackets + (slowStart ? packets : packets / this.#windowPackets));
+      this.#resize(this.#windowPackets + packets * this.#growthPerPacket(queuedMs / targetMs, nowMs));
     }
   }
 
-  /** Halves the window, once for all packets that were in flight together. */
-  onLost(sentAtMs: number, nowMs: number): void {
-    if (sentAtMs < this.#reducedAtMs) return;
-    this.#reducedAtMs = nowMs;
-    this.#resize(this.#windowPackets / 2);
-    this.#slowStartUntilPackets = this.#windowPackets;
+  /** `fullQueueMs` is what the queue gauge said when a later packet showed this one missing. */
+  onLost(sentAtMs: number, fullQueueMs: number, nowMs: number): void {
+    this.#lossRate += (1 - this.#lossRate) / LOSS_MEMORY_PACKETS;
+    // One cut serves for all packets that were in flight together.
+    if (sentAtMs < this.#cutAtMs) return;
+    const { baseMs, queuedMs } = this.queue;
+    const noiseMs = Math.max(NOISE.ms, NOISE.share * Math.min(baseMs, this.roundTrip.smoothedMs));
+    const isHeavy = this.#lossRate > MAX_RANDOM_LOSS;
+    if (fullQueueMs < noiseMs && !isHeavy) {
+      this.#onRandomLoss(nowMs);
+      return;
+    }
+    this.#cutAtMs = nowMs;
+    this.#target.onOverflow(fullQueueMs, noiseMs, nowMs);
+    if (++this.#overflowsInARow >= OVERFLOWS_BEFORE_HALVING || isHeavy) {
+      this.#cautiousUntilMs = nowMs + CAUTIOUS_ROUND_TRIPS * this.roundTrip.smoothedMs;
+      this.#shrinkTo(this.#windowPackets / 2);
+    } else if (this.#isSlowStart) {
+      // The window has doubled since the lost packet was sent.
+      this.#shrinkTo(this.#windowPackets / 2);
+    } else {
+      // It may yet be chance. As Westwood does, give up only what was queued, which leaves the link full.
+      this.#shrinkTo(this.#windowPackets * (1 - queuedMs / (baseMs + queuedMs || 1)));
+    }
   }
 
   /** A connection has had no answer since `sinceMs`. That is the path's fault only if no other has either. */
   onTimeout(sinceMs: number, nowMs: number): void {
-    if (this.#heardAtMs > sinceMs) return;
-    this.onLost(sinceMs, nowMs);
+    if (this.#heardAtMs > sinceMs || this.#windowPackets === MIN_WINDOW_PACKETS) return;
+    this.#cutAtMs = nowMs;
+    this.#slowStartUntilPackets = this.#windowPackets / 2;
     this.#resize(MIN_WINDOW_PACKETS);
+  }
+
+  /** It costs the one packet, so growth stops by itself where loss reaches `EMPTY_PATH_GROWTH`. */
+  #onRandomLoss(nowMs: number): void {
+    this.#overflowsInARow = 0;
+    this.#cautiousUntilMs = -Infinity;
+    this.#target.onRandomLoss(nowMs);
+    this.#resize(this.#windowPackets - 1);
+  }
+
+  /** `load` is the queue as a share of the target. */
+  #growthPerPacket(load: number, nowMs: number): number {
+    if (this.#isSlowStart && load < 1 / 2) return 1;
+    const isEmpty = load < 1 / 4 && nowMs >= this.#cautiousUntilMs;
+    return Math.max(1 / this.#windowPackets, isEmpty ? EMPTY_PATH_GROWTH : 0);
+  }
+
+  #shrinkTo(packets: number): void {
+    this.#resize(packets);
+    this.#slowStartUntilPackets = 0;
   }
 
   #resize(packets: number): void {

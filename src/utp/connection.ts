@@ -2,6 +2,7 @@ import { EMPTY } from '../base/bytes.ts';
 import { WaystoneError } from '../base/errors.ts';
 import type { Congestion } from './congestion.ts';
 import type { UtpLimits } from './limits.ts';
+import { reportedDelayUs } from './nimbus.ts';
 import {
   DATA,
   type Packet,
@@ -39,6 +40,8 @@ export class Connection {
   readonly sendId: number;
   readonly sender: Sender;
   readonly receiver: Receiver;
+  /** Whether the peer is known to accept a selective ack of more than four bytes. */
+  peerTakesLongMasks = false;
   readonly #options: ConnectionOptions;
   #phase: Phase = 'handshake';
   #failure: WaystoneError | undefined;
@@ -61,9 +64,11 @@ export class Connection {
     this.sendId = wrap16(connects ? connectionId + 1 : connectionId);
     this.receiver = new Receiver(limits.receiveWindowBytes, budget);
     // A SYN uses up its number. The reply does not: the listener's first DATA bears it again.
-    this.sender = new Sender(connects ? firstSeq + 1 : firstSeq, congestion, (type, seq, payload, atMs) =>
-      this.#emit(type, seq, atMs, payload),
-    );
+    this.sender = new Sender(connects ? firstSeq + 1 : firstSeq, congestion, (type, seq, payload, atMs) => {
+      this.#emit(type, seq, atMs, payload);
+      // A lost reply would waste the whole first window, so on a lossy path a second copy follows the first data.
+      if (this.#replyInDoubt && seq === firstSeq && congestion.isLossy) this.#sendSynReply(atMs);
+    });
     this.#expiresAtMs = nowMs + limits.connectTimeoutMs;
     if (connects) {
       this.#synSeq = firstSeq;
@@ -164,7 +169,7 @@ export class Connection {
       this.#synAtMs = Math.min(this.#synAtMs, nowMs + roundTrip.reorderMs);
       return;
     }
-    if (this.#synsSent === 1) roundTrip.add(nowMs - this.#synSentAtMs, nowMs);
+    if (this.#synsSent === 1) roundTrip.add(nowMs - this.#synSentAtMs);
     this.#synAtMs = Infinity;
     this.#open(packet, packet.seq - 1, nowMs);
     this.#measureDelay(packet, nowMs);
@@ -209,8 +214,7 @@ export class Connection {
   }
 
   #measureDelay(packet: Packet, nowMs: number): void {
-    // Never 0, which would freeze Nimbus's window at two packets.
-    this.#delayUs = (timestampUs(nowMs) - packet.timestampUs) >>> 0 || 1;
+    this.#delayUs = reportedDelayUs((timestampUs(nowMs) - packet.timestampUs) >>> 0);
   }
 
   #sendSyn(nowMs: number): void {
@@ -221,12 +225,12 @@ export class Connection {
 
   /** Always with the first number, however much has been sent since. */
   #sendSynReply(nowMs: number): void {
-    this.#emit(STATE, this.#options.firstSeq, nowMs, EMPTY, this.receiver.takeAck());
+    this.#emit(STATE, this.#options.firstSeq, nowMs, EMPTY, this.receiver.takeAck(this.peerTakesLongMasks));
   }
 
   #sendAck(nowMs: number): void {
     if (this.#replyInDoubt) this.#sendSynReply(nowMs);
-    else this.#emit(STATE, this.sender.nextSeq, nowMs, EMPTY, this.receiver.takeAck());
+    else this.#emit(STATE, this.sender.nextSeq, nowMs, EMPTY, this.receiver.takeAck(this.peerTakesLongMasks));
   }
 
   #emit(type: PacketType, seq: number, nowMs: number, payload = EMPTY, selectiveAck?: Uint8Array): void {

@@ -11,8 +11,10 @@ const VERSION = 1;
 const HEADER_BYTES = 20;
 const SELECTIVE_ACK = 1;
 
-/** Fills a 1,280-byte discv5 datagram. */
-export const PAYLOAD_BYTES = 1153;
+/** What other clients send. It fills a 1,280-byte discv5 datagram. */
+export const MAX_PAYLOAD_BYTES = 1153;
+/** What we send. It leaves room for the IPv6 and UDP headers, so that a path with an MTU of 1,280 need not fragment it. */
+export const PAYLOAD_BYTES = MAX_PAYLOAD_BYTES - 48;
 export const MAX_SENT_BYTES = HEADER_BYTES + PAYLOAD_BYTES;
 /** uTP over plain UDP fills an Ethernet frame. Nothing real is larger. */
 const MAX_RECEIVED_BYTES = 1500;

@@ -1,8 +1,7 @@
 import { ByteQueue } from './byte-queue.ts';
-import { ahead, FIN, PAYLOAD_BYTES, type Packet, REORDER_PACKETS } from './packet.ts';
+import { isAckDue, SHORT_MASK_BYTES } from './nimbus.ts';
+import { ahead, FIN, MAX_PAYLOAD_BYTES, PAYLOAD_BYTES, type Packet, REORDER_PACKETS } from './packet.ts';
 
-/** Nimbus discards a packet whose mask has any other length. */
-const MASK_BYTES = 4;
 const ACK_DELAY_MS = 1;
 const MAX_PACKETS_PER_ACK = 16;
 
@@ -12,7 +11,7 @@ export interface ReceiveBudget {
 }
 
 /** A small packet takes a whole slot, so that the window bounds the number held too. */
-const heldCost = (payload: Uint8Array): number => Math.max(payload.length, PAYLOAD_BYTES);
+const heldCost = (payload: Uint8Array): number => Math.max(payload.length, MAX_PAYLOAD_BYTES);
 
 /** The receiving half of a connection: order, flow control, and when to ack. Sequence numbers here do not wrap. */
 export class Receiver {
@@ -22,6 +21,7 @@ export class Receiver {
   /** Packets past a gap. */
   readonly #held = new Map<number, Uint8Array>();
   #heldBytes = 0;
+  #lastHeldSeq = 0;
   #chargedBytes = 0;
   #wantedBytes = 0;
   #receivedBytes = 0;
@@ -67,7 +67,7 @@ export class Receiver {
   get windowBytes(): number {
     const missingBytes = this.#wantedBytes - this.#inOrder.length;
     if (missingBytes <= 0) return this.#freeBytes;
-    return Math.max(this.#freeBytes, Math.min(missingBytes, this.#capacityBytes), PAYLOAD_BYTES);
+    return Math.max(this.#freeBytes, Math.min(missingBytes, this.#capacityBytes), MAX_PAYLOAD_BYTES);
   }
 
   get #freeBytes(): number {
@@ -76,7 +76,7 @@ export class Receiver {
 
   /** Sets the number that comes before the peer's first packet. */
   open(ack: number): void {
-    this.#ack = ack;
+    this.#ack = this.#lastHeldSeq = ack;
   }
 
   isNew(seq: number): boolean {
@@ -99,22 +99,24 @@ export class Receiver {
 
     this.#packetsSinceAck++;
     this.#packetsSinceGap = isNext && !hadGap ? this.#packetsSinceGap + 1 : 0;
-    // Acks thin out no faster than the slowest sender's window opens: Nimbus starts at two packets, and adds
-    // under three per round trip. A short packet is the end of a write.
-    const due = 4 * this.#packetsSinceAck >= this.#packetsSinceGap || payload.length < PAYLOAD_BYTES;
+    // A short packet is the end of a write.
+    const due = isAckDue(this.#packetsSinceAck, this.#packetsSinceGap) || payload.length < PAYLOAD_BYTES;
     this.#ackAtMs = Math.min(this.#ackAtMs, due ? nowMs : nowMs + ACK_DELAY_MS);
   }
 
-  /** Records that an ack is leaving, and returns its selective part. */
-  takeAck(): Uint8Array | undefined {
+  /** Records that an ack is leaving, and returns its selective part. A long mask shows every gap at once. */
+  takeAck(mayBeLong: boolean): Uint8Array | undefined {
     this.#ackAtMs = Infinity;
     this.#packetsSinceAck = 0;
     this.#advertisedBytes = this.windowBytes;
     if (this.#held.size === 0) return undefined;
-    let bits = 0;
-    for (let bit = 0; bit < 8 * MASK_BYTES; bit++) if (this.#held.has(this.#ack + 2 + bit)) bits |= 1 << bit;
-    const mask = Buffer.allocUnsafe(MASK_BYTES);
-    mask.writeInt32LE(bits);
+    const first = this.#ack + 2;
+    const words = ((this.#lastHeldSeq - first) >> 5) + 1;
+    const mask = new Uint8Array(mayBeLong ? 4 * Math.max(1, words) : SHORT_MASK_BYTES);
+    const bits = Math.min(8 * mask.length, this.#lastHeldSeq - first + 1);
+    for (let bit = 0; bit < bits; bit++) {
+      if (this.#held.has(first + bit)) mask[bit >> 3] = (mask[bit >> 3] as number) | (1 << (bit & 7));
+    }
     return mask;
   }
 
@@ -153,6 +155,7 @@ export class Receiver {
     // A copy: the packet may be a view of a much larger buffer.
     this.#held.set(seq, new Uint8Array(payload));
     this.#heldBytes += heldCost(payload);
+    this.#lastHeldSeq = Math.max(this.#lastHeldSeq, seq);
   }
 
   #release(seq: number): Uint8Array | undefined {
@@ -166,7 +169,7 @@ export class Receiver {
   #afterRead(): void {
     this.#charge();
     const wasNarrow = this.#advertisedBytes < this.#capacityBytes / 4;
-    const hasOpened = this.windowBytes >= Math.max(2 * this.#advertisedBytes, PAYLOAD_BYTES);
+    const hasOpened = this.windowBytes >= Math.max(2 * this.#advertisedBytes, MAX_PAYLOAD_BYTES);
     if (wasNarrow && hasOpened && !this.ended) this.#ackAtMs = -Infinity;
   }
 

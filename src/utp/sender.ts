@@ -21,6 +21,8 @@ interface Segment {
   order: number;
   /** Finite once a packet that was sent later has been acknowledged. */
   lostAtMs: number;
+  /** What the queue gauge said at that moment. */
+  fullQueueMs: number;
 }
 
 const inDoubt = ({ state }: Segment): boolean => state === 'flying' || state === 'unreported';
@@ -164,11 +166,20 @@ export class Sender {
 
   /** Returns the order of the newest transmission that is known to have arrived. */
   #acknowledge(segments: Segment[], delayUs: number, nowMs: number): number {
-    // An ack of a repeated packet may be for either copy, so it counts only where there is no other.
-    const sentOnce = segments.filter(({ transmissions }) => transmissions === 1);
-    const newest = (sentOnce.length > 0 ? sentOnce : segments).reduce((a, b) => (a.order > b.order ? a : b));
-    if (sentOnce.length === segments.length) this.#congestion.roundTrip.add(nowMs - newest.sentAtMs, nowMs);
-    this.#congestion.onAcked(segments.length, delayUs, nowMs);
+    const congestion = this.#congestion;
+    // An ack of a repeated packet may be for either copy. One that comes too soon for the last is for the first.
+    const certain = segments.filter(
+      ({ transmissions, sentAtMs }) => transmissions === 1 || nowMs - sentAtMs >= congestion.queue.baseMs,
+    );
+    const newest = (certain.length > 0 ? certain : segments).reduce((a, b) => (a.order > b.order ? a : b));
+    const isTimed = segments.every(({ transmissions }) => transmissions === 1);
+    const roundTripMs = isTimed ? nowMs - newest.sentAtMs : undefined;
+    if (roundTripMs !== undefined) congestion.roundTrip.add(roundTripMs);
+    // On a slow link a short packet is quicker, and would make all the full ones look queued.
+    if (newest.payload.length === PAYLOAD_BYTES) {
+      congestion.queue.add(roundTripMs, delayUs, nowMs, congestion.roundTrip.smoothedMs);
+    }
+    congestion.onAcked(segments.length, nowMs);
     for (const segment of segments) this.#move(segment, 'acked');
     return newest.order;
   }
@@ -176,9 +187,11 @@ export class Sender {
   /** Starts the clock on overtaken segments, of which the ack spoke for the first `reported`. */
   #suspect(arrivedOrder: number, reported: number, nowMs: number): void {
     const lostAtMs = nowMs + this.#congestion.roundTrip.reorderMs;
+    const { fullQueueMs } = this.#congestion.queue;
     for (const [index, segment] of this.#segments.entries()) {
       if (segment.order > arrivedOrder && segment.transmissions === 1) return;
       if (segment.order > arrivedOrder || !inDoubt(segment)) continue;
+      if (segment.state === 'flying' && segment.lostAtMs === Infinity) segment.fullQueueMs = fullQueueMs;
       if (index >= reported) {
         this.#move(segment, 'unreported');
         continue;
@@ -197,7 +210,8 @@ export class Sender {
         continue;
       }
       // What a full receiver drops says nothing about the path.
-      if (this.#peerWindowBytes >= PAYLOAD_BYTES) this.#congestion.onLost(segment.sentAtMs, nowMs);
+      if (this.#peerWindowBytes >= PAYLOAD_BYTES)
+        this.#congestion.onLost(segment.sentAtMs, segment.fullQueueMs, nowMs);
       this.#move(segment, 'due');
     }
   }
@@ -238,6 +252,7 @@ export class Sender {
       sentAtMs: 0,
       order: 0,
       lostAtMs: Infinity,
+      fullQueueMs: 0,
     };
     this.#segments.push(segment);
     this.#dueSegments++;

@@ -1,10 +1,12 @@
 import { RateLimit } from '../base/async/rate-limit.ts';
 import { WaystoneError } from '../base/errors.ts';
+import { resolveLimits } from '../base/limits.ts';
 import { Lru } from '../base/lru.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { Alarm } from './alarm.ts';
 import { Connection, type ConnectionOptions } from './connection.ts';
 import { DEFAULT_UTP_LIMITS, type UtpLimits } from './limits.ts';
+import { declinePackets } from './nimbus.ts';
 import {
   decodePacket,
   encodePacket,
@@ -13,7 +15,6 @@ import {
   RESET,
   resetPacket,
   STATE,
-  SYN,
   wrap16,
 } from './packet.ts';
 import { type Flow, Path } from './path.ts';
@@ -48,7 +49,7 @@ export class UtpSocket<P extends { key: string }> {
   constructor({ runtime, send, limits }: UtpSocketOptions<P>) {
     this.#runtime = runtime;
     this.#send = send;
-    this.#limits = { ...DEFAULT_UTP_LIMITS, ...limits };
+    this.#limits = resolveLimits(DEFAULT_UTP_LIMITS, limits, 'limits.utp');
     this.#budget = { freeBytes: this.#limits.totalReceiveBytes };
     this.#lingering = new Lru(this.#limits.maxLingering, (flow) => this.#evict(flow));
     this.#resets = new RateLimit(runtime.clock, { perSecond: 1, burst: 1 });
@@ -73,13 +74,14 @@ export class UtpSocket<P extends { key: string }> {
     return this.#limits.totalReceiveBytes - this.#budget.freeBytes;
   }
 
-  /** Never throws. */
-  receive(peer: P, datagram: Uint8Array): void {
+  /** Never throws. `takesLongMasks` says that the peer accepts a selective ack of any length, as BEP 29 has it. */
+  receive(peer: P, datagram: Uint8Array, takesLongMasks = false): void {
     const packet = decodePacket(datagram);
     if (!packet || this.#closed) return;
     const nowMs = this.#runtime.clock.nowMs();
     const flow = this.#paths.get(peer.key)?.flowFor(packet);
     if (flow) {
+      flow.connection.peerTakesLongMasks = takesLongMasks;
       flow.connection.receive(packet, nowMs);
       this.#advance(flow, nowMs);
       return;
@@ -112,10 +114,7 @@ export class UtpSocket<P extends { key: string }> {
     const twins = [-1, 0, 1].flatMap((step) => flows?.get(wrap16(connectionId + step)) ?? []);
     // These packets, or the peer's answers, could be mistaken for those of a transfer that uses the id.
     if (this.#closed || twins.some((twin) => this.#active.has(twin))) return;
-    const reset = resetPacket(wrap16(connectionId + 1), 0, this.#runtime.clock.nowMs());
-    this.#emit(peer, reset);
-    // Nimbus ignores that, and denies having the content until a SYN comes. Its first data draws a RESET.
-    this.#emit(peer, { ...reset, type: SYN, connectionId, windowBytes: MAX_SENT_BYTES });
+    for (const packet of declinePackets(connectionId, this.#runtime.clock.nowMs())) this.#emit(peer, packet);
   }
 
   /** Resets every stream, whose pending calls reject with 'closed'. Safe twice. */

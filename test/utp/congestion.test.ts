@@ -1,7 +1,10 @@
 import { expect, test } from 'vitest';
+import { randomFraction } from '../../src/base/random.ts';
+import { seededRandom } from '../../src/testing/seeded-random.ts';
 import { DATA, FIN, PAYLOAD_BYTES, STATE } from '../../src/utp/packet.ts';
 import { ALICE, BOB, content, expectSame, ofType, pair } from './harness.ts';
 
+const ENDLESS = new Uint8Array(20_000_000);
 const packetsIn = (bytes) => Math.ceil(bytes.length / PAYLOAD_BYTES);
 /** A reader that takes 25 µs a packet, behind a UDP buffer of 69 datagrams: three quarters of Linux's default. */
 const loopback = { latencyMs: 0.05, bytesPerSecond: 1280 / 25e-6, maxQueueMs: 69 * 0.025 };
@@ -16,7 +19,7 @@ test('100 of 100 transfers of 100 KB finish at 5% loss', async () => {
 
 test.each([
   [1_000_000, 1100],
-  [100_000, 450],
+  [100_000, 475],
 ])('%i bytes cross a 100 ms round trip within %i ms', async (length, limitMs) => {
   const { clock, transfer } = pair({ link: { latencyMs: 50, bytesPerSecond: 12_500_000 } });
   const bytes = content(length);
@@ -52,6 +55,7 @@ test('a run of losses longer than a selective ack is mended a mask at a time', a
   let packets = 0;
   const { clock, sent, transfer } = pair({
     link: { latencyMs: 50 },
+    longMasks: false,
     intercept: ({ type }) => type !== DATA || ++packets < 300 || packets >= 400,
   });
   const bytes = content(1_000_000);
@@ -109,50 +113,100 @@ test('on a slow path, none of 64 transfers is left silent', async () => {
 /** A flow like TCP Reno, which backs off only on loss. */
 function startReno(clock, link) {
   const flow = { bytes: 0, stopped: false };
+  const random = seededRandom('reno');
+  const { latencyMs, bytesPerSecond } = link.conditions;
   let window = 10;
   let slowStart = true;
-  let [next, acked, recoverAfter] = [0, -1, 0];
+  let [next, acked, recoverAfter, ackAtMs] = [0, -1, 0, 0];
   function onAck(seq) {
     flow.bytes += 1280;
-    if (seq > acked + 1 && seq > recoverAfter) [window, slowStart, recoverAfter] = [window / 2, false, next];
-    else window += slowStart ? 1 : 1 / window;
+    if (seq > recoverAfter && seq > acked + 1) {
+      [window, slowStart, recoverAfter] = [Math.max(2, window / 2), false, next];
+    } else if (seq > recoverAfter) window += slowStart ? 1 : 1 / window;
     acked = seq;
     send();
+  }
+  // Acks keep their order, and vary by a packet's time so that neither flow always meets the full queue.
+  function acknowledge(seq) {
+    const jitterMs = (randomFraction(random) * 1280_000) / bytesPerSecond;
+    ackAtMs = Math.max(ackAtMs + 1e-6, clock.nowMs() + latencyMs + jitterMs);
+    clock.after(ackAtMs - clock.nowMs(), () => onAck(seq));
   }
   function send() {
     while (!flow.stopped && next - acked <= window) {
       const seq = next++;
-      link.carry(1280, () => clock.after(link.conditions.latencyMs, () => onAck(seq)));
+      link.carry(1280, () => acknowledge(seq));
     }
   }
   send();
   return flow;
 }
 
-test('alone it fills a bottleneck with a short queue; it gives way to TCP, and comes back', async () => {
-  const bytesPerSecond = 250_000;
-  const { clock, links, open } = pair({ link: { latencyMs: 20, bytesPerSecond, maxQueueMs: 400 } });
+/** An endless transfer over a bottleneck. Shares are of the link, with the datagrams' headers counted. */
+function bottleneck(link) {
+  const { clock, links, sent, open } = pair({ link });
   const [writer, reader] = open();
-  writer.write(content(20_000_000));
-  reader.read(20_000_000);
-  async function shareOver(seconds, moved) {
+  writer.write(ENDLESS);
+  reader.read(ENDLESS.length);
+  const ours = () => (reader.bytesMoved * (PAYLOAD_BYTES + 127)) / PAYLOAD_BYTES;
+  async function shareOver(seconds, moved = ours) {
     const before = moved();
     await clock.advance(1000 * seconds);
-    return (moved() - before) / seconds / bytesPerSecond;
+    return (moved() - before) / seconds / link.bytesPerSecond;
   }
-  // Payload is 90% of a datagram.
-  const ours = () => reader.bytesMoved / 0.9;
+  return { clock, link: links.alice, sent, reader, shareOver };
+}
 
-  await clock.advance(2000);
-  expect(await shareOver(5, ours)).toBeGreaterThan(0.95);
-  expect(links.alice.queueMs).toBeLessThan(100);
+test.each([
+  ['deep', 400, 0.95],
+  ['shallow', 25, 0.75],
+])(
+  'alone it fills a link with a %s queue; it gives way to TCP, and comes back',
+  async (_, maxQueueMs, tcpShare) => {
+    const { clock, link, shareOver } = bottleneck({ latencyMs: 25, bytesPerSecond: 500_000, maxQueueMs });
+    await clock.advance(2000);
+    expect(await shareOver(3)).toBeGreaterThan(0.95);
+    expect(link.queueMs).toBeLessThan(100);
 
-  const reno = startReno(clock, links.alice);
-  await clock.advance(2000);
-  expect(await shareOver(10, ours)).toBeLessThan(0.07);
-  expect(await shareOver(10, () => reno.bytes)).toBeGreaterThan(0.9);
+    const reno = startReno(clock, link);
+    await clock.advance(3000);
+    expect(await shareOver(15, () => reno.bytes)).toBeGreaterThan(tcpShare);
 
-  reno.stopped = true;
-  await clock.advance(2000);
-  expect(await shareOver(3, ours)).toBeGreaterThan(0.95);
+    reno.stopped = true;
+    await clock.advance(2000);
+    expect(await shareOver(2)).toBeGreaterThan(0.95);
+  },
+);
+
+test.each([
+  ['1%', { loss: 0.01 }, 0.9],
+  ['5%', { loss: 0.05 }, 0.85],
+  ['1%, with 10 ms of jitter,', { loss: 0.01, jitterMs: 10 }, 0.85],
+])('random loss of %s is not taken for congestion', async (_, faults, share) => {
+  const { clock, shareOver } = bottleneck({ latencyMs: 25, bytesPerSecond: 1_250_000, ...faults });
+  await clock.advance(1000);
+  expect(await shareOver(4)).toBeGreaterThan(share);
 });
+
+test('behind a rate limiter, which drops without queueing, under a fifth of the packets are lost', async () => {
+  const { clock, sent, reader } = bottleneck({ latencyMs: 25, bytesPerSecond: 1_250_000, maxQueueMs: 1 });
+  await clock.advance(4000);
+  expect(reader.bytesMoved / PAYLOAD_BYTES / ofType(sent.alice, DATA).length).toBeGreaterThan(0.8);
+});
+
+test.each([
+  [0.01, true, 350],
+  [0.05, true, 600],
+  [0.01, false, 550],
+  [0.05, false, 1300],
+])(
+  '308 KB at 100 ms and a loss of %d, long masks %s, takes under %i ms on a known path',
+  async (loss, longMasks, limitMs) => {
+    const { clock, transfer } = pair({ link: { latencyMs: 50, loss }, longMasks });
+    const bytes = content(308_000);
+    await clock.run(transfer(bytes));
+    const beganMs = clock.nowMs();
+    for (let count = 0; count < 10; count++) await clock.run(transfer(bytes));
+    expect((clock.nowMs() - beganMs) / 10).toBeLessThan(limitMs);
+  },
+);

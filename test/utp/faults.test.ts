@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { sleep } from '../../src/base/clock.ts';
-import { DATA, FIN, PAYLOAD_BYTES, RESET, STATE, SYN, wrap16 } from '../../src/utp/packet.ts';
+import { DATA, FIN, MAX_PAYLOAD_BYTES, RESET, STATE, SYN, wrap16 } from '../../src/utp/packet.ts';
 import { ALICE, always, BOB, content, expectSame, ofType, pair, scripted } from './harness.ts';
 
 const link = { latencyMs: 10 };
@@ -151,7 +151,7 @@ test('thousands of short transfers each way leave a bounded trace, and their ids
 
 test('a peer that ignores the window fills neither its own buffer nor the shared one past the limit', async () => {
   const { socket, say, heard } = scripted({ receiveWindowBytes: 50_000, totalReceiveBytes: 120_000 });
-  const payload = content(PAYLOAD_BYTES);
+  const payload = content(MAX_PAYLOAD_BYTES);
   const buffered = [];
   // In order, past a gap, in one-byte packets past a gap, and in order with no room left.
   const floods = [{ first: 500 }, { first: 501 }, { first: 501, payload: content(1) }, { first: 500 }];
@@ -160,13 +160,13 @@ test('a peer that ignores the window fills neither its own buffer nor the shared
     const common = { connectionId: 10 * n, ack: 100 };
     say(STATE, common);
     for (let seq = flood.first; seq < 3000; seq++) say(DATA, { payload, ...flood, ...common, seq });
-    buffered.push(socket.bufferedBytes / PAYLOAD_BYTES);
+    buffered.push(socket.bufferedBytes / MAX_PAYLOAD_BYTES);
     return stream;
   });
   expect(buffered).toEqual([43, 86, 104, 104]);
 
-  const reading = streams[3].read(PAYLOAD_BYTES);
-  expect((await heard()).at(-1)).toMatchObject({ connectionId: 31, windowBytes: PAYLOAD_BYTES });
+  const reading = streams[3].read(MAX_PAYLOAD_BYTES);
+  expect((await heard()).at(-1)).toMatchObject({ connectionId: 31, windowBytes: MAX_PAYLOAD_BYTES });
   say(DATA, { connectionId: 30, ack: 100, payload });
   expectSame(await reading, payload);
   socket.close();

@@ -31,6 +31,7 @@ export function pair({
   limits = {},
   random = seededRandom(seed),
   intercept = undefined,
+  longMasks = true,
 } = {}) {
   const clock = new VirtualClock();
   const chance = seededRandom(`link ${seed}`);
@@ -46,7 +47,9 @@ export function pair({
         sent[from.key].push({ ...packet });
         if (intercept?.(packet, from) === false) return;
         const datagram = encodePacket(packet, Buffer.alloc(bytes.length));
-        links[from.key].carry(bytes.length + ENVELOPE_BYTES, () => sockets[to.key].receive(from, datagram));
+        links[from.key].carry(bytes.length + ENVELOPE_BYTES, () =>
+          sockets[to.key].receive(from, datagram, longMasks),
+        );
       },
     });
   }

@@ -15,7 +15,7 @@ test.each([
   const bytes = content(100 * PAYLOAD_BYTES + 1);
   expectSame(await clock.run(transfer(bytes, listener)), bytes);
   expect(ofType(sent.alice, DATA).map(({ payload }) => payload.length)).toEqual([
-    ...Array(100).fill(1153),
+    ...Array(100).fill(PAYLOAD_BYTES),
     1,
   ]);
   expect([alice.connections, bob.connections]).toEqual([0, 0]);
@@ -84,7 +84,7 @@ test('a closed window holds the writer, who probes it and goes on though the upd
   });
   await clock.advance(60_000);
   expect(written).toBe(false);
-  expect(bob.bufferedBytes).toBe(17 * PAYLOAD_BYTES);
+  expect(bob.bufferedBytes).toBe(18 * PAYLOAD_BYTES);
   expect(sent.alice.length).toBeLessThan(17 + 70);
 
   loseAcks = true;
