@@ -1,13 +1,11 @@
 import type { Cancel } from '../base/async/abort.ts';
-import type { ErrorCode } from '../base/errors.ts';
+import { type ErrorCode, WaystoneError } from '../base/errors.ts';
 import type { Logger } from '../base/runtime.ts';
 
-/** Content that came from a peer, and is now verified and stored. */
+/** Verified content that is new to the store, whether an offer, a lookup or the node's own caller brought it. */
 export interface ContentEvent {
   readonly key: Uint8Array;
   readonly content: Uint8Array;
-  /** A peer offered it, or one of our lookups found it. */
-  readonly via: 'offer' | 'lookup';
 }
 
 /** A content lookup that went to the network, and was not aborted. */
@@ -37,6 +35,12 @@ export class Listeners {
   }
 
   add<K extends keyof OverlayEvents>(name: K, listener: Listener<K>): Cancel {
+    if (!Object.hasOwn(this.#listeners, name)) {
+      throw new WaystoneError(
+        'misuse',
+        `${JSON.stringify(name)} is not an event: listen for 'content' or 'lookup'`,
+      );
+    }
     this.#listeners[name].add(listener);
     return () => void this.#listeners[name].delete(listener);
   }

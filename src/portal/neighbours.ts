@@ -52,10 +52,6 @@ export interface NeighboursOptions {
 }
 
 export const SET_ASIDE_MS = 30 * 60_000;
-/**
- * Nimbus runs a resent request again. If the first run set up a transfer whose id we never got, it denies
- * having the content, or declines it with code 5, until that transfer expires after 15 s.
- */
 export const LOST_TRANSFER_EXPIRY_MS = 15_500;
 const REMEMBERED_PEERS = 4096;
 
@@ -101,11 +97,15 @@ export class Neighbours {
     return profile !== undefined && this.table.metric(peer.point, point) <= profile.radius;
   }
 
-  /** Whether the peer may have run a resent request twice. Our own kind repeat their first answer instead. */
-  async mayRunRepeats(peer: Contact): Promise<boolean> {
+  /** By the client name in its pong, which is asked for if need be. */
+  async isWaystone(peer: Contact): Promise<boolean> {
     if (!this.profileOf(peer.point)) await this.greet(peer);
     const clientOf = (info: string | undefined): string | undefined => info?.split('/')[0];
-    return clientOf(this.profileOf(peer.point)?.clientInfo) !== clientOf(this.#clientInfo);
+    return clientOf(this.profileOf(peer.point)?.clientInfo) === clientOf(this.#clientInfo);
+  }
+
+  async mayRunRepeats(peer: Contact): Promise<boolean> {
+    return !(await this.isWaystone(peer));
   }
 
   /** Notes a peer that sent us a request, or a newer record. */

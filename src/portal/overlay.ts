@@ -7,10 +7,12 @@ import type { Point } from '../kademlia/keyspace.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
 import { startUpkeep } from '../kademlia/upkeep.ts';
 import { type ContentItem, type ContentRef, locate, verifierFor, verify } from './content.ts';
-import type { OverlayDefinition, Verifier } from './definition.ts';
-import { type ContentEvent, type Listener, Listeners, type OverlayEvents } from './events.ts';
+import { keepCounters, type OverlayCounters } from './counters.ts';
+import type { OverlayDefinition } from './definition.ts';
+import { type Listener, Listeners, type OverlayEvents } from './events.ts';
 import { findClosest } from './lookup/node-search.ts';
-import { Retriever } from './lookup/retriever.ts';
+import { fetchFromPeer } from './lookup/one-peer.ts';
+import { type GetOptions, Retriever } from './lookup/retriever.ts';
 import type { Found, Retrieval } from './lookup/trace.ts';
 import { Neighbours, type PeerProfile, type PingRequest, type Pong } from './neighbours.ts';
 import { Responder } from './responder.ts';
@@ -18,19 +20,16 @@ import type { NodeServices } from './services.ts';
 import { Gossip } from './spread/gossip.ts';
 import { Inbox } from './spread/inbox.ts';
 import { heldInMemory, Offers } from './spread/offer.ts';
+import { type ReplicationSettings, startReplication } from './spread/replication.ts';
 import { Seeding, type SeedOptions, type SeedReport } from './spread/seed.ts';
 import type { ContentStore } from './store/content-store.ts';
 import { Arrivals } from './transfer/arrivals.ts';
-import { Downloads } from './transfer/downloads.ts';
 import { areValidDistances } from './wire/messages.ts';
 
 /** A node record, decoded or as `enr:…` text. */
 export type PeerRecord = Enr | string;
 
-export interface GetOptions extends Abortable {
-  /** Judges the content in the overlay's place, for this call alone: nothing is stored or passed on. */
-  verifier?: Verifier;
-}
+export type { GetOptions };
 
 export interface PutResult {
   storedLocally: boolean;
@@ -51,8 +50,8 @@ export class Overlay {
   readonly #neighbours: Neighbours;
   readonly #offers: Offers;
   readonly #gossip: Gossip;
-  readonly #downloads: Downloads;
   readonly #retriever: Retriever;
+  readonly #counters: () => OverlayCounters;
 
   /** Use `PortalNode.addOverlay`. */
   constructor(
@@ -60,6 +59,7 @@ export class Overlay {
     definition: OverlayDefinition,
     store: ContentStore,
     seeds: () => Promise<Contact[]>,
+    replication: ReplicationSettings = { bytesPerSecond: 0 },
   ) {
     const { discv5, transfers, lookups, isCompatible, closing, clock, random, log } = services;
     const runtime = { clock, random, log };
@@ -69,19 +69,19 @@ export class Overlay {
     const neighbours = new Neighbours({ definition, discv5, clock, log, isCompatible, ourRadius });
     const offers = new Offers({ neighbours, transfers, clock });
     const gossip = new Gossip({ ...runtime, store, neighbours, offers, closing });
-    const downloads = new Downloads({ definition, neighbours, transfers });
     const receiving = { definition, store, arrivals, neighbours, transfers, closing };
     const inbox = new Inbox({
       ...receiving,
       clock,
       log,
-      onReceived: (ref, content, from) => {
-        gossip.spread(ref, from);
-        this.#announce(ref, content, 'offer');
-      },
+      onReceived: (ref, _, from) => gossip.spread(ref, from),
     });
     const responder = new Responder({ ...receiving, ...runtime, discv5, inbox });
     discv5.handle(neighbours.protocol, (from, request) => responder.respond(from, request));
+
+    store.onStored(({ ref, content }) =>
+      listeners.emit('content', () => ({ key: ref.key.slice(), content: Buffer.from(content) })),
+    );
 
     this.definition = definition;
     this.#services = services;
@@ -90,7 +90,6 @@ export class Overlay {
     this.#neighbours = neighbours;
     this.#offers = offers;
     this.#gossip = gossip;
-    this.#downloads = downloads;
     this.joined = startUpkeep({
       ...runtime,
       table: neighbours.table,
@@ -102,13 +101,20 @@ export class Overlay {
     });
     this.#retriever = new Retriever({
       ...receiving,
-      downloads,
       lookups,
       listeners,
       clock,
       joined: this.joined,
       keep: (ref, content, lacking) => this.#keepFound(ref, content, lacking),
     });
+    const replicated = startReplication({
+      ...runtime,
+      ...receiving,
+      ...replication,
+      offers,
+      lookUp: (ref, verifier) => this.#retriever.fetchInBackground(ref, verifier),
+    });
+    this.#counters = keepCounters({ listeners, offers, inbox, replicated });
   }
 
   get table(): RoutingTable<Contact> {
@@ -124,6 +130,11 @@ export class Overlay {
     return this.#gossip.backlog;
   }
 
+  /** Lookups, offers, filling and repair since the node started. */
+  get counters(): OverlayCounters {
+    return this.#counters();
+  }
+
   /** Calls `listener` at each such event, until the function that this returns is called. */
   on<K extends keyof OverlayEvents>(name: K, listener: Listener<K>): Cancel {
     return this.#listeners.add(name, listener);
@@ -137,11 +148,8 @@ export class Overlay {
   }
 
   /** Like `get`, but reports the lookup's path, and returns its failure instead of throwing it. */
-  async trace(key: Uint8Array, { signal, verifier }: GetOptions = {}): Promise<Retrieval> {
-    const ref = this.#locate(key);
-    return verifier
-      ? this.#retriever.retrieveWith(ref, verifier, signal)
-      : this.#retriever.retrieve(ref, signal);
+  async trace(key: Uint8Array, options?: GetOptions): Promise<Retrieval> {
+    return this.#retriever.retrieve(this.#locate(key), options);
   }
 
   getLocal(key: Uint8Array): Uint8Array | undefined {
@@ -155,7 +163,7 @@ export class Overlay {
     );
   }
 
-  /** Removes content from this node alone. False if it was not here. */
+  /** Removes content from this node's store. False if it was not there. Peers keep theirs, and may offer it again. */
   async delete(key: Uint8Array): Promise<boolean> {
     return (await this.#store.delete([this.#locate(key)])) > 0;
   }
@@ -220,8 +228,13 @@ export class Overlay {
 
   /** Asks one peer, with no lookup. Stores nothing. */
   findContent(peer: PeerRecord, key: Uint8Array, options?: Abortable): Promise<Found | { closer: Enr[] }> {
+    const scope = {
+      definition: this.definition,
+      neighbours: this.#neighbours,
+      transfers: this.#services.transfers,
+    };
     return this.#run(options, (signal) =>
-      this.#downloads.from(this.#contact(peer), this.#locate(key), signal),
+      fetchFromPeer(scope, this.#contact(peer), this.#locate(key), signal),
     );
   }
 
@@ -271,16 +284,10 @@ export class Overlay {
     this.#gossip.poke(ref, content, lacking);
     try {
       await this.#store.put([{ ref, content }]);
-      if (!this.#services.closing.aborted) this.#announce(ref, content, 'lookup');
     } catch (error) {
       if (!hasCode(error, 'storage')) throw error;
       this.#services.log.error({ error }, 'cannot store fetched content');
     }
-  }
-
-  #announce(ref: ContentRef, content: Uint8Array, via: ContentEvent['via']): void {
-    if (!this.#store.has(ref)) return;
-    this.#listeners.emit('content', () => ({ key: ref.key.slice(), content: Buffer.from(content), via }));
   }
 
   /** Always from a lookup too: a few members that claim the whole keyspace could otherwise swallow every put. */

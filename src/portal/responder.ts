@@ -69,6 +69,20 @@ export class Responder {
     }
   }
 
+  /**
+   * For a request that came again, after a reply that filled its packet. The path may drop packets that large,
+   * so content that went inside the reply now goes over uTP.
+   */
+  respondBriefly(from: Contact, request: Uint8Array): Uint8Array | undefined {
+    const { definition, store } = this.#options;
+    const message = decodeMessage(request);
+    if (message.type !== 'findContent') return undefined;
+    const ref = locate(definition, message.key);
+    const size = store.sizeOf(ref);
+    const answer = size === undefined ? undefined : this.#upload(from, ref, size);
+    return answer && encodeMessage(answer);
+  }
+
   #dispatch(from: Contact, message: Message): Answer | Promise<Answer> {
     const { definition, discv5, inbox } = this.#options;
     switch (message.type) {

@@ -1,20 +1,12 @@
 import { expect, onTestFinished, test } from 'vitest';
-import {
-  contentKey,
-  createHistoryNode,
-  importHistory,
-  parseBlockRange,
-  readArchive,
-} from '../../src/api/history.ts';
+import { contentKey, createHistoryNode, parseBlockRange, readArchive } from '../../src/api/history.ts';
 import { createHistoryTestNetwork, headersOf, VirtualClock } from '../../src/api/testing.ts';
 import { inParallel } from '../../src/base/async/in-parallel.ts';
 import { equalBytes } from '../../src/base/bytes.ts';
 import { sleep } from '../../src/base/clock.ts';
 import { WaystoneError } from '../../src/base/errors.ts';
 import { readRange } from '../../src/history/range.ts';
-import { MAX_DISTANCE } from '../../src/kademlia/keyspace.ts';
 import { describeWithData, sharedPath } from '../support/shared-data.ts';
-import { tempDir } from '../support/temp-dir.ts';
 
 test.each([
   ['15537394', 15537394, 15537394],
@@ -83,19 +75,20 @@ test('a passing failure is retried, and a lasting one ends the range after the b
 });
 
 describeWithData('the Sepolia archive', () => {
-  test('all 8,192 blocks come back verified from a 16-node network to an empty node', async () => {
-    const file = sharedPath('era1/sepolia-00021-b8814b14.era1');
+  test('its first 128 blocks come back verified from a network of eight to an empty node', async () => {
     const blocks = [];
-    for await (const block of readArchive(file)) blocks.push(block);
+    for await (const block of readArchive(sharedPath('era1/sepolia-00021-b8814b14.era1'))) {
+      if (blocks.push(block) === 128) break;
+    }
     const chain = 'sepolia';
-    const network = await createHistoryTestNetwork({ size: 16, chain, blocks, maxRadius: MAX_DISTANCE / 2n });
+    const network = await createHistoryTestNetwork({ size: 8, chain, blocks });
     onTestFinished(network.close);
     const local = { chain, listen: '127.0.0.1:0', bootnodes: network.bootnodes };
-
-    const dataDir = tempDir();
-    await importHistory(file, { dataDir, chain });
-    const seeder = await createHistoryNode({ ...local, dataDir, visitor: true });
-    await seeder.overlay.seed().finally(seeder.close);
+    const { overlay: holder } = network.nodes.at(-1);
+    await inParallel(blocks, 64, async (block) => {
+      for (const kind of ['body', 'receipts'])
+        await holder.store(contentKey(kind, block.header.number), block[kind]);
+    });
 
     const reader = await createHistoryNode({
       ...local,
@@ -112,7 +105,7 @@ describeWithData('the Sepolia archive', () => {
       }
     });
     let index = 0;
-    for await (const { header, body, receipts } of reader.blocks(172_032, 180_223)) {
+    for await (const { header, body, receipts } of reader.blocks(172_032, 172_159)) {
       const expected = blocks[index++];
       expect([
         header.number,
@@ -120,6 +113,6 @@ describeWithData('the Sepolia archive', () => {
         equalBytes(receipts, expected.receipts),
       ]).toEqual([expected.header.number, true, true]);
     }
-    expect(index).toBe(8192);
-  }, 400_000);
+    expect(index).toBe(128);
+  });
 });

@@ -112,7 +112,7 @@ test('a silent peer does not slow a lookup', async () => {
   expect(trace.durationMs).toBeLessThan(100);
 });
 
-test('a trickling holder is left for another, never two downloads at once, and is waited for if alone', async () => {
+test('a trickling holder gets a rival, and is waited for if alone', async () => {
   const world = await createWorld();
   const { key, content } = world.blob(100_000);
   let [open, mostOpen] = [0, 0];
@@ -136,7 +136,7 @@ test('a trickling holder is left for another, never two downloads at once, and i
   const quick = await world.peer(uploading(counted(sending(framed(content)))), far);
 
   const both = await world.run((await readerOf(world, [slow, quick])).overlay.trace(key));
-  expect([outcomes(both.trace).get(quick.point), mostOpen]).toEqual(['content', 1]);
+  expect([outcomes(both.trace).get(quick.point), mostOpen]).toEqual(['content', 2]);
   expect(both.trace.durationMs).toBeLessThan(4000);
   const alone = await world.run((await readerOf(world, [slow])).overlay.trace(key));
   expect(equalBytes(alone.content, content)).toBe(true);

@@ -69,7 +69,7 @@ export async function createWorld(conditions = { latencyMs: 10 }, seed = 1) {
     const heard = [];
     const payload = encodePayload({ type: 0, clientInfo: '', radius: 2n ** 256n - 1n, capabilities: [0] });
     const handlers = { ping: () => ({ type: 'pong', enrSeq: discv5.enr.seq, ...payload }), ...script };
-    discv5.handleOneWay(UTP, (from, packet) => utp.receive(from, packet));
+    discv5.handleOneWay(UTP, (from, packet, isWaystone) => utp.receive(from, packet, isWaystone));
     discv5.handle(PROTOCOL, async (from, bytes) => {
       const request = decodeMessage(bytes);
       heard.push(request);

@@ -7,6 +7,8 @@ import { type ContentRef, verifierFor, verify } from '../content.ts';
 import type { Verifier } from '../definition.ts';
 import type { Listeners } from '../events.ts';
 import { ContentSearch, type ContentSearchOptions } from './content-search.ts';
+import { surveyRegion } from './holder-search.ts';
+import { Regions } from './regions.ts';
 import type { Found, Retrieval } from './trace.ts';
 
 export interface RetrieverOptions extends ContentSearchOptions {
@@ -18,58 +20,103 @@ export interface RetrieverOptions extends ContentSearchOptions {
   keep(ref: ContentRef, content: Uint8Array, lacking: readonly Contact[]): Promise<void>;
 }
 
+export interface GetOptions {
+  signal?: AbortSignal;
+  /** Judges the content in the overlay's place, for this call alone: nothing is stored or passed on. */
+  verifier?: Verifier;
+  /** For a caller with another source: a holder that fails gets no second try, which can take 15 s. */
+  failFast?: boolean;
+}
+
+interface Job extends GetOptions {
+  isBackground?: boolean;
+}
+
 /** Gets content for the node's own callers: from the store, or else by one lookup for all who want the key. */
 export class Retriever {
   readonly #options: RetrieverOptions;
-  readonly #lookups = new SharedWork<string, Retrieval>();
+  readonly #regions: Regions;
+  readonly #shared = new SharedWork<string, Retrieval>();
+  /** How many callers have yet to be given the result of each shared lookup. */
+  readonly #waiting = new Map<string, number>();
 
   constructor(options: RetrieverOptions) {
     this.#options = options;
+    this.#regions = new Regions(options.clock);
   }
 
-  retrieve(ref: ContentRef, signal: AbortSignal | undefined): Promise<Retrieval> {
-    return this.#lookups.run(ref.id, (shared) => this.#traced(ref, undefined, shared), signal);
+  retrieve(ref: ContentRef, { signal, verifier, failFast }: GetOptions = {}): Promise<Retrieval> {
+    if (!verifier) return this.#share(ref, { signal, failFast });
+    // The caller's evidence vouches for this call alone, so nothing is shared, stored or passed on.
+    const provisional: Verifier = { verify: (content) => verifier.verify(content), provisional: true };
+    return this.#traced(ref, { signal, failFast, verifier: provisional });
   }
 
-  /** The caller's evidence vouches for this call alone, so nothing is shared, stored or passed on. */
-  retrieveWith(ref: ContentRef, verifier: Verifier, signal: AbortSignal | undefined): Promise<Retrieval> {
-    return this.#traced(ref, { verify: (content) => verifier.verify(content), provisional: true }, signal);
+  /** For the node's own upkeep. Its downloads wait for the callers', and listeners do not hear of the lookup. */
+  fetchInBackground(ref: ContentRef, verifier: Verifier): Promise<Retrieval> {
+    return this.#traced(ref, { verifier, failFast: true, isBackground: true });
   }
 
-  async #traced(
-    ref: ContentRef,
-    given: Verifier | undefined,
-    callerSignal?: AbortSignal,
-  ): Promise<Retrieval> {
-    const { definition, neighbours, lookups, listeners, joined, clock, closing } = this.#options;
+  /** Each caller may change its bytes, so all but the last to be served get a copy. */
+  async #share(ref: ContentRef, { signal, failFast }: GetOptions): Promise<Retrieval> {
+    const id = `${failFast ? 'fast' : 'patient'} ${ref.id}`;
+    const countCallers = (change: number): number => {
+      const callers = (this.#waiting.get(id) ?? 0) + change;
+      if (callers > 0) this.#waiting.set(id, callers);
+      else this.#waiting.delete(id);
+      return callers;
+    };
+    countCallers(1);
+    try {
+      const retrieval = await this.#shared.run(
+        id,
+        (shared) => this.#traced(ref, { signal: shared, failFast }),
+        signal,
+      );
+      const isLast = this.#waiting.get(id) === 1;
+      return isLast || retrieval.error
+        ? retrieval
+        : { ...retrieval, content: Buffer.from(retrieval.content) };
+    } finally {
+      countCallers(-1);
+    }
+  }
+
+  async #traced(ref: ContentRef, job: Job): Promise<Retrieval> {
+    const { definition, neighbours, transfers, lookups, listeners, joined, clock, closing } = this.#options;
     const [startedAtMs, beganMs] = [clock.wallMs(), clock.nowMs()];
+    const rank = job.isBackground ? Infinity : transfers.queue.nextRank();
     let search: ContentSearch | undefined;
 
-    const outcome = await withAnySignal([callerSignal, closing], async (signal) => {
+    const outcome = await withAnySignal([job.signal, closing], async (signal) => {
       try {
-        const stored = await this.#fromStore(ref, given);
+        const stored = await this.#fromStore(ref, job.verifier);
         if (stored) return stored;
-        const verifier = given ?? (await verifierFor(definition, ref, signal));
+        const verifier = job.verifier ?? (await verifierFor(definition, ref, signal));
         if (neighbours.table.size === 0) await untilAborted(joined, signal);
         const release = await lookups.take('', 1, signal);
-        const running = new ContentSearch(this.#options, ref, verifier, signal);
-        search = running;
+        const region = this.#regions.around(ref.point);
+        search = new ContentSearch(this.#options, { ref, verifier, region, rank, isPatient: !job.failFast });
+        const { visits } = search;
         const keep = async (content: Uint8Array): Promise<void> => {
           release();
-          if (!verifier.provisional) await this.#options.keep(ref, content, running.lacking);
+          if (region.claimSurvey())
+            surveyRegion({ ...this.#options, ref, region, signal: closing }).catch(() => {});
+          if (!verifier.provisional) await this.#options.keep(ref, content, visits.lacking);
         };
-        return await running.run(keep).finally(release);
+        return await search.run(signal, keep).finally(release);
       } catch (error) {
         if (signal.aborted || !(error instanceof WaystoneError)) throw error;
         return { error };
       }
     });
     const durationMs = clock.nowMs() - beganMs;
-    if (search) {
+    if (search && !job.isBackground) {
       const code = 'error' in outcome ? outcome.error.code : 'found';
       listeners.emit('lookup', () => ({ key: ref.key.slice(), outcome: code, durationMs }));
     }
-    return { ...outcome, trace: { target: ref.point, startedAtMs, durationMs, steps: search?.steps ?? [] } };
+    const steps = search?.visits.steps ?? [];
+    return { ...outcome, trace: { target: ref.point, startedAtMs, durationMs, steps } };
   }
 
   async #fromStore(ref: ContentRef, given: Verifier | undefined): Promise<Found | undefined> {

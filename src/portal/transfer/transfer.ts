@@ -1,27 +1,18 @@
-import { onAbort } from '../../base/async/abort.ts';
+import { type Cancel, onAbort } from '../../base/async/abort.ts';
 import type { GiveUp } from '../../base/async/fair-quota.ts';
 import type { Release } from '../../base/async/quota.ts';
-import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { UtpStream } from '../../utp/socket.ts';
+import type { Paced } from './pace.ts';
 
-/** A transfer that moves fewer than `minBytes` in a window is given up. */
-export interface Pace {
-  windowMs: number;
-  minBytes: number;
-}
-
-export const PATIENT: Pace = { windowMs: 15_000, minBytes: 8192 };
-/** A large item raises the pace, so that no peer can hold its memory for longer than this many windows. */
-const MAX_WINDOWS_PER_ITEM = 64;
 const MAX_PREFIX_BYTES = 5;
 
 export interface TransferOptions {
   stream: UtpStream;
   /** Waits for memory to hold one item. */
   reserve(bytes: number, giveUp: GiveUp): Promise<Release>;
-  clock: Clock;
-  pace: Pace;
+  /** Calls `giveUp` if the peer is too slow. */
+  watch(transfer: Paced, giveUp: () => void): Cancel;
   signal: AbortSignal;
 }
 
@@ -38,7 +29,7 @@ export interface Received {
 }
 
 /** Length-prefixed items over one uTP stream, within a memory quota and at a minimum pace. */
-export class Transfer {
+export class Transfer implements Paced {
   readonly #options: TransferOptions;
   #itemBytes = 0;
   #heldUpByUs = false;
@@ -47,11 +38,25 @@ export class Transfer {
     this.#options = options;
   }
 
+  get bytesMoved(): number {
+    return this.#options.stream.bytesMoved;
+  }
+
+  get itemBytes(): number {
+    return this.#itemBytes;
+  }
+
+  get isHeldUp(): boolean {
+    return this.#heldUpByUs;
+  }
+
   /** Runs `work`, then closes the stream, or resets it if anything failed. */
   static async run<T>(options: TransferOptions, work: (transfer: Transfer) => Promise<T>): Promise<T> {
-    const { stream, signal } = options;
+    const { stream, signal, watch } = options;
     const transfer = new Transfer(options);
-    const stopWatching = transfer.#watchPace();
+    const stopWatching = watch(transfer, () =>
+      stream.abort(new WaystoneError('unreachable', 'the uTP transfer was too slow')),
+    );
     const stopListening = onAbort(signal, (reason) => stream.abort(reason));
     try {
       const result = await work(transfer);
@@ -106,6 +111,13 @@ export class Transfer {
     }
   }
 
+  /** Like `receive`, for a stream of one item whose memory then passes to the caller. */
+  async receiveOne(maxBytes: number): Promise<Uint8Array> {
+    const { content, release } = await this.receive(maxBytes);
+    release();
+    return content;
+  }
+
   async #readLengthPrefix(): Promise<number> {
     let length = 0;
     for (let index = 0; index < MAX_PREFIX_BYTES; index++) {
@@ -136,25 +148,6 @@ export class Transfer {
     } finally {
       this.#heldUpByUs = false;
     }
-  }
-
-  #watchPace(): () => void {
-    const { stream, clock, pace } = this.#options;
-    let movedBefore = 0;
-    let excused = false;
-    const check = (): void => {
-      const required = Math.max(pace.minBytes, this.#itemBytes / MAX_WINDOWS_PER_ITEM);
-      if (stream.bytesMoved - movedBefore < required && !excused && !this.#heldUpByUs) {
-        stream.abort(new WaystoneError('unreachable', 'the uTP transfer was too slow'));
-        return;
-      }
-      // A wait for our own memory spills into the next window too.
-      excused = this.#heldUpByUs;
-      movedBefore = stream.bytesMoved;
-      cancel = clock.after(pace.windowMs, check);
-    };
-    let cancel = clock.after(pace.windowMs, check);
-    return () => cancel();
   }
 }
 

@@ -5,7 +5,9 @@ import type { Clock } from '../../base/clock.ts';
 import { type Contact, originOf } from '../../discv5/contact.ts';
 import type { UtpSocket, UtpStream } from '../../utp/socket.ts';
 import type { TransferLimits } from '../limits.ts';
-import { PATIENT, type Pace, Transfer, type TransferOptions } from './transfer.ts';
+import { DownloadQueue } from './download-queue.ts';
+import { Pace } from './pace.ts';
+import { Transfer, type TransferOptions } from './transfer.ts';
 
 type Work<T> = (transfer: Transfer) => Promise<T>;
 
@@ -27,18 +29,22 @@ export interface Permit {
 
 /** A node's content transfers over uTP, within its limits on their number and their memory. */
 export class Transfers {
+  readonly queue: DownloadQueue;
   readonly #utp: UtpSocket<Contact>;
-  readonly #clock: Clock;
   readonly #closing: AbortSignal;
   readonly #uploads: FairQuota;
   readonly #offersIn: FairQuota;
   readonly #offersOut: Quota;
   readonly #bytesForPeers: FairQuota;
   readonly #bytesForUs: Quota;
+  readonly #paceForPeers: Pace;
+  readonly #paceForUs: Pace;
 
   constructor({ utp, clock, closing, limits }: TransfersOptions) {
     this.#utp = utp;
-    this.#clock = clock;
+    this.queue = new DownloadQueue(clock);
+    this.#paceForPeers = new Pace(clock);
+    this.#paceForUs = new Pace(clock);
     this.#closing = closing;
     this.#uploads = new FairQuota(limits.uploads);
     this.#offersIn = new FairQuota(limits.offersIn);
@@ -73,14 +79,10 @@ export class Transfers {
   }
 
   /** Runs a transfer that we started. */
-  run<T>(
-    peer: Contact,
-    stream: UtpStream,
-    { pace = PATIENT, signal }: { pace?: Pace; signal: AbortSignal },
-    work: Work<T>,
-  ): Promise<T> {
+  run<T>(peer: Contact, stream: UtpStream, { signal }: { signal: AbortSignal }, work: Work<T>): Promise<T> {
     const reserve = (bytes: number): Promise<Release> => this.#bytesForUs.take(peer.key, bytes, signal);
-    return Transfer.run({ stream, reserve, clock: this.#clock, pace, signal }, work);
+    const watch = this.#paceForUs.watch.bind(this.#paceForUs, peer.key);
+    return Transfer.run({ stream, reserve, watch, signal }, work);
   }
 
   #permit(quota: FairQuota, peer: Contact): Permit | undefined {
@@ -95,7 +97,8 @@ export class Transfers {
       const done = withAnySignal([this.#closing, displaced.signal], (signal) => {
         const reserve: TransferOptions['reserve'] = (bytes, giveUp) =>
           this.#bytesForPeers.take(taker, bytes, signal, giveUp);
-        return Transfer.run({ stream, reserve, clock: this.#clock, pace: PATIENT, signal }, work);
+        const watch = this.#paceForPeers.watch.bind(this.#paceForPeers, peer.key);
+        return Transfer.run({ stream, reserve, watch, signal }, work);
       });
       return { connectionId, done };
     };

@@ -67,6 +67,9 @@ const ROOM_IN_OFFER = maxTalkRequestBytes(2) - 1 - OFFSET_BYTES;
 /** The schema allows 2,048, but a key must also fit a packet. */
 export const MAX_KEY_BYTES: number = ROOM_IN_OFFER - OFFSET_BYTES;
 
+/** Lists stop this far short of a full packet: with its IPv6 and UDP headers, it then fits an MTU of 1,280. */
+const IP_HEADER_BYTES = 48;
+
 export function encodeMessage(value: Message): Uint8Array {
   return message.encode(value);
 }
@@ -103,7 +106,8 @@ function fitting<T>(items: Iterable<T>, bytesOf: (item: T) => Uint8Array, room: 
   let used = 0;
   for (const item of items) {
     used += OFFSET_BYTES + bytesOf(item).length;
-    if (used > room || kept.length === limit) break;
+    const isFull = used > (kept.length === 0 ? room : room - IP_HEADER_BYTES);
+    if (isFull || kept.length === limit) break;
     kept.push(item);
   }
   return kept;

@@ -1,0 +1,189 @@
+import type { Clock } from '../../base/clock.ts';
+import { hasCode } from '../../base/errors.ts';
+import type { Contact } from '../../discv5/contact.ts';
+import type { Point } from '../../kademlia/keyspace.ts';
+import type { Reply } from '../../kademlia/search.ts';
+import type { ContentRef } from '../content.ts';
+import type { Neighbours } from '../neighbours.ts';
+import { Ticket } from '../transfer/ticket.ts';
+import type { Transfers } from '../transfer/transfers.ts';
+import { searchOverlay } from './node-search.ts';
+import type { Region } from './regions.ts';
+import type { Visit, Visits } from './visits.ts';
+
+/** How often one lookup goes back to a peer that is too busy with our other downloads. */
+const MAX_REFUSALS = 8;
+
+export interface HolderSearchOptions {
+  ref: ContentRef;
+  region: Region;
+  visits: Visits;
+  neighbours: Neighbours;
+  transfers: Transfers;
+  clock: Clock;
+  signal: AbortSignal;
+}
+
+/** A peer that may hold the content, with what it has given us so far. */
+export interface Lead {
+  readonly peer: Contact;
+  readonly inline?: Uint8Array;
+  readonly ticket?: Ticket;
+}
+
+/** Finds who holds one item: first the peers that held its neighbours, and then by a search of the network. */
+export class HolderSearch {
+  /** Peers whose "I do not have it" may be the result of a lost packet. */
+  readonly doubted = new Set<Visit>();
+  readonly #options: HolderSearchOptions;
+  readonly #leads = new Map<Point, Lead>();
+  readonly #claimants = new Set<Point>();
+  readonly #tickets: Ticket[] = [];
+  #trustsRegion: boolean;
+  #refusals = 0;
+  #walk: { steps: AsyncIterator<unknown>; end(): void } | undefined;
+  #isClosed = false;
+
+  constructor(options: HolderSearchOptions) {
+    this.#options = options;
+    this.#trustsRegion = options.region.enter();
+  }
+
+  /** A holder that has already sent the content, inside its reply. */
+  get inlineHolder(): Contact | undefined {
+    for (const { peer, inline } of this.#leads.values()) if (inline) return peer;
+    return undefined;
+  }
+
+  /** The likely holders that have not been taken. */
+  untried(): Contact[] {
+    const { region, visits, neighbours } = this.#options;
+    const nearby = this.#trustsRegion ? region.holders.filter((peer) => !visits.find(peer)) : [];
+    const leads = Array.from(this.#leads.values(), ({ peer }) => peer);
+    return [...leads, ...nearby].filter(({ enr }) => neighbours.admits(enr));
+  }
+
+  /** Searches until there is an untried holder. False if there is nobody left to ask. */
+  async findAnother(): Promise<boolean> {
+    const { region, signal } = this.#options;
+    const news = this.#trustsRegion && !this.#walk && region.awaitScouts(signal);
+    if (news) await news;
+    while (this.untried().length === 0) {
+      signal.throwIfAborted();
+      this.#walk ??= this.#startWalk();
+      if ((await this.#walk.steps.next()).done) return this.untried().length > 0;
+    }
+    return true;
+  }
+
+  take(peer: Contact): Lead {
+    const lead = this.#leads.get(peer.point) ?? { peer };
+    this.#leads.delete(peer.point);
+    this.#options.visits.to(peer);
+    return lead;
+  }
+
+  /**
+   * Sends FindContent, and records any answer but the content. Undefined if the peer does not offer it.
+   * It is not aborted with the lookup, since a late reply may carry a connection id that should be declined.
+   */
+  async ask(peer: Contact): Promise<Lead | undefined> {
+    const { ref, region, visits, neighbours } = this.#options;
+    try {
+      const { closer, content, connectionId, wasRepeated } = await neighbours.findContent(peer, ref.key);
+      if (content || connectionId !== undefined) {
+        this.#claimants.add(peer.point);
+        region.onClaimed(peer);
+        visits.record(peer, 'cancelled');
+        return { peer, inline: content, ticket: this.#ticketFor(peer, connectionId) };
+      }
+      const visit = visits.to(peer);
+      const hadClaimed = this.#claimants.has(peer.point);
+      visit.closer = closer;
+      visits.record(peer, hadClaimed ? 'utpConnectionFailed' : 'closer');
+      if (wasRepeated || hadClaimed) this.doubted.add(visit);
+      // The region's other holders are no more likely to have this item than any peer near it.
+      else this.#trustsRegion = false;
+    } catch (error) {
+      const isBusy = hasCode(error, 'limit');
+      visits.record(
+        peer,
+        isBusy ? 'refused' : this.#claimants.has(peer.point) ? 'utpConnectionFailed' : 'noReply',
+      );
+    }
+    return undefined;
+  }
+
+  /** A peer that refuses while it sends us other items is only full, so it becomes a lead again. */
+  retryIfFull(peer: Contact): boolean {
+    const { visits, transfers } = this.#options;
+    const isFull = visits.find(peer)?.outcome === 'refused' && transfers.queue.isDownloadingFrom(peer);
+    if (!isFull || ++this.#refusals > MAX_REFUSALS) return false;
+    this.#leads.set(peer.point, { peer });
+    return true;
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    for (const ticket of this.#tickets) ticket.decline();
+    this.#walk?.end();
+    this.#options.region.leave();
+  }
+
+  #startWalk(): { steps: AsyncIterator<unknown>; end(): void } {
+    const { ref, region, visits, neighbours, clock, signal } = this.#options;
+    const search = searchOverlay({ neighbours, clock, signal }, ref.point, async (peer, _, origin) => {
+      if (!visits.find(peer)) await this.#visit(visits.to(peer, origin));
+      return referralsOf(visits.to(peer));
+    });
+    const steps = search[Symbol.asyncIterator]();
+    const endScouting = region.scout();
+    return {
+      steps,
+      end() {
+        endScouting();
+        steps.return?.().catch(() => {});
+      },
+    };
+  }
+
+  async #visit({ peer }: Visit): Promise<void> {
+    const lead = await this.ask(peer);
+    if (lead) this.#leads.set(peer.point, lead);
+    else this.retryIfFull(peer);
+  }
+
+  #ticketFor(peer: Contact, connectionId: number | undefined): Ticket | undefined {
+    if (connectionId === undefined) return undefined;
+    const { transfers, clock } = this.#options;
+    const ticket = new Ticket(connectionId, clock, (id) => transfers.decline(peer, id));
+    if (this.#isClosed) ticket.decline();
+    else this.#tickets.push(ticket);
+    return ticket;
+  }
+}
+
+/** The search counts a peer as answered unless this throws. */
+function referralsOf({ outcome, closer }: Visit): Reply<Contact> {
+  if (outcome === 'noReply' || outcome === 'refused') throw outcome;
+  return { closer };
+}
+
+/** Asks all the peers near an item whether they hold it, so that the region knows every holder. */
+export async function surveyRegion({
+  ref,
+  region,
+  neighbours,
+  transfers,
+  clock,
+  signal,
+}: Omit<HolderSearchOptions, 'visits'>): Promise<void> {
+  const known = new Set(region.holders.map(({ point }) => point));
+  await searchOverlay({ neighbours, clock, signal }, ref.point, async (peer) => {
+    if (known.has(peer.point)) return { closer: [] };
+    const reply = await neighbours.findContent(peer, ref.key);
+    if (reply.connectionId !== undefined) transfers.decline(peer, reply.connectionId);
+    if (reply.content || reply.connectionId !== undefined) region.onClaimed(peer);
+    return reply;
+  }).drain();
+}

@@ -1,0 +1,170 @@
+import { type Cancel, onAbort } from '../../base/async/abort.ts';
+import type { Clock } from '../../base/clock.ts';
+import { Lru } from '../../base/lru.ts';
+import { countLeading } from '../../base/sorted.ts';
+import type { Contact } from '../../discv5/contact.ts';
+import { Allowance, ROOM_FOR_ONE_MS, type Running } from './allowance.ts';
+import { LinkMeter } from './link-meter.ts';
+
+const REMEMBERED_PEERS = 1024;
+/** While the link is underused, this many long downloads stop counting against it. */
+const MAX_OVERDUE = 8;
+/** Before the first delivery, "underused" is a guess, and the link may really be that slow. */
+const MAX_OVERDUE_AT_FIRST = 2;
+const TICK_MS = 500;
+
+/** A permit for one download from one peer. Only the first call that ends it counts. */
+export interface Turn {
+  readonly peer: Contact;
+  /** Counts the stream's bytes towards the link's rate. */
+  measure(stream: { readonly bytesMoved: number }): void;
+  delivered(): void;
+  refused(): void;
+  release(): void;
+}
+
+interface Waiter {
+  readonly rank: number;
+  holders(): readonly Contact[];
+  grant(turn: Turn | undefined): void;
+}
+
+/**
+ * Decides when each download starts, and from which holder. It runs no more at once than each peer's path, and
+ * our own link, deliver within a few seconds, so that the earliest come first and none starves.
+ */
+export class DownloadQueue {
+  readonly #clock: Clock;
+  readonly #link = new Allowance();
+  readonly #paths = new Lru<string, Allowance>(REMEMBERED_PEERS);
+  readonly #waiters: Waiter[] = [];
+  readonly #streams = new Map<Running, { readonly bytesMoved: number }>();
+  #endedBytes = 0;
+  #meter = new LinkMeter(0, 0);
+  #cancelTimer: Cancel | undefined;
+  #ranks = 0;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  get isLinkUnderused(): boolean {
+    return this.#meter.isUnderused;
+  }
+
+  /** A place in line, for a download that is not ready to wait yet. */
+  nextRank(): number {
+    return this.#ranks++;
+  }
+
+  isDownloadingFrom(peer: Contact): boolean {
+    return this.#paths.peek(peer.key)?.isInUse(this.#clock.nowMs()) ?? false;
+  }
+
+  /**
+   * Waits for a turn at the least busy of `holders`, which may change meanwhile. Lower ranks go first.
+   * Undefined once there is no holder left. The caller bounds the number of waiters.
+   */
+  take(rank: number, holders: Waiter['holders'], signal: AbortSignal): Promise<Turn | undefined> {
+    return new Promise((resolve, reject) => {
+      signal.throwIfAborted();
+      const stopListening = onAbort(signal, (reason) => {
+        this.#waiters.splice(this.#waiters.indexOf(waiter), 1);
+        reject(reason);
+      });
+      const grant = (turn: Turn | undefined): void => {
+        stopListening();
+        resolve(turn);
+      };
+      const waiter = { rank, holders, grant };
+      const place = countLeading(this.#waiters, (other) => other.rank <= rank);
+      this.#waiters.splice(place, 0, waiter);
+      this.#dispatch();
+    });
+  }
+
+  #dispatch(): void {
+    const nowMs = this.#clock.nowMs();
+    for (let at = 0; at < this.#waiters.length && this.#linkHasRoom(nowMs); ) {
+      const waiter = this.#waiters[at] as Waiter;
+      const holders = waiter.holders();
+      const peer = this.#leastBusy(holders);
+      if (!peer && holders.length > 0) at++;
+      else {
+        this.#waiters.splice(at, 1);
+        waiter.grant(peer && this.#start(peer, nowMs));
+      }
+    }
+    // Nobody waits unless something runs.
+    if (this.#link.running.size > 0) this.#cancelTimer ??= this.#clock.after(TICK_MS, () => this.#tick());
+    else {
+      this.#cancelTimer?.();
+      this.#cancelTimer = undefined;
+    }
+  }
+
+  #tick(): void {
+    let bytes = this.#endedBytes;
+    for (const { bytesMoved } of this.#streams.values()) bytes += bytesMoved;
+    this.#meter.sample(bytes, this.#clock.nowMs());
+    this.#cancelTimer = undefined;
+    this.#dispatch();
+  }
+
+  #linkHasRoom(nowMs: number): boolean {
+    const { running, limit } = this.#link;
+    if (running.size < limit) return true;
+    if (!this.isLinkUnderused) return false;
+    const most = this.#meter.hasDelivered ? MAX_OVERDUE : MAX_OVERDUE_AT_FIRST;
+    let overdue = 0;
+    for (const { startedAtMs } of running) {
+      if (overdue === most || nowMs - startedAtMs < ROOM_FOR_ONE_MS) break;
+      overdue++;
+    }
+    return running.size - overdue < limit;
+  }
+
+  /** Undefined if none has room. */
+  #leastBusy(holders: readonly Contact[]): Contact | undefined {
+    let best: Contact | undefined;
+    let bestLoad = 1;
+    for (const holder of holders) {
+      const path = this.#paths.peek(holder.key);
+      const load = path ? path.running.size / path.limit : 0;
+      if (load < bestLoad) [best, bestLoad] = [holder, load];
+    }
+    return best;
+  }
+
+  #start(peer: Contact, startedAtMs: number): Turn {
+    const path = this.#paths.get(peer.key) ?? new Allowance();
+    const download: Running = { startedAtMs };
+    if (!this.#link.isInUse(startedAtMs)) this.#meter = new LinkMeter(this.#endedBytes, startedAtMs);
+    this.#paths.set(peer.key, path);
+    path.add(download);
+    this.#link.add(download);
+    const end = (learn?: () => void): void => {
+      if (!path.running.has(download)) return;
+      learn?.();
+      this.#endedBytes += this.#streams.get(download)?.bytesMoved ?? 0;
+      this.#streams.delete(download);
+      path.running.delete(download);
+      this.#link.running.delete(download);
+      this.#dispatch();
+    };
+    return {
+      peer,
+      measure: (stream) => void this.#streams.set(download, stream),
+      delivered: () => end(() => this.#onDelivered(path, download)),
+      refused: () => end(() => path.onRefused()),
+      release: () => end(),
+    };
+  }
+
+  #onDelivered(path: Allowance, download: Running): void {
+    const nowMs = this.#clock.nowMs();
+    path.onDelivered(download, nowMs);
+    this.#link.onDelivered(download, nowMs);
+    this.#meter.hasDelivered = true;
+  }
+}

@@ -1,0 +1,47 @@
+// Ranges of typical blocks at full size, over slow and lossy links, in virtual time.
+import { expect, test } from 'vitest';
+import { rangeWorld, TYPICAL } from './ranges.ts';
+
+const blockMsAt = (megabits) => (TYPICAL.body + TYPICAL.receipts) / (125 * megabits);
+
+test('100 blocks from one holder all arrive at 100 ms and 1% loss', async () => {
+  const { read } = await rangeWorld({ blocks: 100, roundTripMs: 100, loss: 0.01 });
+  const { totalMs, excess } = await read();
+  expect(totalMs).toBeLessThan(10_000);
+  expect(excess).toBeLessThan(0.03);
+});
+
+test('at 1 Mbit/s the first of 100 blocks comes in seconds, and nothing is fetched twice', async () => {
+  const { read } = await rangeWorld({ blocks: 100, roundTripMs: 100, megabits: 1 });
+  const { firstMs, excess, linkShare } = await read();
+  expect(firstMs).toBeLessThan(2 * blockMsAt(1));
+  expect(excess).toBeLessThan(0.01);
+  expect(linkShare).toBeGreaterThan(0.85);
+});
+
+test.each([
+  [0.03, undefined, 2000],
+  [0.05, undefined, 2000],
+  [0.05, 1, 2 * blockMsAt(1)],
+])(
+  'from four holders at a loss of %d and %s Mbit/s, the first block comes in seconds',
+  async (loss, megabits, limitMs) => {
+    const { read } = await rangeWorld({ blocks: 100, holders: 4, roundTripMs: 100, loss, megabits });
+    const { firstMs, excess } = await read();
+    expect(firstMs).toBeLessThan(limitMs);
+    // What the link loses is sent again.
+    expect(excess).toBeLessThan(loss + 0.03);
+  },
+);
+
+test.each([
+  [1, 0],
+  [1, 0.01],
+  [4, 0],
+  [4, 0.01],
+])('from %i holders at a loss of %d, a range fills four fifths of 10 Mbit/s', async (holders, loss) => {
+  const { read } = await rangeWorld({ blocks: 100, holders, megabits: 10, loss });
+  const { linkShare, excess } = await read();
+  expect(linkShare).toBeGreaterThan(0.8);
+  expect(excess).toBeLessThan(0.03);
+});
