@@ -41,7 +41,6 @@ export {
   type RelayTestNetwork,
   type RelayTestNetworkOptions,
 } from '../testing/relay/network.ts';
-export type { SimRelay } from '../testing/relay/relay.ts';
-export { type GrowOptions, RelaySimulation } from '../testing/relay/simulation.ts';
+export { RelaySimulation } from '../testing/relay/simulation.ts';
 export { seededRandom } from '../testing/seeded-random.ts';
 export { skewedClock, VirtualClock } from '../testing/virtual-clock.ts';
