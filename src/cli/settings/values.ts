@@ -71,17 +71,17 @@ export async function readChain(text: string): Promise<{ id: number; name: strin
 }
 
 export async function readContext(text: string): Promise<string> {
-  (await import('../../api/relay.ts')).magicOf(text);
+  (await import('../../relay/objects/context.ts')).magicOf(text);
   return text;
 }
 
 export async function readMultiaddr(text: string): Promise<string> {
-  (await import('../../api/relay.ts')).parseTcpAddress(text);
+  (await import('../../relay/objects/endpoints.ts')).parseTcpAddress(text);
   return text;
 }
 
 export async function readPeer(text: string): Promise<string> {
-  (await import('../../api/relay.ts')).parsePeer(text);
+  (await import('../../relay/transport/peer.ts')).parsePeer(text);
   return text;
 }
 
