@@ -1,6 +1,7 @@
 import { Command, CommanderError } from 'commander';
 import { type ErrorCode, WaystoneError } from '../base/errors.ts';
 import { packageVersion } from '../base/version.ts';
+import { addBackupCommand } from './commands/backup.ts';
 import { addHistoryCommands } from './commands/history.ts';
 import { addInspectCommand } from './commands/inspect.ts';
 import { addPortalCommands } from './commands/portal.ts';
@@ -53,6 +54,7 @@ export async function runProgram(args: string[]): Promise<number> {
   addRelayCommands(program);
   addRouteCommands(program);
   addStatusCommand(program);
+  addBackupCommand(program);
   addInspectCommand(program);
   try {
     await program.parseAsync(args, { from: 'user' });

@@ -1,9 +1,9 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { lockDirectory } from '../../src/base/store/directory-lock.ts';
 import { openDatabase } from '../../src/base/store/disk-database.ts';
-import { openLmdb } from '../../src/base/store/lmdb-file.ts';
 import { tempDir } from '../support/temp-dir.ts';
 
 const spec = { name: 'test', format: 2, network: 'chain 1' };
@@ -66,43 +66,98 @@ test.each([
 ])('a file %s is refused untouched', async (_, overrides, message) => {
   const dir = tempDir();
   await (await open(dir)).close();
-  const before = readFileSync(join(dir, 'test.mdb'));
+  const before = readFileSync(join(dir, 'test.sqlite'));
   await expect(open(dir, overrides)).rejects.toThrow(message);
-  expect(readFileSync(join(dir, 'test.mdb')).equals(before)).toBe(true);
+  expect(readFileSync(join(dir, 'test.sqlite')).equals(before)).toBe(true);
 });
 
-test.each([
-  ['some other file', () => Buffer.alloc(20_000, 'text')],
-  ['cut short', (whole) => whole.subarray(0, whole.length >> 1)],
-  ['cut to a few bytes', (whole) => whole.subarray(0, 100)],
-])('a store that is %s is refused untouched', async (_, damage) => {
+test('a lower format is upgraded once, and again if that was cut short', async () => {
   const dir = tempDir();
+  await (await open(dir)).close();
+  const formats = [];
+  const upgrade = async (database, from) => {
+    await database.write(() => database.table('t').put(bytes(formats.length), bytes()));
+    if (formats.push(from) === 1) throw new Error('cut short');
+  };
+  await expect(open(dir, { format: 3, upgrade })).rejects.toThrow('cut short');
+  const [database] = await Promise.all([1, 2].map(() => open(dir, { format: 3, upgrade })));
+  expect([formats, firstBytes(database.table('t').keys())]).toEqual([
+    [2, 2],
+    [0, 1],
+  ]);
+  await expect(open(dir)).rejects.toThrow('has format 3');
+});
+
+test('on disk it behaves as in memory, inside a write and after it', async () => {
+  const key = fc.uint8Array({ minLength: 1, maxLength: 2, max: 3 });
+  const step = fc.record({ table: fc.constantFrom('a', 'ab'), key, value: fc.option(fc.uint8Array()) });
+  const write = fc.record({ steps: fc.array(step), throws: fc.boolean() });
+  const databases = [await open(tempDir()), await open(undefined)];
+  const stateOf = (table, from) => ({
+    up: Array.from(table.keys({ from }), (key) => [[...key], [...table.get(key)], table.sizeOf(key)]),
+    down: Array.from(table.keys({ from, reverse: true }), (key) => [...key]),
+    has: table.has(from),
+    count: table.count(),
+  });
+  async function run(database, writes, from) {
+    const change = ({ steps, throws }) => {
+      const seen = steps.map(({ table: name, key, value }) => {
+        const table = database.table(name);
+        if (value) table.put(key, value);
+        else table.remove(key);
+        return stateOf(table, key);
+      });
+      if (throws) throw seen;
+      return seen;
+    };
+    const results = await Promise.allSettled(writes.map((each) => database.write(() => change(each))));
+    return [results, stateOf(database.table('a'), from), stateOf(database.table('ab'), from)];
+  }
+  const property = fc.asyncProperty(fc.array(write, { maxLength: 3 }), key, async (writes, from) => {
+    const [onDisk, inMemory] = await Promise.all(databases.map((database) => run(database, writes, from)));
+    expect(onDisk).toEqual(inMemory);
+  });
+  await fc.assert(property, { numRuns: 40 });
+});
+
+test('two who have a file open lose none of each other’s changes', async () => {
+  const dir = tempDir();
+  const databases = [await open(dir), await open(dir)];
+  const increment = (database) =>
+    database.write(() => {
+      const table = database.table('counter');
+      table.put(bytes(1), bytes((table.get(bytes(1))?.[0] ?? 0) + 1));
+    });
+  const append = (database) =>
+    database.write(() => {
+      const table = database.table('log');
+      const [last = bytes(0)] = table.keys({ reverse: true });
+      table.put(bytes(last[0] + 1 + databases.indexOf(database)), last);
+    });
+  for (const change of [increment, append]) {
+    for (let round = 0; round < 10; round++) await Promise.all(databases.map(change));
+  }
+  const [counter, log] = ['counter', 'log'].map((name) => databases[0].table(name));
+  expect(counter.get(bytes(1))).toEqual(bytes(20));
+  // Each entry names the one before it.
+  const keys = [...log.keys()];
+  expect(keys.map((key) => log.get(key))).toEqual([bytes(0), ...keys.slice(0, 19)]);
+});
+
+test('a closed store is one file, for its owner alone, and this process no longer holds it', async () => {
+  const dir = join(tempDir(), "it's 100% odd? #1");
   const database = await open(dir);
   const table = database.table('t');
   await database.write(() => table.put(bytes(1), Buffer.alloc(500_000)));
   await database.close();
-  const path = join(dir, 'test.mdb');
-  const damaged = damage(readFileSync(path));
-  writeFileSync(path, damaged);
-  await expect(open(dir)).rejects.toMatchObject({ code: 'storage', message: expect.stringContaining(path) });
-  expect(readFileSync(path).equals(damaged)).toBe(true);
-});
-
-test('a file whose creation was cut off between its first two pages opens', async () => {
-  const dir = tempDir();
-  const path = join(dir, 'test.mdb');
-  await (await openLmdb(path)).close();
-  const whole = readFileSync(path);
-  writeFileSync(path, whole.subarray(0, whole.length / 2));
-  await (await openLmdb(path)).close();
-  expect(readFileSync(path).equals(whole)).toBe(true);
-});
-
-test('the copy that a killed compaction left is removed', async () => {
-  const dir = tempDir();
-  writeFileSync(join(dir, 'test.mdb.compacting'), 'half a copy');
-  await open(dir);
-  expect(existsSync(join(dir, 'test.mdb.compacting'))).toBe(false);
+  const path = join(dir, 'test.sqlite');
+  expect([statSync(`${path}-wal`).size, statSync(path).mode & 0o777]).toEqual([0, 0o600]);
+  expect(() => table.get(bytes(1))).toThrow(expect.objectContaining({ code: 'closed' }));
+  if (process.platform !== 'linux') return;
+  const held = readdirSync('/proc/self/fd').map((fd) =>
+    statSync(`/proc/self/fd/${fd}`, { throwIfNoEntry: false }),
+  );
+  expect(held.map((stats) => stats?.ino)).not.toContain(statSync(path).ino);
 });
 
 test('a directory takes one claim at a time', async () => {

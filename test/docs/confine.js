@@ -30,7 +30,11 @@ intercept(dgram.Socket.prototype, 'bind', (args) => [0, LOOPBACK, ...callbacks(a
 intercept(dgram.Socket.prototype, 'connect', () => refuse('a connected UDP socket'));
 intercept(dgram.Socket.prototype, 'send', (args) => (args[2] === LOOPBACK ? args : refuse(args[2])));
 
+/** Commands reach a running node by a socket in its data directory. */
+const isWriterSocket = (options) => options?.path?.endsWith('/writer.sock');
+
 intercept(net.Server.prototype, 'listen', (args, server) => {
+  if (isWriterSocket(args[0])) return args;
   server.prependOnceListener('listening', () => {
     const { port } = server.address();
     for (const named of [port, args[0]?.port ?? args[0]]) reachable.set(String(named), port);
@@ -39,6 +43,7 @@ intercept(net.Server.prototype, 'listen', (args, server) => {
 });
 intercept(net.Socket.prototype, 'connect', (args) => {
   const [options] = args.flat();
+  if (isWriterSocket(options)) return args;
   const port = [LOOPBACK, 'localhost'].includes(options.host) && reachable.get(String(options.port));
   if (!port) refuse(options.path ?? `${options.host}:${options.port}`);
   return [{ ...options, host: LOOPBACK, port }, ...callbacks(args.flat())];

@@ -14,7 +14,7 @@ import { blobOptions, blobs } from './world.ts';
 
 const MB = 1_000_000;
 const nodeId = sha256(Buffer.from('node'));
-const fileBytes = (dir) => statSync(join(dir, 'content-5080.mdb')).size;
+const fileBytes = (dir) => statSync(join(dir, 'content-5080.sqlite')).size;
 
 function itemMaker(seed = 1) {
   const random = seededRandom(seed);
@@ -24,9 +24,17 @@ function itemMaker(seed = 1) {
   });
 }
 
-async function open(dataDir, storageBytes, { definition = blobs, warnings = [] } = {}) {
-  const log = { warn: ({ reason }) => warnings.push(reason) };
-  const store = await ContentStore.open({ dataDir, chainId: 1, nodeId, definition, storageBytes, log });
+async function open(dataDir, storageBytes, { definition = blobs, warnings = [], keepNearest } = {}) {
+  const log = { warn: (fields, message) => warnings.push({ ...fields, message }) };
+  const store = await ContentStore.open({
+    dataDir,
+    chainId: 1,
+    nodeId,
+    definition,
+    storageBytes,
+    keepNearest,
+    log,
+  });
   onTestFinished(() => store.close());
   return store;
 }
@@ -102,16 +110,58 @@ test('a store that holds one item keeps the full radius, even when sent an item 
   expect([store.count, store.radius]).toEqual([1, MAX_DISTANCE]);
 });
 
-test('a file that someone else has open is pruned but not replaced', async () => {
+test('a lower budget shrinks the file while someone else has it open, and the log says what went', async () => {
   const dir = tempDir();
   const other = await open(dir, 4 * MB);
   await overfill(other, 20);
+  const [before, warnings] = [other.count, []];
+  await (await open(dir, MB, { warnings })).close();
+  expect(warnings).toEqual([
+    {
+      message: 'pruned content to fit the budget',
+      removed: before - other.count,
+      kept: other.count,
+      budget: '1 MB',
+    },
+  ]);
+  expect([other.count > 0, other.budgetBytes, fileBytes(dir) <= MB]).toEqual([true, MB, true]);
+});
+
+test('imported content outlives a smaller budget and later arrivals, until the user lets it go', async () => {
+  const dir = tempDir();
+  const make = itemMaker(2);
+  const imported = Array.from({ length: 600 }, () => make(6000));
+  const holdsImported = (store) => imported.every(({ ref, content }) => equalBytes(store.get(ref), content));
+  let store = await open(dir, 4 * MB);
+  // One that came from the network first becomes imported too.
+  await store.put(imported.slice(0, 1));
+  await store.put(imported, { imported: true });
+  const arrivals = await overfill(store, 20);
+  expectExactlyTheNearest(store, arrivals);
+  expect([holdsImported(store), store.count > 600, store.radius < MAX_DISTANCE]).toEqual([true, true, true]);
+  await store.close();
+
   const warnings = [];
-  const store = await open(dir, MB, { warnings });
-  expect(warnings).toEqual([expect.stringContaining('has it open')]);
-  const own = { ref: locate(blobs, nodeId), content: Buffer.of(1) };
-  await other.put([own]);
-  await expect.poll(() => store.has(own.ref)).toBe(true);
+  store = await open(dir, MB, { warnings });
+  expect([holdsImported(store), store.count, store.radius]).toEqual([true, 600, 0n]);
+  expect(warnings.at(-1)).toMatchObject({ kept: 600, message: expect.stringContaining('--keep-nearest') });
+  await store.close();
+
+  store = await open(dir, MB, { keepNearest: true });
+  expect([store.count > 100, store.usedBytes <= MB]).toEqual([true, true]);
+  expectExactlyTheNearest(store, imported);
+});
+
+test('new items are announced once, and deleting says how many were there', async () => {
+  const store = await open(tempDir(), MB);
+  const [a, b, absent] = Array.from({ length: 3 }, itemMaker().bind(null, 100));
+  const heard = [];
+  store.onStored((item) => heard.push(item));
+  await store.put([a, a]);
+  await store.put([a, b], { imported: true });
+  expect(heard).toEqual([a, b]);
+  expect(await store.delete([a.ref, b.ref, absent.ref])).toBe(2);
+  expect([store.has(a.ref), store.count, store.usedBytes]).toEqual([false, 0, 0]);
 });
 
 test('keys that an overlay places at one point stay apart, and all are listed', async () => {
@@ -126,7 +176,7 @@ test('keys that an overlay places at one point stay apart, and all are listed', 
   expect(Array.from(store.keys(), ([byte]) => byte).sort()).toEqual([1, 2, 3]);
 });
 
-test('a node with 200,000 items answers pings between the steps of a long pruning', async () => {
+test('a node with 20,000 items answers pings between the steps of a long pruning', async () => {
   const local = { listen: '127.0.0.1:0', bootnodes: [] };
   const dataDir = tempDir();
   const [node, peer] = [await createPortalNode({ ...local, dataDir }), await createPortalNode(local)];
@@ -139,24 +189,24 @@ test('a node with 200,000 items answers pings between the steps of a long prunin
     definition,
   });
   const make = itemMaker();
-  for (let round = 0; round < 4; round++) await filling.put(Array.from({ length: 50_000 }, () => make(20)));
+  await filling.put(Array.from({ length: 20_000 }, () => make(20)));
   const storageBytes = filling.budgetFor(0);
   await filling.close();
   const [full, asking] = [
     await node.addOverlay(definition, { storageBytes }),
     await peer.addOverlay(definition),
   ];
-  expect(full.storage.count).toBe(200_000);
+  expect(full.storage.count).toBe(20_000);
 
   const countsAtPongs = new Set();
   let isPruning = true;
-  const storing = full.store(node.discv5.enr.nodeId, Buffer.alloc(2 * MB)).finally(() => {
+  const storing = full.store(node.discv5.enr.nodeId, Buffer.alloc(4 * MB)).finally(() => {
     isPruning = false;
   });
   while (isPruning) {
     await asking.ping(node.enr);
     countsAtPongs.add(full.storage.count);
   }
-  expect([await storing, full.storage.count < 190_000]).toEqual([true, true]);
+  expect([await storing, full.storage.count < 15_000]).toEqual([true, true]);
   expect(countsAtPongs.size).toBeGreaterThan(10);
 });

@@ -1,47 +1,35 @@
-import { join } from 'node:path';
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { Teardown } from '../async/teardown.ts';
 import { WaystoneError } from '../errors.ts';
-import { openLmdb, readersOf } from './lmdb-file.ts';
-
-// Both locks are LMDB's own, on empty files: the kernel ties them to the process, so they end with a
-// kill, and a reused process id cannot be mistaken for them.
+import { cannot } from './file/faults.ts';
+import { tryLock } from './file/lock.ts';
+import { becomeWriter } from './writer/writer.ts';
 
 export type Unlock = () => Promise<void>;
 
-/** Claims a data directory for one node. The claim is a read transaction that stays open. */
+/** Claims a data directory for one node, which from then on does the writing for every process there. */
 export function lockDirectory(dataDir: string): Promise<Unlock> {
-  return exclusively(dataDir, async () => {
-    const file = await openLmdb(join(dataDir, 'running.mdb'));
-    const holder = readersOf(file).find(({ isReading }) => isReading);
-    if (holder) {
-      await file.close();
-      throw new WaystoneError(
-        'misuse',
-        `a node is already running on ${dataDir} (process ${holder.pid}): stop it, or use another data directory`,
-      );
-    }
-    const claim = file.useReadTransaction();
-    let unlocking: Promise<void> | undefined;
-    return () => {
-      if (!unlocking) claim.done();
-      unlocking ??= file.close();
-      return unlocking;
-    };
+  return Teardown.guarding(async (teardown) => {
+    const pidPath = join(dataDir, 'running.pid');
+    await mkdir(dataDir, { recursive: true, mode: 0o700 });
+    const release = tryLock(resolve(dataDir, 'running.lock'));
+    if (!release) throw await alreadyRunning(dataDir, pidPath);
+    teardown.defer(release);
+    // Only for the message below, so a full disk need not stop a start.
+    await writeFile(pidPath, `${process.pid}\n`).catch(() => {});
+    teardown.defer(() => rm(pidPath, { force: true }));
+    teardown.defer(await becomeWriter(resolve(dataDir)));
+    return () => teardown.run();
+  }).catch((error: unknown) => {
+    throw cannot(`use ${dataDir}`, error);
   });
 }
 
-/** LMDB's write lock keeps out other processes only. */
-let lastInThisProcess: Promise<unknown> = Promise.resolve();
-
-/** Runs `work` while nobody else opens or replaces a file of the directory. */
-export function exclusively<T>(dataDir: string, work: () => Promise<T>): Promise<T> {
-  const turn = lastInThisProcess.then(async () => {
-    const file = await openLmdb(join(dataDir, 'opening.mdb'));
-    try {
-      return await file.transaction(work);
-    } finally {
-      await file.close();
-    }
-  });
-  lastInThisProcess = turn.catch(() => {});
-  return turn;
+async function alreadyRunning(dataDir: string, pidPath: string): Promise<WaystoneError> {
+  const pid = Number(await readFile(pidPath, 'utf8').catch(() => ''));
+  return new WaystoneError(
+    'misuse',
+    `a node is already running on ${dataDir}${pid ? ` (process ${pid})` : ''}: stop it, or use another data directory`,
+  );
 }

@@ -1,30 +1,38 @@
 import { statfsSync } from 'node:fs';
-import { rm, writeFile } from 'node:fs/promises';
-import { WaystoneError } from '../errors.ts';
+import { dirname } from 'node:path';
 
-// lmdb meets a full disk badly: it prints when a commit fails, and brings the process down when it cannot
-// set up a file. So a lack of room is found out first.
-
-/** For what a commit writes besides its changes, such as its list of free pages. */
+/** Left free, so that a full store does not take the last of the disk from logs and other programs. */
 const RESERVE_BYTES = 2 ** 20;
-/** More than an empty store and its lock file take, with the largest pages. */
-const NEW_FILE_BYTES = 256 * 1024;
 
-/** Throws `storage` unless the disk that holds `path` has room for `bytes` more. */
-export function requireRoom(path: string, bytes: number): void {
-  const { blocks, bavail, bsize } = statfsSync(path);
+/** Whether the disk that holds `path` can take `bytes` more. */
+export function hasRoom(path: string, bytes: number): boolean {
+  const { blocks, bavail, bsize } = statfsSync(dirname(path));
   // Some network and user-space file systems report no sizes at all.
-  if (blocks === 0 || bavail * bsize >= bytes + RESERVE_BYTES) return;
-  throw new WaystoneError('storage', `cannot write to ${path}: no space is left on its disk`);
+  return blocks === 0 || bavail * bsize >= bytes + RESERVE_BYTES;
 }
 
-/** A real write, which also meets quotas and limits on file size. */
-export async function tryRoomForNewFile(path: string): Promise<void> {
-  const trial = `${path}.trial`;
-  await writeFile(trial, Buffer.alloc(NEW_FILE_BYTES)).finally(() => rm(trial, { force: true }));
+export const NO_ROOM = 'no space is left on its disk';
+
+export function requireRoom(path: string, bytes: number): void {
+  if (!hasRoom(path, bytes)) throw new Error(NO_ROOM);
 }
 
+const PAGE_BYTES = 4096;
+const ROW_OVERHEAD_BYTES = 24;
+const INDEX_OVERHEAD_BYTES = 16;
+/** Of a row longer than a page, at least this much shares a page with other rows. */
+const MIN_SHARED_BYTES = 512;
+/** Once records have come and gone, about this much is taken for each byte in a shared page. */
+const SLACK = { rows: 1.75, index: 1.5 };
+
+/**
+ * An estimate of what one record takes on disk. Its key is there twice, in its row and in the index. A long row
+ * fills whole pages, and the rest of it shares a page with others.
+ */
 export function recordBytes(keyBytes: number, valueBytes: number): number {
-  const bytes = 16 + keyBytes + valueBytes;
-  return bytes < 2048 ? 2 * bytes : 128 + Math.ceil(bytes / 4096) * 4096;
+  const rowBytes = ROW_OVERHEAD_BYTES + keyBytes + valueBytes;
+  const wholePageBytes = rowBytes - (rowBytes % PAGE_BYTES);
+  const restBytes = Math.max(rowBytes - wholePageBytes, wholePageBytes > 0 ? MIN_SHARED_BYTES : 0);
+  const indexBytes = Math.ceil((INDEX_OVERHEAD_BYTES + keyBytes) * SLACK.index);
+  return wholePageBytes + Math.min(PAGE_BYTES, Math.ceil(restBytes * SLACK.rows)) + indexBytes;
 }

@@ -54,10 +54,14 @@ export class Budget {
 
   /** A larger budget opens the radius fully: pruning will find the new one when the store is full again. */
   set(bytes: number): void {
-    if (bytes > this.bytes) this.#write(RADIUS, MAX_DISTANCE);
+    if (bytes > this.bytes) this.openRadius();
     if (bytes === 0) this.#write(RADIUS, 0n);
     if (bytes < this.bytes) this.#settings.remove(INHERITED);
     this.#write(BUDGET, BigInt(bytes));
+  }
+
+  openRadius(): void {
+    this.#write(RADIUS, MAX_DISTANCE);
   }
 
   /** Format 1 measured content in another way. What fitted its budget then still fits, until that is lowered. */

@@ -54,6 +54,8 @@ const FORMAT = 2;
 const ITEMS = 'items';
 const DEFAULT_DISK_BYTES = 2_000_000_000;
 const DEFAULT_MEMORY_BYTES = 100_000_000;
+/** Pruning may take several commits to catch up with one, so that one must not overshoot the budget by much. */
+const COMMIT_SHARE = 0.1;
 const MAX_COMMIT_BYTES = 16 * 2 ** 20;
 /** Besides its own bytes, an item makes the commit write a page of the index. */
 const PAGE_BYTES = 4096;
@@ -77,7 +79,7 @@ export class ContentStore {
   readonly #stored = new Listeners<StoredItem>();
   readonly #writes = new Batcher<PendingItem>({
     weightOf: ({ content }) => content.length + PAGE_BYTES,
-    maxWeight: () => MAX_COMMIT_BYTES,
+    maxWeight: () => Math.min(MAX_COMMIT_BYTES, this.budgetBytes * COMMIT_SHARE),
     run: (items) => this.#commit(items),
   });
 
@@ -206,7 +208,9 @@ export class ContentStore {
     }
     if (!this.#isOverBudget) return;
     const before = this.count;
-    await this.#prune(MAX_DISTANCE);
+    // Imported content may have pushed the radius in. Now that it can go, pruning finds the true one.
+    if (!this.#sparesImported) await this.#database.write(() => this.#budget.openRadius());
+    await this.#prune(this.#budget.radius);
     const [removed, kept, budget] = [before - this.count, this.count, formatSize(bytes)];
     if (removed > 0) this.#log.warn({ removed, kept, budget }, 'pruned content to fit the budget');
     if (!this.#isOverBudget) return;

@@ -3,6 +3,7 @@ import { equalBytes } from '../../base/bytes.ts';
 import { loadKeccak } from '../../base/keccak.ts';
 import type { Random } from '../../base/random.ts';
 import { encodeRlp, RlpReader } from '../../base/rlp.ts';
+import type { Logger } from '../../base/runtime.ts';
 import type { Database, Table } from '../../base/store/database.ts';
 import { openDatabase } from '../../base/store/disk-database.ts';
 import { loadKeyFile } from '../../base/store/key-file.ts';
@@ -34,7 +35,12 @@ export class NodeState {
     this.#records = database.table('records');
   }
 
-  static async open(dataDir: string | undefined, chainId: number, random: Random): Promise<NodeState> {
+  static async open(
+    dataDir: string | undefined,
+    chainId: number,
+    random: Random,
+    log?: Logger,
+  ): Promise<NodeState> {
     await loadKeccak();
     const generate = (): Uint8Array => generatePrivateKey(random);
     const identify = (privateKey: Uint8Array): Identity => ({ privateKey, nodeId: nodeIdOf(privateKey) });
@@ -42,12 +48,8 @@ export class NodeState {
       dataDir === undefined
         ? identify(generate())
         : await loadKeyFile(join(dataDir, 'node.key'), generate, identify);
-    const database = await openDatabase(dataDir, {
-      name: 'node',
-      format: FORMAT,
-      network: `chain ${chainId}`,
-    });
-    return new NodeState(database, identity);
+    const spec = { name: 'node', format: FORMAT, network: `chain ${chainId}` };
+    return new NodeState(await openDatabase(dataDir, spec, log), identity);
   }
 
   get enr(): Enr | undefined {

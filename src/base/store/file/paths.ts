@@ -1,0 +1,36 @@
+import { existsSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { WaystoneError } from '../../errors.ts';
+
+export function storePath(dataDir: string, name: string): string {
+  return join(dataDir, `${name}.sqlite`);
+}
+
+/** Held while any store of the directory is made or replaced. Opening one that exists needs no lock. */
+export function buildLockFor(path: string): string {
+  return join(dirname(path), 'building.lock');
+}
+
+export function setAsidePath(path: string): string {
+  return `${path}.damaged`;
+}
+
+/** In a directory that a backup is still writing. */
+export function unfinishedBackupMark(dataDir: string): string {
+  return join(dataDir, 'backup.unfinished');
+}
+
+export function refuseUnfinishedBackup(dataDir: string): void {
+  if (existsSync(unfinishedBackupMark(dataDir))) {
+    throw new WaystoneError('storage', `${dataDir} is a backup that was not finished: use another one`);
+  }
+}
+
+/** Tells a file from one that has taken its name. Undefined if there is none. */
+export function inodeOf(path: string): bigint | undefined {
+  return statSync(path, { bigint: true, throwIfNoEntry: false })?.ino;
+}
+
+export function logBytesOf(path: string): number {
+  return statSync(`${path}-wal`, { throwIfNoEntry: false })?.size ?? 0;
+}

@@ -1,0 +1,113 @@
+import { hash } from 'node:crypto';
+import {
+  existsSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
+import { dirname, join } from 'node:path';
+import { open as openLmdb } from 'lmdb';
+import { expect, onTestFinished, test } from 'vitest';
+import { createHistoryNode } from '../../src/api/history.ts';
+import { createRelayTestNetwork } from '../../src/api/testing.ts';
+import { backUp } from '../../src/base/store/backup.ts';
+import { openDatabase } from '../../src/base/store/disk-database.ts';
+import { tempDir } from '../support/temp-dir.ts';
+import {
+  closedAtEnd,
+  failure,
+  LOCAL,
+  recordingLog,
+  recordsOf,
+  released,
+  releasedDirectory,
+} from './support.ts';
+
+const storeNamed = (name) => released.stores.find((store) => store.name === name);
+const open = (dir, { name, network }, log) =>
+  closedAtEnd(openDatabase(dir, { name, network, format: 1 }, log));
+const expectWhole = (database, { records }) =>
+  expect(recordsOf(database, Object.keys(records))).toEqual(records);
+
+test.each(released.stores)('$name of release 0.1 opens with every record', async (store) => {
+  expectWhole(await open(releasedDirectory(store.directory), store), store);
+});
+
+test('a Portal node of release 0.1 starts with its id, budget and blocks, and leaves no LMDB behind', async () => {
+  const dataDir = releasedDirectory('portal');
+  const node = await closedAtEnd(createHistoryNode({ ...LOCAL, dataDir }));
+  expect([node.portal.nodeId, node.overlay.storage.budgetBytes]).toEqual([released.portal.nodeId, 5_000_000]);
+  for (const { number, digest } of released.portal.blocks) {
+    const parts = [
+      (await node.getHeader(number)).rlp,
+      await node.getBody(number),
+      await node.getReceipts(number),
+    ];
+    expect(hash('sha256', Buffer.concat(parts))).toBe(digest);
+  }
+  const left = readdirSync(dataDir).filter((file) => file.includes('.mdb'));
+  expect(left).toEqual(['content-5000.mdb', 'headers.mdb', 'node.mdb']);
+  for (const file of left) expect(readFileSync(join(dataDir, file), 'utf8')).toMatch(/^A later Waystone/);
+});
+
+test('a relay of release 0.1 starts with its Peer ID and its floors', async () => {
+  const dataDir = dirname(releasedDirectory('relay-0', join(tempDir(), 'relay-0')));
+  const { nodes } = await closedAtEnd(createRelayTestNetwork({ size: 1, dataDir }));
+  expect(nodes[0].status()).toMatchObject({ peerId: released.relay.peerId, store: { accounts: 6 } });
+});
+
+test('a conversion goes on after a kill, before or after the old file was replaced', async () => {
+  const [dir, store] = [releasedDirectory('client'), storeNamed('revisions')];
+  const path = join(dir, 'revisions.sqlite');
+  writeFileSync(`${path}.converting`, 'half a file');
+  await (await open(dir, store)).close();
+  renameSync(path, `${path}.converting`);
+  expectWhole(await open(dir, store), store);
+});
+
+test('a file of another network, or one that the old release is using, is refused untouched', async () => {
+  const [dir, store] = [releasedDirectory('client'), storeNamed('revisions')];
+  const path = join(dir, 'revisions.mdb');
+  const before = readFileSync(path);
+  await expect(open(dir, { ...store, network: 'other' })).rejects.toEqual(
+    failure('misuse', /belongs to neo:0/),
+  );
+
+  const inUse = openLmdb({ path, keyEncoding: 'binary' });
+  onTestFinished(() => inUse.close());
+  inUse.doesExist(Buffer.from('label'));
+  await expect(open(dir, store)).rejects.toEqual(failure('misuse', `process ${process.pid}.*stop it`));
+  // A backup needs no such thing, so one can be made before an upgrade.
+  const copy = tempDir();
+  await backUp(dir, copy);
+  expectWhole(await open(copy, store), store);
+  expect([readFileSync(path).equals(before), existsSync(join(dir, 'revisions.sqlite'))]).toEqual([
+    true,
+    false,
+  ]);
+});
+
+test('an old file that is put back beside the new one is not passed over', async () => {
+  const [dir, store] = [releasedDirectory('client'), storeNamed('revisions')];
+  await (await open(dir, store)).close();
+  releasedDirectory('client', dir);
+  await expect(open(dir, store)).rejects.toEqual(failure('misuse', /two versions of one store/));
+});
+
+test('old content that is cut short is set aside, and old floors refuse the start', async () => {
+  const cut = (path) => truncateSync(path, statSync(path).size >> 1);
+  const [portal, relay, log] = [releasedDirectory('portal'), releasedDirectory('relay-0'), recordingLog()];
+  cut(join(portal, 'content-5000.mdb'));
+  await open(portal, storeNamed('content-5000'), log);
+  expect(log.lines).toMatchObject([{ message: expect.stringContaining('set the damaged file aside') }]);
+  expect(existsSync(join(portal, 'content-5000.mdb.damaged'))).toBe(true);
+
+  cut(join(relay, 'routes.mdb'));
+  await expect(open(relay, storeNamed('routes'))).rejects.toEqual(
+    failure('storage', /routes.mdb is damaged/),
+  );
+  expect(readdirSync(relay).filter((file) => /sqlite|damaged/.test(file))).toEqual([]);
+});

@@ -1,0 +1,57 @@
+import { hash } from 'node:crypto';
+import { closeSync, mkdirSync, openSync, readFileSync, writeFileSync, writeSync } from 'node:fs';
+import { join } from 'node:path';
+import { gunzipSync } from 'node:zlib';
+import { expect, onTestFinished } from 'vitest';
+import { tempDir } from '../support/temp-dir.ts';
+
+export const LOCAL = { chain: 1337, listen: '127.0.0.1:0', bootnodes: [] };
+
+export const failure = (code, message) =>
+  expect.objectContaining({ code, message: expect.stringMatching(message) });
+
+export async function closedAtEnd(opening) {
+  const opened = await opening;
+  onTestFinished(() => opened.close());
+  return opened;
+}
+
+/** A logger that keeps its warnings and errors in `lines`. */
+export function recordingLog() {
+  const lines = [];
+  const keep = (fields, message) => lines.push({ ...fields, message });
+  return { lines, debug() {}, info() {}, warn: keep, error: keep };
+}
+
+/** Flips one bit in the middle of these bytes, which the file must hold in one piece. */
+export function flipBitOf(path, bytes) {
+  const file = readFileSync(path);
+  const start = file.indexOf(bytes);
+  expect(start).toBeGreaterThan(0);
+  const at = start + (bytes.length >> 1);
+  overwrite(path, at, Buffer.of(file[at] ^ 4));
+}
+
+export function overwrite(path, at, bytes) {
+  const descriptor = openSync(path, 'r+');
+  writeSync(descriptor, bytes, 0, bytes.length, at);
+  closeSync(descriptor);
+}
+
+/** What released/write.js made with release 0.1. */
+export const released = JSON.parse(
+  gunzipSync(readFileSync(new URL('released/directories.json.gz', import.meta.url))),
+);
+
+export function releasedDirectory(name, dir = tempDir()) {
+  mkdirSync(dir, { recursive: true });
+  for (const [file, base64] of released.files[name]) writeFileSync(join(dir, file), base64, 'base64');
+  return dir;
+}
+
+/** In the form of `released.stores[n].records`. */
+export function recordsOf(database, tables) {
+  const dump = (table) =>
+    Array.from(table.keys(), (key) => [key.toString('hex'), hash('sha256', table.get(key))]);
+  return Object.fromEntries(tables.map((name) => [name, dump(database.table(name))]));
+}
