@@ -20,7 +20,7 @@ import { decodeMessage, encodeMessage, markUnawaited, REQUEST_ID_BYTES } from '.
 import { type Reader, Requests } from './requests.ts';
 import { type Traffic, Transport } from './session/transport.ts';
 import type { DatagramSocket } from './socket.ts';
-import { type OneWayHandler, type TalkHandler, TalkServer } from './talk-server.ts';
+import { type BriefHandler, type OneWayHandler, type TalkHandler, TalkServer } from './talk-server.ts';
 
 export type { Discv5Limits } from './limits.ts';
 export { MAX_TALK_RESPONSE_BYTES, maxTalkRequestBytes } from './messages.ts';
@@ -202,8 +202,8 @@ export class Discv5 {
   }
 
   /** A handler that fails, or returns more than a packet holds, gives an empty TALKRESP. */
-  handle(protocol: Uint8Array, handler: TalkHandler): Cancel {
-    return this.#talkServer.handle(protocol, handler);
+  handle(protocol: Uint8Array, handler: TalkHandler, briefly?: BriefHandler): Cancel {
+    return this.#talkServer.handle(protocol, handler, briefly);
   }
 
   /** Other clients wait for a TALKRESP, and get an empty one; a `notify` gets none. The handler sees repeats too. */

@@ -6,11 +6,18 @@ import type { Runtime } from '../base/runtime.ts';
 import type { Contact } from './contact.ts';
 import type { Discv5Limits } from './limits.ts';
 import { encodeMessage, isUnawaited, type MessageOf } from './messages.ts';
+import { MAX_MESSAGE_BYTES } from './packet.ts';
 import { RecentResponses } from './recent-responses.ts';
 import type { Transport } from './session/transport.ts';
 
 export type TalkHandler = (from: Contact, request: Uint8Array) => Uint8Array | Promise<Uint8Array>;
-export type OneWayHandler = (from: Contact, request: Uint8Array) => void;
+/** Gives a response to use in place of one that may be too long for the path, or undefined to keep that. */
+export type BriefHandler = (from: Contact, request: Uint8Array) => Uint8Array | undefined;
+/** `isUnawaited` is true of a request from `notify`, so its sender is a Waystone. */
+export type OneWayHandler = (from: Contact, request: Uint8Array, isUnawaited: boolean) => void;
+
+/** A longer message makes a datagram that is fragmented where the MTU is 1,280, as in many tunnels. */
+const UNFRAGMENTED_MESSAGE_BYTES = MAX_MESSAGE_BYTES - 48;
 
 type TalkRequest = MessageOf<'talkRequest'>;
 type Service = (from: Contact, message: TalkRequest, encoded: Buffer) => void;
@@ -31,15 +38,18 @@ export class TalkServer {
     this.#responses = new RecentResponses(runtime.clock);
   }
 
-  handle(protocol: Uint8Array, handler: TalkHandler): Cancel {
-    return this.#register(protocol, (from, message, encoded) => this.#serve(handler, from, message, encoded));
+  handle(protocol: Uint8Array, handler: TalkHandler, briefly?: BriefHandler): Cancel {
+    return this.#register(protocol, (from, message, encoded) =>
+      this.#serve(handler, briefly, from, message, encoded),
+    );
   }
 
   handleOneWay(protocol: Uint8Array, handler: OneWayHandler): Cancel {
     return this.#register(protocol, (from, message) => {
-      if (!isUnawaited(message.id)) this.#transport.send(from, responseTo(message, EMPTY));
+      const unawaited = isUnawaited(message.id);
+      if (!unawaited) this.#transport.send(from, responseTo(message, EMPTY));
       try {
-        handler(from, message.request);
+        handler(from, message.request, unawaited);
       } catch (error) {
         this.#report(error, message);
       }
@@ -63,12 +73,22 @@ export class TalkServer {
     };
   }
 
-  #serve(handler: TalkHandler, from: Contact, message: TalkRequest, encoded: Buffer): void {
+  #serve(
+    handler: TalkHandler,
+    briefly: BriefHandler | undefined,
+    from: Contact,
+    message: TalkRequest,
+    encoded: Buffer,
+  ): void {
     // The whole request, not only its id: nothing obliges a peer to use an id just once.
     const key = `${from.key}/${mapKey(encoded)}`;
     const earlier = this.#responses.get(key);
     if (earlier) {
-      this.#transport.send(from, earlier);
+      const brief =
+        earlier.length > UNFRAGMENTED_MESSAGE_BYTES ? briefly?.(from, message.request) : undefined;
+      const reply = brief ? responseTo(message, brief) : earlier;
+      if (brief) this.#responses.set(key, reply);
+      this.#transport.send(from, reply);
       return;
     }
     // Over the cap, silence makes the peer try again. An empty response would say "unsupported".

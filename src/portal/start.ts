@@ -56,7 +56,7 @@ export async function startServices(
 
   const send = (peer: Contact, packet: Uint8Array): void => discv5.notify(peer, UTP_PROTOCOL, packet);
   const utp = teardown.own(new UtpSocket({ runtime, send, limits: limits.utp }));
-  discv5.handleOneWay(UTP_PROTOCOL, (from, packet) => utp.receive(from, packet));
+  discv5.handleOneWay(UTP_PROTOCOL, (from, packet, isWaystone) => utp.receive(from, packet, isWaystone));
   const transfers = new Transfers({ utp, clock: runtime.clock, closing, limits: limits.transfers });
   const lookups = new Quota({ total: limits.transfers.lookups, perPeer: Infinity });
   const services = { ...runtime, discv5, transfers, lookups, closing, isCompatible };

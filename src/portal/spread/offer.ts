@@ -2,7 +2,8 @@ import { type Clock, sleep } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import type { ContentRef } from '../content.ts';
-import { LOST_TRANSFER_EXPIRY_MS, type Neighbours } from '../neighbours.ts';
+import type { Neighbours } from '../neighbours.ts';
+import { outwaitDenial } from '../nimbus.ts';
 import type { ContentStore } from '../store/content-store.ts';
 import type { Outgoing } from '../transfer/transfer.ts';
 import type { Transfers } from '../transfer/transfers.ts';
@@ -99,9 +100,7 @@ export class Offers {
     const accepted = items.filter((_, index) => codes[index] === AcceptCode.accepted);
     if (accepted.length === 0) {
       const isInDoubt = mayRetry && wasRepeated && codes.includes(AcceptCode.transferInProgress);
-      if (!isInDoubt || !(await neighbours.mayRunRepeats(peer))) return codes;
-      await sleep(clock, LOST_TRANSFER_EXPIRY_MS, signal);
-      return retry();
+      return isInDoubt && (await outwaitDenial(this.#options, peer, clock.nowMs(), signal)) ? retry() : codes;
     }
 
     const stream = transfers.connect(peer, connectionId);
