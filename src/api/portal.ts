@@ -17,7 +17,12 @@ export {
 export { type EnrReport, inspectEnr } from '../portal/inspect.ts';
 export type { TransferLimits } from '../portal/limits.ts';
 export type { Retrieval, StepOutcome, Trace, TraceStep } from '../portal/lookup/trace.ts';
-export { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';
+export {
+  createPortalNode,
+  type OverlaySettings,
+  type PortalNode,
+  type PortalNodeOptions,
+} from '../portal/node.ts';
 export type { GetOptions, Overlay, PeerRecord, PutResult } from '../portal/overlay.ts';
 export type { KeysToFill } from '../portal/spread/fill.ts';
 export type { SeedOptions, SeedReport } from '../portal/spread/seed.ts';

@@ -39,8 +39,9 @@ export function isUnawaited(id: Uint8Array): boolean {
 /** What is left of a packet after the type, the list's prefix, the request id, and the last field's prefix. */
 export const MAX_TALK_RESPONSE_BYTES = MAX_MESSAGE_BYTES - 1 - 3 - (1 + REQUEST_ID_BYTES) - 3;
 
-/** NODES also holds `total`, which takes one byte. */
-const MAX_NODES_BYTES = MAX_TALK_RESPONSE_BYTES - 1;
+const IPV6_AND_UDP_HEADER_BYTES = 48;
+/** NODES also holds `total`, which takes one byte. Its packets stay small enough for a path with an MTU of 1,280. */
+const MAX_NODES_BYTES = MAX_TALK_RESPONSE_BYTES - 1 - IPV6_AND_UDP_HEADER_BYTES;
 
 export function maxTalkRequestBytes(protocolLength: number): number {
   return MAX_TALK_RESPONSE_BYTES - prefixBytes(protocolLength) - protocolLength;

@@ -1,5 +1,8 @@
-import type { FillScope } from '../portal/spread/fill.ts';
+import { type Clock, sleep } from '../base/clock.ts';
+import { hasCode } from '../base/errors.ts';
+import type { FillScope, KeysToFill } from '../portal/spread/fill.ts';
 import { CONTENT_KINDS, contentKey } from './content-key.ts';
+import type { TrustedSource } from './headers/source.ts';
 
 /** Block numbers `from` to `to`, both included. */
 export interface BlockRange {
@@ -7,9 +10,46 @@ export interface BlockRange {
   readonly to: number;
 }
 
+/** Where headers are to be had without a proof. */
+interface HeadersAtHand {
+  readonly trusted: TrustedSource | undefined;
+  /** In order. A few of the blocks in them may lack a header. */
+  readonly store: { spans(): Iterable<BlockRange> };
+}
+
+const SPANS_AT_ONCE = 256;
+
 /** A content id starts with the low 16 bits of the block's number, so blocks this far apart lie side by side. */
 const CYCLE = 2 ** 16;
 const BITS_AFTER_PREFIX = 240n;
+
+/** Lists for filling every final block of the user's client, and the blocks whose headers are stored. */
+export function keysAtHand({ trusted, store }: HeadersAtHand, clock: Clock): KeysToFill {
+  async function storedRanges(signal: AbortSignal): Promise<BlockRange[]> {
+    const ranges: { from: number; to: number }[] = [];
+    let seen = 0;
+    for (const { from, to } of store.spans()) {
+      const last = ranges.at(-1);
+      if (last?.to === from - 1) last.to = to;
+      else ranges.push({ from, to });
+      if (++seen % SPANS_AT_ONCE === 0) await sleep(clock, 10, signal);
+    }
+    return ranges;
+  }
+
+  return async function* (scope) {
+    const { signal } = scope;
+    const final = await trusted?.numberOfTag?.('finalized', { signal }).catch((error: unknown) => {
+      if (!hasCode(error, 'unverifiable')) throw error;
+      return undefined;
+    });
+    // A client that is still syncing may be behind the stored headers.
+    const beyond = (await storedRanges(signal)).flatMap(({ from, to }) =>
+      to > (final ?? -1) ? [{ from: Math.max(from, (final ?? -1) + 1), to }] : [],
+    );
+    yield* keysWithinRadius(final === undefined ? beyond : [{ from: 0, to: final }, ...beyond], scope);
+  };
+}
 
 /**
  * The keys of the blocks in `ranges`, up to the edge of the radius. The nearest come first, so a store that fills

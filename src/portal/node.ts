@@ -15,11 +15,17 @@ import { defaultBootnodes } from './bootnodes.ts';
 import type { OverlayDefinition } from './definition.ts';
 import { type PortalNodeOptions, settingsFrom } from './options.ts';
 import { Overlay } from './overlay.ts';
+import type { KeysToFill } from './spread/fill.ts';
 import { startServices } from './start.ts';
 import { ContentStore, type StorageOptions } from './store/content-store.ts';
 import { NodeState } from './store/node-state.ts';
 
 export type { PortalNodeOptions };
+
+export interface OverlaySettings extends StorageOptions {
+  /** With this, the node fetches by itself what lies within its radius. */
+  keysToFill?: KeysToFill;
+}
 
 export interface PortalNode {
   /** The current node record, as `enr:…` text. */
@@ -36,7 +42,7 @@ export interface PortalNode {
   /** What the router said, if `nat` is `upnp`. */
   readonly portMapping: PortMappingStatus | undefined;
   /** Opens the overlay's store, and starts to join it. Each overlay has its own table and budget. */
-  addOverlay(definition: OverlayDefinition, options?: StorageOptions): Promise<Overlay>;
+  addOverlay(definition: OverlayDefinition, options?: OverlaySettings): Promise<Overlay>;
   close(): Promise<void>;
 }
 
@@ -76,7 +82,10 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
     const discovered = visitor ? Promise.resolve() : discv5.join(() => knownPeers(DISCOVERY));
 
     const opening = new Map<number, Promise<Overlay>>();
-    async function openOverlay(definition: OverlayDefinition, storage?: StorageOptions): Promise<Overlay> {
+    async function openOverlay(
+      definition: OverlayDefinition,
+      { keysToFill, ...storage }: OverlaySettings = {},
+    ): Promise<Overlay> {
       const store = await ContentStore.open({
         ...storage,
         dataDir,
@@ -88,11 +97,13 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
       teardown.own(store);
       closing.signal.throwIfAborted();
       const network = definition.protocolId.toString(16);
-      const overlay = new Overlay(services, definition, store, async () => {
+      const seeds = async (): Promise<Contact[]> => {
         await within(clock, DISCOVERY_HEAD_START_MS, discovered);
-        const seeds = closing.signal.aborted ? [] : [...knownPeers(network), ...discv5.table.live()];
-        return [...new Map(seeds.map((seed) => [seed.key, seed])).values()];
-      });
+        const peers = closing.signal.aborted ? [] : [...knownPeers(network), ...discv5.table.live()];
+        return [...new Map(peers.map((peer) => [peer.key, peer])).values()];
+      };
+      const replication = { bytesPerSecond: settings.fillBytesPerSecond, keysToFill };
+      const overlay = new Overlay(services, definition, store, seeds, replication);
       tables.set(network, overlay.table);
       return overlay;
     }

@@ -1,4 +1,5 @@
-import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { asUnreachable, send } from '../../net/http-client.ts';
 import { readAtMost } from '../../net/read-at-most.ts';
 
 const MAX_REPLY_BYTES = 4 << 20;
@@ -15,16 +16,11 @@ interface Question<T> {
 
 /** Calls a method on a running node's Portal `--rpc` or relay `--admin` port. */
 export async function askNode<T>(url: URL, { signal, body, read, advice }: Question<T>): Promise<T> {
-  const post = body && {
-    method: 'POST',
-    headers: { 'content-type': 'application/json' },
-    body: JSON.stringify(body),
-  };
-  const bytes = await fetch(url, { ...post, signal, redirect: 'error' })
-    .then((response) => readAtMost(response.body, MAX_REPLY_BYTES))
-    .catch((cause: Error) => {
+  const bytes = await send(url, { signal, body: body && JSON.stringify(body) })
+    .then((reply) => readAtMost(reply.body, MAX_REPLY_BYTES))
+    .catch((cause: unknown) => {
       signal.throwIfAborted();
-      const reason = messageOf(cause.cause ?? cause);
+      const reason = asUnreachable(cause).message;
       throw new WaystoneError('unreachable', `no node answers at ${url.origin} (${reason}): ${advice}`, {
         cause,
       });

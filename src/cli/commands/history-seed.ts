@@ -49,4 +49,15 @@ async function seedFrom({ overlay }: HistoryNode, flags: SeedFlags): Promise<voi
       `${failed} items could not be delivered: seed again to retry them`,
     );
   }
+  if (accepted + alreadyHeld > 0) return;
+  if (unverifiable > 0) {
+    throw new WaystoneError(
+      'unverifiable',
+      'nothing was placed: the peers that want these blocks lack their headers. They need to import the headers, or an execution client (--headers)',
+    );
+  }
+  throw new WaystoneError(
+    'limit',
+    'nothing was placed: no peer has room for these blocks, or all declined them',
+  );
 }

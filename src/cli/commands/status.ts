@@ -3,6 +3,7 @@ import type { PortalStatusReport } from '../../api/history.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { formatSize } from '../../base/quantities.ts';
 import type { RelayStatusReport } from '../../server/relay/status.ts';
+import { printable } from '../output/printable.ts';
 import { configure, type Values } from '../settings/configure.ts';
 import { GENERAL } from '../settings/general.ts';
 import { PORTAL } from '../settings/portal.ts';
@@ -50,10 +51,13 @@ async function showStatus(flags: Values<typeof settings>, url?: string): Promise
 }
 
 function describe(status: Status, { origin }: URL): string {
-  const { version, joined, peers, storage, traffic } = status;
+  const { version, joined, peers, storage, traffic, warnings = [] } = status;
   const [title, own] =
     status.kind === 'portal'
-      ? [`Portal node on ${status.chain}`, { id: status.nodeId, radius: radiusOf(status), enr: status.enr }]
+      ? [
+          `Portal node on ${status.chain}`,
+          { id: status.nodeId, reach: reachOf(status), radius: radiusOf(status), enr: status.enr },
+        ]
       : [
           'Relay',
           {
@@ -71,7 +75,15 @@ function describe(status: Status, { origin }: URL): string {
     version,
     status: `${origin}/`,
   };
-  return `${title}, ${joined ? 'joined' : 'running but not joined'}\n${table(fields, '  ')}`;
+  const isCutOff = status.kind === 'portal' && status.reachability.state === 'unreachable';
+  const state = joined ? `joined${isCutOff ? ' but unreachable' : ''}` : 'running but not joined';
+  const notices = warnings.map(({ message }) => `warning: ${printable(message)}`);
+  return [`${title}, ${state}`, table(fields, '  '), ...notices].join('\n');
+}
+
+/** A node that is unreachable says why in a warning. */
+function reachOf({ reachability: { state, detail } }: PortalStatusReport): string {
+  return state === 'unreachable' ? state : `${state}. ${detail}`;
 }
 
 function radiusOf({ radius }: PortalStatusReport): string {

@@ -1,8 +1,9 @@
 import { sleep } from '../../base/clock.ts';
 import { jittered } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { type ContentRef, locate } from '../content.ts';
-import type { OverlayDefinition } from '../definition.ts';
+import { type ContentRef, locate, verifierFor } from '../content.ts';
+import type { OverlayDefinition, Verifier } from '../definition.ts';
+import type { Retrieval } from '../lookup/trace.ts';
 import type { ContentStore } from '../store/content-store.ts';
 import type { Pace } from './pace.ts';
 
@@ -23,8 +24,8 @@ export interface FillerOptions extends Runtime {
   store: Pick<ContentStore, 'origin' | 'radius' | 'has' | 'covers'>;
   pace: Pace;
   hasPeers(): boolean;
-  /** Looks an item up with evidence that is at hand, and stores it. Resolves to its size, if it was found. */
-  fetch(ref: ContentRef): Promise<number | undefined>;
+  /** Looks an item up on the network, and stores it. */
+  lookUp(ref: ContentRef, verifier: Verifier): Promise<Retrieval>;
   closing: AbortSignal;
 }
 
@@ -38,6 +39,8 @@ export interface FillCounts {
 
 /** What a lookup counts for against the rate, however small its item: at the default, four a second. */
 const LOOKUP_BYTES = 64_000;
+/** The same, for asking for evidence that turns out to be missing. */
+const EVIDENCE_BYTES = 8000;
 /** Each miss in a row costs one lookup more, up to this, so a network that lacks the content is seldom asked. */
 const MAX_MISS_WEIGHT = 16;
 const TICK_MS = 10_000;
@@ -145,7 +148,10 @@ export class Filler {
   }
 
   async #lookUp(ref: ContentRef): Promise<{ isFound: boolean; costBytes: number }> {
-    const size = await this.#options.fetch(ref);
+    const { definition, lookUp, closing } = this.#options;
+    const verifier = await verifierFor(definition, ref, closing, { atHandOnly: true }).catch(() => undefined);
+    if (!verifier || verifier.provisional) return { isFound: false, costBytes: EVIDENCE_BYTES };
+    const size = (await lookUp(ref, verifier)).content?.length;
     if (size === undefined) {
       this.counts.misses++;
       return { isFound: false, costBytes: LOOKUP_BYTES * Math.min(MAX_MISS_WEIGHT, ++this.#missesInARow) };

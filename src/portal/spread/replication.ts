@@ -1,7 +1,4 @@
-import type { ContentRef } from '../content.ts';
-import type { Verifier } from '../definition.ts';
-import type { Retrieval } from '../lookup/trace.ts';
-import { type FillCounts, Filler, type KeysToFill } from './fill.ts';
+import { type FillCounts, Filler, type FillerOptions, type KeysToFill } from './fill.ts';
 import { DEFAULT_FILL_BYTES_PER_SECOND, Pace } from './pace.ts';
 import { Repair, type RepairCounts, type RepairOptions } from './repair.ts';
 
@@ -11,10 +8,9 @@ export interface ReplicationSettings {
   keysToFill?: KeysToFill;
 }
 
-export interface ReplicationOptions extends ReplicationSettings, Omit<RepairOptions, 'pace'> {
-  /** Looks an item up on the network, and stores it. */
-  lookUp(ref: ContentRef, verifier: Verifier): Promise<Retrieval>;
-}
+export type ReplicationOptions = ReplicationSettings &
+  Omit<RepairOptions, 'pace'> &
+  Pick<FillerOptions, 'lookUp'>;
 
 export interface ReplicationCounts {
   readonly filled: Readonly<FillCounts>;
@@ -23,21 +19,10 @@ export interface ReplicationCounts {
 
 /** Keeps an overlay's store full and its content on several nodes, until the node closes. Returns live counts. */
 export function startReplication(options: ReplicationOptions): ReplicationCounts {
-  const { definition, store, neighbours, clock, closing, bytesPerSecond, lookUp } = options;
+  const { store, neighbours, clock, bytesPerSecond } = options;
   const newPace = (): Pace => new Pace(clock, bytesPerSecond || DEFAULT_FILL_BYTES_PER_SECOND);
 
-  async function fetch(ref: ContentRef): Promise<number | undefined> {
-    const evidence = { signal: closing, atHandOnly: true };
-    let verifier: Verifier;
-    try {
-      verifier = await definition.verifierFor(ref.key, evidence);
-    } catch {
-      return undefined;
-    }
-    return verifier.provisional ? undefined : (await lookUp(ref, verifier)).content?.length;
-  }
-
-  const filler = new Filler({ ...options, pace: newPace(), fetch, hasPeers: () => neighbours.table.hasLive });
+  const filler = new Filler({ ...options, pace: newPace(), hasPeers: () => neighbours.table.hasLive });
   const repair = new Repair({ ...options, pace: newPace() });
   store.onDamage((key) => filler.refetch(key));
   if (bytesPerSecond > 0) void Promise.all([filler.run(), repair.run()]);

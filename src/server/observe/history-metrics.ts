@@ -1,0 +1,37 @@
+import { type HistoryNode, internalsOf } from '../../history/node.ts';
+import { MAX_DISTANCE } from '../../kademlia/keyspace.ts';
+import { byLabel, lookupMetric, type Metric } from './metrics.ts';
+
+const STATES = ['reachable', 'unreachable', 'unknown', 'local'];
+
+export function portalMetrics(node: HistoryNode): Metric[] {
+  const { storage, gossipBacklog, counters } = node.overlay;
+  const { reachability, discv5 } = node.portal;
+  const { lookups, offersSent, offersReceived, filled, repaired } = counters;
+  const states = Object.fromEntries(STATES.map((state) => [state, Number(state === reachability.state)]));
+  const sourceReads = Object.entries(internalsOf(node).sources.counters.reads).flatMap(([source, outcomes]) =>
+    Object.entries(outcomes).map(([outcome, value]) => ({ labels: { source, outcome }, value })),
+  );
+  return [
+    ['reachability', '1 for the state that holds.', byLabel('state', states)],
+    [
+      'radius_ratio',
+      'The share of the keyspace that is kept.',
+      Number(storage.radius) / Number(MAX_DISTANCE),
+    ],
+    ['discovery_peers', 'Peers in the discv5 table that are known to answer.', discv5.table.live().length],
+    ['discovery_sessions', 'discv5 sessions held.', discv5.sessionCount],
+    ['received_packets_total', 'UDP packets from peers.', discv5.traffic.packetsIn],
+    ['sent_packets_total', 'UDP packets to peers.', discv5.traffic.packetsOut],
+    lookupMetric(lookups),
+    ['offers_sent_total', "Keys offered to peers, by the peer's answer.", byLabel('answer', offersSent)],
+    ['offers_received_total', 'Keys that peers offered, by our answer.', byLabel('answer', offersReceived)],
+    ['gossip_backlog', 'Gossip offers that are waiting or under way.', gossipBacklog],
+    ['fill_items_total', 'Missing or damaged items that the node fetched by itself.', filled.items],
+    ['fill_bytes_total', 'The size of those items.', filled.bytes],
+    ['fill_misses_total', 'Lookups for such items that brought nothing.', filled.misses],
+    ['repair_items_total', 'Copies sent because neighbours came or went.', repaired.items],
+    ['repair_bytes_total', 'The size of those copies.', repaired.bytes],
+    ['source_reads_total', 'Reads of headers and content from outside Portal.', sourceReads],
+  ];
+}

@@ -1,0 +1,63 @@
+import { fromHex } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { type ContentKind, contentKey } from '../../history/content-key.ts';
+import { type HistoryNode, internalsOf } from '../../history/node.ts';
+import { type HttpRequest, readJsonBody } from '../../net/http-server.ts';
+import { idOf } from '../portal/trace-json.ts';
+import { hex256, type LookupReport } from './status.ts';
+
+interface Query {
+  readonly kind: ContentKind;
+  readonly blockNumber?: number;
+  readonly blockHash?: string;
+}
+
+const MAX_BODY_BYTES = 1024;
+const USAGE = 'send {"blockNumber":1,"kind":"body"}, or "blockHash" in place of the number';
+
+/** A Portal node's `POST /trace`. */
+export async function traceContent(
+  node: HistoryNode,
+  request: HttpRequest,
+): Promise<LookupReport & { blockNumber: number; contentBytes?: number }> {
+  const { signal } = request;
+  const query = queryIn(await readJsonBody(request, MAX_BODY_BYTES));
+  const blockNumber = await numberIn(query, node, signal);
+  const { trace, error, content } = await node.overlay.trace(contentKey(query.kind, blockNumber), { signal });
+  return {
+    blockNumber,
+    target: hex256(trace.target),
+    durationMs: trace.durationMs,
+    contentBytes: content?.length,
+    error: error && { code: error.code, message: error.message },
+    steps: trace.steps.map(({ peer, via, hop, startedMs, durationMs, outcome }) => ({
+      peerId: idOf(peer),
+      point: hex256(peer.point),
+      via: via && idOf(via),
+      hop,
+      startedMs,
+      durationMs,
+      outcome,
+    })),
+  };
+}
+
+function queryIn(body: Buffer): Query {
+  try {
+    const { kind, blockNumber, blockHash } = JSON.parse(body.toString()) as Query;
+    return { kind, blockNumber, blockHash };
+  } catch (cause) {
+    throw new WaystoneError('misuse', USAGE, { cause });
+  }
+}
+
+async function numberIn(
+  { blockNumber, blockHash }: Query,
+  node: HistoryNode,
+  signal: AbortSignal,
+): Promise<number> {
+  if (blockNumber !== undefined) return blockNumber;
+  if (typeof blockHash !== 'string' || !/^0x[\da-f]{64}$/i.test(blockHash))
+    throw new WaystoneError('misuse', USAGE);
+  return (await internalsOf(node).reader.headerWith(fromHex(blockHash), { signal })).header.number;
+}
