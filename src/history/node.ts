@@ -12,6 +12,7 @@ import { type Chain, resolveChain } from './chains.ts';
 import { type ContentKind, keysOfBlocks } from './content-key.ts';
 import { ethMethods } from './eth/methods.ts';
 import { createProvider, type EthProvider } from './eth/provider.ts';
+import { keysAtHand } from './fill.ts';
 import { historyOverlay } from './overlay.ts';
 import { type RangeOptions, readRange } from './range.ts';
 import type { ExecutionClient } from './sources/client.ts';
@@ -80,6 +81,7 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       storageBytes,
       maxRadius,
       keepNearest,
+      keysToFill: keysAtHand(sources, runtime.clock),
     });
     if (!sources.trusted && sources.store.highestImported === undefined && !options.visitor) {
       runtime.log.warn(

@@ -82,6 +82,12 @@ export class HeaderStore {
     for (const [number] of this.#tables.entries(from)) yield number;
   }
 
+  /** Short runs of blocks that include every stored one, in order. Cheaper than `numbers`, and less exact. */
+  spans(): Iterable<{ from: number; to: number }> {
+    this.#checkOpen();
+    return this.#tables.spans();
+  }
+
   numberOfHash(hash: Uint8Array): number | undefined {
     this.#checkOpen();
     return this.#tables.candidatesFor(hash).find((number) => {

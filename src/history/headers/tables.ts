@@ -39,6 +39,16 @@ export class HeaderTables {
     }
   }
 
+  /** The blocks that each page has room for, in order. No header is read. The store may change between steps. */
+  *spans(): Generator<{ from: number; to: number }> {
+    for (let next = 0; ; ) {
+      const [key] = this.#pages.keys({ from: pageKey(next) });
+      if (!key) return;
+      next = numberIn(key) + PAGE_HEADERS;
+      yield { from: numberIn(key), to: next - 1 };
+    }
+  }
+
   /** The blocks whose hash may be this one. */
   candidatesFor(hash: Uint8Array): number[] {
     const prefix = hash.subarray(0, HASH_PREFIX_BYTES);

@@ -79,7 +79,7 @@ export class Destination {
       content.delete(keysOfBlocks(blockNumbers).map(refOf));
     const greet = (client: ExecutionClient): Promise<void> => client.checkChain(options.signal);
     const sources = await openSources({ ...options, chain, dropContent, greet }, runtime, teardown);
-    const { nodeId } = teardown.own(await NodeState.open(dataDir, chain.id, runtime.random));
+    const { nodeId } = teardown.own(await NodeState.open(dataDir, chain.id, runtime.random, runtime.log));
     const content: ContentStore = teardown.own(
       await ContentStore.open({
         dataDir,
