@@ -4,10 +4,11 @@ import { adviseOnPort, warnIfAlone } from '../output/advice.ts';
 import { configure, type Values } from '../settings/configure.ts';
 import { PORTAL } from '../settings/portal.ts';
 import { NODE_SETTINGS, nodeOptionsFrom } from '../settings/portal-options.ts';
+import { UPKEEP, upkeepOptionsFrom } from '../settings/upkeep.ts';
 import { print, table, untilInterrupted } from '../shared.ts';
 
 const { listen, advertise, rpc, storage } = PORTAL;
-const settings = { listen, advertise, rpc, storage, ...NODE_SETTINGS };
+const settings = { listen, advertise, rpc, storage, ...UPKEEP, ...NODE_SETTINGS };
 
 export function addPortalCommands(program: Command): void {
   const run = program
@@ -27,7 +28,13 @@ function runNode(values: Values<typeof settings>): Promise<void> {
   return Teardown.guarding(async (teardown) => {
     const { createHistoryNode, serveHistory } = await import('../../api/history.ts');
     const { listen, advertise, storage: storageBytes } = values;
-    const options = { ...nodeOptionsFrom(values), listen, advertise, storageBytes };
+    const options = {
+      ...nodeOptionsFrom(values),
+      ...upkeepOptionsFrom(values),
+      listen,
+      advertise,
+      storageBytes,
+    };
     const node = teardown.own(await createHistoryNode(options).catch(adviseOnPort('--listen')));
     const { url: rpc } = teardown.own(
       await serveHistory(node, { listen: values.rpc, log: options.log }).catch(adviseOnPort('--rpc')),
