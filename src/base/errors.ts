@@ -36,3 +36,11 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is Wayston
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** For `catch`: turns a failure with one of these codes into undefined, and passes any other on. */
+export function ignoring(...codes: ErrorCode[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasCode(error, ...codes)) throw error;
+    return undefined;
+  };
+}

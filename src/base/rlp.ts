@@ -1,10 +1,12 @@
-import { toBigInt } from './bytes.ts';
+import { asBuffer, type Hex, toBigInt } from './bytes.ts';
 import { WaystoneError } from './errors.ts';
 
 const STRING = 0x80;
 const LIST = 0xc0;
 /** Up to this length, the prefix is one byte. */
 const MAX_SHORT = 55;
+/** An integer of up to this many bytes is exact as a number. */
+const MAX_SAFE_DIGITS = 6;
 
 /**
  * Walks the items of one RLP list, and returns views of its bytes, never copies. It refuses every prefix but
@@ -29,6 +31,11 @@ export class RlpReader {
     const list = whole.list();
     if (whole.hasMore) throw whole.#fault('bytes follow the end', whole.#at);
     return list;
+  }
+
+  /** Like `open`, for a list that will mostly be read with `hex` and `quantity`, which are faster on a Buffer. */
+  static openForHex(bytes: Uint8Array): RlpReader {
+    return new RlpReader(asBuffer(bytes), RlpReader.open(bytes).#at);
   }
 
   /** All the bytes that were opened. */
@@ -68,13 +75,23 @@ export class RlpReader {
 
   /** An unsigned integer of up to 256 bits. */
   bigint(): bigint {
-    const at = this.#at;
-    const digits = this.string();
-    if (digits[0] === 0) throw this.#fault('an integer has a leading zero', at);
-    if (digits.length > 32) throw this.#fault('an integer has more than 256 bits', at);
-    return digits.length > 6
-      ? toBigInt(digits)
-      : BigInt(digits.reduce((value, digit) => value * 256 + digit, 0));
+    const start = this.#integerStart();
+    return this.#at - start > MAX_SAFE_DIGITS
+      ? toBigInt(this.#bytes.subarray(start, this.#at))
+      : BigInt(this.#smallInteger(start));
+  }
+
+  /** The next string in hex. It must be `length` bytes long if that is given. */
+  hex(length?: number): Hex {
+    return `0x${this.#hexFrom(this.stringStart(length))}`;
+  }
+
+  /** The next integer in hex, with no leading zero, as JSON-RPC writes a quantity. */
+  quantity(): Hex {
+    const start = this.#integerStart();
+    if (this.#at - start <= 3) return `0x${this.#smallInteger(start).toString(16)}`;
+    const digits = this.#hexFrom(start);
+    return `0x${(this.#bytes[start] as number) < 0x10 ? digits.slice(1) : digits}`;
   }
 
   number(): number {
@@ -107,9 +124,32 @@ export class RlpReader {
     return new RlpReader(this.#bytes, this.#at, this.#end);
   }
 
+  /** The items that have been read since `earlier` was forked from this reader, as they are encoded. */
+  since(earlier: RlpReader): Uint8Array {
+    return this.#bytes.subarray(earlier.#at, this.#at);
+  }
+
   /** Fails unless every item has been read. */
   finish(): void {
     if (this.hasMore) throw this.#fault('a list has an item too many', this.#at);
+  }
+
+  #integerStart(): number {
+    const at = this.#at;
+    const start = this.stringStart();
+    if (start < this.#at && this.#bytes[start] === 0) throw this.#fault('an integer has a leading zero', at);
+    if (this.#at - start > 32) throw this.#fault('an integer has more than 256 bits', at);
+    return start;
+  }
+
+  #smallInteger(start: number): number {
+    let value = 0;
+    for (let at = start; at < this.#at; at++) value = value * 256 + (this.#bytes[at] as number);
+    return value;
+  }
+
+  #hexFrom(start: number): string {
+    return asBuffer(this.#bytes).toString('hex', start, this.#at);
   }
 
   /** Moves past the next item, and returns where its payload starts. */

@@ -49,6 +49,7 @@ test('integers are read and written as @ethereumjs/rlp does', () => {
       const value = wide >> BigInt(shift);
       expect(toHex(encodeInteger(value))).toBe(toHex(RLP.encode(value)));
       expect(RlpReader.open(RLP.encode([value])).bigint()).toBe(value);
+      expect(RlpReader.openForHex(RLP.encode([value])).quantity()).toBe(`0x${value.toString(16)}`);
     }),
   );
 });

@@ -1,48 +1,31 @@
 import { RLP } from '@ethereumjs/rlp';
 import fc from 'fast-check';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { createPublicClient, custom } from 'viem';
+import { describe, expect, test, vi } from 'vitest';
 import { toHex } from '../../src/base/bytes.ts';
+import { runtimeFrom } from '../../src/base/runtime.ts';
+import { decodeHeader } from '../../src/history/block/header.ts';
 import { resolveChain } from '../../src/history/chains.ts';
-import { contentKey } from '../../src/history/content-key.ts';
 import { viewBlock } from '../../src/history/eth/views.ts';
-import { openHeaderStore } from '../../src/history/headers/store.ts';
-import { createHistoryNode } from '../../src/history/node.ts';
+import { HeaderStore } from '../../src/history/headers/store.ts';
 import { generateChain } from '../../src/testing/history/chain.ts';
-import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { headersOf } from '../../src/testing/portal/network.ts';
 import { runs } from '../support/fuzz.ts';
 import { tempDir } from '../support/temp-dir.ts';
-import { blockWith } from './eth-fixtures.ts';
+import { blockWith, hex, refusal, startClient, startNode } from './eth-fixtures.ts';
 import { failure } from './fixtures.ts';
 
 const blocks = await generateChain({ length: 8 });
 const rivals = await generateChain({ length: 8, seed: 2 });
-const hex = (number) => `0x${number.toString(16)}`;
-const refusal = (code, pattern) => expect.objectContaining({ code, message: expect.stringMatching(pattern) });
 const ALL = { fromBlock: 'earliest', toBlock: '0x7' };
 
-async function start(options, held = []) {
-  const node = await createHistoryNode({ listen: '127.0.0.1:0', bootnodes: [], ...options });
-  onTestFinished(node.close);
-  for (const block of held) {
-    for (const kind of ['body', 'receipts'])
-      await node.overlay.store(contentKey(kind, block.header.number), block[kind]);
-  }
-  return { node, call: (method, ...params) => node.provider.request({ method, params }) };
-}
-
-const holding = (held, known = held) => start({ headers: headersOf(known) }, held);
+const holding = (held, known = held) => startNode({ headers: headersOf(known) }, held);
 
 /** A node with an execution client, beside a peer that holds `blocks`. */
 async function following(settings) {
-  const client = await startHeaderServer({
-    chainId: 1,
-    headers: blocks.map(({ header }) => header.rlp),
-    ...settings,
-  });
-  onTestFinished(client.close);
+  const client = await startClient(blocks, settings);
   const peer = await holding(blocks);
-  return { client, ...(await start({ headers: client.url, bootnodes: [peer.node.portal.enr] })) };
+  return { client, ...(await startNode({ headers: client.url, bootnodes: [peer.node.portal.enr] })) };
 }
 
 describe('blocks', () => {
@@ -53,7 +36,7 @@ describe('blocks', () => {
     await expect(node.getBlock(1)).rejects.toEqual(failure('unreachable', /^block 1 /));
     await expect(call('eth_getBlockReceipts', '0x1')).rejects.toEqual(refusal(-39100, /^block 1 /));
     await expect(call('eth_getBlockByNumber', '0x8')).rejects.toEqual(refusal(-39101, /block 8/));
-    await expect(call('eth_blockNumber')).rejects.toEqual(refusal(-39101, /no latest block/));
+    await expect(call('eth_blockNumber')).rejects.toEqual(refusal(-39101, /the latest block/));
   });
 
   test('an unknown transaction type is stored and served, and named when decoded', async () => {
@@ -63,7 +46,10 @@ describe('blocks', () => {
       [[0x7e, 1, 1, [[new Uint8Array(20), [], '']]]],
     );
     const peer = await holding([block]);
-    const { node, call } = await start({ headers: headersOf([block]), bootnodes: [peer.node.portal.enr] });
+    const { node, call } = await startNode({
+      headers: headersOf([block]),
+      bootnodes: [peer.node.portal.enr],
+    });
     expect(toHex((await node.getBlock(1)).body)).toBe(toHex(block.body));
     expect(node.overlay.storage.count).toBe(2);
     expect(await call('eth_getBlockTransactionCountByNumber', '0x1')).toBe('0x1');
@@ -88,26 +74,48 @@ describe('blocks', () => {
     expect(await call('eth_getTransactionByBlockNumberAndIndex', '0x1', '0x1')).toBeNull();
     client.settings.without = ['eth_getBlockByHash'];
     expect(await call('eth_getBlockReceipts', { blockHash: toHex(blocks[2].header.hash) })).toHaveLength(12);
-    client.settings.without = [];
-    await expect(call('eth_getBlockByHash', toHex(rivals[2].header.hash))).rejects.toEqual(
-      refusal(-39101, /no header for block 0x/),
+  });
+
+  test('an unknown hash is null if the client says so, and an error where nobody can', async () => {
+    const hash = toHex(rivals[2].header.hash);
+    const [{ call }, alone] = [await following(), await holding(blocks)];
+    for (const method of ['eth_getBlockByHash', 'eth_getBlockReceipts', 'debug_getRawHeader']) {
+      expect(await call(method, hash)).toBeNull();
+      await expect(alone.call(method, hash)).rejects.toEqual(refusal(-39101, /no header for block 0x/));
+    }
+    await expect(call('eth_getLogs', { blockHash: hash })).rejects.toEqual(refusal(-39101, /knows no block/));
+  });
+
+  test('the latest comes from the client, with no peer, and is verified', async () => {
+    const answerWith = (body) => (method) =>
+      method === 'debug_getRawBlock'
+        ? { result: toHex(RLP.encode([RLP.decode(blocks[7].header.rlp), ...RLP.decode(body)])) }
+        : undefined;
+    const client = await startClient(blocks, { finalized: 3, intercept: answerWith(rivals[7].body) });
+    const { call } = await startNode({ headers: client.url });
+    await expect(call('eth_getBlockByNumber', 'latest', true)).rejects.toThrow(/wrong body for block 7/);
+    client.settings.intercept = answerWith(blocks[7].body);
+    expect(await call('eth_getBlockByNumber', 'latest', true)).toEqual(
+      viewBlock(resolveChain(1), blocks[7]).block,
     );
   });
 
   test('imported headers give hashes, and the head only where no other source is set', async () => {
     const dataDir = tempDir();
-    const store = await openHeaderStore(dataDir, resolveChain(1));
-    await store.put(blocks.slice(0, 6).map(({ header }) => header));
+    const store = await HeaderStore.open({ dataDir, chain: resolveChain(1), log: runtimeFrom().log });
+    await store.put(
+      blocks.slice(0, 6).map(({ header }) => header),
+      { trust: 'vouched', isImported: true },
+    );
     await store.close();
-    const { node, call } = await start({ dataDir });
+    const { node, call } = await startNode({ dataDir });
     expect(await call('eth_blockNumber')).toBe('0x5');
     expect(await call('eth_getBlockByHash', toHex(blocks[0].header.hash))).toMatchObject({ number: '0x0' });
     await expect(call('eth_getBlockByNumber', '0x6')).rejects.toEqual(refusal(-39101, /block 6/));
     await node.close();
 
-    const client = await startHeaderServer({ chainId: 1, headers: [], without: ['eth_blockNumber'] });
-    onTestFinished(client.close);
-    const failing = await start({ dataDir, headers: client.url });
+    const client = await startClient([], { without: ['eth_blockNumber'] });
+    const failing = await startNode({ dataDir, headers: client.url });
     await expect(failing.call('eth_blockNumber')).rejects.toEqual(refusal(-39101, /the latest block/));
   });
 
@@ -121,10 +129,19 @@ describe('blocks', () => {
     ['eth_getLogs', [{ topics: [null, null, null, null, null] }], -32602, /at most 4/],
     ['eth_getLogs', [{ ...ALL, blockHash: toHex(blocks[0].header.hash) }], -32602, /not both/],
     ['eth_getLogs', [{ fromBlock: '0x2', toBlock: '0x1' }], -32602, /after toBlock/],
-    ['eth_getLogs', [{ fromBlock: '0x0', toBlock: hex(10_000) }], -32005, /end it at 0x270f/],
+    [
+      'eth_getLogs',
+      [{ fromBlock: '0x0', toBlock: hex(10_000) }],
+      -32602,
+      /^query exceeds max block range 10000: .* 0-9999$/,
+    ],
+    ['eth_feeHistory', ['many', 'latest'], -32602, /blockCount/],
+    ['eth_feeHistory', ['0x1', 'latest', [50, 25]], -32602, /ascending/],
+    ['eth_feeHistory', ['0x1', 'latest', [101]], -32602, /0 to 100/],
+    ['eth_getTransactionReceipt', ['0x12'], -32602, /transactionHash: expected 32 bytes/],
   ])('%s %j is refused before any header is read', async (method, params, code, pattern) => {
     const headers = vi.fn();
-    const { node } = await start({ headers });
+    const { node } = await startNode({ headers });
     await expect(node.provider.request({ method, params })).rejects.toEqual(refusal(code, pattern));
     expect(headers).not.toHaveBeenCalled();
   });
@@ -158,15 +175,33 @@ describe('a reorganisation', () => {
 
   test('of a header that was called final does not pair it with stored content', async () => {
     let chain = blocks;
-    const { node } = await start({ headers: (number) => chain[number]?.header.rlp }, blocks);
+    const { node } = await startNode({ headers: (number) => chain[number]?.header.rlp }, blocks);
     chain = rivals;
-    await expect(node.getBlock(2)).rejects.toEqual(failure('invalid', /block 2/));
+    await expect(node.getBlock(2)).rejects.toEqual(failure('unreachable', /^block 2 /));
+  });
+});
+
+describe('eth_feeHistory', () => {
+  test('needs only headers without percentiles, and stops at block 0', async () => {
+    const { call } = await holding([], blocks);
+    expect(await call('eth_feeHistory', 5, '0x1')).toMatchObject({
+      oldestBlock: '0x0',
+      gasUsedRatio: [0, 1 / 360],
+    });
+    await expect(call('eth_feeHistory', 5, '0x1', [50])).rejects.toEqual(refusal(-39100, /^block 1 /));
+  });
+
+  test('does not cut a range short at the head', async () => {
+    const { call } = await following();
+    expect((await call('eth_feeHistory', '0x2', 'pending')).oldestBlock).toBe('0x6');
+    await expect(call('eth_feeHistory', '0x2', '0x8')).rejects.toEqual(refusal(-32602, /past the head/));
   });
 });
 
 describe('eth_getLogs', () => {
-  const chain = { ...resolveChain(1), blobSchedule: [{ fromTimestamp: 0, maxBlobs: 99, updateFraction: 1 }] };
-  const logs = blocks.flatMap((block) => viewBlock(chain, block).receipts.flatMap(({ logs }) => logs));
+  const logs = blocks.flatMap((block) =>
+    viewBlock(resolveChain(1), block).receipts.flatMap(({ logs }) => logs),
+  );
 
   test('gives what a search through every receipt gives', async () => {
     const { call } = await holding(blocks);
@@ -227,9 +262,34 @@ describe('eth_getLogs', () => {
     expect(most).toBe(16);
   });
 
+  test('names the longest range that fits, in words that viem does not retry', async () => {
+    const thousand = Array(1000).fill([new Uint8Array(20), [], '']);
+    const model = blockWith(blocks[1], RLP.decode(blocks[1].body)[0], [[1, 1, 1, thousand]]);
+    let parentHash = model.header.parentHash;
+    const chain = Array.from({ length: 24 }, (_, at) => {
+      const header = decodeHeader(
+        RLP.encode(
+          RLP.decode(model.header.rlp)
+            .with(0, parentHash)
+            .with(8, at + 1),
+        ),
+      );
+      parentHash = header.hash;
+      return { ...model, header };
+    });
+    const { node } = await holding(chain);
+    const request = vi.fn(node.provider.request);
+    const viem = createPublicClient({ transport: custom({ request }) });
+    await expect(viem.getLogs({ fromBlock: 2n, toBlock: 24n })).rejects.toMatchObject({
+      details: 'query exceeds max results 20000, retry with the range 2-21',
+    });
+    expect(request).toHaveBeenCalledOnce();
+    expect((await viem.getLogs({ fromBlock: 2n, toBlock: 21n })).length).toBe(20_000);
+  });
+
   test.each([
-    [20_001, 0, /more than 20000 logs/],
-    [17, 2 ** 20, /bytes of log data/],
+    [20_001, 0, /^query exceeds max results 20000, retry with the range 0-0$/],
+    [17, 2 ** 20, /^query exceeds max results size of 16777216 bytes/],
   ])(
     'refuses %i logs of %i bytes from a range, and gives them from one block',
     async (count, bytes, pattern) => {
@@ -237,7 +297,7 @@ describe('eth_getLogs', () => {
       const block = blockWith(blocks[1], RLP.decode(blocks[1].body)[0], [[1, 1, 1, many]]);
       const { call } = await holding([blocks[0], block]);
       await expect(call('eth_getLogs', { fromBlock: '0x0', toBlock: '0x1' })).rejects.toEqual(
-        refusal(-32005, pattern),
+        refusal(-32602, pattern),
       );
       expect((await call('eth_getLogs', { fromBlock: '0x1', toBlock: '0x1' })).length).toBe(count);
     },

@@ -1,9 +1,10 @@
 import { RLP } from '@ethereumjs/rlp';
 import { getCreateAddress, Transaction, Wallet } from 'ethers';
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { fromHex, toBigInt } from '../../src/base/bytes.ts';
+import { fromHex, toBigInt, toHex } from '../../src/base/bytes.ts';
 import { resolveChain } from '../../src/history/chains.ts';
-import { blobGasPrice } from '../../src/history/eth/blob-gas.ts';
+import { loadNativeRecover, recoverInWasm } from '../../src/history/eth/sender.ts';
 import { viewBlock } from '../../src/history/eth/views.ts';
 import { generateChain } from '../../src/testing/history/chain.ts';
 import { blockWith } from './eth-fixtures.ts';
@@ -83,39 +84,28 @@ test('an authorisation list is shown as it was signed', async () => {
   });
 });
 
-describe('the blob gas price', () => {
-  const excess = 100_000_000;
-  const priceAt = (chain, timestamp, changes = {}) =>
-    blobGasPrice(resolveChain(chain), {
-      ...blocks[0].header,
-      timestamp: BigInt(timestamp),
-      excessBlobGas: BigInt(excess),
-      ...changes,
-    });
-  const fractions = [3_338_477, 5_007_716, 8_346_193, 11_684_671];
+const recoverNatively = loadNativeRecover();
 
-  test.each([
-    ['mainnet', ['2025-05-07T10:05:11Z', '2025-12-09T14:21:11Z', '2026-01-07T01:01:11Z']],
-    ['sepolia', ['2025-03-05T07:29:36Z', '2025-10-21T03:26:24Z', '2025-10-27T23:16:48Z']],
-    ['hoodi', ['2025-03-26T14:37:12Z', '2025-11-05T18:02:00Z', '2025-11-12T13:52:24Z']],
-  ])('on %s changes at the very second of Prague, BPO1 and BPO2', (chain, dates) => {
-    const fractionAt = (timestamp) => excess / Math.log(Number(priceAt(chain, timestamp)));
-    for (const [index, date] of dates.entries()) {
-      const timestamp = Date.parse(date) / 1000;
-      expect(fractionAt(timestamp - 1) / fractions[index]).toBeCloseTo(1, 4);
-      expect(fractionAt(timestamp) / fractions[index + 1]).toBeCloseTo(1, 4);
-    }
-  });
-
-  test('is never guessed', () => {
-    const newer = failure('unverifiable', /newer fork/);
-    const rlp = RLP.encode([...RLP.decode(blocks[0].header.rlp), new Uint8Array(32), 1]);
-    expect(() => priceAt(1, 2e9, { rlp })).toThrow(newer);
-    expect(() => priceAt(1, 2e9, { blobGasUsed: 22n * 131_072n })).toThrow(newer);
-    expect(() => priceAt(1, 2e9, { excessBlobGas: 2n ** 63n })).toThrow(failure('invalid', /256 bits/));
-    expect(() => viewBlock(resolveChain(1337), blocks[2])).toThrow(
-      failure('unverifiable', /block 2 .*chain 1337/),
+test.skipIf(!recoverNatively)(
+  'native code and WebAssembly recover the same keys, and refuse the same',
+  () => {
+    const outcome = (recover, ...args) => {
+      try {
+        return toHex(recover(...args));
+      } catch {
+        return 'refused';
+      }
+    };
+    const random = fc.uint8Array({ minLength: 32, maxLength: 32 });
+    const word = fc.oneof(
+      { arbitrary: random, weight: 8 },
+      ...[0, 0xff].map((byte) => fc.constant(new Uint8Array(32).fill(byte))),
     );
-    expect(viewBlock(resolveChain(1337), blocks[1]).receipts).toHaveLength(1);
-  });
-});
+    fc.assert(
+      fc.property(word, word, word, fc.constantFrom(0, 1), (digest, r, s, parity) => {
+        const args = [digest, Buffer.concat([r, s]), parity];
+        expect(outcome(recoverNatively, ...args)).toBe(outcome(recoverInWasm, ...args));
+      }),
+    );
+  },
+);

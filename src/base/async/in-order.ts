@@ -29,3 +29,28 @@ export async function* inOrder<T, R>(
     leaving.abort(new WaystoneError('closed', 'the loop has ended'));
   }
 }
+
+/** Like `inOrder`, for items that arrive in their own time. A failure of `items` is thrown in its turn too. */
+export async function* mapAhead<T, R>(
+  items: AsyncGenerator<T, void>,
+  width: number,
+  work: (item: T) => Promise<R>,
+): AsyncGenerator<R, void> {
+  function pull(): Promise<{ result: R } | undefined> {
+    const pulled = items
+      .next()
+      .then(async (next) => (next.done ? undefined : { result: await work(next.value) }));
+    pulled.catch(() => {});
+    return pulled;
+  }
+  const ahead = Array.from({ length: width }, pull);
+  try {
+    for (let next = await ahead.shift(); next; next = await ahead.shift()) {
+      ahead.push(pull());
+      yield next.result;
+    }
+  } finally {
+    // Not awaited: a generator ends only after the items that were already asked of it.
+    items.return().catch(() => {});
+  }
+}

@@ -5,24 +5,25 @@ import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
 import type { EthPlace } from './shapes.ts';
 
-export const readQuantity = (fields: RlpReader): Hex => toQuantity(fields.bigint());
-export const readAddress = (fields: RlpReader): Hex => toHex(fields.string(20));
-export const readHash = (fields: RlpReader): Hex => toHex(fields.string(32));
+export const readQuantity = (fields: RlpReader): Hex => fields.quantity();
+export const readAddress = (fields: RlpReader): Hex => fields.hex(20);
+export const readHash = (fields: RlpReader): Hex => fields.hex(32);
 
-/** Calls `read` until it has used up the list. */
-export function readEach<T>(list: RlpReader, read: (list: RlpReader) => T): T[] {
-  const items: T[] = [];
-  while (list.hasMore) items.push(read(list));
-  return items;
-}
+/** A block's transactions are viewed one after another, and all repeat these fields. */
+let lastBlock: { header: Header; place: EthPlace } | undefined;
 
 export function placeOf(header: Header, transactionIndex: number): EthPlace {
-  return {
-    blockHash: toHex(header.hash),
-    blockNumber: toQuantity(header.number),
-    blockTimestamp: toQuantity(header.timestamp),
-    transactionIndex: toQuantity(transactionIndex),
-  };
+  if (lastBlock?.header !== header) {
+    const place: EthPlace = {
+      blockHash: toHex(header.hash),
+      blockNumber: toQuantity(header.number),
+      blockTimestamp: toQuantity(header.timestamp),
+      transactionIndex: '0x0',
+    };
+    lastBlock = { header, place };
+  }
+  const { blockHash, blockNumber, blockTimestamp } = lastBlock.place;
+  return { blockHash, blockNumber, blockTimestamp, transactionIndex: toQuantity(transactionIndex) };
 }
 
 /** Makes a failure of `decode` say which part of which block it met. */

@@ -5,7 +5,7 @@ import type { Choices, LogFilter } from './params.ts';
 import type { Log } from './receipt.ts';
 
 /** A log with fewer topics than the filter does not match, even where the filter takes any. */
-export function matchesLog({ addresses, topics }: LogFilter, log: Log): boolean {
+export function matchesLog({ addresses, topics }: LogFilter, log: Pick<Log, 'address' | 'topics'>): boolean {
   const allows = (choices: Choices | undefined, value: Log['address']): boolean =>
     !choices?.size || choices.has(value);
   return (
@@ -13,6 +13,10 @@ export function matchesLog({ addresses, topics }: LogFilter, log: Log): boolean 
     log.topics.length >= topics.length &&
     log.topics.every((topic, position) => allows(topics[position], topic))
   );
+}
+
+export function takesEveryLog({ addresses, topics }: LogFilter): boolean {
+  return addresses.size === 0 && topics.length === 0;
 }
 
 /** Makes a test that is false for a bloom only if no log behind it matches. */

@@ -1,142 +1,118 @@
-import { inParallel } from '../../base/async/in-parallel.ts';
+import { inOrder } from '../../base/async/in-order.ts';
 import { Quota } from '../../base/async/quota.ts';
-import { equalBytes } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import type { Header } from '../block/header.ts';
-import { toQuantity } from '../block/header-json.ts';
+import { RawJson } from '../../net/raw-json.ts';
 import type { BlockReader } from '../block-reader.ts';
 import type { SourcedHeader } from '../headers/source.ts';
-import { placeOf } from './fields.ts';
-import { bloomTest, matchesLog } from './log-filter.ts';
+import type { Work } from '../work/pool.ts';
+import { hasMatchingLog, type LogsAnswer, logsAnswer } from './answers.ts';
+import { headerChain } from './header-chain.ts';
+import { bloomTest, takesEveryLog } from './log-filter.ts';
 import type { LogFilter } from './params.ts';
-import { decodeReceipts, type Log, ofTransaction, viewLog } from './receipt.ts';
-import type { EthLog } from './shapes.ts';
-import { transactionHash, transactionsOf } from './transaction.ts';
+import type { RecentTransactions } from './places/recent.ts';
 
-const MAX_RANGE_BLOCKS = 10_000;
+export const MAX_RANGE_BLOCKS = 10_000;
 const MAX_LOGS = 20_000;
 const MAX_LOG_DATA_BYTES = 16 * 2 ** 20;
 const SEARCHES_AT_ONCE = 4;
-const HEADERS_AT_ONCE_PER_SEARCH = 200;
 const BLOCKS_AT_ONCE_PER_SEARCH = 16;
+
+type Signal = AbortSignal | undefined;
+
+// Clients split a range when they see these words, which are Reth's, so they must not change. The code is
+// Reth's too, -32602. viem takes -32005 for a rate limit, and sends the same request three more times.
+
+export function tooManyLogs(from: number, lastThatFits: number, limit = String(MAX_LOGS)): WaystoneError {
+  return new WaystoneError(
+    'misuse',
+    `query exceeds max results ${limit}, retry with the range ${from}-${lastThatFits}`,
+  );
+}
+
+function checkRange(from: number, to: number): void {
+  if (from > to) throw new WaystoneError('misuse', `fromBlock (${from}) is after toBlock (${to})`);
+  if (to - from < MAX_RANGE_BLOCKS) return;
+  throw new WaystoneError(
+    'misuse',
+    `query exceeds max block range ${MAX_RANGE_BLOCKS}: retry with the range ${from}-${from + MAX_RANGE_BLOCKS - 1}`,
+  );
+}
 
 /** Answers `eth_getLogs`: every matching log of one chain, or an error. */
 export class LogSearch {
   readonly #reader: BlockReader;
+  readonly #work: Work;
+  readonly #recent: RecentTransactions;
   readonly #turns = new Quota({ total: SEARCHES_AT_ONCE, perPeer: SEARCHES_AT_ONCE });
 
-  constructor(reader: BlockReader) {
+  constructor(reader: BlockReader, work: Work, recent: RecentTransactions) {
     this.#reader = reader;
+    this.#work = work;
+    this.#recent = recent;
   }
 
-  async run(filter: LogFilter, signal: AbortSignal | undefined): Promise<EthLog[]> {
+  async run(filter: LogFilter, signal: Signal): Promise<RawJson> {
     const { blocks } = filter;
     if (blocks instanceof Uint8Array) {
       const found = await this.#reader.headerWith(blocks, { signal });
-      return this.#search(filter, [[found]], () => {}, signal);
+      const { number } = found.header;
+      return this.#search(filter, { from: number, to: number }, [[found]], signal);
     }
     const from = await this.#reader.numberOf(blocks.from, { signal });
     const to = blocks.to === blocks.from ? from : await this.#reader.numberOf(blocks.to, { signal });
     checkRange(from, to);
-    if (!(await this.#reader.find(to, { signal }))) {
-      throw new WaystoneError('misuse', `toBlock: block ${to} is past the head of the chain`);
-    }
-    // One block cannot be asked for in parts, and the limit on content bounds it.
-    const count = from === to ? () => {} : resultLimit(from, to);
-    return this.#search(filter, this.#headersOf(from, to, signal), count, signal);
+    const range = { from, to };
+    return this.#search(filter, range, headerChain(range, this.#reader, this.#work, signal), signal);
   }
 
   async #search(
     filter: LogFilter,
+    { from, to }: { from: number; to: number },
     windows: AsyncIterable<SourcedHeader[]> | Iterable<SourcedHeader[]>,
-    count: (logs: Log[]) => void,
-    signal: AbortSignal | undefined,
-  ): Promise<EthLog[]> {
+    signal: Signal,
+  ): Promise<RawJson> {
     const mayMatch = bloomTest(filter);
-    const logsByBlock: EthLog[][] = [];
+    const parts: (string | Uint8Array)[] = [];
+    let [count, dataBytes] = [0, 0];
     const release = await this.#turns.take('', 1, signal);
     try {
       for await (const window of windows) {
         const candidates = window.filter(({ header }) => mayMatch(header.logsBloom));
-        const done = logsByBlock.length;
-        await inParallel(candidates.entries(), BLOCKS_AT_ONCE_PER_SEARCH, async ([index, found]) => {
-          const receipts = await this.#reader.content('receipts', found, { signal });
-          const logs = decodeReceipts(found.header, receipts)
-            .flatMap((receipt) => receipt.logs)
-            .filter((log) => matchesLog(filter, log));
-          count(logs);
-          // The body is needed only for the hashes of transactions.
-          logsByBlock[done + index] =
-            logs.length === 0
-              ? []
-              : viewLogs(found.header, await this.#reader.content('body', found, { signal }), logs);
-        });
+        const answers = inOrder(candidates, { width: BLOCKS_AT_ONCE_PER_SEARCH, signal }, (found, signal) =>
+          this.#logsIn(found, filter, signal).then((logs) => ({ number: found.header.number, logs })),
+        );
+        for await (const { number, logs } of answers) {
+          if (!logs?.count) continue;
+          count += logs.count;
+          dataBytes += logs.dataBytes;
+          // One block cannot be asked for in parts, and the limit on content bounds it.
+          if (from < to && (count > MAX_LOGS || dataBytes > MAX_LOG_DATA_BYTES)) {
+            const limit = count > MAX_LOGS ? undefined : `size of ${MAX_LOG_DATA_BYTES} bytes`;
+            throw tooManyLogs(from, Math.max(from, number - 1), limit);
+          }
+          this.#recent.add(number, logs.fingerprints);
+          parts.push(',', logs.json.subarray(1, -1));
+        }
       }
-      return logsByBlock.flat();
+      return new RawJson('[', ...parts.slice(1), ']');
     } finally {
       release();
     }
   }
 
-  /** Each is its predecessor's child, so that a reorganisation cannot mix two chains in one answer. */
-  async *#headersOf(
-    from: number,
-    to: number,
-    signal: AbortSignal | undefined,
-  ): AsyncGenerator<SourcedHeader[]> {
-    let parent: Header | undefined;
-    for (let first = from; first <= to; first += HEADERS_AT_ONCE_PER_SEARCH) {
-      signal?.throwIfAborted();
-      const length = Math.min(HEADERS_AT_ONCE_PER_SEARCH, to - first + 1);
-      const window = await Promise.all(
-        Array.from({ length }, (_, offset) => this.#reader.headerAt(first + offset, { signal })),
-      );
-      for (const { header } of window) {
-        if (parent && !equalBytes(header.parentHash, parent.hash)) {
-          throw new WaystoneError(
-            'conflict',
-            `block ${header.number} is not the child of block ${parent.number}: if the chain has just reorganised, ask again`,
-          );
-        }
-        parent = header;
-      }
-      yield window;
-    }
+  /** The body is needed only for the hashes of transactions, so it is fetched only if a log matches. */
+  async #logsIn(found: SourcedHeader, filter: LogFilter, signal: Signal): Promise<LogsAnswer | undefined> {
+    const { header } = found;
+    const receipts = await this.#reader.content('receipts', found, { signal });
+    const matches =
+      takesEveryLog(filter) ||
+      (await this.#work.run(hasMatchingLog, [header, receipts, filter], {
+        bytes: receipts.length / 4,
+        signal,
+      }));
+    if (!matches) return undefined;
+    const body = await this.#reader.content('body', found, { signal });
+    const bytes = body.length + receipts.length;
+    return this.#work.run(logsAnswer, [{ header, body, receipts }, filter], { bytes, signal });
   }
-}
-
-function checkRange(from: number, to: number): void {
-  if (from > to) throw new WaystoneError('misuse', `fromBlock (${from}) is after toBlock (${to})`);
-  if (to - from >= MAX_RANGE_BLOCKS) {
-    throw new WaystoneError(
-      'limit',
-      `blocks ${from} to ${to} are over the limit of ${MAX_RANGE_BLOCKS} in one range: end it at ${toQuantity(from + MAX_RANGE_BLOCKS - 1)}`,
-    );
-  }
-}
-
-/** Counts logs, and throws once there are too many. */
-function resultLimit(from: number, to: number): (logs: Log[]) => void {
-  let total = 0;
-  let dataBytes = 0;
-  return (logs) => {
-    total += logs.length;
-    for (const { data } of logs) dataBytes += data.length;
-    if (total <= MAX_LOGS && dataBytes <= MAX_LOG_DATA_BYTES) return;
-    const limit = total > MAX_LOGS ? `${MAX_LOGS} logs` : `${MAX_LOG_DATA_BYTES} bytes of log data`;
-    throw new WaystoneError(
-      'limit',
-      `blocks ${from} to ${to} match more than ${limit}: ask for fewer blocks`,
-    );
-  };
-}
-
-function viewLogs(header: Header, body: Uint8Array, logs: Log[]): EthLog[] {
-  const transactions = transactionsOf(body);
-  const hashes: EthLog['transactionHash'][] = [];
-  return logs.map((log) => {
-    const index = log.transactionIndex;
-    hashes[index] ??= transactionHash(header, ofTransaction(header, transactions, index), index);
-    return viewLog(log, placeOf(header, index), hashes[index]);
-  });
 }

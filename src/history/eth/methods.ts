@@ -1,75 +1,200 @@
+import { toHex } from '../../base/bytes.ts';
+import { systemClock } from '../../base/clock.ts';
 import { clientVersion } from '../../base/version.ts';
+import { RawJson } from '../../net/raw-json.ts';
+import { resultOf } from '../../net/rpc-client.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
 import type { BlockId, BlockReader } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
+import type { SourcedHeader } from '../headers/source.ts';
+import { type Work, workFor } from '../work/pool.ts';
+import {
+  type Answer,
+  blockAnswer,
+  rawBlockJson,
+  rawReceiptsJson,
+  receiptJson,
+  receiptsAnswer,
+} from './answers.ts';
+import { BlobMarket } from './fees/blob-market.ts';
+import { feeHistory } from './fees/fee-history.ts';
 import { LogSearch } from './log-search.ts';
-import { blockOrHashParam, blockParam, filterParam, flagParam, hashParam, quantityParam } from './params.ts';
-import { transactionHash, transactionsOf, viewTransaction } from './transaction.ts';
-import { unclesOf, viewBlock, viewBody, viewUncle } from './views.ts';
+import type { EthMethodName } from './method-types.ts';
+import {
+  blockOrHashParam,
+  blockParam,
+  feeHistoryParams,
+  filterParam,
+  flagParam,
+  hashParam,
+  quantityParam,
+} from './params.ts';
+import { TransactionFinder } from './places/finder.ts';
+import { fingerprintOf, RecentTransactions } from './places/recent.ts';
+import type { TransactionIndex } from './places/transaction-index.ts';
+import { transactionCount, transactionsOf, viewPendingTransaction, viewTransaction } from './transaction.ts';
+import { unclesOf, viewUncle } from './views.ts';
 
+/** Returns a value for JSON, or a RawJson. */
 export type EthMethod = (params: readonly unknown[], signal?: AbortSignal) => unknown;
 
+export interface EthSources {
+  readonly chain: Chain;
+  readonly reader: BlockReader;
+  readonly blobs: BlobMarket;
+  readonly index: Pick<TransactionIndex, 'blockOf'>;
+  readonly work: Work;
+}
+
+type Signal = AbortSignal | undefined;
+
 /** Checks the parameter that follows the block, before anything is fetched, and says what to show of the body. */
-type BodyQuery = (param: unknown) => (header: Header, body: Uint8Array) => unknown;
-
-const wholeBlock: BodyQuery = (param) => {
-  const view = flagParam('fullTransactions', param) ? viewTransaction : transactionHash;
-  return (header, body) => viewBody<unknown>(header, body, view);
-};
-
-const countOf =
-  (itemsOf: (body: Uint8Array) => Uint8Array[]): BodyQuery =>
-  () =>
-  (_, body) =>
-    toQuantity(itemsOf(body).length);
-
-const oneOf =
-  (
-    itemsOf: (body: Uint8Array) => Uint8Array[],
-    view: (header: Header, encoded: Uint8Array, index: number) => unknown,
-  ): BodyQuery =>
-  (param) => {
-    const index = quantityParam('index', param);
-    return (header, body) => {
-      const item = itemsOf(body)[index];
-      return item ? view(header, item, index) : null;
-    };
-  };
+type BodyQuery = (param: unknown) => (header: Header, body: Uint8Array, signal: Signal) => unknown;
 
 /** The part of Ethereum's JSON-RPC that headers, bodies and receipts can answer. */
-export function ethMethods(chain: Chain, reader: BlockReader): ReadonlyMap<string, EthMethod> {
-  const logs = new LogSearch(reader);
-
-  function bodyMethods(by: string, idParam: (value: unknown) => BlockId): Record<string, EthMethod> {
-    const answering =
-      (query: BodyQuery): EthMethod =>
-      async ([block, param], signal) => {
-        const [id, view] = [idParam(block), query(param)];
-        const found = await reader.find(id, { signal });
-        return found ? view(found.header, await reader.content('body', found, { signal })) : null;
-      };
-    return {
-      [`eth_getBlockBy${by}`]: answering(wholeBlock),
-      [`eth_getBlockTransactionCountBy${by}`]: answering(countOf(transactionsOf)),
-      [`eth_getTransactionByBlock${by}AndIndex`]: answering(oneOf(transactionsOf, viewTransaction)),
-      [`eth_getUncleCountByBlock${by}`]: answering(countOf(unclesOf)),
-      [`eth_getUncleByBlock${by}AndIndex`]: answering(oneOf(unclesOf, viewUncle)),
-    };
-  }
-
-  const methods: Record<string, EthMethod> = {
+export function methodsOf(sources: EthSources): ReadonlyMap<string, EthMethod> {
+  const { chain, reader, work } = sources;
+  const recent = new RecentTransactions();
+  const logs = new LogSearch(reader, work, recent);
+  const methods: Record<EthMethodName, EthMethod> = {
     web3_clientVersion: clientVersion,
     net_version: () => String(chain.id),
+    net_listening: () => true,
     eth_chainId: () => toQuantity(chain.id),
+    // Waystone has nothing to catch up with, but its head is the client's.
+    eth_syncing: async (_, signal) =>
+      reader.client ? resultOf(await reader.client.call('eth_syncing', [], signal)) : false,
     eth_blockNumber: async (_, signal) => toQuantity(await reader.numberOf('latest', { signal })),
-    ...bodyMethods('Number', blockParam),
-    ...bodyMethods('Hash', hashParam),
-    async eth_getBlockReceipts([block], signal) {
-      const found = await reader.find(blockOrHashParam(block), { signal });
-      return found ? viewBlock(chain, await reader.block(found, { signal })).receipts : null;
-    },
     eth_getLogs: ([filter], signal) => logs.run(filterParam(filter), signal),
+    eth_feeHistory: (params, signal) => feeHistory(feeHistoryParams(params), sources, signal),
+    ...blockMethods(sources, recent),
+    ...transactionMethods(sources, recent),
   };
   return new Map(Object.entries(methods));
+}
+
+function blockMethods({ chain, reader, blobs, work }: EthSources, recent: RecentTransactions) {
+  function served(header: Header, { json, fingerprints }: Answer): RawJson {
+    recent.add(header.number, fingerprints);
+    return new RawJson(json);
+  }
+
+  const block: BodyQuery = (param) => {
+    const full = flagParam('fullTransactions', param);
+    return async (header, body, signal) => {
+      const load = { bytes: body.length, senders: full ? transactionCount(body) : 0, signal };
+      return served(header, await work.run(blockAnswer, [header, body, full], load));
+    };
+  };
+  const transactionAt: BodyQuery = (param) => {
+    const index = quantityParam('index', param);
+    return async (header, body, signal) => {
+      const encoded = transactionsOf(body)[index];
+      if (!encoded) return null;
+      const view = await work.run(viewTransaction, [header, encoded, index], oneSender(encoded, signal));
+      recent.add(header.number, [fingerprintOf(view.hash)]);
+      return view;
+    };
+  };
+  const uncleAt: BodyQuery = (param) => {
+    const index = quantityParam('index', param);
+    return (header, body) => {
+      const encoded = unclesOf(body)[index];
+      return encoded ? viewUncle(header, encoded, index) : null;
+    };
+  };
+  const transactionTotal: BodyQuery = () => (_, body) => toQuantity(transactionCount(body));
+  const uncleTotal: BodyQuery = () => (_, body) => toQuantity(unclesOf(body).length);
+  const rawBlock: BodyQuery = () => async (header, body, signal) =>
+    new RawJson(await work.run(rawBlockJson, [header, body], { bytes: body.length, signal }));
+
+  const ofBody =
+    (idParam: (value: unknown) => BlockId, query: BodyQuery): EthMethod =>
+    async ([block, param], signal) => {
+      const [id, view] = [idParam(block), query(param)];
+      const found = await reader.find(id, { signal });
+      return found ? view(found.header, await reader.content('body', found, { signal }), signal) : null;
+    };
+  const ofBlock =
+    (answer: (found: SourcedHeader, signal: Signal) => unknown): EthMethod =>
+    async ([block], signal) => {
+      const found = await reader.find(blockOrHashParam(block), { signal });
+      return found ? answer(found, signal) : null;
+    };
+
+  return {
+    eth_getBlockByNumber: ofBody(blockParam, block),
+    eth_getBlockByHash: ofBody(hashParam, block),
+    eth_getBlockTransactionCountByNumber: ofBody(blockParam, transactionTotal),
+    eth_getBlockTransactionCountByHash: ofBody(hashParam, transactionTotal),
+    eth_getTransactionByBlockNumberAndIndex: ofBody(blockParam, transactionAt),
+    eth_getTransactionByBlockHashAndIndex: ofBody(hashParam, transactionAt),
+    eth_getUncleCountByBlockNumber: ofBody(blockParam, uncleTotal),
+    eth_getUncleCountByBlockHash: ofBody(hashParam, uncleTotal),
+    eth_getUncleByBlockNumberAndIndex: ofBody(blockParam, uncleAt),
+    eth_getUncleByBlockHashAndIndex: ofBody(hashParam, uncleAt),
+    eth_getBlockReceipts: ofBlock(async (found, signal) => {
+      const { header, body, receipts } = await reader.block(found, { signal });
+      const priced = { header, body, receipts, blobGasPrice: await blobs.priceIn(header, signal) };
+      const load = { bytes: body.length + receipts.length, senders: transactionCount(body), signal };
+      return served(header, await work.run(receiptsAnswer, [chain, priced], load));
+    }),
+    debug_getRawHeader: ofBlock(({ header }) => toHex(header.rlp)),
+    debug_getRawBlock: ofBody(blockOrHashParam, rawBlock),
+    debug_getRawReceipts: ofBlock(async (found, signal) => {
+      const receipts = await reader.content('receipts', found, { signal });
+      return new RawJson(await work.run(rawReceiptsJson, [receipts], { bytes: receipts.length, signal }));
+    }),
+  };
+}
+
+function transactionMethods({ chain, reader, blobs, index, work }: EthSources, recent: RecentTransactions) {
+  const finder = new TransactionFinder({ reader, recent, index, work });
+  const find = (hash: unknown, signal: Signal) => finder.find(hashParam(hash, 'transactionHash'), signal);
+
+  return {
+    async eth_getTransactionByHash([hash], signal) {
+      const found = await find(hash, signal);
+      if (!found) return null;
+      const load = oneSender(found.encoded, signal);
+      return found.block
+        ? work.run(viewTransaction, [found.block.header, found.encoded, found.index], load)
+        : work.run(viewPendingTransaction, [found.encoded], load);
+    },
+    async eth_getTransactionReceipt([hash], signal) {
+      const found = await find(hash, signal);
+      if (!found?.block) return null;
+      const { block, encoded, index } = found;
+      const { header } = block;
+      const transaction = await work.run(
+        viewTransaction,
+        [header, encoded, index],
+        oneSender(encoded, signal),
+      );
+      const receipts = await reader.content('receipts', block, { signal });
+      const blobGasPrice = transaction.blobVersionedHashes && (await blobs.priceIn(header, signal));
+      const load = { bytes: receipts.length / 4, signal };
+      return new RawJson(
+        await work.run(receiptJson, [chain, { header, receipts, blobGasPrice }, transaction], load),
+      );
+    },
+    async debug_getRawTransaction([hash], signal) {
+      const found = await find(hash, signal);
+      return found ? toHex(found.encoded) : null;
+    },
+  } satisfies Record<string, EthMethod>;
+}
+
+const oneSender = (encoded: Uint8Array, signal: Signal) => ({ bytes: encoded.length, senders: 1, signal });
+
+export function ethMethods(chain: Chain, reader: BlockReader): ReadonlyMap<string, EthMethod> {
+  const blobs = new BlobMarket(chain, reader, systemClock);
+  return methodsOf({
+    chain,
+    reader,
+    blobs,
+    index: { blockOf: async () => undefined },
+    work: workFor(systemClock),
+  });
 }

@@ -12,6 +12,13 @@ export interface LogFilter {
   readonly topics: readonly Choices[];
 }
 
+export interface FeeHistoryQuery {
+  readonly blockCount: number;
+  readonly newest: number | BlockTag;
+  readonly percentiles: readonly number[];
+}
+
+const MAX_PERCENTILES = 100;
 const MAX_TOPICS = 4;
 const MAX_CHOICES = 1000;
 
@@ -38,8 +45,8 @@ export function blockParam(value: unknown, name = 'block'): number | BlockTag {
   return quantityParam(name, value, 'a hex number, "earliest", "finalized", "safe" or "latest"');
 }
 
-export function hashParam(value: unknown): Uint8Array {
-  return fromHex(dataParam('blockHash', value, 32));
+export function hashParam(value: unknown, name = 'blockHash'): Uint8Array {
+  return fromHex(dataParam(name, value, 32));
 }
 
 /** Also takes EIP-1898's objects, which go-ethereum's client sends. */
@@ -71,6 +78,22 @@ export function filterParam(value: unknown): LogFilter {
     topics: Array.from(positions, (topic: unknown) =>
       choicesParam('topics', Array.isArray(topic) && topic.includes(null) ? null : topic, 32),
     ),
+  };
+}
+
+export function feeHistoryParams([count, newest, given]: readonly unknown[]): FeeHistoryQuery {
+  const percentiles = given ?? [];
+  const ascends = (value: unknown, at: number, all: number[]): boolean =>
+    typeof value === 'number' && value >= (all[at - 1] ?? 0) && value <= 100;
+  if (!Array.isArray(percentiles) || percentiles.length > MAX_PERCENTILES || !percentiles.every(ascends)) {
+    refuse('rewardPercentiles', `at most ${MAX_PERCENTILES} numbers from 0 to 100, in ascending order`);
+  }
+  // Wallets send the count in decimal too, and ask for "pending" to mean the newest that there is.
+  const isDecimal = typeof count !== 'object' && /^\d{1,15}$/.test(String(count));
+  return {
+    blockCount: isDecimal ? Number(count) : quantityParam('blockCount', count),
+    newest: blockParam(newest === 'pending' ? 'latest' : newest, 'newestBlock'),
+    percentiles,
   };
 }
 

@@ -1,15 +1,17 @@
 import type { Abortable } from '../../base/async/abort.ts';
 import { messageOf } from '../../base/errors.ts';
+import { RawJson } from '../../net/raw-json.ts';
 import { asRpcError, RpcCode, RpcError } from '../../net/rpc-error.ts';
+import type { EthMethodName, EthParams, EthResult } from './method-types.ts';
 import type { EthMethod } from './methods.ts';
 
 /** EIP-1193's `request`. There are no events: history does not change, and neither does the node's chain. */
 export interface EthProvider {
   /** Rejects with an error that has JSON-RPC's numeric `code`, or with the signal's reason. */
-  request(
-    call: { readonly method: string; readonly params?: unknown },
+  request<Method extends EthMethodName | (string & {}), const Params extends EthParams<Method>>(
+    call: { readonly method: Method; readonly params?: Params },
     options?: Abortable,
-  ): Promise<unknown>;
+  ): Promise<EthResult<Method, Params>>;
   /** What `request` calls, for a server to offer. */
   readonly methods: ReadonlyMap<string, EthMethod>;
 }
@@ -26,7 +28,8 @@ export function createProvider(methods: EthProvider['methods']): EthProvider {
         if (!method) throw new RpcError(RpcCode.methodNotFound, `there is no method ${name}`);
         const list = params ?? [];
         if (!Array.isArray(list)) throw new RpcError(RpcCode.invalidParams, 'params must be an array');
-        return await method(list, signal);
+        const result = await method(list, signal);
+        return result instanceof RawJson ? JSON.parse(result.text) : result;
       } catch (error) {
         signal?.throwIfAborted();
         throw (

@@ -1,14 +1,13 @@
 import { fromHex, type Hex, toBigInt, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { encodeInteger, encodeList, encodeString, RlpReader } from '../../base/rlp.ts';
+import { encodeRlp, RlpReader } from '../../base/rlp.ts';
 import { Blooms } from '../block/bloom.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
-import type { Chain } from '../chains.ts';
-import { blobGasPrice, GAS_PER_BLOB } from './blob-gas.ts';
-import { naming, placeOf, readAddress, readEach, readHash } from './fields.ts';
+import { GAS_PER_BLOB } from './fees/blob-gas.ts';
+import { naming, placeOf, readAddress, readHash } from './fields.ts';
+import { addressFrom } from './sender.ts';
 import type { EthLog, EthPlace, EthReceipt, EthTransaction } from './shapes.ts';
-import { addressFrom } from './transaction.ts';
 
 /** What receipts alone say of a log. */
 export interface Log {
@@ -19,33 +18,52 @@ export interface Log {
   readonly data: Uint8Array;
 }
 
+/** A receipt whose logs have been counted, and not yet decoded. */
 interface Receipt {
+  readonly transactionIndex: number;
   /** A status, or before Byzantium a state root. */
   readonly outcome: Uint8Array;
   readonly cumulativeGas: bigint;
   readonly encodedLogs: RlpReader;
-  readonly logs: Log[];
+  readonly firstLogIndex: number;
 }
 
-export function decodeReceipts(header: Header, receipts: Uint8Array): Receipt[] {
-  let logIndex = 0;
-  return readEach(RlpReader.open(receipts), (list) => list.list()).map((fields, transactionIndex) =>
+export function receiptsOf(header: Header, receipts: Uint8Array): Receipt[] {
+  let logCount = 0;
+  const lists = RlpReader.openForHex(receipts).each((list) => list.list());
+  return lists.map((fields, transactionIndex) =>
     naming(header, `receipt ${transactionIndex}`, () => {
       fields.skip();
       const [outcome, cumulativeGas, encodedLogs] = [fields.string(), fields.bigint(), fields.list()];
-      const logs = readEach(encodedLogs.fork(), (list) => {
-        const log = list.list();
-        return {
-          transactionIndex,
-          logIndex: logIndex++,
-          address: readAddress(log),
-          topics: readEach(log.list(), readHash),
-          data: log.string(),
-        };
-      });
-      return { outcome, cumulativeGas, encodedLogs, logs };
+      const firstLogIndex = logCount;
+      for (const logs = encodedLogs.fork(); logs.hasMore; logCount++) logs.skip();
+      return { transactionIndex, outcome, cumulativeGas, encodedLogs, firstLogIndex };
     }),
   );
+}
+
+export function logsOf(header: Header, { transactionIndex, encodedLogs, firstLogIndex }: Receipt): Log[] {
+  let logIndex = firstLogIndex;
+  return naming(header, `receipt ${transactionIndex}`, () =>
+    encodedLogs.fork().each((list) => {
+      const log = list.list();
+      return {
+        transactionIndex,
+        logIndex: logIndex++,
+        address: readAddress(log),
+        topics: log.list().each(readHash),
+        data: log.string(),
+      };
+    }),
+  );
+}
+
+export function decodeReceipts(header: Header, receipts: Uint8Array): (Receipt & { logs: Log[] })[] {
+  return receiptsOf(header, receipts).map((receipt) => ({ ...receipt, logs: logsOf(header, receipt) }));
+}
+
+export function gasUsedBy(receipts: readonly Receipt[], index: number): bigint {
+  return (receipts[index]?.cumulativeGas ?? 0n) - (receipts[index - 1]?.cumulativeGas ?? 0n);
 }
 
 export function viewLog(
@@ -57,43 +75,36 @@ export function viewLog(
     address,
     topics,
     data: toHex(data),
-    ...place,
+    blockHash: place.blockHash,
+    blockNumber: place.blockNumber,
+    blockTimestamp: place.blockTimestamp,
+    transactionIndex: place.transactionIndex,
     transactionHash,
     logIndex: toQuantity(logIndex),
     removed: false,
   };
 }
 
-/** The item for one transaction, from a list that the header promises to be as long as its receipts. */
+/** A block has as many receipts as transactions, unless its header is of a chain that breaks the rules. */
 export function ofTransaction<T>(header: Header, items: readonly T[], index: number): T {
   const item = items[index];
   if (item !== undefined) return item;
-  throw new WaystoneError('invalid', `block ${header.number} has no transaction for receipt ${index}`);
+  throw new WaystoneError('invalid', `block ${header.number} has no transaction and receipt ${index}`);
 }
 
-export function viewReceipts(
-  chain: Chain,
+/** Shows the receipts of one block, each given its transaction. The price is asked for only if it has blobs. */
+export function receiptViewer(
   header: Header,
-  transactions: readonly EthTransaction[],
   encoded: Uint8Array,
-): EthReceipt[] {
-  const receipts = decodeReceipts(header, encoded);
+  blobGasPrice: () => bigint,
+): (transaction: EthTransaction, index: number) => EthReceipt {
+  const receipts = receiptsOf(header, encoded);
   const blooms = new Blooms();
-  let blobPrice: Hex | undefined;
-
-  function blobFields(blobs: number): Pick<EthReceipt, 'blobGasUsed' | 'blobGasPrice'> {
-    blobPrice ??= toQuantity(naming(header, 'receipts', () => blobGasPrice(chain, header)));
-    return { blobGasUsed: toQuantity(blobs * GAS_PER_BLOB), blobGasPrice: blobPrice };
-  }
-
-  return receipts.map(({ outcome, cumulativeGas, encodedLogs, logs }, index) => {
-    const { hash, type, from, to, nonce, gasPrice, blobVersionedHashes } = ofTransaction(
-      header,
-      transactions,
-      index,
-    );
+  return ({ hash, type, from, to, nonce, gasPrice, blobVersionedHashes }, index) => {
+    const receipt = ofTransaction(header, receipts, index);
+    const { outcome } = receipt;
     const place = placeOf(header, index);
-    return {
+    const view: EthReceipt = {
       blockHash: place.blockHash,
       blockNumber: place.blockNumber,
       transactionIndex: place.transactionIndex,
@@ -101,16 +112,19 @@ export function viewReceipts(
       type,
       from,
       to,
-      contractAddress: to
-        ? null
-        : addressFrom(encodeList([encodeString(fromHex(from)), encodeInteger(BigInt(nonce))])),
-      ...(outcome.length === 32 ? { root: toHex(outcome) } : { status: toQuantity(toBigInt(outcome)) }),
-      cumulativeGasUsed: toQuantity(cumulativeGas),
-      gasUsed: toQuantity(cumulativeGas - (receipts[index - 1]?.cumulativeGas ?? 0n)),
+      contractAddress: to ? null : addressFrom(encodeRlp([fromHex(from), BigInt(nonce)])),
+      cumulativeGasUsed: toQuantity(receipt.cumulativeGas),
+      gasUsed: toQuantity(gasUsedBy(receipts, index)),
       effectiveGasPrice: gasPrice,
-      ...(blobVersionedHashes && blobFields(blobVersionedHashes.length)),
-      logs: logs.map((log) => viewLog(log, place, hash)),
-      logsBloom: toHex(blooms.of(encodedLogs)),
+      logs: logsOf(header, receipt).map((log) => viewLog(log, place, hash)),
+      logsBloom: toHex(blooms.of(receipt.encodedLogs.fork())),
     };
-  });
+    if (outcome.length === 32) view.root = toHex(outcome);
+    else view.status = toQuantity(toBigInt(outcome));
+    if (blobVersionedHashes) {
+      view.blobGasUsed = toQuantity(blobVersionedHashes.length * GAS_PER_BLOB);
+      view.blobGasPrice = toQuantity(blobGasPrice());
+    }
+    return view;
+  };
 }

@@ -70,6 +70,9 @@ export interface EthTransaction extends EthPlace {
   s: Hex;
 }
 
+/** A transaction that the execution client holds, and that is in no block yet. */
+export type EthPendingTransaction = Omit<EthTransaction, keyof EthPlace> & Record<keyof EthPlace, null>;
+
 export interface EthLog extends EthPlace {
   transactionHash: Hex;
   /** Counted through the whole block. */
@@ -96,4 +99,15 @@ export interface EthReceipt extends Omit<EthPlace, 'blockTimestamp'> {
   blobGasPrice?: Hex;
   logs: EthLog[];
   logsBloom: Hex;
+}
+
+export interface EthFeeHistory {
+  oldestBlock: Hex;
+  /** For each block, the tip at each percentile that was asked for. */
+  reward?: Hex[][];
+  /** For each block, and then for the next one, as is `baseFeePerBlobGas`. */
+  baseFeePerGas: Hex[];
+  gasUsedRatio: number[];
+  baseFeePerBlobGas?: Hex[];
+  blobGasUsedRatio?: number[];
 }

@@ -1,14 +1,15 @@
-import { recover } from 'tiny-secp256k1';
-import { fromBigInt, type Hex, toHex } from '../../base/bytes.ts';
+import { type Hex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
-import { encodeInteger, encodeList, RlpReader } from '../../base/rlp.ts';
+import { encodeRlp, encodeTyped, RlpReader } from '../../base/rlp.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
-import { naming, placeOf, readAddress, readEach, readHash, readQuantity } from './fields.ts';
-import type { EthTransaction } from './shapes.ts';
+import { TRANSACTION_LAYOUTS, type TransactionField } from '../block/transaction-layouts.ts';
+import { naming, placeOf, readAddress, readHash, readQuantity } from './fields.ts';
+import { signerOf } from './sender.ts';
+import type { EthPendingTransaction, EthPlace, EthTransaction } from './shapes.ts';
 
-const READERS = {
+const READERS: { [Name in TransactionField]: (fields: RlpReader) => EthTransaction[Name] } = {
   chainId: readQuantity,
   nonce: readQuantity,
   gasPrice: readQuantity,
@@ -21,16 +22,16 @@ const READERS = {
     return null;
   },
   value: readQuantity,
-  input: (fields) => toHex(fields.string()),
+  input: (fields) => fields.hex(),
   accessList: (fields) =>
-    readEach(fields.list(), (list) => {
+    fields.list().each((list) => {
       const entry = list.list();
-      return { address: readAddress(entry), storageKeys: readEach(entry.list(), readHash) };
+      return { address: readAddress(entry), storageKeys: entry.list().each(readHash) };
     }),
   maxFeePerBlobGas: readQuantity,
-  blobVersionedHashes: (fields) => readEach(fields.list(), readHash),
+  blobVersionedHashes: (fields) => fields.list().each(readHash),
   authorizationList: (fields) =>
-    readEach(fields.list(), (list) => {
+    fields.list().each((list) => {
       const entry = list.list();
       return {
         chainId: readQuantity(entry),
@@ -41,32 +42,22 @@ const READERS = {
         s: readQuantity(entry),
       };
     }),
-} satisfies { [Name in keyof EthTransaction]?: (fields: RlpReader) => EthTransaction[Name] };
-
-type Layout = readonly (keyof typeof READERS)[];
-type Payload = Pick<EthTransaction, Exclude<Layout[number], 'gasPrice'>> & { gasPrice?: Hex };
-
-const CALL: Layout = ['gas', 'to', 'value', 'input'];
-const LEGACY: Layout = ['nonce', 'gasPrice', ...CALL];
-const FEE_MARKET: Layout = [
-  'chainId',
-  'nonce',
-  'maxPriorityFeePerGas',
-  'maxFeePerGas',
-  ...CALL,
-  'accessList',
-];
-/** The fields before the signature, by type: EIP-2930, EIP-1559, EIP-4844 and EIP-7702. */
-const TYPED: Record<number, Layout> = {
-  1: ['chainId', ...LEGACY, 'accessList'],
-  2: FEE_MARKET,
-  3: [...FEE_MARKET, 'maxFeePerBlobGas', 'blobVersionedHashes'],
-  4: [...FEE_MARKET, 'authorizationList'],
 };
+
+type Fees = Partial<Pick<EthTransaction, 'gasPrice' | 'maxFeePerGas' | 'maxPriorityFeePerGas'>>;
+/** What a transaction's own bytes say. */
+type Signed = Omit<EthTransaction, keyof EthPlace | 'gasPrice'> & Fees;
 
 /** Each transaction of a body as it is hashed: an RLP list, or a type and then its payload. */
 export function transactionsOf(body: Uint8Array): Uint8Array[] {
-  return readEach(RlpReader.open(body).list(), (list) => (list.nextIsList ? list.encoded() : list.string()));
+  const transactions = RlpReader.open(body).list();
+  return transactions.each((list) => (list.nextIsList ? list.encoded() : list.string()));
+}
+
+export function transactionCount(body: Uint8Array): number {
+  return RlpReader.open(body)
+    .list()
+    .each((list) => list.skip()).length;
 }
 
 export function transactionHash(header: Header, encoded: Uint8Array, index: number): Hex {
@@ -75,49 +66,68 @@ export function transactionHash(header: Header, encoded: Uint8Array, index: numb
   return toHex(keccak256(encoded));
 }
 
+/** Recovers the sender, which takes far longer than all the rest. */
 export function viewTransaction(header: Header, encoded: Uint8Array, index: number): EthTransaction {
   return naming(header, `transaction ${index}`, () => {
-    const { type, layout } = envelopeOf(encoded);
-    const prefix = encoded.subarray(0, type === 0 ? 0 : 1);
-    const fields = RlpReader.open(encoded.subarray(prefix.length));
-    const again = fields.fork();
-    const signed = layout.map(() => again.encoded());
-    const payload = Object.fromEntries(
-      layout.map((name) => [name, READERS[name](fields)]),
-    ) as unknown as Payload;
-    const [v, r, s] = [fields.bigint(), fields.bigint(), fields.bigint()];
-    fields.finish();
-
-    // A legacy v is 27 plus the parity or, with EIP-155, 35 plus twice the chain id plus the parity.
-    const chainId = type === 0 && v >= 35n ? (v - 35n) / 2n : undefined;
-    const parity = type > 0 ? v : v - (chainId === undefined ? 27n : 35n + 2n * chainId);
-    if (chainId !== undefined) signed.push(...[chainId, 0, 0].map(encodeInteger));
-    const digest = keccak256(Buffer.concat([prefix, encodeList(signed)]));
-
-    return {
-      ...placeOf(header, index),
-      hash: toHex(keccak256(encoded)),
-      type: toQuantity(type),
-      from: signerOf(digest, r, s, parity),
-      ...(chainId !== undefined && { chainId: toQuantity(chainId) }),
-      ...payload,
-      gasPrice: payload.gasPrice ?? effectiveGasPrice(header, payload),
-      ...(type > 0 && { yParity: toQuantity(v) }),
-      v: toQuantity(v),
-      r: toQuantity(r),
-      s: toQuantity(s),
-    };
+    const view = decodeSigned(encoded, placeOf(header, index));
+    view.gasPrice ??= toQuantity(priceIn(header, view));
+    return view as EthTransaction;
   });
 }
 
-/** An address is the last 20 bytes of a hash. */
-export function addressFrom(preimage: Uint8Array): Hex {
-  return toHex(keccak256(preimage).subarray(12));
+/** In no block yet, so its price is the most that it may pay. */
+export function viewPendingTransaction(encoded: Uint8Array): EthPendingTransaction {
+  const nowhere = { blockHash: null, blockNumber: null, blockTimestamp: null, transactionIndex: null };
+  const view = decodeSigned(encoded, nowhere);
+  view.gasPrice ??= view.maxFeePerGas;
+  return view as EthPendingTransaction;
 }
 
-function envelopeOf([first = 0]: Uint8Array): { type: number; layout: Layout } {
-  if (first >= 0xc0) return { type: 0, layout: LEGACY };
-  const layout = TYPED[first];
+/** What a transaction paid for each unit of gas. */
+export function gasPricePaid(header: Header, encoded: Uint8Array, index: number): bigint {
+  return naming(header, `transaction ${index}`, () => {
+    const { type, layout } = envelopeOf(encoded);
+    const fees: Fees = {};
+    readInto(fees, openPayload(type, encoded), layout.slice(0, layout.indexOf('gas')));
+    return priceIn(header, fees);
+  });
+}
+
+/** Adds the transaction's fields to `place`. */
+function decodeSigned<Place extends object>(encoded: Uint8Array, place: Place): Place & Signed {
+  const { type, layout } = envelopeOf(encoded);
+  const view = place as Place & Signed;
+  view.hash = toHex(keccak256(encoded));
+  view.type = toQuantity(type);
+  const fields = openPayload(type, encoded);
+  const start = fields.fork();
+  readInto(view, fields, layout);
+  const signed = { encoded: fields.since(start) };
+  const v = fields.bigint();
+  if (type > 0) view.yParity = toQuantity(v);
+  view.v = toQuantity(v);
+  view.r = fields.quantity();
+  view.s = fields.quantity();
+  fields.finish();
+
+  // A legacy v is 27 plus the parity or, with EIP-155, 35 plus twice the chain id plus the parity.
+  const chainId = type === 0 && v >= 35n ? (v - 35n) / 2n : undefined;
+  const parity = type > 0 ? v : v - (chainId === undefined ? 27n : 35n + 2n * chainId);
+  if (chainId !== undefined) view.chainId = toQuantity(chainId);
+  const list = chainId === undefined ? [signed] : [signed, chainId, 0, 0];
+  view.from = signerOf(
+    keccak256(type > 0 ? encodeTyped(type, list) : encodeRlp(list)),
+    view.r,
+    view.s,
+    parity,
+  );
+  return view;
+}
+
+function envelopeOf(encoded: Uint8Array): { type: number; layout: readonly TransactionField[] } {
+  const first = encoded[0] ?? 0;
+  if (first >= 0xc0) return { type: 0, layout: TRANSACTION_LAYOUTS[0] };
+  const layout = first > 0 && TRANSACTION_LAYOUTS[first];
   if (layout) return { type: first, layout };
   throw new WaystoneError(
     'unverifiable',
@@ -125,23 +135,19 @@ function envelopeOf([first = 0]: Uint8Array): { type: number; layout: Layout } {
   );
 }
 
-/** Takes a high `s` too, as Frontier did. */
-function signerOf(digest: Uint8Array, r: bigint, s: bigint, parity: bigint): Hex {
-  let cause: unknown;
-  try {
-    const signature = fromBigInt((r << 256n) | s, 64);
-    const key = (parity === 0n || parity === 1n) && recover(digest, signature, parity ? 1 : 0, false);
-    if (key) return addressFrom(key.subarray(1));
-  } catch (error) {
-    cause = error;
-  }
-  throw new WaystoneError('invalid', 'its signature gives no sender', { cause });
+function openPayload(type: number, encoded: Uint8Array): RlpReader {
+  return RlpReader.openForHex(type > 0 ? encoded.subarray(1) : encoded);
 }
 
-function effectiveGasPrice({ baseFeePerGas }: Header, { maxFeePerGas, maxPriorityFeePerGas }: Payload): Hex {
+function readInto(view: object, fields: RlpReader, names: readonly TransactionField[]): void {
+  for (const name of names) (view as Record<string, unknown>)[name] = READERS[name](fields);
+}
+
+function priceIn({ baseFeePerGas }: Header, { gasPrice, maxFeePerGas, maxPriorityFeePerGas }: Fees): bigint {
+  if (gasPrice) return BigInt(gasPrice);
   if (baseFeePerGas === undefined || !maxFeePerGas || !maxPriorityFeePerGas) {
     throw new WaystoneError('invalid', 'its price needs a base fee, and the header has none');
   }
-  const offered = baseFeePerGas + BigInt(maxPriorityFeePerGas);
-  return offered < BigInt(maxFeePerGas) ? toQuantity(offered) : maxFeePerGas;
+  const [offered, most] = [baseFeePerGas + BigInt(maxPriorityFeePerGas), BigInt(maxFeePerGas)];
+  return offered < most ? offered : most;
 }

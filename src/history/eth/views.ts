@@ -1,13 +1,14 @@
 import { toHex } from '../../base/bytes.ts';
 import { keccak256 } from '../../base/keccak.ts';
-import { encodeList, RlpReader } from '../../base/rlp.ts';
+import { encodeList, prefixBytes, RlpReader } from '../../base/rlp.ts';
 import { decodeHeader, type Header } from '../block/header.ts';
 import { headerToJson, toQuantity } from '../block/header-json.ts';
 import type { VerifiedBlock } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
-import { naming, readAddress, readEach, readQuantity } from './fields.ts';
-import { viewReceipts } from './receipt.ts';
-import type { EthBlock, EthHeader, EthReceipt } from './shapes.ts';
+import { certainBlobGasPrice, unknownBlobPrice } from './fees/blob-gas.ts';
+import { naming, readAddress, readQuantity } from './fields.ts';
+import { receiptViewer } from './receipt.ts';
+import type { EthBlock, EthHeader, EthReceipt, EthTransaction } from './shapes.ts';
 import { transactionsOf, viewTransaction } from './transaction.ts';
 
 /**
@@ -16,10 +17,22 @@ import { transactionsOf, viewTransaction } from './transaction.ts';
  */
 export function viewBlock(
   chain: Chain,
-  { header, body, receipts }: VerifiedBlock,
+  verified: VerifiedBlock,
 ): { block: EthBlock; receipts: EthReceipt[] } {
-  const block = viewBody(header, body, viewTransaction);
-  return { block, receipts: viewReceipts(chain, header, block.transactions, receipts) };
+  const block = viewBody(verified.header, verified.body, viewTransaction);
+  return { block, receipts: block.transactions.map(receiptsIn(chain, verified)) };
+}
+
+/** Shows any of a block's receipts, given its transaction. */
+export function receiptsIn(
+  chain: Chain,
+  { header, receipts, blobGasPrice }: Omit<VerifiedBlock, 'body'> & { blobGasPrice?: bigint },
+): (transaction: EthTransaction, index: number) => EthReceipt {
+  return receiptViewer(header, receipts, () => {
+    blobGasPrice ??= certainBlobGasPrice(chain, header);
+    if (blobGasPrice === undefined) throw unknownBlobPrice(chain, header);
+    return blobGasPrice;
+  });
 }
 
 /** A block, with each transaction as `view` shows it. */
@@ -28,7 +41,7 @@ export function viewBody<T>(
   body: Uint8Array,
   view: (header: Header, encoded: Uint8Array, index: number) => T,
 ): EthBlock<T> {
-  const parts = readEach(RlpReader.open(body), (list) => list.encoded());
+  const parts = RlpReader.open(body).each((list) => list.encoded());
   const [, , withdrawals] = parts;
   return {
     ...viewHeader(header, parts, unclesOf(body)),
@@ -41,7 +54,7 @@ export function viewBody<T>(
 export function unclesOf(body: Uint8Array): Uint8Array[] {
   const parts = RlpReader.open(body);
   parts.skip();
-  return readEach(parts.list(), (list) => list.encoded());
+  return parts.list().each((list) => list.encoded());
 }
 
 /** Clients show an uncle, and count its size, as a block with an empty body. */
@@ -51,15 +64,16 @@ export function viewUncle(header: Header, encoded: Uint8Array, index: number): E
 }
 
 function viewHeader(header: Header, bodyParts: Uint8Array[], uncles: Uint8Array[]): EthHeader {
+  const payloadBytes = bodyParts.reduce((total, part) => total + part.length, header.rlp.length);
   return {
     ...headerToJson(header),
-    size: toQuantity(encodeList([header.rlp, ...bodyParts]).length),
+    size: toQuantity(prefixBytes(payloadBytes) + payloadBytes),
     uncles: uncles.map((uncle) => toHex(keccak256(uncle))),
   } as EthHeader;
 }
 
 function viewWithdrawals(encoded: Uint8Array): NonNullable<EthBlock['withdrawals']> {
-  return readEach(RlpReader.open(encoded), (list) => {
+  return RlpReader.openForHex(encoded).each((list) => {
     const fields = list.list();
     return {
       index: readQuantity(fields),

@@ -27,6 +27,9 @@ export interface Work {
   pace(bytes: number): Promise<void>;
 }
 
+/** Beyond this, the one thread that receives packets could not keep the workers busy. */
+export const POOL_SIZE = Math.min(availableParallelism(), 8);
+
 const BYTES_PER_MS = 50_000;
 const SENDERS_PER_MS = 5;
 /** Handing a task over takes about 0.1 ms, and starting a worker about 50. */
@@ -40,7 +43,7 @@ const estimateMs = ({ bytes, senders = 0 }: Load): number => bytes / BYTES_PER_M
 let pool: WorkerPool | undefined = new WorkerPool({
   // A worker cannot load TypeScript. This path reaches the built script from the source and from the build.
   script: new URL('../../../dist/history/work/worker.js', import.meta.url),
-  size: Math.min(availableParallelism(), 8),
+  size: POOL_SIZE,
   idleMs: 30_000,
 });
 let spentThisTurnMs = 0;

@@ -1,3 +1,16 @@
 // The functions that may run in a worker. Their arguments and results are copied between threads, so they
 // hold plain data: no functions and no class instances. A Buffer arrives as a Uint8Array.
 export { verifyContent } from '../block/verify.ts';
+export {
+  blockAnswer,
+  blockLine,
+  hasMatchingLog,
+  indexOfTransaction,
+  logsAnswer,
+  rawBlockJson,
+  rawReceiptsJson,
+  receiptJson,
+  receiptsAnswer,
+} from '../eth/answers.ts';
+export { rewardsIn } from '../eth/fees/rewards.ts';
+export { viewPendingTransaction, viewTransaction } from '../eth/transaction.ts';

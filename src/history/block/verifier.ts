@@ -1,0 +1,37 @@
+import { equalBytes } from '../../base/bytes.ts';
+import type { Verifier } from '../../portal/definition.ts';
+import type { ContentKind } from '../content-key.ts';
+import type { Work } from '../work/pool.ts';
+import type { Header } from './header.ts';
+import { verifyContent } from './verify.ts';
+
+/** The header by which these very bytes last passed. */
+const passedBy = new WeakMap<Uint8Array, Header>();
+
+/** Checks content against its header, in a worker if it is large. */
+export class ContentVerifier {
+  readonly #work: Work;
+
+  constructor(work: Work) {
+    this.#work = work;
+  }
+
+  /** Rejects with 'invalid' unless the content is what the header commits to. */
+  async verify(kind: ContentKind, header: Header, content: Uint8Array): Promise<void> {
+    // Receipts take three times as long for their size, since their blooms must be made again.
+    const bytes = kind === 'body' ? content.length / 3 : content.length;
+    await this.#work.run(verifyContent, [kind, header, content], { bytes });
+    passedBy.set(content, header);
+  }
+
+  /** For what an overlay has just returned or stored, which nobody can have changed: it is not hashed twice. */
+  async verifyRetrieved(kind: ContentKind, header: Header, content: Uint8Array): Promise<void> {
+    const judge = passedBy.get(content);
+    if (!judge || !equalBytes(judge.hash, header.hash)) await this.verify(kind, header, content);
+  }
+
+  /** In the form that an overlay takes. */
+  of(kind: ContentKind, header: Header, provisional = false): Verifier {
+    return { provisional, verify: (content) => this.verify(kind, header, content).then(() => true) };
+  }
+}

@@ -1,0 +1,23 @@
+import { mapAhead } from '../../base/async/in-order.ts';
+import { systemClock } from '../../base/clock.ts';
+import type { VerifiedBlock } from '../block-reader.ts';
+import type { Chain } from '../chains.ts';
+import { POOL_SIZE, workFor } from '../work/pool.ts';
+import { blockLine, rawBlockLine } from './answers.ts';
+import { transactionCount } from './transaction.ts';
+
+/** Enough to keep every worker busy. With many more, verification would wait behind them. */
+const BLOCKS_AHEAD = 2 * POOL_SIZE;
+
+/** The JSON Lines of `history get`, in the order of the blocks. */
+export function blockLines(
+  blocks: AsyncGenerator<VerifiedBlock, void>,
+  { chain, raw }: { chain: Chain; raw: boolean },
+): AsyncGenerator<Uint8Array, void> {
+  const work = workFor(systemClock);
+  return mapAhead(blocks, BLOCKS_AHEAD, async (block) => {
+    if (raw) return rawBlockLine(block);
+    const load = { bytes: block.body.length + block.receipts.length, senders: transactionCount(block.body) };
+    return work.run(blockLine, [chain, block], load);
+  });
+}

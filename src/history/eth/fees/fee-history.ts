@@ -1,0 +1,75 @@
+import { inOrder } from '../../../base/async/in-order.ts';
+import { equalBytes } from '../../../base/bytes.ts';
+import { ignoring } from '../../../base/errors.ts';
+import type { Header } from '../../block/header.ts';
+import { toQuantity } from '../../block/header-json.ts';
+import type { BlockReader } from '../../block-reader.ts';
+import type { Work } from '../../work/pool.ts';
+import { headerChain } from '../header-chain.ts';
+import type { FeeHistoryQuery } from '../params.ts';
+import type { EthFeeHistory } from '../shapes.ts';
+import type { BlobFees, BlobMarket } from './blob-market.ts';
+import { rewardsIn } from './rewards.ts';
+
+interface Sources {
+  readonly reader: BlockReader;
+  readonly blobs: BlobMarket;
+  readonly work: Work;
+}
+
+/** A longer history is cut to its newest blocks, as the specification allows and go-ethereum does. */
+const MAX_BLOCKS = 1024;
+const BLOCKS_AT_ONCE = 16;
+const NO_BLOBS: BlobFees = { price: 0n, nextPrice: 0n, usedRatio: 0 };
+
+/** Answers `eth_feeHistory`. Only rewards need bodies and receipts; the rest comes from headers. */
+export async function feeHistory(
+  { blockCount, newest, percentiles }: FeeHistoryQuery,
+  { reader, blobs, work }: Sources,
+  signal: AbortSignal | undefined,
+): Promise<EthFeeHistory> {
+  if (blockCount === 0) return { oldestBlock: '0x0', baseFeePerGas: [], gasUsedRatio: [] };
+  const to = await reader.numberOf(newest, { signal });
+  const from = Math.max(0, to + 1 - Math.min(blockCount, MAX_BLOCKS));
+
+  const blocks = [];
+  for await (const window of headerChain({ from, to }, reader, work, signal)) {
+    const rows = inOrder(window, { width: BLOCKS_AT_ONCE, signal }, async (found, signal) => {
+      const { header } = found;
+      const blobFees = header.excessBlobGas === undefined ? NO_BLOBS : await blobs.feesIn(header, signal);
+      if (percentiles.length === 0) return { header, blobFees, rewards: [] };
+      const block = await reader.block(found, { signal });
+      const bytes = block.body.length + block.receipts.length;
+      return {
+        header,
+        blobFees,
+        rewards: await work.run(rewardsIn, [block, percentiles], { bytes, signal }),
+      };
+    });
+    for await (const row of rows) blocks.push(row);
+  }
+
+  const { header: newestHeader, blobFees } = blocks.at(-1) as (typeof blocks)[number];
+  const child = await reader.find(to + 1, { signal }).catch(ignoring('unverifiable'));
+  return {
+    oldestBlock: toQuantity(from),
+    ...(percentiles.length > 0 && { reward: blocks.map(({ rewards }) => rewards) }),
+    baseFeePerGas: [
+      ...blocks.map(({ header }) => header.baseFeePerGas ?? 0n),
+      baseFeeAfter(newestHeader, child?.header),
+    ].map(toQuantity),
+    gasUsedRatio: blocks.map(({ header }) => Number(header.gasUsed) / Number(header.gasLimit)),
+    baseFeePerBlobGas: [...blocks.map(({ blobFees }) => blobFees.price), blobFees.nextPrice].map(toQuantity),
+    blobGasUsedRatio: blocks.map(({ blobFees }) => blobFees.usedRatio),
+  };
+}
+
+/** The child's own base fee, which is right across London too. For the head, what EIP-1559 makes of it. */
+function baseFeeAfter(parent: Header, child: Header | undefined): bigint {
+  if (child && equalBytes(child.parentHash, parent.hash)) return child.baseFeePerGas ?? 0n;
+  const { baseFeePerGas: baseFee, gasUsed, gasLimit } = parent;
+  const target = gasLimit / 2n;
+  if (baseFee === undefined || target === 0n) return 0n;
+  const change = (baseFee * (gasUsed - target)) / target / 8n;
+  return baseFee + (gasUsed > target && change === 0n ? 1n : change);
+}

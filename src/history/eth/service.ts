@@ -1,0 +1,33 @@
+import { ignoring } from '../../base/errors.ts';
+import type { Runtime } from '../../base/runtime.ts';
+import type { BlockReader, VerifiedBlock } from '../block-reader.ts';
+import type { Chain } from '../chains.ts';
+import { workFor } from '../work/pool.ts';
+import { BlobMarket } from './fees/blob-market.ts';
+import { methodsOf } from './methods.ts';
+import { TransactionIndex } from './places/transaction-index.ts';
+import { createProvider, type EthProvider } from './provider.ts';
+
+/** Ethereum's JSON-RPC over a node's blocks. */
+export interface EthService {
+  readonly provider: EthProvider;
+  /** Adds the price of blob gas, for `viewBlock`. A block whose price is not known is still good as RLP. */
+  withBlobGasPrice(block: VerifiedBlock, signal: AbortSignal | undefined): Promise<VerifiedBlock>;
+  close(): Promise<void>;
+}
+
+export function createEthService(
+  { chain, reader, dataDir }: { chain: Chain; reader: BlockReader; dataDir: string | undefined },
+  { clock, log }: Runtime,
+): EthService {
+  const blobs = new BlobMarket(chain, reader, clock);
+  const index = new TransactionIndex(dataDir, chain, log);
+  return {
+    provider: createProvider(methodsOf({ chain, reader, blobs, index, work: workFor(clock) })),
+    async withBlobGasPrice(block, signal) {
+      const price = await blobs.priceIn(block.header, signal).catch(ignoring('unverifiable', 'invalid'));
+      return price === undefined ? block : Object.assign(block, { blobGasPrice: price });
+    },
+    close: () => index.close(),
+  };
+}

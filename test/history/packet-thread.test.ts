@@ -1,0 +1,90 @@
+// A node answers pings promptly if no turn of its event loop holds much work. Hashing is part of all the heavy
+// work, so these tests count the bytes that this thread hashes in each turn, which no machine's speed changes.
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { verifyContent } from '../../src/history/block/verify.ts';
+import { workFor } from '../../src/history/work/pool.ts';
+import { serveHistory } from '../../src/server/portal/history-server.ts';
+import { generateChain } from '../../src/testing/history/chain.ts';
+import { headersOf } from '../../src/testing/portal/network.ts';
+import { VirtualClock } from '../../src/testing/virtual-clock.ts';
+import { rpcClient } from '../support/rpc.js';
+import { hex, startNode } from './eth-fixtures.ts';
+
+const hashed = vi.hoisted(() => ({ bytes: 0 }));
+
+vi.mock('../../src/base/keccak.ts', async (original) => {
+  const { keccak256, ...rest } = await original();
+  return {
+    ...rest,
+    keccak256(bytes) {
+      hashed.bytes += bytes.length;
+      return keccak256(bytes);
+    },
+  };
+});
+
+/** About 2 ms of hashing. A thread that did all the work below would hash several megabytes in one turn. */
+const MAX_BYTES_PER_TURN = 500_000;
+
+const blocks = await generateChain({ length: 2000 });
+
+/** Runs `load` against a node that holds `held`, while a peer pings it. */
+async function whilePinged(held, load) {
+  const { node } = await startNode({ headers: headersOf(blocks) }, held);
+  const server = await serveHistory(node, { listen: '127.0.0.1:0' });
+  onTestFinished(server.close);
+  const peer = (await startNode({ bootnodes: [node.portal.enr] })).node;
+  await peer.overlay.joined;
+
+  let [isBusy, mostInOneTurn] = [true, 0];
+  async function watch() {
+    for (hashed.bytes = 0; isBusy; hashed.bytes = 0) {
+      await new Promise(setImmediate);
+      mostInOneTurn = Math.max(mostInOneTurn, hashed.bytes);
+    }
+  }
+  async function ping() {
+    const [{ enr }] = peer.overlay.table.live();
+    while (isBusy) await peer.overlay.ping(enr);
+  }
+  const loading = load(server.url).finally(() => {
+    isBusy = false;
+  });
+  const [result] = await Promise.all([loading, watch(), ping()]);
+  expect(mostInOneTurn).toBeLessThan(MAX_BYTES_PER_TURN);
+  return result;
+}
+
+describe('the thread that answers peers stays free during', () => {
+  test('a batch of 100 eth_getBlockReceipts', async () => {
+    const call = (id) => ({ jsonrpc: '2.0', id, method: 'eth_getBlockReceipts', params: ['0x4'] });
+    const body = JSON.stringify(Array.from({ length: 100 }, (_, id) => call(id)));
+    const replies = await whilePinged([blocks[4]], async (url) => {
+      const response = await fetch(url, {
+        method: 'POST',
+        headers: { 'content-type': 'application/json' },
+        body,
+      });
+      return response.json();
+    });
+    expect(replies.map(({ result }) => result.length)).toEqual(Array(100).fill(60));
+  });
+
+  test('eth_getLogs over 2,000 stored blocks', async () => {
+    const address = `0x${
+      Buffer.from(blocks[1].receipts)
+        .toString('hex')
+        .match(/94(\w{40})/)[1]
+    }`;
+    const filter = { fromBlock: '0x0', toBlock: hex(1999), address };
+    const logs = await whilePinged(blocks, (url) => rpcClient(url)('eth_getLogs', filter));
+    expect(logs.length).toBeGreaterThan(2000);
+  });
+});
+
+test('on a simulated clock, all work is done inline', async () => {
+  const { header, body } = blocks[4];
+  hashed.bytes = 0;
+  await workFor(new VirtualClock()).run(verifyContent, ['body', header, body], { bytes: 1e9 });
+  expect(hashed.bytes).toBeGreaterThan(body.length / 2);
+});
