@@ -4,8 +4,13 @@ import { mayHold } from '../block/bloom.ts';
 import type { Choices, LogFilter } from './params.ts';
 import type { Log } from './receipt.ts';
 
+type LogCriteria = Pick<LogFilter, 'addresses' | 'topics'>;
+
 /** A log with fewer topics than the filter does not match, even where the filter takes any. */
-export function matchesLog({ addresses, topics }: LogFilter, log: Pick<Log, 'address' | 'topics'>): boolean {
+export function matchesLog(
+  { addresses, topics }: LogCriteria,
+  log: Pick<Log, 'address' | 'topics'>,
+): boolean {
   const allows = (choices: Choices | undefined, value: Log['address']): boolean =>
     !choices?.size || choices.has(value);
   return (
@@ -15,12 +20,12 @@ export function matchesLog({ addresses, topics }: LogFilter, log: Pick<Log, 'add
   );
 }
 
-export function takesEveryLog({ addresses, topics }: LogFilter): boolean {
+export function takesEveryLog({ addresses, topics }: LogCriteria): boolean {
   return addresses.size === 0 && topics.length === 0;
 }
 
 /** Makes a test that is false for a bloom only if no log behind it matches. */
-export function bloomTest({ addresses, topics }: LogFilter): (bloom: Uint8Array) => boolean {
+export function bloomTest({ addresses, topics }: LogCriteria): (bloom: Uint8Array) => boolean {
   const demands = [addresses, ...topics]
     .filter((choices) => choices.size > 0)
     .map((choices) => [...choices].map((choice) => keccak256(fromHex(choice))));
