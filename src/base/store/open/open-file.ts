@@ -14,7 +14,7 @@ import { rebuilt, runsNodeOn, submit } from '../writer/writer.ts';
 import { Draft } from './draft.ts';
 import { Reader, type View } from './reader.ts';
 import { Repairs } from './repair.ts';
-import { startScrub } from './scrub.ts';
+import { startScrub, stepsOfPass } from './scrub.ts';
 
 interface Write {
   change(): unknown;
@@ -82,7 +82,7 @@ export class OpenFile implements Database {
     this.#cancels.push(
       rebuilt.add((path) => path === this.#path && this.#followRebuild()),
       startScrub(
-        this.#reader,
+        () => this.scrub(),
         () => runsNodeOn(this.#dataDir),
         (error) => this.#log.warn({ error }, 'the check of a store has stopped until tomorrow'),
       ),
@@ -127,6 +127,11 @@ export class OpenFile implements Database {
       });
       this.#writing ??= this.#writeAll();
     });
+  }
+
+  /** One pass over every record, a step at a time. */
+  scrub(): Generator<void> {
+    return stepsOfPass(this.#reader);
   }
 
   onDamage(listener: (damage: Damage) => void): Cancel {

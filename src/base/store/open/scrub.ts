@@ -9,11 +9,11 @@ const BETWEEN_PASSES_MS = 24 * 3_600_000;
 
 /** Reads every record now and then, slowly, so that the reader finds damage in those that nobody asks for. */
 export function startScrub(
-  reader: Reader,
+  pass: () => Iterator<void>,
   isWanted: () => boolean,
   onError: (error: unknown) => void,
 ): Cancel {
-  let steps = stepsOfPass(reader);
+  let steps = pass();
   let timer = setTimeout(step, FIRST_PASS_MS).unref();
 
   function step(): void {
@@ -23,7 +23,7 @@ export function startScrub(
     } catch (error) {
       onError(error);
     }
-    if (isOver) steps = stepsOfPass(reader);
+    if (isOver) steps = pass();
     timer = setTimeout(step, isOver ? BETWEEN_PASSES_MS : STEP.ms).unref();
   }
 
@@ -31,7 +31,7 @@ export function startScrub(
 }
 
 /** A pass begins anywhere and wraps around, so that a node that restarts often still gets to every record. */
-function* stepsOfPass(reader: Reader): Generator<void> {
+export function* stepsOfPass(reader: Reader): Generator<void> {
   const lastId = reader.totals().id;
   const start = randomInt(lastId + 1);
   let [records, bytes] = [0, 0];

@@ -1,3 +1,4 @@
+import { isAddressSpaceTight } from '../../address-space.ts';
 import { RateLimit } from '../../async/rate-limit.ts';
 import { WorkerPool } from '../../async/worker-pool.ts';
 import { systemClock } from '../../clock.ts';
@@ -25,7 +26,7 @@ let last: Promise<unknown> = Promise.resolve();
 /** This process's commits run one after another. */
 export function queueCommit(path: string, request: Commit | Settle): Promise<Outcome> {
   const outcome = last
-    .then(() => (isLight(path, request) ? commit(path, request) : commitOnThread(path, request)))
+    .then(() => (isLight(path, request) || isAddressSpaceTight() ? commit : commitOnThread)(path, request))
     .catch((error: unknown): Outcome => {
       const reasons = [error, (error as Error).cause].filter(Boolean).map(messageOf);
       return { kind: 'failed', reason: reasons.join(': ') };
