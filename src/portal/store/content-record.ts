@@ -1,4 +1,5 @@
 import { asBuffer, equalBytes, fromBigInt, sha256, toBigInt } from '../../base/bytes.ts';
+import type { Table } from '../../base/store/database.ts';
 import type { ContentItem } from '../content.ts';
 
 // An item's slot is its distance from the node and a hash of its key, which tells apart keys that an overlay
@@ -23,6 +24,16 @@ export function firstSlotAt(distance: bigint): Uint8Array {
 
 export function lastSlotAt(distance: bigint): Uint8Array {
   return Buffer.concat([firstSlotAt(distance), Buffer.alloc(KEY_HASH_BYTES, 0xff)]);
+}
+
+/** In order, from `first` on. The table may change between steps. */
+export function* slotsIn(items: Table, first: Uint8Array): Generator<Uint8Array> {
+  for (let from = first; ; ) {
+    const [slot]: Iterable<Uint8Array> = items.keys({ from });
+    if (!slot) return;
+    from = Buffer.concat([slot, Uint8Array.of(0)]);
+    yield slot;
+  }
 }
 
 export function distanceOf(slot: Uint8Array): bigint {

@@ -1,6 +1,7 @@
 import type { Cancel } from '../../base/async/abort.ts';
 import { Batcher } from '../../base/async/batcher.ts';
 import { toBigInt, toHex } from '../../base/bytes.ts';
+import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { Listeners } from '../../base/listeners.ts';
 import { formatSize } from '../../base/quantities.ts';
@@ -8,7 +9,7 @@ import type { Logger } from '../../base/runtime.ts';
 import type { Database, Table } from '../../base/store/database.ts';
 import { openDatabase } from '../../base/store/disk-database.ts';
 import { recordBytes } from '../../base/store/disk-room.ts';
-import { MAX_DISTANCE, type Metric, type Point } from '../../kademlia/keyspace.ts';
+import { MAX_DISTANCE, type Point } from '../../kademlia/keyspace.ts';
 import type { ContentItem, ContentRef } from '../content.ts';
 import type { OverlayDefinition } from '../definition.ts';
 import { Budget, budgetToHold, type Progress } from './budget.ts';
@@ -20,8 +21,10 @@ import {
   keyIn,
   SLOT_BYTES,
   slotFor,
+  slotsIn,
   survivingKey,
 } from './content-record.ts';
+import { markAllUnchecked, recheck } from './recheck.ts';
 
 export interface StorageOptions {
   /** The overlay's budget on disk. Without it, the store keeps the budget that it last had. */
@@ -65,6 +68,13 @@ export function diskBytesFor({ key, content }: ContentItem): number {
   return recordBytes(ITEMS.length + 1 + SLOT_BYTES, contentOffset(key) + content.length);
 }
 
+function upgrade(database: Database): Promise<void> {
+  return database.write(() => {
+    new Budget(database, DEFAULT_DISK_BYTES).inherit();
+    markAllUnchecked(database);
+  });
+}
+
 /** One overlay's verified content, within a budget. Items are ordered by distance from the node. */
 export class ContentStore {
   /** The point of the node that the store belongs to. */
@@ -72,11 +82,12 @@ export class ContentStore {
   readonly #database: Database;
   readonly #items: Table;
   readonly #budget: Budget;
-  readonly #distance: Metric;
+  readonly #definition: OverlayDefinition;
   readonly #maxRadius: bigint;
   readonly #sparesImported: boolean;
   readonly #log: Logger;
   readonly #stored = new Listeners<StoredItem>();
+  readonly #damaged = new Listeners<Uint8Array | undefined>();
   readonly #writes = new Batcher<PendingItem>({
     weightOf: ({ content }) => content.length + PAGE_BYTES,
     maxWeight: () => Math.min(MAX_COMMIT_BYTES, this.budgetBytes * COMMIT_SHARE),
@@ -89,10 +100,13 @@ export class ContentStore {
     this.#database = database;
     this.#items = database.table(ITEMS);
     this.#budget = new Budget(database, dataDir === undefined ? DEFAULT_MEMORY_BYTES : DEFAULT_DISK_BYTES);
-    this.#distance = definition.distance;
+    this.#definition = definition;
     this.#maxRadius = maxRadius ?? MAX_DISTANCE;
     this.#sparesImported = !keepNearest;
     this.#log = log;
+    database.onDamage(({ table = ITEMS, key: slot, remains }) => {
+      if (table === ITEMS) this.#damaged.emit(slot && remains && survivingKey(slot, remains));
+    });
   }
 
   /** Prunes to `storageBytes`, if that is given. */
@@ -102,7 +116,7 @@ export class ContentStore {
       name: `content-${definition.protocolId.toString(16)}`,
       format: FORMAT,
       network: `chain ${chainId} and node ${toHex(nodeId)}`,
-      upgrade: (old: Database) => old.write(() => new Budget(old, DEFAULT_DISK_BYTES).inherit()),
+      upgrade,
     };
     const database = await openDatabase(dataDir, spec, log);
     try {
@@ -139,7 +153,7 @@ export class ContentStore {
   }
 
   covers({ point }: ContentRef): boolean {
-    return this.#distance(this.origin, point) <= this.radius;
+    return this.#distanceTo(point) <= this.radius;
   }
 
   sizeOf(ref: ContentRef): number | undefined {
@@ -157,10 +171,7 @@ export class ContentStore {
 
   /** The keys of all content from a distance on, nearest first. The store may change between steps. */
   *keys(fromDistance = 0n): Generator<Uint8Array> {
-    for (let from = firstSlotAt(fromDistance); ; ) {
-      const [slot]: Iterable<Uint8Array> = this.#items.keys({ from });
-      if (!slot) return;
-      from = Buffer.concat([slot, Uint8Array.of(0)]);
+    for (const slot of slotsIn(this.#items, firstSlotAt(fromDistance))) {
       const record = this.#items.get(slot);
       if (record) yield keyIn(record);
     }
@@ -172,7 +183,7 @@ export class ContentStore {
    */
   async put(items: readonly StoredItem[], { imported = false } = {}): Promise<void> {
     const radius = imported ? MAX_DISTANCE : this.radius;
-    const wanted = items.filter(({ ref }) => this.#distance(this.origin, ref.point) <= radius);
+    const wanted = items.filter(({ ref }) => this.#distanceTo(ref.point) <= radius);
     await Promise.all(wanted.map(({ ref, content }) => this.#writes.add({ ref, content, imported })));
   }
 
@@ -193,9 +204,18 @@ export class ContentStore {
 
   /** Hears the key of each item that is lost to damage, or undefined if it is not known which were. */
   onDamage(listener: (key: Uint8Array | undefined) => void): Cancel {
-    return this.#database.onDamage(({ table = ITEMS, key: slot, remains }) => {
-      if (table === ITEMS) listener(slot && remains && survivingKey(slot, remains));
-    });
+    return this.#damaged.add(listener);
+  }
+
+  /** Verifies again, in the background, what release 0.1 stored without a checksum. For the store's own node. */
+  recheckOldContent(clock: Clock, signal: AbortSignal): void {
+    const onDamaged = (key: Uint8Array | undefined): void => {
+      this.#log.warn({ key: key && toHex(key) }, 'dropped an item that was damaged before the upgrade');
+      this.#damaged.emit(key);
+    };
+    recheck({ database: this.#database, definition: this.#definition, clock, signal, onDamaged }).catch(
+      (error: unknown) => signal.aborted || this.#log.warn({ error }, 'cannot check the old content'),
+    );
   }
 
   /** A larger budget opens the radius fully. A smaller one prunes, and logs what that cost. */
@@ -234,7 +254,7 @@ export class ContentStore {
       const { radius } = this;
       const { usableBytes } = this.#budget;
       const fits = ({ ref, content }: StoredItem): boolean =>
-        this.#distance(this.origin, ref.point) <= radius && content.length <= usableBytes;
+        this.#distanceTo(ref.point) <= radius && content.length <= usableBytes;
       const added = items.filter((item) => (item.imported || fits(item)) && this.#add(item));
       // Only imported items lie beyond the radius.
       return { added, progress: this.#pruneSome(this.#sparesImported ? this.#budget.radius : MAX_DISTANCE) };
@@ -265,7 +285,11 @@ export class ContentStore {
     return this.#budget.pruneSome(from, { sparesImported: this.#sparesImported });
   }
 
+  #distanceTo(point: Point): bigint {
+    return this.#definition.distance(this.origin, point);
+  }
+
   #slotOf({ key, point }: ContentRef): Uint8Array {
-    return slotFor(this.#distance(this.origin, point), key);
+    return slotFor(this.#distanceTo(point), key);
   }
 }
