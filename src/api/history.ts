@@ -7,8 +7,17 @@ export type { Header } from '../history/block/header.ts';
 export type { BlockLookup, BlockOptions, VerifiedBlock } from '../history/block-reader.ts';
 export { type Chain, resolveChain } from '../history/chains.ts';
 export { type ContentKind, contentKey, historyContentId, parseContentKey } from '../history/content-key.ts';
+export type { EthLogFilter } from '../history/eth/method-types.ts';
 export type { EthProvider } from '../history/eth/provider.ts';
-export type { EthBlock, EthHeader, EthLog, EthReceipt, EthTransaction } from '../history/eth/shapes.ts';
+export type {
+  EthBlock,
+  EthFeeHistory,
+  EthHeader,
+  EthLog,
+  EthPendingTransaction,
+  EthReceipt,
+  EthTransaction,
+} from '../history/eth/shapes.ts';
 export { viewBlock } from '../history/eth/views.ts';
 export type { Trust } from '../history/headers/trust.ts';
 export { type ArchivesOptions, importArchives, importHistory } from '../history/import/archives.ts';

@@ -6,7 +6,7 @@ import type { Trace } from '../portal/lookup/trace.ts';
 import type { Overlay } from '../portal/overlay.ts';
 import { emptyContent } from './block/empty.ts';
 import type { Header } from './block/header.ts';
-import { verifierOf, verifyContent, verifyRetrieved } from './block/verify.ts';
+import type { ContentVerifier } from './block/verifier.ts';
 import { type ContentKind, contentKey } from './content-key.ts';
 import type { HeaderFinder } from './headers/finder.ts';
 import type { BlockTag, SourcedHeader } from './headers/source.ts';
@@ -19,6 +19,8 @@ export interface VerifiedBlock {
   readonly header: Header;
   readonly body: Uint8Array;
   readonly receipts: Uint8Array;
+  /** In wei, for a block with blobs, if it is known. It depends on fork parameters that no header states. */
+  readonly blobGasPrice?: bigint;
 }
 
 /** How the search for one half of a block went, whether or not it succeeded. */
@@ -49,6 +51,7 @@ export class BlockReader {
   readonly client: ExecutionClient | undefined;
   readonly #finder: HeaderFinder;
   readonly #overlay: Overlay;
+  readonly #verifier: ContentVerifier;
   readonly #log: Logger;
   readonly #fromClient: readonly ContentPlace[];
   readonly #fromUntrusted: readonly ContentPlace[];
@@ -56,11 +59,13 @@ export class BlockReader {
   constructor(
     { finder, client, untrusted }: Pick<Sources, 'finder' | 'client' | 'untrusted'>,
     overlay: Overlay,
+    verifier: ContentVerifier,
     log: Logger,
   ) {
     this.client = client;
     this.#finder = finder;
     this.#overlay = overlay;
+    this.#verifier = verifier;
     this.#log = log;
     this.#fromClient = client ? [clientPlace(client)] : [];
     this.#fromUntrusted = untrusted.isEmpty ? [] : [untrustedPlace(untrusted)];
@@ -152,13 +157,13 @@ export class BlockReader {
     const { header, final } = found;
     const key = contentKey(kind, header.number);
     // Left to itself, the overlay would read the header again, and might get another.
-    const verifier = final ? undefined : verifierOf(kind, header);
+    const verifier = final ? undefined : this.#verifier.of(kind, header);
     const { content, error, trace } = await this.#overlay.trace(key, { signal: options.signal, verifier });
     options.onLookup?.({ blockNumber: header.number, kind, trace });
     if (error) throw error;
     try {
       // It may come from a lookup that began before this header was final, or from a store filled under another header.
-      if (final) verifyRetrieved(kind, header, content);
+      if (final) await this.#verifier.verifyRetrieved(kind, header, content);
       return content;
     } catch (mismatch) {
       if (isRetry || !hasCode(mismatch, 'invalid')) throw mismatch;
@@ -175,7 +180,7 @@ export class BlockReader {
     content: Uint8Array,
     signal: AbortSignal | undefined,
   ): Promise<void> {
-    if (!final) return verifyContent(kind, header, content);
+    if (!final) return this.#verifier.verify(kind, header, content);
     await this.#overlay
       .store(contentKey(kind, header.number), content, { signal })
       .catch((error: unknown) => {
@@ -183,6 +188,6 @@ export class BlockReader {
         if (!hasCode(error, 'storage', 'unverifiable')) throw error;
         this.#log.error({ error }, 'cannot store fetched content');
       });
-    verifyRetrieved(kind, header, content);
+    await this.#verifier.verifyRetrieved(kind, header, content);
   }
 }

@@ -7,23 +7,28 @@ import { createPortalNode, type PortalNode, type PortalNodeOptions } from '../po
 import type { Overlay } from '../portal/overlay.ts';
 import type { StorageOptions } from '../portal/store/content-store.ts';
 import type { Header } from './block/header.ts';
+import { ContentVerifier } from './block/verifier.ts';
 import { type BlockOptions, BlockReader, type VerifiedBlock } from './block-reader.ts';
-import { type Chain, resolveChain } from './chains.ts';
+import { Bridge } from './bridge/bridge.ts';
+import type { Chain } from './chains.ts';
 import { type ContentKind, keysOfBlocks } from './content-key.ts';
-import { ethMethods } from './eth/methods.ts';
-import { createProvider, type EthProvider } from './eth/provider.ts';
+import type { EthProvider } from './eth/provider.ts';
+import { createEthService } from './eth/service.ts';
 import { keysAtHand } from './fill.ts';
+import { type ChainChoice, chainFrom } from './genesis.ts';
 import { historyOverlay } from './overlay.ts';
 import { type RangeOptions, readRange } from './range.ts';
 import type { ExecutionClient } from './sources/client.ts';
 import { openSources, type SourceOptions, type Sources } from './sources/open.ts';
+import { workFor } from './work/pool.ts';
 
 export interface HistoryNodeOptions
   extends Omit<PortalNodeOptions, 'chainId'>,
     StorageOptions,
-    SourceOptions {
-  /** `mainnet` (the default), `sepolia`, `hoodi` or a chain id. */
-  chain?: string | number;
+    SourceOptions,
+    ChainChoice {
+  /** Offers each block to the network as it becomes final. `headers` must be an execution client's URL. */
+  bridge?: boolean;
 }
 
 /** A Portal node on the History network. */
@@ -49,6 +54,8 @@ export interface HistoryNode {
 export interface NodeInternals {
   readonly reader: BlockReader;
   readonly sources: Sources;
+  readonly runtime: Runtime;
+  readonly bridge: Bridge | undefined;
   /** It may hold a key, so never show it. */
   readonly clientUrl: string | undefined;
 }
@@ -68,7 +75,8 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
   return Teardown.guarding(async (teardown) => {
     const { dataDir, storageBytes, maxRadius, keepNearest } = options;
     const runtime = runtimeFrom(options);
-    const chain = resolveChain(options.chain ?? 'mainnet');
+    const chain = await chainFrom(options);
+    const verifier = new ContentVerifier(workFor(runtime.clock));
     const dropContent = (blockNumbers: readonly number[]): Promise<unknown> =>
       Promise.all(keysOfBlocks(blockNumbers).map((key) => overlay.delete(key)));
     const sources = await openSources(
@@ -77,7 +85,7 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       teardown,
     );
     const portal = teardown.own(await createPortalNode({ ...options, chainId: chain.id }));
-    const overlay: Overlay = await portal.addOverlay(historyOverlay(sources.finder), {
+    const overlay: Overlay = await portal.addOverlay(historyOverlay(sources.finder, verifier), {
       storageBytes,
       maxRadius,
       keepNearest,
@@ -90,19 +98,26 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       );
     }
 
-    const reader = new BlockReader(sources, overlay, runtime.log);
+    const reader = new BlockReader(sources, overlay, verifier, runtime.log);
+    const eth = teardown.own(createEthService({ chain, reader, dataDir }, runtime));
+    const bridge = options.bridge
+      ? teardown.own(await Bridge.start({ ...runtime, dataDir, chain, reader, overlay }))
+      : undefined;
     const get =
       (kind: ContentKind) =>
       async (blockNumber: number, options?: Abortable): Promise<Uint8Array> =>
         reader.content(kind, await reader.headerAt(blockNumber, options), options);
     const getBlock = async (blockNumber: number, options?: BlockOptions): Promise<VerifiedBlock> =>
-      reader.block(await reader.headerAt(blockNumber, options), options);
+      eth.withBlobGasPrice(
+        await reader.block(await reader.headerAt(blockNumber, options), options),
+        options?.signal,
+      );
 
     const node: HistoryNode = {
       chain,
       portal,
       overlay,
-      provider: createProvider(ethMethods(chain, reader)),
+      provider: eth.provider,
       getHeader: async (blockNumber, options) => (await reader.headerAt(blockNumber, options)).header,
       getBody: get('body'),
       getReceipts: get('receipts'),
@@ -111,7 +126,7 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       close: () => teardown.run(),
     };
     const clientUrl = typeof options.headers === 'string' ? options.headers : undefined;
-    internals.set(node, { reader, sources, clientUrl });
+    internals.set(node, { reader, sources, runtime, bridge, clientUrl });
     return node;
   });
 }

@@ -1,7 +1,7 @@
 import { xor } from '../kademlia/keyspace.ts';
 import type { OverlayDefinition } from '../portal/definition.ts';
 import { MAX_CONTENT_BYTES } from './block/limits.ts';
-import { verifierOf } from './block/verify.ts';
+import type { ContentVerifier } from './block/verifier.ts';
 import { historyContentId, parseContentKey } from './content-key.ts';
 import type { HeaderFinder } from './headers/finder.ts';
 
@@ -16,14 +16,14 @@ export const HISTORY: OverlayDefinition = {
 };
 
 /** Block bodies and receipts, each judged by its block's header. */
-export function historyOverlay(finder: HeaderFinder): OverlayDefinition {
+export function historyOverlay(finder: HeaderFinder, verifier: ContentVerifier): OverlayDefinition {
   return {
     ...HISTORY,
     async verifierFor(key, options) {
       const { kind, blockNumber } = parseContentKey(key);
       const found = await finder.headerAt(blockNumber, options);
       if (!found) throw finder.missing(blockNumber);
-      return verifierOf(kind, found.header, !found.final);
+      return verifier.of(kind, found.header, !found.final);
     },
   };
 }

@@ -75,8 +75,8 @@ async function* linesOf(
   range: BlockRange,
   flags: GetFlags,
   signal: AbortSignal,
-): AsyncGenerator<string> {
-  const { viewBlock } = await import('../../api/history.ts');
+): AsyncGenerator<Uint8Array> {
+  const { blockLines } = await import('../../history/eth/block-lines.ts');
   const { from, to } = range;
   // Lines that go to the same terminal show the progress themselves, and would tear the bar.
   const bar =
@@ -86,12 +86,9 @@ async function* linesOf(
   const onLookup = flags.trace ? (lookup: BlockLookup) => traceBlock(flags, lookup) : undefined;
   let done = 0;
   try {
-    for await (const block of node.blocks(from, to, { signal, onLookup })) {
-      const { header, body, receipts } = block;
-      const fields = flags.raw
-        ? { header: toHex(header.rlp), body: toHex(body), receipts: toHex(receipts) }
-        : viewBlock(node.chain, block);
-      yield `${JSON.stringify({ number: header.number, hash: toHex(header.hash), ...fields })}\n`;
+    const blocks = node.blocks(from, to, { signal, onLookup });
+    for await (const line of blockLines(blocks, { chain: node.chain, raw: flags.raw === true })) {
+      yield line;
       bar?.update(++done);
     }
   } finally {
@@ -100,9 +97,9 @@ async function* linesOf(
 }
 
 /** Whatever was fetched before a failure is written out whole, so that the next run can continue from it. */
-async function write(lines: AsyncIterable<string>, sink: Writable): Promise<void> {
+async function write(lines: AsyncIterable<Uint8Array>, sink: Writable): Promise<void> {
   let failure: { error: unknown } | undefined;
-  async function* untilFailure(): AsyncGenerator<string> {
+  async function* untilFailure(): AsyncGenerator<Uint8Array> {
     try {
       yield* lines;
     } catch (error) {

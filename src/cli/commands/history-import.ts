@@ -13,6 +13,7 @@ const settings = { ...NODE_SETTINGS, storage: PORTAL.storage };
 
 type ImportFlags = Values<typeof settings> & {
   headersOnly?: boolean;
+  indexTransactions?: boolean;
   keepNearest?: boolean;
   trust?: boolean;
 };
@@ -23,6 +24,7 @@ export function addImportCommand(history: Command): void {
     .description('prove and store era1 and ere archives, or a range of blocks from a mirror or your client')
     .argument('<what...>', 'files, folders of them, or one range as FROM..TO')
     .option('--headers-only', 'store no bodies or receipts')
+    .option('--index-transactions', 'also index the transactions, to find them by hash with no client')
     .option('--keep-nearest', 'if the content does not fit the budget, keep what is nearest to the node')
     .option('--trust', 'take a file that nothing proves, on your word');
   const examples = [
@@ -38,11 +40,12 @@ const isRange = (text: string): boolean =>
   /^\s*\d[\da-fx_,]*\s*(\.\.[^/\\]*)?$/i.test(text) && !existsSync(text);
 
 async function runImport(flags: ImportFlags, ...what: string[]): Promise<void> {
-  const { headersOnly, keepNearest, trust, storage: storageBytes } = flags;
+  const { headersOnly, indexTransactions, keepNearest, trust, storage: storageBytes } = flags;
   const options = {
     ...nodeOptionsFrom(flags),
     storageBytes,
     headersOnly,
+    indexTransactions,
     keepNearest,
     trust,
     signal: interruption(),

@@ -16,12 +16,13 @@ export const NODE_SETTINGS = { dataDir, chain, ...SOURCES, bootnodes, logLevel: 
 export function nodeOptionsFrom(
   values: Values<typeof NODE_SETTINGS>,
 ): HistoryNodeOptions & { dataDir: string; log: Logger } {
-  const { chain, headers, mirror, publicRpc, anchors, checkpoint, bootnodes } = values;
+  const { chain, genesis, headers, mirror, publicRpc, anchors, checkpoint, bootnodes } = values;
   const log = createLogger(values.logLevel);
-  const dataDir = values.dataDir ?? defaultDataDir(chain.name);
+  const dataDir = values.dataDir ?? defaultDataDir((genesis?.chain ?? chain)?.name ?? 'mainnet');
   return {
     dataDir,
-    chain: chain.id,
+    chain: chain?.id,
+    genesis: genesis?.path,
     headers,
     mirror,
     publicRpc,

@@ -1,9 +1,15 @@
+import type { Chain } from '../../history/chains.ts';
 import { section } from './definition.ts';
 import { listOf, readPath, readUrl } from './values.ts';
 
 async function readCheckpoint(text: string): Promise<string> {
   (await import('../../history/proofs/checkpoint.ts')).parseCheckpoint(text);
   return text;
+}
+
+async function readGenesis(text: string, directory?: string): Promise<{ path: string; chain: Chain }> {
+  const path = readPath(text, directory);
+  return { path, chain: await (await import('../../history/genesis.ts')).chainFrom({ genesis: path }) };
 }
 
 function readAnchors(text: string, directory?: string): string {
@@ -26,6 +32,11 @@ export const SOURCES = section('portal.', {
     value: 'dir|url|none',
     about: 'where the anchor files come from; where each is published if not given',
     read: readAnchors,
+  },
+  genesis: {
+    value: 'file',
+    about: "a private chain's genesis.json, for its id and blob schedule",
+    read: readGenesis,
   },
   checkpoint: {
     value: 'number:hash',

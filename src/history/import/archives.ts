@@ -3,7 +3,8 @@ import { Teardown } from '../../base/async/teardown.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { archivesIn } from '../archive/folder.ts';
 import { Tally } from '../archive/tally.ts';
-import { type Chain, resolveChain } from '../chains.ts';
+import type { Chain } from '../chains.ts';
+import { chainFrom } from '../genesis.ts';
 import { itemsOf, readBatches } from './batches.ts';
 import {
   Destination,
@@ -48,7 +49,7 @@ export async function importArchives(
 
 function importFiles(paths: readonly string[], options: ArchivesOptions): Promise<ImportReport[]> {
   return Teardown.guarding(async (teardown) => {
-    const reports = await new ArchiveImport(paths, options, teardown).run();
+    const reports = await new ArchiveImport(paths, await chainFrom(options), options, teardown).run();
     await teardown.run();
     return reports;
   });
@@ -65,10 +66,10 @@ class ArchiveImport {
   #refusal: WaystoneError | undefined;
   #extraBytes = 0;
 
-  constructor(paths: readonly string[], options: ArchivesOptions, teardown: Teardown) {
+  constructor(paths: readonly string[], chain: Chain, options: ArchivesOptions, teardown: Teardown) {
     this.#paths = paths;
     this.#options = options;
-    this.#chain = resolveChain(options.chain ?? 'mainnet');
+    this.#chain = chain;
     this.#teardown = teardown;
   }
 

@@ -3,8 +3,8 @@ import { systemClock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { emptyContent } from '../block/empty.ts';
 import { verifyContent } from '../block/verify.ts';
-import { resolveChain } from '../chains.ts';
 import { CONTENT_KINDS } from '../content-key.ts';
+import { chainFrom } from '../genesis.ts';
 import { outranks, type Trust } from '../headers/trust.ts';
 import { type BlockRange, readRange } from '../range.ts';
 import { type ContentPlace, clientPlace, firstContent, untrustedPlace } from '../sources/outside-content.ts';
@@ -22,7 +22,7 @@ const HEADERS_AHEAD = 200;
  */
 export function importBlocks(range: BlockRange, options: ImportOptions): Promise<ImportReport> {
   return Teardown.guarding(async (teardown) => {
-    const destination = await Destination.open(resolveChain(options.chain ?? 'mainnet'), options, teardown);
+    const destination = await Destination.open(await chainFrom(options), options, teardown);
     const report = await new RangeImport(range, destination, options).run();
     await teardown.run();
     return report;

@@ -8,19 +8,21 @@ import { ContentStore, diskBytesFor } from '../../portal/store/content-store.ts'
 import { NodeState } from '../../portal/store/node-state.ts';
 import type { Chain } from '../chains.ts';
 import { type ContentKind, contentKey, keysOfBlocks } from '../content-key.ts';
+import { TransactionIndex } from '../eth/places/transaction-index.ts';
+import type { ChainChoice } from '../genesis.ts';
 import type { Trust } from '../headers/trust.ts';
 import { HISTORY } from '../overlay.ts';
 import type { ExecutionClient } from '../sources/client.ts';
 import { openSources, type SourceOptions, type Sources } from '../sources/open.ts';
 import { type BlockParts, itemsOf } from './batches.ts';
 
-export interface ImportOptions extends SourceOptions, Abortable {
+export interface ImportOptions extends SourceOptions, ChainChoice, Abortable {
   dataDir: string;
-  /** `mainnet` (the default), `sepolia`, `hoodi` or a chain id. */
-  chain?: string | number;
   /** The budget for content. Without it, the directory keeps the one that it has. */
   storageBytes?: number;
   headersOnly?: boolean;
+  /** Records the block of each transaction, so that it can be found by its hash with no client. */
+  indexTransactions?: boolean;
   /** Content that would not all fit the budget is refused. With this, the farthest is pruned instead. */
   keepNearest?: boolean;
   /** Takes a file that nothing proves, on your word. One that contradicts an anchor is still refused. */
@@ -63,11 +65,18 @@ const refOf = (key: Uint8Array): ContentRef => locate(HISTORY, key);
 export class Destination {
   readonly sources: Sources;
   readonly #content: ContentStore;
+  readonly #index: TransactionIndex;
   readonly #options: ImportOptions;
 
-  private constructor(sources: Sources, content: ContentStore, options: ImportOptions) {
+  private constructor(
+    sources: Sources,
+    content: ContentStore,
+    index: TransactionIndex,
+    options: ImportOptions,
+  ) {
     this.sources = sources;
     this.#content = content;
+    this.#index = index;
     this.#options = options;
   }
 
@@ -90,7 +99,8 @@ export class Destination {
         log: runtime.log,
       }),
     );
-    return new Destination(sources, content, options);
+    const index = teardown.own(new TransactionIndex(dataDir, chain, runtime.log));
+    return new Destination(sources, content, index, options);
   }
 
   has(kind: ContentKind, blockNumber: number): boolean {
@@ -136,7 +146,19 @@ export class Destination {
       ? []
       : itemsOf(blocks).map(({ key, content }) => ({ ref: refOf(key), content }));
     await this.#content.put(items, { imported: !keepNearest });
+    if (this.#options.indexTransactions) await this.#index.add(this.#bodiesOf(blocks));
     return replaced;
+  }
+
+  /** A body that is already stored has not been fetched again. */
+  *#bodiesOf(blocks: readonly BlockParts[]): Generator<{ number: number; body: Uint8Array }> {
+    for (const {
+      header: { number },
+      body: fetched,
+    } of blocks) {
+      const body = fetched ?? this.#content.get(refOf(contentKey('body', number)));
+      if (body) yield { number, body };
+    }
   }
 
   get #budgetBytes(): number {

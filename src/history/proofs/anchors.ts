@@ -15,6 +15,7 @@ export interface EpochAnchor {
 
 export interface ListedFile {
   readonly name: string;
+  readonly first: number;
   readonly sha256: Uint8Array;
   /** The start of the file's accumulator root, which its name carries. */
   readonly rootPrefix: Uint8Array;
@@ -62,7 +63,7 @@ export class Anchors {
       .split('\n');
     const [, digest, name, rootPrefix] = /^(\w+) +(\w+-\d+-(\w+)\.era1)$/.exec(lines[epoch] ?? '') ?? [];
     return digest && name && rootPrefix
-      ? { name, sha256: fromHex(digest), rootPrefix: fromHex(rootPrefix) }
+      ? { name, first: epoch * EPOCH_BLOCKS, sha256: fromHex(digest), rootPrefix: fromHex(rootPrefix) }
       : undefined;
   }
 

@@ -10,8 +10,9 @@ import { messageOf, WaystoneError } from '../../base/errors.ts';
 import { epochRoot } from '../archive/accumulator.ts';
 import { readBlocks } from '../archive/read.ts';
 import type { Header } from '../block/header.ts';
-import { MAX_RUN_HEADERS, type UntrustedSource } from '../sources/source.ts';
+import { decodeHeaderOf, MAX_RUN_HEADERS, type UntrustedSource } from '../sources/source.ts';
 import type { EpochAnchor, ListedFile } from './anchors.ts';
+import { ProvenRun } from './run.ts';
 
 // Both proofs take a whole epoch from one source, since a failure does not say which header was wrong.
 
@@ -31,7 +32,7 @@ export async function proveByRoot(
   source: UntrustedSource,
   { first, last, root }: EpochAnchor,
   { signal, onRead }: Proving,
-): Promise<Header[]> {
+): Promise<ProvenRun> {
   const total = first === 0 ? undefined : await source.totalDifficulty(first, signal);
   const starts = Array.from(
     { length: Math.ceil((last - first + 1) / MAX_RUN_HEADERS) },
@@ -40,14 +41,19 @@ export async function proveByRoot(
   const runs = inOrder(starts, { width: RUNS_AHEAD, signal }, (from, signal) =>
     source.headers(from, Math.min(from + MAX_RUN_HEADERS - 1, last), signal),
   );
-  const headers: Header[] = [];
+  const rlps: Uint8Array[] = [];
+  const leaves: Pick<Header, 'hash' | 'difficulty'>[] = [];
   for await (const run of runs) {
-    const oversize = run.find(({ rlp }) => rlp.length > MAX_MINED_HEADER_BYTES);
-    if (oversize)
-      throw new WaystoneError('invalid', `its header of block ${oversize.number} is too large to be true`);
-    onRead(headers.push(...run));
+    for (const rlp of run) {
+      const { number, hash, difficulty } = decodeHeaderOf(first + leaves.length, rlp);
+      if (rlp.length > MAX_MINED_HEADER_BYTES)
+        throw new WaystoneError('invalid', `its header of block ${number} is too large to be true`);
+      leaves.push({ hash, difficulty });
+    }
+    onRead(rlps.push(...run));
   }
-  if (equalBytes(epochRoot(headers, total ?? (headers[0] as Header).difficulty), root)) return headers;
+  if (equalBytes(epochRoot(leaves, total ?? leaves[0]?.difficulty ?? 0n), root))
+    return new ProvenRun(first, rlps, 'anchor');
   throw new WaystoneError(
     'invalid',
     `its headers of blocks ${first} to ${last} do not give that epoch's root`,
@@ -57,17 +63,17 @@ export async function proveByRoot(
 /** The headers of an era1 file, proven by the digest of the whole file. */
 export async function proveByDigest(
   source: UntrustedSource,
-  { name, sha256 }: ListedFile,
+  { name, first, sha256 }: ListedFile,
   { signal, onRead }: Proving,
-): Promise<Header[]> {
+): Promise<ProvenRun> {
   const folder = await mkdtemp(join(tmpdir(), 'waystone-'));
   const path = join(folder, name);
   try {
     const digest = await source.download(name, signal, (body) => save(body, path));
     if (!equalBytes(digest, sha256)) throw new WaystoneError('invalid', `its ${name} has the wrong SHA-256`);
-    const headers: Header[] = [];
-    for await (const { header } of readBlocks(path, { signal })) onRead(headers.push(header));
-    return headers;
+    const rlps: Uint8Array[] = [];
+    for await (const { header } of readBlocks(path, { signal })) onRead(rlps.push(header.rlp));
+    return new ProvenRun(first, rlps, 'anchor');
   } finally {
     await rm(folder, { recursive: true, force: true });
   }

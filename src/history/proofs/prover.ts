@@ -3,14 +3,14 @@ import { Quota } from '../../base/async/quota.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { EPOCH_BLOCKS, epochOf } from '../archive/accumulator.ts';
-import type { Header } from '../block/header.ts';
 import type { SourcedHeader, TrustedSource } from '../headers/source.ts';
-import type { HeaderStore } from '../headers/store.ts';
-import type { KnownHash, Trust } from '../headers/trust.ts';
-import { MAX_RUN_HEADERS, type UntrustedSource } from '../sources/source.ts';
+import { type HeaderStore, WAYPOINT_SPACING } from '../headers/store.ts';
+import type { KnownHash } from '../headers/trust.ts';
+import { MAX_RUN_HEADERS } from '../sources/source.ts';
 import type { UntrustedSources } from '../sources/untrusted.ts';
 import type { Anchors } from './anchors.ts';
 import { proveByDigest, proveByRoot } from './epoch.ts';
+import { ProvenRun } from './run.ts';
 import { stepDown } from './walk.ts';
 
 export interface ProofProgress {
@@ -33,16 +33,13 @@ export interface ProverOptions {
   closing: AbortSignal;
 }
 
-/** Consecutive headers that a piece of work has proven. */
-interface Proven {
-  readonly headers: readonly Header[];
-  readonly trust: Trust;
-}
-
 /** Each holds up to an epoch of headers in memory. */
 const PROOFS_AT_ONCE = 2;
 /** Where an epoch's root would serve, no walk is longer than the largest gap between listed hashes. */
 const LONGEST_WALK_BEFORE_MERGE = 400_000;
+
+/** So that no write holds up the node for long. */
+const HEADERS_PER_WRITE = 256;
 
 const count = (value: number): string => value.toLocaleString('en');
 
@@ -55,7 +52,7 @@ export class Prover {
   readonly #trusted: TrustedSource | undefined;
   readonly #onProgress: ProverOptions['onProgress'];
   readonly #closing: AbortSignal;
-  readonly #work = new SharedWork<string, Proven>();
+  readonly #work = new SharedWork<string, ProvenRun>();
   readonly #turns = new Quota({ total: PROOFS_AT_ONCE, perPeer: Infinity });
 
   constructor({ store, anchors, sources, checkpoint, trusted, onProgress, closing }: ProverOptions) {
@@ -78,8 +75,7 @@ export class Prover {
       const proven = await withAnySignal([callerSignal, this.#closing], (signal) =>
         this.#prove(blockNumber, signal),
       );
-      const header = proven?.headers[blockNumber - (proven.headers[0] as Header).number];
-      return header && { header, final: true, trust: proven.trust };
+      return proven && { header: proven.headerAt(blockNumber), final: true, trust: proven.trust };
     } catch (cause) {
       callerSignal?.throwIfAborted();
       if (!hasCode(cause, 'not_found', 'unreachable', 'invalid', 'limit', 'unverifiable')) throw cause;
@@ -115,7 +111,7 @@ export class Prover {
       });
   }
 
-  async #prove(blockNumber: number, signal: AbortSignal): Promise<Proven | undefined> {
+  async #prove(blockNumber: number, signal: AbortSignal): Promise<ProvenRun | undefined> {
     const near = this.#knownHashFrom(blockNumber);
     // No anchor file could offer a much shorter way.
     if (near && near.number - blockNumber < EPOCH_BLOCKS) return this.#walk(near, blockNumber, signal);
@@ -159,58 +155,57 @@ export class Prover {
     return found?.final ? { number, hash: found.header.hash, trust: 'client' } : undefined;
   }
 
-  #proveEpoch(blockNumber: number, signal: AbortSignal): Promise<Proven> {
+  #proveEpoch(blockNumber: number, signal: AbortSignal): Promise<ProvenRun> {
     const epoch = epochOf(blockNumber);
     return this.#shared(`epoch ${epoch}`, signal, async (signal) => {
       const anchor = await this.#anchors.epoch(epoch, signal);
       const file = await this.#anchors.listedFile(epoch, signal);
       const total = anchor ? anchor.last - anchor.first + 1 : EPOCH_BLOCKS;
       const proving = { signal, onRead: (done: number) => this.#onProgress?.({ blockNumber, done, total }) };
-      const headers = await this.#sources.first(async (source: UntrustedSource) =>
+      const run = await this.#sources.first(async (source) =>
         anchor ? proveByRoot(source, anchor, proving) : file && proveByDigest(source, file, proving),
       );
-      // In parts, so that no write holds up the node for long.
-      for (let at = 0; at < headers.length; at += MAX_RUN_HEADERS) {
-        await this.#store.put(headers.slice(at, at + MAX_RUN_HEADERS), {
-          trust: 'anchor',
-          isImported: false,
-        });
-      }
-      return { headers, trust: 'anchor' };
+      await this.#keep(run);
+      return run;
     });
   }
 
-  async #walk(start: KnownHash, target: number, signal: AbortSignal): Promise<Proven> {
+  async #walk(start: KnownHash, target: number, signal: AbortSignal): Promise<ProvenRun> {
     const total = start.number - target + 1;
     for (let from = start; ; ) {
       const step = await this.#step(from, target, signal);
-      const { number, parentHash } = step.headers[0] as Header;
-      if (total > MAX_RUN_HEADERS)
-        this.#onProgress?.({ blockNumber: target, done: Math.min(total, start.number - number + 1), total });
-      if (number <= target) return step;
+      const done = Math.min(total, start.number - step.first + 1);
+      if (total > MAX_RUN_HEADERS) this.#onProgress?.({ blockNumber: target, done, total });
+      if (step.first <= target) return step;
       // Another reader may have gone farther meanwhile.
       const stored = this.#store.get(target);
-      if (stored && stored.trust !== 'vouched') return { headers: [stored.header], trust: stored.trust };
-      from = nearest(target, [
-        { number: number - 1, hash: parentHash, trust: step.trust },
-        this.#store.provenHashFrom(target),
-      ]) as KnownHash;
+      if (stored && stored.trust !== 'vouched')
+        return new ProvenRun(target, [stored.header.rlp], stored.trust);
+      from = nearest(target, [step.parent, this.#store.provenHashFrom(target)]) as KnownHash;
     }
   }
 
-  #step(from: KnownHash, target: number, signal: AbortSignal): Promise<Proven> {
-    const { number, trust } = from;
-    return this.#shared(`walk from ${number}, ${trust}`, signal, async (signal) => {
-      const headers = await this.#sources.first((source) => stepDown(source, from, target, signal));
+  #step(from: KnownHash, target: number, signal: AbortSignal): Promise<ProvenRun> {
+    return this.#shared(`walk from ${from.number}, ${from.trust}`, signal, async (signal) => {
+      const run = await this.#sources.first((source) => stepDown(source, from, target, signal));
       // A range goes on upward from the target. Farther off, the headers would only crowd the cache.
-      if (number - target < EPOCH_BLOCKS) await this.#store.put(headers, { trust, isImported: false });
-      else await this.#store.putWaypoints(headers, trust);
-      return { headers, trust };
+      if (from.number - target < EPOCH_BLOCKS) await this.#keep(run);
+      else await this.#store.putWaypoints(run.every(WAYPOINT_SPACING), run.trust);
+      return run;
     });
   }
 
-  #shared(key: string, signal: AbortSignal, work: (signal: AbortSignal) => Promise<Proven>): Promise<Proven> {
-    const inTurn = async (shared: AbortSignal): Promise<Proven> => {
+  async #keep(run: ProvenRun): Promise<void> {
+    for (const part of run.parts(HEADERS_PER_WRITE))
+      await this.#store.put(part, { trust: run.trust, isImported: false });
+  }
+
+  #shared(
+    key: string,
+    signal: AbortSignal,
+    work: (signal: AbortSignal) => Promise<ProvenRun>,
+  ): Promise<ProvenRun> {
+    const inTurn = async (shared: AbortSignal): Promise<ProvenRun> => {
       const release = await this.#turns.take('', 1, shared);
       return work(shared).finally(release);
     };

@@ -1,9 +1,9 @@
 import { equalBytes, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import type { Header } from '../block/header.ts';
 import { WAYPOINT_SPACING } from '../headers/store.ts';
 import type { KnownHash } from '../headers/trust.ts';
-import { MAX_RUN_HEADERS, type UntrustedSource } from '../sources/source.ts';
+import { decodeHeaderOf, MAX_RUN_HEADERS, type UntrustedSource } from '../sources/source.ts';
+import { ProvenRun } from './run.ts';
 
 /**
  * One step of a walk from a known hash down towards `target`. Each header is proven by its child's parent hash.
@@ -14,12 +14,13 @@ export async function stepDown(
   from: KnownHash,
   target: number,
   signal: AbortSignal,
-): Promise<Header[]> {
+): Promise<ProvenRun> {
   const wanted = source.isCheap ? target - (target % WAYPOINT_SPACING) : target;
   const first = Math.max(wanted, from.number - (from.number % MAX_RUN_HEADERS));
-  const headers = await source.headers(first, from.number, signal);
+  const rlps = await source.headers(first, from.number, signal);
   let expected = from.hash;
-  for (const { number, hash, parentHash } of headers.toReversed()) {
+  for (const [depth, rlp] of rlps.toReversed().entries()) {
+    const { number, hash, parentHash } = decodeHeaderOf(from.number - depth, rlp);
     if (!equalBytes(hash, expected)) {
       const witness =
         number < from.number
@@ -34,5 +35,5 @@ export async function stepDown(
     }
     expected = parentHash;
   }
-  return headers;
+  return new ProvenRun(from.number + 1 - rlps.length, rlps, from.trust);
 }

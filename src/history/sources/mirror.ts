@@ -15,7 +15,7 @@ import type { Chain } from '../chains.ts';
 import type { ContentKind } from '../content-key.ts';
 import { type FilePart, MirrorFiles } from './mirror-files.ts';
 import { RemoteArchive, type Span } from './remote-archive.ts';
-import { decodeHeaderOf, lacks, type UntrustedSource } from './source.ts';
+import { lacks, type UntrustedSource } from './source.ts';
 
 type Signal = AbortSignal | undefined;
 
@@ -57,7 +57,7 @@ export class Mirror implements UntrustedSource {
     this.#files = new MirrorFiles(endpoint, runtime, onUse);
   }
 
-  async headers(from: number, to: number, signal: Signal): Promise<Header[]> {
+  async headers(from: number, to: number, signal: Signal): Promise<Uint8Array[]> {
     const archive = await this.#archiveWith('header', to, signal);
     if (archive.isEra1)
       throw lacks(`ere file for block ${to}, only an era1 file, whose headers cannot be read alone`);
@@ -67,7 +67,7 @@ export class Mirror implements UntrustedSource {
     return Array.from({ length: to - first + 1 }, (_, offset) => {
       const rlp = unframe(archive.entryIn(part, 'header', first + offset), Math.min(MAX_HEADER_BYTES, room));
       room -= rlp.length;
-      return decodeHeaderOf(first + offset, rlp);
+      return rlp;
     });
   }
 

@@ -1,4 +1,4 @@
-import { withAnySignal } from '../../base/async/abort.ts';
+import { inOrder } from '../../base/async/in-order.ts';
 import type { RpcClient } from '../../net/rpc-client.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
@@ -8,6 +8,9 @@ import { fieldOf, RpcHeaders } from './rpc-headers.ts';
 import { lacks, type UntrustedSource } from './source.ts';
 
 type Signal = AbortSignal | undefined;
+
+/** Enough to fill every request that the client keeps in flight. */
+const CALLS_AHEAD = 200;
 
 /** Any JSON-RPC endpoint, as a source that is not believed. */
 export class PublicRpc implements UntrustedSource {
@@ -26,18 +29,15 @@ export class PublicRpc implements UntrustedSource {
     this.#onUse = onUse;
   }
 
-  async headers(from: number, to: number, signal: Signal): Promise<Header[]> {
+  async headers(from: number, to: number, signal: Signal): Promise<Uint8Array[]> {
     this.#onUse();
-    const headerAt = (number: number, signal: Signal) =>
-      this.#headers.byNumber(number, signal) as Promise<Header>;
+    const rlpAt = async (number: number, signal: Signal): Promise<Uint8Array> =>
+      ((await this.#headers.byNumber(number, signal)) as Header).rlp;
     // One alone first: it finds the method that works, and spares the rest if there is none.
-    const last = await headerAt(to, signal);
-    const failed = new AbortController();
-    const others = await withAnySignal([signal, failed.signal], (either) =>
-      Promise.all(Array.from({ length: to - from }, (_, offset) => headerAt(from + offset, either))).finally(
-        () => failed.abort(),
-      ),
-    );
+    const last = await rlpAt(to, signal);
+    const numbers = Array.from({ length: to - from }, (_, offset) => from + offset);
+    const others: Uint8Array[] = [];
+    for await (const rlp of inOrder(numbers, { width: CALLS_AHEAD, signal }, rlpAt)) others.push(rlp);
     return [...others, last];
   }
 

@@ -16,8 +16,8 @@ export interface UntrustedSource {
   readonly name: string;
   /** Whether a few hundred more headers cost next to nothing. */
   readonly isCheap: boolean;
-  /** Headers in order, up to `to`, each with the right number. A source that begins after `from` gives what it has. */
-  headers(from: number, to: number, signal: Signal): Promise<Header[]>;
+  /** The RLP of headers in order, up to `to`. A source that begins after `from` gives what it has. */
+  headers(from: number, to: number, signal: Signal): Promise<Uint8Array[]>;
   totalDifficulty(blockNumber: number, signal: Signal): Promise<bigint>;
   content(kind: ContentKind, header: Header, signal: Signal): Promise<Uint8Array | undefined>;
   numberOfHash(hash: Uint8Array, signal: Signal): Promise<number | undefined>;

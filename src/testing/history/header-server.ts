@@ -87,7 +87,7 @@ export async function startHeaderServer({
       // Nimbus's Portal client asks by the second name.
       case 'debug_getRawHeader':
       case 'debug_getHeaderByNumber': {
-        const header = byNumber.get(Number(tag));
+        const header = String(tag).length === 66 ? byHash.get(tag) : byNumber.get(Number(tag));
         return header ? { result: toHex(header.rlp) } : refusal(-32000, 'header not found');
       }
       default:
