@@ -1,10 +1,10 @@
 import { loadKeccak } from '../../base/keccak.ts';
+import { encodeList, encodeString, RlpReader } from '../../base/rlp.ts';
 import { accumulatorRoot, headerRecord } from '../../history/archive/accumulator.ts';
 import type { ArchiveBlock } from '../../history/archive/block.ts';
 import { blockIndex } from '../../history/archive/era1.ts';
 import { Blooms } from '../../history/block/bloom.ts';
 import { consensusReceipt, MAX_TYPE } from '../../history/block/receipts.ts';
-import { encodeList, encodeString, RlpReader } from '../../history/block/rlp.ts';
 import { EntryWriter, firstOf, withTotalDifficulty } from './e2store-writer.ts';
 
 /**
