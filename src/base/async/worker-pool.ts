@@ -1,4 +1,5 @@
 import { parentPort, Worker } from 'node:worker_threads';
+import { isAddressSpaceTight } from '../address-space.ts';
 import { type ErrorCode, WaystoneError } from '../errors.ts';
 import { untilAborted } from './abort.ts';
 import { Waiters } from './waiters.ts';
@@ -109,6 +110,7 @@ export class WorkerPool {
 }
 
 function startWorker(script: URL): Worker {
+  if (isAddressSpaceTight()) throw new WorkerLost('there is too little address space for a worker thread');
   try {
     // The program's own flags, such as --input-type or a loader, are not meant for this script.
     return new Worker(script, { execArgv: [] });
