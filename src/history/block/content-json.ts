@@ -1,8 +1,8 @@
 import { EMPTY, fromBigInt } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
+import { encodeInteger, encodeList, encodeString } from '../../base/rlp.ts';
 import type { Header } from './header.ts';
 import { fromData, fromQuantity, toQuantity } from './header-json.ts';
-import { encodeInteger, encodeList, encodeString } from './rlp.ts';
 import { TRANSACTION_LAYOUTS, type TransactionField } from './transaction-layouts.ts';
 
 // From JSON-RPC's objects back to the RLP that History carries. Clients spell some fields in their own ways,

@@ -1,14 +1,13 @@
-import { type Input, RLP } from '@ethereumjs/rlp';
 import { EMPTY, sha256, toBigInt } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { loadKeccak } from '../../base/keccak.ts';
 import { type Random, randomBelow } from '../../base/random.ts';
+import { encodeRlp, encodeTyped, type RlpInput, RlpReader } from '../../base/rlp.ts';
 import type { ArchiveBlock } from '../../history/archive/block.ts';
 import { Blooms } from '../../history/block/bloom.ts';
 import { bodyRoots } from '../../history/block/body.ts';
 import { decodeHeader } from '../../history/block/header.ts';
 import { receiptsRoot } from '../../history/block/receipts.ts';
-import { RlpReader } from '../../history/block/rlp.ts';
 import { checkBlockNumber } from '../../history/content-key.ts';
 import { seededRandom } from '../seeded-random.ts';
 
@@ -20,7 +19,7 @@ export interface ChainOptions {
   first?: number;
   /** How many blocks at the start have a difficulty, as before the merge: none by default. */
   mined?: number;
-  /** Include blob transactions. Their receipts cannot be viewed, as the chain has no blob schedule. */
+  /** Include blob transactions. To view their receipts, give the node a `genesis` with room for 12 blobs. */
   blobs?: boolean;
 }
 
@@ -53,8 +52,8 @@ export async function generateChain({
   // Few addresses and topics, which repeat as they do in real logs.
   const addresses = Array.from({ length: 8 }, () => random.bytes(20));
   const topics = Array.from({ length: 16 }, () => random.bytes(32));
-  const pick = (pool: Uint8Array[]): Input => pool[randomBelow(random, pool.length)];
-  const log = (): Input => [
+  const pick = (pool: Uint8Array[]): RlpInput => pool[randomBelow(random, pool.length)] as Uint8Array;
+  const log = (): RlpInput => [
     pick(addresses),
     times(1 + randomBelow(random, 3), () => pick(topics)),
     random.bytes(32 * (1 + randomBelow(random, 4))),
@@ -81,7 +80,7 @@ function assemble(
   random: Random,
   { number, parentHash, difficulty }: { number: number; parentHash: Uint8Array; difficulty: number },
   types: number[],
-  log: () => Input,
+  log: () => RlpInput,
 ): ArchiveBlock {
   const logs = types.map(() => times(1 + randomBelow(random, 3), log));
   const withdrawals = times(Math.min(types.length, 16), (position) => [
@@ -90,8 +89,8 @@ function assemble(
     random.bytes(20),
     randomBelow(random, GWEI),
   ]);
-  const body = RLP.encode([types.map((type) => transaction(random, type)), [], withdrawals]);
-  const receipts = RLP.encode(types.map((type, at) => [type, 1, (at + 1) * GAS_PER_TRANSACTION, logs[at]]));
+  const body = encode([types.map((type) => transaction(random, type)), [], withdrawals]);
+  const receipts = encode(types.map((type, at) => [type, 1, (at + 1) * GAS_PER_TRANSACTION, logs[at] ?? []]));
   const { ommersHash, transactionsRoot, withdrawalsRoot } = bodyRoots(body);
   const fields = {
     parentHash,
@@ -100,7 +99,7 @@ function assemble(
     stateRoot: random.bytes(32),
     transactionsRoot,
     receiptsRoot: receiptsRoot(receipts),
-    logsBloom: new Blooms().of(RlpReader.open(RLP.encode(logs.flat()))),
+    logsBloom: new Blooms().of(RlpReader.open(encode(logs.flat()))),
     difficulty,
     number,
     gasLimit: 36_000_000,
@@ -110,17 +109,17 @@ function assemble(
     mixHash: random.bytes(32),
     nonce: new Uint8Array(8),
     baseFeePerGas: GWEI,
-    withdrawalsRoot,
+    withdrawalsRoot: withdrawalsRoot as Uint8Array,
     blobGasUsed: types.filter((type) => type === BLOB_TYPE).length * GAS_PER_BLOB,
     excessBlobGas: 0,
     parentBeaconBlockRoot: random.bytes(32),
     requestsHash: sha256(EMPTY),
   };
-  return { header: decodeHeader(RLP.encode(Object.values(fields))), body, receipts };
+  return { header: decodeHeader(encode(Object.values(fields))), body, receipts };
 }
 
 /** As a body holds it: a list for type 0, and a string for types 1 to 4. */
-function transaction(random: Random, type: number): Input {
+function transaction(random: Random, type: number): RlpInput {
   const nonce = randomBelow(random, 1000);
   const call = [
     GAS_PER_TRANSACTION,
@@ -128,15 +127,20 @@ function transaction(random: Random, type: number): Input {
     randomBelow(random, GWEI),
     random.bytes(randomBelow(random, 400)),
   ];
-  const signature = (v: number): Input[] => [v, SIGNATURE_R, 1n + toBigInt(random.bytes(31))];
+  const signature = (v: number): RlpInput[] => [v, SIGNATURE_R, 1n + toBigInt(random.bytes(31))];
   if (type === 0) return [nonce, 2 * GWEI, ...call, ...signature(2 * CHAIN_ID + 35)];
 
   const fees = type === 1 ? [2 * GWEI] : [GWEI, 2 * GWEI];
   const accessList = [[random.bytes(20), [random.bytes(32)]]];
-  const fields: Input[] = [CHAIN_ID, nonce, ...fees, ...call, accessList];
+  const fields: RlpInput[] = [CHAIN_ID, nonce, ...fees, ...call, accessList];
   if (type === BLOB_TYPE) fields.push(GWEI, [random.bytes(32).fill(1, 0, 1)]);
   if (type === 4) fields.push([[CHAIN_ID, random.bytes(20), nonce, ...signature(0)]]);
-  return Buffer.concat([Uint8Array.of(type), RLP.encode([...fields, ...signature(0)])]);
+  return encodeTyped(type, [...fields, ...signature(0)]);
+}
+
+/** In memory of its own, and not a view of Buffer's pool. */
+function encode(item: RlpInput): Uint8Array {
+  return new Uint8Array(encodeRlp(item));
 }
 
 function times<T>(count: number, make: (index: number) => T): T[] {
