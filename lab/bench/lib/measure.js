@@ -20,7 +20,7 @@ export async function compare(contenders, rounds = ROUNDS) {
   }));
 }
 
-async function timeOnce({ processes, units, prepare, run }) {
+export async function timeOnce({ processes, units, prepare, run }) {
   await prepare?.();
   const cpuMs = async () =>
     (await Promise.all(processes.map((each) => each.cpuMs()))).reduce((a, b) => a + b);
