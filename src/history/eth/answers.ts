@@ -48,7 +48,7 @@ export function receiptsAnswer(chain: Chain, block: VerifiedBlock): Answer {
 
 export function receiptJson(
   chain: Chain,
-  block: Parameters<typeof receiptsIn>[1],
+  block: Omit<VerifiedBlock, 'body'>,
   transaction: EthTransaction,
 ): Uint8Array {
   return jsonOf(receiptsIn(chain, block)(transaction, Number(transaction.transactionIndex)));

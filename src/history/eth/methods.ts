@@ -1,5 +1,4 @@
 import { toHex } from '../../base/bytes.ts';
-import { systemClock } from '../../base/clock.ts';
 import { clientVersion } from '../../base/version.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { resultOf } from '../../net/rpc-client.ts';
@@ -8,7 +7,7 @@ import { toQuantity } from '../block/header-json.ts';
 import type { BlockId, BlockReader } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
 import type { SourcedHeader } from '../headers/source.ts';
-import { type Work, workFor } from '../work/pool.ts';
+import type { Work } from '../work/pool.ts';
 import {
   type Answer,
   blockAnswer,
@@ -17,7 +16,7 @@ import {
   receiptJson,
   receiptsAnswer,
 } from './answers.ts';
-import { BlobMarket } from './fees/blob-market.ts';
+import type { BlobMarket } from './fees/blob-market.ts';
 import { feeHistory } from './fees/fee-history.ts';
 import { LogSearch } from './log-search.ts';
 import type { EthMethodName } from './method-types.ts';
@@ -53,7 +52,7 @@ type Signal = AbortSignal | undefined;
 type BodyQuery = (param: unknown) => (header: Header, body: Uint8Array, signal: Signal) => unknown;
 
 /** The part of Ethereum's JSON-RPC that headers, bodies and receipts can answer. */
-export function methodsOf(sources: EthSources): ReadonlyMap<string, EthMethod> {
+export function ethMethods(sources: EthSources): ReadonlyMap<string, EthMethod> {
   const { chain, reader, work } = sources;
   const recent = new RecentTransactions();
   const logs = new LogSearch(reader, work, recent);
@@ -187,14 +186,3 @@ function transactionMethods({ chain, reader, blobs, index, work }: EthSources, r
 }
 
 const oneSender = (encoded: Uint8Array, signal: Signal) => ({ bytes: encoded.length, senders: 1, signal });
-
-export function ethMethods(chain: Chain, reader: BlockReader): ReadonlyMap<string, EthMethod> {
-  const blobs = new BlobMarket(chain, reader, systemClock);
-  return methodsOf({
-    chain,
-    reader,
-    blobs,
-    index: { blockOf: async () => undefined },
-    work: workFor(systemClock),
-  });
-}

@@ -4,7 +4,7 @@ import type { BlockReader, VerifiedBlock } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
 import { workFor } from '../work/pool.ts';
 import { BlobMarket } from './fees/blob-market.ts';
-import { methodsOf } from './methods.ts';
+import { ethMethods } from './methods.ts';
 import { TransactionIndex } from './places/transaction-index.ts';
 import { createProvider, type EthProvider } from './provider.ts';
 
@@ -23,10 +23,10 @@ export function createEthService(
   const blobs = new BlobMarket(chain, reader, clock);
   const index = new TransactionIndex(dataDir, chain, log);
   return {
-    provider: createProvider(methodsOf({ chain, reader, blobs, index, work: workFor(clock) })),
+    provider: createProvider(ethMethods({ chain, reader, blobs, index, work: workFor(clock) })),
     async withBlobGasPrice(block, signal) {
       const price = await blobs.priceIn(block.header, signal).catch(ignoring('unverifiable', 'invalid'));
-      return price === undefined ? block : Object.assign(block, { blobGasPrice: price });
+      return price === undefined ? block : { ...block, blobGasPrice: price };
     },
     close: () => index.close(),
   };

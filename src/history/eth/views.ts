@@ -26,7 +26,7 @@ export function viewBlock(
 /** Shows any of a block's receipts, given its transaction. */
 export function receiptsIn(
   chain: Chain,
-  { header, receipts, blobGasPrice }: Omit<VerifiedBlock, 'body'> & { blobGasPrice?: bigint },
+  { header, receipts, blobGasPrice }: Omit<VerifiedBlock, 'body'>,
 ): (transaction: EthTransaction, index: number) => EthReceipt {
   return receiptViewer(header, receipts, () => {
     blobGasPrice ??= certainBlobGasPrice(chain, header);
