@@ -58,7 +58,7 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
     const { dataDir, chainId, visitor } = settings;
     const runtime = runtimeFrom(options);
     if (dataDir !== undefined && !visitor) teardown.defer(await lockDirectory(dataDir));
-    const state = teardown.own(await NodeState.open(dataDir, chainId, runtime.random));
+    const state = teardown.own(await NodeState.open(dataDir, chainId, runtime.random, runtime.log));
     const bootnodes = (options.bootnodes ?? defaultBootnodes(chainId)).map(parseBootnode);
     // A visitor's best way in is the node that runs on its directory.
     if (visitor && state.enr) bootnodes.push(state.enr);
@@ -104,6 +104,7 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
       };
       const replication = { bytesPerSecond: settings.fillBytesPerSecond, keysToFill };
       const overlay = new Overlay(services, definition, store, seeds, replication);
+      if (!visitor) store.recheckOldContent(clock, closing.signal);
       tables.set(network, overlay.table);
       return overlay;
     }
