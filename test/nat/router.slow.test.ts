@@ -1,5 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
+import { loadKeccak } from '../../src/base/keccak.ts';
 import { parseEnr } from '../../src/discv5/enr.ts';
 import { describeIfPresent } from '../support/shared-data.ts';
 import { tempDir } from '../support/temp-dir.ts';
@@ -13,6 +14,7 @@ const PATIENTLY = { timeout: 90_000, interval: 500 };
 
 /** `portal run` at home, with three peers on the internet. */
 async function runAtHome({ home, internet }, ...flags) {
+  await loadKeccak();
   const bootnode = await internet.start(INTERNET).firstLine();
   const options = ['--chain', '1337', '--bootnodes', bootnode, '--data-dir', tempDir(), '--json'];
   const node = home.start([...WAYSTONE, 'portal', 'run', ...options, ...flags]);
