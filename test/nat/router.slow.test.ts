@@ -66,18 +66,18 @@ describeIfPresent(canBuildRig, NEEDS, 'behind a Linux router', () => {
 
   test('a router that refuses is reported, and is asked again until it agrees', async () => {
     const rig = buildRig();
-    const both = ['enable_natpmp=yes', 'enable_upnp=yes'];
-    const refusing = await rig.startDaemon([...both, 'deny 0-65535 0.0.0.0/0 0-65535']);
+    const upnp = ['enable_natpmp=no', 'enable_upnp=yes'];
+    const refusing = await rig.startDaemon([...upnp, 'deny 0-65535 0.0.0.0/0 0-65535']);
     const node = await runAtHome(rig, '--nat', 'upnp', '--listen', '192.168.7.2:9009');
     await node.reaches('unreachable');
     await expect
       .poll(() => node.get('/health').warnings, PATIENTLY)
       .toContainEqual({
         code: 'nat',
-        message: expect.stringMatching(/NAT-PMP: the router refused.*UPnP: the router/),
+        message: expect.stringMatching(/NAT-PMP: no router answered; UPnP: the router refused/),
       });
     await refusing.stop('SIGTERM');
-    await rig.startDaemon(both);
+    await rig.startDaemon(upnp);
     await node.reaches('reachable');
     expect(node.get('/health').warnings).toEqual([]);
   });

@@ -45,7 +45,7 @@ export async function mapByUpnp(request: MappingRequest): Promise<Mapping> {
   if (fault === Fault.portTaken) {
     throw new WaystoneError(
       'limit',
-      `the router forwards port ${outsidePort} elsewhere: listen on another port`,
+      `the router refused port ${outsidePort}, which another machine may have: listen on another`,
     );
   }
   if (fault !== undefined)

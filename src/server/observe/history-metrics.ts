@@ -1,5 +1,6 @@
 import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { MAX_DISTANCE } from '../../kademlia/keyspace.ts';
+import type { GatewayStats } from '../gateway/stats.ts';
 import { byLabel, lookupMetric, type Metric } from './metrics.ts';
 
 const STATES = ['reachable', 'unreachable', 'unknown', 'local'];
@@ -33,5 +34,33 @@ export function portalMetrics(node: HistoryNode): Metric[] {
     ['repair_items_total', 'Copies sent because neighbours came or went.', repaired.items],
     ['repair_bytes_total', 'The size of those copies.', repaired.bytes],
     ['source_reads_total', 'Reads of headers and content from outside Portal.', sourceReads],
+  ];
+}
+
+export function gatewayMetrics(stats: GatewayStats): Metric[] {
+  const calls = {
+    answered: stats.answeredCalls,
+    forwarded: stats.forwardedCalls,
+    refused: stats.refusedCalls,
+  };
+  return [
+    [
+      'gateway_calls_total',
+      'Calls that were answered here, passed upstream, or refused at a limit.',
+      byLabel('outcome', calls),
+    ],
+    [
+      'gateway_upstream_failures_total',
+      'Times that the upstream client gave no answer.',
+      stats.upstreamFailures,
+    ],
+    [
+      'gateway_dropped_connections_total',
+      'Connections closed because the caller stopped reading.',
+      stats.droppedConnections,
+    ],
+    ['gateway_websockets', 'Open WebSocket connections.', stats.webSockets],
+    ['gateway_subscriptions', 'Subscriptions on them.', stats.subscriptions],
+    ['gateway_reply_bytes', 'Replies in memory, and room reserved for running calls.', stats.replyBytes],
   ];
 }

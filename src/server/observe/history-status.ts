@@ -7,8 +7,9 @@ import type { HistoryNode } from '../../history/node.ts';
 import { type HttpReply, type HttpRequest, outcomeReply } from '../../net/http-server.ts';
 import type { PortMappingStatus } from '../../net/nat/port-mapper.ts';
 import type { PortalNode } from '../../portal/node.ts';
+import type { GatewayStats } from '../gateway/stats.ts';
 import { idOf } from '../portal/trace-json.ts';
-import { portalMetrics } from './history-metrics.ts';
+import { gatewayMetrics, portalMetrics } from './history-metrics.ts';
 import { traceContent } from './history-trace.ts';
 import { answerObserver } from './observe.ts';
 import { damageWarnings, hex256, type NodeStatus, type PeerStatus, type Warning } from './status.ts';
@@ -30,12 +31,16 @@ export interface PortalStatusReport extends NodeStatus {
 }
 
 /** Everything on the JSON-RPC port that is not JSON-RPC. */
-export function answerHistoryObserver(node: HistoryNode, request: HttpRequest): Promise<HttpReply> {
+export function answerHistoryObserver(
+  node: HistoryNode,
+  request: HttpRequest,
+  gateway?: GatewayStats,
+): Promise<HttpReply> {
   if (request.url.pathname === '/trace') return outcomeReply(() => traceContent(node, request));
   return answerObserver(
     request,
     () => portalStatus(node),
-    () => portalMetrics(node),
+    () => [...portalMetrics(node), ...(gateway ? gatewayMetrics(gateway) : [])],
   );
 }
 
