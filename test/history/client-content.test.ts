@@ -3,11 +3,11 @@ import { gunzipSync } from 'node:zlib';
 import { RLP } from '@ethereumjs/rlp';
 import { describe, expect, test } from 'vitest';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
+import { RlpReader } from '../../src/base/rlp.ts';
 import { Blooms } from '../../src/history/block/bloom.ts';
 import { decodeHeader } from '../../src/history/block/header.ts';
 import { headerRlpFromJson } from '../../src/history/block/header-json.ts';
 import { consensusReceipt } from '../../src/history/block/receipts.ts';
-import { RlpReader } from '../../src/history/block/rlp.ts';
 import { verifyContent } from '../../src/history/block/verify.ts';
 import { resolveChain } from '../../src/history/chains.ts';
 import { unclesOf, viewBlock, viewUncle } from '../../src/history/eth/views.ts';
@@ -123,21 +123,29 @@ describe('content from a client', async () => {
   const methods = jsonMethods(1337, block);
   const { eth_getBlockReceipts: receipts, ...oldMethods } = methods;
   const json = methods.eth_getBlockByHash('', true);
+  const rawBlock = toHex(RLP.encode([RLP.decode(header.rlp), ...RLP.decode(block.body)]));
   const withTransactions = (change) => ({ ...json, transactions: json.transactions.map(change) });
 
   test('receipts come one by one from a client without eth_getBlockReceipts', async () => {
     expect(await clientWith(oldMethods).fetch('receipts', header)).toBe(toHex(block.receipts));
   });
 
-  test('a method that the client lacks is tried once, and one that refused a block is tried again', async () => {
+  test('a raw method is dropped if the client lacks it, or refuses it for a block that it has', async () => {
     const { fetch, calls } = clientWith({ ...methods, debug_getRawReceipts: PRUNED });
     for (const kind of ['body', 'body', 'receipts', 'receipts'])
       expect(await fetch(kind, header)).toBe(toHex(block[kind]));
-    expect(calls.filter((method) => method.startsWith('debug_'))).toEqual([
+    expect(calls.filter((name) => name.startsWith('debug_'))).toEqual([
       'debug_getRawBlock',
       'debug_getRawReceipts',
-      'debug_getRawReceipts',
     ]);
+  });
+
+  test('a raw method is kept if the client refused a block that it has pruned', async () => {
+    const client = { debug_getRawBlock: PRUNED, eth_getBlockByHash: PRUNED };
+    const { fetch } = clientWith(client);
+    expect(await fetch('body', header)).toBeUndefined();
+    client.debug_getRawBlock = rawBlock;
+    expect(await fetch('body', header)).toBe(toHex(block.body));
   });
 
   test.each([
@@ -196,11 +204,12 @@ describe('content from a client', async () => {
     expect(await fetch('receipts', header)).toBeUndefined();
   });
 
-  test('a transaction of an unknown type names the method to enable', async () => {
-    const { fetch } = clientWith({
-      eth_getBlockByHash: withTransactions((one) => ({ ...one, type: '0x7e' })),
-    });
+  test('a transaction of an unknown type names the method to enable, which then serves', async () => {
+    const client = { eth_getBlockByHash: withTransactions((one) => ({ ...one, type: '0x7e' })) };
+    const { fetch } = clientWith(client);
     await expect(fetch('body', header)).rejects.toEqual(failure('unverifiable', /0x7e.*debug_getRawBlock/));
+    client.debug_getRawBlock = rawBlock;
+    expect(await fetch('body', header)).toBe(toHex(block.body));
   });
 
   test.each([

@@ -1,16 +1,19 @@
 import type { Abortable } from '../../base/async/abort.ts';
 import { inOrder } from '../../base/async/in-order.ts';
 import { toHex } from '../../base/bytes.ts';
-import type { RpcClient } from '../../net/rpc-client.ts';
+import { hasCode } from '../../base/errors.ts';
+import { encodeList, encodeString, RlpReader } from '../../base/rlp.ts';
+import type { Outcome, RpcClient } from '../../net/rpc-client.ts';
 import { asList, asObject, bodyFromJson, receiptsFromJson } from '../block/content-json.ts';
 import type { Header } from '../block/header.ts';
 import { fromData, headerRlpFromJson, toQuantity } from '../block/header-json.ts';
 import { MAX_TYPE, travellingReceipts } from '../block/receipts.ts';
-import { encodeList, encodeString, RlpReader } from '../block/rlp.ts';
 import type { ContentKind } from '../content-key.ts';
 
 /** Calls under way for one block whose receipts or ommers must be asked for one by one. */
 const CALLS_AHEAD = 100;
+
+const RAW_METHODS = { body: 'debug_getRawBlock', receipts: 'debug_getRawReceipts' };
 
 type Signal = AbortSignal | undefined;
 
@@ -32,20 +35,22 @@ export class ClientContent {
    * answer, and 'unverifiable' for a transaction type that is newer than this release.
    */
   async fetch(kind: ContentKind, header: Header, { signal }: Abortable): Promise<Uint8Array | undefined> {
-    // A refusal of a raw method may be of the method, the hash or the block. Asking for JSON settles which.
-    if (kind === 'body') return (await this.#rawBody(header, signal)) ?? this.#jsonBody(header, signal);
-    return (await this.#rawReceipts(header, signal)) ?? this.#jsonReceipts(header, signal);
-  }
-
-  async #rawBody(header: Header, signal: Signal): Promise<Uint8Array | undefined> {
-    const raw = await this.#askIfSupported('debug_getRawBlock', header, signal);
-    if (!raw || raw === '0x') return undefined;
-    const block = RlpReader.open(fromData(raw, 'raw block'));
-    block.skip();
-    if (!block.fork().list().hasMore && usedGas(header)) return undefined;
-    const parts: Uint8Array[] = [];
-    while (block.hasMore) parts.push(block.encoded());
-    return encodeList(parts);
+    const rawMethod = RAW_METHODS[kind];
+    const raw = await this.#askUnlessLacking(rawMethod, header, signal);
+    const content = kind === 'body' ? bodyFromRaw(header, raw?.result) : receiptsFromRaw(header, raw?.result);
+    if (content) return content;
+    try {
+      const encoded = await (kind === 'body'
+        ? this.#jsonBody(header, signal)
+        : this.#jsonReceipts(header, signal));
+      // The client has the block, so what it refused was the method. Providers say that in many ways.
+      if (encoded && raw?.refusal !== undefined) this.#lacking.add(rawMethod);
+      return encoded;
+    } catch (error) {
+      // The message tells the user to enable the raw method, so try it again next time.
+      if (hasCode(error, 'unverifiable')) this.#lacking.delete(rawMethod);
+      throw error;
+    }
   }
 
   async #jsonBody(header: Header, signal: Signal): Promise<Uint8Array | undefined> {
@@ -58,19 +63,10 @@ export class ClientContent {
     return bodyFromJson(header, block, encodedOmmers);
   }
 
-  async #rawReceipts(header: Header, signal: Signal): Promise<Uint8Array | undefined> {
-    const raw = listIn(
-      header,
-      await this.#askIfSupported('debug_getRawReceipts', header, signal),
-      'receipts',
-    );
-    return raw && travellingReceipts(encodeList(raw.map(asListItem)));
-  }
-
   async #jsonReceipts(header: Header, signal: Signal): Promise<Uint8Array | undefined> {
+    const all = await this.#askUnlessLacking('eth_getBlockReceipts', header, signal);
     const receipts =
-      listIn(header, await this.#askIfSupported('eth_getBlockReceipts', header, signal), 'receipts') ??
-      (await this.#receiptsOneByOne(header, signal));
+      listIn(header, all?.result, 'receipts') ?? (await this.#receiptsOneByOne(header, signal));
     return receipts && receiptsFromJson(header, receipts);
   }
 
@@ -97,11 +93,11 @@ export class ClientContent {
     return listIn(header, block.transactions, 'transactions') && block;
   }
 
-  async #askIfSupported(method: string, header: Header, signal: Signal): Promise<unknown> {
+  async #askUnlessLacking(method: string, header: Header, signal: Signal): Promise<Outcome | undefined> {
     if (this.#lacking.has(method)) return undefined;
     const outcome = await this.#rpc.call(method, [toHex(header.hash)], signal);
     if (outcome.refusal !== undefined && outcome.unsupported) this.#lacking.add(method);
-    return outcome.result;
+    return outcome;
   }
 
   /** The result for each set of parameters, or undefined as soon as one has none. */
@@ -116,6 +112,19 @@ export class ClientContent {
     }
     return results;
   }
+}
+
+function bodyFromRaw(header: Header, raw: unknown): Uint8Array | undefined {
+  if (!raw || raw === '0x') return undefined;
+  const block = RlpReader.open(fromData(raw, 'raw block'));
+  block.skip();
+  if (!block.fork().list().hasMore && usedGas(header)) return undefined;
+  return encodeList(block.each((parts) => parts.encoded()));
+}
+
+function receiptsFromRaw(header: Header, raw: unknown): Uint8Array | undefined {
+  const receipts = listIn(header, raw, 'receipts');
+  return receipts && travellingReceipts(encodeList(receipts.map(asListItem)));
 }
 
 const usedGas = (header: Header): boolean => header.gasUsed > 0n;
