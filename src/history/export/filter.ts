@@ -1,0 +1,69 @@
+import { type Hex, toHex } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { keccak256 } from '../../base/keccak.ts';
+import type { LogFilter } from '../eth/params.ts';
+import type { TableName } from './tables.ts';
+
+export type RowFilter = Pick<LogFilter, 'addresses' | 'topics'>;
+
+/** One value, or several of which any may match. Null, like an empty list, matches anything. */
+type OneOrMore = string | readonly string[] | null;
+
+export interface FilterOptions {
+  /** For logs, the contract that emitted them. For transactions and receipts, the sender or the recipient. */
+  address?: OneOrMore;
+  /** For logs, by position, as in `eth_getLogs`. An address stands for the topic that holds it. */
+  topics?: readonly (OneOrMore | undefined)[];
+}
+
+const MAX_TOPICS = 4;
+const ADDRESS = /^0x[0-9a-f]{40}$/i;
+const TOPIC = /^0x[0-9a-f]{64}$/i;
+
+const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
+
+export function rowFilter(table: TableName, { address, topics = [] }: FilterOptions): RowFilter {
+  if (!Array.isArray(topics) || topics.length > MAX_TOPICS) {
+    throw refusal(`topics is a list of at most ${MAX_TOPICS} positions`);
+  }
+  const addresses = choicesOf(address, readAddress);
+  const positions = topics.map((topic) => choicesOf(topic, readTopic));
+  // In `eth_getLogs`, a position that takes anything still demands a topic. Here it demands nothing.
+  while (positions.at(-1)?.size === 0) positions.pop();
+  if (positions.length > 0 && table !== 'logs') throw refusal(`only logs have topics, and ${table} do not`);
+  if (addresses.size > 0 && table === 'blocks') throw refusal('blocks cannot be chosen by address');
+  return { addresses, topics: positions };
+}
+
+export function isUnfiltered({ addresses, topics }: RowFilter): boolean {
+  return addresses.size === 0 && topics.length === 0;
+}
+
+/** Whether a transaction, or its receipt, is from or to one of the filter's addresses. */
+export function involves({ addresses }: RowFilter, { from, to }: { from: Hex; to: Hex | null }): boolean {
+  return addresses.size === 0 || addresses.has(from) || (to !== null && addresses.has(to));
+}
+
+/** Sorted, so that the same filter is known again in whatever order it is given. */
+function choicesOf(given: OneOrMore | undefined, read: (text: string) => Hex): Set<Hex> {
+  return new Set([given ?? []].flat().map(read).sort());
+}
+
+/** A mistyped address would give an empty table and no error, so mixed case is checked as EIP-55 has it. */
+function readAddress(text: string): Hex {
+  if (!ADDRESS.test(text)) throw refusal(`${JSON.stringify(text)} is not an address: 0x and 40 hex digits`);
+  const digits = text.slice(2);
+  const lower = digits.toLowerCase();
+  const hash = toHex(keccak256(Buffer.from(lower))).slice(2);
+  const checksummed = lower.replace(/[a-f]/g, (letter, at) =>
+    hash.charAt(at) >= '8' ? letter.toUpperCase() : letter,
+  );
+  if ([lower, digits.toUpperCase(), checksummed].includes(digits)) return `0x${lower}`;
+  throw refusal(`the checksum of ${text} is wrong: one of its characters is probably mistyped`);
+}
+
+function readTopic(text: string): Hex {
+  if (TOPIC.test(text)) return text.toLowerCase() as Hex;
+  if (ADDRESS.test(text)) return `0x${readAddress(text).slice(2).padStart(64, '0')}`;
+  throw refusal(`${JSON.stringify(text)} is not a topic: 0x and 64 hex digits, or an address`);
+}
