@@ -69,9 +69,7 @@ export class RpcClient {
   readonly #runtime: Runtime;
   readonly #pace: Pace;
   readonly #batchSize = new BatchSize();
-  /** Calls that are sent again go first, so that a range is not held up by its oldest block. */
-  readonly #retries = new Set<Call>();
-  readonly #fresh = new Set<Call>();
+  readonly #queue: Call[] = [];
   readonly #patience: Patience;
   /** Unclear errors that went away when the call was sent again, and so mean "slow down" on this server. */
   readonly #passingErrors = new Lru<string, true>(PASSING_ERRORS);
@@ -98,8 +96,8 @@ export class RpcClient {
         <T>(settle: (value: T) => void) =>
         (value: T): void => {
           call.isOpen = false;
-          this.#retries.delete(call);
-          this.#fresh.delete(call);
+          const place = this.#queue.indexOf(call);
+          if (place >= 0) this.#queue.splice(place, 1);
           stopListening();
           settle(value);
         };
@@ -111,7 +109,7 @@ export class RpcClient {
         reject: settling(reject),
       };
       const stopListening = onAbort(signal, call.reject);
-      this.#fresh.add(call);
+      this.#queue.push(call);
       this.#scheduleFlush();
     });
   }
@@ -124,7 +122,7 @@ export class RpcClient {
   }
 
   get #canSend(): boolean {
-    return this.#retries.size + this.#fresh.size > 0 && this.#inFlight < MAX_REQUESTS_IN_FLIGHT;
+    return this.#queue.length > 0 && this.#inFlight < MAX_REQUESTS_IN_FLIGHT;
   }
 
   #scheduleFlush(): void {
@@ -137,16 +135,12 @@ export class RpcClient {
   }
 
   #nextBatch(): Call[] {
-    const size = Math.min(this.#batchSize.calls, this.#pace.maxCalls);
-    const batch: Call[] = [];
-    for (const queue of [this.#retries, this.#fresh]) {
-      for (const call of queue) {
-        if (batch.length === size) return batch;
-        queue.delete(call);
-        batch.push(call);
-      }
-    }
-    return batch;
+    return this.#queue.splice(0, Math.min(this.#batchSize.calls, this.#pace.maxCalls));
+  }
+
+  /** They go first, so that a range is not held up by its oldest block. */
+  #sendAgain(calls: Call[]): void {
+    this.#queue.unshift(...calls.filter(({ isOpen }) => isOpen));
   }
 
   async #send(batch: Call[]): Promise<void> {
@@ -231,17 +225,15 @@ export class RpcClient {
 
   #split(calls: Call[], batchLength: number): void {
     this.#batchSize.noteRefused(batchLength);
-    for (const call of calls) if (call.isOpen) this.#retries.add(call);
+    this.#sendAgain(calls);
   }
 
   /** Holds all calls back for a while, and then sends these again. */
   #waitOut(trouble: Trouble, reason: string, calls: Call[], { sentAtMs, retryAfterMs = 0 }: Timing): void {
     const { random, log } = this.#runtime;
     const error = new WaystoneError('unreachable', reason);
-    for (const call of calls) {
-      if (++call.failures > MAX_FAILURES) call.reject(error);
-      if (call.isOpen) this.#retries.add(call);
-    }
+    for (const call of calls) if (++call.failures > MAX_FAILURES) call.reject(error);
+    this.#sendAgain(calls);
     const [{ failures }] = calls as [Call];
     const backoffMs = jittered(random, Math.min(FIRST_PAUSE_MS * 2 ** (failures - 1), LONGEST_PAUSE_MS));
     const pauseMs = Math.max(retryAfterMs, trouble === 'slowDown' ? SLOW_DOWN_PAUSE_MS : backoffMs);
@@ -258,7 +250,7 @@ export class RpcClient {
   }
 
   #failWaiting(error: unknown): void {
-    for (const call of [...this.#retries, ...this.#fresh]) call.reject(error);
+    for (const call of this.#queue.splice(0)) call.reject(error);
   }
 
   #describe(status: number, error: ErrorObject | undefined): string {

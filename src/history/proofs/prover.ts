@@ -40,6 +40,8 @@ const LONGEST_WALK_BEFORE_MERGE = 400_000;
 
 /** So that no write holds up the node for long. */
 const HEADERS_PER_WRITE = 256;
+/** A range goes on upward from the target. Farther off, a walk's headers would only crowd the cache. */
+const KEPT_ABOVE_TARGET = 1024;
 
 const count = (value: number): string => value.toLocaleString('en');
 
@@ -188,8 +190,7 @@ export class Prover {
   #step(from: KnownHash, target: number, signal: AbortSignal): Promise<ProvenRun> {
     return this.#shared(`walk from ${from.number}, ${from.trust}`, signal, async (signal) => {
       const run = await this.#sources.first((source) => stepDown(source, from, target, signal));
-      // A range goes on upward from the target. Farther off, the headers would only crowd the cache.
-      if (from.number - target < EPOCH_BLOCKS) await this.#keep(run);
+      if (run.first - target < KEPT_ABOVE_TARGET) await this.#keep(run);
       else await this.#store.putWaypoints(run.every(WAYPOINT_SPACING), run.trust);
       return run;
     });

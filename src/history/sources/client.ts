@@ -16,6 +16,7 @@ import type { BlockTag, SourcedHeader, TrustedSource } from '../headers/source.t
 import { ClientContent } from './client-content.ts';
 import { SourceCounters } from './counters.ts';
 import { fieldOf, RpcHeaders } from './rpc-headers.ts';
+import { decodeHeaderOf } from './source.ts';
 
 type Signal = AbortSignal | undefined;
 
@@ -170,9 +171,12 @@ export class ExecutionClient implements TrustedSource {
     // Settled before the header is read: one read earlier might be replaced before its number became final.
     const final = blockNumber <= this.#lastFinal;
     const exists = async (): Promise<boolean> => final || blockNumber <= (await this.#head(signal));
-    const header = await this.#headers.byNumber(blockNumber, signal, exists);
-    if (header && final) this.#finalHeaders.set(blockNumber, header);
-    return header && { header, final, trust: 'client' };
+    const rlp = await this.#headers.byNumber(blockNumber, signal, exists);
+    if (!rlp) return undefined;
+    // Memory of its own, so that a cached header does not hold a pooled buffer.
+    const header = decodeHeaderOf(blockNumber, new Uint8Array(rlp));
+    if (final) this.#finalHeaders.set(blockNumber, header);
+    return { header, final, trust: 'client' };
   }
 
   #updateFinality(signal: Signal): Promise<void> {

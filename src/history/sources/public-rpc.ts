@@ -31,8 +31,8 @@ export class PublicRpc implements UntrustedSource {
 
   async headers(from: number, to: number, signal: Signal): Promise<Uint8Array[]> {
     this.#onUse();
-    const rlpAt = async (number: number, signal: Signal): Promise<Uint8Array> =>
-      ((await this.#headers.byNumber(number, signal)) as Header).rlp;
+    const rlpAt = (number: number, signal: Signal): Promise<Uint8Array> =>
+      this.#headers.byNumber(number, signal) as Promise<Uint8Array>;
     // One alone first: it finds the method that works, and spares the rest if there is none.
     const last = await rlpAt(to, signal);
     const numbers = Array.from({ length: to - from }, (_, offset) => from + offset);

@@ -3,7 +3,7 @@ import { WaystoneError } from '../../base/errors.ts';
 import { type Outcome, type RpcClient, resultOf } from '../../net/rpc-client.ts';
 import { decodeHeader, type Header } from '../block/header.ts';
 import { fromData, fromQuantity, headerRlpFromJson, toQuantity } from '../block/header-json.ts';
-import { decodeHeaderOf, lacks } from './source.ts';
+import { lacks } from './source.ts';
 
 type Signal = AbortSignal | undefined;
 
@@ -27,12 +27,12 @@ export class RpcHeaders {
     this.#rpc = rpc;
   }
 
-  /** Throws 'not_found' if no method gives it. `exists` is asked after the first has failed, and can end the search. */
+  /** Its RLP. Throws 'not_found' if no method gives it. `exists` is asked after the first has failed, and can end the search. */
   async byNumber(
     blockNumber: number,
     signal: Signal,
     exists?: () => Promise<boolean>,
-  ): Promise<Header | undefined> {
+  ): Promise<Uint8Array | undefined> {
     const methods = new Set(this.#favourite ? [this.#favourite, ...BY_NUMBER] : BY_NUMBER);
     let refusal: string | undefined;
     let isThere: boolean | undefined;
@@ -41,7 +41,7 @@ export class RpcHeaders {
       const rlp = rlpIn(outcome);
       if (rlp) {
         this.#favourite = method;
-        return decodeHeaderOf(blockNumber, rlp);
+        return rlp;
       }
       if (!outcome || (outcome.refusal !== undefined && outcome.unsupported)) continue;
       refusal ??= outcome.refusal;
@@ -78,12 +78,11 @@ export class RpcHeaders {
   }
 }
 
-/** In memory of its own, so that a cached header does not hold a pooled buffer. */
 function rlpIn(outcome: Outcome | undefined): Uint8Array | undefined {
   const result = outcome?.result;
   if (!result || result === '0x') return undefined;
   const isJson = typeof result === 'object' && 'parentHash' in result;
-  return new Uint8Array(isJson ? headerRlpFromJson(result) : fromData(result, 'raw header'));
+  return isJson ? headerRlpFromJson(result) : fromData(result, 'raw header');
 }
 
 /** A quantity in a block's JSON. */
