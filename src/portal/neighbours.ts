@@ -52,7 +52,6 @@ export interface NeighboursOptions {
 }
 
 export const SET_ASIDE_MS = 30 * 60_000;
-export const LOST_TRANSFER_EXPIRY_MS = 15_500;
 const REMEMBERED_PEERS = 4096;
 
 /** One overlay's peers: its routing table, what they said of themselves, and the requests that keep both true. */
@@ -102,10 +101,6 @@ export class Neighbours {
     if (!this.profileOf(peer.point)) await this.greet(peer);
     const clientOf = (info: string | undefined): string | undefined => info?.split('/')[0];
     return clientOf(this.profileOf(peer.point)?.clientInfo) === clientOf(this.#clientInfo);
-  }
-
-  async mayRunRepeats(peer: Contact): Promise<boolean> {
-    return !(await this.isWaystone(peer));
   }
 
   /** Notes a peer that sent us a request, or a newer record. */

@@ -31,6 +31,16 @@ export type PeerRecord = Enr | string;
 
 export type { GetOptions };
 
+/** How full an overlay's store is. */
+export interface StorageView {
+  /** Content farther than this from the node is declined. */
+  readonly radius: bigint;
+  readonly budgetBytes: number;
+  readonly usedBytes: number;
+  readonly count: number;
+  keys: ContentStore['keys'];
+}
+
 export interface PutResult {
   storedLocally: boolean;
   /** How many peers it was offered to. */
@@ -59,7 +69,7 @@ export class Overlay {
     definition: OverlayDefinition,
     store: ContentStore,
     seeds: () => Promise<Contact[]>,
-    replication: ReplicationSettings = { bytesPerSecond: 0 },
+    replication: ReplicationSettings,
   ) {
     const { discv5, transfers, lookups, isCompatible, closing, clock, random, log } = services;
     const runtime = { clock, random, log };
@@ -77,8 +87,11 @@ export class Overlay {
       onReceived: (ref, _, from) => gossip.spread(ref, from),
     });
     const responder = new Responder({ ...receiving, ...runtime, discv5, inbox });
-    discv5.handle(neighbours.protocol, (from, request) => responder.respond(from, request));
-
+    discv5.handle(
+      neighbours.protocol,
+      (from, request) => responder.respond(from, request),
+      (from, request) => responder.respondBriefly(from, request),
+    );
     store.onStored(({ ref, content }) =>
       listeners.emit('content', () => ({ key: ref.key.slice(), content: Buffer.from(content) })),
     );
@@ -121,7 +134,7 @@ export class Overlay {
     return this.#neighbours.table;
   }
 
-  get storage(): Pick<ContentStore, 'radius' | 'budgetBytes' | 'usedBytes' | 'count' | 'keys'> {
+  get storage(): StorageView {
     return this.#store;
   }
 

@@ -3,7 +3,7 @@ import { within } from '../base/clock.ts';
 import { hasCode } from '../base/errors.ts';
 import { shuffled } from '../base/random.ts';
 import type { Runtime } from '../base/runtime.ts';
-import { type Contact, fitToName } from '../discv5/contact.ts';
+import { type Contact, referralsFor } from '../discv5/contact.ts';
 import type { Discv5 } from '../discv5/node.ts';
 import { nearestFirst } from '../kademlia/keyspace.ts';
 import { type ContentRef, locate } from './content.ts';
@@ -74,13 +74,18 @@ export class Responder {
    * so content that went inside the reply now goes over uTP.
    */
   respondBriefly(from: Contact, request: Uint8Array): Uint8Array | undefined {
-    const { definition, store } = this.#options;
-    const message = decodeMessage(request);
-    if (message.type !== 'findContent') return undefined;
-    const ref = locate(definition, message.key);
-    const size = store.sizeOf(ref);
-    const answer = size === undefined ? undefined : this.#upload(from, ref, size);
-    return answer && encodeMessage(answer);
+    const { definition, store, log } = this.#options;
+    try {
+      const message = decodeMessage(request);
+      if (message.type !== 'findContent') return undefined;
+      const ref = locate(definition, message.key);
+      const size = store.sizeOf(ref);
+      const answer = size === undefined ? undefined : this.#upload(from, ref, size);
+      return answer && encodeMessage(answer);
+    } catch (error) {
+      log.debug({ peer: from.key, error }, 'could not shorten a reply');
+      return undefined;
+    }
   }
 
   #dispatch(from: Contact, message: Message): Answer | Promise<Answer> {
@@ -123,7 +128,7 @@ export class Responder {
     const { neighbours, discv5, random } = this.#options;
     const records = distances
       .flatMap((distance) => {
-        const others = fitToName(neighbours.table.liveAt(distance), from);
+        const others = referralsFor(from, neighbours.table.liveAt(distance));
         const enrs = distance === 0 ? [discv5.enr] : shuffled(random, others).map(({ enr }) => enr);
         return enrs.map(({ bytes }, turn) => ({ bytes, turn }));
       })
@@ -151,7 +156,7 @@ export class Responder {
     if (content) return { type: 'content', form: 'inline', content };
     const { table } = neighbours;
     const closest = nearestFirst(table.live(), ref.point, table.metric);
-    const records = fitToName(closest, from).map(({ enr }) => enr.bytes);
+    const records = referralsFor(from, closest).map(({ enr }) => enr.bytes);
     return { type: 'content', form: 'closer', enrs: enrsThatFit('content', records) };
   }
 

@@ -26,6 +26,28 @@ test('a range outlasts the holder that it began with', async () => {
   expect((await read()).totalMs).toBeLessThan(15_000);
 });
 
+test('a range outlasts an outage of its only holder, though other peers answer', async () => {
+  const { world, holders, read } = await rangeWorld({ blocks: 20, sizes, bystanders: 2, megabits: 1 });
+  world.clock.after(1000, () => world.clock.after(8000, world.network.partition([holders[0].socket])));
+  expect((await read()).totalMs).toBeGreaterThan(9000);
+});
+
+test('lookups that all meet a holder who stalls do not wait in line for it', async () => {
+  const world = await createWorld();
+  const items = Array.from({ length: 40 }, () => world.blob(3000));
+  const holder = await world.node();
+  for (const { key, content } of items) await world.run(holder.overlay.store(key, content));
+  const enrs = [holder.portal.discv5.enr.bytes];
+  const guide = await world.peer(
+    { findContent: () => ({ type: 'content', form: 'closer', enrs }) },
+    { host: { uplink: { latencyMs: 100 } } },
+  );
+  const staller = await world.peer(uploading(() => {}));
+  const { overlay } = await world.node();
+  for (const { enr } of [staller, guide]) overlay.addPeer(enr);
+  await world.clock.run(Promise.all(items.map(({ key }) => overlay.get(key))), 6000);
+});
+
 test('a holder that turns slow does not hold up a range', async () => {
   const { world, holders, read } = await rangeWorld({ blocks: 40, sizes, holders: 2, megabits: 2 });
   world.clock.after(1000, () => {
@@ -53,7 +75,7 @@ test('a peer is judged by its path: 64 transfers that each crawl on a full link 
   expect(world.clock.nowMs()).toBeGreaterThan(25_000);
 });
 
-test.each([100_000])(
+test.each([1150, 1175, 100_000])(
   'an item of %i bytes crosses a path that drops fragments, with an MTU of 1,280',
   async (length) => {
     const world = await createWorld();

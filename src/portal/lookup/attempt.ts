@@ -102,7 +102,11 @@ export class Attempt {
     let connectionId = ticket?.take();
     if (connectionId === undefined) {
       const fresh = await holders.ask(peer);
-      if (signal.aborted) return undefined;
+      if (signal.aborted) {
+        // Its rival may yet fail.
+        if (fresh) holders.putBack(fresh);
+        return undefined;
+      }
       if (visits.to(peer).outcome === 'refused') this.#turn?.refused();
       connectionId = fresh?.ticket?.take();
       if (connectionId === undefined) return fresh?.inline;

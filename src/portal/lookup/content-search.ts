@@ -9,8 +9,9 @@ import type { Neighbours } from '../neighbours.ts';
 import { outwaitDenial } from '../nimbus.ts';
 import type { ContentStore } from '../store/content-store.ts';
 import type { Arrivals } from '../transfer/arrivals.ts';
+import type { Turn } from '../transfer/download-queue.ts';
 import type { Transfers } from '../transfer/transfers.ts';
-import { Attempt } from './attempt.ts';
+import { Attempt, type AttemptOptions } from './attempt.ts';
 import { HolderSearch } from './holder-search.ts';
 import { Race } from './race.ts';
 import type { Region } from './regions.ts';
@@ -19,6 +20,8 @@ import { Visits } from './visits.ts';
 
 /** How long an accepted offer of the same content may hold up our own download. */
 const OFFER_WAIT_MS = 2000;
+/** After this long a wait for a busy holder, while our own link has room, other holders are sought. */
+const TURN_WAIT_MS = 2000;
 const SEARCH_ENDED = new WaystoneError('closed', 'the search has ended');
 
 export interface ContentSearchOptions {
@@ -126,7 +129,7 @@ export class ContentSearch {
   /** Waits for a turn at one of the holders, and starts to download. False if none of them is left. */
   async #startWith(holders: () => Contact[]): Promise<boolean> {
     const { signal } = this.#ended;
-    const turn = await this.#options.transfers.queue.take(this.#wanted.rank, holders, signal);
+    const turn = await this.#awaitTurn(holders);
     if (!turn) return false;
     try {
       const offered = await this.#awaitOffered();
@@ -142,6 +145,16 @@ export class ContentSearch {
     }
   }
 
+  #awaitTurn(holders: () => Contact[]): Promise<Turn | undefined> {
+    const { transfers, clock } = this.#options;
+    const check = (): void => {
+      if (transfers.queue.isLinkUnderused) this.#holders.findTheRest().catch(() => {});
+      else cancel = clock.after(TURN_WAIT_MS, check);
+    };
+    let cancel = clock.after(TURN_WAIT_MS, check);
+    return transfers.queue.take(this.#wanted.rank, holders, this.#ended.signal).finally(() => cancel());
+  }
+
   /** The content, if an offer has brought it meanwhile or soon does. Otherwise offers of it are now declined. */
   async #awaitOffered(): Promise<Uint8Array | undefined> {
     const { arrivals, store, clock } = this.#options;
@@ -155,7 +168,7 @@ export class ContentSearch {
     return content;
   }
 
-  get #attemptOptions(): ConstructorParameters<typeof Attempt>[0] {
+  get #attemptOptions(): AttemptOptions {
     return { ...this.#options, verifier: this.#wanted.verifier, holders: this.#holders, visits: this.visits };
   }
 

@@ -1,5 +1,5 @@
 import type { Clock } from '../../base/clock.ts';
-import { hasCode } from '../../base/errors.ts';
+import { hasCode, WaystoneError } from '../../base/errors.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import type { Point } from '../../kademlia/keyspace.ts';
 import type { Reply } from '../../kademlia/search.ts';
@@ -13,6 +13,7 @@ import type { Visit, Visits } from './visits.ts';
 
 /** How often one lookup goes back to a peer that is too busy with our other downloads. */
 const MAX_REFUSALS = 8;
+const NO_ANSWER = new WaystoneError('unreachable', 'the peer gave no answer');
 
 export interface HolderSearchOptions {
   ref: ContentRef;
@@ -68,12 +69,21 @@ export class HolderSearch {
     const { region, signal } = this.#options;
     const news = this.#trustsRegion && !this.#walk && region.awaitScouts(signal);
     if (news) await news;
+    signal.throwIfAborted();
     while (this.untried().length === 0) {
-      signal.throwIfAborted();
       this.#walk ??= this.#startWalk();
       if ((await this.#walk.steps.next()).done) return this.untried().length > 0;
     }
     return true;
+  }
+
+  /** Lets a search of the network that has paused at its first holder go on to its end. */
+  async findTheRest(): Promise<void> {
+    while (this.#walk && !(await this.#walk.steps.next()).done);
+  }
+
+  putBack(lead: Lead): void {
+    this.#leads.set(lead.peer.point, lead);
   }
 
   take(peer: Contact): Lead {
@@ -105,11 +115,9 @@ export class HolderSearch {
       // The region's other holders are no more likely to have this item than any peer near it.
       else this.#trustsRegion = false;
     } catch (error) {
-      const isBusy = hasCode(error, 'limit');
-      visits.record(
-        peer,
-        isBusy ? 'refused' : this.#claimants.has(peer.point) ? 'utpConnectionFailed' : 'noReply',
-      );
+      const silence = this.#claimants.has(peer.point) ? 'utpConnectionFailed' : 'noReply';
+      visits.record(peer, hasCode(error, 'limit') ? 'refused' : silence);
+      if (region.hasHeld(peer)) visits.to(peer).isLikelyHolder = true;
     }
     return undefined;
   }
@@ -119,7 +127,7 @@ export class HolderSearch {
     const { visits, transfers } = this.#options;
     const isFull = visits.find(peer)?.outcome === 'refused' && transfers.queue.isDownloadingFrom(peer);
     if (!isFull || ++this.#refusals > MAX_REFUSALS) return false;
-    this.#leads.set(peer.point, { peer });
+    this.putBack({ peer });
     return true;
   }
 
@@ -149,7 +157,7 @@ export class HolderSearch {
 
   async #visit({ peer }: Visit): Promise<void> {
     const lead = await this.ask(peer);
-    if (lead) this.#leads.set(peer.point, lead);
+    if (lead) this.putBack(lead);
     else this.retryIfFull(peer);
   }
 
@@ -165,7 +173,7 @@ export class HolderSearch {
 
 /** The search counts a peer as answered unless this throws. */
 function referralsOf({ outcome, closer }: Visit): Reply<Contact> {
-  if (outcome === 'noReply' || outcome === 'refused') throw outcome;
+  if (outcome === 'noReply' || outcome === 'refused') throw NO_ANSWER;
   return { closer };
 }
 

@@ -1,5 +1,6 @@
 import { untilAborted } from '../../base/async/abort.ts';
 import { type Clock, within } from '../../base/clock.ts';
+import { Lru } from '../../base/lru.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import { KEYSPACE_BITS, type Point } from '../../kademlia/keyspace.ts';
 
@@ -37,6 +38,8 @@ export class Regions {
 export class Region {
   readonly #clock: Clock;
   readonly #holders = new Map<Point, { peer: Contact; failures: number }>();
+  /** Those that were dropped for failing. */
+  readonly #former = new Lru<Point, true>(MAX_HOLDERS);
   #lookups = 0;
   #running = 0;
   #scouts = 0;
@@ -56,6 +59,10 @@ export class Region {
 
   get holders(): Contact[] {
     return Array.from(this.#holders.values(), ({ peer }) => peer);
+  }
+
+  hasHeld({ point }: Contact): boolean {
+    return this.#holders.has(point) || this.#former.peek(point) === true;
   }
 
   /** A lookup begins. True if it follows enough others to go straight to the known holders. */
@@ -113,6 +120,8 @@ export class Region {
 
   onFailed({ point }: Contact): void {
     const holder = this.#holders.get(point);
-    if (holder && ++holder.failures === MAX_FAILURES_IN_A_ROW) this.#holders.delete(point);
+    if (!holder || ++holder.failures < MAX_FAILURES_IN_A_ROW) return;
+    this.#holders.delete(point);
+    this.#former.set(point, true);
   }
 }

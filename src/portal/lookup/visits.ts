@@ -13,6 +13,8 @@ export interface Visit {
   endedAtMs: number;
   outcome: StepOutcome;
   closer: readonly Contact[];
+  /** It has held neighbouring items, so its silence leaves open whether this one exists. */
+  isLikelyHolder?: boolean;
 }
 
 /** What one lookup has learnt from each peer: for its trace, and to say why it failed. */
@@ -82,7 +84,8 @@ export class Visits {
         cause,
       });
     }
-    if (this.#with('utpConnectionFailed', 'utpTransferFailed', 'refused').length > 0) {
+    const isHolderSilent = this.#with('noReply').some(({ isLikelyHolder }) => isLikelyHolder);
+    if (isHolderSilent || this.#with('utpConnectionFailed', 'utpTransferFailed', 'refused').length > 0) {
       return new WaystoneError(
         'unreachable',
         'a peer that may hold the content was busy or failed to send it: try again',
