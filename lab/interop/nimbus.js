@@ -27,17 +27,23 @@ export function nimbusBinary() {
  * Starts a Nimbus History node that knows only loopback, and waits for its JSON-RPC.
  * It validates offers against `headersUrl`, and drops them without one. `flags` are passed on as they are.
  */
-export async function startNimbus({ headersUrl, bootnodes = [], flags = [] } = {}) {
+export async function startNimbus({
+  headersUrl,
+  bootnodes = [],
+  flags = [],
+  udpPort,
+  advertisedIp = LOOPBACK,
+} = {}) {
   const binary = nimbusBinary();
-  const [udpPort, rpcPort] = await Promise.all([freeUdpPort(), freeTcpPort()]);
+  const rpcPort = await freeTcpPort();
   const dataDir = await mkdtemp(join(tmpdir(), 'waystone-nimbus-'));
   const child = spawn(binary, [
     '--network=none',
     '--portal-subnetworks=history',
     `--listen-address=${LOOPBACK}`,
     // A stated address turns off UPnP and NAT-PMP.
-    `--nat=extip:${LOOPBACK}`,
-    `--udp-port=${udpPort}`,
+    `--nat=extip:${advertisedIp}`,
+    `--udp-port=${udpPort ?? (await freeUdpPort())}`,
     `--data-dir=${dataDir}`,
     '--rpc',
     `--rpc-address=${LOOPBACK}`,

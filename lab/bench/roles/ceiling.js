@@ -1,4 +1,4 @@
-// The least that any discv5 in Node must do: seal and mask a full datagram, open it, and answer likewise.
+// The least that any discv5 in Node must do: seal and mask a full datagram, open it, and acknowledge some.
 // It shares no code with Waystone, so that a slower Waystone cannot lower its own ceiling.
 import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 import { createSocket } from 'node:dgram';
@@ -8,8 +8,10 @@ const IV = 16;
 const HEADER_END = IV + 23 + 32;
 const TAG = 16;
 const FULL_MESSAGE = Buffer.alloc(1280 - HEADER_END - TAG);
-const EMPTY_ANSWER = Buffer.alloc(12);
+const ACK = Buffer.alloc(40);
 const IN_FLIGHT = 64;
+/** The fewest acks that a Waystone sends. */
+const PACKETS_PER_ACK = 16;
 
 const key = Buffer.alloc(16, 7);
 const maskCipher = createCipheriv('aes-128-ecb', key, null).setAutoPadding(false);
@@ -60,12 +62,14 @@ export async function bind() {
 }
 
 export function answer() {
+  let received = 0;
   socket.on('message', (packet, { port, address }) => {
     open(packet);
-    socket.send(seal(EMPTY_ANSWER), port, address);
+    if (++received % PACKETS_PER_ACK === 0) socket.send(seal(ACK), port, address);
   });
 }
 
+/** `count` is a multiple of `PACKETS_PER_ACK`. */
 export function send(port, count) {
   return new Promise((resolve) => {
     let [sent, answered] = [0, 0];
@@ -75,8 +79,9 @@ export function send(port, count) {
     };
     socket.removeAllListeners('message').on('message', (packet) => {
       open(packet);
-      if (++answered === count) resolve();
-      else if (sent < count) sendOne();
+      answered += PACKETS_PER_ACK;
+      if (answered === count) resolve();
+      while (sent < Math.min(count, answered + IN_FLIGHT)) sendOne();
     });
     while (sent < IN_FLIGHT) sendOne();
   });

@@ -1,10 +1,11 @@
-// The ceiling answers every packet, as Waystone does for other clients. Two Waystones send only uTP's own acks.
+// Two Waystones send no TALKRESP to a uTP packet, only uTP's own acks, and so does the ceiling. It sends the largest
+// packets that discv5 allows, and verifies nothing.
 import { scratchDir, sharedBlock, VALUES } from '../lib/data.js';
 import { compare, describeRate } from '../lib/measure.js';
 import { spawnRole } from '../lib/process.js';
 
 const UTP_PAYLOAD_BYTES = 1153;
-const CEILING_PACKETS = 15_000;
+const CEILING_PACKETS = 16_000;
 const BYTES_PER_ROUND = 12e6;
 const TARGETS = { '1.59 MB': 0.6, '100 KB': 0.4 };
 
@@ -38,7 +39,7 @@ export async function* run(scope) {
     yield {
       work: `uTP, ${name} receipts, verified`,
       ours: describeRate(ours, 'MB'),
-      beside: `answered-packet ceiling: ${describeRate(theirs, 'MB')}`,
+      beside: `bare encrypted datagrams: ${describeRate(theirs, 'MB')}`,
       ratio: ours.perSecond / theirs.perSecond,
       target,
     };
