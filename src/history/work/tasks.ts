@@ -14,3 +14,5 @@ export {
 } from '../eth/answers.ts';
 export { rewardsIn } from '../eth/fees/rewards.ts';
 export { viewPendingTransaction, viewTransaction } from '../eth/transaction.ts';
+export { encodeRows } from '../export/formats.ts';
+export { encodeFooter, encodeRowGroup } from '../export/parquet.ts';
