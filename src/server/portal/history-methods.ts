@@ -1,10 +1,12 @@
 import { fromHex, toHex } from '../../base/bytes.ts';
+import { systemClock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { formatEnr } from '../../discv5/enr.ts';
 import { decodeHeader } from '../../history/block/header.ts';
-import { verifierOf } from '../../history/block/verify.ts';
+import { ContentVerifier } from '../../history/block/verifier.ts';
 import { type ContentKind, contentKey, parseContentKey } from '../../history/content-key.ts';
 import type { HistoryNode } from '../../history/node.ts';
+import { workFor } from '../../history/work/pool.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { asRpcError, RpcCode, RpcError } from '../../net/rpc-error.ts';
 import type { RpcMethod } from '../../net/rpc-server.ts';
@@ -30,6 +32,7 @@ const PortalCode = {
 
 /** The `portal_history*` methods, without their prefix. */
 export function historyMethods({ overlay, portal: { discv5 } }: HistoryNode): Record<string, RpcMethod> {
+  const verifier = new ContentVerifier(workFor(systemClock));
   const vouchedFor =
     (kind: ContentKind): RpcMethod =>
     async ([rlp], signal) => {
@@ -40,7 +43,7 @@ export function historyMethods({ overlay, portal: { discv5 } }: HistoryNode): Re
         PortalCode.invalidHeader,
       );
       return hexJson(
-        await overlay.get(contentKey(kind, header.number), { verifier: verifierOf(kind, header), signal }),
+        await overlay.get(contentKey(kind, header.number), { verifier: verifier.of(kind, header), signal }),
       );
     };
 
