@@ -35,15 +35,25 @@ export class RpcWebSockets {
   readonly #rpc: RpcServer;
   readonly #runtime: Runtime;
   readonly #server: WebSocketServer;
+  readonly #connections = new Set<Connection>();
 
   constructor(rpc: RpcServer, runtime: Runtime) {
     this.#rpc = rpc;
     this.#runtime = runtime;
-    this.#server = new WebSocketServer({ noServer: true, maxPayload: rpc.limits.maxRequestBytes });
+    this.#server = new WebSocketServer({
+      noServer: true,
+      clientTracking: false,
+      maxPayload: rpc.limits.maxRequestBytes,
+    });
   }
 
   get count(): number {
-    return this.#server.clients.size;
+    return this.#connections.size;
+  }
+
+  /** Ends every connection at once, with its subscriptions. */
+  close(): void {
+    for (const connection of this.#connections) connection.hangUp();
   }
 
   accept(
@@ -53,6 +63,8 @@ export class RpcWebSockets {
   ): void {
     this.#server.handleUpgrade(message, socket, head, (webSocket) => {
       const connection = new Connection(this.#rpc, this.#runtime, webSocket, caller);
+      this.#connections.add(connection);
+      webSocket.on('close', () => this.#connections.delete(connection));
       connection.serve(socket, open(connection));
     });
   }
@@ -80,7 +92,7 @@ class Connection implements RpcConnection {
     this.#route = {
       signal: this.signal,
       write: (slice, fin, done) => webSocket.send(joined(slice), { binary: false, fin }, done),
-      hangUp: () => this.#hangUp(),
+      hangUp: () => this.hangUp(),
       // The fragments of two messages must not mix.
       inTurn: (send) => (this.#lastSend = this.#lastSend.then(send)),
     };
@@ -101,14 +113,14 @@ class Connection implements RpcConnection {
     webSocket.on('message', (body: Buffer) => {
       this.#answer(body, methodsFor).catch((error: unknown) => {
         if (!this.signal.aborted) this.#runtime.log.error({ error }, 'a WebSocket request failed');
-        this.#hangUp();
+        this.hangUp();
       });
     });
     // After a bad frame, `ws` closes the connection itself.
     webSocket.on('error', () => {});
     webSocket.on('close', () => this.#stop());
     const ping = (): void => {
-      if (!isAlive && !webSocket.isPaused) return void this.#hangUp();
+      if (!isAlive && !webSocket.isPaused) return void this.hangUp();
       isAlive = false;
       webSocket.ping();
       this.#cancelPing = this.#runtime.clock.after(PING_INTERVAL_MS, ping);
@@ -121,7 +133,7 @@ class Connection implements RpcConnection {
     const account = this.#notifications;
     account.change(json.length);
     if (account.bytes > this.#rpc.limits.replies.perReplyBytes || account.cannotKeep(account.bytes)) {
-      return void this.#hangUp();
+      return void this.hangUp();
     }
     this.#lastNotification = this.#lastNotification.then(async () => {
       await after;
@@ -150,7 +162,7 @@ class Connection implements RpcConnection {
     socket.prependListener('data', (chunk: Buffer) => {
       messageBytes += chunk.length;
       heldBytes += chunk.length + BYTES_PER_CHUNK;
-      if (!share.resize(heldBytes)) this.#hangUp();
+      if (!share.resize(heldBytes)) this.hangUp();
     });
     this.#webSocket.prependListener('message', reset).on('close', reset);
     this.#webSocket.on('ping', skipControlFrame).on('pong', skipControlFrame);
@@ -174,7 +186,7 @@ class Connection implements RpcConnection {
     }
   }
 
-  #hangUp(): void {
+  hangUp(): void {
     this.#webSocket.terminate();
     this.#stop();
   }

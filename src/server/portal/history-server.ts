@@ -4,6 +4,7 @@ import { HttpAccess } from '../../net/http-access.ts';
 import type { HttpServer } from '../../net/http-server.ts';
 import { answerOverHttp, startRpcPort } from '../../net/rpc-http.ts';
 import { type RpcLimits, type RpcMethod, RpcServer } from '../../net/rpc-server.ts';
+import type { Gateway } from '../gateway/gateway.ts';
 import { discv5Methods } from './discv5-methods.ts';
 import { historyMethods } from './history-methods.ts';
 
@@ -12,6 +13,8 @@ export interface HistoryServerOptions {
   listen?: string;
   /** Names by which the server may be addressed, besides IP addresses and `localhost`. */
   allowHost?: readonly string[];
+  /** A gateway of the same node, whose figures `/status` and `/metrics` should show. */
+  gateway?: Gateway;
   log?: Logger;
 }
 

@@ -1,0 +1,84 @@
+import type { IncomingMessage } from 'node:http';
+import { scopeOf } from '../../base/address.ts';
+import { Quota, type QuotaLimits, type Release } from '../../base/async/quota.ts';
+import { RateLimit } from '../../base/async/rate-limit.ts';
+import type { Clock } from '../../base/clock.ts';
+import { resolveLimits } from '../../base/limits.ts';
+import { callerAt, forwardedAddress, isLocal, withoutZone } from '../../net/callers.ts';
+import type { RpcLimits, RpcMethod } from '../../net/rpc-server.ts';
+
+const MIB = 2 ** 20;
+
+export const RPC_LIMITS: RpcLimits = {
+  // As go-ethereum's, which has room for a transaction with blobs.
+  maxRequestBytes: 5 * MIB,
+  maxRequestValues: 100_000,
+  requestBytes: { total: 128 * MIB, perPeer: 32 * MIB },
+  replies: { totalBytes: 128 * MIB, perCallerBytes: 64 * MIB, perReplyBytes: 32 * MIB },
+};
+export const ARRIVAL_TIMEOUT_MS = 30_000;
+
+/** Calls that run at once. Others wait their turn. */
+export const TURNS = {
+  history: { total: 512, perPeer: 128 },
+  logs: { total: 16, perPeer: 4 },
+  forwarded: { total: 256, perPeer: 64 },
+} satisfies Record<string, QuotaLimits>;
+export const SUBSCRIPTIONS: QuotaLimits = { total: 8192, perPeer: 1024 };
+
+/** Apart, so that strangers cannot shut out local programs. A local address may be a proxy's, with many clients. */
+const CONNECTIONS = { local: { total: 4096, perPeer: 2048 }, public: { total: 2048, perPeer: 128 } };
+const CALLS_PER_SECOND = 1000;
+const BURST_SECONDS = 2;
+const LOOPBACK = 'loopback ';
+
+/** Tells callers apart, and limits their connections and their rate. */
+export class Callers {
+  readonly #localConnections = new Quota(CONNECTIONS.local);
+  readonly #publicConnections = new Quota(CONNECTIONS.public);
+  readonly #callerOn = new WeakMap<object, { caller: string; mayBeProxy: boolean }>();
+  readonly #rate: RateLimit<string>;
+  readonly #sparesLoopback: boolean;
+
+  /** Unless a rate is given, the operator's own programs on loopback have none. */
+  constructor(clock: Clock, callerRate: number | undefined) {
+    const perSecond = resolveLimits({ callerRate: CALLS_PER_SECOND }, { callerRate }, 'options').callerRate;
+    this.#rate = new RateLimit(clock, { perSecond, burst: perSecond * BURST_SECONDS });
+    this.#sparesLoopback = callerRate === undefined;
+  }
+
+  admit(ip: string): Release | undefined {
+    return (isLocal(ip) ? this.#localConnections : this.#publicConnections).tryTake(callerAt(ip));
+  }
+
+  of(message: IncomingMessage): string {
+    const { socket } = message;
+    let known = this.#callerOn.get(socket);
+    if (!known) {
+      // A socket that has closed has no address, and its request is never answered.
+      const ip = socket.remoteAddress ?? '0.0.0.0';
+      const prefix = scopeOf(withoutZone(ip)) === 'loopback' ? LOOPBACK : '';
+      known = { caller: prefix + callerAt(ip), mayBeProxy: isLocal(ip) };
+      this.#callerOn.set(socket, known);
+    }
+    const forwarded = known.mayBeProxy && forwardedAddress(message);
+    return forwarded ? callerAt(forwarded) : known.caller;
+  }
+
+  mayCall(caller: string): boolean {
+    return (this.#sparesLoopback && caller.startsWith(LOOPBACK)) || this.#rate.take(caller);
+  }
+}
+
+/** Makes methods that share these limits on how many run at once, so that no caller can take every turn. */
+export function takingTurns(limits: QuotaLimits): (method: RpcMethod) => RpcMethod {
+  const turns = new Quota(limits);
+  return (method) => async (params, signal, caller) => {
+    const endTurn = turns.tryTake(caller) ?? (await turns.take(caller, 1, signal));
+    try {
+      return await method(params, signal, caller);
+    } finally {
+      endTurn();
+    }
+  };
+}

@@ -1,0 +1,75 @@
+import { Teardown } from '../../base/async/teardown.ts';
+import { loadKeccak } from '../../base/keccak.ts';
+import { runtimeFrom } from '../../base/runtime.ts';
+import { type HistoryNode, internalsOf } from '../../history/node.ts';
+import { HttpAccess } from '../../net/http-access.ts';
+import { answerOverHttp, type RpcPortSettings, startRpcPort } from '../../net/rpc-http.ts';
+import { RpcServer } from '../../net/rpc-server.ts';
+import { RpcWebSockets } from '../../net/rpc-websocket.ts';
+import { ChainFeed } from './chain-feed.ts';
+import type { Gateway, GatewayOptions } from './gateway.ts';
+import type { VerifiedLogs } from './joined-logs.ts';
+import { ARRIVAL_TIMEOUT_MS, Callers, RPC_LIMITS } from './limits.ts';
+import { explainToStranger, gatewayMethods } from './methods.ts';
+import { Subscriptions } from './subscriptions.ts';
+import { Upstream } from './upstream.ts';
+
+export function startGateway(node: HistoryNode, options: GatewayOptions): Promise<Gateway> {
+  return Teardown.guarding(async (teardown) => {
+    const runtime = runtimeFrom(options);
+    const { clock, random, log } = runtime;
+    const { reader, clientUrl } = internalsOf(node);
+    const { listen = '127.0.0.1:8566', upstream: url = clientUrl ?? 'none' } = options;
+    const access = new HttpAccess(options);
+    const callers = new Callers(clock, options.callerRate);
+    const upstream = url === 'none' ? undefined : teardown.own(new Upstream(url, node.chain, runtime));
+    await Promise.all([upstream?.start(), loadKeccak()]);
+    if (upstream && !reader.client) {
+      log.warn(
+        {},
+        'the upstream client is not trusted for headers, so new blocks are unknown: see --headers',
+      );
+    }
+
+    const history = node.provider.methods;
+    const counts = { answeredCalls: 0, forwardedCalls: 0 };
+    const methods = gatewayMethods({ history, reader, upstream, random, counts });
+    const mayCall = (caller: string): boolean => callers.mayCall(caller);
+    const rpc = new RpcServer({ clock, log, limits: RPC_LIMITS, mayCall, explain: explainToStranger });
+    const webSockets = teardown.own(new RpcWebSockets(rpc, runtime));
+    const feed = new ChainFeed(reader, history.get('eth_getLogs') as VerifiedLogs, runtime);
+    const subscriptions = new Subscriptions(feed, random);
+    const settings: RpcPortSettings = {
+      listen,
+      access,
+      log,
+      arrivalTimeoutMs: ARRIVAL_TIMEOUT_MS,
+      admit: (ip) => callers.admit(ip),
+      webSocket: (...upgrade) =>
+        webSockets.accept(upgrade, callers.of(upgrade[0]), (connection) =>
+          subscriptions.methodsOn(connection, methods),
+        ),
+    };
+    const server = teardown.own(
+      await startRpcPort(rpc, settings, (request) =>
+        answerOverHttp(rpc, request, { methods, caller: callers.of(request.message) }),
+      ),
+    );
+
+    return {
+      url: server.url,
+      get stats() {
+        return {
+          ...counts,
+          upstreamFailures: upstream?.failures ?? 0,
+          refusedCalls: rpc.refusals,
+          droppedConnections: rpc.replies.droppedConnections,
+          webSockets: webSockets.count,
+          subscriptions: feed.followers,
+          replyBytes: rpc.replies.usedBytes,
+        };
+      },
+      close: () => teardown.run(),
+    };
+  });
+}

@@ -1,0 +1,88 @@
+import { onAbort } from '../../base/async/abort.ts';
+import { Quota } from '../../base/async/quota.ts';
+import { toHex } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import type { Random } from '../../base/random.ts';
+import { filterParam, type LogFilter } from '../../history/eth/params.ts';
+import type { RpcMethod, RpcMethods } from '../../net/rpc-server.ts';
+import type { MethodsFor, RpcConnection } from '../../net/rpc-websocket.ts';
+import type { ChainFeed } from './chain-feed.ts';
+import { SUBSCRIPTIONS } from './limits.ts';
+
+/** A filter counts as one more subscription for this many addresses and topics, since it takes memory. */
+const CHOICES_PER_SUBSCRIPTION = 100;
+
+/** `eth_subscribe` and `eth_unsubscribe`. A subscription belongs to its connection, and ends with it. */
+export class Subscriptions {
+  readonly #feed: ChainFeed;
+  readonly #random: Random;
+  readonly #quota = new Quota(SUBSCRIPTIONS);
+
+  constructor(feed: ChainFeed, random: Random) {
+    this.#feed = feed;
+    this.#random = random;
+  }
+
+  /** A connection's methods: these two, and the `others`. */
+  methodsOn(connection: RpcConnection, others: RpcMethods): MethodsFor {
+    const endings = new Map<unknown, () => void>();
+    const unsubscribe: RpcMethod = ([id]) => {
+      endings.get(id)?.();
+      return endings.delete(id);
+    };
+    onAbort(connection.signal, () => {
+      for (const end of endings.values()) end();
+    });
+
+    const subscribe = async (
+      [kind, criteria]: readonly unknown[],
+      answered: Promise<void>,
+    ): Promise<string> => {
+      const filter = filterOf(kind, criteria);
+      const release = this.#quota.tryTake(connection.caller, weightOf(filter));
+      if (!release) throw new WaystoneError('limit', 'too many subscriptions: end some with eth_unsubscribe');
+      const id = toHex(this.#random.bytes(16));
+      const opening = `{"jsonrpc":"2.0","method":"eth_subscription","params":{"subscription":"${id}","result":`;
+      const { started, stop } = this.#feed.follow({
+        filter,
+        // A client ignores what comes before it knows the id.
+        send: (json) => connection.notify(`${opening}${json}}}`, answered),
+        onGap: (reason) => connection.close(reason),
+      });
+      endings.set(id, () => {
+        stop();
+        release();
+      });
+      try {
+        await started;
+        connection.signal.throwIfAborted();
+        return id;
+      } catch (error) {
+        unsubscribe([id], connection.signal, connection.caller);
+        throw error;
+      }
+    };
+
+    return (answered) => ({
+      get(name) {
+        if (name === 'eth_subscribe') return (params) => subscribe(params, answered);
+        return name === 'eth_unsubscribe' ? unsubscribe : others.get(name);
+      },
+    });
+  }
+}
+
+/** Undefined for headers. */
+function filterOf(kind: unknown, criteria: unknown): LogFilter | undefined {
+  if (kind === 'newHeads') return undefined;
+  if (kind !== 'logs') throw new WaystoneError('misuse', 'subscribe to "newHeads" or "logs"');
+  const given = criteria ?? {};
+  // Clients ignore a range here, and some libraries send one.
+  const isObject = typeof given === 'object' && !Array.isArray(given);
+  return filterParam(isObject ? { ...given, fromBlock: null, toBlock: null, blockHash: null } : given);
+}
+
+function weightOf(filter: LogFilter | undefined): number {
+  const choices = filter ? filter.topics.reduce((sum, { size }) => sum + size, filter.addresses.size) : 0;
+  return 1 + Math.floor(choices / CHOICES_PER_SUBSCRIPTION);
+}

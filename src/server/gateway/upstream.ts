@@ -1,0 +1,193 @@
+import { withAnySignal } from '../../base/async/abort.ts';
+import { SharedWork } from '../../base/async/shared-work.ts';
+import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
+import type { Runtime } from '../../base/runtime.ts';
+import type { Chain } from '../../history/chains.ts';
+import { Endpoint } from '../../net/endpoint.ts';
+import { RawJson } from '../../net/raw-json.ts';
+import { readAtMost } from '../../net/read-at-most.ts';
+import { RpcCode, RpcError } from '../../net/rpc-error.ts';
+import { LIMIT_EXCEEDED } from '../../net/rpc-message.ts';
+
+/** EIP-4444's code, with which a client refuses history that it has dropped. */
+export const PRUNED = 4444;
+
+const TIMEOUT_MS = 60_000;
+const CHAIN_CHECK_TIMEOUT_MS = 5000;
+const MAX_REPLY_BYTES = 32 * 2 ** 20;
+/** Parsing a larger reply, only to encode it again, would hold up the node's packets. */
+const PARSED_UP_TO_BYTES = 64 * 1024;
+/** How clients wrap a result: most of them, and Nethermind. */
+const ENVELOPES = [
+  ['{"jsonrpc":"2.0","id":1,"result":', '}'],
+  ['{"jsonrpc":"2.0","result":', ',"id":1}'],
+] as const;
+
+/** The execution client behind a gateway. Each call is sent once, as it comes: the caller decides on retries. */
+export class Upstream {
+  readonly #endpoint: Endpoint;
+  readonly #chain: Chain;
+  readonly #runtime: Runtime;
+  readonly #chainChecks = new SharedWork<undefined, void>();
+  #isOnChain = false;
+  #lastWarning: string | undefined;
+  #failures = 0;
+
+  constructor(url: string, chain: Chain, runtime: Runtime) {
+    this.#endpoint = new Endpoint(url, 'the upstream client', runtime.clock);
+    this.#chain = chain;
+    this.#runtime = runtime;
+  }
+
+  get failures(): number {
+    return this.#failures;
+  }
+
+  /** Throws `misuse` if the client follows another chain. One that is down is checked when it comes back. */
+  async start(): Promise<void> {
+    await this.#checkChain().catch((error: unknown) => {
+      if (hasCode(error, 'misuse')) throw error;
+      this.#failed(error);
+    });
+  }
+
+  /**
+   * The client's result, which is a `RawJson` if it is large. Throws the client's own `RpcError`, `limit` if
+   * the reply is too large, and `unreachable` if there is none.
+   */
+  async call(method: string, params: readonly unknown[], signal: AbortSignal): Promise<unknown> {
+    try {
+      if (!this.#isOnChain) await this.#chainChecks.run(undefined, () => this.#checkChain(), signal);
+      const result = await this.#send(method, params, TIMEOUT_MS, signal);
+      this.#lastWarning = undefined;
+      return result;
+    } catch (error) {
+      signal.throwIfAborted();
+      if (error instanceof RpcError || hasCode(error, 'limit')) throw error;
+      throw this.#failed(error);
+    }
+  }
+
+  close(): void {
+    this.#endpoint.close();
+  }
+
+  async #checkChain(): Promise<void> {
+    const id = await this.#send('eth_chainId', [], CHAIN_CHECK_TIMEOUT_MS).catch((error: unknown) => {
+      // Its code would be taken for the answer to the call that is waiting.
+      throw error instanceof RpcError && error.code !== LIMIT_EXCEEDED ? new Error(error.message) : error;
+    });
+    this.#isOnChain = Number(id) === this.#chain.id;
+    if (this.#isOnChain) return;
+    const { label } = this.#endpoint;
+    throw new WaystoneError(
+      'misuse',
+      `the upstream client at ${label} follows chain ${Number(id)}, not ${this.#chain.name}`,
+    );
+  }
+
+  /** Tells the operator why, and the caller only that it failed. */
+  #failed(error: unknown): WaystoneError {
+    const reason = this.#endpoint.redact(messageOf(error));
+    if (reason !== this.#lastWarning) {
+      this.#runtime.log.warn({ url: this.#endpoint.label, reason }, 'the upstream client cannot be used');
+    }
+    this.#lastWarning = reason;
+    this.#failures++;
+    // What comes back after an outage may be another client.
+    this.#isOnChain = false;
+    const trouble = hasCode(error, 'misuse') ? 'follows another chain' : 'did not answer';
+    return new WaystoneError('unreachable', `the execution client behind this gateway ${trouble}`);
+  }
+
+  async #send(
+    method: string,
+    params: readonly unknown[],
+    timeoutMs: number,
+    signal?: AbortSignal,
+  ): Promise<unknown> {
+    // Written afresh, so that the client cannot read another method in the caller's text than we did.
+    const body = encodeCall(method, params);
+    const late = new AbortController();
+    const cancelTimer = this.#runtime.clock.after(timeoutMs, () => late.abort());
+    try {
+      return await withAnySignal([signal, late.signal], async (either) => {
+        const reply = await this.#endpoint.send({ body, signal: either });
+        const bytes = await readAtMost(reply.body, MAX_REPLY_BYTES);
+        if (!bytes)
+          throw new WaystoneError('limit', `the answer is over the limit of ${MAX_REPLY_BYTES} bytes`);
+        return largeResultIn(bytes) ?? this.#resultIn(bytes, reply.status);
+      });
+    } catch (error) {
+      throw late.signal.aborted ? new Error(`no answer in ${timeoutMs / 1000} s`) : error;
+    } finally {
+      cancelTimer();
+    }
+  }
+
+  #resultIn(bytes: Buffer, status: number): unknown {
+    const { result, error } = parsedObject(bytes);
+    if (error) throw this.#withoutSecrets(error);
+    if (status === 429) throw new RpcError(LIMIT_EXCEEDED, 'rate limit exceeded at the execution client');
+    if (status !== 200) throw new Error(`it answered with status ${status}`);
+    if (result === undefined) throw new Error('its reply is not JSON-RPC');
+    return result;
+  }
+
+  /** Providers repeat the key in their errors. The rest is kept, since applications decode a revert's data. */
+  #withoutSecrets(error: unknown): RpcError {
+    const redact = (text: string): string =>
+      /^0x[0-9a-f]*$/i.test(text) ? text : this.#endpoint.redact(text);
+    const safe = JSON.parse(JSON.stringify(error), (_, value: unknown) => {
+      if (typeof value === 'string') return redact(value);
+      if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+      const named = Object.entries(value).map(([key, item]) => [
+        ERROR_FIELDS.includes(key) ? key : redact(key),
+        item,
+      ]);
+      return Object.fromEntries(named);
+    });
+    const { code, message = safe, data } = Object(safe) as Record<string, unknown>;
+    const text = typeof message === 'string' ? message : 'the execution client refused the call';
+    return new RpcError(Number.isInteger(code) ? (code as number) : RpcCode.internal, text, data);
+  }
+}
+
+const ERROR_FIELDS = ['code', 'message', 'data'];
+
+function encodeCall(method: string, params: readonly unknown[]): string {
+  try {
+    return JSON.stringify({ jsonrpc: '2.0', id: 1, method, params });
+  } catch {
+    throw new RpcError(RpcCode.invalidParams, 'params are nested too deeply');
+  }
+}
+
+function parsedObject(bytes: Buffer): Record<string, unknown> {
+  try {
+    return Object(JSON.parse(bytes.toString()));
+  } catch {
+    return {};
+  }
+}
+
+/** A long list or string, cut out of its reply unread. */
+function largeResultIn(bytes: Buffer): RawJson | undefined {
+  if (bytes.length <= PARSED_UP_TO_BYTES) return undefined;
+  const end = bytes.at(-1) === 0x0a ? bytes.length - 1 : bytes.length;
+  for (const [before, after] of ENVELOPES) {
+    const opening = bytes.toString('latin1', 0, before.length + 1);
+    const closing = bytes.toString('latin1', end - after.length - 1, end);
+    const result = bytes.subarray(before.length, end - after.length);
+    const isList = opening === `${before}[` && closing === `]${after}`;
+    const isString =
+      opening === `${before}"` && closing === `"${after}` && result.indexOf('"', 1) === result.length - 1;
+    if (isList || isString) return new RawJson(result);
+  }
+  return undefined;
+}
+
+/** A result as a value, however large it was. */
+export function decoded(result: unknown): unknown {
+  return result instanceof RawJson ? JSON.parse(result.text) : result;
+}
