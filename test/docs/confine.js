@@ -1,5 +1,5 @@
 // Loaded first into every Node process that an example starts. Listeners move to free ports on loopback, the
-// default bootnodes become the stage's, and a process that reaches for anything else ends before it has.
+// default bootnodes and hosts become the stage's, and a process that reaches for anything else ends before it has.
 import assert from 'node:assert/strict';
 import dgram from 'node:dgram';
 import dns from 'node:dns';
@@ -8,7 +8,7 @@ import { register, syncBuiltinESMExports } from 'node:module';
 import net from 'node:net';
 
 const LOOPBACK = '127.0.0.1';
-const { bootnodes, ports } = JSON.parse(process.env.EXAMPLE_STAGE);
+const { bootnodes, anchors, ports } = JSON.parse(process.env.EXAMPLE_STAGE);
 /** By the port that an example names, the real one. */
 const reachable = new Map(Object.entries(ports));
 
@@ -54,10 +54,18 @@ for (const resolver of [dns, dns.promises]) {
 }
 syncBuiltinESMExports();
 
-const bootnodesUrl = new URL('../../dist/portal/bootnodes.js', import.meta.url).href;
-const source = `export const defaultBootnodes = () => ${JSON.stringify(bootnodes)};`;
-const hook = `export const load = (url, context, next) => url.startsWith(${JSON.stringify(bootnodesUrl)})
-  ? ${JSON.stringify({ format: 'module', source, shortCircuit: true })} : next(url, context);`;
+const inBuild = (path) => new URL(`../../dist/${path}`, import.meta.url).href;
+const [bootnodesUrl, anchorsUrl] = [
+  inBuild('portal/bootnodes.js'),
+  inBuild('history/proofs/public-anchors.js'),
+];
+const sources = {
+  [bootnodesUrl]: `export const defaultBootnodes = () => ${JSON.stringify(bootnodes)};`,
+  [anchorsUrl]: `export const PUBLIC_ANCHORS = ${JSON.stringify(anchors)};`,
+};
+const hook = `const sources = ${JSON.stringify(sources)};
+  export const load = (url, context, next) =>
+    sources[url] ? { format: 'module', source: sources[url], shortCircuit: true } : next(url, context);`;
 register(`data:text/javascript,${encodeURIComponent(hook)}`);
 assert.deepEqual((await import(bootnodesUrl)).defaultBootnodes(1), bootnodes);
 

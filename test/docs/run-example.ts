@@ -65,7 +65,11 @@ export async function runExample({ language, code }, stage) {
       ...stage.env,
       PATH: bin,
       HOME: home,
-      EXAMPLE_STAGE: JSON.stringify({ bootnodes: stage.bootnodes, ports: stage.ports }),
+      EXAMPLE_STAGE: JSON.stringify({
+        bootnodes: stage.bootnodes,
+        anchors: stage.anchors,
+        ports: stage.ports,
+      }),
     },
   });
   let hasEnded = false;

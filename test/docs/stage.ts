@@ -1,4 +1,5 @@
-import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { contentKey, createHistoryNode, readArchive, serveHistory } from 'waystone/history';
 import { serveRelay } from 'waystone/relay';
@@ -7,11 +8,16 @@ import {
   generateChain,
   headersOf,
   startHeaderServer,
+  startMirrorServer,
   writeEra1,
+  writeEreFolder,
 } from 'waystone/testing';
+import { toHex } from '../../src/base/bytes.ts';
+import { PUBLIC_ANCHORS } from '../../src/history/proofs/public-anchors.ts';
 import { sharedPath } from '../support/shared-data.ts';
 
 const ARCHIVE = 'mainnet-00000-5ec1ffb8.era1';
+const FIRST_ERE = 'mainnet-00000-a6860fef.erae';
 /** The block numbers that examples may name, besides the first few of mainnet. */
 const GENERATED = { first: 15_537_000, length: 400 };
 const EARLY_BLOCKS = 128;
@@ -24,6 +30,23 @@ async function earlyBlocks() {
     if (blocks.push(block) === EARLY_BLOCKS) break;
   }
   return blocks;
+}
+
+/** The default mirror and anchor host. The first epoch is mainnet's own, and a built-in hash proves the generated blocks. */
+async function startDefaultHosts(generated, teardown) {
+  const folder = mkdtempSync(join(tmpdir(), 'waystone-mirror-'));
+  teardown.defer(() => rmSync(folder, { recursive: true }));
+  const { file } = PUBLIC_ANCHORS[1].epochRoots;
+  symlinkSync(sharedPath(`anchors/${file.name}`), join(folder, file.name));
+  symlinkSync(sharedPath(`ere/${FIRST_ERE}`), join(folder, FIRST_ERE));
+  await writeEreFolder(folder, generated, 'mainnet');
+  const { url } = teardown.own(await startMirrorServer(folder));
+  const { number, hash } = generated.at(-1).header;
+  return {
+    epochRoots: { file: { ...file, places: [url] }, lastBlock: 8191 },
+    pinned: { number, hash: toHex(hash) },
+    mirror: url,
+  };
 }
 
 /** What the docs take a reader to have: an execution client, archives, and both networks, all on loopback. */
@@ -54,13 +77,16 @@ export async function startStage(teardown) {
   }));
 
   const executionPort = portOf(executionClient.url);
+  const mainnet = await startDefaultHosts(generated, teardown);
   return {
+    anchors: { 1: mainnet },
     bootnodes: [history.portal.enr],
     ports: {
       8545: portOf(rpc.url),
       4202: portOf(relay.http),
       4203: portOf(relay.admin),
       [executionPort]: executionPort,
+      [portOf(mainnet.mirror)]: portOf(mainnet.mirror),
     },
     env: {
       EXECUTION_CLIENT_URL: executionClient.url,

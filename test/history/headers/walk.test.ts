@@ -39,7 +39,8 @@ describe('a walk', () => {
     await expect(node.getHeader(6000)).rejects.toEqual(
       failure('unverifiable', /header of block 7999 has the hash .* by block 8000/),
     );
-    expect(internalsOf(node).sources.store.numbers().next().value).toBe(8192);
+    const { store } = internalsOf(node).sources;
+    expect([[...store.numbers()], store.provenHashFrom(0).number]).toEqual([[], 8191]);
   });
 
   test('names the checkpoint when that is what does not match', async () => {
