@@ -29,5 +29,7 @@ export { type BlockRange, parseBlockRange, type RangeOptions } from '../history/
 export type { HeaderFunction } from '../history/sources/header-function.ts';
 export type { SourceOptions } from '../history/sources/open.ts';
 export type { HttpServer } from '../net/http-server.ts';
+export { type Gateway, type GatewayOptions, serveGateway } from '../server/gateway/gateway.ts';
+export type { GatewayStats } from '../server/gateway/stats.ts';
 export type { PortalStatusReport } from '../server/observe/history-status.ts';
 export { type HistoryServerOptions, serveHistory } from '../server/portal/history-server.ts';

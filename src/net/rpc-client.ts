@@ -34,6 +34,7 @@ interface Call {
   /** Until it is answered, failed or abandoned. */
   isOpen: boolean;
   failures: number;
+  readonly once: boolean;
   /** The last error that it met whose meaning was unclear. */
   unclearError?: string;
   resolve(outcome: Outcome): void;
@@ -86,8 +87,16 @@ export class RpcClient {
     this.#patience = new Patience(runtime.clock);
   }
 
-  /** Throws `unreachable` once its patience is spent, and `limit` for a huge reply. The caller bounds how many wait. */
-  call(method: string, params: readonly unknown[], signal?: AbortSignal): Promise<Outcome> {
+  /**
+   * Throws `unreachable` once its patience is spent, and `limit` for a huge reply. The caller bounds how many wait.
+   * With `once`, a call that fails is not sent again, which suits one that changes something on the server.
+   */
+  call(
+    method: string,
+    params: readonly unknown[],
+    signal?: AbortSignal,
+    { once = false } = {},
+  ): Promise<Outcome> {
     const request = { jsonrpc: '2.0', id: this.#nextId++, method, params } as const;
     return new Promise<Outcome>((resolve, reject) => {
       this.#closing.signal.throwIfAborted();
@@ -105,6 +114,7 @@ export class RpcClient {
         request,
         isOpen: true,
         failures: 0,
+        once,
         resolve: settling(resolve),
         reject: settling(reject),
       };
@@ -232,7 +242,7 @@ export class RpcClient {
   #waitOut(trouble: Trouble, reason: string, calls: Call[], { sentAtMs, retryAfterMs = 0 }: Timing): void {
     const { random, log } = this.#runtime;
     const error = new WaystoneError('unreachable', reason);
-    for (const call of calls) if (++call.failures > MAX_FAILURES) call.reject(error);
+    for (const call of calls) if (++call.failures > MAX_FAILURES || call.once) call.reject(error);
     this.#sendAgain(calls);
     const [{ failures }] = calls as [Call];
     const backoffMs = jittered(random, Math.min(FIRST_PAUSE_MS * 2 ** (failures - 1), LONGEST_PAUSE_MS));
