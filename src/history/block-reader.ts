@@ -158,7 +158,13 @@ export class BlockReader {
     const key = contentKey(kind, header.number);
     // Left to itself, the overlay would read the header again, and might get another.
     const verifier = final ? undefined : this.#verifier.of(kind, header);
-    const { content, error, trace } = await this.#overlay.trace(key, { signal: options.signal, verifier });
+    // With a mirror to turn to, a doubtful peer is not worth a second try.
+    const failFast = this.#fromUntrusted.length > 0;
+    const { content, error, trace } = await this.#overlay.trace(key, {
+      signal: options.signal,
+      verifier,
+      failFast,
+    });
     options.onLookup?.({ blockNumber: header.number, kind, trace });
     if (error) throw error;
     try {
