@@ -33,3 +33,7 @@ export async function start(build, dataDir, count) {
 export async function serve() {
   return (await api.serveHistory(node, { listen: '127.0.0.1:0' })).url;
 }
+
+export async function exportTable(options) {
+  await api.exportHistory(node, options);
+}

@@ -1,8 +1,7 @@
 import { BASELINE, fetcherOf, NO_BASELINE, THIS_BUILD } from '../lib/builds.js';
-import { compare, describeRate } from '../lib/measure.js';
+import { describeRate, timeOnce } from '../lib/measure.js';
 
-const BLOCKS = 400;
-const ROUNDS = 1;
+const BLOCKS = 1000;
 
 export async function* run(scope) {
   const works = [
@@ -13,10 +12,8 @@ export async function* run(scope) {
   const [ours, theirs] = await Promise.all(
     [THIS_BUILD, BASELINE].map((build) => fetcherOf(scope, build, BLOCKS)),
   );
-  const [baseline, ...rates] = await compare(
-    [theirs('get', '--raw'), ours('get', '--raw'), ours('export', '--table', 'logs')],
-    ROUNDS,
-  );
+  const baseline = await timeOnce(theirs('get', '--raw'));
+  const rates = [await timeOnce(ours('get', '--raw')), await timeOnce(ours('export', '--table', 'logs'))];
   for (const [index, rate] of rates.entries()) {
     yield {
       work: works[index],
