@@ -1,9 +1,11 @@
 import { RLP } from '@ethereumjs/rlp';
 import { BrowserProvider, Contract, id, Transaction, Wallet } from 'ethers';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
 import { resolveChain } from '../../src/history/chains.ts';
+import { rawReceiptsJson } from '../../src/history/eth/answers.ts';
 import { fingerprintOf, RecentTransactions } from '../../src/history/eth/places/recent.ts';
+import { ServedContent } from '../../src/history/eth/places/served-content.ts';
 import { viewBlock } from '../../src/history/eth/views.ts';
 import { importBlocks } from '../../src/history/import/blocks.ts';
 import { generateChain } from '../../src/testing/history/chain.ts';
@@ -84,6 +86,30 @@ describe('a transaction that was shown lately', () => {
       if (index >= 20) expect(recent.blockOf(hashes[index - 20])).toBeUndefined();
     }
   });
+});
+
+test('the receipts of a block that is not final, asked for one by one, cost the client one read', async () => {
+  const [, , { header, body, receipts: encoded }] = blocks;
+  const answers = {
+    eth_getTransactionByHash: { blockNumber: '0x2' },
+    debug_getRawBlock: toHex(RLP.encode([RLP.decode(header.rlp), ...RLP.decode(body)])),
+    debug_getRawReceipts: JSON.parse(Buffer.from(rawReceiptsJson(encoded))),
+  };
+  const intercept = (method) => answers[method] && { result: answers[method] };
+  const client = await startClient(blocks, { finalized: 0, intercept });
+  const { call } = await startNode({ headers: client.url });
+  const asking = () =>
+    Promise.all(block.transactions.map((each) => call('eth_getTransactionReceipt', each.hash)));
+  expect([await asking(), await asking()]).toEqual([receipts, receipts]);
+  const reads = client.requests.flat().filter((method) => /RawBlock|RawReceipts/.test(method));
+  expect(reads).toEqual(['debug_getRawBlock', 'debug_getRawReceipts']);
+});
+
+test('the content that is kept for such questions is bounded', async () => {
+  const reader = { content: vi.fn(async () => new Uint8Array(6 * 2 ** 20)) };
+  const served = new ServedContent(reader);
+  for (const number of [0, 1, 0, 2, 0, 1]) await served.get('body', blocks[number], undefined);
+  expect(reader.content.mock.calls.map(([, { header }]) => header.number)).toEqual([0, 1, 2, 1]);
 });
 
 test('an import makes an index only if asked, of stored blocks too, and a running node uses it', async () => {

@@ -1,6 +1,5 @@
 import { equalBytes, toHex } from '../../base/bytes.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
-import type { Verifier } from '../../portal/definition.ts';
 import type { ContentKind } from '../content-key.ts';
 import { bodyRoots } from './body.ts';
 import type { Header } from './header.ts';
@@ -25,26 +24,6 @@ export function verifyContent(kind: ContentKind, header: Header, content: Uint8A
     if (!hasCode(error, 'invalid')) throw error;
     throw new WaystoneError('invalid', `wrong ${kind} for block ${header.number}: ${error.message}`);
   }
-}
-
-/** The header by which a verifier last passed these very bytes. */
-const passedBy = new WeakMap<Uint8Array, Header>();
-
-/** For what an overlay has just returned, which nobody has had the chance to change: it is not hashed twice. */
-export function verifyRetrieved(kind: ContentKind, header: Header, content: Uint8Array): void {
-  const judge = passedBy.get(content);
-  if (!judge || !equalBytes(judge.hash, header.hash)) verifyContent(kind, header, content);
-}
-
-export function verifierOf(kind: ContentKind, header: Header, provisional = false): Verifier {
-  return {
-    provisional,
-    verify(content) {
-      verifyContent(kind, header, content);
-      passedBy.set(content, header);
-      return true;
-    },
-  };
 }
 
 function verifyBody(header: Header, body: Uint8Array): void {

@@ -3,6 +3,7 @@ import { Quota } from '../../base/async/quota.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import type { BlockReader } from '../block-reader.ts';
+import type { ContentKind } from '../content-key.ts';
 import type { SourcedHeader } from '../headers/source.ts';
 import type { Work } from '../work/pool.ts';
 import { hasMatchingLog, type LogsAnswer, logsAnswer } from './answers.ts';
@@ -10,12 +11,20 @@ import { headerChain } from './header-chain.ts';
 import { bloomTest, takesEveryLog } from './log-filter.ts';
 import type { LogFilter } from './params.ts';
 import type { RecentTransactions } from './places/recent.ts';
+import type { ServedContent } from './places/served-content.ts';
 
 export const MAX_RANGE_BLOCKS = 10_000;
 const MAX_LOGS = 20_000;
 const MAX_LOG_DATA_BYTES = 16 * 2 ** 20;
 const SEARCHES_AT_ONCE = 4;
 const BLOCKS_AT_ONCE_PER_SEARCH = 16;
+
+interface Sources {
+  readonly reader: BlockReader;
+  readonly content: ServedContent;
+  readonly recent: RecentTransactions;
+  readonly work: Work;
+}
 
 type Signal = AbortSignal | undefined;
 
@@ -41,12 +50,14 @@ function checkRange(from: number, to: number): void {
 /** Answers `eth_getLogs`: every matching log of one chain, or an error. */
 export class LogSearch {
   readonly #reader: BlockReader;
-  readonly #work: Work;
+  readonly #content: ServedContent;
   readonly #recent: RecentTransactions;
+  readonly #work: Work;
   readonly #turns = new Quota({ total: SEARCHES_AT_ONCE, perPeer: SEARCHES_AT_ONCE });
 
-  constructor(reader: BlockReader, work: Work, recent: RecentTransactions) {
+  constructor({ reader, content, recent, work }: Sources) {
     this.#reader = reader;
+    this.#content = content;
     this.#work = work;
     this.#recent = recent;
   }
@@ -102,8 +113,11 @@ export class LogSearch {
 
   /** The body is needed only for the hashes of transactions, so it is fetched only if a log matches. */
   async #logsIn(found: SourcedHeader, filter: LogFilter, signal: Signal): Promise<LogsAnswer | undefined> {
-    const { header } = found;
-    const receipts = await this.#reader.content('receipts', found, { signal });
+    const { header, final } = found;
+    // A long range of old blocks would only push out what is likely to be asked for again.
+    const read = (kind: ContentKind): Promise<Uint8Array> =>
+      final ? this.#reader.content(kind, found, { signal }) : this.#content.get(kind, found, signal);
+    const receipts = await read('receipts');
     const matches =
       takesEveryLog(filter) ||
       (await this.#work.run(hasMatchingLog, [header, receipts, filter], {
@@ -111,7 +125,7 @@ export class LogSearch {
         signal,
       }));
     if (!matches) return undefined;
-    const body = await this.#reader.content('body', found, { signal });
+    const body = await read('body');
     const bytes = body.length + receipts.length;
     return this.#work.run(logsAnswer, [{ header, body, receipts }, filter], { bytes, signal });
   }

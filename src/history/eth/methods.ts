@@ -30,7 +30,8 @@ import {
   quantityParam,
 } from './params.ts';
 import { TransactionFinder } from './places/finder.ts';
-import { fingerprintOf, RecentTransactions } from './places/recent.ts';
+import { fingerprintOf, type RecentTransactions } from './places/recent.ts';
+import type { ServedContent } from './places/served-content.ts';
 import type { TransactionIndex } from './places/transaction-index.ts';
 import { transactionCount, transactionsOf, viewPendingTransaction, viewTransaction } from './transaction.ts';
 import { unclesOf, viewUncle } from './views.ts';
@@ -41,6 +42,8 @@ export type EthMethod = (params: readonly unknown[], signal?: AbortSignal) => un
 export interface EthSources {
   readonly chain: Chain;
   readonly reader: BlockReader;
+  readonly content: ServedContent;
+  readonly recent: RecentTransactions;
   readonly blobs: BlobMarket;
   readonly index: Pick<TransactionIndex, 'blockOf'>;
   readonly work: Work;
@@ -53,9 +56,8 @@ type BodyQuery = (param: unknown) => (header: Header, body: Uint8Array, signal: 
 
 /** The part of Ethereum's JSON-RPC that headers, bodies and receipts can answer. */
 export function ethMethods(sources: EthSources): ReadonlyMap<string, EthMethod> {
-  const { chain, reader, work } = sources;
-  const recent = new RecentTransactions();
-  const logs = new LogSearch(reader, work, recent);
+  const { chain, reader } = sources;
+  const logs = new LogSearch(sources);
   const methods: Record<EthMethodName, EthMethod> = {
     web3_clientVersion: clientVersion,
     net_version: () => String(chain.id),
@@ -67,13 +69,13 @@ export function ethMethods(sources: EthSources): ReadonlyMap<string, EthMethod> 
     eth_blockNumber: async (_, signal) => toQuantity(await reader.numberOf('latest', { signal })),
     eth_getLogs: ([filter], signal) => logs.run(filterParam(filter), signal),
     eth_feeHistory: (params, signal) => feeHistory(feeHistoryParams(params), sources, signal),
-    ...blockMethods(sources, recent),
-    ...transactionMethods(sources, recent),
+    ...blockMethods(sources),
+    ...transactionMethods(sources),
   };
   return new Map(Object.entries(methods));
 }
 
-function blockMethods({ chain, reader, blobs, work }: EthSources, recent: RecentTransactions) {
+function blockMethods({ chain, reader, content, recent, blobs, work }: EthSources) {
   function served(header: Header, { json, fingerprints }: Answer): RawJson {
     recent.add(header.number, fingerprints);
     return new RawJson(json);
@@ -113,7 +115,7 @@ function blockMethods({ chain, reader, blobs, work }: EthSources, recent: Recent
     async ([block, param], signal) => {
       const [id, view] = [idParam(block), query(param)];
       const found = await reader.find(id, { signal });
-      return found ? view(found.header, await reader.content('body', found, { signal }), signal) : null;
+      return found ? view(found.header, await content.get('body', found, signal), signal) : null;
     };
   const ofBlock =
     (answer: (found: SourcedHeader, signal: Signal) => unknown): EthMethod =>
@@ -134,22 +136,28 @@ function blockMethods({ chain, reader, blobs, work }: EthSources, recent: Recent
     eth_getUncleByBlockNumberAndIndex: ofBody(blockParam, uncleAt),
     eth_getUncleByBlockHashAndIndex: ofBody(hashParam, uncleAt),
     eth_getBlockReceipts: ofBlock(async (found, signal) => {
-      const { header, body, receipts } = await reader.block(found, { signal });
-      const priced = { header, body, receipts, blobGasPrice: await blobs.priceIn(header, signal) };
+      const { header } = found;
+      const [body, receipts, blobGasPrice] = await Promise.all([
+        content.get('body', found, signal),
+        content.get('receipts', found, signal),
+        blobs.priceIn(header, signal),
+      ]);
+      const priced = { header, body, receipts, blobGasPrice };
       const load = { bytes: body.length + receipts.length, senders: transactionCount(body), signal };
       return served(header, await work.run(receiptsAnswer, [chain, priced], load));
     }),
     debug_getRawHeader: ofBlock(({ header }) => toHex(header.rlp)),
     debug_getRawBlock: ofBody(blockOrHashParam, rawBlock),
     debug_getRawReceipts: ofBlock(async (found, signal) => {
-      const receipts = await reader.content('receipts', found, { signal });
+      const receipts = await content.get('receipts', found, signal);
       return new RawJson(await work.run(rawReceiptsJson, [receipts], { bytes: receipts.length, signal }));
     }),
   };
 }
 
-function transactionMethods({ chain, reader, blobs, index, work }: EthSources, recent: RecentTransactions) {
-  const finder = new TransactionFinder({ reader, recent, index, work });
+function transactionMethods(sources: EthSources) {
+  const { chain, content, blobs, work } = sources;
+  const finder = new TransactionFinder(sources);
   const find = (hash: unknown, signal: Signal) => finder.find(hashParam(hash, 'transactionHash'), signal);
 
   return {
@@ -171,7 +179,7 @@ function transactionMethods({ chain, reader, blobs, index, work }: EthSources, r
         [header, encoded, index],
         oneSender(encoded, signal),
       );
-      const receipts = await reader.content('receipts', block, { signal });
+      const receipts = await content.get('receipts', block, signal);
       const blobGasPrice = transaction.blobVersionedHashes && (await blobs.priceIn(header, signal));
       const load = { bytes: receipts.length / 4, signal };
       return new RawJson(

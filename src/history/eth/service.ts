@@ -5,6 +5,8 @@ import type { Chain } from '../chains.ts';
 import { workFor } from '../work/pool.ts';
 import { BlobMarket } from './fees/blob-market.ts';
 import { ethMethods } from './methods.ts';
+import { RecentTransactions } from './places/recent.ts';
+import { ServedContent } from './places/served-content.ts';
 import { TransactionIndex } from './places/transaction-index.ts';
 import { createProvider, type EthProvider } from './provider.ts';
 
@@ -22,8 +24,11 @@ export function createEthService(
 ): EthService {
   const blobs = new BlobMarket(chain, reader, clock);
   const index = new TransactionIndex(dataDir, chain, log);
+  const [content, recent] = [new ServedContent(reader), new RecentTransactions()];
   return {
-    provider: createProvider(ethMethods({ chain, reader, blobs, index, work: workFor(clock) })),
+    provider: createProvider(
+      ethMethods({ chain, reader, content, recent, blobs, index, work: workFor(clock) }),
+    ),
     async withBlobGasPrice(block, signal) {
       const price = await blobs.priceIn(block.header, signal).catch(ignoring('unverifiable', 'invalid'));
       return price === undefined ? block : { ...block, blobGasPrice: price };

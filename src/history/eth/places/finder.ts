@@ -11,6 +11,7 @@ import type { Work } from '../../work/pool.ts';
 import { indexOfTransaction } from '../answers.ts';
 import { transactionsOf } from '../transaction.ts';
 import type { RecentTransactions } from './recent.ts';
+import type { ServedContent } from './served-content.ts';
 import type { TransactionIndex } from './transaction-index.ts';
 
 /** A transaction whose bytes have the hash that was asked for. A pending one has no block. */
@@ -19,7 +20,8 @@ export type FoundTransaction =
   | { readonly encoded: Uint8Array; readonly block?: undefined };
 
 interface Sources {
-  readonly reader: Pick<BlockReader, 'client' | 'find' | 'content'>;
+  readonly reader: Pick<BlockReader, 'client' | 'find'>;
+  readonly content: ServedContent;
   readonly recent: RecentTransactions;
   readonly index: Pick<TransactionIndex, 'blockOf'>;
   readonly work: Work;
@@ -50,10 +52,10 @@ export class TransactionFinder {
     hash: Uint8Array,
     signal: Signal,
   ): Promise<FoundTransaction | undefined> {
-    const { reader, work } = this.#sources;
+    const { reader, content, work } = this.#sources;
     const block = blockNumber === undefined ? undefined : await reader.find(blockNumber, { signal });
     if (!block) return undefined;
-    const body = await reader.content('body', block, { signal });
+    const body = await content.get('body', block, signal);
     const index = await work.run(indexOfTransaction, [body, hash], { bytes: body.length / 4, signal });
     const encoded = transactionsOf(body)[index];
     return encoded && { encoded, block, index };
