@@ -168,10 +168,10 @@ describe('snappy', () => {
   });
 
   test.each([
-    ['a literal whose length is negative as a signed number', '01fcfaffffff00', /literal out of bounds/],
+    ['a literal whose length is negative as a signed number', '01fcfaffffff00', /malformed/],
     ['a size of 4 GB', 'ffffffff0f', /over 65536 bytes/],
-    ['a copy from before the start', '0500610102', /copy out of bounds/],
-    ['less data than it promises', '050061', /cut short/],
+    ['a copy from before the start', '0500610102', /malformed/],
+    ['less data than it promises', '050061', /malformed/],
   ])('a block with %s is refused', (_, hex, pattern) => {
     expect(() => unframe(stream(chunk(fromHex(hex))), 2 ** 20)).toThrow(failure('invalid', pattern));
   });

@@ -1,4 +1,5 @@
 import crc32c from 'crc-32/crc32c.js';
+import { snappyUncompressor } from 'hysnappy';
 import { asBuffer, equalBytes } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 
@@ -40,43 +41,21 @@ export function unframe(framed: Uint8Array, maxBytes: number): Uint8Array {
   return Buffer.concat(parts, total);
 }
 
-/** One block. snappyjs is not used here: it reads lengths as signed, and a negative one makes it loop for ever. */
-function uncompress(input: Buffer): Uint8Array {
-  let at = 0;
-  const take = (bytes: number): number => {
-    if (at + bytes > input.length) throw corrupt('is cut short');
-    at += bytes;
-    return input.readUIntLE(at - bytes, bytes);
-  };
+/** Made when first needed, since it compiles WebAssembly. */
+let uncompressor: ReturnType<typeof snappyUncompressor> | undefined;
 
+/** One block, which starts with its unpacked size as a varint. */
+function uncompress(block: Buffer): Uint8Array {
   let size = 0;
-  for (let shift = 0, byte = 0x80; byte >= 0x80; shift += 7) {
-    byte = take(1);
-    size += (byte & 0x7f) * 2 ** shift;
-    if (shift > 28 || size > MAX_CHUNK_BYTES) throw corrupt(`has a chunk of over ${MAX_CHUNK_BYTES} bytes`);
+  for (let at = 0, byte = 0x80; byte >= 0x80; at++) {
+    byte = block[at] ?? 0;
+    size += (byte & 0x7f) * 2 ** (7 * at);
+    if (at > 4 || size > MAX_CHUNK_BYTES) throw corrupt(`has a chunk of over ${MAX_CHUNK_BYTES} bytes`);
   }
-
-  const output = Buffer.allocUnsafe(size);
-  let written = 0;
-  while (at < input.length) {
-    const tag = input[at++] as number;
-    const kind = tag & 3;
-    const upper = tag >> 2;
-    if (kind === 0) {
-      const length = 1 + (upper < 60 ? upper : take(upper - 59));
-      if (at + length > input.length || written + length > size) throw corrupt('has a literal out of bounds');
-      written += input.copy(output, written, at, at + length);
-      at += length;
-    } else {
-      const length = kind === 1 ? 4 + (upper & 7) : 1 + upper;
-      const distance = kind === 1 ? ((upper >> 3) << 8) | take(1) : take(kind === 2 ? 2 : 4);
-      if (distance === 0 || distance > written || written + length > size)
-        throw corrupt('has a copy out of bounds');
-      // Byte by byte, because a copy may overlap what it writes.
-      for (const end = written + length; written < end; written++)
-        output[written] = output[written - distance] as number;
-    }
+  uncompressor ??= snappyUncompressor();
+  try {
+    return uncompressor(block, size);
+  } catch {
+    throw corrupt('is malformed');
   }
-  if (written < size) throw corrupt('is cut short');
-  return output;
 }

@@ -1,5 +1,5 @@
 import { writeFile } from 'node:fs/promises';
-import { createRequire } from 'node:module';
+import { snappyCompressor } from 'hysnappy';
 import { EMPTY, fromBigInt } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { EPOCH_BLOCKS } from '../../history/archive/accumulator.ts';
@@ -7,14 +7,9 @@ import type { ArchiveBlock } from '../../history/archive/block.ts';
 import { ENTRY_HEAD_BYTES, ENTRY_TYPES, type EntryName } from '../../history/archive/e2store.ts';
 import { CHUNK, MAX_CHUNK_BYTES, maskedChecksum, STREAM_IDENTIFIER } from '../../history/archive/snappy.ts';
 
-/** snappyjs has no type declarations. */
-interface Snappy {
-  compress(bytes: Uint8Array): Uint8Array;
-}
-
 /** Builds an e2store file in memory. Each `add` returns where its entry starts. */
 export class EntryWriter {
-  readonly #snappy: Snappy = createRequire(import.meta.url)('snappyjs');
+  readonly #compress = snappyCompressor();
   readonly #parts: Uint8Array[] = [];
   #size = 0;
 
@@ -37,7 +32,7 @@ export class EntryWriter {
   }
 
   addPacked(name: EntryName, data: Uint8Array): number {
-    return this.add(name, frame(this.#snappy, data));
+    return this.add(name, frame(this.#compress, data));
   }
 
   save(path: string): Promise<void> {
@@ -63,11 +58,11 @@ export function withTotalDifficulty(
   });
 }
 
-function frame(snappy: Snappy, bytes: Uint8Array): Uint8Array {
+function frame(compress: (plain: Uint8Array) => Uint8Array, bytes: Uint8Array): Uint8Array {
   const parts = [STREAM_IDENTIFIER];
   for (let at = 0; at < bytes.length; at += MAX_CHUNK_BYTES) {
     const plain = bytes.subarray(at, at + MAX_CHUNK_BYTES);
-    const compressed = snappy.compress(plain);
+    const compressed = compress(plain);
     const data = compressed.length < plain.length ? compressed : plain;
     const head = Buffer.alloc(8);
     head[0] = data === plain ? CHUNK.plain : CHUNK.compressed;
