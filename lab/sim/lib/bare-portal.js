@@ -162,7 +162,9 @@ class Host {
   }
 
   sendUtp(peer, packet) {
-    this.#send(peer, 'content', packet, (host) => host.utp.receive(this.contact, packet, true));
+    // The socket writes its next packet over this one.
+    const copy = Buffer.from(packet);
+    this.#send(peer, 'content', copy, (host) => host.utp.receive(this.contact, copy, true));
   }
 
   #send(to, kind, { length }, arrive) {

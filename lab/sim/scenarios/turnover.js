@@ -6,11 +6,11 @@ import { createBarePortalSimulation } from '../lib/bare-portal.js';
 import { mean, percent, shareOf } from '../lib/figures.js';
 
 const HOUR_MS = 3_600_000;
-const FULL = { nodes: 200, items: 2000, rounds: 6, roundMs: HOUR_MS, radius: MAX_DISTANCE / 8n };
+const FULL = { nodes: 200, items: 1000, rounds: 6, roundMs: HOUR_MS, radius: MAX_DISTANCE / 8n };
 const SMALL = { nodes: 24, items: 40, rounds: 6, roundMs: HOUR_MS / 6, radius: MAX_DISTANCE / 2n };
 const LINK = { loss: 0.01, latencyMs: 40, jitterMs: 30, bytesPerSecond: 1_000_000 };
 /** Inside a reply, and over uTP. */
-const ITEM_BYTES = [500, 3000];
+const ITEM_BYTES = [200, 200, 200, 3000];
 const CALLS_AT_ONCE = 100;
 const MINUTE_MS = 60_000;
 

@@ -28,7 +28,9 @@ export interface RepairCounts {
 }
 
 /** A peer, with the radius that it had announced when we looked. */
-interface Neighbour extends Contact {
+interface Neighbour {
+  readonly contact: Contact;
+  readonly point: Point;
   readonly radius: bigint;
 }
 
@@ -92,7 +94,7 @@ export class Repair {
     const failed = new Set<Point>();
     for await (const shares of this.#plan(changed, before, now)) {
       await inParallel([...shares], PEERS_AT_ONCE, async ([peer, share]) => {
-        if (!failed.has(peer.point) && !(await this.#deliver(peer, share))) failed.add(peer.point);
+        if (!failed.has(peer.point) && !(await this.#deliver(peer.contact, share))) failed.add(peer.point);
       });
     }
     this.#failedRounds = new Map(
@@ -114,7 +116,7 @@ export class Repair {
       const radius =
         status === 'live' && addedAtMs <= settledByMs && neighbours.profileOf(peer.point)?.radius;
       if (radius && table.metric(table.self, peer.point) <= radius + ourRadius) {
-        view.set(peer.point, { ...peer, radius });
+        view.set(peer.point, { contact: peer, point: peer.point, radius });
       }
     }
     return view;
@@ -131,13 +133,13 @@ export class Repair {
       if (!store.covers(ref)) break;
       const isAffected = changed.some((peer) => this.#covers(peer, ref.point));
       const newHolders = isAffected ? this.#newHolders(ref.point, before, now) : [];
-      const item = newHolders.length > 0 ? readFromStore(store, ref) : undefined;
-      for (const peer of newHolders) {
-        if (item)
-          shares
-            .set(peer, shares.get(peer) ?? [])
-            .get(peer)
-            ?.push(item);
+      const item = newHolders.length > 0 && readFromStore(store, ref);
+      if (item) {
+        for (const peer of newHolders) {
+          const share = shares.get(peer) ?? [];
+          share.push(item);
+          shares.set(peer, share);
+        }
       }
       copies += newHolders.length;
       if (copies >= WINDOW_COPIES) {
