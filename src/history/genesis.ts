@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { readFile } from 'node:fs/promises';
 import { messageOf, WaystoneError } from '../base/errors.ts';
 import { type BlobFork, CANCUN_BLOBS, type Chain, PRAGUE_BLOBS, resolveChain } from './chains.ts';
@@ -42,9 +43,8 @@ async function readJson(path: string): Promise<unknown> {
   const bytes = await readFile(path).catch((error: NodeJS.ErrnoException) => {
     throw error.code === 'ENOENT' ? new Error('there is no such file') : error;
   });
-  // PowerShell redirects output as UTF-16. The decoder drops the byte order mark.
-  const encoding = bytes[0] === 0xff ? 'utf-16le' : bytes[0] === 0xfe ? 'utf-16be' : 'utf-8';
-  const text = new TextDecoder(encoding).decode(bytes);
+  if (!isUtf8(bytes)) throw new Error('it is in another encoding: save it as UTF-8');
+  const text = new TextDecoder().decode(bytes);
   try {
     return JSON.parse(text);
   } catch (error) {

@@ -178,7 +178,6 @@ describe('a genesis file', () => {
   test.each([
     ['as it is', text],
     ['with a byte order mark and CRLF', `\ufeff${text.replaceAll('\n', '\r\n')}`],
-    ['in UTF-16', Buffer.from(`\ufeff${text}`, 'utf16le')],
     ["with Besu's keys in lower case, and numbers in quotes", text.toLowerCase().replace('5', '"0x5"')],
   ])('is read %s', async (_, content) => {
     expect(await saved(content)).toMatchObject({
@@ -194,6 +193,7 @@ describe('a genesis file', () => {
   test.each([
     [text.replace('9', '9,'), /not JSON at line 7/],
     ['{"params":{"networkID":"0x5"}}', /no config\.chainId/],
+    [Buffer.from(`\ufeff${text}`, 'utf16le'), /save it as UTF-8/],
     ['null', /no config\.chainId/],
     [text.replace('osaka', 'bpo1'), /blobSchedule\.bpo1 needs a target/],
     [text.replace('9', '"soon"'), /osakaTime is not a timestamp/],
