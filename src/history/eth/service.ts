@@ -1,11 +1,12 @@
 import { ignoring } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import type { RawJson } from '../../net/raw-json.ts';
 import type { BlockReader, VerifiedBlock } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
 import { workFor } from '../work/pool.ts';
 import { BlobMarket } from './fees/blob-market.ts';
 import { ethMethods } from './methods.ts';
-import { RecentTransactions } from './places/recent.ts';
+import { placesOfLogs, RecentTransactions } from './places/recent.ts';
 import { ServedContent } from './places/served-content.ts';
 import { TransactionIndex } from './places/transaction-index.ts';
 import { createProvider, type EthProvider } from './provider.ts';
@@ -15,6 +16,11 @@ export interface EthService {
   readonly provider: EthProvider;
   /** Adds the price of blob gas, for `viewBlock`. A block whose price is not known is still good as RLP. */
   withBlobGasPrice(block: VerifiedBlock, signal: AbortSignal | undefined): Promise<VerifiedBlock>;
+  /**
+   * Notes the blocks of logs that reach an application without passing through the provider. A client may hold
+   * logs of blocks that its index of transactions has left behind, and would then deny their receipts.
+   */
+  rememberLogs(logs: RawJson, signal: AbortSignal | undefined): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -22,16 +28,19 @@ export function createEthService(
   { chain, reader, dataDir }: { chain: Chain; reader: BlockReader; dataDir: string | undefined },
   { clock, log }: Runtime,
 ): EthService {
+  const work = workFor(clock);
   const blobs = new BlobMarket(chain, reader, clock);
   const index = new TransactionIndex(dataDir, chain, log);
   const [content, recent] = [new ServedContent(reader), new RecentTransactions()];
   return {
-    provider: createProvider(
-      ethMethods({ chain, reader, content, recent, blobs, index, work: workFor(clock) }),
-    ),
+    provider: createProvider(ethMethods({ chain, reader, content, recent, blobs, index, work })),
     async withBlobGasPrice(block, signal) {
       const price = await blobs.priceIn(block.header, signal).catch(ignoring('unverifiable', 'invalid'));
       return price === undefined ? block : { ...block, blobGasPrice: price };
+    },
+    async rememberLogs({ parts, byteLength: bytes }, signal) {
+      const pairs = await work.run(placesOfLogs, [parts], { bytes, signal });
+      for (let at = 0; at < pairs.length; at += 2) recent.add(pairs[at] as number, [pairs[at + 1] as number]);
     },
     close: () => index.close(),
   };

@@ -13,6 +13,7 @@ export {
   receiptsAnswer,
 } from '../eth/answers.ts';
 export { rewardsIn } from '../eth/fees/rewards.ts';
+export { placesOfLogs } from '../eth/places/recent.ts';
 export { viewPendingTransaction, viewTransaction } from '../eth/transaction.ts';
 export { encodeRows } from '../export/formats.ts';
 export { encodeFooter, encodeRowGroup } from '../export/parquet.ts';

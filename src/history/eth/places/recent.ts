@@ -1,6 +1,7 @@
 import type { Hex } from '../../../base/bytes.ts';
+import { RawJson } from '../../../net/raw-json.ts';
 
-/** Each of two generations holds this many: about 500 ordinary blocks, in some 6 MB. */
+/** Each of two generations holds this many: about 500 ordinary blocks, in some 5 MB. */
 const GENERATION = 100_000;
 
 /** The first 52 bits of a hash. Whoever looks a transaction up by it checks the whole hash in the block. */
@@ -32,4 +33,14 @@ export class RecentTransactions {
     const fingerprint = fingerprintOf(hash);
     return this.#newer.get(fingerprint) ?? this.#older.get(fingerprint);
   }
+}
+
+/** Block numbers and fingerprints, in pairs, from a list of logs in JSON. What is no such log is skipped. */
+export function placesOfLogs(json: RawJson['parts']): Float64Array {
+  const logs: unknown = JSON.parse(new RawJson(...json).text);
+  const pairs = (Array.isArray(logs) ? logs : []).flatMap((log) => {
+    const pair = [Number(log?.blockNumber ?? -1), fingerprintOf(String(log?.transactionHash) as Hex)];
+    return pair.every((value) => Number.isSafeInteger(value) && value >= 0) ? pair : [];
+  });
+  return new Float64Array(pairs);
 }
