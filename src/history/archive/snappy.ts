@@ -1,5 +1,5 @@
 import crc32c from 'crc-32/crc32c.js';
-import { snappyUncompressor } from 'hysnappy';
+import { snappyCompressor, snappyUncompressor } from 'hysnappy';
 import { asBuffer, equalBytes } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 
@@ -32,7 +32,7 @@ export function unframe(framed: Uint8Array, maxBytes: number): Uint8Array {
     if (end < at + 8) throw corrupt('has a chunk with no checksum');
 
     const data = stream.subarray(at + 8, end);
-    const part = type === CHUNK.compressed ? uncompress(data) : data;
+    const part = type === CHUNK.compressed ? uncompress(data, MAX_CHUNK_BYTES) : data;
     total += part.length;
     if (total > maxBytes) throw corrupt(`unpacks to more than the limit of ${maxBytes} bytes`);
     if (maskedChecksum(part) !== stream.readUInt32LE(at + 4)) throw corrupt('fails its checksum');
@@ -41,16 +41,23 @@ export function unframe(framed: Uint8Array, maxBytes: number): Uint8Array {
   return Buffer.concat(parts, total);
 }
 
-/** Made when first needed, since it compiles WebAssembly. */
+/** Made when first needed, since each compiles WebAssembly. */
+let compressor: ReturnType<typeof snappyCompressor> | undefined;
 let uncompressor: ReturnType<typeof snappyUncompressor> | undefined;
 
+/** One block, with no framing. */
+export function compress(plain: Uint8Array): Uint8Array {
+  compressor ??= snappyCompressor();
+  return compressor(plain);
+}
+
 /** One block, which starts with its unpacked size as a varint. */
-function uncompress(block: Buffer): Uint8Array {
+export function uncompress(block: Uint8Array, maxBytes: number): Uint8Array {
   let size = 0;
   for (let at = 0, byte = 0x80; byte >= 0x80; at++) {
     byte = block[at] ?? 0;
     size += (byte & 0x7f) * 2 ** (7 * at);
-    if (at > 4 || size > MAX_CHUNK_BYTES) throw corrupt(`has a chunk of over ${MAX_CHUNK_BYTES} bytes`);
+    if (at > 4 || size > maxBytes) throw corrupt(`has a chunk of over ${maxBytes} bytes`);
   }
   uncompressor ??= snappyUncompressor();
   try {

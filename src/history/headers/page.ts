@@ -1,4 +1,5 @@
 import { asBuffer, EMPTY } from '../../base/bytes.ts';
+import { compress, uncompress } from '../archive/snappy.ts';
 import type { Trust } from './trust.ts';
 
 /** Neighbouring headers share one record, since a record for each would cost half as much again. */
@@ -34,7 +35,7 @@ export function decodeTrust(basis: Uint8Array, checkpointHash: Uint8Array | unde
 }
 
 export function encodePage(page: Page): Uint8Array {
-  return Buffer.concat(
+  const entries = Buffer.concat(
     Array.from(page).flatMap(([place, { rlp, basis, isImported }]) => {
       const head = Buffer.allocUnsafe(HEAD_BYTES);
       head[0] = place | (isImported ? IMPORTED : 0);
@@ -42,11 +43,13 @@ export function encodePage(page: Page): Uint8Array {
       return [head, basis, rlp];
     }),
   );
+  // Neighbours repeat each other's miners, empty roots and much of their blooms.
+  return compress(entries);
 }
 
-/** The entries are views of `record`. With `only`, the others are passed over. */
-export function decodePage(record: Uint8Array = EMPTY, only?: number): Page {
-  const bytes = asBuffer(record);
+/** The entries are views of one buffer. With `only`, the others are passed over. */
+export function decodePage(record: Uint8Array | undefined, only?: number): Page {
+  const bytes = asBuffer(record ? uncompress(record, Infinity) : EMPTY);
   const page: Page = new Map();
   for (let at = 0, end = 0; at < bytes.length; at = end) {
     const first = bytes[at] as number;

@@ -60,29 +60,23 @@ export class HeaderStore {
 
   get highestImported(): number | undefined {
     this.#checkOpen();
-    for (const [number, { isImported }] of this.#tables.entries(Number.MAX_SAFE_INTEGER, { reverse: true })) {
-      if (isImported) return number;
-    }
-    return undefined;
+    return this.#tables.highestImported;
   }
 
   get(blockNumber: number): StoredHeader | undefined {
     this.#checkOpen();
     checkBlockNumber(blockNumber);
     const entry = this.#tables.get(blockNumber);
-    if (!entry) return undefined;
-    // A copy, so that the header does not hold its whole page in memory.
-    const header = decodeHeader(new Uint8Array(entry.rlp));
-    return { header, final: true, trust: this.#trustOf(entry), isImported: entry.isImported };
+    return entry && this.#headerOf(entry);
   }
 
-  /** The stored block numbers from `from` on, in order. The store may change between steps. */
-  *numbers(from = 0): Generator<number> {
+  /** The stored headers from `from` to `to`, in order. The store may change between steps. */
+  *headers(from = 0, to = Infinity): Generator<StoredHeader> {
     this.#checkOpen();
-    for (const [number] of this.#tables.entries(from)) yield number;
+    for (const [, entry] of this.#tables.entries(from, to)) yield this.#headerOf(entry);
   }
 
-  /** Short runs of blocks that include every stored one, in order. Cheaper than `numbers`, and less exact. */
+  /** Short runs of blocks that include every stored one, in order. No header is read. */
   spans(): Iterable<{ from: number; to: number }> {
     this.#checkOpen();
     return this.#tables.spans();
@@ -105,8 +99,7 @@ export class HeaderStore {
     const [nearest] = waypoints.sort((a, b) => a.number - b.number);
     // An earlier walk may have stopped between two waypoints.
     const last = Math.min(nearest?.number ?? Infinity, blockNumber + WAYPOINT_SPACING);
-    for (const [number, entry] of this.#tables.entries(blockNumber + 1)) {
-      if (number > last) break;
+    for (const [number, entry] of this.#tables.entries(blockNumber + 1, last)) {
       const trust = this.#trustOf(entry);
       if (trust !== 'vouched') return { number: number - 1, hash: decodeHeader(entry.rlp).parentHash, trust };
     }
@@ -161,10 +154,8 @@ export class HeaderStore {
   #replacedBy(headers: readonly Header[], trust: Trust): number[] {
     const first = headers[0]?.number ?? 0;
     const replaced: number[] = [];
-    for (const [number, stored] of this.#tables.entries(first)) {
-      const header = headers[number - first];
-      if (!header) break;
-      if (equalBytes(stored.rlp, header.rlp)) continue;
+    for (const [number, stored] of this.#tables.entries(first, first + headers.length - 1)) {
+      if (equalBytes(stored.rlp, (headers[number - first] as Header).rlp)) continue;
       this.#requireOutranked(number, stored, trust);
       replaced.push(number);
     }
@@ -239,6 +230,12 @@ export class HeaderStore {
     const hash =
       key && equalBytes(key.subarray(0, basis.length), basis) ? this.#waypoints.get(key) : undefined;
     return key && hash && { number: numberIn(key), hash, trust };
+  }
+
+  #headerOf(entry: Entry): StoredHeader {
+    // A copy, so that the header does not hold its whole page in memory.
+    const header = decodeHeader(new Uint8Array(entry.rlp));
+    return { header, final: true, trust: this.#trustOf(entry), isImported: entry.isImported };
   }
 
   #basisOf(trust: Trust): Uint8Array {

@@ -13,11 +13,24 @@ export class HeaderTables {
   readonly #hashes: Table;
   /** The pages that hold cached headers, oldest first. */
   readonly #cached: Table;
+  /** Keys alone: the pages that hold imported headers. */
+  readonly #imported: Table;
 
   constructor(database: Database) {
     this.#pages = database.table('pages');
     this.#hashes = database.table('hashes');
     this.#cached = database.table('cached');
+    this.#imported = database.table('imported');
+  }
+
+  get highestImported(): number | undefined {
+    for (const key of this.#imported.keys({ reverse: true })) {
+      const places = [...decodePage(this.#pages.get(key))].flatMap(([place, { isImported }]) =>
+        isImported ? place : [],
+      );
+      if (places.length > 0) return numberIn(key) + Math.max(...places);
+    }
+    return undefined;
   }
 
   get(blockNumber: number): Entry | undefined {
@@ -25,23 +38,21 @@ export class HeaderTables {
     return decodePage(this.#pages.get(pageKey(blockNumber)), place).get(place);
   }
 
-  /** The entries from `from` on, or down from it, in order. The store may change between steps. */
-  *entries(from: number, { reverse = false } = {}): Generator<[blockNumber: number, entry: Entry]> {
-    const step = reverse ? -1 : 1;
-    for (let next = from; next >= 0; ) {
-      const [key] = this.#pages.keys({ from: pageKey(next), reverse });
-      if (!key) return;
-      const first = numberIn(key);
-      for (const [place, entry] of [...decodePage(this.#pages.get(key))].sort(([a], [b]) => step * (a - b))) {
-        if (step * (first + place - from) >= 0) yield [first + place, entry];
+  /** The entries from `from` to `to`, in order. The store may change between steps. */
+  *entries(from: number, to = Infinity): Generator<[blockNumber: number, entry: Entry]> {
+    for (const { from: first } of this.spans(from)) {
+      if (first > to) return;
+      for (const [place, entry] of [...decodePage(this.#pages.get(numberKey(first)))].sort(
+        ([a], [b]) => a - b,
+      )) {
+        if (first + place >= from && first + place <= to) yield [first + place, entry];
       }
-      next = first + step * PAGE_HEADERS;
     }
   }
 
   /** The blocks that each page has room for, in order. No header is read. The store may change between steps. */
-  *spans(): Generator<{ from: number; to: number }> {
-    for (let next = 0; ; ) {
+  *spans(from = 0): Generator<{ from: number; to: number }> {
+    for (let next = from; ; ) {
       const [key] = this.#pages.keys({ from: pageKey(next) });
       if (!key) return;
       next = numberIn(key) + PAGE_HEADERS;
@@ -80,6 +91,9 @@ export class HeaderTables {
       if (!isChanged) continue;
       if (page.size > 0) this.#pages.put(numberKey(first), encodePage(page));
       else this.#pages.remove(numberKey(first));
+      if ([...page.values()].some(({ isImported }) => isImported))
+        this.#imported.put(numberKey(first), EMPTY);
+      else this.#imported.remove(numberKey(first));
       if (!wasCached && hasCached(page))
         this.#cached.put(numberKey(this.#cacheEnd('newest') + 1), numberKey(first));
     }

@@ -1,9 +1,10 @@
 import { Teardown } from '../../base/async/teardown.ts';
 import { systemClock } from '../../base/clock.ts';
-import { WaystoneError } from '../../base/errors.ts';
+import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { emptyContent } from '../block/empty.ts';
+import type { Header } from '../block/header.ts';
 import { verifyContent } from '../block/verify.ts';
-import { CONTENT_KINDS } from '../content-key.ts';
+import { CONTENT_KINDS, type ContentKind } from '../content-key.ts';
 import { chainFrom } from '../genesis.ts';
 import { outranks, type Trust } from '../headers/trust.ts';
 import { type BlockRange, readRange } from '../range.ts';
@@ -81,13 +82,19 @@ class RangeImport {
         `block ${blockNumber} is not final yet, so it cannot be stored`,
       );
     const { header, trust } = found;
-    const halves = CONTENT_KINDS.map(async (kind) => {
-      if (this.#options.headersOnly || this.#destination.has(kind, blockNumber)) return undefined;
-      const accept = (content: Uint8Array): void => verifyContent(kind, header, content);
-      return emptyContent(kind, header) ?? firstContent(this.#places, { kind, header, signal, accept });
-    });
+    const halves = CONTENT_KINDS.map((kind) =>
+      this.#options.headersOnly ? undefined : this.#content(kind, header, signal),
+    );
     const [body, receipts] = await Promise.all(halves);
     return { header, trust, body, receipts };
+  }
+
+  async #content(kind: ContentKind, header: Header, signal: AbortSignal | undefined): Promise<Uint8Array> {
+    const accept = (content: Uint8Array): void => verifyContent(kind, header, content);
+    const stored = this.#destination.stored(kind, header.number);
+    // It is written again, so that it counts as imported and is not pruned.
+    if (stored && passes(() => accept(stored))) return stored;
+    return emptyContent(kind, header) ?? firstContent(this.#places, { kind, header, signal, accept });
   }
 
   async #write(blocks: readonly FetchedBlock[]): Promise<void> {
@@ -119,5 +126,15 @@ class RangeImport {
       blocks: totals.blocks,
       fraction: totals.blocks / (to - from + 1),
     });
+  }
+}
+
+function passes(check: () => void): boolean {
+  try {
+    check();
+    return true;
+  } catch (error) {
+    if (hasCode(error, 'invalid')) return false;
+    throw error;
   }
 }

@@ -103,8 +103,8 @@ export class Destination {
     return new Destination(sources, content, index, options);
   }
 
-  has(kind: ContentKind, blockNumber: number): boolean {
-    return this.#content.has(refOf(contentKey(kind, blockNumber)));
+  stored(kind: ContentKind, blockNumber: number): Uint8Array | undefined {
+    return this.#content.get(refOf(contentKey(kind, blockNumber)));
   }
 
   /** What the items would add to the content's use of the disk. */
@@ -146,19 +146,9 @@ export class Destination {
       ? []
       : itemsOf(blocks).map(({ key, content }) => ({ ref: refOf(key), content }));
     await this.#content.put(items, { imported: !keepNearest });
-    if (this.#options.indexTransactions) await this.#index.add(this.#bodiesOf(blocks));
+    if (this.#options.indexTransactions)
+      await this.#index.add(blocks.flatMap(({ header: { number }, body }) => (body ? { number, body } : [])));
     return replaced;
-  }
-
-  /** A body that is already stored has not been fetched again. */
-  *#bodiesOf(blocks: readonly BlockParts[]): Generator<{ number: number; body: Uint8Array }> {
-    for (const {
-      header: { number },
-      body: fetched,
-    } of blocks) {
-      const body = fetched ?? this.#content.get(refOf(contentKey('body', number)));
-      if (body) yield { number, body };
-    }
   }
 
   get #budgetBytes(): number {

@@ -67,11 +67,8 @@ export class Evidence {
 
   weighStored({ headers }: FileHeaders, store: HeaderStore): void {
     const { first, last } = this;
-    for (const number of store.numbers(Math.max(0, first.number - 1))) {
-      if (number > last.number + 1) break;
-      const stored = store.get(number);
-      if (!stored) continue;
-      const { header, trust } = stored;
+    for (const { header, trust } of store.headers(Math.max(0, first.number - 1), last.number + 1)) {
+      const { number } = header;
       const witness = `the stored header of block ${number}, which is ${TRUST_WORDS[trust]},`;
       const own = headers[number - first.number];
       if (own) this.weigh(own.hash, { number, hash: header.hash, trust }, witness);

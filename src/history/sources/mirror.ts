@@ -137,13 +137,19 @@ export class Mirror implements UntrustedSource {
     }
     const name = this.#names.get(epoch);
     if (!name) throw lacks(`file for block ${blockNumber}`);
-    const archive = await this.#archives.get(
-      name,
-      (shared) => RemoteArchive.open(this.#files, name, shared),
-      signal,
-    );
+    const archive = await this.#archives.get(name, (shared) => this.#open(name, epoch, shared), signal);
     if (!archive.has(entry, blockNumber)) throw lacks(`${entry} for block ${blockNumber} in ${name}`);
     return archive;
+  }
+
+  async #open(name: string, epoch: number, signal: AbortSignal): Promise<RemoteArchive> {
+    try {
+      return await RemoteArchive.open(this.#files, name, signal);
+    } catch (error) {
+      // The next list may have it under another name.
+      if (hasCode(error, 'not_found')) this.#names.delete(epoch);
+      throw error;
+    }
   }
 
   async #list(signal: AbortSignal): Promise<void> {

@@ -1,15 +1,19 @@
 import { writeFile } from 'node:fs/promises';
-import { snappyCompressor } from 'hysnappy';
 import { EMPTY, fromBigInt } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { EPOCH_BLOCKS } from '../../history/archive/accumulator.ts';
 import type { ArchiveBlock } from '../../history/archive/block.ts';
 import { ENTRY_HEAD_BYTES, ENTRY_TYPES, type EntryName } from '../../history/archive/e2store.ts';
-import { CHUNK, MAX_CHUNK_BYTES, maskedChecksum, STREAM_IDENTIFIER } from '../../history/archive/snappy.ts';
+import {
+  CHUNK,
+  compress,
+  MAX_CHUNK_BYTES,
+  maskedChecksum,
+  STREAM_IDENTIFIER,
+} from '../../history/archive/snappy.ts';
 
 /** Builds an e2store file in memory. Each `add` returns where its entry starts. */
 export class EntryWriter {
-  readonly #compress = snappyCompressor();
   readonly #parts: Uint8Array[] = [];
   #size = 0;
 
@@ -32,7 +36,7 @@ export class EntryWriter {
   }
 
   addPacked(name: EntryName, data: Uint8Array): number {
-    return this.add(name, frame(this.#compress, data));
+    return this.add(name, frame(data));
   }
 
   save(path: string): Promise<void> {
@@ -58,7 +62,7 @@ export function withTotalDifficulty(
   });
 }
 
-function frame(compress: (plain: Uint8Array) => Uint8Array, bytes: Uint8Array): Uint8Array {
+function frame(bytes: Uint8Array): Uint8Array {
   const parts = [STREAM_IDENTIFIER];
   for (let at = 0; at < bytes.length; at += MAX_CHUNK_BYTES) {
     const plain = bytes.subarray(at, at + MAX_CHUNK_BYTES);

@@ -18,7 +18,7 @@ import { gullibleHistory } from '../../../src/testing/portal/network.ts';
 import { describeWithData, sharedJson, sharedPath } from '../../support/shared-data.ts';
 import { tempDir } from '../../support/temp-dir.ts';
 import { failure } from '../fixtures.ts';
-import { clientOf, forgedAt, nodeWith, recordingLog, serveFolder } from './setting.ts';
+import { clientOf, forgedAt, nodeWith, numbersIn, recordingLog, serveFolder } from './setting.ts';
 
 const anchors = sharedPath('anchors');
 const ROOTS = 'historical_hashes_accumulator.ssz';
@@ -72,7 +72,7 @@ describeWithData('before the merge', () => {
     await expect(alone.getHeader(10)).rejects.toEqual(
       failure('unverifiable', new RegExp(`${liar.url}: .* do not give that epoch's root`)),
     );
-    expect([...internalsOf(alone).sources.store.numbers()]).toEqual([]);
+    expect(numbersIn(internalsOf(alone).sources.store)).toEqual([]);
 
     const node = await nodeWith({ chain: 1, anchors, mirror: [liar.url, honest.url], log });
     expect((await node.getHeader(5000)).hash).toEqual((await realBlocks())[5000].header.hash);
@@ -230,7 +230,7 @@ describeWithData('after the merge', () => {
       }
       served[at] = block;
     }
-    expect([...internalsOf(node).sources.store.numbers()]).toEqual([]);
+    expect(numbersIn(internalsOf(node).sources.store)).toEqual([]);
   });
 
   test('the last anchor needs no file, and past it the error says what to give', async () => {

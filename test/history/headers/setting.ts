@@ -82,3 +82,5 @@ export function hastyClock() {
     },
   };
 }
+
+export const numbersIn = (store, from) => Array.from(store.headers(from), ({ header }) => header.number);

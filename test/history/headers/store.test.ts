@@ -7,7 +7,7 @@ import { HeaderStore } from '../../../src/history/headers/store.ts';
 import { generateEmptyChain } from '../../../src/testing/history/empty-chain.ts';
 import { tempDir } from '../../support/temp-dir.ts';
 import { failure } from '../fixtures.ts';
-import { forgedAt, recordingLog } from './setting.ts';
+import { forgedAt, numbersIn, recordingLog } from './setting.ts';
 
 const headersOf = (blocks) => blocks.map(({ header }) => header);
 const blocks = await generateEmptyChain({ length: 600 });
@@ -41,7 +41,7 @@ test('keeps headers by number and hash, with how each is known, across a restart
     'anchor',
   ]);
   expect(toHex(store.get(65).header.rlp)).toBe(toHex(headers[65].rlp));
-  expect([...store.numbers(69)]).toEqual([69, 70, 71, 200]);
+  expect(numbersIn(store, 69)).toEqual([69, 70, 71, 200]);
   expect(store.highestImported).toBe(71);
   expect(store.numberOfHash(headers[64].hash)).toBe(64);
   // The index holds only the start of a hash.
@@ -61,7 +61,7 @@ test.each([
     await expect(store.put(forged.slice(0, 200), imported(rival))).rejects.toEqual(
       failure('conflict', /block 100/),
     );
-    expect([[...store.numbers()], dropped.size]).toEqual([[100, 101], 0]);
+    expect([numbersIn(store), dropped.size]).toEqual([[100, 101], 0]);
   },
 );
 
@@ -87,7 +87,7 @@ test('a vouched header goes when the proven one after it has another parent', as
   const { store } = await open();
   await store.put(forged.slice(99, 101), imported('vouched'));
   await store.put(headers.slice(101, 102), imported('anchor'));
-  expect([...store.numbers()]).toEqual([99, 101]);
+  expect(numbersIn(store)).toEqual([99, 101]);
 });
 
 test('what a checkpoint proved counts as vouched for under any other, or none', async () => {
@@ -118,21 +118,21 @@ test('headers proven on demand are a bounded cache, which spares imported ones a
   );
   for (const chain of await Promise.all(later))
     await store.put(headersOf(chain), { trust: 'anchor', isImported: false });
-  expect([...store.numbers()].slice(0, 2)).toEqual([5, 1001]);
+  expect(numbersIn(store).slice(0, 2)).toEqual([5, 1001]);
   expect(store.numberOfHash(headers[6].hash)).toBeUndefined();
   expect(store.provenHashFrom(6)).toMatchObject({ number: 255, trust: 'anchor' });
 });
 
-test('stored headers take at most 1.25 times their own bytes', async () => {
+test('stored headers take at most 1.25 times their own bytes, even with blooms that do not compress', async () => {
   const dataDir = tempDir();
   const { store } = await open({ dataDir });
-  const many = headersOf(await generateEmptyChain({ length: 8192 }));
+  const many = headersOf(await generateEmptyChain({ length: 8192, first: 15_000_000 }));
   for (let at = 0; at < many.length; at += 1024)
     await store.put(many.slice(at, at + 1024), imported('anchor'));
   await store.close();
   const files = readdirSync(dataDir).filter((name) => name.startsWith('headers'));
   const onDisk = files.reduce((sum, name) => sum + statSync(join(dataDir, name)).size, 0);
   const ratio = onDisk / many.reduce((sum, { rlp }) => sum + rlp.length, 0);
-  expect(ratio).toBeGreaterThan(1);
+  expect(ratio).toBeGreaterThan(0.5);
   expect(ratio).toBeLessThan(1.25);
 });

@@ -7,7 +7,7 @@ import { generateChain } from '../../../src/testing/history/chain.ts';
 import { generateEmptyChain } from '../../../src/testing/history/empty-chain.ts';
 import { tempDir } from '../../support/temp-dir.ts';
 import { archiveOf, failure } from '../fixtures.ts';
-import { checkpointAt, clientOf, forgedAt, mirrorOf, nodeWith, recordingLog } from './setting.ts';
+import { checkpointAt, clientOf, forgedAt, mirrorOf, nodeWith, numbersIn, recordingLog } from './setting.ts';
 
 const long = await generateEmptyChain({ length: 10_000 });
 const blocks = await generateChain({ length: 8 });
@@ -40,7 +40,7 @@ describe('a walk', () => {
       failure('unverifiable', /header of block 7999 has the hash .* by block 8000/),
     );
     const { store } = internalsOf(node).sources;
-    expect([[...store.numbers()], store.provenHashFrom(0).number]).toEqual([[], 8191]);
+    expect([numbersIn(store), store.provenHashFrom(0).number]).toEqual([[], 8191]);
   });
 
   test('names the checkpoint when that is what does not match', async () => {

@@ -2,7 +2,7 @@ import { expect } from 'vitest';
 import { importHistory } from '../../../src/history/import/archives.ts';
 import { internalsOf } from '../../../src/history/node.ts';
 import { tempDir } from '../../support/temp-dir.ts';
-import { nodeWith } from '../headers/setting.ts';
+import { nodeWith, numbersIn } from '../headers/setting.ts';
 
 /** A new directory to import into, with no default host. */
 export function target(chain = 1337) {
@@ -12,7 +12,7 @@ export function target(chain = 1337) {
   async function counts() {
     const node = await nodeWith({ dataDir, chain, visitor: true });
     const found = {
-      headers: [...internalsOf(node).sources.store.numbers()].length,
+      headers: numbersIn(internalsOf(node).sources.store).length,
       items: node.overlay.storage.count,
     };
     await node.close();
