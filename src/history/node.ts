@@ -13,7 +13,7 @@ import { Bridge } from './bridge/bridge.ts';
 import type { Chain } from './chains.ts';
 import { type ContentKind, keysOfBlocks } from './content-key.ts';
 import type { EthProvider } from './eth/provider.ts';
-import { createEthService } from './eth/service.ts';
+import { createEthService, type EthService } from './eth/service.ts';
 import { keysAtHand } from './fill.ts';
 import { type ChainChoice, chainFrom } from './genesis.ts';
 import { historyOverlay } from './overlay.ts';
@@ -53,6 +53,7 @@ export interface HistoryNode {
 /** What the project's own servers and commands need of a node, and users do not. */
 export interface NodeInternals {
   readonly reader: BlockReader;
+  readonly eth: EthService;
   readonly sources: Sources;
   readonly runtime: Runtime;
   readonly bridge: Bridge | undefined;
@@ -126,7 +127,7 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       close: () => teardown.run(),
     };
     const clientUrl = typeof options.headers === 'string' ? options.headers : undefined;
-    internals.set(node, { reader, sources, runtime, bridge, clientUrl });
+    internals.set(node, { reader, eth, sources, runtime, bridge, clientUrl });
     return node;
   });
 }
