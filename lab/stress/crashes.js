@@ -1,7 +1,7 @@
 // Kills processes with SIGKILL while they create, open and write each store, and checks what is left.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtemp, readdir, rm } from 'node:fs/promises';
+import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -21,7 +21,7 @@ const HANG_MS = 60_000;
  * holding locks that outlive it.
  */
 const LIFE = 'opening writing writing shared writing opening writing writing shared writing writing writing';
-/** Content prunes and compacts as it opens, so it gets more kills there. */
+/** Content prunes as it opens, so it gets more kills there. */
 const CONTENT_LIFE = LIFE.replaceAll('shared', 'opening shared opening');
 const DIRECTORIES = 20;
 const SMALL_LIFE = 'opening writing shared';
@@ -38,7 +38,7 @@ export async function run({ small }) {
       fraction: () => randomBelow(random, 1e6) / 1e6,
       /** How long the last opening took. Kills during an opening are spread over that. */
       openingMs: 20,
-      counts: { writing: 0, creating: 0, reopening: 0, compacting: 0, acknowledged: 0, lost: 0 },
+      counts: { writing: 0, creating: 0, reopening: 0, acknowledged: 0, lost: 0 },
       failures: [],
     };
     const life = small ? SMALL_LIFE : name === 'content' ? CONTENT_LIFE : LIFE;
@@ -62,7 +62,6 @@ async function live(trial, dataDir, phases) {
       const { opened, acknowledged } = await killWriter(trial, phase, { dataDir, start, first });
       if (phase !== 'opening') counts.writing++;
       else if (!opened) counts[start === 0 ? 'creating' : 'reopening']++;
-      if ((await readdir(dataDir)).some((file) => file.endsWith('.compacting'))) counts.compacting++;
       for (const n of acknowledged) kept.add(n);
       counts.acknowledged += acknowledged.length;
       first = Math.max(first, ...acknowledged) + LANES + 1;
@@ -107,12 +106,12 @@ async function killWriter(trial, phase, settings) {
 }
 
 function figureOf({ name, counts, failures }) {
-  const { writing, creating, reopening, compacting, acknowledged, lost } = counts;
+  const { writing, creating, reopening, acknowledged, lost } = counts;
   const kills = `${writing} kills while writing, ${creating} while creating, ${reopening} while reopening`;
   return {
     label: `Killed: ${name}`,
     value: [
-      compacting > 0 ? `${kills} (${compacting} in a compaction)` : kills,
+      kills,
       `${lost} of ${acknowledged} acknowledged writes lost`,
       failures.length === 0 ? 'always opened' : `${failures.length} failures, first: ${failures[0]}`,
     ].join('; '),

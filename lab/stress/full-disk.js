@@ -28,7 +28,10 @@ export async function run() {
 }
 
 async function use(disk, dir) {
-  const child = fork(USER, [dir, disk.reason.source], { silent: true, timeout: HANG_MS });
+  const child = fork(USER, [dir, disk.reason.source, String(!disk.refusesOpening)], {
+    silent: true,
+    timeout: HANG_MS,
+  });
   const printing = Promise.all([child.stdout.toArray(), child.stderr.toArray()]);
   const figures = [];
   child.on('message', ({ request, figure }) => {
@@ -39,7 +42,7 @@ async function use(disk, dir) {
   });
   const [code, signal] = await once(child, 'exit');
   const printed = Buffer.concat((await printing).flat());
-  const isClean = code === 0 && !(disk.isSilent && printed.length > 0);
+  const isClean = code === 0 && printed.length === 0;
   figures.push({
     label: 'the process',
     value: `ended with ${signal ?? code}, and printed ${printed.length} bytes${isClean ? '' : `: ${printed.subarray(-600)}`}`,

@@ -1,7 +1,7 @@
 // npm run stress -- [--small] [NAME…]. Real processes, real sockets and real time, on loopback.
 import { chosenFrom, printFigures } from '../sim/lib/runner.js';
 
-const { names, options } = chosenFrom(['crashes', 'full-disk', 'limits', 'floods', 'soak']);
+const { names, options } = chosenFrom(['crashes', 'damage', 'full-disk', 'limits', 'floods', 'soak']);
 for (const name of names) {
   const { run } = await import(`./${name}.js`);
   printFigures(name, await run(options));

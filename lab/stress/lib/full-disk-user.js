@@ -8,6 +8,7 @@ import { createHistoryTestNetwork, createRelayTestNetwork, generateChain, header
 import { STORES } from './stores.js';
 
 const [root, reason] = [process.argv[2], new RegExp(process.argv[3], 'i')];
+const reopens = process.argv[4] === 'true';
 const BATCH = 16;
 
 async function ask(request) {
@@ -38,8 +39,11 @@ async function useStore(open, dataDir) {
   await whileFull(async () => {
     await Promise.all(refused.map((n) => assertRefused(store.write(n))));
     for (const n of refused) await assertRefused(store.write(n));
-    await store.close();
-    store = await open(dataDir);
+    if (reopens) {
+      await store.close();
+      await ask('fill');
+      store = await open(dataDir);
+    }
     assert.ok(before.every(store.holds), 'an earlier record was lost');
     assert.ok(!refused.some(store.holds), 'a refused record was kept');
     await assertRefused(store.write(refused[0]));
@@ -49,7 +53,7 @@ async function useStore(open, dataDir) {
   store = await open(dataDir);
   assert.ok([...before, ...after].every(store.holds), 'a record was lost after space returned');
   await store.close();
-  return `creation and ${2 * BATCH + 1} writes refused, reopened and read while full, recovered`;
+  return `creation and ${2 * BATCH + 1} writes refused, ${reopens ? 'reopened and ' : ''}read while full, recovered`;
 }
 
 async function useHistory(dataDir) {

@@ -13,7 +13,6 @@ export function tmpfs(dir) {
   return {
     name: 'Full disk',
     reason: /no space/i,
-    isSilent: true,
     fill() {
       try {
         writeFileSync(ballast, Buffer.alloc(TMPFS_BYTES), { flag: 'a' });
@@ -26,14 +25,15 @@ export function tmpfs(dir) {
   };
 }
 
-/** Like a quota, this shows only when a commit fails, and then lmdb prints. Node ignores SIGXFSZ. */
+/** Like a quota, this shows only when a commit fails. Node ignores SIGXFSZ. */
 export function fileSizeLimit() {
   if (spawnSync('prlimit', ['--version']).status !== 0) return undefined;
   const limit = (pid, bytes) => execFileSync('prlimit', [`--pid=${pid}`, `--fsize=${bytes}:`]);
   return {
     name: 'File-size limit',
     reason: /too large/i,
-    isSilent: false,
+    // Opening a store rewrites the index of its log, which a limit of nothing forbids.
+    refusesOpening: true,
     fill: (pid) => limit(pid, 0),
     free: (pid) => limit(pid, 'unlimited'),
     remove() {},

@@ -8,6 +8,7 @@ const HOME_RELAY = `0x${'11'.repeat(20)}`;
 const FIRST_BUDGET_BYTES = 2_000_000;
 const BUDGET_STEP = 0.9;
 const HEADERS_PER_WRITE = 4;
+const SILENT = { debug() {}, info() {}, warn() {}, error() {} };
 
 const digestOf = (text) => hash('sha256', String(text), 'buffer');
 const isEqual = (found, expected) => found !== undefined && expected.equals(found);
@@ -22,7 +23,7 @@ async function content() {
     const point = BigInt(`0x${key.toString('hex')}`) >> BigInt(n >> 6);
     return { ref: { key, point }, content: Buffer.alloc(key.readUInt16BE(30) >> 1, key) };
   }
-  // Each `start` lowers the budget, which prunes and then compacts.
+  // Each `start` lowers the budget, which prunes.
   return async (dataDir, start) => {
     const store = await ContentStore.open({
       dataDir,
@@ -30,7 +31,7 @@ async function content() {
       nodeId: new Uint8Array(32),
       definition: { protocolId: 0x5000, distance: xor },
       storageBytes: start === undefined ? undefined : Math.round(FIRST_BUDGET_BYTES * BUDGET_STEP ** start),
-      log: { warn() {} },
+      log: SILENT,
     });
     return {
       write: (n) => store.put([itemOf(n)]),
@@ -48,7 +49,7 @@ async function content() {
 async function headers() {
   const { RLP } = await import('@ethereumjs/rlp');
   const { decodeHeader } = await internal('history/block/header');
-  const { openHeaderStore } = await internal('history/headers/store');
+  const { HeaderStore } = await internal('history/headers/store');
   function headerOf(number) {
     const root = digestOf(number);
     const [address, bloom, nonce] = [20, 256, 8].map((length) => Buffer.alloc(length));
@@ -59,10 +60,10 @@ async function headers() {
   const batchOf = (n) =>
     Array.from({ length: HEADERS_PER_WRITE }, (_, at) => headerOf(n * HEADERS_PER_WRITE + at));
   return async (dataDir) => {
-    const store = await openHeaderStore(dataDir, { id: 1 });
+    const store = await HeaderStore.open({ dataDir, chain: { id: 1 }, log: SILENT });
     return {
-      write: (n) => store.put(batchOf(n)),
-      holds: (n) => batchOf(n).every((header) => store.getByHash(header.hash)?.number === header.number),
+      write: (n) => store.put(batchOf(n), { trust: 'vouched', isImported: true }),
+      holds: (n) => batchOf(n).every((header) => store.numberOfHash(header.hash) === header.number),
       close: () => store.close(),
     };
   };
@@ -99,7 +100,12 @@ async function routes() {
   const { openDatabase } = await internal('base/store/disk-database');
   const { RouteStore, STORE_FORMAT } = await internal('relay/routes/store');
   return async (dataDir) => {
-    const database = await openDatabase(dataDir, { name: 'routes', format: STORE_FORMAT, network: 'test' });
+    const database = await openDatabase(dataDir, {
+      name: 'routes',
+      format: STORE_FORMAT,
+      network: 'test',
+      irreplaceable: ['floors'],
+    });
     const store = new RouteStore({ database, clock, relayId: HOME_RELAY, storageBytes: Infinity });
     return {
       async write(n) {
@@ -122,7 +128,7 @@ async function clientRevisions() {
   const { Ledger, LEDGER_FORMAT } = await internal('relay/client/ledger');
   const unlessConflict = (error) => (error.code === 'conflict' ? undefined : Promise.reject(error));
   return async (dataDir) => {
-    const spec = { name: 'revisions', format: LEDGER_FORMAT, network: 'test' };
+    const spec = { name: 'revisions', format: LEDGER_FORMAT, network: 'test', irreplaceable: ['accounts'] };
     const database = await openDatabase(dataDir, spec);
     const [ledger, accounts] = [new Ledger(database), database.table('accounts')];
     return {
