@@ -3,6 +3,11 @@ import { isAddressSpaceTight } from '../base/address-space.ts';
 
 const EXIT_LIMIT = 8;
 
+// A reader such as `head` may leave before the command is done.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE') throw error;
+});
+
 // A limit of the system can strike while any module loads, so the program is loaded in here.
 try {
   // Or else the first WebAssembly module reserves all the space that is left. This is 256 MiB.
