@@ -11,14 +11,16 @@ import {
 import { dirname, join } from 'node:path';
 import { open as openLmdb } from 'lmdb';
 import { expect, onTestFinished, test } from 'vitest';
-import { createHistoryNode } from '../../src/api/history.ts';
-import { createRelayTestNetwork } from '../../src/api/testing.ts';
+import { contentKey, createHistoryNode } from '../../src/api/history.ts';
+import { createRelayTestNetwork, generateChain } from '../../src/api/testing.ts';
 import { backUp } from '../../src/base/store/backup.ts';
 import { openDatabase } from '../../src/base/store/disk-database.ts';
+import { internalsOf } from '../../src/history/node.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import {
   closedAtEnd,
   failure,
+  flipBitOf,
   LOCAL,
   recordingLog,
   recordsOf,
@@ -47,6 +49,9 @@ test('a Portal node of release 0.1 starts with its id, budget and blocks, and le
       await node.getReceipts(number),
     ];
     expect(hash('sha256', Buffer.concat(parts))).toBe(digest);
+    const { store } = internalsOf(node).sources;
+    const { header, trust } = store.get(number);
+    expect([trust, store.numberOfHash(header.hash)]).toEqual(['vouched', number]);
   }
   const left = readdirSync(dataDir).filter((file) => file.includes('.mdb'));
   expect(left).toEqual(['content-5000.mdb', 'headers.mdb', 'node.mdb']);
@@ -110,4 +115,14 @@ test('old content that is cut short is set aside, and old floors refuse the star
     failure('storage', /routes.mdb is damaged/),
   );
   expect(readdirSync(relay).filter((file) => /sqlite|damaged/.test(file))).toEqual([]);
+});
+
+test('a bit that flipped before the upgrade is found, and only its item is dropped', async () => {
+  const dataDir = releasedDirectory('portal');
+  const [, { body }] = await generateChain({ length: 2, first: 100 });
+  flipBitOf(join(dataDir, 'content-5000.mdb'), body);
+  const log = recordingLog();
+  const { overlay } = await closedAtEnd(createHistoryNode({ ...LOCAL, dataDir, log }));
+  await expect.poll(() => log.lines).toMatchObject([{ message: expect.stringContaining('damaged before') }]);
+  expect([overlay.getLocal(contentKey('body', 101)), overlay.storage.count]).toEqual([undefined, 7]);
 });

@@ -23,13 +23,14 @@ export function recordingLog() {
   return { lines, debug() {}, info() {}, warn: keep, error: keep };
 }
 
-/** Flips one bit in the middle of these bytes, which the file must hold in one piece. */
+/** Flips one bit in the middle of these bytes, wherever the file holds them in one piece. */
 export function flipBitOf(path, bytes) {
   const file = readFileSync(path);
-  const start = file.indexOf(bytes);
-  expect(start).toBeGreaterThan(0);
-  const at = start + (bytes.length >> 1);
-  overwrite(path, at, Buffer.of(file[at] ^ 4));
+  expect(file.includes(bytes)).toBe(true);
+  for (let start = file.indexOf(bytes); start >= 0; start = file.indexOf(bytes, start + 1)) {
+    const at = start + (bytes.length >> 1);
+    overwrite(path, at, Buffer.of(file[at] ^ 4));
+  }
 }
 
 export function overwrite(path, at, bytes) {

@@ -88,6 +88,7 @@ async function begin(destination: string): Promise<void> {
 }
 
 async function copyStore(name: string, from: string, to: string, signal?: AbortSignal): Promise<Copied> {
+  signal?.throwIfAborted();
   const [path, copy] = [storePath(from, name), storePath(to, name)];
   const write = (label: Label, records: Records): Promise<Totals> =>
     buildFile(copy, { ...label, copiedAtMs: Date.now() }, records, signal);

@@ -2,6 +2,7 @@ import { pathToFileURL } from 'node:url';
 import { crc32 } from 'node:zlib';
 import { DatabaseSync, type StatementSyncInstance } from '@photostructure/sqlite';
 import { EMPTY, mapKey } from '../../bytes.ts';
+import { messageOf } from '../../errors.ts';
 import { BrokenFile } from './faults.ts';
 import { bytesOf, keyAfter, type RecordKey, type Span } from './keys.ts';
 
@@ -109,7 +110,7 @@ export class RecordFile {
 
   /** Moves the write-ahead log into the file, and empties it. False if a reader still needs the log. */
   emptyLog(): boolean {
-    return this.#all(SQL.checkpoint)[0]?.[0] === 0;
+    return this.#first(SQL.checkpoint)?.[0] === 0;
   }
 
   find(key: RecordKey): Entry | undefined {
@@ -168,7 +169,13 @@ export class RecordFile {
   }
 
   #all(sql: string, ...values: unknown[]): Columns[] {
-    return this.#statement(sql).all(...values);
+    try {
+      return this.#statement(sql).all(...values);
+    } catch (cause) {
+      // The binding's `all` leaves the code out of its errors. Any cause but damage also stops the first row.
+      this.#first(sql, ...values);
+      throw new BrokenFile(messageOf(cause), { cause });
+    }
   }
 
   #statement(sql: string): StatementSyncInstance {

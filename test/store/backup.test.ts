@@ -1,0 +1,99 @@
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { contentKey, createHistoryNode } from '../../src/api/history.ts';
+import { generateSigner, signRoute } from '../../src/api/relay.ts';
+import { createRelayTestNetwork, generateChain, headersOf } from '../../src/api/testing.ts';
+import { backUp } from '../../src/base/store/backup.ts';
+import { openDatabase } from '../../src/base/store/disk-database.ts';
+import { saved, waystone } from '../cli/in-process.ts';
+import { tempDir } from '../support/temp-dir.ts';
+import { closedAtEnd, failure, LOCAL } from './support.ts';
+
+const spec = { name: 'test', format: 1, network: 'chain 1' };
+
+test("a running Portal node's copy starts as that node, with its content", async () => {
+  const blocks = await generateChain({ length: 5 });
+  const [dataDir, copy] = [tempDir(), join(tempDir(), 'monday')];
+  const start = (dataDir) =>
+    closedAtEnd(createHistoryNode({ ...LOCAL, dataDir, headers: headersOf(blocks) }));
+  const node = await start(dataDir);
+  await node.overlay.store(contentKey('body', 4), blocks[4].body);
+
+  const { code, stdout } = await waystone('backup', copy, '--data-dir', dataDir);
+  expect([code, stdout]).toEqual([
+    0,
+    expect.stringMatching(/node\.key +a private key\n +content-5000 +2 records/),
+  ]);
+  expect(readdirSync(copy)).toEqual(['content-5000.sqlite', 'headers.sqlite', 'node.key', 'node.sqlite']);
+  expect([copy, join(copy, 'node.key')].map((path) => statSync(path).mode & 0o777)).toEqual([0o700, 0o600]);
+  await node.close();
+  const restored = await start(copy);
+  expect(restored.portal.nodeId).toBe(node.portal.nodeId);
+  expect(restored.overlay.getLocal(contentKey('body', 4))).toEqual(Buffer.from(blocks[4].body));
+});
+
+test("a running relay's copy starts as that relay, with its floors, and is marked as a copy", async () => {
+  const [live, copy] = [tempDir(), tempDir()];
+  const { context, nodes } = await closedAtEnd(createRelayTestNetwork({ size: 2, dataDir: live }));
+  await nodes[0].publish(await signRoute({ context, signer: generateSigner(), relayId: nodes[0].relayId }));
+  const config = saved(`[relay]\ndata-dir = ${JSON.stringify(join(live, 'relay-0'))}\n`);
+  const beforeMs = Date.now();
+  expect(await waystone('backup', join(copy, 'relay-0'), '--config', config)).toMatchObject({ code: 0 });
+
+  const restored = await closedAtEnd(createRelayTestNetwork({ size: 1, dataDir: copy }));
+  expect(restored.nodes[0].status()).toMatchObject({ peerId: nodes[0].peerId, store: { accounts: 1 } });
+  const markIn = async (dir) =>
+    (await closedAtEnd(openDatabase(join(dir, 'relay-0'), { name: 'routes', format: 1, network: context })))
+      .copiedAtMs;
+  expect([await markIn(live), (await markIn(copy)) >= beforeMs]).toEqual([undefined, true]);
+});
+
+async function largeStore(dir) {
+  const database = await closedAtEnd(openDatabase(dir, spec));
+  const table = database.table('t');
+  const setAll = (byte) =>
+    database.write(() => {
+      for (let n = 0; n < 1000; n++) table.put(Buffer.of(n >> 8, n), Buffer.alloc(2000, byte));
+    });
+  await setAll(0);
+  return setAll;
+}
+
+test('a store that changes all the while is copied as it was at one moment', async () => {
+  const [dir, copy] = [tempDir(), tempDir()];
+  const setAll = await largeStore(dir);
+  let isCopying = true;
+  const copying = backUp(dir, copy).finally(() => {
+    isCopying = false;
+  });
+  for (let byte = 1; isCopying; byte++) await setAll(byte);
+  expect((await copying).stores).toEqual([{ name: 'test', records: 1000, isPartial: false }]);
+  const table = (await closedAtEnd(openDatabase(copy, spec))).table('t');
+  expect(new Set(Array.from(table.keys(), (key) => table.get(key)[0])).size).toBe(1);
+});
+
+test('an interrupted copy cannot be taken for a whole one', async () => {
+  const [dir, copy] = [tempDir(), tempDir()];
+  await largeStore(dir);
+  await expect(backUp(dir, copy, { signal: AbortSignal.abort() })).rejects.toMatchObject({
+    name: 'AbortError',
+  });
+  await expect(openDatabase(copy, spec)).rejects.toEqual(failure('storage', /backup that was not finished/));
+});
+
+test('it overwrites nothing, and says what is wrong with its directories', async () => {
+  const [dataDir, taken, copy] = [tempDir(), tempDir(), join(tempDir(), 'copy')];
+  const refusal = async (...args) => {
+    const { code, stderr } = await waystone('backup', ...args);
+    return code === 2 && stderr;
+  };
+  expect(await refusal(copy)).toMatch('give --data-dir');
+  expect(await refusal(copy, '--data-dir', join(dataDir, 'typo'))).toMatch('there is no directory');
+  expect(await refusal(copy, '--data-dir', dataDir)).toMatch('is not a data directory');
+  const both = saved('[portal]\ndata-dir = "a"\n[relay]\ndata-dir = "b"\n');
+  expect(await refusal(copy, '--config', both)).toMatch('the settings name both');
+  for (const dir of [dataDir, taken]) writeFileSync(join(dir, 'node.key'), dir);
+  expect(await refusal(taken, '--data-dir', dataDir)).toMatch('is not empty');
+  expect([readFileSync(join(taken, 'node.key'), 'utf8'), existsSync(copy)]).toEqual([taken, false]);
+});

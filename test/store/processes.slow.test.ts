@@ -1,0 +1,196 @@
+import { spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { statSync, truncateSync } from 'node:fs';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { DatabaseSync } from '@photostructure/sqlite';
+import { expect, onTestFinished, test } from 'vitest';
+import { contentKey, createHistoryNode } from '../../src/api/history.ts';
+import { generateChain, headersOf, writeEra1 } from '../../src/api/testing.ts';
+import { lockDirectory } from '../../src/base/store/directory-lock.ts';
+import { openDatabase } from '../../src/base/store/disk-database.ts';
+import { askNodeIn } from '../../src/base/store/writer/socket.ts';
+import { runCli, spawnProgram, startCli } from '../support/cli.ts';
+import { tempDir } from '../support/temp-dir.ts';
+import { closedAtEnd, failure, LOCAL, recordsOf, released, releasedDirectory } from './support.ts';
+
+const beside = (path) => fileURLToPath(new URL(path, import.meta.url));
+const [MAIN, PROGRAM] = [beside('../../dist/cli/main.js'), beside('program.js')];
+const NETWORK = ['--chain', '1337', '--bootnodes', 'none'];
+const RUN = ['portal', 'run', ...NETWORK, '--listen', '127.0.0.1:0', '--rpc', '127.0.0.1:0'];
+const spec = { name: 'revisions', format: 1, network: 'test' };
+
+const archived = await generateChain({ length: 240 });
+
+async function importArgs(dataDir) {
+  const path = join(tempDir(), 'blocks.era1');
+  await writeEra1(path, archived);
+  return ['history', 'import', path, '--chain', '1337', '--trust', '--data-dir', dataDir];
+}
+
+/** A node on the directory, and a peer that holds blocks which no archive has. */
+async function nodeAndPeer(dataDir, length) {
+  const blocks = await generateChain({ length, first: 10_000 });
+  const options = { ...LOCAL, headers: headersOf(blocks), fillBytesPerSecond: 0 };
+  const peer = await closedAtEnd(createHistoryNode(options));
+  const wanted = blocks
+    .filter(({ body }) => body.length > 10)
+    .map(({ header, body }) => ({ ...header, body }));
+  for (const { number, body } of wanted) await peer.overlay.store(contentKey('body', number), body);
+  const node = await closedAtEnd(createHistoryNode({ ...options, dataDir, bootnodes: [peer.portal.enr] }));
+  return { node, wanted };
+}
+
+/** Runs `waystone` through another program, such as a shell that sets a limit. */
+function startThrough([command, ...prefix], args) {
+  const child = spawn(command, [...prefix, process.execPath, MAIN, ...args]);
+  const [stderr, closed] = [child.stderr.toArray(), once(child, 'close')];
+  onTestFinished(() => child.kill('SIGKILL') && closed);
+  const firstLine = once(createInterface({ input: child.stdout }), 'line').then(([line]) => line);
+  const ended = closed.then(async ([code]) => ({ code, stderr: Buffer.concat(await stderr).toString() }));
+  return { firstLine, ended };
+}
+
+test('wherever an import is suspended, the node beside it fetches and stores', async () => {
+  const dataDir = tempDir();
+  const { node, wanted } = await nodeAndPeer(dataDir, 120);
+  const { child, exited } = spawnProgram(MAIN, await importArgs(dataDir));
+  const hasBegun = () => node.getHeader(0).then(Boolean, () => false);
+  await expect.poll(hasBegun, { interval: 2 }).toBe(true);
+  let suspensions = 0;
+  for (const { number, body } of wanted) {
+    if (child.exitCode === null && child.kill('SIGSTOP')) suspensions++;
+    expect(Buffer.from(await node.getBody(number)).equals(body)).toBe(true);
+    await expect.poll(() => node.overlay.getLocal(contentKey('body', number))).toBeDefined();
+    child.kill('SIGCONT');
+    await sleep(2);
+  }
+  expect([(await exited).code, suspensions > 0]).toEqual([0, true]);
+  expect(node.overlay.storage.count).toBe(2 * archived.length + wanted.length);
+});
+
+test('a writer that was suspended in a commit before the node started holds up no fetch', async () => {
+  const dataDir = tempDir();
+  const { node, wanted } = await nodeAndPeer(dataDir, 4);
+  const [{ number, body }] = wanted;
+  const stuck = new DatabaseSync(join(dataDir, 'content-5000.sqlite'));
+  stuck.exec('BEGIN IMMEDIATE');
+  expect(Buffer.from(await node.getBody(number)).equals(body)).toBe(true);
+  const store = () => node.overlay.store(contentKey('body', number), body);
+  await expect(store()).rejects.toEqual(failure('storage', /another process .* may be suspended/));
+  stuck.close();
+  expect(await store()).toBe(true);
+});
+
+test('processes lose none of each other’s writes while a node comes and goes', async () => {
+  const dataDir = tempDir();
+  const programs = Promise.all(
+    [1, 2].map(() => spawnProgram(PROGRAM, [dataDir, 'counting', 'test', '150']).exited),
+  );
+  let isOver = false;
+  void programs.finally(() => {
+    isOver = true;
+  });
+  let stops = 0;
+  for (; !isOver; stops++) {
+    const unlock = await lockDirectory(dataDir);
+    await sleep(200);
+    await unlock();
+    await sleep(50);
+  }
+  expect(await programs).toMatchObject([{ code: 0 }, { code: 0 }]);
+  const database = await closedAtEnd(openDatabase(dataDir, spec));
+  const count = Number(database.table('counter').get(Buffer.of(1)));
+  // A change whose answer was lost at a stop runs again.
+  expect([count >= 300, count <= 300 + 2 * stops]).toEqual([true, true]);
+});
+
+test('a node is reached in a directory too deep for the name of a socket', async ({ skip }) => {
+  if (process.platform !== 'linux') skip('only Linux can');
+  const dataDir = join(tempDir(), 'deep'.repeat(40));
+  onTestFinished(await lockDirectory(dataDir));
+  expect(await askNodeIn(dataDir, { kind: 'settle', name: 'absent' })).toMatchObject({
+    reason: 'the file is gone',
+  });
+});
+
+test('a killed node leaves its directory free for commands and for the next node', async () => {
+  const dataDir = tempDir();
+  await (await startCli([...RUN, '--data-dir', dataDir])).stop('SIGKILL');
+  expect(await runCli(await importArgs(dataDir))).toMatchObject({ code: 0 });
+  const node = await closedAtEnd(createHistoryNode({ ...LOCAL, dataDir }));
+  expect(node.overlay.storage.count).toBe(2 * archived.length);
+});
+
+test('two containers share a volume, both as process 1: an import works, and a second node is refused', async ({
+  skip,
+}) => {
+  const container = ['unshare', '--map-root-user', '--pid', '--fork', '--kill-child', '--mount-proc'];
+  if (spawnSync(container[0], [...container.slice(1), 'true']).status !== 0)
+    skip('no process namespaces here');
+  const dataDir = tempDir();
+  const run = [...RUN, '--data-dir', dataDir, '--json'];
+  const { rpc } = JSON.parse(await startThrough(container, run).firstLine);
+  expect(await startThrough(container, await importArgs(dataDir)).ended).toMatchObject({ code: 0 });
+  const status = await (await fetch(`${rpc}/status`)).json();
+  expect(status.storage.items).toBe(2 * archived.length);
+  expect(await startThrough(container, run).ended).toEqual({
+    code: 2,
+    stderr: expect.stringContaining(`already running on ${dataDir} (process 1)`),
+  });
+});
+
+test.each(['-v 4000000', '-n 32'])(
+  'under ulimit %s, an import works, or one sentence says why not',
+  async (limit) => {
+    const shell = ['sh', '-c', `ulimit ${limit} && exec "$@"`, 'sh'];
+    const { code, stderr } = await startThrough(shell, await importArgs(tempDir())).ended;
+    if (code === 0) return;
+    expect([code, stderr]).toEqual([
+      8,
+      expect.stringMatching(`^waystone: .*ulimit ${limit.slice(0, 2)}.*\n$`),
+    ]);
+  },
+);
+
+test('process.exit in the middle of a commit is a clean exit', async () => {
+  expect(await spawnProgram(PROGRAM, [tempDir(), 'exiting', 'test']).exited).toMatchObject({
+    code: 0,
+    stderr: '',
+  });
+});
+
+/** Kills an opening before its first step, then before its second, and so on. Returns how many there were. */
+async function killAtEveryStep(prepare, { name, network, records }) {
+  for (let step = 1; ; step++) {
+    const dataDir = await prepare();
+    const { code } = await spawnProgram(PROGRAM, [dataDir, 'dying', network, String(step)]).exited;
+    const database = await closedAtEnd(openDatabase(dataDir, { name, network, format: 1 }));
+    expect(recordsOf(database, Object.keys(records))).toEqual(records);
+    if (code !== null) return code === 0 && step - 1;
+  }
+}
+
+test('the conversion of a released store survives a kill at every step', async () => {
+  const store = released.stores.find(({ name }) => name === 'revisions');
+  expect(await killAtEveryStep(() => releasedDirectory('client'), store)).toBeGreaterThan(5);
+});
+
+test('a rebuild survives a kill at every step', async () => {
+  let records;
+  async function prepare() {
+    const dataDir = tempDir();
+    const database = await openDatabase(dataDir, spec);
+    await database.write(() => database.table('kept').put(Buffer.of(1), Buffer.of(2)));
+    await database.write(() => database.table('lost').put(Buffer.of(1), Buffer.alloc(20_000)));
+    records = recordsOf(database, ['kept']);
+    await database.close();
+    const path = join(dataDir, 'revisions.sqlite');
+    truncateSync(path, statSync(path).size - 4096);
+    return dataDir;
+  }
+  await prepare();
+  expect(await killAtEveryStep(prepare, { ...spec, records })).toBeGreaterThan(3);
+});

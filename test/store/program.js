@@ -1,0 +1,44 @@
+// Uses the store "revisions" of a directory, in the way that its second argument names.
+import fs from 'node:fs/promises';
+import { syncBuiltinESMExports } from 'node:module';
+import { openDatabase } from '../../dist/base/store/disk-database.js';
+
+const [dataDir, role, network, step] = process.argv.slice(2);
+const open = () => openDatabase(dataDir, { name: 'revisions', format: 1, network });
+
+const ROLES = {
+  /** Is killed just before the given step that changes the directory. */
+  async dying() {
+    let left = Number(step);
+    for (const name of ['rename', 'rm', 'writeFile']) {
+      const original = fs[name];
+      fs[name] = (path, ...rest) => {
+        if (path.startsWith(dataDir) && !/-(wal|shm)$/.test(path) && --left === 0)
+          process.kill(process.pid, 'SIGKILL');
+        return original(path, ...rest);
+      };
+    }
+    syncBuiltinESMExports();
+    await (await open()).close();
+  },
+  async counting() {
+    const database = await open();
+    const [table, key] = [database.table('counter'), Buffer.of(1)];
+    for (let count = 0; count < Number(step); count++) {
+      await database.write(() => table.put(key, Buffer.from(String(Number(table.get(key) ?? 0) + 1))));
+    }
+    await database.close();
+  },
+  async exiting() {
+    const database = await open();
+    const table = database.table('t');
+    const writeMany = () =>
+      database.write(() => {
+        for (let n = 0; n < 20_000; n++) table.put(Buffer.of(n >> 8, n), Buffer.alloc(100));
+      });
+    await writeMany();
+    void writeMany();
+    setImmediate(() => setTimeout(() => process.exit(0), 100));
+  },
+};
+await ROLES[role]();
