@@ -93,8 +93,7 @@ test('processes lose none of each other’s writes while a node comes and goes',
   void programs.finally(() => {
     isOver = true;
   });
-  let stops = 0;
-  for (; !isOver; stops++) {
+  while (!isOver) {
     const unlock = await lockDirectory(dataDir);
     await sleep(200);
     await unlock();
@@ -102,9 +101,7 @@ test('processes lose none of each other’s writes while a node comes and goes',
   }
   expect(await programs).toMatchObject([{ code: 0 }, { code: 0 }]);
   const database = await closedAtEnd(openDatabase(dataDir, spec));
-  const count = Number(database.table('counter').get(Buffer.of(1)));
-  // A change whose answer was lost at a stop runs again.
-  expect([count >= 300, count <= 300 + 2 * stops]).toEqual([true, true]);
+  expect(Number(database.table('counter').get(Buffer.of(1)))).toBe(300);
 });
 
 test('a node is reached in a directory too deep for the name of a socket', async ({ skip }) => {

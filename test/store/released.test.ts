@@ -1,13 +1,5 @@
 import { hash } from 'node:crypto';
-import {
-  existsSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  statSync,
-  truncateSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync, truncateSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { open as openLmdb } from 'lmdb';
 import { expect, onTestFinished, test } from 'vitest';
@@ -62,15 +54,6 @@ test('a relay of release 0.1 starts with its Peer ID and its floors', async () =
   const dataDir = dirname(releasedDirectory('relay-0', join(tempDir(), 'relay-0')));
   const { nodes } = await closedAtEnd(createRelayTestNetwork({ size: 1, dataDir }));
   expect(nodes[0].status()).toMatchObject({ peerId: released.relay.peerId, store: { accounts: 6 } });
-});
-
-test('a conversion goes on after a kill, before or after the old file was replaced', async () => {
-  const [dir, store] = [releasedDirectory('client'), storeNamed('revisions')];
-  const path = join(dir, 'revisions.sqlite');
-  writeFileSync(`${path}.converting`, 'half a file');
-  await (await open(dir, store)).close();
-  renameSync(path, `${path}.converting`);
-  expectWhole(await open(dir, store), store);
 });
 
 test('a file of another network, or one that the old release is using, is refused untouched', async () => {

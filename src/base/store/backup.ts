@@ -6,10 +6,10 @@ import { WaystoneError } from '../errors.ts';
 import { cannot } from './file/faults.ts';
 import { buildFile, type Records } from './file/new-file.ts';
 import type { Label, Totals } from './file/own-records.ts';
-import { refuseUnfinishedBackup, storePath, unfinishedBackupMark } from './file/paths.ts';
+import { readyPath, refuseUnfinishedBackup, storePath, unfinishedBackupMark } from './file/paths.ts';
 import { salvaging } from './file/salvage.ts';
 import { flush } from './flush.ts';
-import { convertedPath, hasLmdbStore, lmdbPath, lmdbStoresIn } from './released/convert.ts';
+import { hasLmdbStore, lmdbPath, lmdbStoresIn } from './released/convert.ts';
 import { readingLmdb } from './released/lmdb-store.ts';
 
 export interface StoreCopy {
@@ -70,7 +70,7 @@ async function contentsOf(dataDir: string): Promise<{ keys: string[]; names: str
   refuseUnfinishedBackup(dataDir);
   const files = await readdir(dataDir);
   const keys = files.filter((file) => file.endsWith('.key'));
-  const stores = files.flatMap((file) => /^(.+)\.sqlite(\.converting)?$/.exec(file)?.[1] ?? []);
+  const stores = files.flatMap((file) => /^(.+)\.sqlite(\.ready)?$/.exec(file)?.[1] ?? []);
   // By name, content comes before headers. It is stored after them, so the copy has the header of all its content.
   const names = [...new Set([...stores, ...lmdbStoresIn(dataDir)])].sort();
   if (keys.length + names.length > 0) return { keys, names };
@@ -107,18 +107,15 @@ async function copyStore(name: string, from: string, to: string, signal?: AbortS
       };
     });
   }
-  return salvaging(
-    existsSync(path) ? path : convertedPath(from, name),
-    async ({ label, totals, records }) => {
-      if (!label) return unreadable;
-      const copied = await write(label, records);
-      const losses = label.irreplaceable.flatMap((table) => {
-        if (!totals) return `an unknown number of the ${table}`;
-        const lost = totals.of(table).count - copied.of(table).count;
-        return lost > 0 ? `${lost} of the ${table}` : [];
-      });
-      const isPartial = !totals || copied.all.count < totals.all.count;
-      return { name, records: copied.all.count, isPartial, loss: losses.join(' and ') };
-    },
-  );
+  return salvaging(existsSync(path) ? path : readyPath(path), async ({ label, totals, records }) => {
+    if (!label) return unreadable;
+    const copied = await write(label, records);
+    const losses = label.irreplaceable.flatMap((table) => {
+      if (!totals) return `an unknown number of the ${table}`;
+      const lost = totals.of(table).count - copied.of(table).count;
+      return lost > 0 ? `${lost} of the ${table}` : [];
+    });
+    const isPartial = !totals || copied.all.count < totals.all.count;
+    return { name, records: copied.all.count, isPartial, loss: losses.join(' and ') };
+  });
 }

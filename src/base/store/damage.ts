@@ -10,6 +10,9 @@ export interface DamageCount {
   files: number;
 }
 
+/** What the log says when a broken file has been replaced. */
+export const SET_ASIDE = 'set the damaged file aside, and carried on with what was whole in it';
+
 const countsByDirectory = new Map<string, DamageCount[]>();
 
 /** One count for each store that this process has opened in the directory. */

@@ -5,12 +5,12 @@ import { type Logger, runtimeFrom } from '../runtime.ts';
 import type { Database, DatabaseSpec } from './database.ts';
 import { cannot } from './file/faults.ts';
 import { withLock } from './file/lock.ts';
-import { buildFile, install } from './file/new-file.ts';
+import { install, prepareFile } from './file/new-file.ts';
 import { labelFor } from './file/own-records.ts';
-import { buildLockFor, refuseUnfinishedBackup, storePath } from './file/paths.ts';
+import { buildLockFor, readyPath, refuseUnfinishedBackup, storePath } from './file/paths.ts';
 import { memoryDatabase } from './memory-database.ts';
 import { OpenFile } from './open/open-file.ts';
-import { convertIfLmdb, hasLmdbStore } from './released/convert.ts';
+import { convert, hasLmdbStore } from './released/convert.ts';
 
 /**
  * Opens a store of the directory, which other processes may have open too. It makes the file if there is none,
@@ -46,11 +46,10 @@ async function ensureFile(dataDir: string, spec: DatabaseSpec, log: Logger): Pro
   if (existsSync(path) && !hasLmdbStore(dataDir, spec.name)) return;
   await mkdir(dataDir, { recursive: true, mode: 0o700 });
   await withLock(buildLockFor(path), saysWhyItWaits(path, log), async () => {
-    await convertIfLmdb(dataDir, spec, log);
+    if (hasLmdbStore(dataDir, spec.name)) await convert(dataDir, spec, log);
     if (existsSync(path)) return;
-    const built = `${path}.building`;
-    await buildFile(built, labelFor(spec));
-    await install(built, path);
+    if (!existsSync(readyPath(path))) await prepareFile(path, labelFor(spec));
+    await install(path);
   });
 }
 

@@ -6,6 +6,7 @@ import { flush } from '../flush.ts';
 import { Editor } from './editor.ts';
 import type { RecordKey } from './keys.ts';
 import { encodeOwn, LABEL_KEY, type Label, Totals } from './own-records.ts';
+import { buildingPath, readyPath } from './paths.ts';
 import { RecordFile } from './record-file.ts';
 
 export interface StoredRecord {
@@ -21,8 +22,8 @@ export const BUILD_CACHE_BYTES = 32 * 2 ** 20;
 const TURN_MS = 5;
 
 /**
- * Writes a whole file and flushes it, or leaves none. It has no journal, so it must not be used if a kill cuts
- * this short: give a name that nobody opens, and then `install` it.
+ * Writes a whole file and flushes it, or leaves none. It has no journal, so nobody may open what a kill leaves
+ * of it.
  */
 export async function buildFile(
   path: string,
@@ -60,11 +61,23 @@ export async function buildFile(
   }
 }
 
-/** Gives a built file its real name, which no file has. */
-export async function install(built: string, path: string): Promise<void> {
+/** Builds the file that is to have this path. Once it is whole, it waits for `install`. */
+export async function prepareFile(
+  path: string,
+  label: Label,
+  records: Records = [],
+  signal?: AbortSignal,
+): Promise<void> {
+  await buildFile(buildingPath(path), label, records, signal);
+  await rename(buildingPath(path), readyPath(path));
+  await flush(dirname(path));
+}
+
+/** Gives a prepared file its path, which no file has. */
+export async function install(path: string): Promise<void> {
   // SQLite would replay the log of an earlier file of this name into the new one.
   await removeFile(path);
-  await rename(built, path);
+  await rename(readyPath(path), path);
   await flush(dirname(path));
 }
 

@@ -3,6 +3,7 @@ import type { Cancel } from '../../async/abort.ts';
 import { WaystoneError } from '../../errors.ts';
 import { Listeners } from '../../listeners.ts';
 import type { Logger } from '../../runtime.ts';
+import { SET_ASIDE } from '../damage.ts';
 import type { Damage, Database, DatabaseSpec, Table } from '../database.ts';
 import { cannot, isBroken, reasonOf } from '../file/faults.ts';
 import { keyWithinTable, type RecordKey, recordKey, spanOf, tableOf } from '../file/keys.ts';
@@ -256,9 +257,6 @@ export class OpenFile implements Database {
   }
 
   #logRebuilt(): void {
-    this.#log.warn(
-      { file: this.#path },
-      'set the damaged file aside, and carried on with what was whole in it',
-    );
+    this.#log.warn({ file: this.#path }, SET_ASIDE);
   }
 }

@@ -1,13 +1,13 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
-import { link, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { rename, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { WaystoneError } from '../../errors.ts';
 import { formatSize } from '../../quantities.ts';
 import type { Logger } from '../../runtime.ts';
-import { damageCountOf } from '../damage.ts';
+import { damageCountOf, SET_ASIDE } from '../damage.ts';
 import type { DatabaseSpec } from '../database.ts';
 import { cannot, damagedForGood } from '../file/faults.ts';
-import { buildFile, install } from '../file/new-file.ts';
+import { prepareFile, type StoredRecord } from '../file/new-file.ts';
 import { checkLabel, labelFor } from '../file/own-records.ts';
 import { setAsidePath, storePath } from '../file/paths.ts';
 import { flush } from '../flush.ts';
@@ -34,40 +34,33 @@ export function lmdbStoresIn(dataDir: string): string[] {
   return names.filter((name) => !LOCK_FILES.includes(name) && hasLmdbStore(dataDir, name));
 }
 
-/** Where a conversion builds. With a note in the old file's place, it is whole. */
-export function convertedPath(dataDir: string, name: string): string {
-  return `${storePath(dataDir, name)}.converting`;
-}
-
-/** The caller must hold the directory's lock for building. */
-export async function convertIfLmdb(dataDir: string, spec: DatabaseSpec, log: Logger): Promise<void> {
+/** Leaves the new file prepared, for `install`. The caller must hold the directory's lock for building. */
+export async function convert(dataDir: string, spec: DatabaseSpec, log: Logger): Promise<void> {
   const [old, path] = [lmdbPath(dataDir, spec.name), storePath(dataDir, spec.name)];
-  const built = convertedPath(dataDir, spec.name);
-  if (hasLmdbStore(dataDir, spec.name)) {
-    if (existsSync(path)) {
-      throw new WaystoneError(
-        'misuse',
-        `${old} and ${path} are two versions of one store: move one of them away`,
-      );
-    }
-    const isWhole = await copy(dataDir, spec, log).catch((error: unknown) => {
-      throw cannot(`convert ${old} to this release's format`, error);
-    });
-    if (!isWhole) await link(old, setAsidePath(old)).catch(() => {});
-    await writeFile(`${old}.note`, NOTE, { flush: true });
-    await rename(`${old}.note`, old);
-    await flush(dataDir);
+  if (existsSync(path)) {
+    throw new WaystoneError(
+      'misuse',
+      `${old} and ${path} are two versions of one store: move one of them away`,
+    );
   }
-  if (!existsSync(built) || !existsSync(old)) return;
-  await install(built, path);
+  const damage = await copy(old, path, spec, log).catch((error: unknown) => {
+    throw cannot(`convert ${old} to this release's format`, error);
+  });
+  if (damage !== undefined) {
+    damageCountOf(dataDir, spec.name).files++;
+    log.error({ file: old, reason: damage }, SET_ASIDE);
+    await rename(old, setAsidePath(old));
+  }
+  await writeFile(`${old}.note`, NOTE, { flush: true });
+  await rename(`${old}.note`, old);
+  await flush(dataDir);
   await removeLockFiles(dataDir, old);
 }
 
-/** Returns whether the old file could be read to its end. */
-async function copy(dataDir: string, spec: DatabaseSpec, log: Logger): Promise<boolean> {
+/** Returns why the old file could not be read to its end, if it could not. */
+async function copy(old: string, path: string, spec: DatabaseSpec, log: Logger): Promise<string | undefined> {
   const { irreplaceableIn, readingLmdb } = await import('./lmdb-store.ts');
-  const [old, built] = [lmdbPath(dataDir, spec.name), convertedPath(dataDir, spec.name)];
-  const damage = await readingLmdb(old, async (store) => {
+  return readingLmdb(old, async (store) => {
     const { label, users } = store;
     if (label) checkLabel(old, label, spec);
     if (users.length > 0) {
@@ -76,24 +69,18 @@ async function copy(dataDir: string, spec: DatabaseSpec, log: Logger): Promise<b
         `an earlier Waystone (process ${users[0]}) is using ${old}: stop it, so that this one can convert the file`,
       );
     }
+    async function* records(): AsyncGenerator<StoredRecord> {
+      yield* store.records;
+      if (store.damage !== undefined && irreplaceableIn(old).length > 0)
+        throw damagedForGood(old, store.damage);
+    }
     log.info(
       { file: old, size: formatSize((await stat(old)).size) },
       'converting a store of an earlier release',
     );
-    await buildFile(built, { ...labelFor(spec), format: 1 }, store.records);
+    await prepareFile(path, { ...labelFor(spec), format: 1 }, records());
     return store.damage;
   });
-  if (damage === undefined) return true;
-  damageCountOf(dataDir, spec.name).files++;
-  if (irreplaceableIn(old).length > 0) {
-    await rm(built);
-    throw damagedForGood(old, damage);
-  }
-  log.error(
-    { file: old, reason: damage },
-    'set the damaged file aside, and carried on with what was whole in it',
-  );
-  return false;
 }
 
 async function removeLockFiles(dataDir: string, converted: string): Promise<void> {

@@ -23,16 +23,18 @@ export async function listenIn(
   dataDir: string,
   answer: (request: Request) => Promise<Outcome>,
 ): Promise<() => Promise<void>> {
-  const sockets = new Set<Socket>();
+  /** These have not sent all of their request yet. The others are answered even after a stop. */
+  const arriving = new Set<Socket>();
   const server = createServer({ allowHalfOpen: true }, (socket) => {
-    sockets.add(socket.unref().on('close', () => sockets.delete(socket)));
+    arriving.add(socket);
     receive<Request>(socket)
+      .finally(() => arriving.delete(socket))
       .then(async (request) => socket.end(serialize(await answer(request))))
       .catch(() => socket.destroy());
   }).unref();
   const { address, release } = addressIn(dataDir);
   async function stop(): Promise<void> {
-    for (const socket of sockets) socket.destroy();
+    for (const socket of arriving) socket.destroy();
     await new Promise((resolve) => server.close(resolve));
     release();
   }

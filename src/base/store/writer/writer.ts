@@ -32,8 +32,8 @@ export async function becomeWriter(dataDir: string): Promise<() => Promise<void>
   ownDirectories.add(dataDir);
   return async () => {
     ownDirectories.delete(dataDir);
-    await stopListening?.();
     stopping.abort();
+    await stopListening?.();
   };
 }
 
