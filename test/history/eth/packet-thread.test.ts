@@ -1,18 +1,18 @@
 // A node answers pings promptly if no turn of its event loop holds much work. Hashing is part of all the heavy
 // work, so these tests count the bytes that this thread hashes in each turn, which no machine's speed changes.
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { verifyContent } from '../../src/history/block/verify.ts';
-import { workFor } from '../../src/history/work/pool.ts';
-import { serveHistory } from '../../src/server/portal/history-server.ts';
-import { generateChain } from '../../src/testing/history/chain.ts';
-import { headersOf } from '../../src/testing/portal/network.ts';
-import { VirtualClock } from '../../src/testing/virtual-clock.ts';
-import { rpcClient } from '../support/rpc.js';
-import { hex, startNode } from './eth-fixtures.ts';
+import { verifyContent } from '../../../src/history/block/verify.ts';
+import { workFor } from '../../../src/history/work/pool.ts';
+import { serveHistory } from '../../../src/server/portal/history-server.ts';
+import { generateChain } from '../../../src/testing/history/chain.ts';
+import { headersOf } from '../../../src/testing/portal/network.ts';
+import { VirtualClock } from '../../../src/testing/virtual-clock.ts';
+import { rpcClient } from '../../support/rpc.js';
+import { hex, startNode } from './support.ts';
 
 const hashed = vi.hoisted(() => ({ bytes: 0 }));
 
-vi.mock('../../src/base/keccak.ts', async (original) => {
+vi.mock('../../../src/base/keccak.ts', async (original) => {
   const { keccak256, ...rest } = await original();
   return {
     ...rest,

@@ -1,13 +1,13 @@
 import { RLP } from '@ethereumjs/rlp';
 import { expect, onTestFinished } from 'vitest';
-import { RlpReader } from '../../src/base/rlp.ts';
-import { Blooms } from '../../src/history/block/bloom.ts';
-import { bodyRoots } from '../../src/history/block/body.ts';
-import { decodeHeader } from '../../src/history/block/header.ts';
-import { receiptsRoot } from '../../src/history/block/receipts.ts';
-import { contentKey } from '../../src/history/content-key.ts';
-import { createHistoryNode } from '../../src/history/node.ts';
-import { startHeaderServer } from '../../src/testing/history/header-server.ts';
+import { RlpReader } from '../../../src/base/rlp.ts';
+import { Blooms } from '../../../src/history/block/bloom.ts';
+import { bodyRoots } from '../../../src/history/block/body.ts';
+import { decodeHeader } from '../../../src/history/block/header.ts';
+import { receiptsRoot } from '../../../src/history/block/receipts.ts';
+import { contentKey } from '../../../src/history/content-key.ts';
+import { createHistoryNode } from '../../../src/history/node.ts';
+import { startHeaderServer } from '../../../src/testing/history/header-server.ts';
 
 /** A block like `model`, with other transactions and receipts. */
 export function blockWith(model, transactions, receiptList) {

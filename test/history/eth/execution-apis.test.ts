@@ -3,13 +3,13 @@ import { gunzipSync } from 'node:zlib';
 import { RLP } from '@ethereumjs/rlp';
 import { keccak256 } from 'viem';
 import { expect, onTestFinished, test } from 'vitest';
-import { fromHex } from '../../src/base/bytes.ts';
-import { loadKeccak } from '../../src/base/keccak.ts';
-import { decodeHeader } from '../../src/history/block/header.ts';
-import { serveHistory } from '../../src/server/portal/history-server.ts';
-import { rpcClient } from '../support/rpc.js';
-import { describeWithData, sharedJson, sharedPath } from '../support/shared-data.ts';
-import { hex, startClient, startNode } from './eth-fixtures.ts';
+import { fromHex } from '../../../src/base/bytes.ts';
+import { loadKeccak } from '../../../src/base/keccak.ts';
+import { decodeHeader } from '../../../src/history/block/header.ts';
+import { serveHistory } from '../../../src/server/portal/history-server.ts';
+import { rpcClient } from '../../support/rpc.js';
+import { describeWithData, sharedJson, sharedPath } from '../../support/shared-data.ts';
+import { hex, startClient, startNode } from './support.ts';
 
 const pathOf = (name) => sharedPath(`execution-apis/${name}`);
 

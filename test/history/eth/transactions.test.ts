@@ -1,17 +1,17 @@
 import { RLP } from '@ethereumjs/rlp';
 import { BrowserProvider, Contract, id, Transaction, Wallet } from 'ethers';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { fromHex, toHex } from '../../src/base/bytes.ts';
-import { resolveChain } from '../../src/history/chains.ts';
-import { rawReceiptsJson } from '../../src/history/eth/answers.ts';
-import { fingerprintOf, RecentTransactions } from '../../src/history/eth/places/recent.ts';
-import { ServedContent } from '../../src/history/eth/places/served-content.ts';
-import { viewBlock } from '../../src/history/eth/views.ts';
-import { importBlocks } from '../../src/history/import/blocks.ts';
-import { generateChain } from '../../src/testing/history/chain.ts';
-import { headersOf } from '../../src/testing/portal/network.ts';
-import { tempDir } from '../support/temp-dir.ts';
-import { blockWith, hex, refusal, startClient, startNode } from './eth-fixtures.ts';
+import { fromHex, toHex } from '../../../src/base/bytes.ts';
+import { resolveChain } from '../../../src/history/chains.ts';
+import { rawReceiptsJson } from '../../../src/history/eth/answers.ts';
+import { fingerprintOf, RecentTransactions } from '../../../src/history/eth/places/recent.ts';
+import { ServedContent } from '../../../src/history/eth/places/served-content.ts';
+import { viewBlock } from '../../../src/history/eth/views.ts';
+import { importBlocks } from '../../../src/history/import/blocks.ts';
+import { generateChain } from '../../../src/testing/history/chain.ts';
+import { headersOf } from '../../../src/testing/portal/network.ts';
+import { tempDir } from '../../support/temp-dir.ts';
+import { blockWith, hex, refusal, startClient, startNode } from './support.ts';
 
 const blocks = await generateChain({ length: 4 });
 const rivals = await generateChain({ length: 4, seed: 2 });

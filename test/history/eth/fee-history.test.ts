@@ -1,11 +1,11 @@
 import { readdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { loadKeccak } from '../../src/base/keccak.ts';
-import { decodeHeader } from '../../src/history/block/header.ts';
-import { headerRlpFromJson } from '../../src/history/block/header-json.ts';
-import { describeWithData, sharedJson, sharedPath } from '../support/shared-data.ts';
-import { hex, startNode } from './eth-fixtures.ts';
-import { realBlocks } from './fixtures.ts';
+import { loadKeccak } from '../../../src/base/keccak.ts';
+import { decodeHeader } from '../../../src/history/block/header.ts';
+import { headerRlpFromJson } from '../../../src/history/block/header-json.ts';
+import { describeWithData, sharedJson, sharedPath } from '../../support/shared-data.ts';
+import { realBlocks } from '../fixtures.ts';
+import { hex, startNode } from './support.ts';
 
 await loadKeccak();
 
