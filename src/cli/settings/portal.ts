@@ -7,8 +7,7 @@ export const PORTAL = section('portal.', {
   dataDir: dataDir('chain'),
   chain: {
     value: 'chain',
-    about: 'mainnet, sepolia, hoodi or a chain id',
-    default: 'mainnet',
+    about: "mainnet, sepolia, hoodi or a chain id; --genesis's chain, or else mainnet, if not given",
     read: readChain,
   },
   listen: { ...endpoint('the UDP address to listen on'), default: '0.0.0.0:9009' },
