@@ -13,7 +13,7 @@ export interface HistoryServerOptions {
   listen?: string;
   /** Names by which the server may be addressed, besides IP addresses and `localhost`. */
   allowHost?: readonly string[];
-  /** A gateway of the same node, whose figures `/status` and `/metrics` should show. */
+  /** A gateway of the same node, whose figures `/metrics` should show. */
   gateway?: Gateway;
   log?: Logger;
 }
@@ -49,6 +49,6 @@ export async function serveHistory(
     if (isCall) return answerOverHttp(rpc, request, { methods, caller: '' });
     // Loaded on first use, so that a node starts no later for it.
     const { answerHistoryObserver } = await import('../observe/history-status.ts');
-    return answerHistoryObserver(node, request);
+    return answerHistoryObserver(node, request, options.gateway?.stats);
   });
 }
