@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { addExportCommand } from './history-export.ts';
 import { addGetCommand } from './history-get.ts';
 import { addImportCommand } from './history-import.ts';
 import { addSeedCommand } from './history-seed.ts';
@@ -6,6 +7,7 @@ import { addSeedCommand } from './history-seed.ts';
 export function addHistoryCommands(program: Command): void {
   const history = program.command('history').description('verified Ethereum blocks and receipts');
   addGetCommand(history);
+  addExportCommand(history);
   addImportCommand(history);
   addSeedCommand(history);
 }

@@ -1,8 +1,8 @@
 import { extname } from 'node:path';
-import { serialize } from 'node:v8';
 import { WaystoneError } from '../../base/errors.ts';
 import type { VerifiedBlock } from '../block-reader.ts';
 import type { Cell, Column } from './columns.ts';
+import { packRows } from './packed-rows.ts';
 import { type Query, TABLES } from './tables.ts';
 
 export type Format = 'parquet' | 'csv' | 'jsonl';
@@ -34,7 +34,7 @@ export function preambleOf(format: Format, columns: readonly Column[]): Uint8Arr
 export function encodeRows(format: Format, query: Query, block: VerifiedBlock): EncodedRows {
   const { columns, rowsOf } = TABLES[query.table];
   const rows = rowsOf(block, query);
-  if (format === 'parquet') return { count: rows.length, bytes: serialize(rows) };
+  if (format === 'parquet') return { count: rows.length, bytes: packRows(columns, rows) };
   const lineOf = format === 'csv' ? csvLine : jsonLine;
   return { count: rows.length, bytes: Buffer.from(rows.map((row) => lineOf(columns, row)).join('')) };
 }

@@ -1,7 +1,8 @@
 import { deserialize, serialize } from 'node:v8';
 import type { ByteWriter, ParquetWriter } from 'hyparquet-writer';
 import { packageVersion } from '../../base/version.ts';
-import type { Cell, ColumnType } from './columns.ts';
+import type { ColumnType } from './columns.ts';
+import { unpackColumns } from './packed-rows.ts';
 import { TABLES, type TableName } from './tables.ts';
 
 // A Parquet file is its row groups, and then a footer that lists them. Each group is encoded by itself and gives
@@ -47,15 +48,16 @@ export async function encodeRowGroup(
   offset: number,
 ): Promise<{ bytes: Uint8Array; footerEntry: string }> {
   const [writer, output] = await writerAt(table, offset);
-  const rows = blocks.flatMap((block) => deserialize(block) as Cell[][]);
-  const columnData = TABLES[table].columns.map(({ name, type }, at) => ({
+  const { columns } = TABLES[table];
+  const values = unpackColumns(columns, blocks);
+  const columnData = columns.map(({ name, type }, at) => ({
     name,
-    data: rows.map((row) => (type === 'binary' ? bytesOf(row[at]) : row[at])),
+    data: values[at] ?? [],
     // Bounds let a reader skip groups by number or time. Those of hashes would rule nothing out.
     statistics: type !== 'binary' && type !== 'string',
     offsetIndex: false,
   }));
-  writer.write({ columnData, rowGroupSize: rows.length });
+  writer.write({ columnData, rowGroupSize: Infinity });
   return {
     bytes: new Uint8Array(output.getBuffer()),
     footerEntry: serialize(writer.row_groups[0]).toString('base64'),
@@ -69,6 +71,3 @@ export async function encodeFooter(table: TableName, footerEntries: readonly str
   writer.finish();
   return new Uint8Array(output.getBuffer());
 }
-
-const bytesOf = (cell: Cell | undefined): Uint8Array | null =>
-  typeof cell === 'string' ? Buffer.from(cell.slice(2), 'hex') : null;

@@ -35,7 +35,7 @@ interface Place {
   readonly chainId: number;
 }
 
-function tableOf<Item>(
+function tableOf<Item extends object>(
   itemsOf: (block: VerifiedBlock, query: Query) => Item[],
   define: (kinds: ReturnType<typeof columnsFor<Place & Item>>) => Column<Place & Item>[][],
 ): Table {
@@ -45,7 +45,7 @@ function tableOf<Item>(
     rowsOf(block, query) {
       const place = { header: block.header, blockHash: toHex(block.header.hash), chainId: query.chain.id };
       return itemsOf(block, query).map((item) => {
-        const source = { ...place, ...item };
+        const source = Object.assign(item, place);
         return columns.map((column) => column.cellOf(source));
       });
     },

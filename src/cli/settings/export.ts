@@ -1,0 +1,26 @@
+import { file, section, toggle } from './definition.ts';
+import { listOf } from './values.ts';
+
+/** The export checks the items, since what it allows depends on the table. */
+const hexList = (value: string, about: string) => ({
+  value,
+  about,
+  isList: true,
+  read: listOf(async (item) => item),
+});
+
+export const EXPORT = section('export.', {
+  table: {
+    value: 'table',
+    about: 'blocks, transactions, receipts or logs',
+    isRequired: true,
+    read: (text: string) => text.toLowerCase(),
+  },
+  out: { ...file('the file to write, ending in .parquet, .csv or .jsonl'), isRequired: true },
+  overwrite: toggle('replace the file if it is there'),
+  address: hexList('addresses', 'only logs of these contracts, or transactions from or to these addresses'),
+  topic: hexList('topics', 'only logs whose first topic, which names the event, is one of these'),
+  topic1: hexList('topics', 'only logs whose topic1 is one of these topics or addresses'),
+  topic2: hexList('topics', 'the same for topic2'),
+  topic3: hexList('topics', 'the same for topic3'),
+});

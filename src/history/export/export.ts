@@ -1,0 +1,140 @@
+import { stat } from 'node:fs/promises';
+import type { Abortable } from '../../base/async/abort.ts';
+import { toHex } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import type { BlockReader } from '../block-reader.ts';
+import { checkBlockNumber } from '../content-key.ts';
+import type { BlockTag, SourcedHeader } from '../headers/source.ts';
+import { type HistoryNode, internalsOf } from '../node.ts';
+import { readRange } from '../range.ts';
+import { workFor } from '../work/pool.ts';
+import { rowReader } from './block-rows.ts';
+import { type FilterOptions, rowFilter } from './filter.ts';
+import { formatOf, preambleOf } from './formats.ts';
+import { PartialFile } from './partial-file.ts';
+import { TableWriter } from './table-writer.ts';
+import { type Query, TABLE_NAMES, TABLES, type TableName } from './tables.ts';
+
+export interface ExportOptions extends FilterOptions, Abortable {
+  table: TableName;
+  from: number;
+  /** Included. A tag is read once, at the start. */
+  to: number | BlockTag;
+  /** The file. Its extension names the format: `.parquet`, `.csv` or `.jsonl`. */
+  out: string;
+  /** Replace the file if it is there. It stays as it is until the new one is whole. */
+  overwrite?: boolean;
+  /** Called before the first block, and after each. */
+  onProgress?: (progress: ExportProgress) => void;
+}
+
+export interface ExportProgress {
+  readonly from: number;
+  readonly to: number;
+  /** The block at which this call began. It is past `from` if an earlier call was cut short. */
+  readonly resumedAt: number;
+  /** Since `from`. */
+  readonly blocks: number;
+  readonly rows: number;
+}
+
+export interface ExportReport extends ExportProgress {
+  readonly bytes: number;
+}
+
+/** Writes one table of a range of verified blocks. After a failure or a kill, the same call continues it. */
+export async function exportHistory(node: HistoryNode, options: ExportOptions): Promise<ExportReport> {
+  const { table, from, out, signal, onProgress } = options;
+  const { reader, runtime } = internalsOf(node);
+  const { clock } = runtime;
+  const query = queryFrom(node, options);
+  const format = formatOf(out);
+  await checkTarget(options);
+  const to = await lastBlockOf(reader, options);
+
+  const file = await PartialFile.open(out);
+  try {
+    let previous: SourcedHeader | undefined;
+    const preamble = preambleOf(format, TABLES[table].columns);
+    await file.rewind(describe(query, from), preamble, async ({ block, hash }) => {
+      const found = block <= to ? await reader.headerAt(block, { signal }) : undefined;
+      previous = found && toHex(found.header.hash) === hash ? found : undefined;
+      return previous !== undefined;
+    });
+    const resumedAt = previous ? previous.header.number + 1 : from;
+
+    const work = workFor(clock);
+    const writer = new TableWriter(file, table, format, work, clock);
+    const progressAt = (next: number): ExportProgress => ({
+      from,
+      to,
+      resumedAt,
+      blocks: next - from,
+      rows: writer.rows,
+    });
+    onProgress?.(progressAt(resumedAt));
+    const rowsOf = rowReader({ node, reader, work }, format, query);
+    try {
+      const blocks = resumedAt > to ? [] : readRange({ from: resumedAt, to }, { signal, clock }, rowsOf);
+      for await (const block of blocks) {
+        if (previous) checkLink(previous, block.found);
+        previous = block.found;
+        await writer.add(block);
+        onProgress?.(progressAt(previous.header.number + 1));
+      }
+    } finally {
+      await writer.save();
+    }
+    await writer.finish();
+    return { ...progressAt(to + 1), bytes: file.bytes };
+  } finally {
+    await file.close();
+  }
+}
+
+function queryFrom({ chain }: HistoryNode, options: ExportOptions): Query {
+  const { table } = options;
+  if (TABLE_NAMES.includes(table)) return { table, chain, filter: rowFilter(table, options) };
+  throw new WaystoneError('misuse', `${JSON.stringify(table)} is not one of ${TABLE_NAMES.join(', ')}`);
+}
+
+/** What must be the same for one export to continue another. The last block need not be. */
+function describe({ table, chain, filter }: Query, from: number): object {
+  return {
+    table,
+    chainId: chain.id,
+    from,
+    addresses: [...filter.addresses],
+    topics: filter.topics.map((choices) => [...choices]),
+    columns: TABLES[table].columns.map(({ name, type }) => `${name} ${type}`),
+  };
+}
+
+async function checkTarget({ out, overwrite }: ExportOptions): Promise<void> {
+  const existing = await stat(out).catch(() => undefined);
+  if (!existing) return;
+  if (!existing.isFile()) throw new WaystoneError('misuse', `${out} is there already, and is not a file`);
+  if (!overwrite) throw new WaystoneError('misuse', `${out} is there already: replace it with --overwrite`);
+}
+
+async function lastBlockOf(reader: BlockReader, { from, to, signal }: ExportOptions): Promise<number> {
+  checkBlockNumber(from);
+  if (to !== 'latest' && to !== 'safe' && to !== 'finalized') checkBlockNumber(to);
+  const last = await reader.numberOf(to, { signal });
+  if (from > last) {
+    const cause = to === last ? '' : `: the ${to} block is ${last}`;
+    throw new WaystoneError('misuse', `the range ${from}..${to} runs backwards${cause}`);
+  }
+  // A range that ends past the head would otherwise fail only after all the rest of the work.
+  await reader.headerAt(last, { signal });
+  return last;
+}
+
+/** A block that was not final when it was read may have been replaced before its child was read. */
+function checkLink(parent: SourcedHeader, child: SourcedHeader): void {
+  if ((parent.final && child.final) || toHex(child.header.parentHash) === toHex(parent.header.hash)) return;
+  throw new WaystoneError(
+    'conflict',
+    `the chain reorganised at block ${parent.header.number} during the export: run it again to continue`,
+  );
+}

@@ -1,0 +1,32 @@
+import { readFileSync } from 'node:fs';
+import { onTestFinished } from 'vitest';
+import { contentKey, createHistoryNode } from '../../src/api/history.ts';
+import { headersOf } from '../../src/api/testing.ts';
+
+/** A node with no peers that holds these blocks, less the halves for which `isMissing` is true. */
+export async function nodeHolding(blocks, { isMissing = () => false, ...options } = {}) {
+  const node = await createHistoryNode({
+    chain: 1337,
+    listen: '127.0.0.1:0',
+    bootnodes: [],
+    headers: headersOf(blocks),
+    ...options,
+  });
+  onTestFinished(node.close);
+  const store = (block, kind) =>
+    isMissing(block, kind) || node.overlay.store(contentKey(kind, block.header.number), block[kind]);
+  await Promise.all(blocks.flatMap((block) => [store(block, 'body'), store(block, 'receipts')]));
+  return node;
+}
+
+export const jsonLinesIn = (path) =>
+  readFileSync(path, 'utf8')
+    .split('\n')
+    .slice(0, -1)
+    .map((line) => JSON.parse(line));
+
+/** Export options that interrupt it once so many blocks are done. */
+export function stoppingAfter(count) {
+  const stop = new AbortController();
+  return { signal: stop.signal, onProgress: ({ blocks }) => blocks >= count && stop.abort() };
+}
