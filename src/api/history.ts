@@ -19,6 +19,12 @@ export type {
   EthTransaction,
 } from '../history/eth/shapes.ts';
 export { viewBlock } from '../history/eth/views.ts';
+export {
+  type ExportOptions,
+  type ExportProgress,
+  type ExportReport,
+  exportHistory,
+} from '../history/export/export.ts';
 export type { Trust } from '../history/headers/trust.ts';
 export { type ArchivesOptions, importArchives, importHistory } from '../history/import/archives.ts';
 export { importBlocks } from '../history/import/blocks.ts';
