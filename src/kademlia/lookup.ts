@@ -12,7 +12,7 @@ export interface LookupSettings<P extends Peer> {
   parallelism: number;
   /** After this long, a request is overdue: it frees its slot, and may still be answered. */
   patienceMs: number;
-  /** Combines two accounts of one peer that has not been asked yet. The first stands by default. */
+  /** Combines two records of one peer that has not been asked yet. The first stands by default. */
   merge?: (known: P, heard: P) => P;
 }
 
@@ -42,13 +42,10 @@ export class Lookup<P extends Peer> {
   /** When each awaited request falls overdue, soonest first. */
   readonly #awaited = new Map<Tracked<P>, number>();
   #requestsLeft: number;
-  /** How many of the closest known peers must answer. */
-  #width: number;
 
   constructor(settings: LookupSettings<P>, seeds: Iterable<P>) {
     this.#settings = settings;
     this.#metric = settings.metric ?? xor;
-    this.#width = settings.k;
     this.#requestsLeft = settings.k * MAX_REQUESTS_PER_RESULT;
     for (const seed of seeds) this.#learn(seed, undefined);
   }
@@ -71,14 +68,9 @@ export class Lookup<P extends Peer> {
         return candidate;
       }
       const counts = candidate.state === 'awaited' || candidate.state === 'answered';
-      if (counts && ++ahead === this.#width) break;
+      if (counts && ++ahead === this.#settings.k) break;
     }
     return undefined;
-  }
-
-  /** Frees the slot of a peer whose answer someone else is waiting for. It must still be reported. */
-  lend(candidate: Candidate<P>): void {
-    this.#awaited.delete(candidate as Tracked<P>);
   }
 
   answered(peer: P, referrals: readonly P[]): void {
@@ -94,11 +86,6 @@ export class Lookup<P extends Peer> {
     this.#settle(peer, 'failed');
   }
 
-  /** Makes the lookup go on until k more of the peers that it knows have answered. */
-  widen(): void {
-    this.#width += this.#settings.k;
-  }
-
   /** When `next` should be called again even though no reply has come. */
   get deadlineMs(): number | undefined {
     return this.#awaited.values().next().value;
@@ -110,7 +97,7 @@ export class Lookup<P extends Peer> {
     for (const { state } of this.#byDistance) {
       if (state === 'awaited' || state === 'overdue') return false;
       if (state === 'fresh' && this.#requestsLeft > 0) return false;
-      if (state === 'answered' && ++answers === this.#width) break;
+      if (state === 'answered' && ++answers === this.#settings.k) break;
     }
     return true;
   }

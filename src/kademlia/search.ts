@@ -1,7 +1,6 @@
 import { type Abortable, onAbort } from '../base/async/abort.ts';
 import type { Clock } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
-import { DisjointLookup } from './disjoint-lookup.ts';
 import type { Peer } from './keyspace.ts';
 import { type Candidate, Lookup, type LookupSettings } from './lookup.ts';
 
@@ -12,13 +11,6 @@ export interface Reply<P extends Peer> {
 export interface SearchOptions<P extends Peer, R extends Reply<P>> extends LookupSettings<P>, Abortable {
   seeds: Iterable<P>;
   clock: Clock;
-  /** How many disjoint paths share the parallelism. Default: 1. */
-  paths?: number;
-  /**
-   * Judges the result. Colluders who name only each other are sparser than the network, so a result that fails
-   * is not final: the search turns to the peers that it had passed over.
-   */
-  isPlausible?(closest: readonly P[]): boolean;
   /** Must settle by itself, with a timeout of its own. The signal aborts when the search ends. */
   ask(peer: P, signal: AbortSignal, origin: Omit<Candidate<P>, 'peer'>): Promise<R>;
 }
@@ -39,7 +31,6 @@ export interface Search<P extends Peer, R> extends AsyncIterable<Step<P, R>> {
   drain(isEnough?: () => boolean): Promise<P[]>;
 }
 
-const MAX_WIDENINGS = 3;
 const SEARCH_ENDED = new WaystoneError('closed', 'the search has ended');
 
 /**
@@ -47,8 +38,7 @@ const SEARCH_ENDED = new WaystoneError('closed', 'the search has ended');
  * a step, and leaving the loop aborts those in flight. Iterate it once.
  */
 export function search<P extends Peer, R extends Reply<P>>(options: SearchOptions<P, R>): Search<P, R> {
-  const { seeds, paths = 1 } = options;
-  const lookup = paths > 1 ? new DisjointLookup(options, seeds, paths) : new Lookup(options, seeds);
+  const lookup = new Lookup(options, options.seeds);
   const steps = drive(lookup, options);
   return {
     [Symbol.asyncIterator]: () => steps,
@@ -61,13 +51,12 @@ export function search<P extends Peer, R extends Reply<P>>(options: SearchOption
 }
 
 async function* drive<P extends Peer, R extends Reply<P>>(
-  lookup: Lookup<P> | DisjointLookup<P>,
-  { clock, signal, ask, isPlausible }: SearchOptions<P, R>,
+  lookup: Lookup<P>,
+  { clock, signal, ask }: SearchOptions<P, R>,
 ): AsyncGenerator<Step<P, R>, void> {
   const beganAtMs = clock.nowMs();
   const inFlight = new AbortController();
   const settled: Step<P, R>[] = [];
-  let widenings = 0;
   let wake = (): void => {};
 
   async function request({ peer, via, hop }: Candidate<P>): Promise<void> {
@@ -94,10 +83,7 @@ async function* drive<P extends Peer, R extends Reply<P>>(
         yield step;
         continue;
       }
-      if (lookup.done) {
-        if (widenings++ === MAX_WIDENINGS || !isPlausible || isPlausible(lookup.closest())) return;
-        lookup.widen();
-      }
+      if (lookup.done) return;
       for (let next = lookup.next(clock.nowMs()); next; next = lookup.next(clock.nowMs())) void request(next);
       if (settled.length > 0 || signal?.aborted || lookup.done) continue;
 

@@ -1,141 +1,183 @@
 import { type Abortable, untilAborted, withAnySignal } from '../base/async/abort.ts';
-import { type Rate, RateLimit } from '../base/async/rate-limit.ts';
-import { WaystoneError } from '../base/errors.ts';
-import { Directory } from './membership/directory.ts';
-import { type PresenceParts, type PresenceSettings, startPresence } from './membership/membership.ts';
-import { relayIdOf } from './objects/neo.ts';
-import { type AccountRoute, type RouteDraft, routeKeyOf } from './objects/route.ts';
-import { answer } from './routes/answer.ts';
-import { type Publication, publish } from './routes/publisher.ts';
-import { keepRoutesAlive } from './routes/replicator.ts';
-import { type Resolution, type RouteTrace, resolve, trace } from './routes/resolver.ts';
-import { RouteStore, type StoreStatus } from './routes/store.ts';
+import { hasCode } from '../base/errors.ts';
+import { OutcomeTimes } from '../base/outcome-times.ts';
+import { formatDuration } from '../base/quantities.ts';
+import type { Runtime } from '../base/runtime.ts';
+import { answerCall } from './calls/answer.ts';
+import { Caller } from './calls/caller.ts';
+import type { EmbedderOptions, RelayDht, RelayWarning } from './dht-types.ts';
+import { RelayError, throwWithProtocolCode } from './errors.ts';
+import type { Membership } from './membership/membership.ts';
+import { type RouteDraft, routeKeyOf } from './objects/route.ts';
+import { Answerer } from './routes/answer.ts';
+import { ClockCheck } from './routes/clock-check.ts';
+import { Publisher } from './routes/publisher.ts';
+import { Recovery } from './routes/recovery.ts';
+import { Replicator } from './routes/replicator.ts';
+import { Resolver } from './routes/resolver.ts';
+import type { RouteStore } from './routes/store.ts';
+import { surveyor } from './routes/survey.ts';
 import { RouteVerifier } from './routes/verifier.ts';
-import { putValue } from './routes/writes.ts';
-import { Overlay } from './routing/router.ts';
-import { parsePeer } from './transport/peer.ts';
+import { putValue, quorumAmong } from './routes/writes.ts';
+import { Router } from './routing/router.ts';
+import { parsePeer, type RelayPeer } from './transport/peer.ts';
+import type { Transport } from './transport/transport.ts';
 
-export interface RoutePolicy {
-  /**
-   * Whether this relay holds the account's device state, and so may co-sign its route. Required for
-   * publishing under a public Registry, where a home relay that cannot deliver would lose real messages.
-   */
-  authorizeRoute?(draft: RouteDraft): boolean | Promise<boolean>;
-  /** How fast one peer may send accounts that are new to us, since each leaves a floor for ever. */
-  newAccountsPerPeer?: Rate;
+export interface DhtSettings extends Runtime, EmbedderOptions {
+  transport: Transport;
+  membership: Membership;
+  store: RouteStore;
+  /** Relays to join through. */
+  seeds: readonly RelayPeer[];
+  /** Stops the DHT. */
+  signal: AbortSignal;
 }
 
-export interface DhtSettings extends PresenceSettings, RoutePolicy {
-  storageBytes: number;
-}
-
-export interface DhtStatus {
-  readonly peers: number;
-  readonly store: StoreStatus;
-  readonly registry: ReturnType<Directory['status']>;
-}
-
-export interface RelayDht {
-  readonly context: string;
-  readonly relayId: string;
-  readonly peerId: string;
-  /** Where other relays reach this one, with its Peer ID. */
-  readonly multiaddr: string;
-  /** This relay's current signed descriptor, as UTF-8 JSON. */
-  descriptor(): Uint8Array;
-  /** The relays in the routing table that are known to answer. */
-  peers(): { relayId: string; peerId: string }[];
-  status(): DhtStatus;
-  /** The highest revision of the account that this relay has verified, even if that route has expired. */
-  floorOf(account: string): { revision: number; conflicted: boolean } | undefined;
-  /** An active relay's verified descriptor. Fails with `invalid` if it is not active, or else `unverifiable`. */
-  descriptorOf(relayId: string, options?: Abortable): Promise<Uint8Array>;
-  /**
-   * Co-signs a route that names this relay, commits it, and stores it on the closest relays. Fails with
-   * `conflict` if its revision is stale or taken, and `unreachable` below three replicas (or every other
-   * relay, in a smaller network). Publishing the same draft again is safe. Bytes are parsed strictly.
-   */
-  publish(draft: RouteDraft | Uint8Array, options?: Abortable): Promise<Publication>;
-  /**
-   * Asks all of the closest relays, and gives the account's newest valid route. Fails with `not_found`,
-   * `unreachable`, `invalid`, `unverifiable` or `conflict`.
-   */
-  resolve(account: string, options?: Abortable): Promise<Resolution>;
-  /** Like `resolve`, but returns a lookup's failure, with its steps, instead of throwing it. */
-  trace(account: string, options?: Abortable): Promise<RouteTrace>;
-  /**
-   * Sends a route, unchecked, to the one relay at `multiaddr`. True if it stored the route, false if it
-   * declined. A relay that finds it invalid ends the stream, which fails with `unreachable`.
-   */
-  putValue(multiaddr: string, route: AccountRoute, options?: Abortable): Promise<boolean>;
-}
-
-export const NEW_ACCOUNTS_PER_PEER: Rate = { perSecond: 1, burst: 10_000 };
-
-/** The whole DHT, short of sockets and files. It has joined when it resolves, and runs until `signal` aborts. */
+/** A whole relay, short of sockets and files. It has tried to join when it resolves. */
 export async function startDht(settings: DhtSettings): Promise<RelayDht> {
-  const { context, signer, peerId, clock, signal } = settings;
-  const relayId = relayIdOf(signer.publicKey);
-  const directory = new Directory(settings);
-  const overlay = new Overlay({ ...settings, directory });
+  const { transport, membership, store, clock, random, log, signal } = settings;
+  const { authorizeRoute, newAccountsPerPeer } = settings;
+  const { context, relayId, peerId, directory } = membership;
+  const quorum = (): number => quorumAmong(membership.otherRelays);
+  const lookups = new OutcomeTimes(['found', 'not_found', 'unreachable']);
+  const callSettings = { handler: settings.relayRpc, log };
+
+  const router = new Router({ membership, transport, clock, random, log, signal });
   const verifier = new RouteVerifier(context, directory, clock);
-  const store = new RouteStore({ ...settings, relayId });
-  const dht: PresenceParts = {
-    ...settings,
-    relayId,
-    directory,
-    overlay,
+  const clockCheck = new ClockCheck({ clock, log, witnessesNeeded: quorum });
+  const survey = surveyor({ router, verifier, store, clockCheck });
+  const recovery = new Recovery({ store, survey, quorum, clock, log, signal });
+  const replicator = new Replicator({
+    membership,
+    router,
+    survey,
     verifier,
     store,
-    newAccounts: new RateLimit(clock, settings.newAccountsPerPeer ?? NEW_ACCOUNTS_PER_PEER),
-    repairing: new Set(),
-    authorize: (draft) => authorize(settings, draft),
+    clock,
+    random,
+    log,
+    signal,
+  });
+  const publisher = new Publisher({
+    membership,
+    router,
+    survey,
+    verifier,
+    store,
+    authorizeRoute,
+    clock,
+    signal,
+  });
+  const resolver = new Resolver({
+    ...{ membership, survey, store, replicator, recovery, clock },
+    lookups,
+  });
+  const answerer = new Answerer({
+    ...{ router, directory, verifier, store, recovery, clockCheck },
+    ...{ newAccountsPerPeer, clock, log },
+  });
+  const caller = new Caller({
+    ...{ membership, transport, resolver, clock },
+    answerOwn: (payload) =>
+      answerCall(callSettings, membership, { payload, isOverRate: false, onInvalid() {} }),
+  });
+
+  store.onMove = async (move) => {
+    try {
+      await settings.onAccountMoved?.(move);
+    } catch (error) {
+      log.error({ error }, 'onAccountMoved failed');
+    }
   };
+  transport.serve({
+    descriptor: () => membership.own.bytes,
+    admit: (remote, descriptor) => router.admit(remote, descriptor),
+    answer: (remote, request) => answerer.answer(remote, request),
+    answerCall: async (remote, call) => answerCall(callSettings, router.heardFrom(remote).descriptor, call),
+  });
+  await router.join(settings.seeds);
+  void recovery.run();
+  void replicator.run();
 
-  const presence = await startPresence(settings, dht, (remote, request) => answer(dht, remote, request));
-
-  void keepRoutesAlive(dht);
-
-  const call = <T>(options: Abortable | undefined, work: (either: AbortSignal) => Promise<T>): Promise<T> =>
-    withAnySignal([signal, options?.signal], work);
-  const toBytes = (route: RouteDraft | Uint8Array): Uint8Array =>
-    route instanceof Uint8Array ? route : Buffer.from(JSON.stringify(route));
+  const run = <T>(options: Abortable | undefined, work: (either: AbortSignal) => Promise<T>): Promise<T> =>
+    withAnySignal([signal, options?.signal], work).catch(throwWithProtocolCode);
   return {
     context,
     relayId,
     peerId,
     get multiaddr() {
-      return presence.multiaddr;
+      return membership.own.multiaddr;
     },
-    descriptor: () => new Uint8Array(presence.descriptor()),
+    get endpoints() {
+      return membership.own.endpoints;
+    },
+    descriptor: () => new Uint8Array(membership.own.bytes),
     peers: () =>
-      overlay.live().map(({ descriptor }) => ({ relayId: descriptor.relayId, peerId: descriptor.peerId })),
-    status: () => ({ peers: overlay.live().length, store: store.status(), registry: directory.status() }),
+      router.live().map(({ descriptor }) => ({ relayId: descriptor.relayId, peerId: descriptor.peerId })),
+    status: () => ({
+      peers: router.live().length,
+      store: store.status(),
+      registry: membership.status(),
+      lookups: lookups.byOutcome,
+      warnings: warningsOf(membership, clockCheck, recovery),
+    }),
     floorOf(account) {
-      signal.throwIfAborted();
-      const floor = store.floor(routeKeyOf(context, account));
-      return floor && { revision: floor.revision, conflicted: floor.conflicted };
+      try {
+        signal.throwIfAborted();
+        const floor = store.floor(routeKeyOf(context, account));
+        return floor && { revision: floor.revision, conflicted: floor.conflicted };
+      } catch (error) {
+        return throwWithProtocolCode(error);
+      }
     },
     descriptorOf: (id, options) =>
-      call(
-        options,
-        async (either) => new Uint8Array((await untilAborted(directory.descriptorOf(id), either)).bytes),
-      ),
-    publish: (draft, options) => call(options, (either) => publish(dht, toBytes(draft), either)),
-    resolve: (account, options) => call(options, (either) => resolve(dht, account, either)),
-    trace: (account, options) => call(options, (either) => trace(dht, account, either)),
+      run(options, async (either) => {
+        const { bytes } = await untilAborted(directory.descriptorOf(id), either).catch((error: unknown) => {
+          throw hasCode(error, 'invalid')
+            ? new RelayError('not_found', error.message, { code: 'invalid' })
+            : error;
+        });
+        return new Uint8Array(bytes);
+      }),
+    publish: (draft, options) =>
+      run(options, (either) => publisher.publish(bytesOf(draft), options?.deviceState, either)),
+    resolve: (account, options) => run(options, (either) => resolver.resolve(account, either)),
+    trace: (account, options) => run(options, (either) => resolver.trace(account, either)),
+    localRoute: (account, options) => run(options, (either) => resolver.local(account, either)),
+    confirmHome: (account, options) => run(options, (either) => resolver.confirmHome(account, either)),
+    call: (target, method, params = {}, options = {}) =>
+      run(options, (either) => caller.call(target, method, params, either)),
+    notify: (target, method, params = {}, options = {}) =>
+      run(options, (either) => caller.notify(target, method, params, either)),
     putValue: (multiaddr, route, options) =>
-      call(options, (either) => {
-        const record = { key: routeKeyOf(context, route.account), bytes: toBytes(route) };
-        return putValue(dht, parsePeer(multiaddr), record, either);
+      run(options, (either) => {
+        const record = { key: routeKeyOf(context, route.account), bytes: bytesOf(route) };
+        return putValue(router, parsePeer(multiaddr), record, either);
       }),
   };
 }
 
-async function authorize({ authorizeRoute, registry }: DhtSettings, draft: RouteDraft): Promise<void> {
-  if (authorizeRoute ? (await authorizeRoute(draft)) === true : !registry.isPublic) return;
-  const reason = authorizeRoute
-    ? 'authorizeRoute refused it'
-    : "on a public network a home relay must hold the account's device state, which only a program that embeds this node can vouch for, with authorizeRoute";
-  throw new WaystoneError('misuse', `cannot co-sign the route of ${draft.account}: ${reason}`);
+function bytesOf(route: RouteDraft | Uint8Array): Uint8Array {
+  return route instanceof Uint8Array ? route : Buffer.from(JSON.stringify(route ?? null));
+}
+
+function warningsOf(
+  { roster, relayId }: Membership,
+  clockCheck: ClockCheck,
+  recovery: Recovery,
+): RelayWarning[] {
+  const { isFailing, graceLeftMs } = roster.status();
+  const consequence =
+    graceLeftMs > 0 ? `stops serving in ${formatDuration(graceLeftMs)}` : 'has stopped serving';
+  const messages: Record<RelayWarning['code'], string | false | undefined> = {
+    clock: clockCheck.warning(),
+    registry: isFailing && `the Registry cannot be read, so this relay ${consequence}`,
+    inactive: !roster.active.has(relayId) && 'this relay is not active in the Registry',
+    restoring:
+      recovery.isUnderWay &&
+      'restored from a backup: each route is served once peers have been asked about it',
+  };
+  return Object.entries(messages).flatMap(([code, message]) =>
+    message ? ({ code, message } as RelayWarning) : [],
+  );
 }

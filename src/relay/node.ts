@@ -3,22 +3,28 @@ import { type Abortable, onAbort } from '../base/async/abort.ts';
 import { Teardown } from '../base/async/teardown.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../base/runtime.ts';
+import { type DamageCount, damageIn } from '../base/store/damage.ts';
 import { lockDirectory } from '../base/store/directory-lock.ts';
 import { openDatabase } from '../base/store/disk-database.ts';
-import { type DhtStatus, type RelayDht, type RoutePolicy, startDht } from './dht.ts';
+import { startDht } from './dht.ts';
+import type { DhtStatus, EmbedderOptions, RelayDht } from './dht-types.ts';
 import { loadPeerKey, loadSigner } from './keys.ts';
+import { Membership } from './membership/membership.ts';
+import type { DescriptorOptions } from './membership/own-descriptor.ts';
 import { type SourceOptions, sourcesFrom } from './membership/sources.ts';
 import { magicOf } from './objects/context.ts';
 import { parseTcpAddress, reachableAt, type TcpAddress } from './objects/endpoints.ts';
 import type { Signer } from './objects/neo.ts';
-import { STORE_FORMAT } from './routes/store.ts';
-import { type Libp2pTransport, listen, type StreamOptions } from './transport/libp2p/listen.ts';
+import { RouteStore, routeStoreSpec } from './routes/store.ts';
+import { listen, type TransportOptions } from './transport/libp2p/listen.ts';
 import { parsePeer } from './transport/peer.ts';
+import type { Traffic } from './transport/traffic.ts';
 
 export interface RelayNodeOptions
   extends SourceOptions,
-    RoutePolicy,
-    StreamOptions,
+    EmbedderOptions,
+    DescriptorOptions,
+    TransportOptions,
     Partial<Runtime>,
     Abortable {
   /** Holds the keys, floors and routes. Without it they last only as long as the node, which suits tests alone. */
@@ -38,7 +44,11 @@ export interface RelayNodeOptions
 export interface RelayStatus
   extends DhtStatus,
     Pick<RelayDht, 'context' | 'relayId' | 'peerId' | 'multiaddr'> {
-  readonly traffic: Libp2pTransport['traffic'];
+  /** Since 1970. */
+  readonly startedAtMs: number;
+  readonly traffic: Readonly<Traffic>;
+  /** What the store has found damaged since the start. */
+  readonly damage: readonly Readonly<DamageCount>[];
 }
 
 export interface RelayNode extends RelayDht {
@@ -47,7 +57,7 @@ export interface RelayNode extends RelayDht {
   close(): Promise<void>;
 }
 
-/** Resolves once the node listens and has tried to join through `peers`. `signal` cancels only the start. */
+/** Resolves once the node listens and has tried to join. `signal` cancels only the start. */
 export async function createRelayNode(options: RelayNodeOptions): Promise<RelayNode> {
   const { context, dataDir, storageBytes = 2 ** 31 } = options;
   magicOf(context);
@@ -69,35 +79,31 @@ export async function createRelayNode(options: RelayNodeOptions): Promise<RelayN
     if (dataDir !== undefined) teardown.defer(await lockDirectory(dataDir));
     const signer = options.signer ?? (await loadSigner(dataDir));
     const peerKey = await loadPeerKey(dataDir);
-    const database = await openDatabase(dataDir, { name: 'routes', format: STORE_FORMAT, network: context });
-    teardown.own(database);
-    const transport = await listen(peerKey, address, runtime, options);
-    teardown.own(transport);
-    const dht = await startDht({
-      ...runtime,
-      context,
-      ...sources,
-      signer,
-      peerId: transport.peerId,
+    const database = teardown.own(await openDatabase(dataDir, routeStoreSpec(context), runtime.log));
+    const transport = teardown.own(await listen(peerKey, address, runtime, options));
+    const { peerId } = transport;
+    const { signal } = running;
+    const membership = await Membership.open({
+      ...{ ...runtime, ...sources, context, signer, peerId, database, signal },
+      capabilities: options.capabilities,
+      endpoints: options.endpoints,
       addresses: (endpoint) =>
         announced.length > 0 ? announced : [reachableAt(address, transport.port, endpoint)],
-      transport,
-      database,
-      storageBytes,
-      seeds,
-      authorizeRoute: options.authorizeRoute,
-      newAccountsPerPeer: options.newAccountsPerPeer,
-      signal: running.signal,
     });
+    const { relayId } = membership;
+    const store = new RouteStore({ database, clock: runtime.clock, relayId, storageBytes });
+    const dht = await startDht({ ...options, ...runtime, transport, membership, store, seeds, signal });
     running.signal.throwIfAborted();
-    const { relayId, peerId, status: dhtStatus } = dht;
+    const [dhtStatus, startedAtMs] = [dht.status, runtime.clock.wallMs()];
     const status = (): RelayStatus => ({
       context,
       relayId,
       peerId,
       multiaddr: dht.multiaddr,
       ...dhtStatus(),
+      startedAtMs,
       traffic: { ...transport.traffic },
+      damage: damageIn(dataDir).map((count) => ({ ...count })),
     });
     return Object.assign(dht, { status, close });
   } catch (error) {

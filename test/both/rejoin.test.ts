@@ -74,7 +74,8 @@ describe('a relay', () => {
   test('that starts before its seed is up joins once it is', async () => {
     const { clock, relays, add, run, route } = await start();
     relays[0].silent = true;
-    const early = await add();
+    // With no endpoint to reach, the seed is its only way in.
+    const early = await add({ fetchDescriptor: () => Promise.reject(new Error('no HTTPS')) });
     await clock.advance(HOUR_MS);
     expect(early.peers()).toEqual([]);
 

@@ -4,10 +4,12 @@ import { expect, onTestFinished, test } from 'vitest';
 import { createRelayNode, initRelay, signerFromWif, signRoute } from '../../src/api/relay.ts';
 import { Teardown } from '../../src/base/async/teardown.ts';
 import { relayDemo } from '../../src/cli/demo/relay.ts';
+import { startNeoServer } from '../../src/testing/relay/neo-server.ts';
 import { context, idOf, LOOPBACK, signerNamed } from '../relay/fixtures.ts';
-import { deadEndpoint, WIF } from '../server/relay-fixtures.ts';
+import { deadEndpoint, WIF, WIF_ADDRESS } from '../server/relay-fixtures.ts';
 import { runCli, startCli } from '../support/cli.ts';
 import { tempDir } from '../support/temp-dir.ts';
+import { saved, waystone } from './in-process.ts';
 
 const signer = signerNamed('home');
 
@@ -44,7 +46,14 @@ test('a relay that is killed after acknowledging a route still has it, and its f
   const multiaddr = expect.stringMatching(new RegExp(`^/ip4/127.0.0.1/tcp/[1-9]\\d*/p2p/${ids.peerId}$`));
   const url = expect.stringMatching(/^http:\/\/127\.0\.0\.1:[1-9]\d*$/);
   expect(Object.entries(first.ready)).toEqual(
-    Object.entries({ event: 'ready', ...ids, multiaddr, http: url, admin: url }),
+    Object.entries({
+      event: 'ready',
+      relayId: ids.relayId,
+      peerId: ids.peerId,
+      multiaddr,
+      http: url,
+      admin: url,
+    }),
   );
   const [old, { route }] = [await publish(1), await publish(2)];
   await first.stop('SIGKILL');
@@ -89,4 +98,39 @@ test('the demo publishes, resolves and sees a rollback refused', async () => {
   expect(lines.join('\n')).toMatch(
     /Resolved revision 1 .* 15 replicas.*refused by 15 of 15 relays\nResolved revision 2/s,
   );
+});
+
+test("`relay run` refuses the public network's Registry contract, before it asks the chain or makes a key", async () => {
+  const publicContext = 'neo:860833102:0x5979ba79431672a38a18a32cdc48fd7317818b70';
+  const chain = await startNeoServer({ context: publicContext, entries: [] });
+  onTestFinished(chain.close);
+  const run = (context, registry, dataDir = tempDir()) =>
+    waystone(
+      'relay',
+      'run',
+      '--context',
+      context,
+      '--registry',
+      registry,
+      '--data-dir',
+      dataDir,
+      '--listen',
+      LOOPBACK,
+    );
+  const dataDir = tempDir();
+  expect(await run(publicContext, chain.url, dataDir)).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/public network.*strand new users/),
+  });
+  expect([chain.calls, readdirSync(dataDir)]).toEqual([[], []]);
+
+  // A Registry file and another contract get as far as finding that the relay is not listed.
+  expect((await run(publicContext, saved('[]'))).stderr).toMatch(/needs the entry/);
+  chain.settings.context = publicContext.replace(/70$/, '71');
+  expect((await run(chain.settings.context, chain.url)).stderr).toMatch(/needs the entry/);
+});
+
+test('`relay init` prints the Neo address, which pays for the registration', async () => {
+  const { stdout } = await waystone('relay', 'init', '--data-dir', tempDir(), '--wif-file', saved(WIF));
+  expect(stdout).toMatch(new RegExp(`^neo address +${WIF_ADDRESS}$`, 'm'));
 });

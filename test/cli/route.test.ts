@@ -54,3 +54,13 @@ test.each([
     stdout: '',
   });
 });
+
+test('publish says when it has made a new account, and where its key is', async () => {
+  const network = await servedNetwork(1);
+  const { dataDir, flags } = routeCommand(network);
+  const publish = () => waystone('route', 'publish', '--admin', network.servers[0].admin, ...flags);
+  const first = await publish();
+  const [account] = /neo:\S+/.exec(first.stdout);
+  expect(first.stderr).toContain(`new account, ${account}. Its key is in ${join(dataDir, 'account.key')}`);
+  expect(await publish()).toMatchObject({ code: 0, stderr: '' });
+});

@@ -3,7 +3,6 @@ import { expect, test } from 'vitest';
 import { toBigInt } from '../../src/base/bytes.ts';
 import { sleep } from '../../src/base/clock.ts';
 import { randomBelow } from '../../src/base/random.ts';
-import { DisjointLookup } from '../../src/kademlia/disjoint-lookup.ts';
 import { logDistance, nearestFirst, randomPointAt } from '../../src/kademlia/keyspace.ts';
 import { Lookup, MAX_REQUESTS_PER_RESULT } from '../../src/kademlia/lookup.ts';
 import { search } from '../../src/kademlia/search.ts';
@@ -58,28 +57,25 @@ test('the log distance is the bit length, and a random point lands in the bucket
   }
 });
 
-test('on an honest graph it finds the true closest k, within its parallelism, on one path or several', () => {
+test('on an honest graph it finds the true closest k, within its parallelism', () => {
   fc.assert(
-    fc.property(
-      fc.record({ ...shape, parallelism, paths: fc.nat(4) }),
-      ({ seed, size, k, parallelism, paths }) => {
-        const random = seededRandom(seed);
-        const [origin, ...others] = honestGraph(random, size, k);
-        const target = point(random);
-        const settings = { self: origin.point, target, k, parallelism, patienceMs: PATIENCE_MS };
-        const seeds = origin.table.seedsFor(target);
-        const lookup = paths > 1 ? new DisjointLookup(settings, seeds, paths) : new Lookup(settings, seeds);
-        const { widest } = drive(lookup, random, ({ table }) =>
-          table
-            .closestLive(target, k + 1)
-            .filter((peer) => peer !== origin)
-            .slice(0, k),
-        );
-        expect(widest).toBeLessThanOrEqual(parallelism);
-        const points = (peers) => peers.map((peer) => peer.point);
-        expect(points(lookup.closest())).toEqual(points(nearestFirst(others, target).slice(0, k)));
-      },
-    ),
+    fc.property(fc.record({ ...shape, parallelism }), ({ seed, size, k, parallelism }) => {
+      const random = seededRandom(seed);
+      const [origin, ...others] = honestGraph(random, size, k);
+      const target = point(random);
+      const settings = { self: origin.point, target, k, parallelism, patienceMs: PATIENCE_MS };
+      const seeds = origin.table.seedsFor(target);
+      const lookup = new Lookup(settings, seeds);
+      const { widest } = drive(lookup, random, ({ table }) =>
+        table
+          .closestLive(target, k + 1)
+          .filter((peer) => peer !== origin)
+          .slice(0, k),
+      );
+      expect(widest).toBeLessThanOrEqual(parallelism);
+      const points = (peers) => peers.map((peer) => peer.point);
+      expect(points(lookup.closest())).toEqual(points(nearestFirst(others, target).slice(0, k)));
+    }),
   );
 });
 
@@ -161,34 +157,4 @@ test("an aborted search rejects with the signal's reason", async () => {
     'enough',
   );
   expect(clock.nowMs()).toBe(1000);
-});
-
-test('liars who capture one path do not steer another', () => {
-  const holder = { point: 1n };
-  const [liar, honest, guide] = [{ point: 100n }, { point: 200n }, { point: 50n }];
-  const accomplices = [{ point: 10n }, { point: 11n }];
-  const referralsOf = (peer) => (peer === honest ? [guide] : peer === guide ? [holder] : accomplices);
-  const settings = { self: 999n, target: 0n, k: 2, parallelism: 2, patienceMs: PATIENCE_MS };
-  const closestBy = (lookup) => {
-    for (let wave = []; !lookup.done; wave = []) {
-      for (let next = lookup.next(0); next; next = lookup.next(0)) wave.push(next.peer);
-      for (const peer of wave) lookup.answered(peer, referralsOf(peer));
-    }
-    return lookup.closest()[0];
-  };
-  expect(closestBy(new Lookup(settings, [liar, honest]))).toBe(accomplices[0]);
-  expect(closestBy(new DisjointLookup(settings, [liar, honest], 2))).toBe(holder);
-});
-
-test('a search whose result is implausible turns to the peers that it had passed over', async () => {
-  const clock = new VirtualClock();
-  const [holder, liars, passedOver] = [{ point: 1n }, [{ point: 10n }, { point: 11n }], { point: 50n }];
-  const closest = (isPlausible) =>
-    search({
-      ...{ self: 99n, target: 0n, k: 2, parallelism: 1, patienceMs: PATIENCE_MS, clock, isPlausible },
-      seeds: [liars[0], passedOver],
-      ask: async (peer) => ({ closer: peer === passedOver ? [holder] : liars }),
-    }).drain();
-  expect(await closest(() => true)).toEqual(liars);
-  expect(await closest(([nearest]) => nearest.point < 5n)).toEqual([holder, liars[0]]);
 });

@@ -72,7 +72,10 @@ describe("a descriptor's endpoints", () => {
     'wss://relay.example/v1',
     'http://relay.example',
     `/ip4/192.0.2.1/udp/1/quic-v1/p2p/${peerIdNamed('other')}`,
-    '/ip4/192.0.2.1/tcp/2/ws',
+    `/ip4/192.0.2.1/tcp/2/ws/p2p/${peerId}`,
+    `/dns4/relay.example/tcp/443/wss/p2p/${peerId}`,
+    `/dns4/relay.example/tcp/443/tls/sni/relay.example/ws/p2p/${peerId}`,
+    'tcp://192.0.2.1:2/tcp/2',
   ])('may include %s, which is never dialled', async (extra) => {
     expect(hostsOf(await read(extra))).toEqual(['192.0.2.1']);
   });
@@ -89,8 +92,30 @@ describe("a descriptor's endpoints", () => {
     `/ip4/192.0.2/tcp/2/p2p/${peerId}`,
     `/ip4/192.0.2.1/tcp/70000/p2p/${peerId}`,
     '/ip4/192.0.2.1/tcp/2/p2p/nonsense',
+    // From here on, the cases where Meshline's SDK is stricter than a plain reading of the specification.
+    '/ip4/192.0.2.1/tcp/2/ws',
+    `/ip4/192.0.2.1/tcp/2/ws/p2p/${peerIdNamed('other')}`,
+    `/tcp/443/wss/p2p/${peerId}`,
+    `/ip4/192.0.2.1/tcp/0/p2p/${peerId}`,
+    `/ip4/192.0.2.1/tcp/2/p2p/${peerId}/`,
+    `/ip4/192.0.2.1//tcp/2/p2p/${peerId}`,
+    ` /ip4/192.0.2.1/tcp/2/p2p/${peerId}`,
+    `/ip4/192.0.2.1/tcp/2/ipfs/${peerId}`,
+    `/ip4/192.0.2.1/tcp/2/p2p/${peerId}/p2p-circuit/p2p/${peerId}`,
+    `/dnsaddr/relay.example/tcp/2/p2p/${peerId}`,
+    `/dns4/192.0.2.1/tcp/2/p2p/${peerId}`,
+    `/dns4/-relay.example/tcp/2/p2p/${peerId}`,
+    ' https://relay.example',
+    'https://rel%61y.example',
+    'https://relay.example/%zz',
   ])('are void with %j added', async (extra) => {
     await expect(read(extra)).rejects.toEqual(failure('invalid', /endpoints/));
+  });
+
+  test('may have WebSocket as their only TCP address, which binds the Peer ID', async () => {
+    const endpoints = [good[0], `/dns4/relay.example/tcp/443/wss/p2p/${peerId}`];
+    const bytes = await signDescriptor(context, signerNamed('home'), { endpoints, expiresAtMs: 1000 });
+    expect(verifyDescriptor(context, bytes, 0)).toMatchObject({ peerId, addresses: [] });
   });
 });
 

@@ -21,8 +21,9 @@ describe('publishing', () => {
     const { route, replicas, writes } = await run(home.publish(await home.draft(alice)));
     const peers = others.map(({ peerId }) => relayPeer(peerId, []));
     const closest = nearestFirst(peers, pointOf(routeKeyOf(context, account))).slice(0, 20);
-    expect(replicas).toBe(20);
-    expect(peerIdsOf(writes)).toEqual(peerIdsOf(closest));
+    expect(replicas).toBe(writes.length);
+    expect(replicas).toBeLessThan(30);
+    expect(peerIdsOf(writes)).toEqual(expect.arrayContaining(peerIdsOf(closest)));
     for (const found of await run(Promise.all(relays.map((relay) => relay.resolve(account))))) {
       expect(found.route).toEqual(route);
       expect(found.replicas).toBeGreaterThanOrEqual(19);
@@ -120,7 +121,11 @@ describe('resolving', () => {
     } = await virtualNetwork(2);
     await expect(run(reader.resolve(account))).rejects.toEqual(failure('not_found'));
     other.tamper = serving(await finalRoute(signerNamed('bob'), other.signer, { clock }));
-    await expect(run(reader.resolve(account))).rejects.toEqual(failure('invalid', /another account/));
+    await expect(run(reader.resolve(account))).rejects.toMatchObject({
+      code: 'invalid',
+      protocolCode: 'not_found',
+      message: expect.stringMatching(/another account/),
+    });
     other.tamper = (reply) => ({ ...reply, key: Buffer.alloc(32) });
     await expect(run(reader.resolve(account))).rejects.toEqual(failure('unreachable'));
     await expect(run(reader.resolve(account.replace(':7:', ':8:')))).rejects.toEqual(failure('misuse'));
@@ -158,7 +163,7 @@ describe('resolving', () => {
       run,
       clock,
     } = await virtualNetwork(2);
-    const home = await add({ through: [] });
+    const home = await add({ through: [], host: { silent: true } });
     const route = await finalRoute(alice, home.signer, { clock });
     holder.tamper = serving(route);
     const twice = () => run(Promise.all([reader.resolve(account), reader.resolve(account)]));
@@ -188,7 +193,7 @@ describe('membership', () => {
     expect(peerIdsOf(reader.peers())).toEqual([holder.peerId]);
     await expect(run(reader.resolve(account))).rejects.toEqual(failure('not_found'));
     await expect(run(reader.putValue(holder.multiaddr, route))).rejects.toEqual(
-      failure('invalid', /not active/),
+      expect.objectContaining({ code: 'unreachable', cause: failure('invalid', /not active/) }),
     );
   });
 
@@ -221,7 +226,7 @@ describe('membership', () => {
       run,
       clock,
     } = await virtualNetwork(2);
-    const thief = await add({ through: [] });
+    const thief = await add({ through: [], host: { silent: true } });
     thief.endpoint = () => describing(thief, victim.peerId);
     victim.tamper = serving(await finalRoute(alice, thief.signer, { clock }));
     await run(reader.resolve(account));

@@ -9,7 +9,6 @@ const MINUTE_MS = 60_000;
 const HOUR_MS = 60 * MINUTE_MS;
 const alice = signerNamed('alice');
 const account = accountOf(context, alice.publicKey);
-const network = (size) => virtualNetwork(size, { frugal: false });
 const idsOf = (relays) => relays.map(({ relayId }) => relayId).sort();
 const never = () => new Promise(() => {});
 const outage = new WaystoneError('unreachable', 'the Registry is down');
@@ -30,7 +29,7 @@ function skip(clock, durationMs) {
 
 describe('joining with no seeds', () => {
   test('goes through the Registry, with no wait for dead endpoints', async () => {
-    const { relays, add, clock } = await network(6);
+    const { relays, add, clock } = await virtualNetwork(6);
     for (const relay of relays.slice(1)) relay.endpoint = never;
     const startMs = clock.nowMs();
     const newcomer = await add({ through: [] });
@@ -39,7 +38,7 @@ describe('joining with no seeds', () => {
   });
 
   test('gives up after three seconds if every endpoint is silent, and joins when one answers', async () => {
-    const { relays, add, clock } = await network(2);
+    const { relays, add, clock } = await virtualNetwork(2);
     const [first, second] = relays;
     first.endpoint = second.endpoint = never;
     const startMs = clock.nowMs();
@@ -52,7 +51,7 @@ describe('joining with no seeds', () => {
   });
 
   test('goes through saved peers, after their descriptors have expired', async () => {
-    const { relays, restart, clock } = await network(3);
+    const { relays, restart, clock } = await virtualNetwork(3);
     relays[2].stop();
     for (const relay of relays) relay.endpoint = never;
     for (const _ of [1, 2]) {
@@ -63,7 +62,7 @@ describe('joining with no seeds', () => {
   });
 
   test('from a public Registry, dials no private address that a descriptor names', async () => {
-    const { add, registry } = await network(1);
+    const { add, registry } = await virtualNetwork(1);
     const dialled = [];
     const request = async ({ addresses }) => {
       dialled.push(addresses);
@@ -75,8 +74,8 @@ describe('joining with no seeds', () => {
 });
 
 test('a dead seed does not hold up a start that the Registry can serve', async () => {
-  const { relays, add, clock } = await network(1);
-  const dead = await add({ through: [], frugal: true });
+  const { relays, add, clock } = await virtualNetwork(1);
+  const dead = await add({ through: [], host: { silent: true } });
   dead.stop();
   const startMs = clock.nowMs();
   expect(idsOf((await add({ through: [dead] })).peers())).toEqual([relays[0].relayId]);
@@ -85,10 +84,9 @@ test('a dead seed does not hold up a start that the Registry can serve', async (
 
 describe('descriptors fetched ahead', () => {
   test('let a node check the route of a relay that it never met and is down, across a restart', async () => {
-    const { relays, add, restart, run, clock } = await network(2);
+    const { relays, add, restart, run, clock } = await virtualNetwork(2);
     const [reader, holder] = relays;
-    const home = await add({ through: [], frugal: true });
-    home.silent = true;
+    const home = await add({ through: [], host: { silent: true } });
     await clock.advance(90_000);
     expect(reader.connected.has(home)).toBe(false);
     home.stop();
@@ -97,16 +95,15 @@ describe('descriptors fetched ahead', () => {
     expect((await run((await restart(reader)).resolve(account))).route).toEqual(route);
   });
 
-  test('come four a second at most, and ever more rarely from an endpoint that fails', async () => {
-    const { add, register, clock } = await network(0);
+  test('come 16 at a time, and ever more rarely from an endpoint that fails', async () => {
+    const { add, register, clock } = await virtualNetwork(0);
+    let started = 0;
+    const [relay, peer] = [await add({ fetchDescriptor: () => new Promise(() => started++) }), await add()];
     for (let index = 0; index < 50; index++) register(signerNamed(`absent ${index}`));
-    const fetched = [];
-    await add({ fetchDescriptor: async (endpoint) => Promise.reject(fetched.push(endpoint)) });
-    fetched.length = 0;
-    await clock.advance(1500);
-    expect(fetched).toHaveLength(4);
+    await clock.advance(80_000);
+    expect([started, idsOf(relay.peers())]).toEqual([16, [peer.relayId]]);
 
-    const lone = await network(2);
+    const lone = await virtualNetwork(2);
     const [, failing] = lone.relays;
     Object.assign(failing, { endpoint: never, fetches: 0 });
     await lone.clock.advance(HOUR_MS);
@@ -119,7 +116,7 @@ describe('a peer', () => {
   test.each(['disabled', 'suspended'])(
     'that is %s loses its place, its connections and its saved data',
     async (status) => {
-      const { relays, clock } = await network(2);
+      const { relays, clock } = await virtualNetwork(2);
       const [observer, peer] = relays;
       const isSaved = (table) => observer.database.table(table).has(Buffer.from(peer.relayId));
       expect(['peers', 'descriptors'].map(isSaved)).toEqual([true, true]);
@@ -131,7 +128,7 @@ describe('a peer', () => {
   );
 
   test('keeps its connection past the expiry of the descriptor in its handshake', async () => {
-    const { relays, clock } = await network(2);
+    const { relays, clock } = await virtualNetwork(2);
     const [observer, peer] = relays;
     let disconnects = 0;
     observer.connected.delete = () => disconnects++;
@@ -143,7 +140,7 @@ describe('a peer', () => {
   });
 
   test('whose descriptor expires with its endpoint down stays only if a new handshake passes', async () => {
-    const { relays, clock } = await network(3);
+    const { relays, clock } = await virtualNetwork(3);
     const [observer, renewing, lapsing] = relays;
     const old = lapsing.descriptor();
     lapsing.service.descriptor = () => old;
@@ -157,7 +154,7 @@ describe('a peer', () => {
   });
 
   test('whose endpoint names a new Peer ID is removed, and cannot return with its former descriptor', async () => {
-    const { relays, clock, run } = await network(2);
+    const { relays, clock, run } = await virtualNetwork(2);
     const [observer, old] = relays;
     const former = await describing(old, clock.wallMs() + HOUR_MS);
     old.endpoint = () => describing({ ...old, peerId: peerIdNamed('new') }, clock.wallMs() + 2 * HOUR_MS);
@@ -168,7 +165,7 @@ describe('a peer', () => {
   });
 
   test('may rebind with a shorter-lived descriptor, if its endpoint agrees', async () => {
-    const { relays, clock, run } = await network(2);
+    const { relays, clock, run } = await virtualNetwork(2);
     const [observer, old] = relays;
     const moved = { ...old, peerId: peerIdNamed('new') };
     old.endpoint = () => describing(moved, clock.wallMs() + HOUR_MS);
@@ -178,7 +175,7 @@ describe('a peer', () => {
   });
 
   test("is refused if it runs under our own id, or if the Registry's entries for it disagree", async () => {
-    const { relays, add, registry, run } = await network(1);
+    const { relays, add, registry, run } = await virtualNetwork(1);
     const twin = { ...relays[0], peerId: peerIdNamed('twin') };
     await expect(run(handshake(relays[0], twin, await describing(twin, 2 ** 42)))).rejects.toEqual(
       failure('invalid', /own id/),
@@ -190,7 +187,7 @@ describe('a peer', () => {
 
 describe('our own entry', () => {
   test('when it stops being active, the relay leaves and refuses everything, until it is active again', async () => {
-    const { relays, add, registry, clock, run } = await network(1);
+    const { relays, add, registry, clock, run } = await virtualNetwork(1);
     const [other] = relays;
     const signer = signerNamed('leaver');
     let status = 'active';
@@ -213,7 +210,7 @@ describe('our own entry', () => {
   });
 
   test('a new endpoint goes into our descriptor', async () => {
-    const { relays, clock } = await network(1);
+    const { relays, clock } = await virtualNetwork(1);
     relays[0].entry.endpoint = 'https://127.0.0.1:0/moved';
     await clock.advance(90_000);
     expect(JSON.parse(Buffer.from(relays[0].descriptor())).endpoints[0]).toBe('https://127.0.0.1:0/moved');
@@ -222,7 +219,7 @@ describe('our own entry', () => {
 
 describe('a Registry outage', () => {
   test('changes nothing for six hours, across a restart; then all is unverifiable until it ends', async () => {
-    const { relays, registry, restart, clock, run } = await network(2);
+    const { relays, registry, restart, clock, run } = await virtualNetwork(2);
     const [home] = relays;
     const { route } = await run(home.publish(await home.draft(alice)));
     registry.outage = outage;
@@ -244,14 +241,14 @@ describe('a Registry outage', () => {
   });
 
   test('that has lasted longer stops a start', async () => {
-    const { relays, registry, restart, clock } = await network(1);
+    const { relays, registry, restart, clock } = await virtualNetwork(1);
     registry.outage = outage;
     skip(clock, 7 * HOUR_MS);
     await expect(restart(relays[0])).rejects.toBe(outage);
   });
 
   test('makes a stranger unverifiable, not invalid', async () => {
-    const { relays, registry, register, run } = await network(1);
+    const { relays, registry, register, run } = await virtualNetwork(1);
     registry.outage = outage;
     const signer = signerNamed('stranger');
     const stranger = { signer, entry: register(signer), peerId: peerIdNamed('stranger') };

@@ -81,8 +81,9 @@ describeIfPresent(hasOpenssl, 'openssl', 'descriptors over TLS', () => {
       `https://localhost:${port}`,
     ];
     const outcomes = await runTrusting(`
-    import { endpointFetch, fetchDescriptor } from ${source('../../src/relay/membership/fetch-descriptor.ts')};
-    const get = (url) => fetchDescriptor(endpointFetch({}), url, new AbortController().signal).catch((e) => e.message);
+    import { systemClock as clock } from ${source('../../src/base/clock.ts')};
+    import { fetchDescriptor } from ${source('../../src/relay/membership/fetch-descriptor.ts')};
+    const get = (url) => fetchDescriptor({ clock }, url, new AbortController().signal).catch((e) => e.message);
     console.log(JSON.stringify((await Promise.all(${JSON.stringify(urls)}.map(get))).map(String)));`);
     expect(outcomes).toEqual(
       [/^\{\}$/, /302/, /404/, /more than 65535/, /does not match/].map((each) =>
@@ -94,9 +95,9 @@ describeIfPresent(hasOpenssl, 'openssl', 'descriptors over TLS', () => {
 
   test('an unknown authority is refused', async () => {
     const { url } = await endpoint((_, response) => response.end('{}'));
-    await expect(download('registry.json', url)).rejects.toMatchObject({
-      code: 'DEPTH_ZERO_SELF_SIGNED_CERT',
-    });
+    await expect(download('registry.json', url)).rejects.toEqual(
+      failure('unreachable', /self-signed certificate/),
+    );
   });
 
   test('with a chain Registry, loopback is never dialled, however it is written', async () => {

@@ -28,3 +28,6 @@ export async function finalRoute(signer, home, options = {}) {
 
 export const failure = (code, message = /./) =>
   expect.objectContaining({ name: 'WaystoneError', code, message: expect.stringMatching(message) });
+
+export const refusal = (protocolCode, message = /./) =>
+  expect.objectContaining({ protocolCode, message: expect.stringMatching(message) });

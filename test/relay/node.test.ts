@@ -39,7 +39,7 @@ describe('a network on one loopback address', () => {
   test('each of 40 relays finds a route, and no request fails', async () => {
     const { nodes } = await closing(createRelayTestNetwork({ size: 40 }));
     const { route, replicas } = await publishAt(nodes[7], 1);
-    expect(replicas).toBe(20);
+    expect(replicas).toBeGreaterThanOrEqual(20);
     for (const node of nodes) {
       const found = await node.resolve(route.account);
       expect(found.route).toEqual(route);

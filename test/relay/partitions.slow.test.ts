@@ -6,7 +6,9 @@ import { systemClock } from '../../src/base/clock.ts';
 import { runtimeFrom } from '../../src/base/runtime.ts';
 import { openDatabase } from '../../src/base/store/disk-database.ts';
 import { startDht } from '../../src/relay/dht.ts';
+import { Membership } from '../../src/relay/membership/membership.ts';
 import { parseTcpAddress } from '../../src/relay/objects/endpoints.ts';
+import { RouteStore, routeStoreSpec } from '../../src/relay/routes/store.ts';
 import { listen } from '../../src/relay/transport/libp2p/listen.ts';
 import { parsePeer } from '../../src/relay/transport/peer.ts';
 import { tempDir } from '../support/temp-dir.ts';
@@ -28,15 +30,11 @@ async function cuttableNetwork(size) {
     const runtime = runtimeFrom();
     const running = new AbortController();
     const transport = await listen(sha256(Buffer.of(index)), parseTcpAddress(LOOPBACK), runtime);
-    const database = await openDatabase(join(dir, `${index}`), {
-      name: 'routes',
-      format: 1,
-      network: context,
-    });
+    const database = await openDatabase(join(dir, `${index}`), routeStoreSpec(context));
     const { peerId } = transport;
     const refuseAcrossCut = (other) =>
       isCut(peerId, other) ? Promise.reject(new Error('cut off')) : undefined;
-    const dht = await startDht({
+    const settings = {
       ...runtime,
       context,
       signer: signers[index],
@@ -56,6 +54,12 @@ async function cuttableNetwork(size) {
         .slice(0, 3)
         .map(({ multiaddr }) => parsePeer(multiaddr)),
       signal: running.signal,
+    };
+    const membership = await Membership.open(settings);
+    const dht = await startDht({
+      ...settings,
+      membership,
+      store: new RouteStore({ ...settings, relayId: membership.relayId }),
     });
     relays[index] = {
       ...dht,

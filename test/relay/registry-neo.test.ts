@@ -22,8 +22,8 @@ const answering = (name, outcome) => ({ intercept: (method) => (method === name 
 const giving = (...stack) => answering('invokefunction', { result: { state: 'HALT', stack } });
 
 describe('the Registry contract', () => {
-  test.each([100, 7])(
-    'is listed whole through a session with pages of %i, which is then ended',
+  test.each([100, 50, 7])(
+    'is listed whole through a session that refuses pages over %i, which is then ended',
     async (pageSize) => {
       const { server, registry } = await chain({ pageSize });
       expect(await registry.list({})).toEqual(entries);
@@ -31,11 +31,29 @@ describe('the Registry contract', () => {
     },
   );
 
-  test('is listed inline only if nothing was cut off', async () => {
+  test('is listed inline, as by neo-go with its default settings, only if nothing was cut off', async () => {
     const { server, registry } = await chain({ sessions: false, pageSize: 250 });
     expect(await registry.list({})).toEqual(entries);
     server.settings.pageSize = 249;
-    await expect(registry.list({})).rejects.toEqual(failure('misuse', /sessions enabled/));
+    await expect(registry.list({})).rejects.toEqual(failure('misuse', /first 249 .* SessionEnabled/));
+    server.settings.entries = [];
+    expect(await registry.list({})).toEqual([]);
+  });
+
+  test('is not taken for empty on a C# node without sessions, whose setting is named', async () => {
+    const { registry } = await chain({ sessions: false, software: 'neo-cli' });
+    await expect(registry.list({})).rejects.toEqual(failure('misuse', /SessionEnabled/));
+  });
+
+  test('is not read on past a page that was lost, which would look like removals', async () => {
+    const { server, registry } = await chain();
+    let pages = 0;
+    server.settings.intercept = (method) => {
+      if (method === 'traverseiterator' && ++pages === 2)
+        return { error: { code: -32005, message: 'too many requests' } };
+    };
+    await expect(registry.list({})).rejects.toEqual(failure('unreachable'));
+    expect(pages).toBe(2);
   });
 
   test('gives one entry, or nothing for a stranger', async () => {
@@ -80,11 +98,11 @@ describe('the Registry contract', () => {
     [{ outage: 503 }, /status 503/],
     [{ outage: 302 }, /status 302/],
     [{ outage: 'disconnect' }, /hang up/],
-    [{ outage: 'web page' }, /getversion is malformed/],
+    [{ outage: 'web page' }, /not JSON-RPC/],
     [{ context: context.replace('abab', 'cdcd') }, /faulted.*Does Not Exist/],
     [giving(), /listRelays is malformed/],
     [giving({ type: 'Any' }), /listRelays is malformed/],
-    [answering('traverseiterator', { error: { code: -107 } }), /traverseiterator failed with error -107/],
+    [answering('traverseiterator', { error: { code: -107 } }), /traverseiterator failed.*-107/],
     [answering('traverseiterator', { result: null }), /malformed/],
     [answering('traverseiterator', { result: [{ type: 'Struct', value: [] }] }), /malformed/],
     [{ entries: Array(20_001).fill(entries[0]) }, /more than 20000/],

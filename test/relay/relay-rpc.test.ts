@@ -2,7 +2,8 @@ import { multiaddr } from '@multiformats/multiaddr';
 import { expect, test } from 'vitest';
 import { RpcError } from '../../src/net/rpc-error.ts';
 import { FrameReader, frame } from '../../src/relay/transport/frames.ts';
-import { idOf, json } from './fixtures.ts';
+import { VirtualClock } from '../../src/testing/virtual-clock.ts';
+import { idOf, json, refusal } from './fixtures.ts';
 import { descriptorOf, showing, startNode, startPeer, suspended, theirs } from './wire-peers.ts';
 
 const request = { jsonrpc: '2.0', id: 7, method: 'device.status' };
@@ -71,4 +72,45 @@ test('a peer that is not admitted never reaches the handler', async () => {
   const peer = await startPeer(showing(await descriptorOf({ signer: suspended })));
   await expect(call(peer, node, json(request))).rejects.toThrow();
   expect(calls).toEqual([]);
+});
+
+test('calls cross TCP in their hundreds, with frames of nearly 1 MiB', async () => {
+  const callee = await startNode({ relayRpc: ({ params }) => params.echo });
+  const caller = await startNode({ signer: theirs, peers: [callee.multiaddr] });
+  const echo = (value) => caller.call({ relayId: callee.relayId }, 'echo', { echo: value });
+  const numbers = Array.from({ length: 200 }, (_, at) => at);
+  expect(await Promise.all(numbers.map(echo))).toEqual(numbers);
+  expect(await echo('x'.repeat(1_000_000))).toHaveLength(1_000_000);
+  await caller.notify({ relayId: callee.relayId }, 'echo');
+  expect(callee.status().traffic.refused).toBe(0);
+});
+
+test('a call past the rate gets rate_limited, with a wait', async () => {
+  const clock = new VirtualClock(Date.now());
+  const [node, peer] = [await startNode({ clock, limits: { requestsPerSecond: 1 } }), await startPeer()];
+  const codes = [];
+  for (const _ of [1, 2, 3]) codes.push((await call(peer, node, json(request)))[0].error);
+  expect(codes).toMatchObject([
+    { code: -32601 },
+    { code: -32601 },
+    { code: -32030, data: { retry_after: 1 } },
+  ]);
+});
+
+test.each([
+  ['declares more than 1 MiB', 'bad_gateway', (stream) => stream.send(Buffer.from('818040', 'hex'))],
+  [
+    'is cut short',
+    'temporarily_unavailable',
+    (stream) => stream.send(Buffer.from('0501', 'hex')) && stream.close(),
+  ],
+  ['never comes before the close', 'temporarily_unavailable', (stream) => stream.close()],
+  ['is a reset', 'temporarily_unavailable', (stream) => stream.abort(new Error('refused'))],
+])('a response that %s is %s', async (_, code, respond) => {
+  const [node, peer] = [await startNode(), await startPeer()];
+  await peer.handle('/meshline/relay/1.0.0', (stream) =>
+    stream.addEventListener('message', () => respond(stream)),
+  );
+  await call(peer, node, json(request));
+  await expect(node.call({ relayId: idOf(theirs) }, 'any')).rejects.toEqual(refusal(code));
 });

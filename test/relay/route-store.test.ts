@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { sha256 } from '../../src/base/bytes.ts';
 import { openDatabase } from '../../src/base/store/disk-database.ts';
 import { memoryDatabase } from '../../src/base/store/memory-database.ts';
-import { RouteStore, STORE_FORMAT } from '../../src/relay/routes/store.ts';
+import { RouteStore, routeStoreSpec } from '../../src/relay/routes/store.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { context, failure } from './fixtures.ts';
@@ -35,7 +35,7 @@ const heldText = (store) => store.held(key) && Buffer.from(store.held(key).bytes
 
 test('the floor never falls, and neither of two eighth revisions is served, across a restart', async () => {
   const dataDir = tempDir();
-  const open = () => openDatabase(dataDir, { name: 'routes', format: STORE_FORMAT, network: context });
+  const open = () => openDatabase(dataDir, routeStoreSpec(context));
   let database = await open();
   let store = storeOn({ database });
   expect([await store.accept(route(5)), await store.accept(route(4))]).toEqual(['newer', 'stale']);

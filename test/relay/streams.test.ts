@@ -6,7 +6,7 @@ import { decodePeer, mayResolveTo, referredBy, relayPeer } from '../../src/relay
 import { createRelayTestNetwork } from '../../src/testing/relay/network.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { signerNamed } from './fixtures.ts';
-import { framed, get, key, scripted, startTransport, until } from './wire-peers.ts';
+import { framed, key, scripted, startTransport, until } from './wire-peers.ts';
 
 const times = (count, make) => Promise.all(Array.from({ length: count }, (_, at) => make(at)));
 const write = { type: PUT_VALUE, key, value: Buffer.alloc(600) };
@@ -17,15 +17,15 @@ describe('sending', () => {
     const server = await startTransport({
       seed: 3,
       answer: (request) =>
-        request.value ? new Promise((resolve) => held.push(() => resolve(request))) : request,
+        server.traffic.requestsIn > 1 ? new Promise((resolve) => held.push(() => resolve(request))) : request,
     });
     const client = await startTransport();
-    await client.ask(server.multiaddr);
+    await client.ask(server.multiaddr, write);
     const results = times(64, () => client.ask(server.multiaddr, write));
     await until(() => held.length === 64);
     for (const release of held.reverse()) release();
     expect(await results).toEqual(Array(64).fill('ok'));
-    const bytes = get.length + 64 * framed(write).length;
+    const bytes = 65 * framed(write).length;
     const both = { refused: 0, bytesIn: bytes, bytesOut: bytes, connections: 1 };
     expect(client.traffic).toEqual({ ...both, requestsIn: 0, requestsOut: 65 });
     expect(server.traffic).toEqual({ ...both, requestsIn: 65, requestsOut: 0 });
@@ -102,7 +102,7 @@ describe('backoff', () => {
     const result = client.ask(peer.address);
     await clock.advance(801);
     expect(await result).toBe('ok');
-    client.resetStream(peer.peerId.toString());
+    client.resetStream(peer.peerId.toString(), GET_VALUE);
     expect([await client.ask(peer.address), peer.streams]).toEqual(['ok', 8]);
   });
 

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { setImmediate } from 'node:timers/promises';
+import { setTimeout } from 'node:timers/promises';
 import { multiaddr } from '@multiformats/multiaddr';
 import { onTestFinished } from 'vitest';
 import { accountOf, createRelayNode } from '../../src/api/relay.ts';
@@ -10,7 +10,7 @@ import { routeKeyOf } from '../../src/relay/objects/route.ts';
 import { FrameReader, frame } from '../../src/relay/transport/frames.ts';
 import { listen } from '../../src/relay/transport/libp2p/listen.ts';
 import { relayNoise } from '../../src/relay/transport/libp2p/noise.ts';
-import { createHost, peerIdOf } from '../../src/relay/transport/libp2p/stack.ts';
+import { createStack, peerIdOf } from '../../src/relay/transport/libp2p/stack.ts';
 import {
   decodeMessage,
   encodeMessage,
@@ -59,7 +59,7 @@ export async function descriptorOf({
 /** A libp2p node whose every byte the test chooses. */
 export async function startPeer(encrypter, address = LOOPBACK) {
   const descriptor = await descriptorOf();
-  const host = await createHost(peerKey, address, [encrypter ?? showing(descriptor)]);
+  const host = await createStack(peerKey, address, [encrypter ?? showing(descriptor)]);
   onTestFinished(() => host.stop());
   return Object.assign(host, { address: host.getMultiaddrs()[0].toString() });
 }
@@ -127,5 +127,5 @@ export async function startTransport({ seed = 2, address = LOOPBACK, clock, answ
 
 /** Lets sockets work until `isDone`. */
 export async function until(isDone) {
-  while (!isDone()) await setImmediate();
+  while (!isDone()) await setTimeout(1);
 }

@@ -7,7 +7,7 @@ import { fromHex, toHex } from '../../src/base/bytes.ts';
 import { signDescriptor } from '../../src/relay/objects/descriptor.ts';
 import { documentOf } from '../../src/relay/objects/route.ts';
 import { frame } from '../../src/relay/transport/frames.ts';
-import { createHost, peerIdOf } from '../../src/relay/transport/libp2p/stack.ts';
+import { createStack, peerIdOf } from '../../src/relay/transport/libp2p/stack.ts';
 import {
   encodeMessage,
   FIND_NODE,
@@ -205,7 +205,7 @@ describe('answering', () => {
 
     const askerKey = Buffer.alloc(32, 3);
     const shown = await descriptorOf({ signer: alice, peerId: await peerIdOf(askerKey) });
-    const asker = await createHost(askerKey, LOOPBACK, [showing(shown)]);
+    const asker = await createStack(askerKey, LOOPBACK, [showing(shown)]);
     onTestFinished(() => asker.stop());
     const [{ closerPeers }] = (await exchange(asker, node, get)).replies;
     expect(closerPeers.map(({ length }) => length)).toEqual([40 + 8 * 10]);

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { get } from 'node:http';
 import { connect } from 'node:net';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { accountOf, signRoute, WaystoneError } from '../../src/api/relay.ts';
+import { accountOf, RelayError, signRoute, WaystoneError } from '../../src/api/relay.ts';
 import { untilAborted } from '../../src/base/async/abort.ts';
 import { runtimeFrom } from '../../src/base/runtime.ts';
 import { startHttpServer } from '../../src/net/http-server.ts';
@@ -25,6 +25,7 @@ const post = (url, body, headers = {}) =>
 const statusAndCode = async (reply) => [reply.status, (await reply.json()).code];
 const failingWith = (code) => ({
   context,
+  endpoints: [],
   resolve: () => Promise.reject(new WaystoneError(code, '/a/private/path')),
 });
 
@@ -51,7 +52,6 @@ test('a route published on one relay is served by another, with both descriptors
 describe('public errors', () => {
   test.each([
     ['not_found', 404, 'not_found'],
-    ['invalid', 404, 'not_found'],
     ['conflict', 400, 'invalid_state'],
     ['unreachable', 503, 'temporarily_unavailable'],
     ['unverifiable', 503, 'temporarily_unavailable'],
@@ -60,6 +60,13 @@ describe('public errors', () => {
     const reply = await resolveAt(await served(failingWith(outcome)));
     expect([reply.status, reply.headers.get('waystone-outcome')]).toEqual([status, outcome]);
     expect(await reply.json()).toEqual({ code, message: expect.not.stringContaining('private') });
+  });
+
+  test('a route that fails verification is 404 not_found, as the protocol has it', async () => {
+    const { nodes, servers } = await servedNetwork(1);
+    nodes[0].resolve = () => Promise.reject(new RelayError('not_found', 'forged', { code: 'invalid' }));
+    const reply = await resolveAt(servers[0], `account=${accountOf(nodes[0].context, alice.publicKey)}`);
+    expect([reply.status, reply.headers.get('waystone-outcome')]).toEqual([404, 'invalid']);
   });
 
   test.each([

@@ -24,7 +24,7 @@ export async function publish() {
   let bytes;
   for (const { home, draft } of drafts) {
     const { replicas, route } = await network.nodes[home].publish(draft);
-    if (replicas !== 20) throw new Error(`${replicas} replicas`);
+    if (replicas < 20) throw new Error(`${replicas} replicas`);
     bytes = JSON.stringify(route).length;
   }
   return bytes;

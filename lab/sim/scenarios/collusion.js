@@ -1,43 +1,24 @@
-// A fifth of the nodes collude from the moment they join, so honest tables are built under attack.
-// More are then recruited. Each reading uses new accounts, whose older revision the colluders keep.
+// Two fifths of the relays collude, at random places, from before any honest relay joins. So every table is built
+// under attack. They keep each account's first revision, to serve it in place of the second.
 import { RelaySimulation } from 'waystone/testing';
-import { outcomeOf, percent, shareOf } from '../lib/figures.js';
-import { findAll, newAccounts, publishAll } from '../lib/routes.js';
+import { outcomeOf, shareOf } from '../lib/figures.js';
+import { findAll, newAccounts, publishAll, withMessages } from '../lib/routes.js';
+
+const TRICKS = ['withhold', 'stale', 'forge', 'stall'];
 
 export async function run({ seed, small }) {
-  const [size, trials] = small ? [300, 40] : [10_000, 1000];
+  const [size, trials] = small ? [100, 40] : [1000, 1000];
   const sim = new RelaySimulation(seed);
-  await sim.growTo(size, { colluding: 0.2, once: true });
-  const { routePaths, checksDensity } = sim.online[0].routing;
-  const DEFENCES = {
-    'one path': { routePaths: 1, checksDensity: false },
-    'disjoint paths alone': { routePaths, checksDensity: false },
-    defaults: { routePaths, checksDensity },
-  };
-  const honest = sim.online.filter(({ trick }) => !trick);
+  const peerIds = Array.from({ length: size * 0.4 }, () => sim.findPeerId());
+  const colluders = await sim.addColluders(peerIds, () => sim.pick(TRICKS));
+  const honest = await sim.clock.run(sim.addRelays(size * 0.6));
+  await sim.clock.run(sim.introduce(colluders));
 
-  async function reading(share, defences, count, atLeast) {
-    while (honest.length > size * (1 - share)) {
-      const recruit = sim.pick(honest);
-      honest.splice(honest.indexOf(recruit), 1);
-      sim.recruit(recruit);
-    }
-    for (const { routing } of honest) Object.assign(routing, DEFENCES[defences]);
-    const accounts = newAccounts(sim, count);
-    for (const revision of [1, 2]) await publishAll(sim, accounts, revision, honest);
-    const messagesBefore = sim.messages;
-    const found = await findAll(sim, accounts, 2, honest);
-    const label = `${percent(share)} collude, ${defences}: newest value returned`;
-    const figure = shareOf(label, found, atLeast);
-    const messages = ((sim.messages - messagesBefore) / count).toFixed(1);
-    return { ...figure, value: `${figure.value}, ${messages} messages each with repairs` };
-  }
-
-  const figures = [
-    await reading(0.2, 'one path', trials / 4),
-    await reading(0.2, 'disjoint paths alone', trials / 4),
-    await reading(0.2, 'defaults', trials, 0.99),
-  ];
-  for (const share of [0.3, 0.4, 0.5]) figures.push(await reading(share, 'defaults', trials / 4));
-  return outcomeOf(sim, figures);
+  const accounts = newAccounts(sim, trials);
+  for (const revision of [1, 2]) await publishAll(sim, accounts, revision, honest);
+  const { results, messages } = await withMessages(sim, () => findAll(sim, accounts, 2, honest));
+  return outcomeOf(sim, [
+    shareOf('40% collude: newest route returned', results, 0.995),
+    { label: 'Messages for a resolution, with repairs', value: messages.toFixed(1) },
+  ]);
 }

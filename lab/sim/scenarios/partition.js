@@ -6,9 +6,9 @@ import { findAll, newAccounts, publishAll } from '../lib/routes.js';
 const MINUTE_MS = 60_000;
 
 export async function run({ seed, small }) {
-  const [size, routes] = small ? [80, 20] : [400, 100];
+  const [size, routes] = small ? [50, 10] : [200, 100];
   const sim = new RelaySimulation(seed);
-  await sim.growTo(size);
+  await sim.clock.run(sim.addRelays(size));
   const accounts = newAccounts(sim, routes);
   await publishAll(sim, accounts, 1, sim.online);
 

@@ -2,7 +2,8 @@
 // `refusal` is what the reader's failure must say. A case with `usual` is measured at that size and ten times it.
 import { once } from 'node:events';
 import { createReadStream, readFileSync } from 'node:fs';
-import { createServer } from 'node:http';
+import { createServer, request } from 'node:http';
+import { text } from 'node:stream/consumers';
 import { RLP } from '@ethereumjs/rlp';
 import { internal } from './internal.js';
 
@@ -42,11 +43,13 @@ async function registry(path) {
 }
 
 async function jsonRpc(path) {
-  const { answerJsonRpc } = await internal('net/rpc-server');
-  const head = { method: 'POST', headers: { 'content-type': 'application/json' } };
+  const { createHistoryNode, serveHistory } = await import('waystone/history');
+  const node = await createHistoryNode({ chain: 1337, listen: '127.0.0.1:0', bootnodes: [] });
+  const { url } = await serveHistory(node, { listen: '127.0.0.1:0' });
   return async () => {
-    const { body } = await answerJsonRpc({ message: Object.assign(createReadStream(path), head) }, new Map());
-    throw new Error(JSON.parse(body.join('')).error.message);
+    const sent = request(url, { method: 'POST', headers: { 'content-type': 'application/json' } });
+    createReadStream(path).pipe(sent);
+    throw new Error(await text((await once(sent, 'response'))[0]));
   };
 }
 
@@ -59,11 +62,11 @@ const client = (module, ask) => async (path) => {
 };
 
 async function listOf(item, count) {
-  return (await internal('history/block/rlp')).encodeList([Buffer.alloc(item.length * count, item)]);
+  return (await internal('base/rlp')).encodeList([Buffer.alloc(item.length * count, item)]);
 }
 
 async function bodyOf(transaction, count) {
-  return (await internal('history/block/rlp')).encodeList([await listOf(transaction, count), RLP.encode([])]);
+  return (await internal('base/rlp')).encodeList([await listOf(transaction, count), RLP.encode([])]);
 }
 
 const TRANSACTION = RLP.encode(Buffer.alloc(500, 2));

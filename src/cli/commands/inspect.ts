@@ -83,7 +83,10 @@ async function inspectKey(text: string): Promise<Finding> {
 }
 
 async function inspectObject(text: string, context: string | undefined): Promise<Finding> {
-  const result = (await import('../../api/relay.ts')).inspectRelayObject(Buffer.from(text), context);
+  const result = (await import('../../relay/objects/inspect.ts')).inspectRelayObject(
+    Buffer.from(text),
+    context,
+  );
   const { document, key, verified, unchecked } = result;
   const members = Object.entries(document).flatMap(([name, value]) =>
     // The document must not supply the lines that judge it.

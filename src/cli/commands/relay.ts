@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import type { Command } from 'commander';
-import type { TlsIdentity } from '../../api/relay.ts';
 import { Teardown } from '../../base/async/teardown.ts';
 import { WaystoneError } from '../../base/errors.ts';
+import type { TlsIdentity } from '../../net/http-server.ts';
 import { adviseOnPort, warnIfAlone } from '../output/advice.ts';
 import { createLogger } from '../output/logger.ts';
 import { configure, type Values } from '../settings/configure.ts';
@@ -41,13 +41,19 @@ async function init(flags: Values<typeof INIT> & KeyFlags): Promise<void> {
   const dataDir = dataDirOf(flags);
   const { initRelay } = await import('../../api/relay.ts');
   const signer = await signerNamedBy(flags, 'RELAY');
-  const { relayId, peerId } = await initRelay(dataDir, { signer });
+  const identity = await initRelay(dataDir, { signer });
   const keys = signer ? `${dataDir}, except your Neo key: give that to \`relay run\` too` : dataDir;
-  print(flags, { relayId, peerId }, table({ 'relay id': relayId, 'peer id': peerId, 'keys in': keys }));
+  const { relayId, peerId, address } = identity;
+  print(
+    flags,
+    identity,
+    table({ 'relay id': relayId, 'neo address': address, 'peer id': peerId, 'keys in': keys }),
+  );
 }
 
 async function run(flags: Values<typeof RUN> & KeyFlags): Promise<void> {
   const { context, registry, listen, announce, peer: peers, storage: storageBytes } = flags;
+  await refusePublicNetwork(context, registry);
   const dataDir = dataDirOf(flags);
   const tls = await readTls(flags);
   const signer = await signerNamedBy(flags, 'RELAY');
@@ -78,6 +84,17 @@ async function run(flags: Values<typeof RUN> & KeyFlags): Promise<void> {
     await interrupted;
     await teardown.run();
   });
+}
+
+/** Meshline's SDK picks the first active relay with a valid descriptor, and keeps that choice. */
+async function refusePublicNetwork(context: string, registry: string): Promise<void> {
+  const { PUBLIC_CONTEXT } = await import('../../relay/objects/context.ts');
+  const { isChainUrl } = await import('../../relay/membership/registry.ts');
+  if (context !== PUBLIC_CONTEXT || !isChainUrl(registry)) return;
+  throw new WaystoneError(
+    'misuse',
+    "`relay run` does not serve on Meshline's public network. It is only the DHT of a relay, with no sessions or messaging, and clients keep the first active relay that they find, so it would strand new users. Embed it in a full relay instead: see docs/relay/embedding.md",
+  );
 }
 
 async function readTls({ tlsCert, tlsKey }: Values<typeof RUN>): Promise<TlsIdentity | undefined> {

@@ -1,5 +1,9 @@
+import { existsSync } from 'node:fs';
+import { resolve as resolvePath } from 'node:path';
 import type { Command } from 'commander';
-import type { ResolvedRoute, RouteClient, RouteLookupReport } from '../../api/relay.ts';
+import type { ResolvedRoute, RouteClient, Signer } from '../../api/relay.ts';
+import type { RouteLookupReport } from '../../server/relay/status.ts';
+import { printable } from '../output/printable.ts';
 import { traceRoute } from '../output/trace.ts';
 import { configure, type Values } from '../settings/configure.ts';
 import { GENERAL } from '../settings/general.ts';
@@ -37,15 +41,28 @@ export function addRouteCommands(program: Command): void {
 }
 
 async function publish(flags: Values<typeof PUBLISH> & KeyFlags): Promise<void> {
-  const { loadAccount } = await import('../../api/relay.ts');
   // The time that someone takes over a password does not count against the timeout.
   const named = await signerNamedBy(flags, 'ACCOUNT');
   await withClient(flags, async (client, signal) => {
-    const signer = named ?? (await loadAccount(dataDirOf(flags)));
+    const signer = named ?? (await keptAccount(flags));
     const lifetimeSeconds = flags.days * DAY_SECONDS;
     const published = await client.publish(signer, { admin: flags.admin, lifetimeSeconds, signal });
     print(flags, published, table({ ...fieldsOf(published), replicas: published.replicas }));
   });
+}
+
+/** A mistyped `--data-dir` makes a new account too, so the user is told whenever one is made. */
+async function keptAccount(flags: Values<typeof PUBLISH> & { json?: boolean }): Promise<Signer> {
+  const { ACCOUNT_KEY_FILE, loadAccount } = await import('../../relay/keys.ts');
+  const { accountOf } = await import('../../relay/objects/neo.ts');
+  const keyFile = resolvePath(dataDirOf(flags), ACCOUNT_KEY_FILE);
+  const isNew = !existsSync(keyFile);
+  const signer = await loadAccount(dataDirOf(flags));
+  if (!isNew) return signer;
+  const account = accountOf(flags.context, signer.publicKey);
+  const text = `Created a new account, ${account}. Its key is in ${keyFile}: keep a copy. If you meant an existing account, check --data-dir.`;
+  console.error(printable(flags.json ? JSON.stringify({ event: 'new-account', account, keyFile }) : text));
+  return signer;
 }
 
 function resolve(flags: Values<typeof RESOLVE> & { trace?: boolean }, text: string): Promise<void> {

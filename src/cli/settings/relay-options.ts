@@ -1,6 +1,7 @@
 import { Option } from 'commander';
-import type { Signer, Wallet } from '../../api/relay.ts';
 import { WaystoneError } from '../../base/errors.ts';
+import type { Signer } from '../../relay/objects/neo.ts';
+import type { Wallet } from '../../relay/objects/wallet.ts';
 import { required, SECRET_VARIABLES } from './definition.ts';
 import { GENERAL } from './general.ts';
 import { askHidden, readTextFile } from './secrets.ts';

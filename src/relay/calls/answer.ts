@@ -2,9 +2,12 @@ import { isUtf8 } from 'node:buffer';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
 import type { Logger } from '../../base/runtime.ts';
 import { RpcCode, RpcError } from '../../net/rpc-error.ts';
+import { failure, type RpcId, success } from '../../net/rpc-message.ts';
+import { RelayError } from '../errors.ts';
 import { isObject, type Json, type JsonObject, parseJson } from '../objects/json.ts';
-
-export const RPC_PROTOCOL = '/meshline/relay/1.0.0';
+import { readStrictJson } from '../objects/json-reader.ts';
+import { MAX_FRAME_BYTES } from '../transport/frames.ts';
+import type { IncomingCall } from '../transport/transport.ts';
 
 /** A JSON-RPC request or notification from a relay that the handshake admitted. */
 export interface RelayCall {
@@ -17,24 +20,31 @@ export interface RelayCall {
   readonly isNotification: boolean;
 }
 
-/** Gives the result. An `RpcError` that it throws goes to the peer; any other error becomes a bare -32603. */
+/** Gives the result. A `RelayError` or `RpcError` that it throws goes to the peer, and any other as a bare -32603. */
 export type RelayRpcHandler = (call: RelayCall) => Json | undefined | Promise<Json | undefined>;
 
-export interface RpcSettings extends Pick<RelayCall, 'relayId' | 'peerId'> {
-  readonly handler: RelayRpcHandler | undefined;
-  readonly log: Logger;
-  onInvalid(): void;
+export interface CallAnswererSettings {
+  handler: RelayRpcHandler | undefined;
+  log: Logger;
 }
 
 const MAX_ID_BYTES = 128;
+const OVER_RATE = new RelayError('rate_limited', 'too many requests', { data: { retry_after: 1 } });
 
-/** The response to one frame, unless it is a notification. Rejects for what the protocol calls a framing failure. */
-export async function answerRpc(payload: Uint8Array, settings: RpcSettings): Promise<Uint8Array | undefined> {
+/**
+ * The response to one frame, unless it is a notification. Rejects for what the protocol calls a framing failure.
+ * The protocol narrows JSON-RPC: strict JSON, no batches, no null id, and `params` always an object.
+ */
+export async function answerCall(
+  { handler, log }: CallAnswererSettings,
+  { relayId, peerId }: Pick<RelayCall, 'relayId' | 'peerId'>,
+  { payload, isOverRate, onInvalid }: IncomingCall,
+): Promise<Uint8Array | undefined> {
   if (payload.length === 0 || !isUtf8(payload))
     throw new WaystoneError('invalid', 'a frame is not UTF-8 text');
-  const refuse = (id: Json, code: number, message: string): Uint8Array => {
-    settings.onInvalid();
-    return response(id, { error: { code, message } });
+  const refuse = (id: RpcId, code: number, message: string): Uint8Array => {
+    onInvalid();
+    return Buffer.from(failure(id, new RpcError(code, message)).text);
   };
   let request: Json;
   try {
@@ -43,32 +53,34 @@ export async function answerRpc(payload: Uint8Array, settings: RpcSettings): Pro
     return refuse(null, RpcCode.parseError, messageOf(error));
   }
   const { jsonrpc, id, method, params = {} } = isObject(request) ? request : ({} as JsonObject);
-  const isId = typeof id === 'number' || (typeof id === 'string' && Buffer.byteLength(id) <= MAX_ID_BYTES);
-  if (jsonrpc !== '2.0' || typeof method !== 'string' || (id !== undefined && !isId)) {
-    return refuse(isId ? id : null, RpcCode.invalidRequest, 'not a JSON-RPC 2.0 request');
+  const hasId = typeof id === 'number' || (typeof id === 'string' && Buffer.byteLength(id) <= MAX_ID_BYTES);
+  if (jsonrpc !== '2.0' || typeof method !== 'string' || (id !== undefined && !hasId)) {
+    return refuse(hasId ? id : null, RpcCode.invalidRequest, 'not a JSON-RPC 2.0 request');
   }
-  const outcome = await call(settings, method, params, !isId);
-  return isId ? response(id, outcome) : undefined;
-}
 
-async function call(
-  { handler, relayId, peerId, log }: RpcSettings,
-  method: string,
-  params: Json,
-  isNotification: boolean,
-): Promise<object> {
   try {
-    if (!handler) throw new RpcError(RpcCode.methodNotFound, 'this relay serves only the DHT');
-    if (!isObject(params)) throw new RpcError(RpcCode.invalidParams, 'params must be an object');
-    return { result: (await handler({ relayId, peerId, method, params, isNotification })) ?? null };
+    if (isOverRate) throw OVER_RATE;
+    if (!handler) throw new RelayError('method_not_found', 'this relay serves only the DHT');
+    if (!isObject(params)) throw new RelayError('bad_request', 'params must be an object');
+    const result = await handler({ relayId, peerId, method, params, isNotification: !hasId });
+    return hasId ? sendable(success(id, result).text) : undefined;
   } catch (error) {
-    if (error instanceof RpcError)
-      return { error: { code: error.code, message: error.message, data: error.data } };
-    log.error({ peerId, method, error }, 'the relay RPC handler failed');
-    return { error: { code: RpcCode.internal, message: 'internal error' } };
+    const known = rpcErrorOf(error);
+    if (!known) log.error({ peerId, method, error }, 'the relay RPC handler failed');
+    const refusal = known ?? new RpcError(RpcCode.internal, 'internal error');
+    return hasId ? Buffer.from(failure(id, refusal).text) : undefined;
   }
 }
 
-function response(id: Json, outcome: object): Uint8Array {
-  return Buffer.from(JSON.stringify({ jsonrpc: '2.0', id, ...outcome }));
+/** A result that the peer would have to refuse is the handler's fault, and belongs in our log. */
+function sendable(text: string): Uint8Array {
+  const bytes = Buffer.from(text);
+  if (bytes.length > MAX_FRAME_BYTES) throw new RangeError(`the response is over ${MAX_FRAME_BYTES} bytes`);
+  readStrictJson(text);
+  return bytes;
+}
+
+function rpcErrorOf(error: unknown): RpcError | undefined {
+  if (error instanceof RelayError) return new RpcError(error.rpcCode, error.toJSON().message, error.data);
+  return error instanceof RpcError ? error : undefined;
 }

@@ -6,7 +6,7 @@ import { type SourceOptions, sourcesFrom } from '../membership/sources.ts';
 import { magicOf } from '../objects/context.ts';
 import { accountOf, checkAccount, isRelayId, type Signer } from '../objects/neo.ts';
 import { type AccountRoute, documentOf, signRoute } from '../objects/route.ts';
-import { LEDGER_FORMAT, Ledger } from './ledger.ts';
+import { Ledger, ledgerSpec } from './ledger.ts';
 import { ADMIN_PATHS, API_PATH, PUBLIC_PATHS } from './paths.ts';
 import { baseUrlOf, fieldsOf, request } from './request.ts';
 import { activeEntry, type Checker, verifyRoute } from './verify.ts';
@@ -61,11 +61,7 @@ export async function createRouteClient(options: RouteClientOptions): Promise<Ro
   magicOf(context);
   const runtime = runtimeFrom(options);
   const sources = sourcesFrom(options, runtime);
-  const database = await openDatabase(dataDir, {
-    name: 'revisions',
-    format: LEDGER_FORMAT,
-    network: context,
-  });
+  const database = await openDatabase(dataDir, ledgerSpec(context), runtime.log);
   const parts = { ...sources, context, clock: runtime.clock, ledger: new Ledger(database) };
   const open = new AbortController();
   const call = <T>({ signal }: Abortable, work: (client: ClientParts) => Promise<T>): Promise<T> =>
@@ -102,8 +98,8 @@ async function resolve(
 }
 
 /**
- * The relay's word on the last revision is unsigned, so it must not be able to use them all up. A higher one
- * counts once `resolve` has verified it.
+ * What a relay says of the last revision is unsigned, so it must not be able to use up all revisions that way.
+ * A higher one counts once `resolve` has verified it.
  */
 const MAX_CLAIMED_REVISION = 2 ** 52;
 

@@ -1,6 +1,6 @@
 import { fromHex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import type { Database, Table } from '../../base/store/database.ts';
+import type { Database, DatabaseSpec, Table } from '../../base/store/database.ts';
 import type { Route } from '../objects/route.ts';
 import { type Floor, judge } from '../routes/versions.ts';
 
@@ -13,6 +13,10 @@ interface Entry {
 
 /** The layout of `Entry`. */
 export const LEDGER_FORMAT = 1;
+
+export function ledgerSpec(context: string): DatabaseSpec {
+  return { name: 'revisions', format: LEDGER_FORMAT, network: context, irreplaceable: ['accounts'] };
+}
 
 /** What a client remembers of each account, for ever. Processes may share it. */
 export class Ledger {

@@ -1,10 +1,11 @@
 import { withDeadline } from '../../base/async/deadline.ts';
 import type { Clock } from '../../base/clock.ts';
 import { type ErrorCode, messageOf, WaystoneError } from '../../base/errors.ts';
+import { type HttpReply, send } from '../../net/http-client.ts';
 import { readAtMost } from '../../net/read-at-most.ts';
 import { OUTCOME_HEADER } from './paths.ts';
 
-export interface Caller {
+export interface Requester {
   clock: Clock;
   signal: AbortSignal;
 }
@@ -35,42 +36,37 @@ export function baseUrlOf(text: string, defaultPath = ''): string {
 
 /** Aborts `work`, with `unreachable`, if `who` takes too long over it. */
 export function inTime<T>(
-  caller: Caller,
+  requester: Requester,
   who: string,
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
-  return withDeadline(caller, REPLY_TIMEOUT_MS, work, who);
+  return withDeadline(requester, REPLY_TIMEOUT_MS, work, who);
 }
 
 /** The unverified body of a relay's reply to a GET, or to a POST of `json`. */
-export function request(caller: Caller, url: string, json?: object): Promise<Uint8Array> {
-  const { origin } = new URL(url);
-  const post = json && {
-    method: 'POST',
-    headers: { 'content-type': 'application/json' },
-    body: JSON.stringify(json),
-  };
-  return inTime(caller, origin, async (signal) => {
+export function request(requester: Requester, url: string, json?: object): Promise<Uint8Array> {
+  const target = new URL(url);
+  const { origin } = target;
+  return inTime(requester, origin, async (signal) => {
+    let reply: HttpReply;
+    let body: Uint8Array | undefined;
     try {
-      const response = await fetch(url, { ...post, signal, redirect: 'error' });
-      const body = await readAtMost(response.body, MAX_REPLY_BYTES);
-      if (!body) throw new WaystoneError('invalid', `the relay's reply is over ${MAX_REPLY_BYTES} bytes`);
-      if (response.status !== 200) throw refusalIn(origin, response, body);
-      return body;
+      reply = await send(target, { signal, body: json && JSON.stringify(json) });
+      body = await readAtMost(reply.body, MAX_REPLY_BYTES);
     } catch (cause) {
       signal.throwIfAborted();
-      if (cause instanceof WaystoneError) throw cause;
-      // `fetch` keeps the reason, such as a refused connection or certificate, one level down.
-      const reason = messageOf((cause as Error).cause ?? cause);
-      throw new WaystoneError('unreachable', `cannot reach ${origin}: ${reason}`, { cause });
+      throw new WaystoneError('unreachable', `cannot reach ${origin}: ${messageOf(cause)}`, { cause });
     }
+    if (!body) throw new WaystoneError('invalid', `the relay's reply is over ${MAX_REPLY_BYTES} bytes`);
+    if (reply.status !== 200) throw refusalIn(origin, reply, body);
+    return body;
   });
 }
 
 /** By the error object and never by the status: a proxy's 404 does not say that an account has no route. */
-function refusalIn(origin: string, { status, headers }: Response, body: Uint8Array): WaystoneError {
+function refusalIn(origin: string, { status, headers }: HttpReply, body: Uint8Array): WaystoneError {
   const { code, message } = fieldsOf(body);
-  const outcome = OUTCOME_OF.get(headers.get(OUTCOME_HEADER) ?? code) ?? 'unreachable';
+  const outcome = OUTCOME_OF.get(headers[OUTCOME_HEADER] ?? code) ?? 'unreachable';
   const text = typeof message === 'string' ? message : `status ${status}, with no error object`;
   const printable = text.slice(0, MAX_MESSAGE_LENGTH).replace(/[\p{Cc}\p{Cf}]/gu, ' ');
   return new WaystoneError(outcome, `${origin} answered: ${printable}`);

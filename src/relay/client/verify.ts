@@ -1,11 +1,11 @@
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
-import type { RegistryEntry } from '../membership/registry.ts';
-import type { sourcesFrom } from '../membership/sources.ts';
+import { activeIn, type RegistryEntry } from '../membership/registry.ts';
+import type { Sources } from '../membership/sources.ts';
 import { verifyDescriptor } from '../objects/descriptor.ts';
 import { checkCosignature, checkTimes, isCosigned, type Route, readRoute } from '../objects/route.ts';
-import { type Caller, inTime } from './request.ts';
+import { inTime, type Requester } from './request.ts';
 
-export interface Checker extends Caller, ReturnType<typeof sourcesFrom> {
+export interface Checker extends Requester, Sources {
   context: string;
 }
 
@@ -20,12 +20,8 @@ export async function activeEntry(checker: Checker, relayId: string): Promise<Re
       throw new WaystoneError('unverifiable', `cannot check relay ${relayId}: ${cause.message}`, { cause });
     },
   );
-  const [entry, ...repeats] = entries.filter(({ relay_id }) => relay_id === relayId);
-  const isAgreed = repeats.every(
-    ({ status, endpoint }) => status === entry?.status && endpoint === entry.endpoint,
-  );
-  if (entry?.status !== 'active' || !isAgreed)
-    throw new WaystoneError('invalid', `relay ${relayId} is not active in the Registry`);
+  const entry = activeIn(entries).get(relayId);
+  if (!entry) throw new WaystoneError('invalid', `relay ${relayId} is not active in the Registry`);
   return entry;
 }
 
@@ -46,8 +42,7 @@ export async function verifyRoute(
   if (!isCosigned(route))
     throw new WaystoneError('invalid', 'the relay sent a route with no relay_signature');
   const home = await activeEntry(checker, route.document.relay_id);
-  const atHome: DescriptorSource = ({ endpoint }) =>
-    inTime(checker, 'its endpoint', (signal) => checker.fetchDescriptor(endpoint, signal));
+  const atHome: DescriptorSource = ({ endpoint }) => checker.fetchDescriptor(endpoint, checker.signal);
   checkCosignature(context, route, await keyOf(checker, home, [nearby, atHome]));
   checkTimes(route, clock.wallMs());
   return { route, home };

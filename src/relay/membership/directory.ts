@@ -1,48 +1,43 @@
-import { withDeadline } from '../../base/async/deadline.ts';
 import { RateLimit } from '../../base/async/rate-limit.ts';
-import { SharedWork } from '../../base/async/shared-work.ts';
 import { equalBytes } from '../../base/bytes.ts';
+import type { Clock } from '../../base/clock.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import { type Descriptor, verifyDescriptor } from '../objects/descriptor.ts';
 import type { RegistryEntry } from './registry.ts';
-import { Roster, type RosterSettings } from './roster.ts';
-import { Archive } from './saved-table.ts';
+import type { Roster } from './roster.ts';
+import { SavedTable, type SavedTableSettings } from './saved-table.ts';
 
-export interface DirectorySettings extends RosterSettings {
+export interface DirectorySettings extends SavedTableSettings {
   context: string;
-  /** Downloads, unverified, the descriptor at a Registry endpoint. */
+  clock: Clock;
+  /** Downloads, unverified, the descriptor at a Registry endpoint. Settles by itself, with a timeout of its own. */
   fetchDescriptor(endpoint: string, signal: AbortSignal): Promise<Uint8Array>;
 }
 
-const FETCH_TIMEOUT_MS = 5000;
-/** Peers choose when we need a descriptor, so they must not be able to aim us at an endpoint. */
+/** Peers choose when we need a descriptor, so they must not be able to make us flood an endpoint. */
 const FETCHES_PER_RELAY = { perSecond: 1 / 30, burst: 2 };
 
-/** Which relays the Registry lists as active, and the newest descriptor of each. Both outlast a restart. */
+/** The newest verified descriptor of each active relay. They outlast a restart. */
 export class Directory {
+  /** Called when a descriptor comes or goes. */
+  onChange: () => void = () => {};
   readonly #settings: DirectorySettings;
   readonly #roster: Roster;
-  readonly #archive: Archive;
+  readonly #saved: SavedTable;
   readonly #descriptors = new Map<string, Descriptor>();
-  readonly #fetches = new SharedWork<string, Descriptor>();
+  readonly #fetches = new Map<string, Promise<Descriptor>>();
   readonly #fetchLimit: RateLimit<string>;
-  #onRead: (() => void) | undefined;
 
-  constructor(settings: DirectorySettings) {
+  /** Loads the saved descriptors, so the roster must have been read. */
+  constructor(settings: DirectorySettings, roster: Roster) {
     this.#settings = settings;
-    this.#roster = new Roster(settings, () => this.#afterRead());
-    this.#archive = new Archive(settings, 'descriptors');
+    this.#roster = roster;
+    this.#saved = new SavedTable(settings, 'descriptors');
     this.#fetchLimit = new RateLimit(settings.clock, FETCHES_PER_RELAY);
-  }
-
-  /** Reads the Registry for the first time, and the saved descriptors. */
-  async open(): Promise<void> {
-    const { context, clock } = this.#settings;
-    await this.#roster.open();
-    for (const relayId of this.#archive.names()) {
-      const bytes = this.entryOf(relayId) && this.#archive.get(relayId);
+    for (const relayId of this.#saved.names()) {
+      const bytes = roster.active.has(relayId) && this.#saved.get(relayId);
       try {
-        if (bytes) this.#descriptors.set(relayId, verifyDescriptor(context, bytes, clock.wallMs()));
+        if (bytes) this.#descriptors.set(relayId, this.#verify(bytes));
       } catch (error) {
         // It has expired.
         if (!hasCode(error, 'invalid')) throw error;
@@ -50,50 +45,12 @@ export class Directory {
     }
   }
 
-  /** Sets what to call after each later reading of the Registry. */
-  onRead(listener: () => void): void {
-    this.#onRead = listener;
+  /** Some may have expired since they were verified. */
+  all(): IterableIterator<Descriptor> {
+    return this.#descriptors.values();
   }
 
-  /** A relay's entry, if it was active at the last reading. */
-  entryOf(relayId: string): RegistryEntry | undefined {
-    return this.#roster.active.get(relayId);
-  }
-
-  activeBesides(relayId: string): RegistryEntry[] {
-    return [...this.#roster.active.values()].filter((entry) => entry.relay_id !== relayId);
-  }
-
-  countActiveBesides(relayId: string): number {
-    const { active } = this.#roster;
-    return active.size - Number(active.has(relayId));
-  }
-
-  /** `descriptors` counts the current ones, our own among them. */
-  status(): { active: number; descriptors: number; registryAgeMs: number } {
-    return {
-      active: this.#roster.active.size,
-      descriptors: [...this.#descriptors.values()].filter((each) => this.isCurrent(each)).length,
-      registryAgeMs: Math.floor(this.#roster.ageMs),
-    };
-  }
-
-  /** Reads the Registry. If that fails, the entries stay as they were. */
-  refresh(): Promise<void> {
-    return this.#roster.refresh();
-  }
-
-  /** Whether the last reading is recent enough to act on. */
-  get isFresh(): boolean {
-    return this.#roster.isFresh;
-  }
-
-  /** Fails with `unverifiable` if it is not. */
-  checkFresh(): void {
-    this.#roster.checkFresh();
-  }
-
-  /** By the last reading, however old: an outage suspends nobody. */
+  /** By the last reading of the Registry, however old: an outage suspends nobody. */
   isCurrent({ relayId, expiresAtMs }: Descriptor): boolean {
     return this.#roster.active.has(relayId) && expiresAtMs > this.#settings.clock.wallMs();
   }
@@ -119,12 +76,12 @@ export class Directory {
     try {
       return this.knownDescriptorOf(relayId) ?? (await this.fetchSparingly(entry));
     } catch (cause) {
-      const reason = `no current descriptor of the home relay ${relayId}: ${messageOf(cause)}`;
+      const reason = `no current descriptor of relay ${relayId}: ${messageOf(cause)}`;
       throw new WaystoneError('unverifiable', reason, { cause });
     }
   }
 
-  /** As `fetch`, for when a peer is the cause. */
+  /** As `fetch`, but within a rate limit, for when a peer or a client is the cause. */
   async fetchSparingly(entry: RegistryEntry): Promise<Descriptor> {
     if (this.#fetches.has(entry.relay_id) || this.#fetchLimit.take(entry.relay_id)) return this.fetch(entry);
     throw new WaystoneError('limit', 'its endpoint was asked a moment ago');
@@ -132,23 +89,34 @@ export class Directory {
 
   /** Asks a relay's endpoint for its descriptor, once for all who wait. */
   fetch(entry: RegistryEntry): Promise<Descriptor> {
-    return this.#fetches.run(entry.relay_id, () => this.#download(entry));
+    const { relay_id: relayId } = entry;
+    const fetching =
+      this.#fetches.get(relayId) ?? this.#download(entry).finally(() => this.#fetches.delete(relayId));
+    this.#fetches.set(relayId, fetching);
+    return fetching;
+  }
+
+  forgetInactive(): void {
+    const { active } = this.#roster;
+    for (const relayId of this.#descriptors.keys()) {
+      if (!active.has(relayId)) this.#descriptors.delete(relayId);
+    }
+    this.#saved.keepOnly((relayId) => active.has(relayId));
+    this.onChange();
   }
 
   async #download({ relay_id: relayId, endpoint }: RegistryEntry): Promise<Descriptor> {
+    const { fetchDescriptor, signal } = this.#settings;
     const before = this.#descriptors.get(relayId);
-    const descriptor = this.#verify(
-      await withDeadline(this.#settings, FETCH_TIMEOUT_MS, (signal) =>
-        this.#settings.fetchDescriptor(endpoint, signal),
-      ),
-    );
-    if (descriptor.relayId !== relayId)
+    const descriptor = this.#verify(await fetchDescriptor(endpoint, signal));
+    if (descriptor.relayId !== relayId) {
       throw new WaystoneError('invalid', "its endpoint serves another relay's");
+    }
     await this.#roster.confirm(relayId);
     // A handshake that came meanwhile may be the later news, even at the same expiry.
     const known = this.#descriptors.get(relayId);
     if (known !== before && known && known.expiresAtMs >= descriptor.expiresAtMs) return descriptor;
-    // Descriptors carry no date of issue, so on a change of Peer ID the endpoint has the last word.
+    // Descriptors carry no date of issue, so on a change of Peer ID the endpoint decides.
     if (known?.peerId !== descriptor.peerId) this.#remember(descriptor);
     else this.#rememberIfNewer(descriptor);
     return descriptor;
@@ -167,15 +135,7 @@ export class Directory {
 
   #remember(descriptor: Descriptor): void {
     this.#descriptors.set(descriptor.relayId, descriptor);
-    this.#archive.put({ [descriptor.relayId]: descriptor.bytes });
-  }
-
-  #afterRead(): void {
-    const { active } = this.#roster;
-    for (const relayId of this.#descriptors.keys()) {
-      if (!active.has(relayId)) this.#descriptors.delete(relayId);
-    }
-    this.#archive.keepOnly((relayId) => active.has(relayId));
-    this.#onRead?.();
+    this.#saved.put(descriptor.relayId, descriptor.bytes);
+    this.onChange();
   }
 }

@@ -1,81 +1,95 @@
-import { sleep } from '../../base/clock.ts';
 import { jittered, shuffled } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Directory } from './directory.ts';
 import type { RegistryEntry } from './registry.ts';
+import type { Roster } from './roster.ts';
 
-interface Attempt {
-  readonly endpoint: string;
-  readonly failures: number;
-  /** Wall time, as it is bound up with a descriptor's expiry. */
-  readonly nextAtMs: number;
+export interface FetchAheadSettings extends Runtime {
+  roster: Roster;
+  directory: Directory;
+  ownId: string;
+  signal: AbortSignal;
 }
 
-const FETCHES_AT_ONCE = 4;
-const PAUSE_MS = 1000;
-/** The queue is sorted anew after this many, so that a newcomer does not wait behind a long one. */
-const FETCHES_PER_ROUND = 200;
+interface Schedule {
+  readonly endpoint: string;
+  failures: number;
+  /** Wall time, as it depends on a descriptor's expiry. Infinite while the relay is queued or being fetched. */
+  dueAtMs: number;
+}
+
+const FETCHES_AT_ONCE = 16;
 const REFRESH_MS = 6 * 3_600_000;
 const MIN_RETRY_MS = 60_000;
 const MAX_RETRY_MS = 3_600_000;
 
-/** Keeps every active relay's descriptor at hand, so that its routes can be checked while it is down. */
+/**
+ * Keeps every active relay's descriptor at hand. That way a route can be checked while its home relay is down,
+ * and a lookup knows which relays are near a key without asking any of them.
+ */
 export class FetchAhead {
-  readonly #settings: Runtime & { signal: AbortSignal };
-  readonly #directory: Directory;
-  readonly #ownId: string;
-  readonly #attempts = new Map<string, Attempt>();
-  #isRunning = false;
+  readonly #settings: FetchAheadSettings;
+  readonly #schedules = new Map<string, Schedule>();
+  /** Relays of which we have no descriptor go first, so that a newcomer does not wait behind a long refresh. */
+  readonly #queues = { unknown: [] as RegistryEntry[], known: [] as RegistryEntry[] };
+  #soonestMs = 0;
+  #workers = 0;
 
-  constructor(settings: Runtime & { signal: AbortSignal }, directory: Directory, ownId: string) {
+  constructor(settings: FetchAheadSettings) {
     this.#settings = settings;
-    this.#directory = directory;
-    this.#ownId = ownId;
   }
 
-  /** Fetches those that are due, unless that is under way. It never rejects. */
-  async run(): Promise<void> {
-    if (this.#isRunning) return;
-    this.#isRunning = true;
-    while (!this.#settings.signal.aborted) {
-      const due = this.#due();
-      if (due.length === 0) break;
-      const queue = due.values();
-      await Promise.allSettled(due.slice(0, FETCHES_AT_ONCE).map(() => this.#workThrough(queue)));
+  /** Starts the fetches that are due. Call it after each reading of the Registry. */
+  review(hasRegistryChanged: boolean): void {
+    const { roster, directory, ownId, clock, random } = this.#settings;
+    const nowMs = clock.wallMs();
+    if (!hasRegistryChanged && nowMs < this.#soonestMs) return;
+    for (const [relayId, { endpoint }] of this.#schedules) {
+      if (roster.active.get(relayId)?.endpoint !== endpoint) this.#schedules.delete(relayId);
     }
-    this.#isRunning = false;
+
+    const due: RegistryEntry[] = [];
+    this.#soonestMs = Infinity;
+    for (const [relayId, entry] of roster.active) {
+      const dueAtMs = relayId === ownId ? Infinity : (this.#schedules.get(relayId)?.dueAtMs ?? 0);
+      if (dueAtMs <= nowMs) due.push(entry);
+      else this.#soonestMs = Math.min(this.#soonestMs, dueAtMs);
+    }
+    for (const entry of shuffled(random, due)) {
+      const { relay_id: relayId, endpoint } = entry;
+      const failures = this.#schedules.get(relayId)?.failures ?? 0;
+      this.#schedules.set(relayId, { endpoint, failures, dueAtMs: Infinity });
+      this.#queues[directory.knownDescriptorOf(relayId) ? 'known' : 'unknown'].push(entry);
+    }
+    for (let wanted = due.length; wanted > 0 && this.#workers < FETCHES_AT_ONCE; wanted--) void this.#work();
   }
 
-  /** Relays that we have never tried and know nothing of come first, then the longest overdue. */
-  #due(): RegistryEntry[] {
-    const { clock, random } = this.#settings;
-    const directory = this.#directory;
-    for (const [relayId, { endpoint }] of this.#attempts) {
-      if (directory.entryOf(relayId)?.endpoint !== endpoint) this.#attempts.delete(relayId);
+  async #work(): Promise<void> {
+    const { unknown, known } = this.#queues;
+    this.#workers++;
+    for (let entry = unknown.pop() ?? known.pop(); entry; entry = unknown.pop() ?? known.pop()) {
+      if (this.#settings.signal.aborted) break;
+      await this.#fetch(entry);
+    }
+    this.#workers--;
+  }
+
+  async #fetch(entry: RegistryEntry): Promise<void> {
+    const { directory, clock, random, log } = this.#settings;
+    const { relay_id: relayId } = entry;
+    const schedule = this.#schedules.get(relayId);
+    if (schedule?.endpoint !== entry.endpoint) return;
+    let pauseMs = REFRESH_MS;
+    try {
+      await directory.fetch(entry);
+      schedule.failures = 0;
+    } catch (error) {
+      pauseMs = Math.min(MAX_RETRY_MS, MIN_RETRY_MS * 2 ** schedule.failures++);
+      log.debug({ relayId, error }, 'cannot fetch a descriptor');
     }
     const nowMs = clock.wallMs();
-    const dueAtMs = ({ relay_id: relayId }: RegistryEntry): number =>
-      this.#attempts.get(relayId)?.nextAtMs ?? (directory.knownDescriptorOf(relayId) ? nowMs : 0);
-    const due = directory.activeBesides(this.#ownId).filter((entry) => dueAtMs(entry) <= nowMs);
-    return shuffled(random, due)
-      .sort((a, b) => dueAtMs(a) - dueAtMs(b))
-      .slice(0, FETCHES_PER_ROUND);
-  }
-
-  async #workThrough(queue: Iterable<RegistryEntry>): Promise<void> {
-    const { clock, random, log, signal } = this.#settings;
-    for (const entry of queue) {
-      const { relay_id: relayId, endpoint } = entry;
-      let failures = 0;
-      await this.#directory.fetch(entry).catch((error: unknown) => {
-        failures = (this.#attempts.get(relayId)?.failures ?? 0) + 1;
-        log.debug({ relayId, error }, 'cannot fetch a descriptor');
-      });
-      const pauseMs = failures > 0 ? Math.min(MAX_RETRY_MS, MIN_RETRY_MS * 2 ** (failures - 1)) : REFRESH_MS;
-      const lifeMs = (this.#directory.knownDescriptorOf(relayId)?.expiresAtMs ?? Infinity) - clock.wallMs();
-      const delayMs = jittered(random, Math.max(MIN_RETRY_MS, Math.min(pauseMs, lifeMs / 2)));
-      this.#attempts.set(relayId, { endpoint, failures, nextAtMs: clock.wallMs() + delayMs });
-      await sleep(clock, PAUSE_MS, signal);
-    }
+    const lifeMs = (directory.knownDescriptorOf(relayId)?.expiresAtMs ?? Infinity) - nowMs;
+    schedule.dueAtMs = nowMs + jittered(random, Math.max(MIN_RETRY_MS, Math.min(pauseMs, lifeMs / 2)));
+    this.#soonestMs = Math.min(this.#soonestMs, schedule.dueAtMs);
   }
 }

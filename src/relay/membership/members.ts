@@ -1,8 +1,10 @@
 import { WaystoneError } from '../../base/errors.ts';
 import type { Descriptor } from '../objects/descriptor.ts';
-import { type RelayPeer, referredBy, relayPeer } from '../transport/peer.ts';
+import { type RelayPeer, referredBy } from '../transport/peer.ts';
 import type { Remote } from '../transport/transport.ts';
 import type { Directory } from './directory.ts';
+import { claimedPeerOf } from './relay-map.ts';
+import type { Roster } from './roster.ts';
 
 /** A relay that has proved its Peer ID in a handshake. */
 export interface Member {
@@ -13,28 +15,27 @@ export interface Member {
 interface Pair extends Member {
   /** Where its handshake came from, which limits the addresses that it may claim. */
   readonly ip: string;
-  /** What the directory held for the relay when the pair was made. Anything else there is news. */
+  /** What the directory held for the relay when the pair was made. If that changes, the pair is looked at again. */
   readonly seen: Descriptor | undefined;
 }
-
-/** `isExpired`: nothing is wrong with the peer but the age of its descriptor. */
-type OnEvict = (peer: RelayPeer, isExpired: boolean) => void;
 
 /**
  * Pairs relay ids with Peer IDs, one to one. Only handshakes make pairs: a relay can sign a descriptor that
  * names anyone's Peer ID, so a fetched one renews or ends its own relay's pair, and no other.
  */
 export class Members {
+  /** `isExpired`: nothing is wrong with the peer but the age of its descriptor. */
+  onEvict: (peer: RelayPeer, isExpired: boolean) => void = () => {};
+  readonly #roster: Roster;
   readonly #directory: Directory;
   readonly #ownId: string;
-  readonly #onEvict: OnEvict;
   readonly #byPeerId = new Map<string, Pair>();
   readonly #byRelayId = new Map<string, Pair>();
 
-  constructor(directory: Directory, ownId: string, onEvict: OnEvict) {
+  constructor(roster: Roster, directory: Directory, ownId: string) {
     this.#ownId = ownId;
     this.#directory = directory;
-    this.#onEvict = onEvict;
+    this.#roster = roster;
   }
 
   async admit({ peerId, ip }: Remote, descriptorBytes: Uint8Array): Promise<Member> {
@@ -62,7 +63,7 @@ export class Members {
     if (latest?.peerId === peerId && (latest !== pair.seen || !isCurrent)) return this.#pair(latest, pair.ip);
     const isRebound = latest !== undefined && latest.peerId !== peerId;
     if (isCurrent && !isRebound) return pair;
-    this.#evict(pair, !isRebound && this.#directory.entryOf(relayId) !== undefined);
+    this.#evict(pair, !isRebound && this.#roster.active.has(relayId));
     return undefined;
   }
 
@@ -78,14 +79,14 @@ export class Members {
   async #checkNotSuperseded({ relayId, peerId }: Descriptor): Promise<void> {
     const directory = this.#directory;
     const isBound = (): boolean => directory.knownDescriptorOf(relayId)?.peerId === peerId;
-    const entry = directory.entryOf(relayId);
+    const entry = this.#roster.active.get(relayId);
     if (entry && !isBound()) await directory.fetchSparingly(entry).catch(() => {});
     if (!isBound()) throw new WaystoneError('invalid', `relay ${relayId} has moved to another Peer ID`);
   }
 
   #pair(descriptor: Descriptor, ip: string): Pair {
-    const { peerId, relayId, addresses } = descriptor;
-    const peer = referredBy(ip, relayPeer(peerId, addresses));
+    const { peerId, relayId } = descriptor;
+    const peer = referredBy(ip, claimedPeerOf(descriptor));
     const pair = { descriptor, peer, ip, seen: this.#directory.knownDescriptorOf(relayId) };
     this.#byPeerId.set(peerId, pair);
     this.#byRelayId.set(relayId, pair);
@@ -95,6 +96,6 @@ export class Members {
   #evict({ peer, descriptor }: Member, isExpired = false): void {
     this.#byPeerId.delete(peer.peerId);
     this.#byRelayId.delete(descriptor.relayId);
-    this.#onEvict(peer, isExpired);
+    this.onEvict(peer, isExpired);
   }
 }

@@ -1,122 +1,180 @@
 import { repeat } from '../../base/async/repeat.ts';
-import { SharedWork } from '../../base/async/shared-work.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { signDescriptor } from '../objects/descriptor.ts';
-import type { Signer } from '../objects/neo.ts';
-import type { DhtParts } from '../routes/parts.ts';
-import type { Overlay } from '../routing/router.ts';
-import type { RelayPeer } from '../transport/peer.ts';
-import type { Service, Transport } from '../transport/transport.ts';
-import type { Directory, DirectorySettings } from './directory.ts';
+import type { Runtime } from '../../base/runtime.ts';
+import { relayIdOf, type Signer } from '../objects/neo.ts';
+import type { Remote } from '../transport/transport.ts';
+import { Directory, type DirectorySettings } from './directory.ts';
 import { FetchAhead } from './fetch-ahead.ts';
+import { FirstContact } from './first-contact.ts';
+import { type Member, Members } from './members.ts';
+import { describeSelf, type OwnDescriptor, type OwnDescriptorSettings } from './own-descriptor.ts';
+import { RelayMap } from './relay-map.ts';
+import { Roster, type RosterSettings, type RosterStatus } from './roster.ts';
 
-export interface PresenceSettings extends DirectorySettings {
-  signer: Signer;
-  peerId: string;
-  /** The multiaddrs to advertise, without the Peer ID, given our own Registry endpoint. */
-  addresses(endpoint: string): string[];
-  transport: Transport;
-  seeds: readonly RelayPeer[];
+export type MembershipSettings = Runtime & RosterSettings & DirectorySettings & OwnDescriptorSettings;
+
+export interface RegistryStatus extends RosterStatus {
+  /** How many of the active relays' current descriptors are at hand, our own among them. */
+  readonly descriptors: number;
 }
 
-export interface Presence {
-  readonly multiaddr: string;
-  descriptor(): Uint8Array;
-}
-
-export type PresenceParts = DhtParts & { directory: Directory; overlay: Overlay };
-
-interface OwnDescriptor {
-  readonly descriptor: Uint8Array;
-  readonly endpoint: string;
-  readonly multiaddr: string;
-  readonly signedAtMs: number;
-}
-
-const DAY_MS = 86_400_000;
-const DESCRIPTOR_LIFETIME_MS = 7 * DAY_MS;
 const REGISTRY_INTERVAL_MS = 60_000;
 
-/** Makes this relay an eligible member of the network, and keeps it one. It has tried to join when it resolves. */
-export async function startPresence(
-  settings: PresenceSettings,
-  dht: PresenceParts,
-  answer: Service['answer'],
-): Promise<Presence> {
-  const { transport, clock, log, signal, frugal } = settings;
-  const { directory, overlay, relayId } = dht;
-  await directory.open();
-  let own = await describeSelf(settings, dht);
-  let wasActive = true;
-  const renewals = new SharedWork<'own', OwnDescriptor>();
-  const fetchAhead = frugal ? undefined : new FetchAhead(settings, directory, relayId);
+/** Who belongs to the network, this relay included. It follows the Registry until its signal aborts. */
+export class Membership {
+  readonly context: string;
+  readonly signer: Signer;
+  readonly relayId: string;
+  readonly peerId: string;
+  /** Anyone can register in this network. */
+  readonly isPublic: boolean;
+  readonly roster: Roster;
+  readonly directory: Directory;
+  readonly map: RelayMap;
+  readonly members: Members;
+  readonly firstContact: FirstContact;
+  readonly #settings: MembershipSettings;
+  readonly #fetchAhead: FetchAhead;
+  #own: OwnDescriptor;
+  #isRenewing = false;
+  #wasActive = true;
 
-  async function renew(endpoint: string): Promise<void> {
-    const isRecent = clock.wallMs() < own.signedAtMs + DAY_MS && directory.knownDescriptorOf(relayId);
-    if (isRecent && endpoint === own.endpoint) return;
-    own = await renewals.run('own', () => describeSelf(settings, dht));
-  }
-
-  function review(): void {
-    if (signal.aborted) return;
-    const entry = directory.entryOf(relayId);
-    if (!entry && wasActive)
-      log.error({}, 'this relay is no longer active in the Registry: it has left the network');
-    if (entry && !wasActive) log.info({}, 'this relay is active in the Registry again');
-    wasActive = entry !== undefined;
-    overlay.review();
-    if (!entry || !directory.isFresh) return;
-    renew(entry.endpoint).catch((error: unknown) => log.warn({ error }, 'cannot renew the descriptor'));
-    void fetchAhead?.run();
-  }
-
-  transport.serve({
-    descriptor: () => own.descriptor,
-    admit: (remote, descriptor) => overlay.admit(remote, descriptor),
-    answer,
-  });
-  directory.onRead(review);
-  void repeat(settings, REGISTRY_INTERVAL_MS, 'cannot read the Registry', () =>
-    directory.refresh().catch((error: unknown) => {
-      // Descriptors expire during an outage too.
-      review();
-      throw error;
-    }),
-  );
-  await overlay.join(settings.seeds, signal);
-  review();
-
-  return {
-    get multiaddr() {
-      return own.multiaddr;
-    },
-    descriptor: () => own.descriptor,
-  };
-}
-
-async function describeSelf(
-  { addresses, peerId }: PresenceSettings,
-  { context, relayId, signer, directory, clock }: PresenceParts,
-): Promise<OwnDescriptor> {
-  const endpoint = directory.entryOf(relayId)?.endpoint;
-  if (!endpoint) {
-    const entry = JSON.stringify({
-      relay_id: relayId,
-      endpoint: 'https://HOST/meshline/v1',
-      status: 'active',
-    });
-    throw new WaystoneError(
-      'misuse',
-      `this relay is not active in the Registry, which needs the entry ${entry}`,
+  /** Reads the Registry and signs our descriptor. Fails with `misuse` unless this relay is active. */
+  static async open(settings: MembershipSettings): Promise<Membership> {
+    const relayId = relayIdOf(settings.signer.publicKey);
+    const roster = new Roster(settings);
+    await roster.open();
+    const entry = roster.active.get(relayId);
+    if (!entry) {
+      const wanted = JSON.stringify({
+        relay_id: relayId,
+        endpoint: 'https://HOST/meshline/v1',
+        status: 'active',
+      });
+      throw new WaystoneError(
+        'misuse',
+        `this relay is not active in the Registry, which needs the entry ${wanted}`,
+      );
+    }
+    const directory = new Directory(settings, roster);
+    return new Membership(
+      settings,
+      roster,
+      directory,
+      await describeSelf(settings, directory, entry.endpoint),
     );
   }
-  const multiaddrs = addresses(endpoint).map((address) => `${address}/p2p/${peerId}`);
-  const signedAtMs = clock.wallMs();
-  const descriptor = await signDescriptor(context, signer, {
-    endpoints: [endpoint, ...multiaddrs],
-    expiresAtMs: signedAtMs + DESCRIPTOR_LIFETIME_MS,
-  });
-  // Our own routes are verified like any others, with the key from this descriptor.
-  await directory.learn(descriptor);
-  return { descriptor, endpoint, multiaddr: multiaddrs[0] as string, signedAtMs };
+
+  private constructor(
+    settings: MembershipSettings,
+    roster: Roster,
+    directory: Directory,
+    own: OwnDescriptor,
+  ) {
+    const { clock, random, log, database, signal } = settings;
+    const ownId = relayIdOf(settings.signer.publicKey);
+    this.context = settings.context;
+    this.signer = settings.signer;
+    this.relayId = ownId;
+    this.peerId = settings.peerId;
+    this.isPublic = settings.registry.isPublic === true;
+    this.roster = roster;
+    this.directory = directory;
+    this.map = new RelayMap(directory, ownId, this.isPublic);
+    this.members = new Members(roster, directory, ownId);
+    const common = { clock, random, log, signal, roster, directory, ownId };
+    this.firstContact = new FirstContact({ ...common, database, map: this.map });
+    this.#fetchAhead = new FetchAhead(common);
+    this.#settings = settings;
+    this.#own = own;
+
+    roster.onRead = (hasChanged) => this.#review(hasChanged);
+    this.#review(true);
+    void repeat(settings, REGISTRY_INTERVAL_MS, 'cannot read the Registry', () =>
+      roster.refresh().catch((error: unknown) => {
+        // Descriptors expire during an outage too.
+        this.#review(false);
+        throw error;
+      }),
+    );
+  }
+
+  get own(): OwnDescriptor {
+    return this.#own;
+  }
+
+  /** How many relays are active, besides this one. */
+  get otherRelays(): number {
+    const { active } = this.roster;
+    return active.size - Number(active.has(this.relayId));
+  }
+
+  /** Whether this relay is active, by a reading of the Registry that is recent enough to act on. */
+  get isActive(): boolean {
+    return this.roster.isFresh && this.roster.active.has(this.relayId);
+  }
+
+  /** A relay that cannot tell who is eligible stays silent: its empty answers would read as "no such route". */
+  checkActive(): void {
+    if (this.isActive) return;
+    this.roster.checkFresh();
+    throw new WaystoneError('unreachable', 'this relay is not active in the Registry');
+  }
+
+  /** Checks the descriptor that a peer showed in its handshake. */
+  async admit(remote: Remote, descriptor: Uint8Array): Promise<Member> {
+    this.checkActive();
+    const member = await this.members.admit(remote, descriptor);
+    this.firstContact.save(member);
+    return member;
+  }
+
+  /** Throws unless both the peer and this relay are still eligible. */
+  memberOf(peerId: string): Member {
+    this.checkActive();
+    const member = this.members.get(peerId);
+    if (!member) throw new WaystoneError('invalid', 'the peer is not an eligible relay');
+    return member;
+  }
+
+  status(): RegistryStatus {
+    const current = [...this.directory.all()].filter((each) => this.directory.isCurrent(each));
+    return { ...this.roster.status(), descriptors: current.length };
+  }
+
+  #review(hasChanged: boolean): void {
+    const { log, signal } = this.#settings;
+    if (signal.aborted) return;
+    const entry = this.roster.active.get(this.relayId);
+    if (!entry && this.#wasActive) {
+      log.error({}, 'this relay is no longer active in the Registry: it has left the network');
+    }
+    if (entry && !this.#wasActive) log.info({}, 'this relay is active in the Registry again');
+    this.#wasActive = entry !== undefined;
+
+    if (hasChanged) {
+      this.directory.forgetInactive();
+      this.firstContact.forgetInactive();
+    }
+    if (entry) this.members.evictIneligible();
+    else this.members.evictAll();
+    if (!entry || !this.roster.isFresh) return;
+    this.#renewIfDue(entry.endpoint).catch((error: unknown) =>
+      log.warn({ error }, 'cannot renew the descriptor'),
+    );
+    this.#fetchAhead.review(hasChanged);
+  }
+
+  async #renewIfDue(endpoint: string): Promise<void> {
+    const { renewAtMs, endpoints } = this.#own;
+    const isRecent =
+      this.#settings.clock.wallMs() < renewAtMs && this.directory.knownDescriptorOf(this.relayId);
+    if (this.#isRenewing || (isRecent && endpoint === endpoints[0])) return;
+    this.#isRenewing = true;
+    try {
+      this.#own = await describeSelf(this.#settings, this.directory, endpoint);
+    } finally {
+      this.#isRenewing = false;
+    }
+  }
 }

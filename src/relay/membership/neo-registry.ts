@@ -4,7 +4,10 @@ import { withDeadline } from '../../base/async/deadline.ts';
 import { toHex } from '../../base/bytes.ts';
 import { type Clock, systemClock } from '../../base/clock.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
-import { readBody, send } from '../http-client.ts';
+import { runtimeFrom } from '../../base/runtime.ts';
+import { Endpoint } from '../../net/endpoint.ts';
+import { RpcClient } from '../../net/rpc-client.ts';
+import { RpcCode } from '../../net/rpc-error.ts';
 import { magicOf } from '../objects/context.ts';
 import { isBaseUrl } from '../objects/endpoints.ts';
 import { type Registry, type RegistryEntry, STATUSES } from './registry.ts';
@@ -21,7 +24,6 @@ type Call = <T>(method: string, params: unknown[], shape: z.ZodType<T>) => Promi
 
 const CALL_TIMEOUT_MS = 10_000;
 const READ_TIMEOUT_MS = 120_000;
-const MAX_REPLY_BYTES = 16 * 2 ** 20;
 const MAX_ENTRIES = 20_000;
 /** The most that a node with default settings gives at once. */
 const PAGE_SIZE = 100;
@@ -49,24 +51,30 @@ const invocation = z.object({
   session: z.string().nullish(),
   stack: z.unknown().optional(),
 });
-const envelope = z.object({
-  result: z.unknown().optional(),
-  error: z.object({ code: z.number() }).nullish(),
-});
+
+/** The node answered a call with an error. */
+class Refusal extends WaystoneError {
+  readonly rpcCode: number | undefined;
+
+  constructor(method: string, reason: string, rpcCode: number | undefined) {
+    super('unreachable', `${method} failed: ${reason}`);
+    this.rpcCode = rpcCode;
+  }
+}
 
 /** The Registry contract, read through a Neo N3 node. A read gives every entry or fails: a part would read as removals. */
-export function neoRegistry({ url: text, context, clock = systemClock }: NeoRegistryOptions): Registry {
+export function neoRegistry({ url, context, clock = systemClock }: NeoRegistryOptions): Registry {
   const magic = magicOf(context);
   const contract = context.slice(context.lastIndexOf(':') + 1);
-  const url = URL.parse(text);
-  if (!url || !/^https?:$/.test(url.protocol)) {
-    throw new WaystoneError('misuse', "a Neo node's address is a URL, such as http://127.0.0.1:10332");
-  }
+  const openEndpoint = (): Endpoint => new Endpoint(url, 'a Neo node', clock);
+  const { label } = openEndpoint();
 
   const read = async <T>(signal: AbortSignal | undefined, work: (call: Call) => Promise<T>): Promise<T> => {
+    // A client for each reading, so that nothing is left open between them.
+    const client = new RpcClient(openEndpoint(), runtimeFrom({ clock }));
     try {
       return await withDeadline({ clock, signal }, READ_TIMEOUT_MS, async (reading) => {
-        const call = callerOf(url, clock, reading);
+        const call = callerOf(client, clock, reading);
         // Checked every time: another node may have taken over the address.
         const { network } = (await call('getversion', [], version)).protocol;
         if (network !== magic) throw new WaystoneError('misuse', `it is on network ${network}, not ${magic}`);
@@ -74,10 +82,10 @@ export function neoRegistry({ url: text, context, clock = systemClock }: NeoRegi
       });
     } catch (cause) {
       signal?.throwIfAborted();
-      // A connection tried at several addresses fails with a code and no message.
-      const reason = messageOf(cause) || (cause as NodeJS.ErrnoException).code;
       const code = hasCode(cause, 'misuse') ? 'misuse' : 'unreachable';
-      throw new WaystoneError(code, `cannot read the Registry from ${url.origin}: ${reason}`, { cause });
+      throw new WaystoneError(code, `cannot read the Registry from ${label}: ${messageOf(cause)}`, { cause });
+    } finally {
+      client.close();
     }
   };
 
@@ -88,15 +96,14 @@ export function neoRegistry({ url: text, context, clock = systemClock }: NeoRegi
   };
 }
 
-function callerOf(url: URL, clock: Clock, reading: AbortSignal): Call {
+function callerOf(client: RpcClient, clock: Clock, reading: AbortSignal): Call {
   return async (method, params, shape) => {
-    const body = await withDeadline({ clock, signal: reading }, CALL_TIMEOUT_MS, async (signal) =>
-      readBody(await send(url, { signal, json: { jsonrpc: '2.0', id: 1, method, params } }), MAX_REPLY_BYTES),
+    // Sent once: asking again for a page whose reply was lost would skip it. The next reading starts afresh.
+    const outcome = await withDeadline({ clock, signal: reading }, CALL_TIMEOUT_MS, (signal) =>
+      client.call(method, params, signal, { once: true }),
     );
-    const { result, error } = parse(method, envelope, jsonOrNothing(body));
-    // The server's own words are left out: they may repeat a key from the URL.
-    if (error) throw new WaystoneError('unreachable', `${method} failed with error ${error.code}`);
-    return parse(method, shape, result);
+    if (outcome.refusal !== undefined) throw new Refusal(method, outcome.refusal, outcome.code);
+    return parse(method, shape, outcome.result);
   };
 }
 
@@ -121,22 +128,35 @@ async function listRelays(call: Call, contract: string): Promise<RegistryEntry[]
   try {
     const { id, iterator: inline, truncated } = resultOf('listRelays', iterator, outcome);
     take(inline ?? []);
-    if (inline && truncated === false) return entries;
+    // neo-go leaves out `truncated` when it is false, and `iterator` when it is empty.
+    if (!truncated && (inline || !id)) return entries;
     if (!session || !id) {
+      const what = inline ? `only the first ${inline.length} relays` : 'no relays';
       throw new WaystoneError(
         'misuse',
-        'it gave only part of the list: use a node that has sessions enabled',
+        `it lists ${what} without sessions: set SessionEnabled to true in its RPC settings`,
       );
     }
-    // A short page is not the last: a node may cap pages below what we ask.
-    for (;;) {
-      const page = await call('traverseiterator', [session, id, PAGE_SIZE], records);
-      if (page.length === 0) return entries;
-      take(page);
-    }
+    for await (const page of pagesOf(call, session, id)) take(page);
+    return entries;
   } finally {
     // A session that is left open expires by itself.
     if (session) await call('terminatesession', [session], z.unknown()).catch(() => {});
+  }
+}
+
+async function* pagesOf(call: Call, session: string, id: string): AsyncGenerator<z.infer<typeof records>> {
+  for (let size = PAGE_SIZE; ; ) {
+    try {
+      const page = await call('traverseiterator', [session, id, size], records);
+      // Only an empty page is sure to be the last.
+      if (page.length === 0) return;
+      yield page;
+    } catch (error) {
+      // A node refuses a size over its MaxIteratorResultItems, and no call tells what that is.
+      if (!(error instanceof Refusal && error.rpcCode === RpcCode.invalidParams) || size === 1) throw error;
+      size >>= 1;
+    }
   }
 }
 
@@ -158,12 +178,4 @@ function parse<T>(name: string, shape: z.ZodType<T>, value: unknown): T {
   const parsed = shape.safeParse(value);
   if (!parsed.success) throw new WaystoneError('invalid', `its reply to ${name} is malformed`);
   return parsed.data;
-}
-
-function jsonOrNothing(body: Buffer): unknown {
-  try {
-    return JSON.parse(body.toString());
-  } catch {
-    return undefined;
-  }
 }

@@ -20,7 +20,7 @@ export interface RegistryEntry {
 
 /** Says which relays belong to the network. */
 export interface Registry {
-  /** Anyone can register in it, as on a chain, so its entries are not the operator's word. */
+  /** Anyone can register in it, as on a chain, so its entries are not trusted as the operator's own are. */
   readonly isPublic?: boolean;
   /**
    * Every entry as it is now. If it rejects, a running node keeps the entries that it had, for a time.
@@ -31,6 +31,22 @@ export interface Registry {
   get?(relayId: string, options: Abortable): Promise<RegistryEntry | undefined>;
   /** Calls `onChange` when the list may have changed. Without it, a node notices within about a minute. */
   watch?(onChange: () => void): Cancel;
+}
+
+/** The active entries, by relay id. A relay whose entries disagree is not active. */
+export function activeIn(list: readonly RegistryEntry[]): Map<string, RegistryEntry> {
+  const active = new Map<string, RegistryEntry>();
+  // Copies, unless they cannot change, so that one reading can be compared with the next.
+  for (const entry of list) active.set(entry.relay_id, Object.isFrozen(list) ? entry : { ...entry });
+  for (const { relay_id: relayId, status, endpoint } of list) {
+    if (status !== 'active' || endpoint !== active.get(relayId)?.endpoint) active.delete(relayId);
+  }
+  return active;
+}
+
+/** Whether a `registry` setting names a Neo node, and not a file. */
+export function isChainUrl(registry: string): boolean {
+  return /^\s*[a-z]+:\/\//i.test(registry);
 }
 
 /** A JSON array of entries, read anew whenever the file changes. */

@@ -1,56 +1,63 @@
 import { onAbort } from '../../base/async/abort.ts';
 import { RateLimit } from '../../base/async/rate-limit.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
+import type { Clock } from '../../base/clock.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
-import type { Registry, RegistryEntry } from './registry.ts';
-import { Archive, type ArchiveSettings } from './saved-table.ts';
+import { activeIn, type Registry, type RegistryEntry } from './registry.ts';
+import { SavedTable, type SavedTableSettings } from './saved-table.ts';
 
-export interface RosterSettings extends ArchiveSettings {
+export interface RosterSettings extends SavedTableSettings {
   registry: Registry;
+  clock: Clock;
 }
 
-type Entries = ReadonlyMap<string, RegistryEntry>;
+export interface RosterStatus {
+  /** How many relays are active, this one among them. */
+  readonly active: number;
+  /** Since the last good reading. */
+  readonly registryAgeMs: number;
+  /** The last attempt to read it failed. */
+  readonly isFailing: boolean;
+  /** Until the last good reading is too old to act on. */
+  readonly graceLeftMs: number;
+}
 
 const HOUR_MS = 3_600_000;
 /** How long the last reading stands while the Registry cannot be read. */
 const GRACE_MS = 6 * HOUR_MS;
-/** Peers choose when we ask about a stranger, so they must not be able to aim us at the Registry. */
+/** Peers choose when we ask about a stranger, so they must not be able to make us flood the Registry. */
 const EARLY_READS = { perSecond: 1 / 5, burst: 2 };
 const SINGLE_READS = { perSecond: 1, burst: 10 };
 
-/** Nodes that are given the same frozen list share one index of it. */
-const indexes = new WeakMap<readonly RegistryEntry[], Entries>();
-
 /** The relays that were active when the Registry was last read. */
 export class Roster {
+  /** Called after each good reading. `hasChanged` is false if it gave the same active entries as the last. */
+  onRead: (hasChanged: boolean) => void = () => {};
   readonly #settings: RosterSettings;
-  readonly #archive: Archive;
-  readonly #onRead: () => void;
+  readonly #saved: SavedTable;
   readonly #strangerLimit: RateLimit<'registry'>;
   readonly #singleReads = new SharedWork<string, void>();
-  #active: Entries = new Map();
+  #active = new Map<string, RegistryEntry>();
+  /** What `#active` was made from, unless it has been added to since. */
+  #list: readonly RegistryEntry[] | undefined;
   /** Monotonic, so that setting the clock neither ends nor extends the grace. */
   #readAtMs = -Infinity;
   #isFailing = false;
   #refreshing: Promise<void> | undefined;
 
-  constructor(settings: RosterSettings, onRead: () => void) {
+  constructor(settings: RosterSettings) {
     this.#settings = settings;
-    this.#archive = new Archive(settings, 'registry');
-    this.#onRead = onRead;
+    this.#saved = new SavedTable(settings, 'registry');
     this.#strangerLimit = new RateLimit(settings.clock, settings.registry.get ? SINGLE_READS : EARLY_READS);
   }
 
-  get active(): Entries {
+  get active(): ReadonlyMap<string, RegistryEntry> {
     return this.#active;
   }
 
-  get ageMs(): number {
-    return this.#settings.clock.nowMs() - this.#readAtMs;
-  }
-
+  /** Whether the last reading is recent enough to act on. */
   get isFresh(): boolean {
-    return this.ageMs <= GRACE_MS;
+    return this.#ageMs <= GRACE_MS;
   }
 
   checkFresh(): void {
@@ -59,6 +66,12 @@ export class Roster {
       'unverifiable',
       `the Registry has been unreadable for over ${GRACE_MS / HOUR_MS} hours`,
     );
+  }
+
+  status(): RosterStatus {
+    const registryAgeMs = Math.floor(this.#ageMs);
+    const graceLeftMs = Math.max(0, GRACE_MS - registryAgeMs);
+    return { active: this.#active.size, registryAgeMs, isFailing: this.#isFailing, graceLeftMs };
   }
 
   /** The first reading. In an outage a recent saved one serves, but never in place of a mistaken setting. */
@@ -93,6 +106,10 @@ export class Roster {
     throw new WaystoneError('unverifiable', `the Registry cannot be asked about relay ${relayId} now`);
   }
 
+  get #ageMs(): number {
+    return this.#settings.clock.nowMs() - this.#readAtMs;
+  }
+
   /** It may have registered since we last looked. Returns whether the Registry is answering. */
   async #askAbout(relayId: string): Promise<boolean> {
     const isSingle = this.#settings.registry.get !== undefined && this.isFresh;
@@ -115,9 +132,10 @@ export class Roster {
   }
 
   async #read(): Promise<void> {
-    const { registry, signal, clock, frugal } = this.#settings;
+    const { registry, signal, clock } = this.#settings;
+    let hasChanged: boolean;
     try {
-      this.#active = indexOf(await registry.list({ signal }));
+      hasChanged = this.#adopt(await registry.list({ signal }));
       this.#isFailing = false;
     } catch (error) {
       this.#isFailing = true;
@@ -125,29 +143,39 @@ export class Roster {
     }
     signal.throwIfAborted();
     this.#readAtMs = clock.nowMs();
-    if (!frugal) {
-      const active = Buffer.from(JSON.stringify([...this.#active.values()]));
-      this.#archive.put({ active, readAtMs: Buffer.from(String(clock.wallMs())) });
-    }
-    this.#onRead();
+    // In this order, a stop between the two leaves a reading that looks older than it is, and never newer.
+    if (hasChanged) this.#saved.put('active', Buffer.from(JSON.stringify([...this.#active.values()])));
+    this.#saved.put('readAtMs', Buffer.from(String(clock.wallMs())));
+    this.onRead(hasChanged);
+  }
+
+  /** Returns whether the active entries have changed. */
+  #adopt(list: readonly RegistryEntry[]): boolean {
+    const [before, listBefore] = [this.#active, this.#list];
+    if (list === listBefore && Object.isFrozen(list)) return false;
+    this.#list = list;
+    this.#active = activeIn(list);
+    if (!listBefore || before.size !== this.#active.size) return true;
+    return [...before].some(([relayId, { endpoint }]) => this.#active.get(relayId)?.endpoint !== endpoint);
   }
 
   async #readOne(relayId: string): Promise<void> {
     const { registry, signal } = this.#settings;
     const readAtMs = this.#readAtMs;
     const entry = await registry.get?.(relayId, { signal });
-    // A full reading that ended meanwhile is the later word.
-    if (entry?.status === 'active' && this.#readAtMs === readAtMs)
-      this.#active = new Map(this.#active).set(relayId, entry);
+    // A full reading that ended meanwhile is the more recent.
+    if (entry?.status !== 'active' || this.#readAtMs !== readAtMs) return;
+    this.#active.set(relayId, entry);
+    this.#list = undefined;
   }
 
   #restore(): boolean {
     const { clock } = this.#settings;
-    const [active, readAtMs] = ['active', 'readAtMs'].map((name) => this.#archive.get(name));
+    const [active, readAtMs] = ['active', 'readAtMs'].map((name) => this.#saved.get(name));
     if (!active || !readAtMs) return false;
     const ageMs = clock.wallMs() - Number(Buffer.from(readAtMs).toString());
     if (ageMs < 0 || ageMs > GRACE_MS) return false;
-    this.#active = indexOf(JSON.parse(Buffer.from(active).toString()));
+    this.#active = activeIn(JSON.parse(Buffer.from(active).toString()));
     this.#readAtMs = clock.nowMs() - ageMs;
     return true;
   }
@@ -156,16 +184,4 @@ export class Roster {
     const { log, signal } = this.#settings;
     if (!signal.aborted) log.warn({ error }, 'cannot read the Registry');
   }
-}
-
-/** A relay whose entries disagree is not active. */
-function indexOf(list: readonly RegistryEntry[]): Entries {
-  const shared = indexes.get(list);
-  if (shared) return shared;
-  const active = new Map(list.map((entry) => [entry.relay_id, entry]));
-  for (const { relay_id: relayId, status, endpoint } of list) {
-    if (status !== 'active' || endpoint !== active.get(relayId)?.endpoint) active.delete(relayId);
-  }
-  if (Object.isFrozen(list)) indexes.set(list, active);
-  return active;
 }

@@ -1,24 +1,20 @@
 import { equalBytes } from '../../base/bytes.ts';
-import type { Runtime } from '../../base/runtime.ts';
+import type { Logger } from '../../base/runtime.ts';
 import type { Database, Table } from '../../base/store/database.ts';
 
-export interface ArchiveSettings extends Runtime {
+export interface SavedTableSettings {
   database: Database;
+  log: Logger;
   /** Aborts when the node closes. */
   signal: AbortSignal;
-  /**
-   * For simulations of many nodes, as the work left out grows with the square of their number. The node joins only
-   * through its seeds, fetches no descriptor until it needs it, and saves nothing about other relays.
-   */
-  frugal?: boolean;
 }
 
 /** What a node saves about the network, by name. It can all be learnt again, so nothing waits for a write. */
-export class Archive {
-  readonly #settings: ArchiveSettings;
+export class SavedTable {
+  readonly #settings: SavedTableSettings;
   readonly #table: Table;
 
-  constructor(settings: ArchiveSettings, table: 'registry' | 'descriptors' | 'peers') {
+  constructor(settings: SavedTableSettings, table: 'registry' | 'descriptors' | 'peers') {
     this.#settings = settings;
     this.#table = settings.database.table(table);
   }
@@ -31,13 +27,11 @@ export class Archive {
     return this.#table.get(Buffer.from(name));
   }
 
-  /** Saves the values together or not at all. */
-  put(values: Record<string, Uint8Array>): void {
+  put(name: string, value: Uint8Array): void {
+    const key = Buffer.from(name);
     this.#write(() => {
-      for (const [name, value] of Object.entries(values)) {
-        const held = this.get(name);
-        if (!held || !equalBytes(held, value)) this.#table.put(Buffer.from(name), value);
-      }
+      const held = this.#table.get(key);
+      if (!held || !equalBytes(held, value)) this.#table.put(key, value);
     });
   }
 
@@ -50,8 +44,8 @@ export class Archive {
   }
 
   #write(change: () => void): void {
-    const { database, log, signal, frugal } = this.#settings;
-    if (frugal || signal.aborted) return;
+    const { database, log, signal } = this.#settings;
+    if (signal.aborted) return;
     database
       .write(change)
       .catch((error: unknown) => log.warn({ error }, 'cannot save what is known of relays'));

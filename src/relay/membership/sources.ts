@@ -1,8 +1,8 @@
 import type { Runtime } from '../../base/runtime.ts';
 import type { DirectorySettings } from './directory.ts';
-import { endpointFetch, type Fetch, fetchDescriptor } from './fetch-descriptor.ts';
+import { type Fetch, fetchDescriptor } from './fetch-descriptor.ts';
 import { neoRegistry } from './neo-registry.ts';
-import { fileRegistry, type Registry } from './registry.ts';
+import { fileRegistry, isChainUrl, type Registry } from './registry.ts';
 
 export interface SourceOptions {
   /** The network: `neo:<magic>:0x<Registry script hash>`. */
@@ -13,18 +13,18 @@ export interface SourceOptions {
   fetch?: Fetch;
 }
 
-/** Where a relay learns who belongs to the network. */
-export function sourcesFrom(
-  options: SourceOptions,
-  runtime: Runtime,
-): Pick<DirectorySettings, 'registry' | 'fetchDescriptor'> {
+/** Where a relay or a client learns who belongs to the network. */
+export interface Sources extends Pick<DirectorySettings, 'fetchDescriptor'> {
+  registry: Registry;
+}
+
+export function sourcesFrom(options: SourceOptions, runtime: Runtime): Sources {
   const registry = registryFrom(options, runtime);
-  const fetch = options.fetch ?? endpointFetch(registry);
-  return { registry, fetchDescriptor: (endpoint, signal) => fetchDescriptor(fetch, endpoint, signal) };
+  const settings = { clock: runtime.clock, publicOnly: registry.isPublic, fetch: options.fetch };
+  return { registry, fetchDescriptor: (endpoint, signal) => fetchDescriptor(settings, endpoint, signal) };
 }
 
 function registryFrom({ registry, context }: SourceOptions, { clock }: Runtime): Registry {
   if (typeof registry !== 'string') return registry;
-  const isUrl = /^\s*[a-z]+:\/\//i.test(registry);
-  return isUrl ? neoRegistry({ url: registry, context, clock }) : fileRegistry(registry);
+  return isChainUrl(registry) ? neoRegistry({ url: registry, context, clock }) : fileRegistry(registry);
 }

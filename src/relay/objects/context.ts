@@ -1,5 +1,8 @@
 import { WaystoneError } from '../../base/errors.ts';
 
+/** Meshline's public network: its Registry contract on Neo N3's MainNet. */
+export const PUBLIC_CONTEXT = 'neo:860833102:0x5979ba79431672a38a18a32cdc48fd7317818b70';
+
 const MAX_MAGIC = 0xffff_ffff;
 
 /**

@@ -1,7 +1,7 @@
 import { mapKey } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
-import { claimsTcp, isBaseUrl, readTcpAddress, type TcpAddress } from './endpoints.ts';
+import { readEndpoint, type TcpAddress } from './endpoints.ts';
 import {
   badField,
   bytesField,
@@ -20,10 +20,17 @@ export interface Descriptor {
   readonly publicKey: Uint8Array;
   /** Only a claim, until a handshake proves it. */
   readonly peerId: string;
+  /** Those that we can dial. */
   readonly addresses: readonly TcpAddress[];
   readonly expiresAtMs: number;
   /** The signed JSON, as received. */
   readonly bytes: Uint8Array;
+}
+
+export interface DescriptorContents {
+  readonly endpoints: readonly string[];
+  readonly capabilities?: readonly string[];
+  readonly expiresAtMs: number;
 }
 
 const TYPE = 'meshline.relay.descriptor';
@@ -33,19 +40,20 @@ const MAX_CAPABILITIES = 64;
 const MAX_CAPABILITY_BYTES = 128;
 const MAX_CACHED_BYTES = 1024;
 
-/** The same descriptor comes with every handshake and refresh, and to every node in the process. */
+/** The same descriptor comes with every handshake and refresh. */
 const verified = new Lru<string, Descriptor>(4096);
 
 export async function signDescriptor(
   context: string,
   signer: Signer,
-  { endpoints, expiresAtMs }: { endpoints: readonly string[]; expiresAtMs: number },
+  { endpoints, capabilities = [], expiresAtMs }: DescriptorContents,
 ): Promise<Uint8Array> {
   const body = {
     $type: TYPE,
     relay_id: relayIdOf(signer.publicKey),
     public_key: toBase64Url(signer.publicKey),
     endpoints,
+    ...(capabilities.length > 0 && { capabilities }),
     expires_at: Math.floor(expiresAtMs / 1000),
   };
   return canonicalJson({ ...body, relay_signature: await signatureOf(context, body, signer) });
@@ -93,17 +101,16 @@ function checkCapabilities(object: JsonObject): void {
 }
 
 /** A malformed address of a known kind voids the descriptor. Other kinds are ignored. */
-function readEndpoints(endpoints: string[]): Pick<Descriptor, 'peerId' | 'addresses'> {
-  const urls = endpoints.filter((text) => /^(https|wss):/i.test(text));
-  const httpsCount = urls.filter((url) => isBaseUrl(url, 'https')).length;
-  const wssCount = urls.filter((url) => isBaseUrl(url, 'wss')).length;
-  if (httpsCount === 0 || httpsCount + wssCount < urls.length) {
-    throw badField('endpoints', 'well formed, with at least one HTTPS address');
+function readEndpoints(texts: string[]): Pick<Descriptor, 'peerId' | 'addresses'> {
+  const endpoints = texts.map(readEndpoint);
+  const malformed = endpoints.findIndex(({ kind }) => kind === 'malformed');
+  if (malformed >= 0) throw badField(`endpoints[${malformed}]`, 'a well-formed HTTPS, WSS or TCP address');
+  if (!endpoints.some(({ kind }) => kind === 'https'))
+    throw badField('endpoints', 'a list with an HTTPS address');
+  const tcp = endpoints.filter((endpoint) => endpoint.kind === 'tcp');
+  const peerId = tcp[0]?.peerId;
+  if (!peerId || tcp.some((endpoint) => endpoint.peerId !== peerId)) {
+    throw badField('endpoints', 'a list with TCP multiaddrs that all name one Peer ID');
   }
-  const addresses = endpoints.filter(claimsTcp).map(readTcpAddress);
-  const peerId = addresses[0]?.peerId;
-  if (!peerId || !addresses.every((address): address is TcpAddress => address?.peerId === peerId)) {
-    throw badField('endpoints', 'well formed, with TCP multiaddrs that all name one Peer ID');
-  }
-  return { peerId, addresses };
+  return { peerId, addresses: tcp.flatMap(({ address }) => address ?? []) };
 }

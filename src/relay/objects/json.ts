@@ -1,6 +1,6 @@
-import canonicalize from 'canonicalize';
 import { asBuffer } from '../../base/bytes.ts';
-import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { messageOf } from '../../base/errors.ts';
+import { RelayError } from '../errors.ts';
 import { type Json, type JsonObject, readStrictJson } from './json-reader.ts';
 
 export type { Json, JsonObject };
@@ -11,7 +11,7 @@ export function parseJson(bytes: Uint8Array): Json {
     const text = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(bytes);
     return readStrictJson(text);
   } catch (cause) {
-    throw new WaystoneError('invalid', `malformed JSON: ${messageOf(cause)}`, { cause });
+    throw new RelayError('bad_request', `malformed JSON: ${messageOf(cause)}`, { code: 'invalid', cause });
   }
 }
 
@@ -19,9 +19,25 @@ export function isObject(value: Json | undefined): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-/** RFC 8785. */
+/** RFC 8785. As in any JSON, a member whose value is undefined is left out. */
 export function canonicalJson(value: Json): Uint8Array {
-  return Buffer.from(canonicalize(value) as string);
+  return Buffer.from(canonicalText(value));
+}
+
+/** The RFC writes strings and numbers as JavaScript does, and orders names by UTF-16 code units, as `sort` does. */
+function canonicalText(value: Json): string {
+  if (Array.isArray(value)) return `[${value.map(canonicalText).join()}]`;
+  if (!isObject(value)) return JSON.stringify(value);
+  const names = Object.keys(value).filter((name) => value[name] !== undefined);
+  const members = names.sort().map((name) => `${JSON.stringify(name)}:${canonicalText(value[name] as Json)}`);
+  return `{${members.join()}}`;
+}
+
+/** Writes a value that the protocol's JSON can hold. Throws `invalid` for a fraction, say, or a lone surrogate. */
+export function encodeJson(value: object): Uint8Array {
+  const bytes = Buffer.from(JSON.stringify(value));
+  parseJson(bytes);
+  return bytes;
 }
 
 export function toBase64Url(bytes: Uint8Array): string {
@@ -34,8 +50,8 @@ export function fromBase64Url(text: string): Uint8Array | undefined {
   return toBase64Url(bytes) === text ? bytes : undefined;
 }
 
-export function badField(name: string, expected: string): WaystoneError {
-  return new WaystoneError('invalid', `${name} must be ${expected}`);
+export function badField(name: string, expected: string): RelayError {
+  return new RelayError('bad_request', `${name} must be ${expected}`, { code: 'invalid' });
 }
 
 export function stringField(object: JsonObject, name: string): string {

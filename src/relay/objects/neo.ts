@@ -101,11 +101,22 @@ export function accountOf(context: string, publicKey: Uint8Array): string {
 
 export function checkAccount(context: string, account: string): void {
   const prefix = `neo:${magicOf(context)}:`;
-  if (account.startsWith(prefix) && isAddress(account.slice(prefix.length))) return;
+  const address =
+    typeof account === 'string' && account.startsWith(prefix) ? account.slice(prefix.length) : '';
+  if (isAddress(address)) return;
+  const problem = mistypingIn(address) ?? `write ${prefix} and a Neo N3 address`;
   throw new WaystoneError(
     'misuse',
-    `${JSON.stringify(account)} is not an account of this network: write ${prefix} and a Neo N3 address`,
+    `${JSON.stringify(account)} is not an account of this network: ${problem}`,
   );
+}
+
+/** What is wrong with text that has the look of an address. */
+function mistypingIn(address: string): string | undefined {
+  if (address.length !== ADDRESS_LENGTH || !address.startsWith('N')) return undefined;
+  const [stray] = /[^1-9A-HJ-NP-Za-km-z]/.exec(address) ?? [];
+  if (stray) return `no address has the character ${JSON.stringify(stray)}`;
+  return 'the checksum is wrong, so one of its characters is probably mistyped';
 }
 
 function isAddress(text: string): boolean {

@@ -1,6 +1,8 @@
 import { sha256 } from '../../base/bytes.ts';
 import { type Clock, systemClock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
+import { formatDuration } from '../../base/quantities.ts';
+import { RelayError } from '../errors.ts';
 import {
   badField,
   bytesField,
@@ -62,7 +64,8 @@ const MAX_CANONICAL_BYTES = 4096;
 const MAX_WIRE_BYTES = 32 * 1024;
 const DAY_SECONDS = 86_400;
 const MAX_LIFETIME_SECONDS = 3650 * DAY_SECONDS;
-const MAX_SKEW_SECONDS = 300;
+/** How far a route's date may be ahead of our clock. */
+export const MAX_SKEW_MS = 300_000;
 
 export function routeKeyOf(context: string, account: string): Uint8Array {
   return sha256(
@@ -97,7 +100,8 @@ export function readRoute(context: string, bytes: Uint8Array): Route {
   const object = readObject(bytes, TYPE, MAX_WIRE_BYTES);
   // The canonical form is never longer than the form received.
   if (bytes.length > MAX_CANONICAL_BYTES && canonicalJson(object).length > MAX_CANONICAL_BYTES) {
-    throw badField('a route', `at most ${MAX_CANONICAL_BYTES} bytes in canonical form, with both signatures`);
+    const limit = `at most ${MAX_CANONICAL_BYTES} bytes in canonical form, with both signatures`;
+    throw new RelayError('request_too_large', `a route must be ${limit}`);
   }
   const publicKey = bytesField(object, 'account_public_key', PUBLIC_KEY_BYTES);
   const account = accountOf(context, publicKey);
@@ -115,12 +119,21 @@ export function readRoute(context: string, bytes: Uint8Array): Route {
   return { document: object as RouteDraft, bytes, key, revision, digest: sha256(contents) };
 }
 
-export function checkTimes({ document }: Route, wallMs: number): void {
-  const nowSeconds = Math.floor(wallMs / 1000);
-  if (document.expires_at <= nowSeconds) throw new WaystoneError('invalid', 'the route has expired');
-  if (document.updated_at > nowSeconds + MAX_SKEW_SECONDS) {
-    throw badField('updated_at', `at most ${MAX_SKEW_SECONDS} s ahead of this relay's clock`);
+/** A route is dated after our clock. Either its signer's clock is fast, or ours is slow. */
+export class FutureRoute extends RelayError {
+  readonly aheadMs: number;
+
+  constructor(aheadMs: number) {
+    const ahead = `the route's updated_at is ${formatDuration(aheadMs)} ahead of this machine's clock`;
+    super('clock_skew', `${ahead}: check that clock, and the signer's`);
+    this.aheadMs = aheadMs;
   }
+}
+
+export function checkTimes({ document }: Route, wallMs: number): void {
+  if (document.expires_at * 1000 <= wallMs) throw new WaystoneError('invalid', 'the route has expired');
+  const aheadMs = document.updated_at * 1000 - wallMs;
+  if (aheadMs > MAX_SKEW_MS) throw new FutureRoute(aheadMs);
 }
 
 export function isCosigned({ document }: Route): boolean {

@@ -1,58 +1,87 @@
+import { type Rate, RateLimit } from '../../base/async/rate-limit.ts';
+import { type Clock, within } from '../../base/clock.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
+import type { Logger } from '../../base/runtime.ts';
+import type { Directory } from '../membership/directory.ts';
+import { FutureRoute } from '../objects/route.ts';
+import type { Router } from '../routing/router.ts';
 import { FIND_NODE, type Message, PUT_VALUE } from '../transport/messages.ts';
 import type { Remote } from '../transport/transport.ts';
-import type { DhtParts } from './parts.ts';
+import type { ClockCheck } from './clock-check.ts';
+import type { Recovery } from './recovery.ts';
+import type { RouteStore } from './store.ts';
+import type { RouteVerifier } from './verifier.ts';
 import { isAccepted } from './versions.ts';
 
-/** Answers one request from a peer. It rejects if the request is invalid. */
-export async function answer(dht: DhtParts, remote: Remote, { type, key, value }: Message): Promise<Message> {
-  dht.overlay.heardFrom(remote);
-  if (type === PUT_VALUE) {
-    if (!value) throw new WaystoneError('invalid', 'PUT_VALUE needs a record');
-    if (!dht.store.floor(key) && !dht.newAccounts.take(remote.peerId)) {
-      throw new WaystoneError('limit', 'the peer sends new accounts too fast');
-    }
-    return (await takeRoute(dht, key, value)) ? { type, key, value } : { type, key };
-  }
-  if (value) throw new WaystoneError('invalid', 'only PUT_VALUE carries a record');
-  const closerPeers = dht.overlay.closerPeers(key, remote);
-  if (type === FIND_NODE) return { type, key, closerPeers };
-  return { type, key, closerPeers, value: await usableRoute(dht, key).catch(orNoneIfUnverifiable) };
+export interface AnswererSettings {
+  router: Router;
+  directory: Directory;
+  verifier: RouteVerifier;
+  store: RouteStore;
+  recovery: Recovery;
+  clockCheck: ClockCheck;
+  newAccountsPerPeer: Rate | undefined;
+  clock: Clock;
+  log: Logger;
 }
 
-/** The route that we hold, while its home relay is eligible. Fails with `unverifiable` if we cannot tell. */
-export async function usableRoute(
-  { store, directory }: DhtParts,
-  key: Uint8Array,
-): Promise<Uint8Array | undefined> {
-  for (let held = store.held(key); held; held = store.held(key)) {
-    if (directory.knownDescriptorOf(held.homeRelayId)) return held.bytes;
-    // The route may be replaced while we wait, so it is read again afterwards.
+const NEW_ACCOUNTS_PER_PEER: Rate = { perSecond: 1, burst: 10_000 };
+/** How long a write waits for the Registry or a descriptor. Well within the 10 s that its sender waits. */
+const VERIFY_WAIT_MS = 5000;
+/** How long a read waits for a restored relay to ask its peers. Short, as they may be waiting for it in turn. */
+const RECOVERY_WAIT_MS = 2000;
+
+/** Answers FIND_NODE, GET_VALUE and PUT_VALUE. */
+export class Answerer {
+  readonly #settings: AnswererSettings;
+  /** Spent, by Peer ID, for each account that we hear of first from that peer. */
+  readonly #newAccounts: RateLimit<string>;
+
+  constructor(settings: AnswererSettings) {
+    this.#settings = settings;
+    this.#newAccounts = new RateLimit(settings.clock, settings.newAccountsPerPeer ?? NEW_ACCOUNTS_PER_PEER);
+  }
+
+  /** Rejects if the request is invalid, or past a limit. */
+  async answer(remote: Remote, { type, key, value }: Message): Promise<Message> {
+    const { router, store, recovery, clock } = this.#settings;
+    const { peer } = router.heardFrom(remote);
+    if (type === PUT_VALUE) {
+      if (!value) throw new WaystoneError('invalid', 'PUT_VALUE needs a record');
+      if (!store.knows(key) && !this.#newAccounts.take(remote.peerId)) {
+        throw new WaystoneError('limit', 'the peer sends new accounts too fast');
+      }
+      return (await this.#take(remote, key, value)) ? { type, key, value } : { type, key };
+    }
+    if (value) throw new WaystoneError('invalid', 'only PUT_VALUE carries a record');
+    const closerPeers = router.closerPeers(key, peer);
+    if (type === FIND_NODE) return { type, key, closerPeers };
+    if (recovery.isInDoubt(key)) await within(clock, RECOVERY_WAIT_MS, recovery.confirm(key)).catch(() => {});
+    return { type, key, closerPeers, value: recovery.isInDoubt(key) ? undefined : this.#servableRoute(key) };
+  }
+
+  /** Other reads queue behind this one, so it never waits for the Registry or for a descriptor. */
+  #servableRoute(key: Uint8Array): Uint8Array | undefined {
+    const { store, directory } = this.#settings;
+    const held = store.held(key);
+    if (!held || directory.knownDescriptorOf(held.homeRelayId)) return held?.bytes;
+    // For the next reader.
+    directory.descriptorOf(held.homeRelayId).catch(() => {});
+    return undefined;
+  }
+
+  /** True once the route is on disk. False if it is stale or conflicting, or cannot be checked or stored now. */
+  async #take({ peerId }: Remote, key: Uint8Array, value: Uint8Array): Promise<boolean> {
+    const { verifier, store, clockCheck, clock, log } = this.#settings;
     try {
-      await directory.descriptorOf(held.homeRelayId);
+      const route = await within(clock, VERIFY_WAIT_MS, verifier.verify(key, value));
+      return route !== undefined && isAccepted(await store.accept(route));
     } catch (error) {
-      if (hasCode(error, 'invalid')) return undefined;
-      throw error;
+      // The slow clock may be ours, so this is not held against the peer.
+      if (error instanceof FutureRoute) clockCheck.note(peerId, error.aheadMs);
+      else if (!hasCode(error, 'unverifiable', 'limit', 'storage')) throw error;
+      log[error.code === 'storage' ? 'error' : 'debug']({ error }, 'declined a route');
+      return false;
     }
-  }
-  return undefined;
-}
-
-function orNoneIfUnverifiable(error: unknown): undefined {
-  if (!hasCode(error, 'unverifiable')) throw error;
-}
-
-/** True once the route is on disk. False if it is stale or conflicting, or cannot be checked or stored now. */
-async function takeRoute(
-  { verifier, store, log }: DhtParts,
-  key: Uint8Array,
-  value: Uint8Array,
-): Promise<boolean> {
-  try {
-    return isAccepted(await store.accept(await verifier.verify(key, value)));
-  } catch (error) {
-    if (!hasCode(error, 'unverifiable', 'limit', 'storage')) throw error;
-    log[error.code === 'storage' ? 'error' : 'debug']({ error }, 'declined a route');
-    return false;
   }
 }

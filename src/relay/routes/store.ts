@@ -1,8 +1,9 @@
+import type { Cancel } from '../../base/async/abort.ts';
 import { asBuffer, fromHex, toHex } from '../../base/bytes.ts';
 import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import type { Database, Table } from '../../base/store/database.ts';
-import type { Route } from '../objects/route.ts';
+import type { Database, DatabaseSpec, Table } from '../../base/store/database.ts';
+import { type AccountRoute, documentOf, type Route } from '../objects/route.ts';
 import { type Floor, isAccepted, judge, type Verdict } from './versions.ts';
 
 export interface RouteStoreSettings {
@@ -29,10 +30,30 @@ export interface StoreStatus {
   readonly budgetBytes: number;
 }
 
-/** The layout of the two tables below. */
+/** An account that this relay served has named another home. */
+export interface AccountMove {
+  readonly account: string;
+  /** The new one. */
+  readonly route: AccountRoute;
+  /** What was published with its last route here. The store no longer has it. */
+  readonly deviceState: Uint8Array | undefined;
+}
+
+interface Arrival {
+  readonly replicateAtMs: number;
+  /** We have just co-signed it, and nobody else has seen it. */
+  readonly isOurs: boolean;
+  readonly deviceState?: Uint8Array;
+}
+
+/** The layout of the tables below. */
 export const STORE_FORMAT = 1;
 const FLOOR = { revision: 0, conflicted: 8, digest: 9 };
 const HELD = { untilMs: 0, replicateAtMs: 8, homeRelayId: 16, bytes: 36 };
+
+/** In the table `restore`: the time of the last backup from which this store has fully recovered. */
+const RECOVERED_COPY = Buffer.from('recoveredCopy');
+const KEYS_PER_BATCH = 256;
 
 /** How long another relay's route is held after it was last sent to us. */
 const LOCAL_LIFETIME_MS = 48 * 3_600_000;
@@ -41,19 +62,54 @@ export const REPLICATION_MS = 3_600_000;
 /** A revision and two times can each gain digits. */
 const NATURAL_GROWTH_BYTES = 32;
 
+export function routeStoreSpec(context: string): DatabaseSpec {
+  return { name: 'routes', format: STORE_FORMAT, network: context, irreplaceable: ['floors', 'devices'] };
+}
+
 /**
- * Each account's floor, and the route at that floor while it lasts. Give it only fully verified routes.
- * Whatever a method changes is on disk before it resolves.
+ * Each account's floor, the route at that floor while it lasts, and the device state of our own accounts.
+ * Give it only fully verified routes. Whatever a method changes is on disk before it resolves.
  */
 export class RouteStore {
+  onMove: (move: AccountMove) => void = () => {};
   readonly #settings: RouteStoreSettings;
   readonly #floors: Table;
   readonly #routes: Table;
+  readonly #devices: Table;
+  readonly #restore: Table;
 
   constructor(settings: RouteStoreSettings) {
     this.#settings = settings;
     this.#floors = settings.database.table('floors');
     this.#routes = settings.database.table('routes');
+    this.#devices = settings.database.table('devices');
+    this.#restore = settings.database.table('restore');
+  }
+
+  /** Whether it came from a backup, and `finishRestore` has not been called since. */
+  get isRestored(): boolean {
+    const { copiedAtMs } = this.#settings.database;
+    if (copiedAtMs === undefined) return false;
+    return Buffer.from(this.#restore.get(RECOVERED_COPY) ?? []).toString() !== String(copiedAtMs);
+  }
+
+  finishRestore(): Promise<void> {
+    const { database } = this.#settings;
+    return database.write(() => this.#restore.put(RECOVERED_COPY, Buffer.from(String(database.copiedAtMs))));
+  }
+
+  /** Hears of each route that was dropped because it failed its check when read. */
+  onDamagedRoute(listener: (key: Uint8Array) => void): Cancel {
+    return this.#settings.database.onDamage(({ table, key }) => table === 'routes' && key && listener(key));
+  }
+
+  /** Whether the account has a floor. */
+  knows(key: Uint8Array): boolean {
+    return this.#floors.has(key);
+  }
+
+  deviceState(key: Uint8Array): Uint8Array | undefined {
+    return this.#devices.get(key);
   }
 
   floor(key: Uint8Array): Floor | undefined {
@@ -79,13 +135,18 @@ export class RouteStore {
     };
   }
 
-  /** The next keys that have a route, expired or not, in order. */
-  keysAfter(last: Uint8Array | undefined, count: number): Uint8Array[] {
-    const keys: Uint8Array[] = [];
-    for (const key of this.#routes.keys({ from: last && Buffer.concat([last, Uint8Array.of(0)]) })) {
-      if (keys.push(new Uint8Array(key)) === count) break;
+  /** The keys that have a route, expired or not, in order. The store may change between batches. */
+  *keyBatches(): Generator<Uint8Array[], void> {
+    for (let from: Uint8Array | undefined; ; ) {
+      const keys: Uint8Array[] = [];
+      for (const key of this.#routes.keys({ from })) {
+        if (keys.push(new Uint8Array(key)) === KEYS_PER_BATCH) break;
+      }
+      const last = keys.at(-1);
+      if (!last) return;
+      from = Buffer.concat([last, Uint8Array.of(0)]);
+      yield keys;
     }
-    return keys;
   }
 
   status(): StoreStatus {
@@ -101,7 +162,7 @@ export class RouteStore {
   /** For a route that was sent to us to hold. */
   accept(route: Route): Promise<Verdict> {
     const replicateAtMs = this.#settings.clock.wallMs() + REPLICATION_MS;
-    return this.#apply(route, { replicateAtMs, marksConflict: true });
+    return this.#apply(route, { replicateAtMs, isOurs: false });
   }
 
   /** For a route that a lookup came across. Seeing a held route again does not renew it. */
@@ -109,15 +170,15 @@ export class RouteStore {
     const held = this.held(route.key);
     if (held && judge(this.floor(route.key), route) === 'same') return 'same';
     // A holder of the older revision is a holder of this one.
-    return this.#apply(route, { replicateAtMs: held?.replicateAtMs ?? Infinity, marksConflict: true });
+    return this.#apply(route, { replicateAtMs: held?.replicateAtMs ?? Infinity, isOurs: false });
   }
 
   /** For a route that we have just co-signed. If it is refused nobody will see it, so it makes no conflict. */
-  adopt(route: Route): Promise<Verdict> {
-    return this.#apply(route, { replicateAtMs: Infinity, marksConflict: false });
+  adopt(route: Route, deviceState?: Uint8Array): Promise<Verdict> {
+    return this.#apply(route, { replicateAtMs: Infinity, isOurs: true, deviceState });
   }
 
-  /** For a route that closer relays now hold. It is still served until it lapses. */
+  /** For a route that other relays should hold instead, and now do. It is still served until it lapses. */
   stopReplicating(key: Uint8Array): Promise<void> {
     return this.#settings.database.write(() => {
       const stored = this.#routes.get(key);
@@ -138,38 +199,60 @@ export class RouteStore {
   }
 
   get #usedBytes(): number {
-    return this.#floors.bytes() + this.#routes.bytes();
+    return this.#floors.bytes() + this.#routes.bytes() + this.#devices.bytes();
   }
 
-  async #apply(route: Route, how: { replicateAtMs: number; marksConflict: boolean }): Promise<Verdict> {
+  async #apply(route: Route, arrival: Arrival): Promise<Verdict> {
     const { database, storageBytes } = this.#settings;
     // Floors only rise, so this needs no turn at the disk.
     if (judge(this.floor(route.key), route) === 'stale') return 'stale';
-    const verdict = await database.write(() => {
-      const isFull = this.#usedBytes >= storageBytes;
-      const floor = this.floor(route.key);
-      if (!floor && isFull) return undefined;
-      const verdict = judge(floor, route);
-      if (verdict === 'conflicting' && how.marksConflict) this.#markConflict(route.key);
-      if (!isAccepted(verdict)) return verdict;
-      if (verdict === 'newer') this.#putFloor(route.key, { ...route, conflicted: false });
-      if (isFull && this.#wouldGrow(route)) {
-        // The floor has risen all the same, so the older route must go.
-        if (verdict === 'newer') this.#routes.remove(route.key);
-        return undefined;
-      }
-      this.#hold(route, how.replicateAtMs);
-      return verdict;
-    });
-    if (verdict) return verdict;
+    const { verdict, move } = await database.write(() => this.#write(route, arrival));
+    if (move) this.onMove(move);
+    if (verdict !== 'full') return verdict;
     throw new WaystoneError(
       'limit',
       `the store has reached ${storageBytes} bytes, and takes no new accounts or larger routes`,
     );
   }
 
-  #wouldGrow({ key, bytes }: Route): boolean {
-    return HELD.bytes + bytes.length > (this.#routes.sizeOf(key) ?? 0) + NATURAL_GROWTH_BYTES;
+  #write(route: Route, arrival: Arrival): { verdict: Verdict | 'full'; move?: AccountMove } {
+    const { key } = route;
+    const { deviceState } = arrival;
+    const isFull = this.#usedBytes >= this.#settings.storageBytes;
+    const floor = this.floor(key);
+    const verdict = judge(floor, route);
+    if (verdict === 'conflicting' && !arrival.isOurs) this.#markConflict(key);
+    if (!isAccepted(verdict)) return { verdict };
+    const hasRoom = !isFull || (floor !== undefined && !this.#wouldGrow(route, deviceState));
+    // A route of our own has gone nowhere yet, so refusing it leaves all as it was.
+    if (!hasRoom && (!floor || arrival.isOurs)) return { verdict: 'full' };
+
+    const move = floor && verdict === 'newer' ? this.#giveUpIfMoved(route) : undefined;
+    if (verdict === 'newer') this.#putFloor(key, { ...route, conflicted: false });
+    if (!hasRoom) {
+      // The floor has risen all the same, so the older route must go.
+      if (verdict === 'newer') this.#routes.remove(key);
+      return { verdict: 'full', move };
+    }
+    this.#hold(route, arrival.replicateAtMs);
+    if (deviceState) this.#devices.put(key, deviceState);
+    return { verdict, move };
+  }
+
+  /** Given a newer route, lets go of an account that was ours and that it sends elsewhere. */
+  #giveUpIfMoved({ key, bytes, document }: Route): AccountMove | undefined {
+    const { relayId } = this.#settings;
+    if (document.relay_id === relayId) return undefined;
+    const deviceState = this.#devices.get(key);
+    if (!deviceState && this.held(key)?.homeRelayId !== relayId) return undefined;
+    this.#devices.remove(key);
+    return { account: document.account, route: documentOf(bytes), deviceState };
+  }
+
+  #wouldGrow({ key, bytes }: Route, deviceState: Uint8Array | undefined): boolean {
+    const routeGrowth = HELD.bytes + bytes.length - (this.#routes.sizeOf(key) ?? 0);
+    const stateGrowth = deviceState ? deviceState.length - (this.#devices.sizeOf(key) ?? 0) : 0;
+    return routeGrowth + stateGrowth > NATURAL_GROWTH_BYTES;
   }
 
   #markConflict(key: Uint8Array): void {

@@ -1,11 +1,14 @@
 import { untilAborted } from '../../base/async/abort.ts';
 import { mapKey } from '../../base/bytes.ts';
-import { hasCode, messageOf } from '../../base/errors.ts';
+import { hasCode, messageOf, type WaystoneError } from '../../base/errors.ts';
 import type { Step } from '../../kademlia/search.ts';
-import type { Answer } from '../routing/router.ts';
+import { FutureRoute } from '../objects/route.ts';
+import type { Answer, Router } from '../routing/router.ts';
 import { GET_VALUE } from '../transport/messages.ts';
 import type { RelayPeer } from '../transport/peer.ts';
-import type { DhtParts } from './parts.ts';
+import type { ClockCheck } from './clock-check.ts';
+import type { RouteStore } from './store.ts';
+import type { RouteVerifier } from './verifier.ts';
 
 /** What one peer had to say. */
 export type Finding =
@@ -18,9 +21,9 @@ export type Finding =
 /** One request of a lookup. */
 export type LookupStep = Finding & {
   readonly peerId: string;
-  /** The peer that named this one. Absent if it came from our own table. */
+  /** The peer that named this one. Absent if we knew of it already. */
   readonly via?: string;
-  /** 1 for a peer from our own table, and one more with each referral. */
+  /** 1 for a peer that we knew of, and one more with each referral. */
   readonly hop: number;
   /** Since the lookup began. */
   readonly startedMs: number;
@@ -29,46 +32,67 @@ export type LookupStep = Finding & {
 
 export interface Survey {
   readonly steps: LookupStep[];
-  /** The k closest peers that answered. */
-  readonly closest: RelayPeer[];
+  /** The relays that should hold the route, less those that did not answer. */
+  readonly holders: RelayPeer[];
+  /** Set if a route was discarded because it is dated after our clock. */
+  readonly futureRoute: FutureRoute | undefined;
 }
 
 /** Runs a GET_VALUE lookup to its end. When it resolves, every valid route seen has been through the store. */
-export async function survey(dht: DhtParts, key: Uint8Array, signal: AbortSignal): Promise<Survey> {
-  // Most replicas are the same bytes, and are examined once.
-  const findings = new Map<string, Promise<Finding>>();
+export type Surveyor = (key: Uint8Array, signal: AbortSignal) => Promise<Survey>;
 
-  async function findingOf({ peer, reply, error }: Step<RelayPeer, Answer>): Promise<Finding> {
-    if (!reply) return { outcome: 'failed', reason: messageOf(error) };
-    if (!reply.value) return { outcome: 'empty' };
-    const name = mapKey(reply.value);
-    const examining = findings.get(name) ?? examine(dht, key, reply.value);
-    findings.set(name, examining);
-    const finding = await examining;
-    if (finding.outcome === 'invalid') dht.overlay.refuseReply(peer.peerId);
-    return finding;
-  }
-
-  const lookup = dht.overlay.lookup({ type: GET_VALUE, key }, signal);
-  const steps: Promise<LookupStep>[] = [];
-  for await (const step of lookup) {
-    const { peer, via, hop, startedMs, durationMs } = step;
-    const request = { peerId: peer.peerId, ...(via && { via: via.peerId }), hop, startedMs, durationMs };
-    const described = findingOf(step).then((finding) => ({ ...request, ...finding }));
-    // The lookup does not wait for the disk. A failure there surfaces below.
-    described.catch(() => {});
-    steps.push(described);
-  }
-  return { steps: await untilAborted(Promise.all(steps), signal), closest: lookup.closest() };
+export interface SurveyorSettings {
+  router: Router;
+  verifier: RouteVerifier;
+  store: RouteStore;
+  clockCheck: ClockCheck;
 }
 
-async function examine({ verifier, store }: DhtParts, key: Uint8Array, value: Uint8Array): Promise<Finding> {
-  try {
-    const route = await verifier.verify(key, value);
-    await store.observe(route);
-    return { outcome: 'route', revision: route.revision };
-  } catch (error) {
-    if (!hasCode(error, 'invalid', 'unverifiable')) throw error;
-    return { outcome: error.code === 'invalid' ? 'invalid' : 'unverifiable', reason: error.message };
+export function surveyor({ router, verifier, store, clockCheck }: SurveyorSettings): Surveyor {
+  /** The route's revision, or the reason to discard it. */
+  async function examine(key: Uint8Array, value: Uint8Array): Promise<number | WaystoneError> {
+    try {
+      const route = await verifier.verify(key, value);
+      await store.observe(route);
+      return route.revision;
+    } catch (error) {
+      if (!hasCode(error, 'invalid', 'unverifiable')) throw error;
+      return error;
+    }
   }
+
+  return async (key, signal) => {
+    // Most replicas are the same bytes, and are examined once.
+    const examined = new Map<string, Promise<number | WaystoneError>>();
+    const steps: Promise<LookupStep>[] = [];
+    let futureRoute: FutureRoute | undefined;
+
+    async function findingOf({ peer, reply, error }: Step<RelayPeer, Answer>): Promise<Finding> {
+      if (!reply) return { outcome: 'failed', reason: messageOf(error) };
+      if (!reply.value) return { outcome: 'empty' };
+      const name = mapKey(reply.value);
+      const examining = examined.get(name) ?? examine(key, reply.value);
+      examined.set(name, examining);
+      const result = await examining;
+      if (typeof result === 'number') return { outcome: 'route', revision: result };
+      if (result instanceof FutureRoute) {
+        futureRoute = result;
+        clockCheck.note(peer.peerId, result.aheadMs);
+      } else if (result.code === 'invalid') {
+        router.refuseReply(peer.peerId, GET_VALUE);
+        return { outcome: 'invalid', reason: result.message };
+      }
+      return { outcome: 'unverifiable', reason: result.message };
+    }
+
+    const holders = await router.lookUp(key, signal, (step) => {
+      const { peer, via, hop, startedMs, durationMs } = step;
+      const request = { peerId: peer.peerId, ...(via && { via: via.peerId }), hop, startedMs, durationMs };
+      const described = findingOf(step).then((finding) => Object.assign(request, finding));
+      // The lookup does not wait for the disk. A failure there surfaces below.
+      described.catch(() => {});
+      steps.push(described);
+    });
+    return { steps: await untilAborted(Promise.all(steps), signal), holders, futureRoute };
+  };
 }

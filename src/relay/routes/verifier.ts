@@ -2,23 +2,18 @@ import { equalBytes, mapKey, sha256 } from '../../base/bytes.ts';
 import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
+import type { Directory } from '../membership/directory.ts';
 import { checkCosignature, checkTimes, isCosigned, type Route, readRoute } from '../objects/route.ts';
 
-/** The part of the directory that routes depend on. */
-export interface HomeRelays {
-  knownDescriptorOf(relayId: string): object | undefined;
-  descriptorOf(relayId: string): Promise<{ readonly publicKey: Uint8Array }>;
-}
-
-/** The one gate between a record and the store. */
+/** Every record passes through this on its way to the store. */
 export class RouteVerifier {
   readonly #context: string;
-  readonly #directory: HomeRelays;
+  readonly #directory: Directory;
   readonly #clock: Clock;
   /** Signatures that held once hold for ever. Times and the home relay's standing are checked each time. */
   readonly #signed = new Lru<string, Route>(1024);
 
-  constructor(context: string, directory: HomeRelays, clock: Clock) {
+  constructor(context: string, directory: Directory, clock: Clock) {
     this.#context = context;
     this.#directory = directory;
     this.#clock = clock;

@@ -1,15 +1,14 @@
 import { equalBytes } from '../../base/bytes.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
+import { Lru } from '../../base/lru.ts';
+import type { Runtime } from '../../base/runtime.ts';
 import type { Point } from '../../kademlia/keyspace.ts';
-import type { Search } from '../../kademlia/search.ts';
-import type { RoutingTable } from '../../kademlia/table.ts';
-import { startUpkeep } from '../../kademlia/upkeep.ts';
-import type { Directory } from '../membership/directory.ts';
-import { FirstContact } from '../membership/first-contact.ts';
-import { type Member, Members } from '../membership/members.ts';
-import type { RosterSettings } from '../membership/roster.ts';
-import { relayIdOf, type Signer } from '../objects/neo.ts';
-import { FIND_NODE, type Message, PUT_VALUE } from '../transport/messages.ts';
+import { type Step, search } from '../../kademlia/search.ts';
+import { RoutingTable } from '../../kademlia/table.ts';
+import { startUpkeep, type UpkeepPace } from '../../kademlia/upkeep.ts';
+import type { Member } from '../membership/members.ts';
+import type { Membership } from '../membership/membership.ts';
+import { FIND_NODE, GET_VALUE, type Message, PUT_VALUE } from '../transport/messages.ts';
 import {
   decodePeer,
   mergePeers,
@@ -19,13 +18,15 @@ import {
   referredBy,
 } from '../transport/peer.ts';
 import type { Remote, Transport } from '../transport/transport.ts';
-import { Routing, UPKEEP_PACE } from './policy.ts';
+import { keepHeartbeat } from './heartbeat.ts';
+import { isInRegion, K, type Region, regionAround } from './region.ts';
+import { LOOKUP, lookUpRegion } from './region-lookup.ts';
 
-export interface OverlaySettings extends RosterSettings {
-  signer: Signer;
-  peerId: string;
+export interface RouterSettings extends Runtime {
+  membership: Membership;
   transport: Transport;
-  directory: Directory;
+  /** Aborts when the node closes. */
+  signal: AbortSignal;
 }
 
 export interface Answer {
@@ -33,110 +34,180 @@ export interface Answer {
   readonly closer: readonly RelayPeer[];
 }
 
+const MINUTE_MS = 60_000;
+/** The longest pause is shorter than an idle connection lasts, so that a probe costs no handshake. */
+const UPKEEP_PACE: UpkeepPace = {
+  tickMs: 2000,
+  retryMs: MINUTE_MS / 2,
+  minProbeMs: 5 * MINUTE_MS,
+  maxProbeMs: 15 * MINUTE_MS,
+  refreshMs: 60 * MINUTE_MS,
+};
+const MAX_SILENT_PEERS = 16_384;
 /** Enough to hit the buckets of a network of 100,000 relays, in some 20 ms at worst. */
 const MAX_KEY_GUESSES = 1 << 14;
 const SHA256_MULTIHASH = Uint8Array.of(0x12, 0x20);
 
-/** The relays that we know, and the requests that find more. It knows nothing of routes. */
-export class Overlay {
-  readonly members: Members;
-  readonly #settings: OverlaySettings;
-  readonly #ownId: string;
+/** The routing table, and the requests that use it and keep it healthy. It knows nothing of routes. */
+export class Router {
+  readonly #settings: RouterSettings;
+  readonly #membership: Membership;
   readonly #ownKey: Uint8Array;
-  readonly #firstContact: FirstContact;
-  readonly #routing: Routing;
   readonly #table: RoutingTable<RelayPeer>;
+  /** Peer IDs that failed in a lookup, and have not been heard from since. */
+  readonly #silent = new Lru<string, true>(MAX_SILENT_PEERS);
+  #heardAtMs: number;
 
-  constructor(settings: OverlaySettings) {
+  constructor(settings: RouterSettings) {
+    const { membership, transport, clock } = settings;
     this.#settings = settings;
-    this.#ownId = relayIdOf(settings.signer.publicKey);
-    this.#ownKey = peerIdBytes(settings.peerId);
-    this.#firstContact = new FirstContact(settings, settings.directory, this.#ownId);
-    this.#routing = new Routing(pointOf(this.#ownKey), settings.clock);
-    this.#table = this.#routing.table;
-    this.members = new Members(settings.directory, this.#ownId, (peer, isExpired) => {
+    this.#membership = membership;
+    this.#ownKey = peerIdBytes(membership.peerId);
+    this.#heardAtMs = clock.nowMs();
+    this.#table = new RoutingTable({
+      self: pointOf(this.#ownKey),
+      k: K,
+      clock,
+      // TCP has retried already.
+      failuresUntilStale: 1,
+      subnets: { of: ({ subnet }) => subnet, perBucket: 3, perTable: 12, excess: 'yield' },
+    });
+    membership.members.onEvict = (peer, isExpired) => {
       this.#table.remove(peer.point);
-      settings.transport.disconnect(peer.peerId);
+      transport.disconnect(peer.peerId);
       // Its endpoint gave us no newer descriptor, but a new handshake may.
       if (isExpired) this.#probe(peer, 'debug').catch(() => {});
-    });
+    };
   }
 
-  /** Resolves when the first attempt to join is over. The table is then kept healthy until the signal aborts. */
-  join(seeds: readonly RelayPeer[], signal: AbortSignal): Promise<void> {
-    const probe = (peer: RelayPeer): Promise<Answer> =>
+  get hasPeers(): boolean {
+    return this.#table.hasLive;
+  }
+
+  /** Resolves when the first attempt to join is over. The table is then kept healthy until the node closes. */
+  join(seeds: readonly RelayPeer[]): Promise<void> {
+    const { clock, random, log, signal } = this.#settings;
+    const table = this.#table;
+    const probe = (peer: RelayPeer): Promise<object> =>
       this.#probe(peer, seeds.includes(peer) ? 'warn' : 'debug');
-    return startUpkeep({
-      ...this.#settings,
-      table: this.#table,
-      pace: UPKEEP_PACE,
+    void keepHeartbeat({
+      clock,
+      random,
       signal,
+      probe,
+      live: () => table.live(),
+      heardAtMs: () => this.#heardAtMs,
+    });
+    return startUpkeep({
+      ...{ clock, random, log, signal, table, probe },
+      pace: UPKEEP_PACE,
       // Candidates are greeted as they turn up: a list of them would have to wait for the slowest endpoint.
       seeds: async () => {
-        if (this.#hasStanding()) await this.#firstContact.attempt(seeds, probe);
+        if (this.#membership.isActive) await this.#membership.firstContact.attempt(seeds, probe);
         return [];
       },
-      probe,
-      explore: async (target, isEnough) =>
-        this.#hasStanding() &&
-        this.lookup({ type: FIND_NODE, key: this.#keyNear(target) }, signal).drain(isEnough),
+      explore: async (target, isEnough) => this.#membership.isActive && this.#explore(target, isEnough),
     });
-  }
-
-  /** Parts with the peers that are no longer eligible, or with all of them if this relay is not. */
-  review(): void {
-    if (this.#settings.directory.entryOf(this.#ownId)) this.members.evictIneligible();
-    else this.members.evictAll();
-    this.#firstContact.forgetInactive();
   }
 
   /** The members in the table that are known to answer. */
   live(): Member[] {
-    return this.#table.live().flatMap(({ peerId }) => this.members.get(peerId) ?? []);
+    return this.#table.live().flatMap(({ peerId }) => this.#membership.members.get(peerId) ?? []);
   }
 
-  hasPeers(): boolean {
-    return this.live().length > 0;
-  }
-
+  /** Checks a handshake, and gives the peer a place in the table if there is one. */
   async admit(remote: Remote, descriptor: Uint8Array): Promise<void> {
-    this.#checkStanding();
-    const member = await this.members.admit(remote, descriptor);
-    this.#table.add(member.peer);
-    this.#firstContact.save(member);
+    const { peer } = await this.#membership.admit(remote, descriptor);
+    this.#silent.delete(peer.peerId);
+    this.#table.add(peer);
   }
 
-  /** Notes a request. Throws unless both its sender and this relay are still eligible. */
-  heardFrom({ peerId }: Remote): void {
-    this.#checkStanding();
-    this.#routing.heardFrom(this.#eligible(peerId));
+  /**
+   * Notes a request or a reply. Either came over an authenticated connection, so it proves that the peer is up.
+   * Throws unless both the peer and this relay are still eligible.
+   */
+  heardFrom({ peerId }: Remote): Member {
+    const member = this.#membership.memberOf(peerId);
+    this.#heardAtMs = this.#settings.clock.nowMs();
+    this.#silent.delete(peerId);
+    this.#table.markAnswered(member.peer);
+    return member;
   }
 
-  closerPeers(key: Uint8Array, asker: Remote): Uint8Array[] {
-    return this.#routing
-      .closerPeers(pointOf(key), this.#eligible(asker.peerId))
-      .map(({ encoded }) => encoded);
+  closerPeers(key: Uint8Array, asker: RelayPeer): Uint8Array[] {
+    return this.#table.closestLive(pointOf(key), K, asker.point).map(({ encoded }) => encoded);
   }
 
-  /** Sends `request` to ever closer peers, until the k closest have answered. */
-  lookup(request: Message, signal: AbortSignal): Search<RelayPeer, Answer> {
-    this.#checkStanding();
-    return this.#routing.lookup(pointOf(request.key), request.type, signal, (peer, inFlight) =>
-      this.ask(peer, request, inFlight),
-    );
+  /** Sends GET_VALUE to the key's region and its K closest relays. Gives those of them that answered. */
+  async lookUp(
+    key: Uint8Array,
+    signal: AbortSignal,
+    onStep: (step: Step<RelayPeer, Answer>) => void,
+  ): Promise<RelayPeer[]> {
+    this.#membership.checkActive();
+    const region = this.#regionOf(key);
+    const { holders, failed } = await lookUpRegion({
+      self: this.#table.self,
+      region,
+      seeds: this.#table.seedsFor(region.target),
+      unplacedRelays: this.#membership.otherRelays - this.#membership.map.size,
+      clock: this.#settings.clock,
+      signal,
+      wasSilent: ({ peerId }) => this.#silent.peek(peerId) === true,
+      ask: (peer) => this.ask(peer, { type: GET_VALUE, key }, signal),
+      onStep,
+    });
+    // When most fail, our own link is the likelier cause.
+    if (failed.length <= holders.length) for (const { peerId } of failed) this.#silent.set(peerId, true);
+    return holders;
   }
 
-  async ask(peer: RelayPeer, request: Message, signal: AbortSignal): Promise<Answer> {
-    this.#checkStanding();
+  /** Whether this relay is one of those that should hold the key's route, given what a lookup found. */
+  isHolderOf(key: Uint8Array, holders: readonly RelayPeer[]): boolean {
+    const [region, { self }, kth] = [this.#regionOf(key), this.#table, holders[K - 1]];
+    return !kth || isInRegion(region, self) || (self ^ region.target) < (kth.point ^ region.target);
+  }
+
+  ask(peer: RelayPeer, request: Message, signal: AbortSignal): Promise<Answer> {
+    return this.#exchange(peer, request, signal, (from, { value, closerPeers = [] }) => ({
+      value,
+      closer: closerPeers.flatMap((encoded) => this.#readReferral(from, encoded) ?? []),
+    }));
+  }
+
+  /** The protocol has no error replies: ending the stream is the only way to refuse one. */
+  refuseReply(peerId: string, type: Message['type']): void {
+    this.#settings.transport.resetStream(peerId, type);
+  }
+
+  #regionOf(key: Uint8Array): Region {
+    const { map, otherRelays } = this.#membership;
+    const target = pointOf(key);
+    return regionAround(target, map.nearest(target), otherRelays);
+  }
+
+  async #exchange<T>(
+    peer: RelayPeer,
+    request: Message,
+    signal: AbortSignal,
+    read: (from: Remote, reply: Message) => T,
+  ): Promise<T> {
+    this.#membership.checkActive();
     // If the peer has lapsed, this ends its connections, and the request must pass a new handshake.
-    const known = this.members.get(peer.peerId)?.peer;
-    const addressed = known ? mergePeers(known, peer) : peer;
+    const known = this.#membership.members.get(peer.peerId)?.peer;
+    const addressed = known && known !== peer ? mergePeers(known, peer) : peer;
+    let hasReplied = false;
     try {
       const { from, reply } = await this.#settings.transport.request(addressed, request, signal);
-      const answer = this.#readReply(from, request, reply);
-      this.#table.markAnswered(this.#eligible(from.peerId));
-      return answer;
+      hasReplied = true;
+      if (reply.type !== request.type || !equalBytes(reply.key, request.key)) {
+        throw new WaystoneError('invalid', 'the reply is to another request');
+      }
+      const result = read(from, reply);
+      this.heardFrom(from);
+      return result;
     } catch (error) {
+      if (hasReplied) this.refuseReply(peer.peerId, request.type);
       // A working peer may refuse a write, and our own limits are not its fault.
       const isPeersFault = !signal.aborted && request.type !== PUT_VALUE && !hasCode(error, 'limit');
       if (isPeersFault) this.#table.markFailed(peer.point);
@@ -144,60 +215,37 @@ export class Overlay {
     }
   }
 
-  /** The protocol has no error replies: ending the stream is the only way to refuse one. */
-  refuseReply(peerId: string): void {
-    this.#settings.transport.resetStream(peerId);
-  }
-
-  async #probe(peer: RelayPeer, level: 'warn' | 'debug'): Promise<Answer> {
+  /** The protocol has no ping, so a probe is a FIND_NODE whose referrals are not read. */
+  async #probe(peer: RelayPeer, level: 'warn' | 'debug'): Promise<Remote> {
     const { log, signal } = this.#settings;
     try {
-      return await this.ask(peer, { type: FIND_NODE, key: this.#ownKey }, signal);
+      return await this.#exchange(peer, { type: FIND_NODE, key: this.#ownKey }, signal, (from) => from);
     } catch (error) {
       if (!signal.aborted) log[level]({ peerId: peer.peerId, error }, 'a peer did not answer');
       throw error;
     }
   }
 
-  /** A relay that cannot tell who is eligible stays silent: its empty answers would read as "no such route". */
-  #checkStanding(): void {
-    const { directory } = this.#settings;
-    directory.checkFresh();
-    if (directory.entryOf(this.#ownId)) return;
-    throw new WaystoneError('unreachable', 'this relay is not active in the Registry');
-  }
-
-  #hasStanding(): boolean {
-    const { directory } = this.#settings;
-    return directory.isFresh && directory.entryOf(this.#ownId) !== undefined;
-  }
-
-  #readReply(from: Remote, request: Message, { type, key, value, closerPeers = [] }: Message): Answer {
-    try {
-      if (type !== request.type || !equalBytes(key, request.key)) {
-        throw new WaystoneError('invalid', 'the reply is to another request');
-      }
-      return { value, closer: closerPeers.flatMap((encoded) => this.#readReferral(from, encoded) ?? []) };
-    } catch (error) {
-      this.refuseReply(from.peerId);
-      throw error;
-    }
+  #explore(near: Point, isEnough?: () => boolean): Promise<unknown> {
+    const { clock, signal } = this.#settings;
+    const key = this.#keyNear(near);
+    const target = pointOf(key);
+    return search({
+      ...LOOKUP,
+      ...{ self: this.#table.self, target, clock, signal },
+      seeds: this.#table.seedsFor(target),
+      ask: (peer, inFlight) => this.ask(peer, { type: FIND_NODE, key }, inFlight),
+    }).drain(isEnough);
   }
 
   #readReferral(from: Remote, encoded: Uint8Array): RelayPeer | undefined {
     const heard = decodePeer(encoded);
     if (!heard) return undefined;
-    const known = this.members.get(heard.peerId)?.peer;
+    const known = this.#membership.members.get(heard.peerId)?.peer;
     if (known && equalBytes(known.encoded, heard.encoded)) return known;
     const allowed = referredBy(from.ip, heard);
     if (known) return mergePeers(known, allowed);
     return allowed.addresses.length > 0 ? allowed : undefined;
-  }
-
-  #eligible(peerId: string): RelayPeer {
-    const member = this.members.get(peerId);
-    if (!member) throw new WaystoneError('invalid', 'the peer is not an eligible relay');
-    return member.peer;
   }
 
   /** Peers hash the key that we send, so a key in the target's bucket can only be found by guessing. */

@@ -1,4 +1,4 @@
-import { encode as encodeVarint } from 'uint8-varint';
+import { writer } from 'protons-runtime';
 import { WaystoneError } from '../../base/errors.ts';
 
 export const MAX_FRAME_BYTES = 1 << 20;
@@ -6,7 +6,7 @@ export const MAX_FRAME_BYTES = 1 << 20;
 const MAX_PREFIX_BYTES = 3;
 
 export function frame(payload: Uint8Array): Uint8Array {
-  return Buffer.concat([encodeVarint(payload.length), payload]);
+  return Buffer.concat([writer().uint32(payload.length).finish(), payload]);
 }
 
 /** Cuts a stream into payloads, each behind its length as a shortest-form unsigned varint. */

@@ -21,6 +21,8 @@ export interface RelayPeer extends Peer {
   readonly addresses: readonly PeerAddress[];
   /** Whether all of its addresses are public IP addresses, which any peer may point us at. */
   readonly isPublic: boolean;
+  /** Of its first IP address, if that is public. */
+  readonly subnet: string | undefined;
   /** Ready for `closerPeers`. */
   readonly encoded: Uint8Array;
 }
@@ -49,8 +51,18 @@ export function relayPeer(peerId: string, allAddresses: readonly PeerAddress[]):
   // From a throwaway: a multiaddr keeps its bytes, and with them the shared buffer that they were cut from.
   for (const address of addresses)
     output.uint32(bytesTag(PEER.addrs)).bytes(multiaddr(String(address.multiaddr)).bytes);
-  const isPublic = addresses.map(ipOf).every((ip) => ip !== undefined && scopeOf(ip) === 'public');
-  return { peerId, point: pointOf(id), addresses, isPublic, encoded: new Uint8Array(output.finish()) };
+  const ips = addresses.map(ipOf);
+  const isPublic = ips.every((ip) => ip !== undefined && scopeOf(ip) === 'public');
+  const firstIp = ips.find((ip) => ip !== undefined);
+  const subnet = firstIp && subnetOf(firstIp);
+  return {
+    peerId,
+    point: pointOf(id),
+    addresses,
+    isPublic,
+    subnet,
+    encoded: new Uint8Array(output.finish()),
+  };
 }
 
 /** Reads a multiaddr that the user wrote. */
@@ -108,17 +120,12 @@ export function mayResolveTo(name: PeerAddress, ip: string): boolean {
   return scope !== 'unusable' && (scope === 'public' || reach === 'loopback' || reach === scope);
 }
 
-/** Keeps both accounts of a peer, so that a wrong address cannot hide the right one. */
+/** Keeps the addresses from both sources, so that a wrong one cannot hide the right one. */
 export function mergePeers(known: RelayPeer, heard: RelayPeer): RelayPeer {
   if (equalBytes(known.encoded, heard.encoded)) return known;
   const isNew = ({ host, port }: TcpAddress): boolean =>
     !known.addresses.some((address) => address.host === host && address.port === port);
   return relayPeer(known.peerId, [...known.addresses, ...heard.addresses.filter(isNew)]);
-}
-
-export function subnetOfPeer({ addresses }: RelayPeer): string | undefined {
-  const ip = addresses.map(ipOf).find((each) => each !== undefined);
-  return ip && subnetOf(ip);
 }
 
 function ipOf({ host }: TcpAddress): string | undefined {

@@ -1,11 +1,12 @@
-import { isIP } from 'node:net';
-import { scopeOf, subnetOf } from '../../base/address.ts';
 import { withDeadline } from '../../base/async/deadline.ts';
 import { Quota, type Release } from '../../base/async/quota.ts';
 import { RateLimit } from '../../base/async/rate-limit.ts';
 import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
+import { callerAt, forwardedAddress, isLocal } from '../../net/callers.ts';
 import type { HttpRequest } from '../../net/http-server.ts';
+
+export type PublicRequest = Pick<HttpRequest, 'message' | 'url' | 'signal'>;
 
 interface LimitSettings {
   clock: Clock;
@@ -33,11 +34,11 @@ export class PublicLimits {
 
   admitConnection(ip: string): Release | undefined {
     // Each of a proxy's connections is another client's, so only the total binds it.
-    return this.#connections.tryTake(this.#isProxy(ip) ? `proxy ${this.#proxyConnections++}` : clientAt(ip));
+    return this.#connections.tryTake(this.#isProxy(ip) ? `proxy ${this.#proxyConnections++}` : callerAt(ip));
   }
 
   /** Runs work that costs requests to other relays. Fails at once with `limit` rather than queue it. */
-  async lookUp<T>(request: HttpRequest, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  async lookUp<T>(request: PublicRequest, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const client = this.#clientOf(request);
     const release = this.#rate.take(client) && this.#lookups.tryTake(client);
     if (!release) throw new WaystoneError('limit', 'too many lookups');
@@ -45,24 +46,15 @@ export class PublicLimits {
     return withDeadline(caller, LOOKUP_TIMEOUT_MS, work, 'the network').finally(release);
   }
 
-  #clientOf({ message: { socket, headersDistinct } }: HttpRequest): string {
-    const ip = socket.remoteAddress;
+  #clientOf({ message }: PublicRequest): string {
+    const ip = message.socket.remoteAddress;
     if (!ip) throw new WaystoneError('closed', 'the client has gone');
-    // Only the last entry is the proxy's own word.
-    const forwarded = headersDistinct['x-forwarded-for']?.at(-1)?.split(',').at(-1)?.trim() ?? '';
-    return clientAt(this.#isProxy(ip) && isIP(forwarded) ? forwarded : ip);
+    // A server that ends TLS itself has no proxy to add the header, so any that comes is the client's own.
+    const isForwarded = this.#isProxy(ip) && !('encrypted' in message.socket);
+    return callerAt((isForwarded && forwardedAddress(message)) || ip);
   }
 
   #isProxy(ip: string): boolean {
-    return this.#settings.mayBeProxied && ['loopback', 'private'].includes(scopeOf(withoutZone(ip)));
+    return this.#settings.mayBeProxied && isLocal(ip);
   }
-}
-
-function clientAt(ip: string): string {
-  return subnetOf(withoutZone(ip)) ?? withoutZone(ip);
-}
-
-/** A link-local IPv6 address may end in an interface's name, which the address parser refuses. */
-function withoutZone(ip: string): string {
-  return ip.replace(/%.*/, '');
 }

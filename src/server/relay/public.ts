@@ -1,77 +1,86 @@
-import { type ErrorCode, WaystoneError } from '../../base/errors.ts';
+import { WaystoneError } from '../../base/errors.ts';
 import type { Logger } from '../../base/runtime.ts';
-import { type HttpReply, type HttpRequest, jsonReply } from '../../net/http-server.ts';
+import { type HttpReply, jsonReply } from '../../net/http-server.ts';
 import { API_PATH, OUTCOME_HEADER, PUBLIC_PATHS } from '../../relay/client/paths.ts';
+import { asRelayError, RelayError } from '../../relay/errors.ts';
 import type { RelayNode } from '../../relay/node.ts';
 import { checkAccount, isRelayId } from '../../relay/objects/neo.ts';
-import type { PublicLimits } from './limits.ts';
+import type { PublicLimits, PublicRequest } from './limits.ts';
 
-interface PublicParts {
-  node: RelayNode;
-  limits: PublicLimits;
-  log: Logger;
-}
+type Method = (request: PublicRequest) => object | Promise<object>;
 
-type Method = (parts: PublicParts, request: HttpRequest) => object | Promise<object>;
-
-const METHODS = new Map<string, Method>([
-  [API_PATH + PUBLIC_PATHS.descriptor, ({ node }) => node.descriptor()],
-  [API_PATH + PUBLIC_PATHS.resolve, resolve],
-  [API_PATH + PUBLIC_PATHS.descriptorOf, descriptorOf],
-]);
-
-/** The messages are fixed, because the node's own may name its files and its Registry's address. */
-const ERRORS: Record<ErrorCode, [status: number, code: string, message: string]> = {
-  misuse: [400, 'bad_request', 'a parameter is missing, repeated or malformed'],
-  conflict: [400, 'invalid_state', 'the account has signed two routes at its highest revision'],
-  not_found: [404, 'not_found', 'the account has no current route'],
-  // The protocol's rule: with no valid record, there is none.
-  invalid: [404, 'not_found', 'nothing that was found is valid'],
-  limit: [429, 'rate_limited', 'this relay is at one of its limits'],
-  // Never not_found, which makes clients treat the account as new.
-  unreachable: [503, 'temporarily_unavailable', 'no other relay answered in time'],
-  unverifiable: [503, 'temporarily_unavailable', "the home relay's descriptor cannot be had now"],
-  closed: [503, 'temporarily_unavailable', 'this relay is stopping'],
-  storage: [503, 'internal_error', 'internal error'],
-};
 const RETRY_AFTER_SECONDS = 1;
 
-/** The protocol's methods that need no session. Every failure is a RelayError. */
-export async function answerPublic(parts: PublicParts, request: HttpRequest): Promise<HttpReply> {
-  const method = request.message.method === 'GET' && METHODS.get(request.url.pathname);
-  if (!method) return jsonReply({ code: 'method_not_found', message: 'this relay has no such method' }, 400);
-  try {
-    return jsonReply(await method(parts, request));
-  } catch (error) {
-    request.signal.throwIfAborted();
-    const outcome = error instanceof WaystoneError ? error.code : 'storage';
-    parts.log[outcome === 'storage' ? 'error' : 'debug']({ error }, 'a public request failed');
-    return relayError(outcome);
+export const NO_SUCH_METHOD = jsonReply(
+  new RelayError('method_not_found', 'this relay has no such method'),
+  400,
+);
+
+/** The protocol's HTTP methods that need no session. */
+export class PublicMethods {
+  readonly #node: RelayNode;
+  readonly #limits: PublicLimits;
+  readonly #log: Logger;
+  readonly #methods: [path: string, Method][] = [
+    [PUBLIC_PATHS.descriptor, () => this.#node.descriptor()],
+    [PUBLIC_PATHS.resolve, (request) => this.#resolve(request)],
+    [PUBLIC_PATHS.descriptorOf, (request) => this.#descriptorOf(request)],
+  ];
+
+  constructor(node: RelayNode, limits: PublicLimits, log: Logger) {
+    this.#node = node;
+    this.#limits = limits;
+    this.#log = log;
+  }
+
+  /** Undefined if the request is for none of these methods. Rejects only if its client has gone. */
+  answer(request: PublicRequest): Promise<HttpReply> | undefined {
+    const { pathname } = request.url;
+    const [path = '', method] = this.#methods.find(([each]) => pathname.endsWith(each)) ?? [];
+    if (!method || request.message.method !== 'GET') return undefined;
+    return this.#isBasePath(pathname.slice(0, -path.length)) ? this.#run(method, request) : undefined;
+  }
+
+  /** The path of any HTTPS address in our descriptor. The usual one too, for a proxy or a command that assumes it. */
+  #isBasePath(path: string): boolean {
+    const isAt = (endpoint: string): boolean =>
+      endpoint.startsWith('https://') && new URL(endpoint).pathname.replace(/\/$/, '') === path;
+    return path === API_PATH || this.#node.endpoints.some(isAt);
+  }
+
+  async #run(method: Method, request: PublicRequest): Promise<HttpReply> {
+    try {
+      return jsonReply(await method(request));
+    } catch (error) {
+      request.signal.throwIfAborted();
+      const failure = asRelayError(error instanceof WaystoneError ? error : new WaystoneError('storage', ''));
+      this.#log[failure.code === 'storage' ? 'error' : 'debug']({ error }, 'a public request failed');
+      return errorReply(failure);
+    }
+  }
+
+  async #resolve(request: PublicRequest): Promise<object> {
+    const account = parameter(request, 'account');
+    checkAccount(this.#node.context, account);
+    const { route } = await this.#limits.lookUp(request, (signal) => this.#node.resolve(account, { signal }));
+    return route;
+  }
+
+  #descriptorOf(request: PublicRequest): Promise<Uint8Array> {
+    const relayId = parameter(request, 'relay_id');
+    if (!isRelayId(relayId)) throw new RelayError('bad_request', 'relay_id is malformed');
+    return this.#limits.lookUp(request, (signal) => this.#node.descriptorOf(relayId, { signal }));
   }
 }
 
-function relayError(outcome: ErrorCode): HttpReply {
-  const [status, code, message] = ERRORS[outcome];
-  if (outcome !== 'limit') return jsonReply({ code, message }, status, { [OUTCOME_HEADER]: outcome });
-  const data = { retry_after: RETRY_AFTER_SECONDS };
-  return jsonReply({ code, message, data }, status, { 'retry-after': String(RETRY_AFTER_SECONDS) });
+function errorReply(error: RelayError): HttpReply {
+  if (error.code !== 'limit') return jsonReply(error, error.httpStatus, { [OUTCOME_HEADER]: error.code });
+  const body = { ...error.toJSON(), data: { retry_after: RETRY_AFTER_SECONDS } };
+  return jsonReply(body, error.httpStatus, { 'retry-after': String(RETRY_AFTER_SECONDS) });
 }
 
-async function resolve({ node, limits }: PublicParts, request: HttpRequest): Promise<object> {
-  const account = parameter(request, 'account');
-  checkAccount(node.context, account);
-  const { route } = await limits.lookUp(request, (signal) => node.resolve(account, { signal }));
-  return route;
-}
-
-function descriptorOf({ node, limits }: PublicParts, request: HttpRequest): Promise<Uint8Array> {
-  const relayId = parameter(request, 'relay_id');
-  if (!isRelayId(relayId)) throw new WaystoneError('misuse', 'relay_id is malformed');
-  return limits.lookUp(request, (signal) => node.descriptorOf(relayId, { signal }));
-}
-
-function parameter({ url }: HttpRequest, name: string): string {
+function parameter({ url }: PublicRequest, name: string): string {
   const [value, repeated] = url.searchParams.getAll(name);
-  if (value === undefined || repeated !== undefined) throw new WaystoneError('misuse', `give ${name} once`);
+  if (value === undefined || repeated !== undefined) throw new RelayError('bad_request', `give ${name} once`);
   return value;
 }

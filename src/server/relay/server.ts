@@ -7,7 +7,7 @@ import { startHttpServer, type TlsIdentity } from '../../net/http-server.ts';
 import type { RelayNode } from '../../relay/node.ts';
 import { answerAdmin } from './admin.ts';
 import { PublicLimits } from './limits.ts';
-import { answerPublic } from './public.ts';
+import { NO_SUCH_METHOD, PublicMethods } from './public.ts';
 
 export interface RelayServerOptions {
   /** `IP:PORT` of the public methods. Default: 127.0.0.1:4202. */
@@ -36,6 +36,7 @@ export function serveRelay(node: RelayNode, options: RelayServerOptions = {}): P
   const { http = '127.0.0.1:4202', admin = '127.0.0.1:4203', tls } = options;
   const { log, clock } = runtimeFrom(options);
   const limits = new PublicLimits({ clock, mayBeProxied: !tls });
+  const methods = new PublicMethods(node, limits, log);
 
   return Teardown.guarding(async (teardown) => {
     if (scopeOf(parseEndpoint(admin).ip) !== 'loopback') {
@@ -45,7 +46,7 @@ export function serveRelay(node: RelayNode, options: RelayServerOptions = {}): P
       );
     }
     const publicServer = teardown.own(
-      await startHttpServer(http, log, (request) => answerPublic({ node, limits, log }, request), {
+      await startHttpServer(http, log, (request) => methods.answer(request) ?? NO_SUCH_METHOD, {
         tls,
         arrivalTimeoutMs: ARRIVAL_TIMEOUT_MS,
         admit: (ip) => limits.admitConnection(ip),

@@ -4,14 +4,23 @@ import type { RelayNode, RelayStatus } from '../../relay/node.ts';
 import { routeKeyOf } from '../../relay/objects/route.ts';
 import type { Resolution } from '../../relay/routes/resolver.ts';
 import type { LookupStep } from '../../relay/routes/survey.ts';
-import { K } from '../../relay/routing/policy.ts';
+import { K } from '../../relay/routing/region.ts';
 import { peerIdBytes, pointOf } from '../../relay/transport/peer.ts';
-import type { Metric } from '../observe/metrics.ts';
-import { hex256, type LookupReport, type NodeStatus, type StepReport } from '../observe/status.ts';
+import { lookupMetric, type Metric } from '../observe/metrics.ts';
+import {
+  damageWarnings,
+  hex256,
+  type LookupReport,
+  type NodeStatus,
+  type StepReport,
+} from '../observe/status.ts';
 
 /** A relay's `GET /status`. */
 export type RelayStatusReport = NodeStatus &
-  Omit<RelayStatus, 'store'> & { readonly kind: 'relay'; readonly storage: { readonly accounts: number } };
+  Omit<RelayStatus, 'store' | 'warnings'> & {
+    readonly kind: 'relay';
+    readonly storage: { readonly accounts: number };
+  };
 
 /** A relay's `POST /trace`: with the route, or else with `error`. */
 export interface RouteLookupReport
@@ -31,6 +40,7 @@ export function relayStatus(node: RelayNode): RelayStatusReport {
     version: packageVersion(),
     joined: status.peers > 0,
     ...status,
+    warnings: [...status.warnings, ...damageWarnings(status.damage)],
     point: hex256(self),
     storage: { items: routes, ...storage },
     bucketSize: K,
@@ -41,10 +51,12 @@ export function relayStatus(node: RelayNode): RelayStatusReport {
   };
 }
 
-export function relayMetrics({ storage, registry, traffic }: RelayStatusReport): Metric[] {
+export function relayMetrics({ storage, registry, traffic, lookups }: RelayStatusReport): Metric[] {
   return [
+    lookupMetric(lookups),
     ['accounts', 'Accounts whose highest revision is remembered.', storage.accounts],
     ['registry_active_relays', 'Active relays in the Registry.', registry.active],
+    ['registry_descriptors', 'Active relays whose current descriptor is at hand.', registry.descriptors],
     ['registry_age_seconds', 'Time since the Registry was last read.', registry.registryAgeMs / 1000],
     ['connections', 'Open connections to other relays.', traffic.connections],
     ['received_requests_total', 'Well-formed requests from peers.', traffic.requestsIn],

@@ -7,7 +7,7 @@ import type { Signer } from '../../relay/objects/neo.ts';
 import { type RouteDraft, routeKeyOf } from '../../relay/objects/route.ts';
 import { frame } from '../../relay/transport/frames.ts';
 import { relayNoise } from '../../relay/transport/libp2p/noise.ts';
-import { createHost, peerIdOf } from '../../relay/transport/libp2p/stack.ts';
+import { createStack, peerIdOf } from '../../relay/transport/libp2p/stack.ts';
 import { encodeMessage, PROTOCOL, PUT_VALUE } from '../../relay/transport/messages.ts';
 
 export interface BarePeerOptions {
@@ -31,7 +31,7 @@ const DESCRIPTOR_LIFETIME_MS = 86_400_000;
 export async function startBarePeer({ context, signer, endpoint }: BarePeerOptions): Promise<BarePeer> {
   const peerKey = systemRandom.bytes(32);
   const encrypter = relayNoise({ descriptor: () => descriptor, admit: async () => {} });
-  const host = await createHost(peerKey, '/ip4/127.0.0.1/tcp/0', [encrypter]);
+  const host = await createStack(peerKey, '/ip4/127.0.0.1/tcp/0', [encrypter]);
   const descriptor = await signDescriptor(context, signer, {
     endpoints: [endpoint, `${host.services.listeners.addresses()[0]}/p2p/${await peerIdOf(peerKey)}`],
     expiresAtMs: systemClock.wallMs() + DESCRIPTOR_LIFETIME_MS,

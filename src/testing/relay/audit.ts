@@ -21,7 +21,7 @@ export class Audit {
     if (!this.#signed.has(identityOf(route))) this.invalidValues++;
   }
 
-  /** A database for one route store, whose writes are checked. */
+  /** A database for one relay, whose floors and routes are checked as they are written. */
   database(): Database {
     const database = memoryDatabase();
     const watched = (
@@ -50,7 +50,8 @@ export class Audit {
         if (held) this.checkRoute(documentOf(held.subarray(asBuffer(held).indexOf('{"$type"'))));
       }),
     };
-    return { ...database, table: (name) => tables[name] ?? database.table(name) };
+    // The other tables serve only a restart, which no scenario has, and would hold n² descriptors.
+    return { ...database, table: (name) => tables[name] ?? { ...database.table(name), put() {} } };
   }
 }
 

@@ -1,47 +1,60 @@
 import { mapKey } from '../../base/bytes.ts';
-import { countLeading } from '../../base/sorted.ts';
-import { nearestFirst, type Point } from '../../kademlia/keyspace.ts';
+import { type Clock, sleep } from '../../base/clock.ts';
+import { nearestFirst } from '../../kademlia/keyspace.ts';
 import { documentOf } from '../../relay/objects/route.ts';
-import { K } from '../../relay/routing/policy.ts';
-import { type Message, PUT_VALUE } from '../../relay/transport/messages.ts';
-import type { RelayPeer } from '../../relay/transport/peer.ts';
+import { K } from '../../relay/routing/region.ts';
+import { FIND_NODE, type Message, PUT_VALUE } from '../../relay/transport/messages.ts';
+import { pointOf, type RelayPeer } from '../../relay/transport/peer.ts';
 
 /** What a colluder does when asked for a route. All of them acknowledge writes, and refer only to each other. */
 export const TRICKS = ['withhold', 'stale', 'forge', 'stall'] as const;
 export type Trick = (typeof TRICKS)[number];
 
+/** Just short of a request's timeout. */
+const STALL_MS = 9500;
+
 /** Colluding relays, who all know each other and share every route that any of them is sent. */
 export class Cabal {
-  readonly #byPoint: RelayPeer[] = [];
+  readonly #clock: Clock;
+  readonly #members = new Set<RelayPeer>();
+  /** By key: the members nearest to it, which are the most convincing referrals. */
+  readonly #referrals = new Map<string, Uint8Array[]>();
   readonly #oldest = new Map<string, Uint8Array>();
 
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
   enlist(peer: RelayPeer): void {
-    this.#byPoint.splice(this.#rankOf(peer.point), 0, peer);
+    this.#members.add(peer);
+    this.#referrals.clear();
   }
 
-  /** The members nearest to a target, which are the most convincing referrals. */
-  nearest(target: Point): RelayPeer[] {
-    // Points that share a prefix lie side by side, so widen the prefix until it holds enough.
-    for (let bits = BigInt(256 - Math.ceil(Math.log2(1 + this.#byPoint.length / K))); ; bits++) {
-      const low = (target >> bits) << bits;
-      const members = this.#byPoint.slice(this.#rankOf(low), this.#rankOf(low + (1n << bits)));
-      if (members.length >= K || bits >= 256n) return nearestFirst(members, target).slice(0, K);
-    }
+  dismiss(peer: RelayPeer): void {
+    this.#members.delete(peer);
+    this.#referrals.clear();
   }
 
-  /** The record in a member's reply. */
-  record(trick: Trick, { type, key, value }: Message): Uint8Array | undefined {
-    const oldest = this.#oldest.get(mapKey(key));
+  async answer(trick: Trick, { type, key, value }: Message): Promise<Message> {
+    const name = mapKey(key);
+    const oldest = this.#oldest.get(name);
     if (type === PUT_VALUE) {
-      if (value && !oldest) this.#oldest.set(mapKey(key), value);
-      return value;
+      if (value && !oldest) this.#oldest.set(name, value);
+      return { type, key, value };
     }
-    if (!oldest || trick === 'withhold' || trick === 'stall') return undefined;
-    if (trick === 'stale') return oldest;
-    return Buffer.from(JSON.stringify({ ...documentOf(oldest), revision: Number.MAX_SAFE_INTEGER }));
+    const closerPeers = this.#referrals.get(name) ?? this.#nearestTo(key);
+    this.#referrals.set(name, closerPeers);
+    if (type !== FIND_NODE && trick === 'stall') await sleep(this.#clock, STALL_MS);
+    if (type === FIND_NODE || !oldest || trick === 'withhold' || trick === 'stall')
+      return { type, key, closerPeers };
+    if (trick === 'stale') return { type, key, closerPeers, value: oldest };
+    const forged = { ...documentOf(oldest), revision: Number.MAX_SAFE_INTEGER };
+    return { type, key, closerPeers, value: Buffer.from(JSON.stringify(forged)) };
   }
 
-  #rankOf(point: Point): number {
-    return countLeading(this.#byPoint, (member) => member.point < point);
+  #nearestTo(key: Uint8Array): Uint8Array[] {
+    return nearestFirst(this.#members, pointOf(key))
+      .slice(0, K)
+      .map(({ encoded }) => encoded);
   }
 }

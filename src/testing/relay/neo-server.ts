@@ -10,9 +10,11 @@ export interface NeoServerSettings {
   context: string;
   /** Served unchecked, as a chain would. */
   entries: { relay_id: string; endpoint: string; status: string }[];
-  /** With false, an iterator's first items come inline, and the rest cannot be had. */
+  /** With false, neo-go gives an iterator's first items inline, and neo-cli gives none. */
   sessions?: boolean;
-  /** The most items in one reply: 100 by default. */
+  /** Which node to answer like: neo-go by default. */
+  software?: 'neo-go' | 'neo-cli';
+  /** `MaxIteratorResultItems`, 100 by default. A request for a larger page is refused. */
   pageSize?: number;
   /** An HTTP status or a way to fail, for every request until it is unset. */
   outage?: number | 'hang' | 'disconnect' | 'web page';
@@ -61,16 +63,16 @@ export async function startNeoServer(initial: NeoServerSettings): Promise<NeoSer
     }
     if (method !== 'listRelays') return fault(`Method "${method}" doesn't exist in the contract`);
     const items = entries.map(itemOf);
+    const iterator = { type: 'InteropInterface', interface: 'IIterator', id: ITERATOR_ID };
     if (settings.sessions === false) {
-      return halt({
-        type: 'InteropInterface',
-        iterator: items.slice(0, pageSize),
-        truncated: items.length > pageSize,
-      });
+      if (settings.software === 'neo-cli') return halt(iterator);
+      // Go leaves out an empty list and a false flag.
+      const inline = items.length > 0 ? items.slice(0, pageSize) : undefined;
+      return halt({ type: iterator.type, iterator: inline, truncated: items.length > pageSize || undefined });
     }
     const session = `session-${calls.length}`;
     sessions.set(session, items);
-    return halt({ type: 'InteropInterface', interface: 'IIterator', id: ITERATOR_ID }, session);
+    return halt(iterator, session);
   }
 
   function outcomeOf(method: string, params: unknown[]): object {
@@ -84,7 +86,8 @@ export async function startNeoServer(initial: NeoServerSettings): Promise<NeoSer
         const items = sessions.get(session);
         if (!items) return refusal(-107, 'Unknown session');
         if (iteratorId !== ITERATOR_ID) return refusal(-108, 'Unknown iterator');
-        return { result: items.splice(0, Math.min(Number(count), settings.pageSize ?? 100)) };
+        if (Number(count) > (settings.pageSize ?? 100)) return refusal(-32602, 'Invalid params');
+        return { result: items.splice(0, Number(count)) };
       }
       case 'terminatesession':
         return { result: sessions.delete(session) };

@@ -8,7 +8,7 @@ import { messageOf, WaystoneError } from '../../../base/errors.ts';
 import { Lru } from '../../../base/lru.ts';
 import { mayResolveTo, type PeerAddress, type RelayPeer } from '../peer.ts';
 import { Backoff } from './backoff.ts';
-import type { Host } from './stack.ts';
+import type { Stack } from './stack.ts';
 
 /** A DNS name's IP addresses. */
 export type ResolveName = (name: string) => Promise<readonly string[]>;
@@ -23,15 +23,15 @@ const resolveBySystem: ResolveName = async (name) =>
 
 /** Resolves names itself and gives libp2p only IP addresses, so that what was checked is what is dialled. */
 export class Dialer {
-  readonly #host: Host;
+  readonly #stack: Stack;
   readonly #clock: Clock;
   readonly #resolveName: ResolveName;
   readonly #dials = new SharedWork<string, void>();
   /** For each set of addresses apart, so that a false referral cannot hold back the true one. */
   readonly #backoffs = new Lru<string, Lru<string, Backoff>>(MAX_PEERS);
 
-  constructor(host: Host, clock: Clock, resolveName = resolveBySystem) {
-    this.#host = host;
+  constructor(stack: Stack, clock: Clock, resolveName = resolveBySystem) {
+    this.#stack = stack;
     this.#clock = clock;
     this.#resolveName = resolveName;
   }
@@ -60,7 +60,7 @@ export class Dialer {
     try {
       const targets = (await Promise.all(addresses.map((address) => this.#targetsOf(address)))).flat();
       if (targets.length === 0) throw new Error('it has no address that resolves and that we may dial');
-      await this.#host.dial(targets.map((target) => target.encapsulate(`/p2p/${peerId}`)));
+      await this.#stack.dial(targets.map((target) => target.encapsulate(`/p2p/${peerId}`)));
     } catch (cause) {
       throw new WaystoneError('unreachable', `cannot connect: ${messageOf(cause)}`, { cause });
     } finally {

@@ -1,5 +1,3 @@
-import { WaystoneError } from '../../../base/errors.ts';
-
 /** `Infinity` lifts any of these but the two durations. */
 export interface StreamLimits {
   /** From one peer, of every kind. Twice as many may come at once. Our own requests keep below it. */
@@ -23,7 +21,7 @@ export interface StreamLimits {
   handshakesPerSecond: number;
 }
 
-const DEFAULTS: StreamLimits = {
+export const DEFAULT_LIMITS: StreamLimits = {
   requestsPerSecond: 2000,
   putsPerSecond: 500,
   invalidPerMinute: 100,
@@ -36,19 +34,3 @@ const DEFAULTS: StreamLimits = {
   handshakes: 256,
   handshakesPerSecond: 128,
 };
-
-const MAX_TIMER_MS = 2 ** 31 - 1;
-
-export function limitsFrom(given: Partial<StreamLimits> = {}): StreamLimits {
-  const limits = { ...DEFAULTS };
-  for (const [name, value] of Object.entries(given)) {
-    if (!Object.hasOwn(DEFAULTS, name)) throw new WaystoneError('misuse', `limits.${name} is not a limit`);
-    if (value === undefined) continue;
-    const most = name.endsWith('Ms') ? MAX_TIMER_MS : Infinity;
-    if (!(value >= 1 && value <= most && Math.floor(value) === value)) {
-      throw new WaystoneError('misuse', `limits.${name} must be a whole number from 1 to ${most}`);
-    }
-    limits[name as keyof StreamLimits] = value;
-  }
-  return limits;
-}

@@ -2,25 +2,23 @@ import type { Connection, MultiaddrConnection } from '@libp2p/interface';
 import type { Multiaddr } from '@multiformats/multiaddr';
 import { untilAborted } from '../../../base/async/abort.ts';
 import { FairQuota } from '../../../base/async/fair-quota.ts';
+import { Quota } from '../../../base/async/quota.ts';
 import { messageOf, WaystoneError } from '../../../base/errors.ts';
-import { Lru } from '../../../base/lru.ts';
+import { resolveLimits } from '../../../base/limits.ts';
 import type { Runtime } from '../../../base/runtime.ts';
-import { type RelayRpcHandler, RPC_PROTOCOL } from '../../calls/answer.ts';
 import type { TcpAddress } from '../../objects/endpoints.ts';
 import { PROTOCOL } from '../messages.ts';
 import type { RelayPeer } from '../peer.ts';
 import type { Traffic } from '../traffic.ts';
 import type { Remote, Service, Transport } from '../transport.ts';
+import { CALL_PROTOCOL, sendCall } from './call-stream.ts';
 import { inboundAllowance, Offences, outboundAllowance } from './conduct.ts';
 import { Dialer, type ResolveName } from './dialer.ts';
-import { limitsFrom, type StreamLimits } from './limits.ts';
+import { DEFAULT_LIMITS, type StreamLimits } from './limits.ts';
+import { PeerLink } from './link.ts';
 import { relayNoise } from './noise.ts';
-import { Pipeline } from './pipeline.ts';
-import { respondersFor } from './responders.ts';
-import { serveStream } from './serve-stream.ts';
-import { createHost, type Host } from './stack.ts';
-import type { StreamContext } from './stream-memory.ts';
-import { delayWindowUpdates, MAX_STREAMS } from './yamux.ts';
+import { createStack, type Stack } from './stack.ts';
+import { MAX_STREAMS } from './yamux.ts';
 
 export interface Libp2pTransport extends Transport {
   readonly peerId: string;
@@ -31,50 +29,46 @@ export interface Libp2pTransport extends Transport {
   close(): Promise<void>;
 }
 
-export interface StreamOptions {
-  /** docs/relay/wire.md gives the defaults. */
+export interface TransportOptions {
+  /** docs/relay/protocol.md gives the defaults. */
   limits?: Partial<StreamLimits>;
-  /** Answers `/meshline/relay/1.0.0`. Without it, every request gets -32601. */
-  relayRpc?: RelayRpcHandler;
   /** For DNS names in multiaddrs. By default, the system's resolver. */
   resolveName?: ResolveName;
 }
 
-interface Link {
-  readonly connection: Connection;
-  readonly remote: Remote;
-  readonly context: StreamContext;
-  readonly pipeline: Pipeline;
-  readonly responders: ReturnType<typeof respondersFor>;
-}
-
 /** One each way, and one more from a peer that restarted before we noticed. */
 const MAX_CONNECTIONS_PER_PEER = 3;
-/** Far more than can be between their handshake and their opening. */
-const MAX_JUST_ADMITTED = 4096;
+/** Our calls in flight. Half of a peer's streams, since it may not have let go of those that we have ended. */
+const CALLS_AT_ONCE = { total: Infinity, perPeer: MAX_STREAMS / 2 };
 
+/** The transport of a real relay: TCP, Noise and Yamux. */
 export async function listen(
   peerKey: Uint8Array,
   address: TcpAddress,
   { clock, log }: Runtime,
-  options: StreamOptions = {},
+  options: TransportOptions = {},
 ): Promise<Libp2pTransport> {
-  const limits = limitsFrom(options.limits);
+  const limits = resolveLimits(DEFAULT_LIMITS, options.limits);
   const traffic = { requestsIn: 0, requestsOut: 0, refused: 0, bytesIn: 0, bytesOut: 0, connections: 0 };
   const memory = new FairQuota({ total: limits.bytesInTotal, perPeer: limits.bytesPerPeer });
   const [inbound, outbound] = [inboundAllowance(clock, limits), outboundAllowance(clock, limits)];
   const offences = new Offences(clock, limits);
-  const relayIds = new Lru<string, string>(MAX_JUST_ADMITTED);
+  const calls = new Quota(CALLS_AT_ONCE);
   /** Each peer's connections, the newest last. */
-  const links = new Map<string, Link[]>();
+  const links = new Map<string, PeerLink[]>();
   let current: Service | undefined;
 
-  const isOpen = ({ connection }: Link): boolean => connection.status === 'open';
-  const linksOf = (peerId: string): Link[] => links.get(peerId) ?? [];
+  const linksOf = (peerId: string): PeerLink[] => links.get(peerId) ?? [];
+  const newestLink = (peerId: string): PeerLink | undefined =>
+    linksOf(peerId).findLast(({ isOpen }) => isOpen);
 
   function service(): Service {
     if (!current) throw new WaystoneError('closed', 'the relay is not serving');
     return current;
+  }
+
+  function disconnect(peerId: string): void {
+    for (const link of linksOf(peerId)) link.hangUp();
   }
 
   function refuseIfSetAside(peerId: string): void {
@@ -86,39 +80,33 @@ export async function listen(
     offences.note(peerId);
     if (!offences.isSetAside(peerId)) return;
     log.warn({ peerId, forMs: limits.setAsideMs }, 'set a peer aside for sending invalid requests');
-    hangUp(linksOf(peerId));
+    disconnect(peerId);
   }
 
-  function linkOver(connection: Connection, remote: Remote): Link {
-    const { peerId } = remote;
-    const context = { peerId, clock, memory, traffic, limits };
-    const onWorking = (): void => dialer.forgive(peerId);
-    const pipeline = new Pipeline(connection, { ...context, allowance: outbound, onWorking });
-    const responders = respondersFor({
-      remote,
-      relayId: relayIds.get(peerId) as string,
-      rpcHandler: options.relayRpc,
-      allowance: inbound,
-      traffic,
-      log,
-      service,
-      onInvalid: () => noteInvalid(peerId),
-    });
-    return { connection, remote, context, pipeline, responders };
-  }
-
-  function setLinks(peerId: string, open: Link[]): void {
+  function keepOpenLinks(peerId: string, candidates: PeerLink[]): void {
+    const open = candidates.filter(({ isOpen }) => isOpen);
     traffic.connections += open.length - linksOf(peerId).length;
     if (open.length > 0) links.set(peerId, open);
     else links.delete(peerId);
+    if (open.length > MAX_CONNECTIONS_PER_PEER) open[0]?.hangUp();
   }
 
-  async function connect(peer: RelayPeer, signal: AbortSignal): Promise<Link> {
-    refuseIfSetAside(peer.peerId);
-    await dialer.dial(peer, signal);
-    const link = linksOf(peer.peerId).findLast(isOpen);
+  function linkOver(connection: Connection): PeerLink {
+    const link = linksOf(connection.remotePeer.toString()).find((each) => each.connection === connection);
+    if (!link) throw new WaystoneError('closed', 'the connection was closed');
+    return link;
+  }
+
+  function openLink(peerId: string): PeerLink {
+    const link = newestLink(peerId);
     if (!link) throw new WaystoneError('unreachable', 'the peer closed the connection');
     return link;
+  }
+
+  async function dial(peer: RelayPeer, signal: AbortSignal): Promise<PeerLink> {
+    refuseIfSetAside(peer.peerId);
+    await dialer.dial(peer, signal);
+    return openLink(peer.peerId);
   }
 
   const encrypter = relayNoise({
@@ -127,74 +115,79 @@ export async function listen(
       try {
         refuseIfSetAside(peerId);
         await service().admit(remoteAt(peerId, (socket as MultiaddrConnection).remoteAddr), descriptor);
-        relayIds.set(peerId, JSON.parse(Buffer.from(descriptor).toString()).relay_id);
       } catch (error) {
         log.debug({ peerId, error }, 'refused a peer');
         throw error;
       }
     },
   });
-  const host = await createHost(peerKey, address.multiaddr.toString(), [encrypter], limits).catch(
+  const stack = await createStack(peerKey, address.multiaddr.toString(), [encrypter], limits).catch(
     (cause: unknown) => {
       const reason = /\bE[A-Z]{4,}\b/.exec(messageOf(cause))?.[0] ?? messageOf(cause);
       throw new WaystoneError('misuse', `cannot listen on ${address.multiaddr}: ${reason}`, { cause });
     },
   );
-  const dialer = new Dialer(host, clock, options.resolveName);
+  const dialer = new Dialer(stack, clock, options.resolveName);
 
-  host.addEventListener('connection:open', ({ detail: connection }) => {
-    const remote = remoteAt(connection.remotePeer.toString(), connection.remoteAddr);
-    if (connection.direction === 'inbound') dialer.forgive(remote.peerId);
-    const open = [...linksOf(remote.peerId), linkOver(connection, remote)].filter(isOpen);
-    setLinks(remote.peerId, open);
-    if (open.length > MAX_CONNECTIONS_PER_PEER) hangUp(open.slice(0, 1));
+  stack.addEventListener('connection:open', ({ detail: connection }) => {
+    const peerId = connection.remotePeer.toString();
+    if (connection.direction === 'inbound') dialer.forgive(peerId);
+    const link = new PeerLink(connection, {
+      remote: remoteAt(peerId, connection.remoteAddr),
+      context: { peerId, clock, memory, traffic, limits },
+      inbound,
+      outbound,
+      log,
+      service,
+      onWorking: () => dialer.forgive(peerId),
+      onInvalid: () => noteInvalid(peerId),
+    });
+    keepOpenLinks(peerId, [...linksOf(peerId), link]);
   });
-  host.addEventListener('connection:close', ({ detail: closed }) => {
+  stack.addEventListener('connection:close', ({ detail: closed }) => {
     const peerId = closed.remotePeer.toString();
-    setLinks(peerId, linksOf(peerId).filter(isOpen));
+    keepOpenLinks(peerId, linksOf(peerId));
   });
-  for (const [name, protocol] of [
-    ['dht', PROTOCOL],
-    ['rpc', RPC_PROTOCOL],
-  ] as const) {
-    await host.handle(
-      protocol,
-      (stream, connection) => {
-        const link = linksOf(connection.remotePeer.toString()).find((each) => each.connection === connection);
-        if (!link) throw new WaystoneError('closed', 'the connection was closed');
-        delayWindowUpdates(stream);
-        serveStream(stream, link.context, link.responders[name]);
-      },
-      { maxInboundStreams: MAX_STREAMS },
-    );
-  }
+  const streams = { maxInboundStreams: MAX_STREAMS };
+  await stack.handle(PROTOCOL, (stream, connection) => linkOver(connection).serveRequests(stream), streams);
+  await stack.handle(CALL_PROTOCOL, (stream, connection) => linkOver(connection).serveCall(stream), streams);
 
   return {
-    peerId: host.peerId.toString(),
-    port: portOf(host),
+    peerId: stack.peerId.toString(),
+    port: portOf(stack),
     traffic,
     serve(next) {
       current = next;
     },
+    async connect(peer, signal) {
+      if (!newestLink(peer.peerId)) await dial(peer, signal);
+    },
     async request(peer, request, signal) {
-      const link = linksOf(peer.peerId).findLast(isOpen) ?? (await connect(peer, signal));
-      return { from: link.remote, reply: await untilAborted(link.pipeline.request(request, signal), signal) };
+      const link = newestLink(peer.peerId) ?? (await dial(peer, signal));
+      const replying = link.pipelineFor(request.type).request(request, signal);
+      return { from: link.remote, reply: await untilAborted(replying, signal) };
     },
-    resetStream(peerId) {
-      for (const { pipeline } of linksOf(peerId)) pipeline.resetStream();
+    async call(peerId, payload, signal) {
+      const release = await calls.take(peerId, 1, signal);
+      try {
+        const { connection, context } = openLink(peerId);
+        const response = await sendCall(connection, context, payload, signal);
+        dialer.forgive(peerId);
+        return response;
+      } finally {
+        release();
+      }
     },
-    disconnect: (peerId) => hangUp(linksOf(peerId)),
+    resetStream(peerId, type) {
+      for (const link of linksOf(peerId)) link.pipelineFor(type).resetStream();
+    },
+    disconnect,
     async close() {
       current = undefined;
-      hangUp([...links.values()].flat());
-      await host.stop();
+      for (const peerId of [...links.keys()]) disconnect(peerId);
+      await stack.stop();
     },
   };
-}
-
-function hangUp(links: readonly Link[]): void {
-  for (const { connection } of links)
-    connection.abort(new WaystoneError('closed', 'the connection was closed'));
 }
 
 /** Names are resolved before they are dialled, so every connection has an IP address. */
@@ -203,7 +196,7 @@ function remoteAt(peerId: string, address: Multiaddr): Remote {
   return { peerId, ip: host?.value as string };
 }
 
-function portOf(host: Host): number {
-  const [bound] = host.services.listeners.addresses();
+function portOf(stack: Stack): number {
+  const [bound] = stack.services.listeners.addresses();
   return Number(bound?.getComponents().find(({ name }) => name === 'tcp')?.value);
 }

@@ -2,7 +2,6 @@ import type { ConnectionEncrypter, MessageStream, SecureConnectionOptions } from
 import { type ICryptoInterface, type NoiseComponents, noise } from '@libp2p/noise';
 import { defaultCrypto } from '@libp2p/noise/crypto';
 import { writer } from 'protons-runtime';
-import type { Uint8ArrayList } from 'uint8arraylist';
 import { EMPTY } from '../../../base/bytes.ts';
 import { WaystoneError } from '../../../base/errors.ts';
 import { bytesTag, readFields } from '../protobuf.ts';
@@ -23,7 +22,6 @@ interface Payload {
 
 const PAYLOAD = { identityKey: 1, identitySig: 2, extensions: 4 };
 const RELAY_DESCRIPTOR = 1025;
-const LENGTH_BYTES = 2;
 /** In an XX handshake each side seals two things: its static key, then its payload. */
 const PAYLOAD_CALL = 2;
 
@@ -39,8 +37,6 @@ export function relayNoise(admission: Admission): (components: NoiseComponents) 
         let theirs: Uint8Array | undefined;
         const crypto = carrying(admission.descriptor(), (descriptor) => (theirs = descriptor));
         const secured = await noise({ crypto })(components)[direction](socket, options);
-        writeWhole(socket);
-        readWithoutThrowing(secured.connection);
         if (!theirs) throw new WaystoneError('invalid', 'the handshake carried no relay descriptor');
         await admission.admit(secured.remotePeer.toString(), theirs, socket);
         return secured;
@@ -51,21 +47,6 @@ export function relayNoise(admission: Admission): (components: NoiseComponents) 
       secureOutbound: secure('secureOutbound'),
     };
   };
-}
-
-/** The TCP transport makes a system call, and so a packet, for each piece of a message: length, parts and tag. */
-function writeWhole(socket: MessageStream): void {
-  const send = socket.send.bind(socket);
-  socket.send = (data) => send(data.subarray());
-}
-
-/** The package learns that it has read all there is from a RangeError, whose stack costs more than decrypting. */
-function readWithoutThrowing(connection: MessageStream): void {
-  const { decoder } = connection as MessageStream & {
-    decoder: { lengthDecoder(held: Uint8ArrayList): number };
-  };
-  // Any length makes it wait while the prefix itself is incomplete.
-  decoder.lengthDecoder = (held) => (held.length < LENGTH_BYTES ? 0 : (held.get(0) << 8) | held.get(1));
 }
 
 function carrying(ours: Uint8Array, onTheirs: (descriptor: Uint8Array) => void): ICryptoInterface {

@@ -2,21 +2,21 @@ import type { Connection, Stream } from '@libp2p/interface';
 import type { Cancel } from '../../../base/async/abort.ts';
 import { messageOf, WaystoneError } from '../../../base/errors.ts';
 import { FrameReader, frame } from '../frames.ts';
-import { decodeMessage, encodeMessage, type Message, PROTOCOL, PUT_VALUE } from '../messages.ts';
+import { decodeMessage, encodeMessage, type Message, PROTOCOL } from '../messages.ts';
 import { Backoff } from './backoff.ts';
 import type { Allowance } from './conduct.ts';
-import { Hold, type StreamContext } from './stream-memory.ts';
-import { delayWindowUpdates } from './yamux.ts';
+import { type StreamContext, StreamMemory } from './stream-memory.ts';
 
 export interface PipelineSettings extends StreamContext {
   readonly allowance: Allowance;
+  /** It carries PUT_VALUE and nothing else, or else no PUT_VALUE. */
+  readonly isForWrites: boolean;
   /** Called at each stream's first reply. */
   onWorking(): void;
 }
 
-interface Call {
+interface Request {
   readonly payload: Uint8Array;
-  readonly isPut: boolean;
   readonly signal: AbortSignal;
   readonly madeAtMs: number;
   sentAtMs: number;
@@ -36,22 +36,19 @@ const EARLY_ENDS_FOR_SINGLE_USE = 2;
 const SINGLE_USE_STREAMS = 64;
 
 /**
- * Sends all of a connection's requests down one stream, without waiting for replies, which come in order.
+ * Sends a connection's reads, or its writes, down one stream, without waiting for replies, which come in order.
  *
- * A peer refuses a request by ending the stream, and does not say which. So a new stream carries one request
- * until it has had a reply: if it ends before that, that request fails. Otherwise the unanswered ones move to
- * a new stream. Either way each stream settles at least one request, and none fails for another's fault.
+ * A peer refuses a request by resetting the stream in that request's turn. Some peers also end a stream after
+ * each reply. So a new stream carries one request until it has had a reply, and if it ends before that, the
+ * request fails. After that, a reset fails the oldest unanswered write, since a peer counts each refusal against
+ * us. All other unanswered requests move to a new stream.
  */
 export class Pipeline {
   readonly #connection: Connection;
   readonly #settings: PipelineSettings;
   readonly #backoff: Backoff;
-  /** Apart, so that lookups never queue behind paced writes. */
-  readonly #reads: Call[] = [];
-  readonly #puts: Call[] = [];
-  /** Sent before on a stream that ended. They go first, in their order. */
-  readonly #again: Call[] = [];
-  readonly #sent: Call[] = [];
+  readonly #waiting: Request[] = [];
+  readonly #sent: Request[] = [];
   #stream: Stream | undefined;
   #replies = 0;
   /** Streams in a row that the peer ended after one reply, with more asked. */
@@ -76,13 +73,11 @@ export class Pipeline {
   /** The signal only withdraws a request that has not been sent. */
   request(message: Message, signal: AbortSignal): Promise<Message> {
     return new Promise((resolve, reject) => {
-      const isPut = message.type === PUT_VALUE;
-      const queue = isPut ? this.#puts : this.#reads;
-      if (queue.length >= MAX_WAITING) {
+      if (this.#waiting.length >= MAX_WAITING) {
         throw new WaystoneError('limit', `${MAX_WAITING} requests are already waiting for this peer`);
       }
       const madeAtMs = this.#settings.clock.nowMs();
-      queue.push({ payload: encodeMessage(message), isPut, signal, madeAtMs, sentAtMs: 0, resolve, reject });
+      this.#waiting.push({ payload: encodeMessage(message), signal, madeAtMs, sentAtMs: 0, resolve, reject });
       this.#pumpSoon();
     });
   }
@@ -91,7 +86,7 @@ export class Pipeline {
     if (this.#stream) this.#leave(this.#stream);
   }
 
-  /** Requests that are made together share one Noise message and one system call. */
+  /** Requests that are made together share one Noise message and one system request. */
   #pumpSoon(): void {
     if (this.#isPumpDue) return;
     this.#isPumpDue = true;
@@ -103,7 +98,7 @@ export class Pipeline {
   }
 
   #hasWaiting(): boolean {
-    return this.#again.length + this.#reads.length + this.#puts.length > 0;
+    return this.#waiting.length > 0;
   }
 
   #pause(delayMs: number): void {
@@ -119,11 +114,11 @@ export class Pipeline {
     const nowMs = clock.nowMs();
     const payloads: Uint8Array[] = [];
     while (this.#sent.length < window) {
-      const call = this.#next();
-      if (!call) break;
-      call.sentAtMs = nowMs;
-      this.#sent.push(call);
-      payloads.push(call.payload);
+      const request = this.#next();
+      if (!request) break;
+      request.sentAtMs = nowMs;
+      this.#sent.push(request);
+      payloads.push(request.payload);
     }
     if (this.#sent.length < window && this.#hasWaiting()) this.#pause(PACE_TICK_MS);
     if (payloads.length === 0) return;
@@ -138,24 +133,13 @@ export class Pipeline {
     }
   }
 
-  /** The oldest request that the peer's rate limits have room for. */
-  #next(): Call | undefined {
-    const [reads, puts] = [this.#reads, this.#puts];
-    const isPutOlder = (puts[0]?.madeAtMs ?? Infinity) <= (reads[0]?.madeAtMs ?? Infinity);
-    return (
-      this.#takeAllowed(this.#again) ??
-      (isPutOlder ? this.#takeAllowed(puts) : undefined) ??
-      this.#takeAllowed(reads) ??
-      (isPutOlder ? undefined : this.#takeAllowed(puts))
-    );
-  }
-
-  #takeAllowed(queue: Call[]): Call | undefined {
-    const { allowance, peerId } = this.#settings;
-    for (let call = queue[0]; call; call = queue[0]) {
-      if (!call.signal.aborted) return allowance(peerId, call.isPut) ? queue.shift() : undefined;
-      queue.shift();
-      call.reject(call.signal.reason);
+  /** The oldest request, if the peer's rate limits have room for it. */
+  #next(): Request | undefined {
+    const { allowance, peerId, isForWrites } = this.#settings;
+    for (let request = this.#waiting[0]; request; request = this.#waiting[0]) {
+      if (!request.signal.aborted) return allowance(peerId, isForWrites) ? this.#waiting.shift() : undefined;
+      this.#waiting.shift();
+      request.reject(request.signal.reason);
     }
     return undefined;
   }
@@ -171,7 +155,9 @@ export class Pipeline {
       // Replies come in order, so those behind this one are stuck too.
       const error = new WaystoneError('unreachable', `no reply within ${REPLY_TIMEOUT_MS} ms`);
       this.#failAll(error);
-      this.#connection.abort(error);
+      // A peer that is slow to store may still be quick to read.
+      if (this.#settings.isForWrites) this.resetStream();
+      else this.#connection.abort(error);
     });
   }
 
@@ -179,10 +165,8 @@ export class Pipeline {
     const { remainingMs } = this.#backoff;
     if (remainingMs === 0) return void this.#open();
     const dueAtMs = this.#settings.clock.nowMs() + remainingMs;
-    for (const queue of [this.#again, this.#reads, this.#puts]) {
-      while (queue[0] && dueAtMs - queue[0].madeAtMs > PATIENCE_MS) {
-        queue.shift()?.reject(new WaystoneError('unreachable', "the peer's streams keep failing"));
-      }
+    while (this.#waiting[0] && dueAtMs - this.#waiting[0].madeAtMs > PATIENCE_MS) {
+      this.#waiting.shift()?.reject(new WaystoneError('unreachable', "the peer's streams keep failing"));
     }
     this.#pause(remainingMs);
   }
@@ -205,18 +189,17 @@ export class Pipeline {
   }
 
   #adopt(stream: Stream): void {
-    delayWindowUpdates(stream);
     const frames = new FrameReader();
-    const hold = new Hold(stream, this.#settings, (error) => this.#abandon(stream, error));
+    const memory = new StreamMemory(stream, this.#settings, (error) => this.#abandon(stream, error));
     stream.addEventListener('message', ({ data }) => {
       this.#settings.traffic.bytesIn += data.byteLength;
       try {
         for (const payload of frames.read(data.subarray())) {
           if (this.#stream !== stream) return;
           this.#onReply(stream, decodeMessage(payload));
-          hold.noteProgress();
+          memory.noteProgress();
         }
-        hold.set(frames.heldBytes);
+        memory.set(frames.heldBytes);
       } catch (error) {
         this.#abandon(stream, error);
       }
@@ -227,9 +210,9 @@ export class Pipeline {
   }
 
   #onReply(stream: Stream, reply: Message): void {
-    const call = this.#sent.shift();
-    if (!call) throw new WaystoneError('invalid', 'a reply came to no request');
-    call.resolve(reply);
+    const request = this.#sent.shift();
+    if (!request) throw new WaystoneError('invalid', 'a reply came to no request');
+    request.resolve(reply);
     if (++this.#replies === 1) {
       this.#backoff.reset();
       this.#settings.onWorking();
@@ -242,10 +225,11 @@ export class Pipeline {
 
   #onEnd(stream: Stream): void {
     if (this.#stream !== stream) return;
+    const isRefusal = this.#settings.isForWrites && stream.status === 'reset' && this.#sent.length > 0;
     const isEarly = this.#replies === 1 && (this.#sent.length > 0 || this.#hasWaiting());
     this.#earlyEnds = isEarly ? this.#earlyEnds + 1 : 0;
     if (this.#earlyEnds >= EARLY_ENDS_FOR_SINGLE_USE) this.#singleUsesLeft = SINGLE_USE_STREAMS;
-    if (this.#replies > 0) this.#leave(stream);
+    if (this.#replies > 0 && !isRefusal) this.#leave(stream);
     else this.#abandon(stream, new WaystoneError('unreachable', 'the peer ended the stream without a reply'));
   }
 
@@ -260,13 +244,13 @@ export class Pipeline {
   #leave(stream: Stream): void {
     this.#stream = undefined;
     stream.abort(new WaystoneError('closed', 'the stream is no longer used'));
-    this.#again.unshift(...this.#sent.splice(0));
+    this.#waiting.unshift(...this.#sent.splice(0));
     this.#pumpSoon();
   }
 
   #failAll(error: WaystoneError): void {
-    for (const queue of [this.#sent, this.#again, this.#reads, this.#puts]) {
-      for (const call of queue.splice(0)) call.reject(error);
+    for (const queue of [this.#sent, this.#waiting]) {
+      for (const request of queue.splice(0)) request.reject(error);
     }
   }
 }

@@ -1,7 +1,7 @@
 import type { Stream } from '@libp2p/interface';
 import { WaystoneError } from '../../../base/errors.ts';
 import { FrameReader, frame } from '../frames.ts';
-import { Hold, type StreamContext } from './stream-memory.ts';
+import { type StreamContext, StreamMemory } from './stream-memory.ts';
 
 export interface Responder {
   /** The reply's payload, if there is one. Throwing or rejecting is a refusal. */
@@ -25,13 +25,13 @@ const WORK_BYTES = 4096;
  */
 export function serveStream(stream: Stream, context: StreamContext, responder: Responder): void {
   const frames = new FrameReader();
-  const hold = new Hold(stream, context, reset);
+  const memory = new StreamMemory(stream, context, reset);
   const turns: Turn[] = [];
   let turnBytes = 0;
   let isReading = true;
   let isFlushDue = false;
 
-  const charge = (): boolean => hold.set(frames.heldBytes + turnBytes + stream.writeBufferLength);
+  const charge = (): boolean => memory.set(frames.heldBytes + turnBytes + stream.writeBufferLength);
 
   function reset(error: unknown): void {
     if (stream.status !== 'open') return;
@@ -103,7 +103,7 @@ export function serveStream(stream: Stream, context: StreamContext, responder: R
   function read(chunk: Uint8Array): void {
     for (const payload of frames.read(chunk)) {
       // Charged before the work starts, so that one large chunk cannot overshoot the limit.
-      if (!hold.set(turnBytes + payload.length + stream.writeBufferLength)) return;
+      if (!memory.set(turnBytes + payload.length + stream.writeBufferLength)) return;
       take(payload);
       if (!responder.isSingleUse) continue;
       isReading = false;
@@ -128,7 +128,7 @@ export function serveStream(stream: Stream, context: StreamContext, responder: R
   });
   // All replies so far have left.
   stream.addEventListener('idle', () => {
-    hold.noteProgress();
+    memory.noteProgress();
     charge();
   });
   if (stream.readableEnded) finish();

@@ -1,20 +1,19 @@
 import { generateKeyPairFromSeed } from '@libp2p/crypto/keys';
 import { type Libp2p, NotFoundError } from '@libp2p/interface';
-import { peerIdFromPrivateKey } from '@libp2p/peer-id';
 import { tcp } from '@libp2p/tcp';
 import type { Multiaddr } from '@multiformats/multiaddr';
 import { createLibp2p, type Libp2pOptions } from 'libp2p';
 import { Handshakes } from './handshakes.ts';
-import { limitsFrom } from './limits.ts';
+import { DEFAULT_LIMITS, type StreamLimits } from './limits.ts';
 import { boundedYamux } from './yamux.ts';
 
 /** `getMultiaddrs` hides a public address until peers confirm it, so the listeners are asked directly. */
-export type Host = Libp2p<{ listeners: { addresses(): Multiaddr[] } }>;
+export type Stack = Libp2p<{ listeners: { addresses(): Multiaddr[] } }>;
 
 const IDLE_CONNECTION_MS = 20 * 60_000;
 
-/** libp2p would keep a record of every Peer ID that it ever met or dialled. We always dial with addresses. */
-const FORGETFUL = {
+/** Keeps nothing. libp2p would otherwise remember every Peer ID that it ever met, and we always dial with addresses. */
+const NO_PEER_STORE = {
   put: (key: unknown) => key,
   has: () => false,
   get() {
@@ -25,21 +24,21 @@ const FORGETFUL = {
 } as unknown as Libp2pOptions['datastore'];
 
 export async function peerIdOf(peerKey: Uint8Array): Promise<string> {
-  return peerIdFromPrivateKey(await generateKeyPairFromSeed('Ed25519', peerKey)).toString();
+  return (await generateKeyPairFromSeed('Ed25519', peerKey)).publicKey.toString();
 }
 
 /** A libp2p node with TCP and Yamux and nothing else. `peerKey` is the seed of its Ed25519 key. */
-export async function createHost(
+export async function createStack(
   peerKey: Uint8Array,
   listen: string,
   connectionEncrypters: Libp2pOptions['connectionEncrypters'],
-  limits = limitsFrom(),
-): Promise<Host> {
+  limits: StreamLimits = DEFAULT_LIMITS,
+): Promise<Stack> {
   supplyWithResolvers();
   const handshakes = new Handshakes(limits.handshakes);
-  const host = await createLibp2p({
+  const stack = await createLibp2p({
     privateKey: await generateKeyPairFromSeed('Ed25519', peerKey),
-    datastore: FORGETFUL,
+    datastore: NO_PEER_STORE,
     addresses: { listen: [listen] },
     transports: [
       tcp({
@@ -61,12 +60,15 @@ export async function createHost(
       maxConnections: limits.connections,
       inboundConnectionThreshold: limits.handshakesPerSecond,
       maxIncomingPendingConnections: Infinity,
+      // Colluders near a key who never accept a connection must not keep the honest relays behind them waiting.
+      maxParallelDials: 512,
+      maxDialQueueLength: 4096,
       dialTimeout: 8000,
       addressDialTimeout: 4000,
     },
   });
-  host.addEventListener('connection:open', ({ detail }) => handshakes.end(detail.remoteAddr));
-  return host;
+  stack.addEventListener('connection:open', ({ detail }) => handshakes.end(detail.remoteAddr));
+  return stack;
 }
 
 /** libp2p calls `Promise.withResolvers`, which came with Node 22. */

@@ -17,7 +17,7 @@ export interface StreamContext {
 }
 
 /** Charges a stream's memory to its peer, until the stream closes. */
-export class Hold {
+export class StreamMemory {
   readonly #stream: Stream;
   readonly #context: StreamContext;
   readonly #onBreach: (error: WaystoneError) => void;

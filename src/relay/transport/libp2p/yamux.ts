@@ -1,4 +1,4 @@
-import type { MessageStream, Stream, StreamMuxerFactory } from '@libp2p/interface';
+import type { MessageStream, StreamMuxerFactory } from '@libp2p/interface';
 import { yamux } from '@libp2p/yamux';
 import { WaystoneError } from '../../../base/errors.ts';
 
@@ -29,19 +29,6 @@ export function boundedYamux(): StreamMuxerFactory {
       refuseLongFrames(connection);
       return muxer;
     },
-  };
-}
-
-/**
- * The package answers every data frame with a window update, which doubles the packets of a request. This holds
- * the update back until half of the window is used, as Go's and Rust's Yamux do. For a stream that is established.
- */
-export function delayWindowUpdates(stream: Stream): void {
-  const inner = stream as Stream & { readonly recvWindowCapacity: number; sendWindowUpdate(): void };
-  const sendUpdate = inner.sendWindowUpdate.bind(inner);
-  inner.sendWindowUpdate = () => {
-    if (inner.recvWindowCapacity > WINDOW_BYTES / 2) return;
-    sendUpdate();
   };
 }
 
