@@ -206,7 +206,7 @@ describeWithData('mainnet blocks that the node must fetch', () => {
     await expect(viem.getBlock({ blockNumber: 30_000_000n })).rejects.toMatchObject({
       name: 'BlockNotFoundError',
     });
-    await expect(ethers.getBlock(5)).rejects.toThrow('there is no header for block 5');
-    await expect(viem.getBlock({ blockNumber: 5n })).rejects.toThrow('there is no header for block 5');
+    await expect(ethers.getBlock(5)).rejects.toThrow('no header for block 5');
+    await expect(viem.getBlock({ blockNumber: 5n })).rejects.toThrow('no header for block 5');
   });
 });

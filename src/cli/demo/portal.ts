@@ -9,6 +9,7 @@ import {
 import { createPortalNode, MAX_DISTANCE, type PortalNode } from '../../api/portal.ts';
 import { createHistoryTestNetwork, generateChain, gullibleHistory } from '../../api/testing.ts';
 import { equalBytes } from '../../base/bytes.ts';
+import { sleep, systemClock } from '../../base/clock.ts';
 import { formatSize } from '../../base/quantities.ts';
 import { proofDemo } from './proof.ts';
 import { ANY_LOCAL_PORT, msSince, type Report, type Stage } from './stage.ts';
@@ -18,6 +19,7 @@ const BLOCKS = 32;
 /** A private chain's, so that no page takes these nodes for mainnet's. */
 const CHAIN_ID = 1337;
 const SHOWN_FETCHES = 3;
+const SEEDING_LIMIT_MS = 60_000;
 const KINDS = ['body', 'receipts'] as const;
 
 /** Seeds and fetches blocks, meets a forger, and proves a header. Gives a way to serve the page of a node that lacks a block. */
@@ -40,7 +42,7 @@ export async function portalDemo(
     `${NODES} nodes joined on loopback in ${durationMs} ms; each keeps half of the keyspace`,
   );
 
-  await seedAll(nodes[0] as HistoryNode, seeded, era ? 'archived' : 'generated', report);
+  await seedAll(nodes, seeded, era ? 'archived' : 'generated', report);
   await fetchAll(nodes, seeded, report);
   const forger = teardown.own(
     await createPortalNode({ listen: ANY_LOCAL_PORT, chainId: CHAIN_ID, bootnodes }),
@@ -57,16 +59,23 @@ export async function portalDemo(
 }
 
 async function seedAll(
-  { overlay }: HistoryNode,
+  nodes: readonly HistoryNode[],
   blocks: ArchiveBlock[],
   source: string,
   report: Report,
 ): Promise<void> {
   const beganMs = performance.now();
+  const { overlay } = nodes[0] as HistoryNode;
+  const seed = async (key: Uint8Array, content: Uint8Array): Promise<void> => {
+    await overlay.put(key, content);
+    // A peer acknowledges the bytes before it has verified and stored them.
+    while (!nodes.some((node) => node.overlay.getLocal(key))) {
+      assert(msSince(beganMs) < SEEDING_LIMIT_MS, 'some node must keep each item');
+      await sleep(systemClock, 10);
+    }
+  };
   await Promise.all(
-    blocks.flatMap((block) =>
-      KINDS.map((kind) => overlay.put(contentKey(kind, block.header.number), block[kind])),
-    ),
+    blocks.flatMap((block) => KINDS.map((kind) => seed(contentKey(kind, block.header.number), block[kind]))),
   );
   const durationMs = msSince(beganMs);
   report(
