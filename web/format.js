@@ -17,6 +17,24 @@ export function size(bytes) {
 export const duration = (ms) =>
   ms < 1000 ? `${ms.toFixed(ms < 100 ? 1 : 0)} ms` : `${rounded(ms / 1000)} s`;
 
+/** A longer time, to the second or the minute. */
+export function timeSpan(ms) {
+  const minutes = Math.floor(ms / 60_000);
+  if (minutes < 2) return `${Math.round(ms / 1000)} s`;
+  return minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+/** With its date, unless that is today. */
+export const timeOf = (date) =>
+  date.toDateString() === new Date().toDateString() ? date.toLocaleTimeString() : date.toLocaleString();
+
+/** A node's message as a sentence. One that begins with an id keeps its case. */
+export const sentence = (message) =>
+  message
+    .trim()
+    .replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase())
+    .replace(/\.?$/, '.');
+
 /** A node id differs at its start, and a Peer ID only at its end. */
 export const shortId = (id) => (id.startsWith('0x') ? `${id.slice(0, 8)}…` : `…${id.slice(-8)}`);
 

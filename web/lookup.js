@@ -1,6 +1,7 @@
 import { bar, byId, html, show } from './dom.js';
-import { counted, duration, shortId, size } from './format.js';
+import { counted, duration, sentence, shortId } from './format.js';
 import { drawPath } from './keyspace.js';
+import { QUERIES } from './queries.js';
 
 /** The tone and the words for each outcome of a request: Portal's, then a relay's. */
 const OUTCOMES = {
@@ -28,95 +29,118 @@ const FAILURES = {
   misuse: 'Check what you typed',
 };
 
-const QUERIES = {
-  portal: {
-    label: 'Block number',
-    example: () => '15537393',
-    parameters(text) {
-      if (!/^(\d{1,3}([,_ ]\d{3})+|\d+|0x[\da-f]+)$/i.test(text)) {
-        throw new Error('A block number is a whole number, in decimal or in 0x hex.');
-      }
-      return { blockNumber: Number(text.replace(/[,_ ]/g, '')), kind: byId('part').value };
-    },
-    describe: ({ contentBytes, steps }) =>
-      `${size(contentBytes)}, ${steps.length > 0 ? 'checked against its header' : "from this node's own store"}.`,
-  },
-  relay: {
-    label: 'Account',
-    example: ({ context }) => `neo:${context.split(':')[1]}:N…`,
-    parameters: (account) => ({ account }),
-    describe: ({ route, replicas }) =>
-      `Revision ${route.revision}, from ${counted(replicas, 'replica')}. Its home is relay ${route.relay_id}.`,
-  },
-};
+const NOT_ANSWERING = 'The node is not answering';
 
-function announce(tone, headline, detail = '') {
+/** The node's last status, and whether it still answers. */
+let node;
+let isAnswering = false;
+/** Cancels the lookup that is under way. */
+let running;
+
+function announce(tone, headline, ...details) {
   byId('verdict').className = tone;
-  show('verdict', html('b', {}, headline), ' ', html('span', {}, detail));
+  show('verdict', html('b', {}, headline), ...details.map((detail) => html('span', {}, detail)));
 }
 
-function stepRow({ peerId, hop, startedMs, durationMs, outcome, tone, revision, reason }, totalMs) {
+/** An answer that nobody has it is no failure, and is not coloured as one. */
+function announceError({ code, message }, subject, ...details) {
+  const tone = code === 'not_found' ? 'absent' : 'failed';
+  const words = FAILURES[code] ?? 'Failed';
+  announce(tone, code === 'misuse' ? words : `${words} · ${subject}`, sentence(message), ...details);
+}
+
+/** Cancels the lookup, and takes its result off the page. */
+function clear() {
+  running?.abort();
+  running = undefined;
+  byId('trace').hidden = true;
+  show('path');
+  show('verdict');
+}
+
+function stepRows({ peerId, hop, startedMs, durationMs, outcome, tone, revision, reason }, totalMs) {
   const words = [OUTCOMES[outcome][1], revision].join(' ');
-  return html(
-    'tr',
-    {},
-    html('td', { class: 'mono', title: peerId }, shortId(peerId)),
-    html('td', { class: 'number' }, hop),
+  const stretch = bar(startedMs / totalMs, (startedMs + durationMs) / totalMs, tone);
+  return [
     html(
-      'td',
-      { title: `Began at ${duration(startedMs)}` },
-      bar(startedMs / totalMs, (startedMs + durationMs) / totalMs, tone),
+      'tr',
+      {},
+      html('td', { class: 'mono' }, shortId(peerId)),
+      html('td', { class: 'number' }, hop),
+      html('td', { class: 'own-line' }, stretch),
+      // A request that the lookup left behind was never timed.
+      html('td', { class: 'number' }, outcome === 'cancelled' ? '–' : duration(durationMs)),
+      html('td', { class: `outcome ${tone}` }, words, ...(reason ? [html('small', {}, reason)] : [])),
     ),
-    // A request that the lookup left behind was never timed.
-    html('td', { class: 'number' }, outcome === 'cancelled' ? '–' : duration(durationMs)),
-    html('td', { class: `outcome ${tone}` }, words, ...(reason ? [html('small', {}, reason)] : [])),
-  );
+    html('tr', { class: 'whole-id' }, html('td', { colspan: 5, class: 'mono id' }, peerId)),
+  ];
 }
 
-function drawReport({ point, kind }, report) {
+function drawReport(subject, report) {
   const { error, target, durationMs } = report;
   const steps = report.steps
     .map((step) => ({ ...step, tone: OUTCOMES[step.outcome][0] }))
     .sort((a, b) => a.startedMs - b.startedMs);
-  const cost = `${duration(durationMs)}, ${counted(steps.length, 'request')}`;
-  if (error) announce('failed', `${FAILURES[error.code] ?? 'Failed'} · ${cost}`, error.message);
-  else announce('found', `Found · ${cost}`, QUERIES[kind].describe(report));
+  const cost = `It took ${duration(durationMs)} and ${counted(steps.length, 'request')}.`;
+  if (error) announceError(error, subject, cost);
+  else announce('found', `Found · ${subject}`, QUERIES[node.kind].describe(report), cost);
   byId('trace').hidden = steps.length === 0;
   show('timeline', `0 to ${duration(durationMs)}`);
-  show('steps', ...steps.map((step) => stepRow(step, durationMs)));
-  drawPath(point, target, steps);
+  show('steps', ...steps.flatMap((step) => stepRows(step, durationMs)));
+  drawPath(node.point, target, steps);
 }
 
-async function lookUp(status, signal) {
-  const body = JSON.stringify(QUERIES[status.kind].parameters(byId('query').value.trim()));
+async function requestTrace(parameters, signal) {
   const headers = { 'content-type': 'application/json' };
-  const response = await fetch('trace', { method: 'POST', headers, body, signal });
-  if (!response.headers.get('content-type').includes('json')) throw new Error(await response.text());
-  const reply = await response.json();
-  if (response.ok) drawReport(status, reply);
-  else announce('failed', FAILURES[reply.code] ?? 'Failed', reply.message);
+  const response = await fetch('trace', {
+    method: 'POST',
+    headers,
+    body: JSON.stringify(parameters),
+    signal,
+  });
+  const isJson = response.headers.get('content-type')?.includes('json');
+  return isJson ? response.json() : { message: await response.text() };
 }
 
-/** `latest` gives the node's status. A new lookup cancels the one before it. */
-export function enableLookups(latest) {
-  let running;
+async function lookUp() {
+  clear();
+  const query = QUERIES[node.kind];
+  const parameters = query.parameters(byId('query').value.trim());
+  if (!parameters) return announce('failed', FAILURES.misuse, query.advice);
+  if (!isAnswering) return announce('failed', NOT_ANSWERING);
+
+  announce('answered', `Looking… · ${query.subject(parameters)}`);
+  running = new AbortController();
+  const { signal } = running;
+  const reply = await requestTrace(parameters, signal).catch(() => undefined);
+  if (signal.aborted) return;
+  running = undefined;
+  if (!reply) announce('failed', NOT_ANSWERING);
+  else if (reply.steps) drawReport(query.subject({ ...parameters, ...reply }), reply);
+  else announceError(reply, query.subject(parameters));
+}
+
+export function enableLookups() {
   byId('lookup').addEventListener('submit', (event) => {
     event.preventDefault();
-    running?.abort();
-    running = new AbortController();
-    const { signal } = running;
-    byId('lookup-hint').hidden = true;
-    byId('trace').hidden = true;
-    show('path');
-    announce('answered', 'Looking…');
-    lookUp(latest(), signal).catch((error) => {
-      if (!signal.aborted) announce('failed', 'Not looked up', error.message);
-    });
+    lookUp();
   });
 }
 
-export function labelLookup(status) {
+/** The node has answered. What the page said before a restart, or during an outage, goes. */
+export function resumeLookups(status) {
+  if (!isAnswering || status.startedAtMs !== node.startedAtMs) clear();
+  [node, isAnswering] = [status, true];
   const { label, example } = QUERIES[status.kind];
   show('query-label', label);
   byId('query').placeholder = example(status);
+}
+
+/** The node has not answered, so its result goes. This also ends a lookup, which has no timeout of its own. */
+export function suspendLookups() {
+  if (!isAnswering) return;
+  isAnswering = false;
+  const wasLooking = running !== undefined || byId('verdict').textContent === NOT_ANSWERING;
+  clear();
+  if (wasLooking) announce('failed', NOT_ANSWERING);
 }

@@ -1,21 +1,18 @@
 import { show } from './dom.js';
 import { drawKeyspace } from './keyspace.js';
-import { enableLookups, labelLookup } from './lookup.js';
+import { enableLookups, resumeLookups, suspendLookups } from './lookup.js';
+import { drawHealth, drawOutage } from './notices.js';
 import { drawBuckets, drawFigures, drawPeers } from './panels.js';
-import { drawTraffic } from './traffic.js';
+import { drawTraffic, interruptTraffic } from './traffic.js';
 
 const REFRESH_MS = 1000;
 const REPLY_TIMEOUT_MS = 5000;
 
+/** The node's last answer, and when it came. */
 let latest;
 
-function showHealth(state, words) {
-  document.body.dataset.health = state;
-  show('health', words);
-}
-
 function draw(status) {
-  const { kind, joined } = status;
+  const { kind } = status;
   const name = kind === 'portal' ? `Portal node on ${status.chain}` : 'Relay';
   document.title = `Waystone · ${name}`;
   for (const part of document.querySelectorAll('[data-kind]')) part.hidden = part.dataset.kind !== kind;
@@ -23,14 +20,21 @@ function draw(status) {
   show('kind', name);
   show('identity', status.nodeId ?? `${status.relayId} on ${status.context}`);
   show('version', `Waystone ${status.version}`);
-  if (joined) showHealth('joined', 'Joined');
-  else showHealth('alone', 'Running, with no peers');
-  labelLookup(status);
-  drawFigures(status);
+  drawHealth(status);
+  resumeLookups(status);
+  drawFigures(status, { isCurrent: true });
   drawKeyspace(status);
   drawBuckets(status);
-  drawTraffic(status.traffic);
+  drawTraffic(status);
   drawPeers(status);
+}
+
+function drawSilence() {
+  document.title = 'Waystone · Not answering';
+  drawOutage(latest?.answeredAt);
+  suspendLookups();
+  interruptTraffic();
+  if (latest) drawFigures(latest.status, { isCurrent: false });
 }
 
 async function readStatus() {
@@ -40,14 +44,12 @@ async function readStatus() {
 }
 
 async function refresh() {
-  const status = await readStatus().catch(() => showHealth('down', 'Not answering'));
+  const status = await readStatus().catch(drawSilence);
   setTimeout(refresh, REFRESH_MS);
   if (!status) return;
-  latest = status;
+  latest = { status, answeredAt: new Date() };
   draw(status);
 }
 
-// Not every browser lets the keyboard reach a scrolling box unasked.
-for (const box of document.querySelectorAll('.scroll')) box.tabIndex = 0;
-enableLookups(() => latest);
+enableLookups();
 refresh();

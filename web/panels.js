@@ -1,43 +1,61 @@
 import { bar, html, show } from './dom.js';
-import { count, counted, percent, shareOf, shortId, size } from './format.js';
+import { count, counted, percent, shareOf, size, timeSpan } from './format.js';
 
 const FARTHEST_BUCKET = 256;
 const MIN_BUCKET_ROWS = 6;
 
-const figure = (name, value, note, ...more) =>
+/** The word and the tone for each state of reachability. */
+const REACHABILITY = {
+  reachable: ['Yes', ''],
+  unreachable: ['No', 'warning'],
+  unknown: ['Untested', ''],
+  local: ['Locally', ''],
+};
+
+const figure = (name, value, note, tone = '') =>
   html(
     'div',
-    {},
+    { class: tone },
     html('dt', {}, name),
     html('dd', { class: 'value' }, value),
-    html('dd', { class: 'note' }, note, ...more),
+    html('dd', { class: 'note' }, ...[note].flat()),
   );
 
-export function drawFigures({ kind, peers, storage, traffic, radius, discovery, registry }) {
+/** Figures that are true only of the moment come from `momentary`. */
+function portalFigures({ peers, discovery, reachability, radius }, momentary) {
+  const [reachable, tone] = REACHABILITY[reachability.state];
+  return [
+    momentary('Peers', count(peers), `${count(discovery.peers)} in discovery`),
+    momentary(
+      'Reachable',
+      reachable,
+      reachability.address ? `at ${reachability.address}` : 'no address yet',
+      tone,
+    ),
+    figure('Radius', percent(shareOf(radius)), 'of the keyspace is kept'),
+  ];
+}
+
+function relayFigures({ peers, traffic, registry }, momentary) {
+  const reading = `Registry read ${timeSpan(registry.registryAgeMs)} ago`;
+  return [
+    momentary('Peers', count(peers), `${counted(traffic.connections, 'connection')} open`),
+    momentary('Active relays', count(registry.active), reading, registry.isFailing ? 'warning' : ''),
+  ];
+}
+
+export function drawFigures(status, { isCurrent }) {
+  const { kind, storage, traffic } = status;
   const { items, usedBytes, budgetBytes } = storage;
   const isPortal = kind === 'portal';
+  const momentary = isCurrent ? figure : (name) => figure(name, '–', 'no answer');
   show(
     'figures',
-    figure(
-      'Peers',
-      count(peers),
-      isPortal
-        ? `${count(discovery.peers)} in discovery`
-        : `${counted(traffic.connections, 'connection')} open`,
-    ),
-    isPortal
-      ? figure('Radius', percent(shareOf(radius)), 'of the keyspace is kept')
-      : figure(
-          'Active relays',
-          count(registry.active),
-          `Registry read ${Math.round(registry.registryAgeMs / 1000)} s ago`,
-        ),
-    figure(
-      'Storage',
-      size(usedBytes),
+    ...(isPortal ? portalFigures : relayFigures)(status, momentary),
+    figure('Storage', size(usedBytes), [
       `of ${size(budgetBytes)} · ${counted(items, isPortal ? 'item' : 'route')}`,
       bar(0, usedBytes / budgetBytes, 'in'),
-    ),
+    ]),
     figure('Received', size(traffic.bytesIn), `and ${size(traffic.bytesOut)} sent`),
   );
 }
@@ -68,11 +86,11 @@ function peerRow({ peerId, bucket, state, address = '', clientInfo = '', relayId
   return html(
     'tr',
     {},
-    html('td', { class: 'mono', title: peerId }, shortId(peerId)),
+    html('td', { class: 'mono id' }, peerId),
     html('td', { class: 'number' }, bucket),
     html('td', {}, state),
-    html('td', { class: 'mono' }, relayId ?? address),
-    ...(relayId ? [] : [html('td', { class: 'quoted' }, clientInfo)]),
+    html('td', { class: 'mono address' }, relayId ?? address),
+    ...(relayId ? [] : [html('td', { class: 'quoted own-line' }, clientInfo)]),
   );
 }
 
