@@ -1,5 +1,6 @@
 import type { Abortable } from '../../base/async/abort.ts';
 import { EMPTY } from '../../base/bytes.ts';
+import { emptyContent } from '../block/empty.ts';
 import type { BlockReader, VerifiedBlock } from '../block-reader.ts';
 import { hasMatchingLog } from '../eth/answers.ts';
 import { bloomTest } from '../eth/log-filter.ts';
@@ -35,7 +36,7 @@ export function rowReader(
   async function fetch(found: SourcedHeader, options: Abortable): Promise<VerifiedBlock | undefined> {
     const { header } = found;
     if (table === 'blocks') return { header, body: EMPTY, receipts: EMPTY };
-    if (header.gasUsed === 0n) return undefined;
+    if (emptyContent('receipts', header)) return undefined;
     if (table === 'transactions') return reader.block(found, options);
     // The node's blocks come with the price of blob gas.
     if (table === 'receipts') return node.getBlock(header.number, options);

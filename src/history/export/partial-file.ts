@@ -82,7 +82,7 @@ export class PartialFile {
         `${this.#folder} holds an unfinished export of other rows or columns: finish that one, or delete the folder`,
       );
     }
-    const checkpoints = checkpointsIn(lines).filter(({ bytes }) => bytes <= size);
+    const checkpoints = checkpointsIn(lines, size);
     while (checkpoints.length > 0 && !(await isUsable(checkpoints.at(-1) as Checkpoint))) checkpoints.pop();
 
     const last = checkpoints.at(-1);
@@ -137,12 +137,14 @@ export class PartialFile {
   }
 }
 
-/** Those before the first damaged line. */
-function checkpointsIn(lines: readonly string[]): Checkpoint[] {
+/** Up to the first that is damaged, or whose data is no longer all there. */
+function checkpointsIn(lines: readonly string[], dataBytes: number): Checkpoint[] {
   const checkpoints: Checkpoint[] = [];
   for (const line of lines) {
     try {
-      checkpoints.push({ ...JSON.parse(line) });
+      const checkpoint = JSON.parse(line) as Checkpoint;
+      if (!(checkpoint.bytes <= dataBytes)) break;
+      checkpoints.push(checkpoint);
     } catch {
       break;
     }

@@ -5,6 +5,7 @@ import { hasCode } from '../../base/errors.ts';
 import { encodeList, encodeString, RlpReader } from '../../base/rlp.ts';
 import type { Outcome, RpcClient } from '../../net/rpc-client.ts';
 import { asList, asObject, bodyFromJson, receiptsFromJson } from '../block/content-json.ts';
+import { emptyContent } from '../block/empty.ts';
 import type { Header } from '../block/header.ts';
 import { fromData, headerRlpFromJson, toQuantity } from '../block/header-json.ts';
 import { MAX_TYPE, travellingReceipts } from '../block/receipts.ts';
@@ -118,7 +119,7 @@ function bodyFromRaw(header: Header, raw: unknown): Uint8Array | undefined {
   if (!raw || raw === '0x') return undefined;
   const block = RlpReader.open(fromData(raw, 'raw block'));
   block.skip();
-  if (!block.fork().list().hasMore && usedGas(header)) return undefined;
+  if (!block.fork().list().hasMore && hasTransactions(header)) return undefined;
   return encodeList(block.each((parts) => parts.encoded()));
 }
 
@@ -127,13 +128,13 @@ function receiptsFromRaw(header: Header, raw: unknown): Uint8Array | undefined {
   return receipts && travellingReceipts(encodeList(receipts.map(asListItem)));
 }
 
-const usedGas = (header: Header): boolean => header.gasUsed > 0n;
+const hasTransactions = (header: Header): boolean => !emptyContent('receipts', header);
 
 /** A client that has dropped a block's transactions or receipts may list none, where others give null. */
 function listIn(header: Header, result: unknown, name: string): unknown[] | undefined {
   if (!result) return undefined;
   const list = asList(result, name);
-  return list.length === 0 && usedGas(header) ? undefined : list;
+  return list.length === 0 && hasTransactions(header) ? undefined : list;
 }
 
 /** In a list, a typed receipt is wrapped in a string. Older Besu and Nethermind send it wrapped already. */
