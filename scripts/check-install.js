@@ -18,8 +18,8 @@ const BUILD_TOOLS = ['cc', 'c++', 'gcc', 'g++', 'clang', 'clang++', 'make', 'pyt
 const STEP_TIMEOUT_MS = 600_000;
 
 const PORTAL_ONLY =
-  /\/dist\/(discv5|utp|portal|history)\/|\/node_modules\/(@ethereumjs|tiny-secp256k1|hash-wasm|crc-32)\//;
-const RELAY_ONLY = /\/dist\/relay\/|\/node_modules\/(@?libp2p|@multiformats|protons-runtime|canonicalize)\//;
+  /\/dist\/(discv5|utp|portal|history)\/|\/node_modules\/(hysnappy|tiny-secp256k1|hash-wasm|crc-32)\//;
+const RELAY_ONLY = /\/dist\/relay\/|\/node_modules\/(@?libp2p|@multiformats|protons-runtime)\//;
 /** What importing each entry point must load, and must not. */
 const ENTRY_POINTS = {
   portal: { loads: PORTAL_ONLY, avoids: RELAY_ONLY },

@@ -12,7 +12,6 @@ export {
   startMirrorServer,
 } from '../testing/history/mirror-server.ts';
 export { Link, type LinkConditions } from '../testing/link.ts';
-export { type BarePeer, type BarePeerOptions, startBarePeer } from '../testing/portal/bare-peer.ts';
 export {
   createHistoryTestNetwork,
   createOverlayTestNetwork,
@@ -35,12 +34,14 @@ export {
   type UdpHost,
   UdpNetwork,
 } from '../testing/portal/udp-network.ts';
+export { type BarePeer, type BarePeerOptions, startBarePeer } from '../testing/relay/bare-peer.ts';
 export { type NeoServer, type NeoServerSettings, startNeoServer } from '../testing/relay/neo-server.ts';
 export {
   createRelayTestNetwork,
   type RelayTestNetwork,
   type RelayTestNetworkOptions,
 } from '../testing/relay/network.ts';
+export type { SimRelay } from '../testing/relay/simulation.ts';
 export { RelaySimulation } from '../testing/relay/simulation.ts';
 export { seededRandom } from '../testing/seeded-random.ts';
 export { skewedClock, VirtualClock } from '../testing/virtual-clock.ts';
