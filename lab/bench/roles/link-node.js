@@ -26,8 +26,10 @@ export function storeBlocks(block, from, count) {
 }
 
 /** When each block came. */
-export async function readBlocks(from, count) {
+export async function readBlocks(from, count, leaveAfter) {
   const [beganMs, arrivalsMs] = [performance.now(), []];
-  for await (const _ of node.blocks(from, from + count - 1)) arrivalsMs.push(performance.now() - beganMs);
+  for await (const _ of node.blocks(from, from + count - 1)) {
+    if (arrivalsMs.push(performance.now() - beganMs) === leaveAfter) break;
+  }
   return arrivalsMs;
 }

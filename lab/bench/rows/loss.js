@@ -13,8 +13,14 @@ const TARGETS = new Map([
   [0.01, 3],
   [0.05, 2],
 ]);
-const RUN_MS = 35_000;
-const MAX_FETCHES = 40;
+const RUN_MS = 30_000;
+/** Reader, holder, and the most fetches. Nimbus makes few in the time, so it has three pairs. */
+const PAIRINGS = {
+  ours: [[waystone, waystone, 30]],
+  theirs: Array(3).fill([nimbus, nimbus, 10]),
+  fromNimbus: [[waystone, nimbus, 10]],
+  byNimbus: [[nimbus, waystone, 20]],
+};
 const RECEIPTS_ROOT_FIELD = 5;
 
 /** One receipt, whose one log makes it 308 KB. */
@@ -40,6 +46,12 @@ async function timeFetches({ pair, fetches }) {
       await pair.introduce().catch(() => {});
     }
   }
+  return { timesMs, failures };
+}
+
+function summary(results) {
+  const timesMs = results.flatMap((result) => result.timesMs);
+  const failures = results.reduce((sum, result) => sum + result.failures, 0);
   const [typical, worst] = [median(timesMs), Math.max(...timesMs)].map((ms) => figure((ms ?? NaN) / 1000));
   return {
     medianMs: median(timesMs),
@@ -54,14 +66,11 @@ export async function* run(scope) {
   const block = madeBlock();
   const runs = [];
   for (const loss of TARGETS.keys()) {
-    for (const [reader, holder] of [
-      [waystone, waystone],
-      [nimbus, nimbus],
-      [waystone, nimbus],
-      [nimbus, waystone],
-    ]) {
-      const pair = await pairOf(scope, reader, holder, { wideArea });
-      runs.push({ pair, loss, fetches: await pair.stock(block, MAX_FETCHES) });
+    for (const [name, pairings] of Object.entries(PAIRINGS)) {
+      for (const [reader, holder, count] of pairings) {
+        const pair = await pairOf(scope, reader, holder, { wideArea });
+        runs.push({ name, pair, loss, fetches: await pair.stock(block, count) });
+      }
     }
   }
   for (const { pair, loss } of runs) await wideArea.call('impair', pair.reader.port, { latencyMs: 50, loss });
@@ -69,7 +78,9 @@ export async function* run(scope) {
   const results = await Promise.all(runs.map(timeFetches));
 
   for (const [loss, target] of TARGETS) {
-    const [ours, theirs, fromNimbus, byNimbus] = results.splice(0, 4);
+    const [ours, theirs, fromNimbus, byNimbus] = Object.keys(PAIRINGS).map((name) =>
+      summary(results.filter((_, index) => runs[index].name === name && runs[index].loss === loss)),
+    );
     yield {
       work: `308 KB at 100 ms and ${loss * 100}% loss, through JSON-RPC`,
       ours: ours.text,

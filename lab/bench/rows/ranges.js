@@ -1,5 +1,6 @@
 // A visitor that has just joined, as in `history get`, reads a range of typical blocks, in real time, behind a link with a 50 ms round trip.
 // The link counts whole UDP payloads, of which content can be 89.7% at most.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { sharedBlock } from '../lib/data.js';
 import { figure } from '../lib/measure.js';
 import { waystone } from '../lib/pairs.js';
@@ -29,28 +30,28 @@ export async function* run(scope) {
   }
   const bootnodeOf = { 1: await startHolders(1), 4: await startHolders(4) };
 
-  async function prepare({ holders, blocks = BLOCKS, megabits, loss }) {
+  async function prepare({ holders, leaveAfter = BLOCKS, megabits, loss }) {
     const reader = await join([bootnodeOf[holders]], { visitor: true, dataDir: undefined });
     const bytesPerSecond = megabits * 125_000;
     await wideArea.call('impair', reader.port, { latencyMs: 25, bytesPerSecond, loss });
     return async () => {
       const before = await wideArea.call('bytesSentTo', reader.port);
-      const arrivalsMs = await reader.call('readBlocks', FIRST_BLOCK, blocks);
+      const arrivalsMs = await reader.call('readBlocks', FIRST_BLOCK, BLOCKS, leaveAfter);
       const sent = (await wideArea.call('bytesSentTo', reader.port)) - before;
       return {
         firstMs: arrivalsMs[0],
-        share: (blocks * blockBytes) / (arrivalsMs.at(-1) / 1000) / bytesPerSecond,
-        twice: (sent * CONTENT_SHARE_OF_DATAGRAM) / (blocks * blockBytes) - 1,
+        share: (BLOCKS * blockBytes) / (arrivalsMs.at(-1) / 1000) / bytesPerSecond,
+        twice: (sent * CONTENT_SHARE_OF_DATAGRAM) / (BLOCKS * blockBytes) - 1,
       };
     };
   }
 
   const fast = [1, 4].flatMap((holders) => [0, 0.01].map((loss) => ({ holders, loss, megabits: 10 })));
-  const slow = { holders: 1, loss: 0, megabits: 1, blocks: 10 };
+  const { firstMs } = await (await prepare({ holders: 1, loss: 0, megabits: 1, leaveAfter: 1 }))();
   const reads = [];
-  for (const each of [...fast, slow]) reads.push(await prepare(each));
-  // They all run at once, since each spends nearly all its time waiting.
-  const results = await Promise.all(reads.map((read) => read()));
+  for (const each of fast) reads.push(await prepare(each));
+  // They run together, since each spends most of its time waiting. They start apart, since a start takes a core.
+  const results = await Promise.all(reads.map((read, index) => sleep(1000 * index).then(read)));
 
   for (const [index, { holders, loss }] of fast.entries()) {
     const { share, twice } = results[index];
@@ -63,7 +64,7 @@ export async function* run(scope) {
       holds: share >= 0.8 && twice < 0.1,
     };
   }
-  const [{ firstMs }, neededMs] = [results.at(-1), blockBytes / 125];
+  const neededMs = blockBytes / 125;
   yield {
     work: 'The first block of a range over 1 Mbit/s, within twice the time that its bytes need',
     ours: `${figure(firstMs / 1000)} s`,
