@@ -92,9 +92,15 @@ export class Visits {
       );
     }
     const answered = this.lacking.length;
-    return answered === 0
-      ? new WaystoneError('unreachable', 'no peer answered: check the bootnodes, and that UDP is not blocked')
-      : new WaystoneError('not_found', `none of the ${answered} peers that answered has the content`);
+    if (answered === 0) {
+      return new WaystoneError(
+        'unreachable',
+        'no peer answered: check the bootnodes, and that UDP is not blocked',
+      );
+    }
+    const who =
+      answered === 1 ? 'the one peer that answered lacks' : `none of the ${answered} peers that answered has`;
+    return new WaystoneError('not_found', `${who} the content`);
   }
 
   #with(...outcomes: StepOutcome[]): Visit[] {

@@ -52,6 +52,11 @@ export class DownloadQueue {
     return this.#meter.isUnderused;
   }
 
+  /** Whether a caller's download is waiting for its turn. The node's own upkeep has no finite rank. */
+  get hasWaitingCaller(): boolean {
+    return Number.isFinite(this.#waiters[0]?.rank);
+  }
+
   /** A place in line, for a download that is not ready to wait yet. */
   nextRank(): number {
     return this.#ranks++;
