@@ -1,15 +1,16 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DuckDBInstance } from '@duckdb/node-api';
-import { afterAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, expect, test } from 'vitest';
 import { exportHistory } from '../../src/api/history.ts';
-import { generateChain, startHeaderServer } from '../../src/api/testing.ts';
+import { generateChain } from '../../src/api/testing.ts';
 import { decodeHeader } from '../../src/history/block/header.ts';
 import { runCli, spawnProgram, startCli } from '../support/cli.ts';
 import { describeWithData, sharedJson } from '../support/shared-data.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { nodeHolding, stoppingAfter } from './export-fixtures.ts';
 import { realBlocks } from './fixtures.ts';
+import { clientOf } from './headers/setting.ts';
 
 const instance = await DuckDBInstance.create(':memory:', {
   autoinstall_known_extensions: 'false',
@@ -190,9 +191,7 @@ test('a Parquet file that three calls wrote has the rows of one, and an empty on
 
 test('the command continues after SIGKILL, beside a node that runs on its directory', async () => {
   const holder = await nodeHolding(chain);
-  const headers = chain.map(({ header }) => header.rlp);
-  const client = await startHeaderServer({ chainId: 1337, headers });
-  onTestFinished(client.close);
+  const client = await clientOf(chain);
   const flags = [
     '--chain',
     '1337',
@@ -207,7 +206,7 @@ test('the command continues after SIGKILL, beside a node that runs on its direct
   const out = join(tempDir(), 'logs.parquet');
   const command = ['history', 'export', '0..finalized', '--table', 'logs', '--out', out, '--json', ...flags];
 
-  // The client is too busy for block 50 until two seconds have passed, which makes a checkpoint due, and never gives 150.
+  // The client holds block 50 back for two seconds, which makes a checkpoint due, and never gives block 150.
   let firstAskedAtMs;
   client.settings.intercept = (method, [tag]) => {
     if (method !== 'debug_getRawHeader' || ![50, 150].includes(Number(tag))) return undefined;

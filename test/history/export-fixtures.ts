@@ -1,18 +1,11 @@
 import { readFileSync } from 'node:fs';
-import { onTestFinished } from 'vitest';
-import { contentKey, createHistoryNode } from '../../src/api/history.ts';
+import { contentKey } from '../../src/api/history.ts';
 import { headersOf } from '../../src/api/testing.ts';
+import { nodeWith } from './headers/setting.ts';
 
 /** A node with no peers that holds these blocks, less the halves for which `isMissing` is true. */
 export async function nodeHolding(blocks, { isMissing = () => false, ...options } = {}) {
-  const node = await createHistoryNode({
-    chain: 1337,
-    listen: '127.0.0.1:0',
-    bootnodes: [],
-    headers: headersOf(blocks),
-    ...options,
-  });
-  onTestFinished(node.close);
+  const node = await nodeWith({ headers: headersOf(blocks), ...options });
   const store = (block, kind) =>
     isMissing(block, kind) || node.overlay.store(contentKey(kind, block.header.number), block[kind]);
   await Promise.all(blocks.flatMap((block) => [store(block, 'body'), store(block, 'receipts')]));

@@ -1,21 +1,22 @@
 import { appendFileSync, mkdirSync, readdirSync, readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { RLP } from '@ethereumjs/rlp';
-import { getAddress } from 'viem';
-import { describe, expect, onTestFinished, test } from 'vitest';
-import { createHistoryNode, exportHistory, resolveChain, viewBlock } from '../../src/api/history.ts';
-import { generateChain, headersOf, startHeaderServer } from '../../src/api/testing.ts';
+import { describe, expect, test } from 'vitest';
+import { exportHistory, resolveChain, viewBlock } from '../../src/api/history.ts';
+import { generateChain, headersOf } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
 import { waystone } from '../cli/in-process.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { blockWith } from './eth/support.ts';
 import { jsonLinesIn, nodeHolding, stoppingAfter } from './export-fixtures.ts';
 import { failure } from './fixtures.ts';
+import { clientOf, nodeWith } from './headers/setting.ts';
 
 const blocks = await generateChain({ length: 8 });
 const views = blocks.map((block) => viewBlock(resolveChain(1337), block));
 const allLogs = views.flatMap(({ receipts }) => receipts.flatMap(({ logs }) => logs));
 const allTransactions = views.flatMap(({ block }) => block.transactions);
+const WETH = '0xC02aaA39b223FE8D0A0e5C4F27eAD9083C756Cc2';
 const ALL = { table: 'logs', from: 0, to: 7 };
 
 const outIn = (name = 'out.jsonl') => join(tempDir(), name);
@@ -33,19 +34,10 @@ async function interrupt(node, options, count) {
   });
 }
 
-/** A node whose execution client has these headers, and no content. */
+/** A node whose execution client has these blocks' headers, and no content. */
 async function nodeWithClient(chain, settings) {
-  const headers = chain.map(({ header }) => header.rlp);
-  const client = await startHeaderServer({ chainId: 1337, headers, ...settings });
-  onTestFinished(client.close);
-  const node = await createHistoryNode({
-    chain: 1337,
-    listen: '127.0.0.1:0',
-    bootnodes: [],
-    headers: client.url,
-  });
-  onTestFinished(node.close);
-  return { node, client };
+  const client = await clientOf(chain, settings);
+  return { client, node: await nodeWith({ headers: client.url }) };
 }
 
 describe('choosing rows', () => {
@@ -53,7 +45,7 @@ describe('choosing rows', () => {
   const other = allLogs.find((log) => log.address !== address).address;
 
   test.each([
-    [{ address: getAddress(address) }, (log) => log.address === address],
+    [{ address: `0x${address.slice(2).toUpperCase()}` }, (log) => log.address === address],
     [{ address: [other, address] }, (log) => [address, other].includes(log.address)],
     [{ topics: [topics[0], null, []] }, (log) => log.topics[0] === topics[0]],
     [{ address, topics: [null, topics[1]] }, (log) => log.address === address && log.topics[1] === topics[1]],
@@ -89,14 +81,13 @@ describe('choosing rows', () => {
     expect(await rowsOf(bodiless, filter)).toEqual([]);
 
     const empty = await nodeHolding(blocks, { isMissing: () => true });
-    expect(await rowsOf(empty, { address: `0x${'12'.repeat(20)}` })).toEqual([]);
+    expect(await rowsOf(empty, { address: WETH })).toEqual([]);
     expect(await rowsOf(empty, { table: 'blocks' })).toHaveLength(8);
     await expect(rowsOf(empty, { ...filter, from: 4, to: 4 })).rejects.toEqual(
       failure('unreachable', /receipts/),
     );
   });
 
-  const mistyped = getAddress(address).replace(/[a-f]/, (letter) => letter.toUpperCase());
   test.each([
     [{ table: 'log' }, /"log" is not one of blocks/],
     [{ out: 'logs.json' }, /end it in .parquet, .csv or .jsonl/],
@@ -104,7 +95,7 @@ describe('choosing rows', () => {
     [{ from: 5, to: 4 }, /5..4 runs backwards/],
     [{ to: 'pending' }, /not a block number/],
     [{ address: address.slice(0, -1) }, /is not an address/],
-    [{ address: mistyped }, /checksum/],
+    [{ address: WETH.replace('39b', '38b') }, /checksum/],
     [{ topics: ['Transfer(address,address,uint256)'] }, /is not a topic/],
     [{ table: 'receipts', topics }, /only logs have topics/],
     [{ table: 'blocks', address }, /by address/],
