@@ -181,3 +181,13 @@ describe('a log filter', () => {
     expect([await rpc('eth_getFilterChanges', id), await rpc('eth_uninstallFilter', id)]).toEqual([[], true]);
   });
 });
+
+test("a log from the client's part leads to its receipt, though the client no longer indexes the transaction", async () => {
+  const client = await startClient({ cutoff: 9 });
+  const { rpc } = await startGateway(client);
+  client.intercept = (method) => (method === 'eth_getTransactionByHash' ? { result: null } : undefined);
+  const [log] = logsIn(chain, 12);
+  expect(await rpc('eth_getTransactionReceipt', log.transactionHash)).toBeNull();
+  await rpc('eth_getLogs', range(9));
+  expect((await rpc('eth_getTransactionReceipt', log.transactionHash)).logs).toContainEqual(log);
+});

@@ -4,6 +4,7 @@ import { toQuantity } from '../../history/block/header-json.ts';
 import type { BlockReader } from '../../history/block-reader.ts';
 import { tooManyLogs } from '../../history/eth/log-search.ts';
 import { filterParam } from '../../history/eth/params.ts';
+import type { EthService } from '../../history/eth/service.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { RpcCode, RpcError } from '../../net/rpc-error.ts';
 import { HeldLogs } from './held-logs.ts';
@@ -29,9 +30,16 @@ export class JoinedLogs {
   readonly #reader: BlockReader;
   readonly #verified: VerifiedLogs;
   readonly #upstream: Upstream | undefined;
+  readonly #remember: EthService['rememberLogs'];
   readonly #held: HeldLogs | undefined;
 
-  constructor(reader: BlockReader, verified: VerifiedLogs, upstream: Upstream | undefined) {
+  constructor(
+    reader: BlockReader,
+    verified: VerifiedLogs,
+    upstream: Upstream | undefined,
+    remember: EthService['rememberLogs'],
+  ) {
+    this.#remember = remember;
     this.#reader = reader;
     this.#verified = verified;
     this.#upstream = upstream;
@@ -70,6 +78,7 @@ export class JoinedLogs {
     try {
       const newer = await this.#askClient(this.#upstream, narrowed({ from: split, to }), to, signal);
       if (newer === undefined) return undefined;
+      await this.#remember(newer instanceof RawJson ? newer : new RawJson(JSON.stringify(newer)), signal);
       if (await this.#held.confirm(split, signal)) return concatenated(older, newer);
       throw new WaystoneError('conflict', `the execution client has just dropped block ${split}`);
     } catch (error) {

@@ -1,6 +1,7 @@
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import type { Random } from '../../base/random.ts';
 import type { BlockReader } from '../../history/block-reader.ts';
+import type { EthService } from '../../history/eth/service.ts';
 import { asRpcError, RpcCode, RpcError } from '../../net/rpc-error.ts';
 import type { RpcMethod } from '../../net/rpc-server.ts';
 import { filterMethods } from './filters.ts';
@@ -44,6 +45,7 @@ interface GatewayParts {
   /** What the node answers itself. */
   readonly history: ReadonlyMap<string, VerifiedLogs>;
   readonly reader: BlockReader;
+  readonly rememberLogs: EthService['rememberLogs'];
   readonly upstream: Upstream | undefined;
   readonly random: Random;
   readonly counts: { answeredCalls: number; forwardedCalls: number };
@@ -53,6 +55,7 @@ interface GatewayParts {
 export function gatewayMethods({
   history,
   reader,
+  rememberLogs,
   upstream,
   random,
   counts,
@@ -67,7 +70,7 @@ export function gatewayMethods({
   const methods = new Map<string, RpcMethod>();
   for (const [name, method] of history) methods.set(name, counted('answeredCalls', asHistory(method)));
 
-  const logs = new JoinedLogs(reader, history.get('eth_getLogs') as VerifiedLogs, upstream);
+  const logs = new JoinedLogs(reader, history.get('eth_getLogs') as VerifiedLogs, upstream, rememberLogs);
   const getLogs = counted(
     'answeredCalls',
     takingTurns(TURNS.logs)(([filter], signal) => logs.get(filter, signal)),

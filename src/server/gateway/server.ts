@@ -18,7 +18,7 @@ export function startGateway(node: HistoryNode, options: GatewayOptions): Promis
   return Teardown.guarding(async (teardown) => {
     const runtime = runtimeFrom(options);
     const { clock, random, log } = runtime;
-    const { reader, clientUrl } = internalsOf(node);
+    const { reader, clientUrl, eth } = internalsOf(node);
     const { listen = '127.0.0.1:8566', upstream: url = clientUrl ?? 'none' } = options;
     const access = new HttpAccess(options);
     const callers = new Callers(clock, options.callerRate);
@@ -33,7 +33,14 @@ export function startGateway(node: HistoryNode, options: GatewayOptions): Promis
 
     const history = node.provider.methods;
     const counts = { answeredCalls: 0, forwardedCalls: 0 };
-    const methods = gatewayMethods({ history, reader, upstream, random, counts });
+    const methods = gatewayMethods({
+      history,
+      reader,
+      rememberLogs: eth.rememberLogs,
+      upstream,
+      random,
+      counts,
+    });
     const mayCall = (caller: string): boolean => callers.mayCall(caller);
     const rpc = new RpcServer({ clock, log, limits: RPC_LIMITS, mayCall, explain: explainToStranger });
     const webSockets = teardown.own(new RpcWebSockets(rpc, runtime));
