@@ -9,10 +9,10 @@ import { NODE_SETTINGS, nodeOptionsFrom } from '../settings/portal-options.ts';
 import { UPKEEP, upkeepOptionsFrom } from '../settings/upkeep.ts';
 import { print, table, untilInterrupted } from '../shared.ts';
 
-const { listen, advertise, storage, keepNearest } = PORTAL;
+const { listen, advertise, storage, keepNearest, bridge } = PORTAL;
 const { rpc, gateway, upstream, allowOrigin, allowHost, callerRate } = PORTAL;
 const serving = { rpc, gateway, upstream, allowOrigin, allowHost, callerRate };
-const settings = { listen, advertise, ...serving, storage, keepNearest, ...UPKEEP, ...NODE_SETTINGS };
+const settings = { listen, advertise, ...serving, storage, keepNearest, bridge, ...UPKEEP, ...NODE_SETTINGS };
 
 export function addPortalCommands(program: Command): void {
   const run = program
@@ -32,7 +32,7 @@ function runNode(values: Values<typeof settings>): Promise<void> {
   const interrupted = untilInterrupted();
   return Teardown.guarding(async (teardown) => {
     const { createHistoryNode } = await import('../../api/history.ts');
-    const { listen, advertise, storage: storageBytes, keepNearest } = values;
+    const { listen, advertise, storage: storageBytes, keepNearest, bridge } = values;
     const options = {
       ...nodeOptionsFrom(values),
       ...upkeepOptionsFrom(values),
@@ -40,6 +40,7 @@ function runNode(values: Values<typeof settings>): Promise<void> {
       advertise,
       storageBytes,
       keepNearest,
+      bridge,
     };
     const node = teardown.own(await createHistoryNode(options).catch(adviseOnPort('--listen')));
     const { rpc, gateway } = await serve(node, values, options.log, teardown);

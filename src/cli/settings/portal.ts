@@ -47,6 +47,7 @@ export const PORTAL = section('portal.', {
     about: 'the budget for content on disk; as last time, or 2GB, if not given',
     read: parseSize,
   },
+  bridge: toggle('offer each block of the --headers client to the network as it becomes final'),
   keepNearest: toggle('let pruning remove imported content too, which otherwise stays even over the budget'),
 });
 
