@@ -1,6 +1,9 @@
 // A node answers pings promptly if no turn of its event loop holds much work. Hashing is part of all the heavy
 // work, so these tests count the bytes that this thread hashes in each turn, which no machine's speed changes.
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { toHex } from '../../../src/base/bytes.ts';
+import { decodeList, encodeRlp } from '../../../src/base/rlp.ts';
+import { decodeHeader } from '../../../src/history/block/header.ts';
 import { verifyContent } from '../../../src/history/block/verify.ts';
 import { workFor } from '../../../src/history/work/pool.ts';
 import { serveHistory } from '../../../src/server/portal/history-server.ts';
@@ -26,7 +29,15 @@ vi.mock('../../../src/base/keccak.ts', async (original) => {
 /** About 2 ms of hashing. A thread that did all the work below would hash several megabytes in one turn. */
 const MAX_BYTES_PER_TURN = 500_000;
 
-const blocks = await generateChain({ length: 2000 });
+const models = await generateChain({ length: 5 });
+
+/** Block 4 has 60 transactions. Every fourth of the rest has twelve, and the others none. */
+const blocks = [...models];
+for (let number = models.length; number < 2000; number++) {
+  const model = models[number % 4 === 0 ? 2 : 0];
+  const fields = decodeList(model.header.rlp).with(0, blocks.at(-1).header.hash).with(8, number);
+  blocks.push({ ...model, header: decodeHeader(encodeRlp(fields)) });
+}
 
 /** Runs `load` against a node that holds `held`, while a peer pings it. */
 async function whilePinged(held, load) {
@@ -71,14 +82,13 @@ describe('the thread that answers peers stays free during', () => {
   });
 
   test('eth_getLogs over 2,000 stored blocks', async () => {
-    const address = `0x${
-      Buffer.from(blocks[1].receipts)
-        .toString('hex')
-        .match(/94(\w{40})/)[1]
-    }`;
-    const filter = { fromBlock: '0x0', toBlock: hex(1999), address };
-    const logs = await whilePinged(blocks, (url) => rpcClient(url)('eth_getLogs', filter));
-    expect(logs.length).toBeGreaterThan(2000);
+    const [[, , , [[emitter]]]] = decodeList(blocks[2].receipts);
+    const filter = { fromBlock: '0x0', toBlock: hex(1999), address: toHex(emitter) };
+    const logs = await whilePinged(
+      blocks.filter(({ receipts }) => receipts.length > 1),
+      (url) => rpcClient(url)('eth_getLogs', filter),
+    );
+    expect(logs.length).toBeGreaterThanOrEqual(499);
   });
 });
 

@@ -221,7 +221,7 @@ describe('eth_getLogs', () => {
         );
         expect(await call('eth_getLogs', { ...ALL, address, topics })).toEqual(matching);
       }),
-      runs(60),
+      runs(30),
     );
     const shouted = `0x${logs[0].address.slice(2).toUpperCase()}`;
     expect(

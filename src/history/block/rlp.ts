@@ -1,1 +1,0 @@
-export { encodeInteger, encodeList, encodeString, RlpReader } from '../../base/rlp.ts';
