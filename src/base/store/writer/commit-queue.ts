@@ -4,7 +4,7 @@ import { WorkerPool } from '../../async/worker-pool.ts';
 import { systemClock } from '../../clock.ts';
 import { messageOf } from '../../errors.ts';
 import { logBytesOf } from '../file/paths.ts';
-import { bytesIn, commit } from './commit.ts';
+import { bytesIn, Committer } from './commit.ts';
 import type { Commit, Outcome, Settle } from './requests.ts';
 
 // A commit waits for the disk, so it belongs on a thread of its own. But that thread takes 12 MB and 40 ms to
@@ -21,12 +21,15 @@ const thread = new WorkerPool({
 const isCommitting = new Int32Array(new SharedArrayBuffer(4));
 const EXIT_WAIT_MS = 10_000;
 
+let committer: Committer | undefined;
 let last: Promise<unknown> = Promise.resolve();
 
 /** This process's commits run one after another. */
 export function queueCommit(path: string, request: Commit | Settle): Promise<Outcome> {
   const outcome = last
-    .then(() => (isLight(path, request) || isAddressSpaceTight() ? commit : commitOnThread)(path, request))
+    .then(() =>
+      (isLight(path, request) || isAddressSpaceTight() ? commitHere : commitOnThread)(path, request),
+    )
     .catch((error: unknown): Outcome => {
       const reasons = [error, (error as Error).cause].filter(Boolean).map(messageOf);
       return { kind: 'failed', reason: reasons.join(': ') };
@@ -42,6 +45,14 @@ export async function queuedCommitsDone(): Promise<void> {
 function isLight(path: string, request: Commit | Settle): boolean {
   if (thread.threads > 0 || logBytesOf(path) > SMALL.logBytes) return false;
   return request.kind === 'settle' || (bytesIn(request) <= SMALL.bytes && seldom.take('commit'));
+}
+
+function commitHere(path: string, request: Commit | Settle): Outcome {
+  committer ??= new Committer();
+  const outcome = committer.commit(path, request);
+  // The request to settle this file may go to the thread.
+  committer.letGo();
+  return outcome;
 }
 
 async function commitOnThread(path: string, request: Commit | Settle): Promise<Outcome> {

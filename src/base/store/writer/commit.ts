@@ -16,29 +16,49 @@ const WORTH_GIVING_BACK_BYTES = 256 * 1024;
 const STUCK_WRITER = 'another process is in the middle of writing to it, and may be suspended';
 const STUCK_READER = 'another process has been reading it for too long, and may be suspended';
 
-let file: RecordFile | undefined;
+/** Carries out commits, one file at a time. It blocks its thread until the disk has them, but waits for no lock. */
+export class Committer {
+  readonly #file = new RecordFile();
+  #attached: { path: string; inode: bigint } | undefined;
 
-/** Blocks its thread until the disk has the changes. It never waits for a lock. */
-export function commit(path: string, request: Commit | Settle): Outcome {
-  const inode = inodeOf(path);
-  if (inode === undefined) return { kind: 'broken', reason: 'the file is gone' };
-  if (inode !== request.inode) return { kind: 'outdated' };
-  file ??= new RecordFile();
-  try {
-    // Attached for each request, so that no thread holds on to a file that has been closed or replaced.
-    file.attach(path, 'rw');
-    file.run('PRAGMA store.synchronous = FULL; PRAGMA fullfsync = ON');
-    if (request.kind === 'settle' || logBytesOf(path) > MAX_LOG_BYTES) {
-      if (!file.emptyLog()) return { kind: 'busy', reason: STUCK_READER };
+  /** After a commit the file stays open for the next one, until `letGo` or a request to settle. */
+  commit(path: string, request: Commit | Settle): Outcome {
+    const outcome = this.#attempt(path, request);
+    if (outcome.kind !== 'done' || request.kind === 'settle') this.letGo();
+    return outcome;
+  }
+
+  letGo(): void {
+    this.#attached = undefined;
+    this.#file.detach();
+  }
+
+  #attempt(path: string, request: Commit | Settle): Outcome {
+    try {
+      const inode = inodeOf(path);
+      if (inode === undefined) return { kind: 'broken', reason: 'the file is gone' };
+      if (inode !== request.inode) return { kind: 'outdated' };
+      this.#attach(path, inode);
+      if (request.kind === 'settle' || logBytesOf(path) > MAX_LOG_BYTES) {
+        if (!this.#file.emptyLog()) return { kind: 'busy', reason: STUCK_READER };
+      }
+      return request.kind === 'settle' ? { kind: 'done' } : apply(this.#file, path, request);
+    } catch (error) {
+      if (isBusy(error)) return { kind: 'busy', reason: STUCK_WRITER };
+      // One flipped bit in its header makes SQLite take a file as read-only.
+      const isDamage = isBroken(error) || (isReadOnly(error) && isWritable(path));
+      return { kind: isDamage ? 'broken' : 'failed', reason: reasonOf(error) };
     }
-    return request.kind === 'settle' ? { kind: 'done' } : apply(file, path, request);
-  } catch (error) {
-    if (isBusy(error)) return { kind: 'busy', reason: STUCK_WRITER };
-    // One flipped bit in its header makes SQLite take a file as read-only.
-    const isDamage = isBroken(error) || (isReadOnly(error) && isWritable(path));
-    return { kind: isDamage ? 'broken' : 'failed', reason: reasonOf(error) };
-  } finally {
-    file.detach();
+  }
+
+  #attach(path: string, inode: bigint): void {
+    if (this.#attached?.path === path && this.#attached.inode === inode) return;
+    this.letGo();
+    this.#file.attach(path, 'rw');
+    // Old rows are erased, so that a damaged pointer cannot find one.
+    this.#file.run(`PRAGMA store.synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA store.secure_delete = FAST;
+      PRAGMA store.journal_size_limit = ${LOG.bytes}`);
+    this.#attached = { path, inode };
   }
 }
 
@@ -52,10 +72,7 @@ function apply(file: RecordFile, path: string, request: Commit): Outcome {
   const { base, writes, irreplaceable } = request;
   // Each byte goes to the log, and then to the file.
   requireRoom(path, 2 * bytesIn(request));
-  // Old rows are erased, so that a damaged pointer cannot find one.
-  file.run(
-    `PRAGMA store.secure_delete = FAST; PRAGMA store.journal_size_limit = ${LOG.bytes}; BEGIN IMMEDIATE`,
-  );
+  file.run('BEGIN IMMEDIATE');
   const totals = Totals.read(file);
   if (totals.id !== base && !stillHolds(file, request)) return { kind: 'outdated' };
   const bytesBefore = totals.all.bytes;
