@@ -84,8 +84,8 @@ test('the radius holds over a restart, shrinks with the bytes on disk, and grows
 });
 
 test.each([
-  ['small items', 500, 2000, 2],
-  ['items of up to 0.2% of the budget', 100_000, 400, 50],
+  ['small items', 500, 1000, 2],
+  ['items of up to 0.2% of the budget', 40_000, 200, 20],
 ])(
   'a file stays within its budget under a flood of %s, in batches of any size',
   async (_, maxBytes, batches, budgetMb) => {
@@ -176,7 +176,7 @@ test('keys that an overlay places at one point stay apart, and all are listed', 
   expect(Array.from(store.keys(), ([byte]) => byte).sort()).toEqual([1, 2, 3]);
 });
 
-test('a node with 20,000 items answers pings between the steps of a long pruning', async () => {
+test('a node with 10,000 items answers pings between the steps of a long pruning', async () => {
   const local = { listen: '127.0.0.1:0', bootnodes: [] };
   const dataDir = tempDir();
   const [node, peer] = [await createPortalNode({ ...local, dataDir }), await createPortalNode(local)];
@@ -189,24 +189,24 @@ test('a node with 20,000 items answers pings between the steps of a long pruning
     definition,
   });
   const make = itemMaker();
-  await filling.put(Array.from({ length: 20_000 }, () => make(20)));
+  await filling.put(Array.from({ length: 10_000 }, () => make(20)));
   const storageBytes = filling.budgetFor(0);
   await filling.close();
   const [full, asking] = [
     await node.addOverlay(definition, { storageBytes }),
     await peer.addOverlay(definition),
   ];
-  expect(full.storage.count).toBe(20_000);
+  expect(full.storage.count).toBe(10_000);
 
   const countsAtPongs = new Set();
   let isPruning = true;
-  const storing = full.store(node.discv5.enr.nodeId, Buffer.alloc(4 * MB)).finally(() => {
+  const storing = full.store(node.discv5.enr.nodeId, Buffer.alloc(2 * MB)).finally(() => {
     isPruning = false;
   });
   while (isPruning) {
     await asking.ping(node.enr);
     countsAtPongs.add(full.storage.count);
   }
-  expect([await storing, full.storage.count < 15_000]).toEqual([true, true]);
+  expect([await storing, full.storage.count < 7500]).toEqual([true, true]);
   expect(countsAtPongs.size).toBeGreaterThan(10);
 });

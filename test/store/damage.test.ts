@@ -113,13 +113,14 @@ test("a node's scrub finds damage that nobody reads", async () => {
   expect(database.table('items').count()).toBe(299);
 });
 
-test('a store whose file is deleted makes a new one', async () => {
-  const { dir, path } = await directoryWith('items', 1, spec);
-  const database = await closedAtEnd(openDatabase(dir, spec));
+test('a node whose content file is deleted makes a new one, with the same budget', async () => {
+  const { dataDir, path } = await directoryWithBodies();
+  const node = await startNode({ dataDir });
   rmSync(path);
-  await database.write(() => database.table('items').put(keyOf(1), recordOf(1)));
-  const reopened = await closedAtEnd(openDatabase(dir, spec));
-  expect([...reopened.table('items').keys()]).toEqual([keyOf(1)]);
+  await node.overlay.store(contentKey('receipts', 1), blocks[1].receipts);
+  await node.close();
+  const { storage } = (await startNode({ dataDir })).overlay;
+  expect([storage.count, storage.budgetBytes]).toEqual([1, 7_000_000]);
 });
 
 test('a damaged floor fails its reads, refuses the next start, and a backup rescues the others', async () => {
@@ -141,6 +142,16 @@ test('a damaged floor fails its reads, refuses the next start, and a backup resc
     failure('storage', /can be used, but it lacks 1 of the floors/),
   );
   expect((await closedAtEnd(openDatabase(copy, floorSpec))).table('floors').count()).toBe(299);
+});
+
+test('a store of floors that has gone is not made again until the operator says so', async () => {
+  const { dir, path } = await directoryWith('floors', 1, floorSpec);
+  rmSync(path);
+  await expect(openDatabase(dir, floorSpec)).rejects.toEqual(
+    failure('storage', /is missing.*delete .*expected/),
+  );
+  rmSync(`${path}.expected`);
+  expect((await closedAtEnd(openDatabase(dir, floorSpec))).table('floors').count()).toBe(0);
 });
 
 test('a floor that damage hides from the index is not taken for absent', async () => {

@@ -1,12 +1,13 @@
 import { existsSync } from 'node:fs';
-import { mkdir } from 'node:fs/promises';
+import { mkdir, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
+import { WaystoneError } from '../errors.ts';
 import { type Logger, runtimeFrom } from '../runtime.ts';
 import type { Database, DatabaseSpec } from './database.ts';
 import { cannot } from './file/faults.ts';
 import { withLock } from './file/lock.ts';
 import { install, prepareFile } from './file/new-file.ts';
-import { labelFor } from './file/own-records.ts';
+import { type Label, labelFor } from './file/own-records.ts';
 import { buildLockFor, readyPath, refuseUnfinishedBackup, storePath } from './file/paths.ts';
 import { memoryDatabase } from './memory-database.ts';
 import { OpenFile } from './open/open-file.ts';
@@ -27,8 +28,9 @@ export async function openDatabase(
   try {
     await ensureFile(dir, spec, log);
     file = new OpenFile(dir, spec, log);
-    const { format } = await file.open();
-    if (format < spec.format) await upgrade(file, dir, spec, log);
+    if (!isUpToDate(await file.open(), spec)) await upgrade(file, dir, spec, log);
+    if (spec.irreplaceable?.length)
+      await writeFile(expectedMark(storePath(dir, spec.name)), '', { flag: 'a' });
     return file;
   } catch (error) {
     await file?.close();
@@ -48,9 +50,16 @@ async function ensureFile(dataDir: string, spec: DatabaseSpec, log: Logger): Pro
   await withLock(buildLockFor(path), saysWhyItWaits(path, log), async () => {
     if (hasLmdbStore(dataDir, spec.name)) await convert(dataDir, spec, log);
     if (existsSync(path)) return;
-    if (!existsSync(readyPath(path))) await prepareFile(path, labelFor(spec));
+    if (!existsSync(readyPath(path))) {
+      refuseIfLost(path);
+      await prepareFile(path, labelFor(spec));
+    }
     await install(path);
   });
+}
+
+function isUpToDate(label: Label, { format, irreplaceable = [] }: DatabaseSpec): boolean {
+  return label.format === format && irreplaceable.every((table) => label.irreplaceable.includes(table));
 }
 
 function upgrade(file: OpenFile, dataDir: string, spec: DatabaseSpec, log: Logger): Promise<void> {
@@ -58,10 +67,23 @@ function upgrade(file: OpenFile, dataDir: string, spec: DatabaseSpec, log: Logge
   return withLock(join(dataDir, 'upgrading.lock'), waiting, async () => {
     // Another process may have done it while this one waited.
     const label = file.readLabel();
-    if (label.format === spec.format) return;
-    await spec.upgrade?.(file, label.format);
+    if (isUpToDate(label, spec)) return;
+    if (label.format < spec.format) await spec.upgrade?.(file, label.format);
     await file.relabel({ ...label, ...labelFor(spec) });
   });
+}
+
+/** Beside a store with irreplaceable tables, so that its loss is not taken for a first start. */
+function expectedMark(path: string): string {
+  return `${path}.expected`;
+}
+
+function refuseIfLost(path: string): void {
+  if (!existsSync(expectedMark(path))) return;
+  throw new WaystoneError(
+    'storage',
+    `${path} is missing, and no peer can supply what it held: restore it from a backup, or delete ${expectedMark(path)} to start without it`,
+  );
 }
 
 function saysWhyItWaits(file: string, log: Logger): { onLongWait(): void } {

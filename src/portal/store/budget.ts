@@ -28,6 +28,7 @@ export class Budget {
   readonly #items: Table;
   readonly #settings: Table;
   readonly #defaultBytes: number;
+  #lastBytes: number | undefined;
 
   constructor(database: Database, defaultBytes: number) {
     this.#items = database.table('items');
@@ -39,9 +40,11 @@ export class Budget {
     return this.#read(BUDGET) !== undefined;
   }
 
-  /** If damage has taken the stored budget, what stands in for it is large enough to prune nothing. */
+  /** If damage has taken the stored budget, it is the last one seen, or else one large enough to prune nothing. */
   get bytes(): number {
-    return Number(this.#read(BUDGET) ?? Math.max(this.#defaultBytes, budgetToHold(this.#items.bytes())));
+    const known = this.#read(BUDGET) ?? this.#lastBytes;
+    this.#lastBytes = Number(known ?? Math.max(this.#defaultBytes, budgetToHold(this.#items.bytes())));
+    return this.#lastBytes;
   }
 
   get usableBytes(): number {

@@ -251,6 +251,7 @@ export class ContentStore {
 
   async #commit(items: readonly PendingItem[]): Promise<void> {
     const { added, progress } = await this.#database.write(() => {
+      if (!this.#budget.isSet) this.#budget.set(this.budgetBytes);
       const { radius } = this;
       const { usableBytes } = this.#budget;
       const fits = ({ ref, content }: StoredItem): boolean =>
