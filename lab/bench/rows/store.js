@@ -2,7 +2,7 @@ import { scratchDir } from '../lib/data.js';
 import { compare, describeRate } from '../lib/measure.js';
 import { spawnRole } from '../lib/process.js';
 
-const SIZES = [1_000_000, 10_000];
+const SIZES = [300_000, 10_000];
 const READS = 30_000;
 /** Few, so that the small store stays small. */
 const WRITES = 512;
@@ -22,7 +22,7 @@ export async function* run(scope) {
       stores.map((store) => ({ processes: [store], units, run: () => store.call(...call) })),
     );
     yield {
-      work: `${work} among 1,000,000 items of 256 bytes`,
+      work: `${work} among 300,000 items of 256 bytes`,
       ours: describeRate(large, 'items'),
       beside: `among 10,000: ${describeRate(small, 'items')}`,
       ratio: large.perSecond / small.perSecond,

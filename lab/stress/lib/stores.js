@@ -98,14 +98,9 @@ function honours(floor, n) {
 async function routes() {
   const { systemClock: clock } = await internal('base/clock');
   const { openDatabase } = await internal('base/store/disk-database');
-  const { RouteStore, STORE_FORMAT } = await internal('relay/routes/store');
+  const { RouteStore, routeStoreSpec } = await internal('relay/routes/store');
   return async (dataDir) => {
-    const database = await openDatabase(dataDir, {
-      name: 'routes',
-      format: STORE_FORMAT,
-      network: 'test',
-      irreplaceable: ['floors'],
-    });
+    const database = await openDatabase(dataDir, routeStoreSpec('test'));
     const store = new RouteStore({ database, clock, relayId: HOME_RELAY, storageBytes: Infinity });
     return {
       async write(n) {
@@ -125,11 +120,10 @@ async function routes() {
 
 async function clientRevisions() {
   const { openDatabase } = await internal('base/store/disk-database');
-  const { Ledger, LEDGER_FORMAT } = await internal('relay/client/ledger');
+  const { Ledger, ledgerSpec } = await internal('relay/client/ledger');
   const unlessConflict = (error) => (error.code === 'conflict' ? undefined : Promise.reject(error));
   return async (dataDir) => {
-    const spec = { name: 'revisions', format: LEDGER_FORMAT, network: 'test', irreplaceable: ['accounts'] };
-    const database = await openDatabase(dataDir, spec);
+    const database = await openDatabase(dataDir, ledgerSpec('test'));
     const [ledger, accounts] = [new Ledger(database), database.table('accounts')];
     return {
       async write(n) {
