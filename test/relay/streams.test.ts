@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { createServer } from 'node:net';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { signRoute } from '../../src/api/relay.ts';
 import { parseTcpAddress } from '../../src/relay/objects/endpoints.ts';
@@ -151,6 +153,20 @@ describe('backoff', () => {
     await (await restart()).ask(client.multiaddr);
     client.disconnect(gone.peerId);
     expect(await client.ask(gone.multiaddr)).toBe('ok');
+  });
+
+  test('an address that stalls does not hold back another of the same peer', async () => {
+    const sockets = [];
+    const stalling = createServer((socket) => sockets.push(socket.on('error', () => {})));
+    await once(stalling.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void stalling.close());
+    const [client, server] = [await startTransport(), await startTransport({ seed: 3 })];
+    const falsely = client.ask(`/ip4/127.0.0.1/tcp/${stalling.address().port}/p2p/${server.peerId}`);
+    await until(() => sockets.length === 1);
+    expect(await client.ask(server.multiaddr)).toBe('ok');
+    sockets[0].destroy();
+    // A merged dial would have ended well for both, once the first address had timed out.
+    expect(await falsely).toMatch(/^unreachable/);
   });
 
   test('a dead address does not hold back another of the same peer', async () => {

@@ -26,7 +26,7 @@ export interface RegionLookupSettings<R extends Reply<RelayPeer>> {
 export interface RegionOutcome {
   /** Those that answered, and are in the region or among the K closest. Nearest first. */
   readonly holders: RelayPeer[];
-  /** Those that were asked and failed. */
+  /** Those of the region's relays that failed at the addresses in their own descriptors. */
   readonly failed: RelayPeer[];
 }
 
@@ -63,7 +63,6 @@ export async function lookUpRegion<R extends Reply<RelayPeer>>(
       if (!isOver) onStep({ ...candidate, ...times, ...outcome });
     };
     const reply = await ask(candidate.peer).catch((error: unknown) => {
-      failed.push(candidate.peer);
       report({ error });
       throw error;
     });
@@ -98,6 +97,7 @@ export async function lookUpRegion<R extends Reply<RelayPeer>>(
     for (const peer of region.relays) {
       if (peer.point === self) continue;
       const replying = request({ peer, via: undefined, hop: 1 });
+      replying.catch(() => failed.push(peer));
       if (wasSilent(peer)) continue;
       expected.push(peer);
       awaited.push(replying);

@@ -60,7 +60,9 @@ export class Dialer {
     try {
       const targets = (await Promise.all(addresses.map((address) => this.#targetsOf(address)))).flat();
       if (targets.length === 0) throw new Error('it has no address that resolves and that we may dial');
-      await this.#stack.dial(targets.map((target) => target.encapsulate(`/p2p/${peerId}`)));
+      // Unless forced, libp2p merges dials of one Peer ID, and false addresses would use up the true one's time.
+      const multiaddrs = targets.map((target) => target.encapsulate(`/p2p/${peerId}`));
+      await this.#stack.dial(multiaddrs, { force: true });
     } catch (cause) {
       throw new WaystoneError('unreachable', `cannot connect: ${messageOf(cause)}`, { cause });
     } finally {
