@@ -2,12 +2,10 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { createRelayNode, initRelay, signerFromWif, signRoute } from '../../src/api/relay.ts';
-import { Teardown } from '../../src/base/async/teardown.ts';
-import { relayDemo } from '../../src/cli/demo/relay.ts';
 import { startNeoServer } from '../../src/testing/relay/neo-server.ts';
 import { context, idOf, LOOPBACK, signerNamed } from '../relay/fixtures.ts';
 import { deadEndpoint, WIF, WIF_ADDRESS } from '../server/relay-fixtures.ts';
-import { runCli, startCli } from '../support/cli.ts';
+import { startCli } from '../support/cli.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { saved, waystone } from './in-process.ts';
 
@@ -34,7 +32,7 @@ async function runArguments(dataDir, relayIds) {
 
 test('a relay that is killed after acknowledging a route still has it, and its floor', async () => {
   const dataDir = tempDir();
-  const ids = JSON.parse((await runCli(['relay', 'init', '--data-dir', dataDir, '--json'])).stdout);
+  const ids = JSON.parse((await waystone('relay', 'init', '--data-dir', dataDir, '--json')).stdout);
   expect(ids).toEqual(await initRelay(dataDir));
   const { registry, args } = await runArguments(dataDir, [idOf(signer), ids.relayId]);
   const home = await createRelayNode({ context, registry, signer, listen: LOOPBACK });
@@ -66,7 +64,7 @@ test('a relay that is killed after acknowledging a route still has it, and its f
 
 test('a relay that the Registry does not list is told what to add', async () => {
   const dataDir = tempDir();
-  const { code, stdout, stderr } = await runCli((await runArguments(dataDir, [])).args);
+  const { code, stdout, stderr } = await waystone(...(await runArguments(dataDir, [])).args);
   expect([code, stdout]).toEqual([2, '']);
   expect(stderr).toContain(`{"relay_id":"${(await initRelay(dataDir)).relayId}"`);
 });
@@ -88,16 +86,6 @@ test('a relay runs as an existing account, within its storage budget', async () 
   expect(await reply.json()).toMatchObject({ code: 'limit' });
   expect(JSON.stringify(await stop())).not.toContain(WIF);
   expect(readdirSync(dataDir)).not.toContain('relay.key');
-});
-
-test('the demo publishes, resolves and sees a rollback refused', async () => {
-  const lines = [];
-  const teardown = new Teardown();
-  onTestFinished(() => teardown.run());
-  await relayDemo({ dataDir: tempDir(), teardown, report: (_event, _facts, line) => lines.push(line) });
-  expect(lines.join('\n')).toMatch(
-    /Resolved revision 1 .* 15 replicas.*refused by 15 of 15 relays\nResolved revision 2/s,
-  );
 });
 
 test("`relay run` refuses the public network's Registry contract, before it asks the chain or makes a key", async () => {

@@ -13,7 +13,12 @@ function routeCommand({ context, entries }) {
   const registry = join(dataDir, 'registry.json');
   writeFileSync(registry, JSON.stringify(entries));
   const flags = ['--data-dir', dataDir, '--context', context, '--registry', registry];
-  return { dataDir, flags, route: (args, env) => runCli(['route', ...args, ...flags], env) };
+  return {
+    dataDir,
+    flags,
+    route: (args, env) =>
+      env ? runCli(['route', ...args, ...flags], env) : waystone('route', ...args, ...flags),
+  };
 }
 
 test('publish keeps a generated account to its owner, or uses the one given', async () => {

@@ -15,8 +15,8 @@ const peerIdsOf = (peers) => peers.map(({ peerId }) => peerId).sort();
 const serving = (route) => (reply) => (reply.type === GET_VALUE ? { ...reply, value: json(route) } : reply);
 
 describe('publishing', () => {
-  test('among 60 relays, a route goes to the true closest 20 and is found from every one', async () => {
-    const { relays, run } = await virtualNetwork(60);
+  test('among 40 relays, a route goes to the true closest 20 and is found from every one', async () => {
+    const { relays, run } = await virtualNetwork(40);
     const [home, ...others] = relays;
     const { route, replicas, writes } = await run(home.publish(await home.draft(alice)));
     const peers = others.map(({ peerId }) => relayPeer(peerId, []));

@@ -13,7 +13,7 @@ import { tempDir } from '../support/temp-dir.ts';
 import { context, entryFor, failure, LOOPBACK, signerNamed } from './fixtures.ts';
 
 const { signal } = new AbortController();
-const source = (path) => JSON.stringify(new URL(path, import.meta.url).href);
+const built = (path) => JSON.stringify(new URL(`../../dist/${path}.js`, import.meta.url).href);
 
 /** An HTTPS server on loopback, under a throwaway certificate. */
 async function endpoint(handle) {
@@ -31,7 +31,7 @@ async function endpoint(handle) {
 
   /** Node reads its extra authorities only as it starts, so this runs in a process of its own. */
   async function runTrusting(script) {
-    const path = join(directory, 'script.mts');
+    const path = join(directory, 'script.mjs');
     writeFileSync(path, script);
     const { code, stdout, stderr } = await spawnProgram(path, [], { NODE_EXTRA_CA_CERTS: cert }).exited;
     expect(code, stderr).toBe(0);
@@ -57,9 +57,9 @@ describeIfPresent(hasOpenssl, 'openssl', 'descriptors over TLS', () => {
     const node = await createRelayNode({ ...options, signer: host });
     onTestFinished(() => node.close());
     const peers = await runTrusting(`
-    import { createRelayNode } from ${source('../../src/relay/node.ts')};
-    import { generateSigner } from ${source('../../src/relay/objects/neo.ts')};
-    import { seededRandom } from ${source('../../src/testing/seeded-random.ts')};
+    import { createRelayNode } from ${built('relay/node')};
+    import { generateSigner } from ${built('relay/objects/neo')};
+    import { seededRandom } from ${built('testing/seeded-random')};
     const node = await createRelayNode({ ...${JSON.stringify(options)}, signer: generateSigner(seededRandom('guest')) });
     while (node.peers().length === 0) await new Promise((resolve) => setTimeout(resolve, 20));
     console.log(JSON.stringify(node.peers()));
@@ -81,8 +81,8 @@ describeIfPresent(hasOpenssl, 'openssl', 'descriptors over TLS', () => {
       `https://localhost:${port}`,
     ];
     const outcomes = await runTrusting(`
-    import { systemClock as clock } from ${source('../../src/base/clock.ts')};
-    import { fetchDescriptor } from ${source('../../src/relay/membership/fetch-descriptor.ts')};
+    import { systemClock as clock } from ${built('base/clock')};
+    import { fetchDescriptor } from ${built('relay/membership/fetch-descriptor')};
     const get = (url) => fetchDescriptor({ clock }, url, new AbortController().signal).catch((e) => e.message);
     console.log(JSON.stringify((await Promise.all(${JSON.stringify(urls)}.map(get))).map(String)));`);
     expect(outcomes).toEqual(

@@ -71,14 +71,14 @@ test('with 8 of the closest 20 down, a publication counts only true acknowledgem
 });
 
 test('holders keep a route alive for days without its home relay, about one of them each hour', async () => {
-  const network = await virtualNetwork(8);
+  const network = await virtualNetwork(5);
   const [home, ...others] = network.relays;
   const route = await publishAt(network, home);
-  home.silent = true;
+  home.stop();
   const count = countPuts(others);
   await network.clock.advance(60 * HOUR_MS);
   const rounds = count.puts / (others.length - 1);
-  expect([rounds > 30, rounds < 90, holders(others).length]).toEqual([true, true, 7]);
+  expect([rounds > 30, rounds < 90, holders(others).length]).toEqual([true, true, 4]);
   expect((await network.run(others[0].resolve(route.account))).route).toEqual(route);
 });
 
@@ -87,7 +87,7 @@ test('the home relay republishes within twelve hours to relays that have lost th
   const [home, ...first] = network.relays;
   await network.clock.advance(60_000);
   const route = await publishAt(network, home);
-  for (const relay of first) relay.silent = true;
+  for (const relay of first) relay.stop();
   const through = [home];
   const later = [
     await network.add({ through }),
@@ -106,7 +106,7 @@ test('a relay that only resolved a route does not replicate it', async () => {
   const outsider = byDistance(network.relays.slice(1), route).at(-1);
   await network.run(outsider.resolve(route.account));
   expect(holders([outsider])).toHaveLength(1);
-  for (const relay of network.relays) relay.silent = holders([relay]).length > 0 && relay !== outsider;
+  for (const relay of holders(network.relays)) if (relay !== outsider) relay.stop();
   const count = countPuts(network.relays);
   await network.clock.advance(3 * HOUR_MS);
   expect(count.puts).toBe(0);

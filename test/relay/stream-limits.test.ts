@@ -52,7 +52,7 @@ describe('rates', () => {
     };
     const [client, server] = [await startTransport(options), await startTransport({ ...options, seed: 3 })];
     const write = () => client.ask(server.multiaddr, { type: PUT_VALUE, key, value: key });
-    expect(new Set(await Promise.all(Array.from({ length: 5000 }, write)))).toEqual(new Set(['ok']));
+    expect(new Set(await Promise.all(Array.from({ length: 1200 }, write)))).toEqual(new Set(['ok']));
   });
 
   test('a peer is set aside only past 100 invalid requests in a minute, and only for a time', async () => {

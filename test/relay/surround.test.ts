@@ -89,22 +89,18 @@ describe('with colluders nearer to a key than every honest relay', () => {
     expect(found.durationMs).toBeLessThan(20_000);
   });
 
-  test('honest holders go on replicating, though 20 nearer relays acknowledge every write', async () => {
+  test('an honest holder goes on replicating, though 20 nearer relays acknowledge every write', async () => {
     const { honest, publish, network, clock } = await surrounded(20, 'withhold');
     await publish(1);
-    honest[0].silent = true;
-    await clock.advance(2 * 3_600_000);
     const senders = [];
     network.onRequest = (from, _, { type }) => type === PUT_VALUE && senders.push(from);
-    // Each holder stops in turn if it is going to, so the few that are left are the ones to watch.
-    for (const relay of nearestFirst(
-      honest.map((relay) => ({ relay, point: distanceOf(relay.peerId) })),
-      0n,
-    ).slice(3)) {
-      relay.relay.stop();
-    }
+    // Another holder's writes would make it resume in any case, so only one is left.
+    const [, ...others] = honest
+      .slice(1)
+      .sort((a, b) => (distanceOf(a.peerId) < distanceOf(b.peerId) ? -1 : 1));
+    for (const relay of [honest[0], ...others]) relay.stop();
     await clock.advance(5 * 3_600_000);
-    expect(senders.length).toBeGreaterThan(2 * 20);
+    expect(senders.length).toBeGreaterThanOrEqual(3 * 20);
   });
 });
 

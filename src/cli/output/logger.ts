@@ -9,8 +9,10 @@ interface Sink {
   write(text: string): unknown;
 }
 
-function plain(_key: string, value: unknown): unknown {
-  if (value instanceof Error) return { message: value.message, code: (value as { code?: unknown }).code };
+function plain(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  // Read from its holder, since an error's `toJSON` may leave out what only the operator should see.
+  const error = this[key];
+  if (error instanceof Error) return { message: error.message, code: (error as { code?: unknown }).code };
   return typeof value === 'bigint' ? String(value) : value;
 }
 

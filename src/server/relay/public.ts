@@ -1,4 +1,4 @@
-import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { WaystoneError } from '../../base/errors.ts';
 import type { Logger } from '../../base/runtime.ts';
 import { type HttpReply, jsonReply } from '../../net/http-server.ts';
 import { API_PATH, OUTCOME_HEADER, PUBLIC_PATHS } from '../../relay/client/paths.ts';
@@ -54,10 +54,7 @@ export class PublicMethods {
     } catch (error) {
       request.signal.throwIfAborted();
       const failure = asRelayError(error instanceof WaystoneError ? error : new WaystoneError('storage', ''));
-      this.#log[failure.code === 'storage' ? 'error' : 'debug'](
-        { reason: messageOf(error) },
-        'a public request failed',
-      );
+      this.#log[failure.code === 'storage' ? 'error' : 'debug']({ error }, 'a public request failed');
       return errorReply(failure);
     }
   }
