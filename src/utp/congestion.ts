@@ -66,7 +66,9 @@ export class Congestion {
   onSent(nowMs: number): void {
     this.#flyingPackets++;
     const pace = this.#isSlowStart ? PACE.slowStart : PACE.steady;
-    const gapMs = this.roundTrip.smoothedMs / (pace * this.#windowPackets);
+    // On a path shorter than a timer's step, the smoothed round trip is mostly the two event loops' pauses.
+    const { baseMs } = this.queue;
+    const gapMs = (baseMs < BURST_MS ? baseMs : this.roundTrip.smoothedMs) / (pace * this.#windowPackets);
     const burstMs = Math.min(Math.max(BURST_MS, MIN_BURST_PACKETS * gapMs), MAX_QUEUED_PACKETS * gapMs);
     this.#pacedUntilMs = Math.max(this.#pacedUntilMs, nowMs - burstMs) + gapMs;
   }

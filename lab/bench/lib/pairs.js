@@ -5,11 +5,14 @@ import { rpcClient } from '../../../test/support/rpc.js';
 import { NIMBUS_CHAIN_ID, startNimbus } from '../../interop/nimbus.js';
 import { scratchDir } from './data.js';
 import { cpuMsOf, spawnRole } from './process.js';
+import { renumbered } from './renumbered.js';
 
 export const NO_NIMBUS =
   process.env.NIMBUS_PORTAL && process.platform === 'linux'
     ? undefined
     : 'it needs Linux, and a nimbus_portal_client in NIMBUS_PORTAL';
+
+const keyOf = (number) => toHex(contentKey('receipts', number));
 
 /** With a `wideArea` role, the node is one of its hosts. */
 export async function waystone(scope, { wideArea, ...options } = {}) {
@@ -29,7 +32,7 @@ export async function nimbus(scope, { wideArea } = {}) {
   return { ...node, port, cpuMs: () => cpuMsOf(node.pid), useHeader() {} };
 }
 
-/** A Waystone verifies and stores what it fetches. Nimbus, in this method, does neither. */
+/** In `GetContent`, a Waystone verifies and stores what it fetches, and Nimbus does neither. */
 export async function pairOf(scope, startReader, startHolder, options) {
   const [reader, holder] = await Promise.all([startReader(scope, options), startHolder(scope, options)]);
   const introduce = async () => {
@@ -41,15 +44,21 @@ export async function pairOf(scope, startReader, startHolder, options) {
   return {
     reader,
     holder,
-    /** Gives the holder the receipts under new block numbers, and returns a function that fetches each. */
-    async stock({ header, receipts }, count) {
+    /**
+     * Gives the holder the receipts under new block numbers, and returns a function that fetches each.
+     * `byHeader` uses `GetReceipts`, in which Nimbus verifies and stores too.
+     */
+    async stock({ header, receipts }, count, { byHeader = false } = {}) {
       const hex = toHex(receipts);
-      const keys = Array.from({ length: count }, () => toHex(contentKey('receipts', nextNumber++)));
+      const numbers = Array.from({ length: count }, () => nextNumber++);
       await Promise.all([reader.useHeader(header), holder.useHeader(header)]);
-      for (const key of keys) await holder.rpc('portal_historyStore', key, hex);
-      return keys.map((key) => async () => {
-        if ((await reader.rpc('portal_historyGetContent', key)).content !== hex)
-          throw new Error('wrong content');
+      for (const number of numbers) await holder.rpc('portal_historyStore', keyOf(number), hex);
+      const get = async (number) =>
+        byHeader
+          ? reader.rpc('portal_historyGetReceipts', toHex(renumbered(header, number)))
+          : (await reader.rpc('portal_historyGetContent', keyOf(number))).content;
+      return numbers.map((number) => async () => {
+        if ((await get(number)) !== hex) throw new Error('wrong content');
       });
     },
     /** One lost request makes Nimbus forget its only peer. */

@@ -1,4 +1,4 @@
-// Each client fetching from the other on loopback, beside Nimbus fetching from itself.
+// Each client fetching from the other on loopback, beside Nimbus fetching from itself and doing the same work.
 import { sharedBlock, VALUES } from '../lib/data.js';
 import { compare, describeRate } from '../lib/measure.js';
 import { NO_NIMBUS, nimbus, pairOf, waystone } from '../lib/pairs.js';
@@ -6,13 +6,13 @@ import { NO_NIMBUS, nimbus, pairOf, waystone } from '../lib/pairs.js';
 const COUNTS = { '1.59 MB': 2, '100 KB': 25 };
 const ROUNDS = 5;
 
-function fetching(pair, block, count) {
+function fetching(pair, block, count, options) {
   let fetches;
   return {
     processes: [pair.reader, pair.holder],
     units: (count * block.receipts.length) / 1e6,
     async prepare() {
-      fetches = await pair.stock(block, count);
+      fetches = await pair.stock(block, count, options);
       await pair.introduce();
     },
     async run() {
@@ -31,18 +31,21 @@ export async function* run(scope) {
   ];
   for (const [name, count] of Object.entries(COUNTS)) {
     const block = sharedBlock(VALUES[name].number);
-    const [theirs, fromNimbus, byNimbus] = await compare(
-      pairs.map((pair) => fetching(pair, block, count)),
+    const [plain, fromNimbus, byNimbus, verified] = await compare(
+      [
+        ...pairs.map((pair) => fetching(pair, block, count)),
+        fetching(pairs[0], block, count, { byHeader: true }),
+      ],
       ROUNDS,
     );
-    for (const [who, ours] of [
-      ['Waystone fetches from Nimbus, verifies and stores', fromNimbus],
-      ['Nimbus fetches from Waystone', byNimbus],
+    for (const [who, ours, theirs] of [
+      ['Waystone fetches from Nimbus, verified and stored', fromNimbus, verified],
+      ['Nimbus fetches from Waystone, neither verified nor stored', byNimbus, plain],
     ]) {
       yield {
         work: `${who}: ${name} receipts, through JSON-RPC`,
         ours: describeRate(ours, 'MB'),
-        beside: `Nimbus from Nimbus, neither verified nor stored: ${describeRate(theirs, 'MB')}`,
+        beside: `Nimbus from Nimbus, likewise: ${describeRate(theirs, 'MB')}`,
         ratio: ours.perSecond / theirs.perSecond,
         target: 1,
       };
