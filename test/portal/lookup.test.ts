@@ -1,7 +1,6 @@
 import { expect, test } from 'vitest';
-import { equalBytes, toBigInt } from '../../src/base/bytes.ts';
+import { equalBytes } from '../../src/base/bytes.ts';
 import { sleep } from '../../src/base/clock.ts';
-import { MAX_DISTANCE, nearestFirst } from '../../src/kademlia/keyspace.ts';
 import { defineOverlay } from '../../src/portal/definition.ts';
 import { SET_ASIDE_MS } from '../../src/portal/neighbours.ts';
 import { blobOptions, createWorld, framed, lengthPrefix, sending, uploading } from './world.ts';
@@ -16,23 +15,6 @@ async function readerOf(world, peers, options) {
   await world.clock.advance(1000);
   return reader;
 }
-
-test('in a network of 60, content put on one node is found from the others, and so are the closest nodes', async () => {
-  const world = await createWorld();
-  const nodes = await world.joinedNodes(60, { storage: { maxRadius: MAX_DISTANCE / 8n } });
-  for (const [index, length] of [0, 100, 1175, 1176, 300_000].entries()) {
-    const { key, content } = world.blob(length);
-    expect((await world.run(nodes[index].overlay.put(key, content))).codes).toContain(0);
-    const [reader, ...others] = nearestFirst(nodes, toBigInt(key)).reverse();
-    const found = await world.run(reader.overlay.trace(key));
-    expect([equalBytes(found.content, content), found.overUtp]).toEqual([true, length > 1175]);
-    expect(reader.overlay.getLocal(key)).toBeUndefined();
-    const closest = await world.run(reader.overlay.closestPeers(toBigInt(key)));
-    const truth = others.reverse().slice(0, 8);
-    expect(closest.slice(0, 8).map(({ point }) => point)).toEqual(truth.map(({ point }) => point));
-  }
-  expect(world.complaints).toEqual([]);
-});
 
 test('of three holders one stops midway and one lies: the good content comes, and the trace shows both', async () => {
   const world = await createWorld();

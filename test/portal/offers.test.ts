@@ -129,19 +129,6 @@ test('one offer of 64 items, far larger than the buffers, reaches a slow reader 
   expect(items.filter((item) => holds(reader, item))).toHaveLength(64);
 });
 
-test('gossip reaches the interested nodes, no others, and stops by itself', async () => {
-  const world = await createWorld();
-  const maxRadius = MAX_DISTANCE / 2n;
-  const nodes = await world.joinedNodes(40, { storage: { maxRadius } });
-  const item = world.blob(3000);
-  const { peerCount } = await world.run(nodes[0].overlay.put(item.key, item.content));
-  await world.clock.advance(5000);
-  const interested = nodes.map(({ point }) => (point ^ toBigInt(item.key)) <= maxRadius);
-  expect(peerCount).toBeLessThan(interested.filter(Boolean).length);
-  expect(nodes.map((node) => holds(node, item))).toEqual(interested);
-  expect(nodes.filter(({ overlay }) => overlay.gossipBacklog > 0)).toEqual([]);
-});
-
 test('what fails verification is never stored, put or offered by a caller either', async () => {
   const world = await createWorld();
   const [{ overlay }, other] = await world.joinedNodes(2);

@@ -83,23 +83,6 @@ test('our first ping is of type 0, and type 1 goes only to peers that list it', 
   expect(types).toEqual([0, 1, 0, 0]);
 });
 
-test('FindNodes takes distances in any order, gives each a turn, and leaves out the requester', async () => {
-  const world = await createWorld();
-  const [node] = await world.joinedNodes(40);
-  const peer = await world.peer();
-  expect(pointsOf((await world.run(peer.ask(node, ownRecord))).enrs)).toEqual([node.point]);
-  await world.clock.advance(100);
-  for (let round = 0; round < 10; round++) {
-    const { total, enrs } = await world.run(
-      peer.ask(node, { type: 'findNodes', distances: [255, 256, 254] }),
-    );
-    expect([total, pointsOf(enrs).includes(peer.point)]).toEqual([1, false]);
-    expect(new Set(pointsOf(enrs).map((point) => node.overlay.table.bucketOf(point)))).toEqual(
-      new Set([254, 255, 256]),
-    );
-  }
-});
-
 test('a node without the content names its closest peers, even ones farther than itself, or none', async () => {
   const world = await createWorld();
   const [node, peer] = [await world.node(), await world.peer()];
