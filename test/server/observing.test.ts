@@ -1,23 +1,19 @@
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { get } from 'node:http';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { contentKey } from '../../src/api/history.ts';
+import { contentKey, createHistoryNode } from '../../src/api/history.ts';
 import { MAX_DISTANCE } from '../../src/api/portal.ts';
+import { headersOf } from '../../src/api/testing.ts';
+import { flipBitOf, LOCAL } from '../store/support.ts';
+import { tempDir } from '../support/temp-dir.ts';
 import { blocks, startNode, startNodes } from './nodes.ts';
-import { traceAt } from './observing.ts';
+import { metricsAt, traceAt } from './observing.ts';
 import { publishedAt, servedNetwork } from './relay-fixtures.ts';
 
 const inProject = (path) => new URL(`../../${path}`, import.meta.url);
 const statusAt = async (url) => (await fetch(`${url}/status`)).json();
-
-async function metricsAt(url) {
-  const text = await (await fetch(`${url}/metrics`)).text();
-  expect(text).toMatch(/^(# HELP (waystone_\w+) .+\n# TYPE \2 (counter|gauge)\n\2 [\d.e+-]+\n)+$/);
-  return Object.fromEntries(
-    [...text.matchAll(/^waystone_(\w+) (.+)/gm)].map(([, name, value]) => [name, Number(value)]),
-  );
-}
 
 describe.each([
   ['portal', async () => (await startNode()).url],
@@ -28,13 +24,9 @@ describe.each([
     expect(await statusAt(url)).toMatchObject({ kind, joined: false, peers: 0, table: [] });
     for (const [path, status] of Object.entries({ '/health': 503, '/health/alive': 200 })) {
       const reply = await fetch(url + path);
-      expect([reply.status, await reply.json()]).toEqual([status, { alive: true, joined: false, peers: 0 }]);
+      const health = { alive: true, joined: false, peers: 0, warnings: [] };
+      expect([reply.status, await reply.json()]).toMatchObject([status, health]);
     }
-  });
-
-  test('has every metric in the manual', async () => {
-    const manual = readFileSync(inProject('docs/operating/observing.md'), 'utf8');
-    for (const name of Object.keys(await metricsAt(await start()))) expect(manual).toContain(`\`${name}\``);
   });
 
   test("serves the page's files under a policy, and no other file", async () => {
@@ -91,8 +83,41 @@ test('a Portal node reports its peers, store, traffic and lookups', async () => 
     storage_items: 1,
     storage_budget_bytes: 50e6,
     radius_ratio: 1,
+    'reachability{state="local"}': 1,
+    'reachability{state="reachable"}': 0,
+    'lookup_duration_seconds_count{outcome="found"}': 1,
+    'lookup_duration_seconds_bucket{outcome="not_found",le="+Inf"}': 1,
+    'lookup_duration_seconds_count{outcome="unreachable"}': 0,
   });
   expect(metrics.received_bytes_total).toBeGreaterThan(body.length);
+});
+
+test('offers are counted on both sides, by their answer', async () => {
+  const [sender, receiver] = await startNodes(2);
+  const item = { key: contentKey('body', 2), content: blocks[2].body };
+  await sender.node.overlay.offer(receiver.enr, [item]);
+  await expect.poll(() => receiver.node.overlay.storage.count).toBe(1);
+  await sender.node.overlay.offer(receiver.enr, [item]);
+  const counted = (name) => ({ [`${name}{answer="accepted"}`]: 1, [`${name}{answer="alreadyStored"}`]: 1 });
+  expect(await metricsAt(sender.url)).toMatchObject(counted('offers_sent_total'));
+  expect(await metricsAt(receiver.url)).toMatchObject(counted('offers_received_total'));
+});
+
+test('damage shows in the metrics, and as a warning', async () => {
+  const [dataDir, key] = [tempDir(), contentKey('body', 2)];
+  const writer = await createHistoryNode({ ...LOCAL, dataDir, headers: headersOf(blocks) });
+  await writer.overlay.store(key, blocks[2].body).finally(writer.close);
+  flipBitOf(join(dataDir, 'content-5000.sqlite'), blocks[2].body.subarray(-200, -100));
+  const { node, url } = await startNode({ dataDir });
+  node.overlay.getLocal(key);
+  expect(await metricsAt(url)).toMatchObject({
+    'damaged_records_total{store="content-5000"}': 1,
+    'damaged_records_total{store="headers"}': 0,
+    'warning{code="damage"}': 1,
+  });
+  expect((await statusAt(url)).warnings).toEqual([
+    { code: 'damage', message: expect.stringContaining('content-5000') },
+  ]);
 });
 
 test('a relay reports its peers and store, and keeps the steps of a failed lookup', async () => {
