@@ -53,7 +53,7 @@ describeIfPresent(
   "Prometheus's own checks",
   () => {
     test('both kinds of node give metrics that it accepts', async () => {
-      for (const input of await exposedMetrics()) promtool(['check', 'metrics', '--lint=none'], { input });
+      for (const input of await exposedMetrics()) promtool(['check', 'metrics'], { input });
     });
 
     test("the dashboard's queries parse", () => {
@@ -70,6 +70,7 @@ describeIfPresent(
       const alerts = projectFile('deploy/alerts.yml');
       expect(Array.from(alerts.matchAll(/alert: (\w+)/g), ([, name]) => name)).toEqual(Object.keys(TROUBLES));
       const tests = [[undefined, {}], ...Object.entries(TROUBLES)].map(([alert, trouble]) => ({
+        interval: '1m',
         input_series: Object.entries({ ...HEALTHY, ...trouble }).map(([name, values]) => ({
           series: name.replace('{', '{job="nodes",instance="a",'),
           values,
