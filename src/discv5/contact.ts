@@ -70,8 +70,6 @@ export function referralsFor(asker: Contact, peers: Iterable<Contact>): Contact[
   return referrals;
 }
 
-export const fitToName = (peers: Iterable<Contact>, asker: Contact): Contact[] => referralsFor(asker, peers);
-
 export function newerContact(known: Contact, heard: Contact): Contact {
   return heard.enr.seq > known.enr.seq ? heard : known;
 }

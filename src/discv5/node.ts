@@ -42,7 +42,7 @@ export interface TalkOptions extends Abortable {
 const readTalk: Reader<Uint8Array>['read'] = (reply) =>
   reply.type === 'talkResponse' ? reply.response : undefined;
 
-/** The node answers from the start. It sends nothing of its own accord until `join`. */
+/** The node answers from the start. It starts no request by itself until `join`. */
 export async function createDiscv5(options: Discv5Options): Promise<Discv5> {
   try {
     await loadKeccak();

@@ -6,7 +6,10 @@ const GENERATION_MS = 5000;
 const GENERATION_BYTES = 8 * 1024 * 1024;
 const ENTRY_OVERHEAD_BYTES = 128;
 
-/** Two generations, the older dropped whole. Values are strings, since a small Buffer would pin a pool of 8 KB. */
+/**
+ * Our responses of the last few seconds, for requests that come again. They are kept in two generations, and the
+ * older is dropped whole. They are kept as strings, since a small Buffer would hold a pool of 8 KB in memory.
+ */
 export class RecentResponses {
   readonly #clock: Clock;
   #young = new Map<string, string>();

@@ -70,7 +70,7 @@ export function buildRig({ routerIp = '192.168.7.1' } = {}) {
 
   const mappings = () =>
     router.run(['nft', 'list', 'chain', 'inet', 'filter', 'prerouting_miniupnpd']).match(/dnat .*/g) ?? [];
-  return { home, internet, startDaemon, mappings };
+  return { home, router, internet, startDaemon, mappings };
 }
 
 function namespace(name) {

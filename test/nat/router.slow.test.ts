@@ -81,4 +81,21 @@ describeIfPresent(canBuildRig, NEEDS, 'behind a Linux router', () => {
     await node.reaches('reachable');
     expect(node.get('/health').warnings).toEqual([]);
   });
+
+  test.each([
+    ['behind-nat', 'The router is itself behind NAT, at 100.64.0.9', ''],
+    ['misdirecting', 'UPnP: no router answered', 'searched'],
+  ])(
+    'a router that is %s, and sends malformed replies too, only causes a warning',
+    async (mode, message, said) => {
+      const rig = buildRig();
+      const router = rig.router.start([...program('./odd-router.js'), mode]);
+      await router.firstLine();
+      const node = await runAtHome(rig, '--nat', 'upnp');
+      await expect
+        .poll(() => node.get('/health').warnings, PATIENTLY)
+        .toContainEqual({ code: 'nat', message: expect.stringContaining(message) });
+      expect([...new Set(router.stderr().trim().split('\n'))]).toEqual([said]);
+    },
+  );
 });

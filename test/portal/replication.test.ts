@@ -148,7 +148,7 @@ describe('repair', () => {
     expect([offered(), node.overlay.storage.count]).toEqual([covered.length, covered.length]);
   });
 
-  test('a peer that stays busy is tried three times, and then after six hours', async () => {
+  test('a peer that stays busy is tried again and again, less and less often', async () => {
     const world = await createWorld();
     const holder = await holderOf(world, [world.blob(100)]);
     const busy = await world.peer({
@@ -156,10 +156,27 @@ describe('repair', () => {
     });
     holder.overlay.addPeer(busy.enr);
     const offers = () => busy.heard.filter(({ type }) => type === 'offer').length;
-    await world.clock.advance(5 * 60 * MINUTE_MS);
+    await world.clock.advance(5 * MINUTE_MS);
     expect(offers()).toBe(3);
-    await world.clock.advance(70 * MINUTE_MS);
-    expect(offers()).toBe(6);
+    await world.clock.advance(55 * MINUTE_MS);
+    expect(offers()).toBe(5);
+  });
+
+  test('a node whose own reads are waiting for a slow link is not sent copies until they are done', async () => {
+    const world = await createWorld({ latencyMs: 20 });
+    const [wanted, other] = [times(12, () => world.blob(50_000)), world.blob(50_000)];
+    const holder = await holderOf(world, [other]);
+    const source = await holderOf(world, wanted, { fillBytesPerSecond: 0, bootnodes: [holder.enr] });
+    const node = await world.node({
+      bootnodes: [source.enr],
+      host: { downlink: { bytesPerSecond: 100_000 } },
+    });
+    const reading = Promise.all(wanted.map(({ key }) => node.overlay.get(key)));
+    await world.clock.advance(1500);
+    expect(await world.run(holder.overlay.offer(node.enr, [other]))).toEqual([4]);
+    await world.run(reading);
+    await world.clock.advance(2 * MINUTE_MS);
+    expect(holds(node, other)).toBe(true);
   });
 
   test('when one of the sixteen nearest leaves, the next nearest is offered the item, and nobody else', async () => {

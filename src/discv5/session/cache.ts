@@ -1,22 +1,22 @@
 import { Lru } from '../../base/lru.ts';
 import type { Discv5Limits } from '../limits.ts';
-import { markOf, type Session } from './session.ts';
+import { nonceTagOf, type Session } from './session.ts';
 
-interface Marks {
+interface Tags {
   readonly current: string;
   readonly former: string | undefined;
   readonly formerUntilMs: number;
 }
 
 /** A packet from before a handshake can be overtaken by it, and make the peer drop the new session. */
-const FORMER_MARK_LIFETIME_MS = 3000;
+const FORMER_TAG_LIFETIME_MS = 3000;
 
 /** The bounded set of sessions, found by peer or by a nonce that they sent. */
 export class SessionCache {
   readonly #byKey: Lru<string, Session>;
   readonly #byOrigin = new Map<string, Set<Session>>();
-  readonly #byMark = new Map<string, Session>();
-  readonly #marks = new Map<Session, Marks>();
+  readonly #byTag = new Map<string, Session>();
+  readonly #tags = new Map<Session, Tags>();
   readonly #perOrigin: number;
   readonly #onDrop: (session: Session) => void;
 
@@ -35,10 +35,10 @@ export class SessionCache {
   }
 
   senderOf(nonce: Buffer, nowMs: number): Session | undefined {
-    const mark = markOf(nonce);
-    const session = this.#byMark.get(mark);
-    const marks = session && this.#marks.get(session);
-    return marks && (mark === marks.current || nowMs < marks.formerUntilMs) ? session : undefined;
+    const tag = nonceTagOf(nonce);
+    const session = this.#byTag.get(tag);
+    const tags = session && this.#tags.get(session);
+    return tags && (tag === tags.current || nowMs < tags.formerUntilMs) ? session : undefined;
   }
 
   add(session: Session, nowMs: number): void {
@@ -46,25 +46,25 @@ export class SessionCache {
     this.#byOrigin.set(session.origin, neighbours.add(session));
     const [oldest] = neighbours;
     if (oldest && neighbours.size > this.#perOrigin) this.drop(oldest);
-    this.remark(session, nowMs);
+    this.renewTag(session, nowMs);
     this.#byKey.set(session.contact.key, session);
   }
 
-  /** Gives the session a new mark, so that WHOAREYOUs for its earlier packets soon cannot be replayed. */
-  remark(session: Session, nowMs: number): void {
-    const { current: former, former: oldest } = this.#marks.get(session) ?? {};
-    if (oldest !== undefined) this.#byMark.delete(oldest);
-    const current = session.remark();
-    this.#byMark.set(current, session);
-    this.#marks.set(session, { current, former, formerUntilMs: nowMs + FORMER_MARK_LIFETIME_MS });
+  /** Gives the session a new tag, so that WHOAREYOUs for its earlier packets soon cannot be replayed. */
+  renewTag(session: Session, nowMs: number): void {
+    const { current: former, former: oldest } = this.#tags.get(session) ?? {};
+    if (oldest !== undefined) this.#byTag.delete(oldest);
+    const current = session.renewTag();
+    this.#byTag.set(current, session);
+    this.#tags.set(session, { current, former, formerUntilMs: nowMs + FORMER_TAG_LIFETIME_MS });
   }
 
   drop(session: Session): void {
-    const marks = this.#marks.get(session);
-    if (!marks) return;
-    this.#marks.delete(session);
-    this.#byMark.delete(marks.current);
-    if (marks.former !== undefined) this.#byMark.delete(marks.former);
+    const tags = this.#tags.get(session);
+    if (!tags) return;
+    this.#tags.delete(session);
+    this.#byTag.delete(tags.current);
+    if (tags.former !== undefined) this.#byTag.delete(tags.former);
     this.#byKey.delete(session.contact.key);
     const neighbours = this.#byOrigin.get(session.origin);
     neighbours?.delete(session);
@@ -73,6 +73,6 @@ export class SessionCache {
   }
 
   clear(): void {
-    for (const session of this.#marks.keys()) this.drop(session);
+    for (const session of this.#tags.keys()) this.drop(session);
   }
 }

@@ -26,7 +26,7 @@ interface Challenge {
 
 const CHALLENGE_LIFETIME_MS = 2000;
 
-/** Stands between strangers and the costly half of a handshake: issues WHOAREYOUs, and checks their answers. */
+/** The receiving side of handshakes: issues WHOAREYOU challenges, and checks the answers, at a limited rate. */
 export class Gate {
   readonly #self: Identity;
   readonly #runtime: Runtime;
@@ -43,7 +43,7 @@ export class Gate {
     this.#totalRate = new RateLimit(runtime.clock, rate(limits.handshakesPerSecond));
   }
 
-  /** The WHOAREYOU for a message that we could not read, unless its sender may not have one. */
+  /** The WHOAREYOU for a message that we could not read, or undefined if its sender is over the rate. */
   challenge(
     { authdata: nodeId, nonce }: Packet,
     from: Endpoint,
@@ -51,7 +51,7 @@ export class Gate {
   ): Uint8Array | undefined {
     const { clock, random } = this.#runtime;
     const key = contactKey(nodeId, from);
-    // A new challenge would void the answer that may already be on its way.
+    // A new challenge would invalidate the answer that may already be on its way.
     const open = this.#open(key);
     if (open) return open.datagram;
     if (scopeOf(from.ip) === 'unusable' || !this.#subnetRate.take(originOf(from))) return undefined;
@@ -63,7 +63,7 @@ export class Gate {
     return datagram;
   }
 
-  /** Each challenge buys one check. Undefined if there is none to answer; throws 'invalid' if the answer is wrong. */
+  /** A challenge can be answered once. Undefined if there is none to answer; throws 'invalid' if the answer is wrong. */
   admit({ authdata }: Packet, from: Endpoint): { enr: Enr; keys: Keys } | undefined {
     const key = contactKey(authdata.subarray(0, NODE_ID_BYTES), from);
     const challenge = this.#open(key);
@@ -72,7 +72,7 @@ export class Gate {
     return checkAnswer(this.#self, challenge.data, challenge.known, authdata);
   }
 
-  /** A peer's challenge costs us as much as its answer would, so it draws on the same budget. */
+  /** Answering a peer's challenge costs as much as checking an answer, so both count against the same rates. */
   mayAnswer(from: Endpoint): boolean {
     return this.#subnetRate.take(originOf(from)) && this.#totalRate.take('all');
   }

@@ -17,10 +17,10 @@ const COUNTER_BYTES = 4;
 const COUNTER_VALUES = 2 ** 32;
 
 /**
- * A nonce is a counter and then a random mark, which stays until the next handshake. A WHOAREYOU names no
- * sender and repeats only a nonce, so the mark leads to its session with nothing remembered for each packet.
+ * A nonce is a counter and then a random tag, which stays until the next handshake. A WHOAREYOU does not name
+ * its sender, and only repeats our nonce. The tag in it finds the session, so we need not remember each packet.
  */
-export function markOf(nonce: Buffer): string {
+export function nonceTagOf(nonce: Buffer): string {
   return nonce.toString('latin1', COUNTER_BYTES);
 }
 
@@ -36,7 +36,7 @@ export class Session {
   /** Packets in flight still use these, and so does a peer whose handshake crossed ours. */
   #formerKeys: Keys | undefined;
 
-  /** It starts with keys that nobody else has: what they seal is the random packet that draws a WHOAREYOU. */
+  /** It starts with random keys. The peer cannot read what they seal, and so replies with a WHOAREYOU. */
   constructor(contact: Contact, random: Random) {
     this.contact = contact;
     this.origin = originOf(contact.endpoint);
@@ -45,11 +45,11 @@ export class Session {
     this.#keys = { write: random.bytes(16), read: random.bytes(16) };
   }
 
-  /** Starts a new run of nonces, and returns their mark. */
-  remark(): string {
-    const mark = this.#random.bytes(NONCE_BYTES - COUNTER_BYTES);
-    this.#nonce.set(mark, COUNTER_BYTES);
-    return mapKey(mark);
+  /** Starts a new run of nonces, and returns their tag. */
+  renewTag(): string {
+    const tag = this.#random.bytes(NONCE_BYTES - COUNTER_BYTES);
+    this.#nonce.set(tag, COUNTER_BYTES);
+    return mapKey(tag);
   }
 
   rekey(keys: Keys): void {

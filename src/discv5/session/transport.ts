@@ -146,7 +146,7 @@ export class Transport {
     if (held) this.#sessions.drop(held);
     if (this.#closed || this.#dials.size >= this.#maxDials) return undefined;
     const session = this.#newSession(peer);
-    this.#knock(session, this.#startDial(session));
+    this.#retryDial(session, this.#startDial(session));
     return session;
   }
 
@@ -164,9 +164,9 @@ export class Transport {
 
   /**
    * If our handshake was lost, the copy makes up for it. If only the reply was lost, the copy is ignored and
-   * the PING is answered. If the peer has no keys, the PING draws a challenge.
+   * the PING is answered. If the peer has no keys, the PING makes it send a challenge.
    */
-  #knock(session: Session, dial: Dial): void {
+  #retryDial(session: Session, dial: Dial): void {
     if (dial.triesLeft-- === 0 || session.exhausted) {
       this.#sessions.drop(session);
       return;
@@ -178,7 +178,7 @@ export class Transport {
 
   #retryLater(session: Session, dial: Dial): void {
     dial.cancelRetry();
-    dial.cancelRetry = this.#runtime.clock.after(RESEND_MS, () => this.#knock(session, dial));
+    dial.cancelRetry = this.#runtime.clock.after(RESEND_MS, () => this.#retryDial(session, dial));
   }
 
   #endDial(session: Session): Uint8Array[] {
@@ -225,7 +225,7 @@ export class Transport {
     const { clock, random } = this.#runtime;
     const session = this.#sessions.senderOf(packet.nonce, clock.nowMs());
     if (!session || !sameEndpoint(session.contact.endpoint, from)) return;
-    // Every packet that was in flight draws the same challenge again.
+    // The peer repeats its challenge for every packet of ours that was in flight.
     const challenge = mapKey(packet.header);
     if (challenge === this.#lastChallenge.get(session)) return;
     const hasRoom = this.#dials.has(session) || this.#dials.size < this.#maxDials;
@@ -239,7 +239,7 @@ export class Transport {
       generatePrivateKey(random),
     );
     session.rekey(keys);
-    this.#sessions.remark(session, clock.nowMs());
+    this.#sessions.renewTag(session, clock.nowMs());
     const dial = this.#dials.get(session) ?? this.#startDial(session);
     const message = this.#user.onChallenged(session.contact, messageRoom(authdata.length)) ?? this.#ping();
     dial.handshake = session.encode(Flag.handshake, authdata, message);
@@ -259,7 +259,7 @@ export class Transport {
     this.#establish(session, message);
   }
 
-  /** The message goes up first: it may answer a request that would otherwise be sent again. */
+  /** The message is handled first: it may answer a request that would otherwise be sent again. */
   #establish(session: Session, message: Buffer): void {
     const backlog = this.#endDial(session);
     try {

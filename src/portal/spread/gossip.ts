@@ -10,7 +10,7 @@ import { itemsThatFit } from '../wire/messages.ts';
 import { heldInMemory, type Offerable, type Offers, readFromStore } from './offer.ts';
 
 const GOSSIP_FANOUT = 8;
-/** Gossip is a courtesy, so what does not fit these is dropped. */
+/** Gossip that would exceed these is dropped. Repair and filling make up for it later. */
 const MAX_QUEUED = { perPeer: 4096, total: 65_536, heldBytes: 64 * 2 ** 20 };
 /** Items that come in one burst leave in one offer. */
 const GATHER_MS = 10;
@@ -43,7 +43,7 @@ export class Gossip {
     return this.#queued;
   }
 
-  /** The nearest half saturates the content's neighbourhood, and the random half reaches its far edges. */
+  /** Half are the nearest interested peers, which must have it. The rest are random, so that it reaches distant ones too. */
   choosePeers(ref: ContentRef, candidates: readonly Contact[]): Contact[] {
     const { neighbours, random } = this.#options;
     const interested = candidates.filter((peer) => neighbours.isInterested(peer, ref.point));

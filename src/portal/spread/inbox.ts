@@ -52,7 +52,8 @@ export class Inbox {
     const screened = keys.map((key) => this.#screen(key));
     // An offer of nothing that we want must not displace another.
     const isWanted = screened.some((ref) => typeof ref !== 'number');
-    const permit = isWanted ? transfers.permitOffer(from) : undefined;
+    // Nor may it slow down our own callers, when the link has no room even for them.
+    const permit = isWanted && !transfers.queue.hasWaitingCaller ? transfers.permitOffer(from) : undefined;
     let receiving: Promise<void> = Promise.resolve();
     try {
       const verdicts = await Promise.all(
@@ -114,7 +115,7 @@ export class Inbox {
     return arrivals.of(ref) ? AcceptCode.transferInProgress : undefined;
   }
 
-  /** Each item stands alone: neither a bad one nor a broken stream loses those that came whole. */
+  /** Each item is kept as it arrives, so neither a bad one nor a broken stream loses those before it. */
   #receive(from: Contact, permit: Permit, accepted: Accepted[]): ReturnType<Permit['listen']> {
     const { definition, neighbours, store, closing, log, onReceived } = this.#options;
 

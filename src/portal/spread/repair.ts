@@ -1,6 +1,7 @@
 import { inParallel } from '../../base/async/in-parallel.ts';
 import { repeat } from '../../base/async/repeat.ts';
 import { sleep } from '../../base/clock.ts';
+import { Lru } from '../../base/lru.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import { nearestFirst, type Point } from '../../kademlia/keyspace.ts';
@@ -41,8 +42,9 @@ const LOOK_MS = 15_000;
 const SETTLING_MS = 30_000;
 /** Everything is offered again this often, which makes up for whatever was missed. */
 const REFRESH_MS = 6 * 3_600_000;
-/** A peer that is busy or failing is tried in this many rounds, and then left until the refresh. */
-const MAX_ROUNDS = 3;
+/** A peer that is busy or failing is left alone for this long, and four times as long each time. */
+const FIRST_REST_MS = 20_000;
+const RESTING_PEERS = 256;
 /** The store is walked in short bursts, which keeps the walk to a few percent of a core. */
 const BURST = { keys: 100, pauseMs: 50 };
 /** Copies that are planned before any is sent. */
@@ -61,9 +63,9 @@ const LEAST_COST_BYTES = 4000;
 export class Repair {
   readonly counts: RepairCounts = { items: 0, bytes: 0 };
   readonly #options: RepairOptions;
+  readonly #resting = new Lru<Point, { forMs: number; untilMs: number }>(RESTING_PEERS);
   /** The neighbours that have been offered their share. */
   #served: View = new Map();
-  #failedRounds = new Map<Point, number>();
   #refreshAtMs = 0;
 
   constructor(options: RepairOptions) {
@@ -97,24 +99,29 @@ export class Repair {
         if (!failed.has(peer.point) && !(await this.#deliver(peer.contact, share))) failed.add(peer.point);
       });
     }
-    this.#failedRounds = new Map(
-      Array.from(failed, (point): [Point, number] => [
-        point,
-        (this.#failedRounds.get(point) ?? 0) + 1,
-      ]).filter(([, rounds]) => rounds < MAX_ROUNDS),
-    );
-    this.#served = new Map([...now].filter(([point]) => !this.#failedRounds.has(point)));
+    for (const point of now.keys()) {
+      if (failed.has(point)) this.#rest(point);
+      else this.#resting.delete(point);
+    }
+    this.#served = new Map([...now].filter(([point]) => !failed.has(point)));
   }
 
-  /** The settled, live peers whose radius may overlap ours. */
+  #rest(point: Point): void {
+    const last = this.#resting.peek(point);
+    const forMs = last ? Math.min(REFRESH_MS, 4 * last.forMs) : FIRST_REST_MS;
+    this.#resting.set(point, { forMs, untilMs: this.#options.clock.nowMs() + forMs });
+  }
+
+  /** The live peers that have settled, are not resting, and whose radius may overlap ours. */
   #view(): View {
     const { neighbours, store, clock } = this.#options;
     const { table } = neighbours;
-    const [ourRadius, settledByMs] = [store.radius, clock.nowMs() - SETTLING_MS];
+    const [ourRadius, nowMs] = [store.radius, clock.nowMs()];
     const view = new Map<Point, Neighbour>();
     for (const { peer, status, addedAtMs } of table.entries()) {
-      const radius =
-        status === 'live' && addedAtMs <= settledByMs && neighbours.profileOf(peer.point)?.radius;
+      if (status !== 'live' || nowMs < addedAtMs + SETTLING_MS) continue;
+      if (this.#resting.size > 0 && nowMs < (this.#resting.peek(peer.point)?.untilMs ?? 0)) continue;
+      const radius = neighbours.profileOf(peer.point)?.radius;
       if (radius && table.metric(table.self, peer.point) <= radius + ourRadius) {
         view.set(peer.point, { contact: peer, point: peer.point, radius });
       }

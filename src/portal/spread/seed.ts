@@ -62,7 +62,7 @@ interface Item extends Offerable {
   outcome: Outcome;
 }
 
-/** The points within `bits` of `centre`, for which one lookup serves. */
+/** The points within `bits` of `centre`. They have the same nearest peers, so one lookup serves for all. */
 interface Region {
   readonly centre: Point;
   readonly bits: number;
