@@ -148,10 +148,13 @@ export class Discv5 {
     return this.#transport.sessionCount;
   }
 
-  /** Starts the table's upkeep, and resolves after the first attempt to join, whatever came of it. */
-  async join(seeds: () => Iterable<Contact>): Promise<void> {
+  /**
+   * Starts the table's upkeep, and resolves after the first attempt to join, whatever came of it. Reachability is
+   * tested from then on, or once `portMapping` has resolved if that is later.
+   */
+  async join(seeds: () => Iterable<Contact>, portMapping = Promise.resolve()): Promise<void> {
     await this.#discovery.join(seeds);
-    if (!this.#isVisitor) this.#address.startChecks();
+    if (!this.#isVisitor) void portMapping.then(() => this.#address.startChecks());
   }
 
   /** Undefined if the record has no usable address that our socket can reach. */

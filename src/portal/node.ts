@@ -79,7 +79,9 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
         enr.point !== discv5.enr.point && services.isCompatible(enr) ? (discv5.contactOf(enr) ?? []) : [],
       );
     if (!visitor) keepSavingPeers(state, tables, runtime, teardown);
-    const discovered = visitor ? Promise.resolve() : discv5.join(() => knownPeers(DISCOVERY));
+    const discovered = visitor
+      ? Promise.resolve()
+      : discv5.join(() => knownPeers(DISCOVERY), portMapper?.firstAttempt);
 
     const opening = new Map<number, Promise<Overlay>>();
     async function openOverlay(

@@ -100,17 +100,18 @@ describe('among other clients', () => {
     expect([node.reachability.state, node.enr.udp4]).toEqual(['unknown', HOME]);
   });
 
-  test.each([{ advertise: { ip: '13.0.0.1', port: 9009 } }, { listen: { ip: '192.168.0.1', port: 9009 } }])(
-    'an address that peers do not see (%j) is withdrawn, and the one that they see is named',
-    async (options) => {
-      const { node } = await setUp({ dialBack: false, ...options });
-      expect(node.enr.udp4).toBeUndefined();
-      expect(node.reachability).toMatchObject({
-        state: 'unreachable',
-        detail: expect.stringContaining('Peers see this node at 12.0.0.1'),
-      });
-    },
-  );
+  test('an address that peers do not see is withdrawn, and the one that they see is named', async () => {
+    const { node } = await setUp({ dialBack: false, advertise: { ip: '13.0.0.1', port: 9009 } });
+    expect([node.reachability.state, node.enr.udp4]).toEqual(['unreachable', undefined]);
+    expect(node.reachability.detail).toContain('Peers see this node at 12.0.0.1');
+  });
+
+  test('a private address is reported, and stays for the peers on its own network', async () => {
+    const listen = { ip: '192.168.0.1', port: 9009 };
+    const { node } = await setUp({ dialBack: false, listen });
+    expect([node.reachability.state, node.enr.udp4]).toEqual(['unreachable', listen]);
+    expect(node.reachability.detail).toMatch(/at 12.0.0.1, and not at 192.168.0.1:9009.* only local peers/);
+  });
 });
 
 test.each([

@@ -59,6 +59,7 @@ describeIfPresent(canBuildRig, NEEDS, 'behind a Linux router', () => {
       expect(parseEnr(status.enr).udp4).toEqual({ ip: OUTSIDE_IP, port: 9009 });
       expect(rig.mappings()).toEqual([expect.stringContaining('192.168.7.2:9009')]);
       expect(await node.pingByStranger()).toBe('answered');
+      expect(node.stderr()).not.toContain('cannot reach');
       await node.stop('SIGTERM');
       expect(rig.mappings()).toEqual([]);
     },

@@ -11,7 +11,7 @@ import { jittered, shuffled } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { type Contact, originOf, sameEndpoint } from '../contact.ts';
 import { type Pollster, pollPeers } from './poll.ts';
-import { describeVerdict, type Reachability, type Verdict } from './report.ts';
+import { describeVerdict, type Reachability, servesOnlyLocally, type Verdict } from './report.ts';
 import type { Meeting } from './strangers.ts';
 
 export interface ReachabilityOptions extends Runtime, Pollster {
@@ -117,15 +117,15 @@ export class ReachabilityCheck {
     if (!verdict || closing.aborted || tested !== address()) return;
 
     const before = this.report.state;
-    const isWithheld = typeof verdict === 'object';
-    await withhold(isWithheld);
+    const isBlocked = typeof verdict === 'object';
+    await withhold(isBlocked && !servesOnlyLocally(tested, this.#audience));
     if (before === 'unreachable' || !tested) this.#restartCount();
     this.#verdict = verdict;
     this.#verdictAtMs = clock.nowMs();
     const { state, address: text, detail } = this.report;
     if (state === before) return;
     this.#pauseMs = PAUSE_MS.first;
-    log[isWithheld ? 'warn' : 'info']({ reachability: state, address: text }, detail);
+    log[isBlocked ? 'warn' : 'info']({ reachability: state, address: text }, detail);
   }
 
   /** Undefined if the last verdict stands. */

@@ -1,4 +1,4 @@
-import { type Endpoint, formatEndpoint, type Scope } from '../../base/address.ts';
+import { type Endpoint, formatEndpoint, type Scope, scopeOf } from '../../base/address.ts';
 import type { Obstacle } from './poll.ts';
 
 /** Whether peers that we have never contacted can reach this node. */
@@ -18,6 +18,12 @@ export const VISITOR: Reachability = {
   detail: 'This node advertises no address, by choice.',
 };
 
+/** Such an address is no use to the widest audience, which ignores it. Local peers still need it, so it stays. */
+export function servesOnlyLocally(address: Endpoint | undefined, audience: Scope): boolean {
+  const scope = address && scopeOf(address.ip);
+  return (scope === 'private' || scope === 'loopback') && scope !== audience;
+}
+
 export function describeVerdict(
   verdict: Verdict,
   { address: endpoint, audience, port }: { address: Endpoint | undefined; audience: Scope; port: number },
@@ -25,7 +31,9 @@ export function describeVerdict(
   const address = endpoint && formatEndpoint(endpoint);
   const report = (state: Reachability['state'], detail: string): Reachability => ({ state, address, detail });
   if (typeof verdict === 'object') {
-    const effect = 'The node can fetch content, but it stays out of routing tables and serves nobody.';
+    const effect = servesOnlyLocally(endpoint, audience)
+      ? 'The node can fetch content, but it serves only local peers.'
+      : 'The node can fetch content, but it stays out of routing tables and serves nobody.';
     return report('unreachable', `${adviceOn(verdict, address, port)} ${effect}`);
   }
   if (audience === 'loopback') return report('local', 'This node talks only to other nodes on this machine.');

@@ -33,11 +33,14 @@ const REMOVAL_MS = 2000;
 
 /** Keeps the node's UDP port forwarded by the router, by NAT-PMP or else UPnP, until it is closed. */
 export class PortMapper {
+  /** Resolves when the router has first been asked, whatever came of it. */
+  readonly firstAttempt: Promise<void>;
   readonly #options: PortMapperOptions;
   readonly #closing = new AbortController();
   readonly #running: Promise<void>;
   #mapping: Mapping | undefined;
   #status: PortMappingStatus = {};
+  #failures = 0;
 
   constructor(options: PortMapperOptions) {
     const { ip } = options.listen;
@@ -48,8 +51,10 @@ export class PortMapper {
       );
     }
     this.#options = options;
+    const first = this.#attempt();
+    this.firstAttempt = first.then(() => {});
     // It ends only by being aborted.
-    this.#running = this.#keepMapped().catch(() => {});
+    this.#running = this.#keepMapped(first).catch(() => {});
   }
 
   get status(): PortMappingStatus {
@@ -67,21 +72,24 @@ export class PortMapper {
     );
   }
 
-  async #keepMapped(): Promise<never> {
+  async #keepMapped(first: Promise<number>): Promise<never> {
     const { signal } = this.#closing;
-    for (let failures = 0; ; ) {
-      let pauseMs: number;
-      try {
-        const mapping = await this.#map();
-        await this.#noteMapped(mapping);
-        failures = 0;
-        pauseMs = Math.max(FIRST_RETRY_MS, (mapping.leaseSeconds * 1000) / 2);
-      } catch (error) {
-        signal.throwIfAborted();
-        this.#noteProblem({ problem: `The router did not map the port (${messageOf(error)}).` });
-        pauseMs = FIRST_RETRY_MS * 2 ** failures++;
-      }
+    for (let pauseMs = await first; ; pauseMs = await this.#attempt()) {
       await sleep(this.#options.clock, Math.min(RENEW_MS, pauseMs), signal);
+    }
+  }
+
+  /** Returns how long to wait before the next. Never rejects. */
+  async #attempt(): Promise<number> {
+    try {
+      const mapping = await this.#map();
+      await this.#noteMapped(mapping);
+      this.#failures = 0;
+      return Math.max(FIRST_RETRY_MS, (mapping.leaseSeconds * 1000) / 2);
+    } catch (error) {
+      const problem = `The router did not map the port (${messageOf(error)}).`;
+      if (!this.#closing.signal.aborted) this.#noteProblem({ problem });
+      return FIRST_RETRY_MS * 2 ** this.#failures++;
     }
   }
 
