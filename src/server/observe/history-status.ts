@@ -3,7 +3,8 @@ import type { Hex } from '../../base/bytes.ts';
 import { packageVersion } from '../../base/version.ts';
 import type { Reachability } from '../../discv5/address/report.ts';
 import type { Traffic } from '../../discv5/session/transport.ts';
-import type { HistoryNode } from '../../history/node.ts';
+import type { BridgeStatus } from '../../history/bridge/bridge.ts';
+import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { type HttpReply, type HttpRequest, outcomeReply } from '../../net/http-server.ts';
 import type { PortMappingStatus } from '../../net/nat/port-mapper.ts';
 import type { PortalNode } from '../../portal/node.ts';
@@ -22,6 +23,7 @@ export interface PortalStatusReport extends NodeStatus {
   readonly enr: string;
   readonly reachability: Reachability;
   readonly portMapping?: PortMappingStatus;
+  readonly bridge?: BridgeStatus;
   readonly radius: Hex;
   readonly discovery: { readonly peers: number; readonly sessions: number };
   readonly gossipBacklog: number;
@@ -44,7 +46,9 @@ export function answerHistoryObserver(
   );
 }
 
-function portalStatus({ chain, overlay, portal }: HistoryNode): PortalStatusReport {
+function portalStatus(node: HistoryNode): PortalStatusReport {
+  const { chain, overlay, portal } = node;
+  const bridge = internalsOf(node).bridge?.status;
   const { discv5, nodeId, enr, startedAtMs, reachability, portMapping, damage } = portal;
   const { table, storage, gossipBacklog } = overlay;
   return {
@@ -55,7 +59,8 @@ function portalStatus({ chain, overlay, portal }: HistoryNode): PortalStatusRepo
     peers: table.live().length,
     reachability,
     portMapping,
-    warnings: [...reachWarnings(portal), ...damageWarnings(damage)],
+    warnings: [...reachWarnings(portal), ...damageWarnings(damage), ...bridgeWarnings(bridge)],
+    bridge,
     damage,
     chain: chain.name,
     nodeId,
@@ -87,4 +92,8 @@ function reachWarnings({ reachability: { state, detail }, portMapping }: PortalN
   if (portMapping?.problem && state !== 'reachable')
     warnings.push({ code: 'nat', message: portMapping.problem });
   return warnings;
+}
+
+function bridgeWarnings(bridge: BridgeStatus | undefined): Warning[] {
+  return bridge?.problem ? [{ code: 'bridge', message: `The bridge is held up: ${bridge.problem}` }] : [];
 }
