@@ -6,7 +6,7 @@ import { createBarePortalSimulation } from '../lib/bare-portal.js';
 import { mean, percent, shareOf } from '../lib/figures.js';
 
 const HOUR_MS = 3_600_000;
-const FULL = { nodes: 200, items: 1000, rounds: 6, roundMs: HOUR_MS, radius: MAX_DISTANCE / 8n };
+const FULL = { nodes: 200, items: 500, rounds: 6, roundMs: HOUR_MS, radius: MAX_DISTANCE / 8n };
 const SMALL = { nodes: 24, items: 40, rounds: 6, roundMs: HOUR_MS / 6, radius: MAX_DISTANCE / 2n };
 const LINK = { loss: 0.01, latencyMs: 40, jitterMs: 30, bytesPerSecond: 1_000_000 };
 /** Inside a reply, and over uTP. */
@@ -40,12 +40,12 @@ export async function run({
   await sim.clock.advance(MINUTE_MS);
 
   const holdersOf = ({ key }) => sim.nodes.filter(({ overlay }) => overlay.getLocal(key));
-  const firstNodes = new Set(sim.nodes);
+  const firstNodes = new WeakSet(sim.nodes);
   const before = { ...sim.traffic };
   let copiedBytes = 0;
   let fewest = Infinity;
   let holders;
-  const newcomers = new Set();
+  const newcomers = new WeakSet();
   for (let round = 0; round < size.rounds; round++) {
     const endMs = sim.clock.nowMs() + size.roundMs;
     await sim.replace(size.nodes / 2);
@@ -62,14 +62,17 @@ export async function run({
   const perNodeHour = (bytes) => `${(bytes / nodeHours / 1e6).toFixed(2)} MB`;
   const [content, routing] = ['content', 'routing'].map((kind) => sim.traffic[kind] - before[kind]);
 
-  const found = await inBatches(sim, items, async ({ key, content }) => {
+  const found = await inBatches(sim, [...items, ...items], async ({ key, content }) => {
     const { overlay } = sim.pick(sim.nodes.filter((node) => !node.overlay.getLocal(key)));
     return content.equals((await overlay.trace(key)).content ?? Buffer.of());
   });
   const orphaned = holders.filter((nodes) => !nodes.some((node) => firstNodes.has(node))).length;
   const figures = [
-    { label: 'Nodes', value: `${size.nodes}, of which half were replaced ${size.rounds} times` },
-    shareOf('Items found at the end, by a node that lacks them', found, 0.999),
+    {
+      label: 'Nodes',
+      value: `${size.nodes} with ${size.items} items; half of the nodes were replaced ${size.rounds} times`,
+    },
+    shareOf('Fetches that succeeded at the end, two for each item, by nodes that lack it', found, 0.999),
     {
       label: 'Items that only copies kept alive, since all their first holders had gone',
       value: percent(orphaned / size.items),

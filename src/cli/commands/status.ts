@@ -51,7 +51,7 @@ async function showStatus(flags: Values<typeof settings>, url?: string): Promise
 }
 
 function describe(status: Status, { origin }: URL): string {
-  const { version, joined, peers, storage, traffic, warnings = [] } = status;
+  const { version, joined, peers, storage, traffic, warnings } = status;
   const [title, own] =
     status.kind === 'portal'
       ? [

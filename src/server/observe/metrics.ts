@@ -29,7 +29,7 @@ export function lookupMetric(byOutcome: Readonly<Record<string, Timings>>): Metr
 }
 
 export function commonMetrics(status: NodeStatus): Metric[] {
-  const { kind, version, joined, peers, storage, traffic, warnings = [], damage = [] } = status;
+  const { kind, version, joined, peers, storage, traffic, warnings, damage } = status;
   const damaged = (what: 'records' | 'files'): Sample[] =>
     damage.map((count) => ({ labels: { store: count.store }, value: count[what] }));
   return [

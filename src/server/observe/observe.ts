@@ -46,7 +46,7 @@ export async function answerObserver<S extends NodeStatus & { reachability?: { s
       return outcomeReply(async () => status());
     case '/health':
     case '/health/alive': {
-      const { joined, peers, reachability, warnings = [] } = status();
+      const { joined, peers, reachability, warnings } = status();
       return jsonReply(
         { alive: true, joined, peers, reachability: reachability?.state, warnings },
         joined || url.pathname === '/health/alive' ? 200 : 503,

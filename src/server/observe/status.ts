@@ -10,15 +10,15 @@ export interface NodeStatus {
   readonly kind: 'portal' | 'relay';
   readonly version: string;
   /** Since 1970. */
-  readonly startedAtMs?: number;
+  readonly startedAtMs: number;
   /** Whether any peer is known to answer. */
   readonly joined: boolean;
   /** How many are. */
   readonly peers: number;
   /** What the operator should look into. */
-  readonly warnings?: readonly Warning[];
+  readonly warnings: readonly Warning[];
   /** What each store has found damaged since the start. */
-  readonly damage?: readonly Readonly<DamageCount>[];
+  readonly damage: readonly Readonly<DamageCount>[];
   readonly point: Hex;
   readonly storage: { readonly items: number; readonly usedBytes: number; readonly budgetBytes: number };
   /** Since the start. */
