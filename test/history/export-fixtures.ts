@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { contentKey } from '../../src/api/history.ts';
 import { headersOf } from '../../src/api/testing.ts';
 import { nodeWith } from './headers/setting.ts';
@@ -11,12 +10,6 @@ export async function nodeHolding(blocks, { isMissing = () => false, ...options 
   await Promise.all(blocks.flatMap((block) => [store(block, 'body'), store(block, 'receipts')]));
   return node;
 }
-
-export const jsonLinesIn = (path) =>
-  readFileSync(path, 'utf8')
-    .split('\n')
-    .slice(0, -1)
-    .map((line) => JSON.parse(line));
 
 /** Export options that interrupt it once so many blocks are done. */
 export function stoppingAfter(count) {

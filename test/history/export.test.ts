@@ -6,9 +6,10 @@ import { exportHistory, resolveChain, viewBlock } from '../../src/api/history.ts
 import { generateChain, headersOf } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
 import { waystone } from '../cli/in-process.ts';
+import { jsonLinesIn } from '../support/json-lines.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { blockWith } from './eth/support.ts';
-import { jsonLinesIn, nodeHolding, stoppingAfter } from './export-fixtures.ts';
+import { nodeHolding, stoppingAfter } from './export-fixtures.ts';
 import { failure } from './fixtures.ts';
 import { clientOf, nodeWith } from './headers/setting.ts';
 
