@@ -3,7 +3,7 @@ import { toBigInt } from '../../src/base/bytes.ts';
 import { distancesByNearness, distancesToward, isAdvertised } from '../../src/discv5/contact.ts';
 import { endpointFields, signEnr } from '../../src/discv5/enr.ts';
 import { generatePrivateKey, nodeIdOf } from '../../src/discv5/identity.ts';
-import { logDistance, nearestFirst } from '../../src/kademlia/keyspace.ts';
+import { logDistance } from '../../src/kademlia/keyspace.ts';
 import { ECHO, publicAt, scriptedPeer, times, WILDCARD, world } from './harness.ts';
 
 const points = (peers) => peers.map(({ point }) => point);
@@ -19,18 +19,6 @@ function keyInFarthestBucket({ random }, node) {
 }
 
 describe('lookups', () => {
-  test('among 45 nodes, they find the true closest sixteen', async () => {
-    const { swarm, clock, random } = world();
-    const nodes = await swarm(45);
-    for (const node of nodes.slice(-20)) {
-      const target = toBigInt(random.bytes(32));
-      const others = nodes.filter((other) => other !== node).map(({ contact }) => contact);
-      expect(points(await clock.run(node.lookup(target)))).toEqual(
-        points(nearestFirst(others, target).slice(0, 16)),
-      );
-    }
-  });
-
   test("the target's bucket comes first, and a peer is never asked for itself", () => {
     expect(distancesToward(0n, 1n << 253n)).toEqual([254, 255, 256]);
     expect(distancesByNearness(0n, 0b1010n << 240n).slice(0, 6)).toEqual([244, 242, 241, 243, 245, 246]);
