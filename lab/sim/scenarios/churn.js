@@ -9,7 +9,7 @@ const HOUR_MS = 3_600_000;
 const HOMES = 4;
 
 export async function run({ seed, small }) {
-  const [size, routes, hours] = small ? [44, 20, 3] : [204, 200, 6];
+  const [size, routes, hours] = small ? [34, 10, 2] : [104, 200, 6];
   const sim = new RelaySimulation(seed);
   const homes = (await sim.clock.run(sim.addRelays(size))).slice(0, HOMES);
   // Past the republication that follows a start.

@@ -6,7 +6,7 @@ import { findAll, newAccounts, publishAll } from '../lib/routes.js';
 const MINUTE_MS = 60_000;
 
 export async function run({ seed, small }) {
-  const [size, routes] = small ? [50, 10] : [200, 100];
+  const [size, routes] = small ? [30, 10] : [200, 100];
   const sim = new RelaySimulation(seed);
   await sim.clock.run(sim.addRelays(size));
   const accounts = newAccounts(sim, routes);

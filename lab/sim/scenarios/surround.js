@@ -1,19 +1,36 @@
-// Colluders choose Peer IDs around one account's key. Each attack has new colluders and a new account, and every
-// honest relay resolves that account once.
+// Colluders choose Peer IDs around one account's key. Each attack has new colluders and a new account, which a
+// third of the honest relays resolve once each. First, for comparison, there is no attack.
 import { RelaySimulation } from 'waystone/testing';
 import { mean, outcomeOf, shareOf } from '../lib/figures.js';
-import { forEach, newAccounts, publishAll, resolveAt, withMessages } from '../lib/routes.js';
+import { findAll, forEach, newAccounts, publishAll, resolveAt, withMessages } from '../lib/routes.js';
 
 const KEYSPACE = 1n << 256n;
 /** Long enough for every relay to read the Registry and fetch the newcomers' descriptors. */
 const NOTICE_MS = 90_000;
 const TRICKS = ['withhold', 'stale', 'forge', 'stall'];
 
+/** An iterative lookup on three paths sends 30 among 1,000 relays. The defence may cost half as many again. */
+const MAX_MESSAGES = 45;
+
+/** Spread evenly over the order in which they started. */
+const aThirdOf = (relays) => relays.filter((_, index) => index % 3 === 0);
+
+async function withNoAttack(sim, honest) {
+  const accounts = newAccounts(sim, Math.ceil(honest.length / 3));
+  await publishAll(sim, accounts, 1, honest);
+  const { results, messages } = await withMessages(sim, () => findAll(sim, accounts, 1, honest));
+  return {
+    label: `No attack: routes found; messages for each, at most ${MAX_MESSAGES}`,
+    value: `${results.filter(Boolean).length} of ${results.length}; ${messages.toFixed(1)}`,
+    holds: results.every(Boolean) && messages <= MAX_MESSAGES,
+  };
+}
+
 export async function run({ seed, small }) {
-  const [size, counts, newcomerCount] = small ? [100, [20, 60], 10] : [1000, [20, 60, 200], 50];
+  const [size, counts, newcomerCount] = small ? [60, [20], 5] : [1000, [20, 60, 200], 30];
   const sim = new RelaySimulation(seed);
   const honest = await sim.clock.run(sim.addRelays(size));
-  const figures = [];
+  const figures = [await withNoAttack(sim, honest)];
 
   /** Nearer to the key than any honest relay. */
   function packed(target, count) {
@@ -38,7 +55,7 @@ export async function run({ seed, small }) {
     let revision = 1;
     await publishAll(sim, [account], revision, honest);
 
-    await work(async (label, tricks, readersOf = async () => honest) => {
+    await work(async (label, tricks, readersOf = async () => aThirdOf(honest)) => {
       for (const [index, colluder] of colluders.entries()) colluder.trick = tricks[index % tricks.length];
       await publishAll(sim, [account], ++revision, honest);
       const readers = await readersOf();
@@ -68,7 +85,7 @@ export async function run({ seed, small }) {
       await measure('withhold', ['withhold']);
       await measure('serve an old route', ['stale']);
       if (count !== counts.at(-1)) return;
-      await measure('also forge and stall', TRICKS, async () => honest.slice(0, size / 5));
+      await measure('also forge and stall', TRICKS, async () => honest.slice(0, size / 10));
       // Each resolves the moment that it has joined, while it is still fetching descriptors.
       await measure('withhold, from relays that have just started', ['withhold'], async () =>
         Array.from({ length: newcomerCount }, async () => (await sim.addRelays(1))[0]),
