@@ -69,15 +69,30 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
     signal,
   });
   const resolver = new Resolver({
-    ...{ membership, survey, store, replicator, recovery, clock },
+    membership,
+    survey,
+    store,
+    replicator,
+    recovery,
+    clock,
     lookups,
   });
   const answerer = new Answerer({
-    ...{ router, directory, verifier, store, recovery, clockCheck },
-    ...{ newAccountsPerPeer, clock, log },
+    router,
+    directory,
+    verifier,
+    store,
+    recovery,
+    clockCheck,
+    newAccountsPerPeer,
+    clock,
+    log,
   });
   const caller = new Caller({
-    ...{ membership, transport, resolver, clock },
+    membership,
+    transport,
+    resolver,
+    clock,
     answerOwn: (payload) =>
       answerCall(callSettings, membership, { payload, isOverRate: false, onInvalid() {} }),
   });
@@ -96,6 +111,7 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
     answerCall: async (remote, call) => answerCall(callSettings, router.heardFrom(remote).descriptor, call),
   });
   await router.join(settings.seeds);
+  if (router.hasPeers) await membership.untilHalfAreKnown();
   void recovery.run();
   void replicator.run();
 

@@ -84,7 +84,13 @@ export async function createRelayNode(options: RelayNodeOptions): Promise<RelayN
     const { peerId } = transport;
     const { signal } = running;
     const membership = await Membership.open({
-      ...{ ...runtime, ...sources, context, signer, peerId, database, signal },
+      ...runtime,
+      ...sources,
+      context,
+      signer,
+      peerId,
+      database,
+      signal,
       capabilities: options.capabilities,
       endpoints: options.endpoints,
       addresses: (endpoint) =>

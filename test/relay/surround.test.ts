@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { accountOf } from '../../src/api/relay.ts';
+import { sleep } from '../../src/base/clock.ts';
 import { MAX_DISTANCE, nearestFirst } from '../../src/kademlia/keyspace.ts';
 import { RelayMap } from '../../src/relay/membership/relay-map.ts';
 import { signDescriptor } from '../../src/relay/objects/descriptor.ts';
@@ -117,6 +118,21 @@ test('a relay that is down is waited for once, and used again as soon as it is b
   await run(reader.resolve(account));
   await clock.advance(1000);
   expect((await run(reader.resolve(account))).replicas).toBe(4);
+});
+
+test('a first start waits until it has fetched half of the descriptors', async () => {
+  const { add, register, clock } = await virtualNetwork(1);
+  const descriptors = new Map();
+  for (let index = 0; index < 100; index++) {
+    const signer = signerNamed(`listed ${index}`);
+    const { endpoint } = register(signer);
+    const endpoints = [endpoint, `/ip4/127.0.0.1/tcp/1/p2p/${peerIdNamed(endpoint)}`];
+    descriptors.set(endpoint, await signDescriptor(context, signer, { endpoints, expiresAtMs: 2 ** 42 }));
+  }
+  const fetchDescriptor = (endpoint) =>
+    sleep(clock, 1000).then(() => descriptors.get(endpoint) ?? Buffer.of());
+  const { registry } = (await add({ fetchDescriptor })).status();
+  expect([registry.descriptors > 50, registry.descriptors < 100]).toEqual([true, true]);
 });
 
 test('a false claim to a Peer ID, at a dead address, does not hide the relay that has it', async () => {

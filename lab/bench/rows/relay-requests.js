@@ -41,7 +41,7 @@ export async function* run(scope) {
       ours: describeRate(ours, 'requests'),
       beside: `@libp2p/kad-dht: ${describeRate(theirs, 'requests')}`,
       ratio: ours.perSecond / theirs.perSecond,
-      target: 20,
+      target: type === 'GET_VALUE' ? 30 : 20,
     };
   }
 }

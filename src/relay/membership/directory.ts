@@ -45,6 +45,10 @@ export class Directory {
     }
   }
 
+  get size(): number {
+    return this.#descriptors.size;
+  }
+
   /** Some may have expired since they were verified. */
   all(): IterableIterator<Descriptor> {
     return this.#descriptors.values();

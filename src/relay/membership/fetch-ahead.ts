@@ -39,6 +39,10 @@ export class FetchAhead {
     this.#settings = settings;
   }
 
+  get isBusy(): boolean {
+    return this.#workers > 0;
+  }
+
   /** Starts the fetches that are due. Call it after each reading of the Registry. */
   review(hasRegistryChanged: boolean): void {
     const { roster, directory, ownId, clock, random } = this.#settings;

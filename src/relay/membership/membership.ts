@@ -1,4 +1,5 @@
 import { repeat } from '../../base/async/repeat.ts';
+import { sleep } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { relayIdOf, type Signer } from '../objects/neo.ts';
@@ -19,6 +20,7 @@ export interface RegistryStatus extends RosterStatus {
 }
 
 const REGISTRY_INTERVAL_MS = 60_000;
+const FIRST_FETCH = { limitMs: 30_000, pollMs: 250 };
 
 /** Who belongs to the network, this relay included. It follows the Registry until its signal aborts. */
 export class Membership {
@@ -135,6 +137,18 @@ export class Membership {
     const member = this.members.get(peerId);
     if (!member) throw new WaystoneError('invalid', 'the peer is not an eligible relay');
     return member;
+  }
+
+  /**
+   * Waits until half of the relays' descriptors are at hand, or no more are coming. That takes some seconds at a
+   * first start in a large network. With fewer, a lookup might know of no honest relay in a region.
+   */
+  async untilHalfAreKnown(): Promise<void> {
+    const { clock, signal } = this.#settings;
+    for (let waitedMs = 0; waitedMs < FIRST_FETCH.limitMs; waitedMs += FIRST_FETCH.pollMs) {
+      if (!this.#fetchAhead.isBusy || 2 * this.directory.size >= this.roster.active.size) return;
+      await sleep(clock, FIRST_FETCH.pollMs, signal);
+    }
   }
 
   status(): RegistryStatus {

@@ -99,7 +99,12 @@ export class Router {
       heardAtMs: () => this.#heardAtMs,
     });
     return startUpkeep({
-      ...{ clock, random, log, signal, table, probe },
+      clock,
+      random,
+      log,
+      signal,
+      table,
+      probe,
       pace: UPKEEP_PACE,
       // Candidates are greeted as they turn up: a list of them would have to wait for the slowest endpoint.
       seeds: async () => {
@@ -232,7 +237,10 @@ export class Router {
     const target = pointOf(key);
     return search({
       ...LOOKUP,
-      ...{ self: this.#table.self, target, clock, signal },
+      self: this.#table.self,
+      target,
+      clock,
+      signal,
       seeds: this.#table.seedsFor(target),
       ask: (peer, inFlight) => this.ask(peer, { type: FIND_NODE, key }, inFlight),
     }).drain(isEnough);

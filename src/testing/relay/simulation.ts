@@ -180,7 +180,12 @@ export class RelaySimulation {
       const ip = `11.${serial >> 8}.${serial & 0xff}.1`;
       const address = `/ip4/${ip}/tcp/4201`;
       return {
-        ...{ serial, signer, peerId, ip, address, connected: new Set() },
+        serial,
+        signer,
+        peerId,
+        ip,
+        address,
+        connected: new Set(),
         entry: {
           relay_id: relayIdOf(signer.publicKey),
           endpoint: `https://relay-${serial}.invalid`,
@@ -203,7 +208,11 @@ export class RelaySimulation {
     const database = this.audit.database();
     const transport = this.#network.attach(listed);
     const membership = await Membership.open({
-      ...{ ...common, context, signer, peerId, database },
+      ...common,
+      context,
+      signer,
+      peerId,
+      database,
       registry: { list: async () => this.#entries },
       fetchDescriptor: (endpoint) => this.#download(endpoint),
       addresses: () => [address],
