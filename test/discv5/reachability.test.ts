@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { formatEndpoint } from '../../src/base/address.ts';
 import { sha256 } from '../../src/base/bytes.ts';
 import { DIAL_BACK_PROTOCOL } from '../../src/discv5/address/dial-back.ts';
-import { publicAt, WILDCARD, world } from './harness.ts';
+import { publicAt, scriptedPeer, WILDCARD, world } from './harness.ts';
 
 const HOME = { ip: '12.0.0.1', port: 9009 };
 const MINUTE_MS = 60_000;
@@ -70,6 +70,16 @@ describe('among peers that dial back', () => {
     for (const { host } of peers.slice(0, 2)) host.sendFromNewPort = () => {};
     await clock.advance(9 * MINUTE_MS);
     expect([node.reachability.state, node.enr.seq]).toEqual(['unknown', seq]);
+  });
+
+  test('peers that ignore the request still count towards the majority', async () => {
+    const w = await setUp({ peerCount: 2, dialBack: false, advertise: HOME });
+    const reply = ({ type }) => (type === 'ping' ? [{ type: 'pong', enrSeq: 1n, observed: HOME }] : []);
+    for (const n of [7, 8, 9])
+      await w.clock.run(w.node.ping((await scriptedPeer(w, { at: publicAt(n), reply })).contact));
+    for (const { host } of w.peers) host.sendFromNewPort = () => {};
+    await w.clock.advance(MINUTE_MS);
+    expect(w.warnings).toEqual([]);
   });
 
   test('a peer on the local network does not vouch for the internet', async () => {

@@ -50,7 +50,9 @@ export class DialBack {
     const token = mapKey(tokenOf(request));
     const arrival = new Promise<'arrived'>((resolve) => this.#awaited.set(token, () => resolve('arrived')));
     try {
-      if (!equalBytes(await talk(peer, DIAL_BACK_PROTOCOL, request), AGREED)) return 'declined';
+      // Some clients give no reply at all to a protocol that they lack.
+      const reply = await talk(peer, DIAL_BACK_PROTOCOL, request).catch(() => EMPTY);
+      if (!equalBytes(reply, AGREED)) return 'declined';
       return (await within(clock, WAIT_MS, arrival)) ?? 'lost';
     } finally {
       this.#awaited.delete(token);
