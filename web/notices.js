@@ -7,7 +7,7 @@ function showHealth(state, words) {
 }
 
 /** The badge and the warnings of a node that has just answered. */
-export function drawHealth({ joined, reachability, warnings = [] }) {
+export function drawHealth({ joined, reachability, warnings }) {
   if (!joined) showHealth('troubled', 'Running, with no peers');
   else if (reachability?.state === 'unreachable') showHealth('troubled', 'Joined, but unreachable');
   else if (warnings.length > 0) showHealth('troubled', 'Joined, with warnings');
