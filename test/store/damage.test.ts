@@ -99,6 +99,16 @@ async function directoryWith(table, count, ofSpec) {
   return { dir, path: join(dir, 'test.sqlite') };
 }
 
+test('a small cut costs a large store few of its records, even just after an upgrade', async () => {
+  const { dir, path } = await directoryWith('items', 3000, spec);
+  const upgraded = { ...spec, format: 2 };
+  await (await openDatabase(dir, upgraded)).close();
+  truncateSync(path, statSync(path).size - 16_384);
+  overwrite(path, 40 * 4096, Buffer.alloc(8192));
+  const database = await closedAtEnd(openDatabase(dir, upgraded));
+  expect(database.table('items').count()).toBeGreaterThan(2700);
+});
+
 test("a node's scrub finds damage that nobody reads", async () => {
   const { dir, path } = await directoryWith('items', 300, spec);
   flipBitOf(path, recordOf(123));

@@ -1,5 +1,5 @@
 import { type RecordKey, tableOf } from './keys.ts';
-import { encodeOwn, TOTALS_KEY, type Totals } from './own-records.ts';
+import { encodeOwn, LABEL_KEY, TOTALS_KEY, type Totals } from './own-records.ts';
 import type { RecordFile } from './record-file.ts';
 
 /** Changes records inside one open transaction, and keeps the totals in step. */
@@ -20,7 +20,9 @@ export class Editor {
   set(key: RecordKey, value: Uint8Array | undefined): void {
     const old = this.#file.find(key);
     if (old) this.#file.delete(old.id);
-    if (value) this.#file.insert(++this.#lastId, key, value, this.#irreplaceable.includes(tableOf(key)));
+    // The label stays at the front, where a cut does not reach it. Without it, nothing in the file is salvaged.
+    const id = old && key === LABEL_KEY ? old.id : ++this.#lastId;
+    if (value) this.#file.insert(id, key, value, this.#irreplaceable.includes(tableOf(key)));
     this.#totals.change(key, old?.size, value?.length);
   }
 

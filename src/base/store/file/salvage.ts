@@ -1,7 +1,7 @@
 import { isBroken } from './faults.ts';
 import { OWN_TABLE, type RecordKey, tableOf } from './keys.ts';
 import type { StoredRecord } from './new-file.ts';
-import { decodeOwn, LABEL_KEY, type Label, readLabel, Totals } from './own-records.ts';
+import { decodeOwn, LABEL_KEY, type Label, Totals } from './own-records.ts';
 import { RecordFile, type Row } from './record-file.ts';
 
 /** One state of a file that may be damaged, or in use. */
@@ -40,13 +40,10 @@ function* recordsIn(file: RecordFile): Generator<StoredRecord> {
   for (const row of rowsIn(file)) if (row.isWhole && tableOf(row.key) !== OWN_TABLE) yield row;
 }
 
-/** The index is one more thing that may be broken, so the rows themselves are searched if it fails. */
+/** The label is the first row, so it needs no index, which is one more thing that may be broken. */
 function labelIn(file: RecordFile): Label | typeof BROKEN {
-  const indexed = unlessBroken(() => readLabel(file));
-  if (indexed !== BROKEN) return indexed;
-  for (const row of rowsIn(file))
-    if (row.key === LABEL_KEY && row.isWhole) return decodeOwn<Label>(row.value);
-  return BROKEN;
+  const row = file.rowAfter(0);
+  return row?.key === LABEL_KEY && row.isWhole ? decodeOwn<Label>(row.value) : BROKEN;
 }
 
 function* rowsIn(file: RecordFile): Generator<Row & { key: RecordKey }> {
