@@ -9,6 +9,7 @@ import { defineOverlay } from '../../src/portal/definition.ts';
 import { createPortalNode } from '../../src/portal/node.ts';
 import { ContentStore } from '../../src/portal/store/content-store.ts';
 import { seededRandom } from '../../src/testing/seeded-random.ts';
+import { flipBitOf } from '../store/support.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { blobOptions, blobs } from './world.ts';
 
@@ -162,6 +163,22 @@ test('new items are announced once, and deleting says how many were there', asyn
   expect(heard).toEqual([a, b]);
   expect(await store.delete([a.ref, b.ref, absent.ref])).toBe(2);
   expect([store.has(a.ref), store.count, store.usedBytes]).toEqual([false, 0, 0]);
+});
+
+test('listing the keys reads no large item', async () => {
+  const dir = tempDir();
+  const items = [1, 2].map((byte) => ({
+    ref: locate(blobs, sha256(Buffer.of(byte))),
+    content: seededRandom(byte).bytes(50_000),
+  }));
+  const writer = await open(dir, MB);
+  await writer.put(items);
+  await writer.close();
+  flipBitOf(join(dir, 'content-5080.sqlite'), items[0].content.subarray(30_000, 30_008));
+  const warnings = [];
+  const store = await open(dir, MB, { warnings });
+  expect([new Set(store.keys()), warnings]).toEqual([new Set(items.map(({ ref }) => ref.key)), []]);
+  expect([store.get(items[0].ref), [...store.keys()]]).toEqual([undefined, [items[1].ref.key]]);
 });
 
 test('keys that an overlay places at one point stay apart, and all are listed', async () => {

@@ -1,12 +1,12 @@
 import { fromBigInt, toBigInt } from '../../base/bytes.ts';
 import type { Database, Table } from '../../base/store/database.ts';
 import { MAX_DISTANCE } from '../../kademlia/keyspace.ts';
-import { distanceOf, isImported, lastSlotAt } from './content-record.ts';
+import { Items } from './items.ts';
 
 /** A table's size is an estimate, and pruning leaves pages part empty, so content gets less than the whole. */
 const USABLE_SHARE = 0.85;
-/** Pruning reads on the main thread, so one commit looks at only so much. */
-const STEP = { items: 256, bytes: 16 * 2 ** 20 };
+/** Pruning reads on the main thread, so one commit looks at only so many. */
+const ITEMS_PER_STEP = 256;
 
 const RADIUS = Buffer.from('radius');
 const BUDGET = Buffer.from('budget');
@@ -25,13 +25,13 @@ export type Progress = bigint | 'done';
  * process. Methods that change them belong inside a write.
  */
 export class Budget {
-  readonly #items: Table;
+  readonly #items: Items;
   readonly #settings: Table;
   readonly #defaultBytes: number;
   #lastBytes: number | undefined;
 
   constructor(database: Database, defaultBytes: number) {
-    this.#items = database.table('items');
+    this.#items = new Items(database);
     this.#settings = database.table('settings');
     this.#defaultBytes = defaultBytes;
   }
@@ -43,7 +43,7 @@ export class Budget {
   /** If damage has taken the stored budget, it is the last one seen, or else one large enough to prune nothing. */
   get bytes(): number {
     const known = this.#read(BUDGET) ?? this.#lastBytes;
-    this.#lastBytes = Number(known ?? Math.max(this.#defaultBytes, budgetToHold(this.#items.bytes())));
+    this.#lastBytes = Number(known ?? Math.max(this.#defaultBytes, budgetToHold(this.#items.bytes)));
     return this.#lastBytes;
   }
 
@@ -69,39 +69,26 @@ export class Budget {
 
   /** Format 1 measured content in another way. What fitted its budget then still fits, until that is lowered. */
   inherit(): void {
-    this.#write(INHERITED, BigInt(this.#items.bytes()));
+    this.#write(INHERITED, BigInt(this.#items.bytes));
   }
 
   /** Removes the farthest items within distance `from`, and draws the radius in behind them. */
   pruneSome(from: bigint, { sparesImported }: { sparesImported: boolean }): Progress {
     const { usableBytes } = this;
-    let [next, looked, readBytes] = [from, 0, 0];
-    while (this.#items.bytes() > usableBytes) {
-      if (looked >= STEP.items || readBytes >= STEP.bytes) return next;
-      const { distance, slots } = this.#farthestWithin(next);
+    let [next, looked] = [from, 0];
+    while (this.#items.bytes > usableBytes) {
+      if (looked >= ITEMS_PER_STEP) return next;
+      // Items at one distance go together, as the radius cannot come between them.
+      const { distance, slots } = this.#items.farthestWithin(next);
       for (const slot of slots) {
-        const record = sparesImported ? this.#items.get(slot) : undefined;
-        if (!record || !isImported(record)) this.#items.remove(slot);
-        readBytes += record?.length ?? 0;
-        looked++;
+        if (!sparesImported || !this.#items.head(slot)?.isImported) this.#items.remove(slot);
       }
+      looked += slots.length;
       next = distance > 0n ? distance - 1n : 0n;
       if (next < this.radius) this.#write(RADIUS, next);
       if (distance === 0n) break;
     }
     return 'done';
-  }
-
-  /** Items at one distance go together, as the radius cannot come between them. With none left, that is 0. */
-  #farthestWithin(limit: bigint): { distance: bigint; slots: Uint8Array[] } {
-    const slots: Uint8Array[] = [];
-    let distance = 0n;
-    for (const slot of this.#items.keys({ from: lastSlotAt(limit), reverse: true })) {
-      if (distanceOf(slot) < distance) break;
-      distance = distanceOf(slot);
-      slots.push(slot);
-    }
-    return { distance, slots };
   }
 
   #read(name: Uint8Array): bigint | undefined {

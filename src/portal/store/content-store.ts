@@ -6,24 +6,13 @@ import { WaystoneError } from '../../base/errors.ts';
 import { Listeners } from '../../base/listeners.ts';
 import { formatSize } from '../../base/quantities.ts';
 import type { Logger } from '../../base/runtime.ts';
-import type { Database, Table } from '../../base/store/database.ts';
+import type { Database } from '../../base/store/database.ts';
 import { openDatabase } from '../../base/store/disk-database.ts';
-import { recordBytes } from '../../base/store/disk-room.ts';
 import { MAX_DISTANCE, type Point } from '../../kademlia/keyspace.ts';
-import type { ContentItem, ContentRef } from '../content.ts';
+import type { ContentRef } from '../content.ts';
 import type { OverlayDefinition } from '../definition.ts';
 import { Budget, budgetToHold, type Progress } from './budget.ts';
-import {
-  contentOffset,
-  encodeRecord,
-  firstSlotAt,
-  isImported,
-  keyIn,
-  SLOT_BYTES,
-  slotFor,
-  slotsIn,
-  survivingKey,
-} from './content-record.ts';
+import { firstSlotAt, headIn, ITEMS_TABLE, Items, itemIn, slotFor } from './items.ts';
 import { markAllUnchecked, recheck } from './recheck.ts';
 
 export interface StorageOptions {
@@ -52,9 +41,8 @@ interface PendingItem extends StoredItem {
   readonly imported: boolean;
 }
 
-/** Format 2 added the mark of an imported item. */
+/** Format 2 added the mark of an imported item, and the heads of large ones. */
 const FORMAT = 2;
-const ITEMS = 'items';
 const DEFAULT_DISK_BYTES = 2_000_000_000;
 const DEFAULT_MEMORY_BYTES = 100_000_000;
 /** Pruning may take several commits to catch up with one, so that one must not overshoot the budget by much. */
@@ -63,10 +51,7 @@ const MAX_COMMIT_BYTES = 16 * 2 ** 20;
 /** Besides its own bytes, an item makes the commit write a page of the index. */
 const PAGE_BYTES = 4096;
 
-/** What an item adds to `usedBytes` on disk. */
-export function diskBytesFor({ key, content }: ContentItem): number {
-  return recordBytes(ITEMS.length + 1 + SLOT_BYTES, contentOffset(key) + content.length);
-}
+export { diskBytesFor } from './items.ts';
 
 function upgrade(database: Database): Promise<void> {
   return database.write(() => {
@@ -80,7 +65,7 @@ export class ContentStore {
   /** The point of the node that the store belongs to. */
   readonly origin: Point;
   readonly #database: Database;
-  readonly #items: Table;
+  readonly #items: Items;
   readonly #budget: Budget;
   readonly #definition: OverlayDefinition;
   readonly #maxRadius: bigint;
@@ -98,14 +83,14 @@ export class ContentStore {
     const { dataDir, nodeId, definition, maxRadius, keepNearest, log } = options;
     this.origin = toBigInt(nodeId);
     this.#database = database;
-    this.#items = database.table(ITEMS);
+    this.#items = new Items(database);
     this.#budget = new Budget(database, dataDir === undefined ? DEFAULT_MEMORY_BYTES : DEFAULT_DISK_BYTES);
     this.#definition = definition;
     this.#maxRadius = maxRadius ?? MAX_DISTANCE;
     this.#sparesImported = !keepNearest;
     this.#log = log;
-    database.onDamage(({ table = ITEMS, key: slot, remains }) => {
-      if (table === ITEMS) this.#damaged.emit(slot && remains && survivingKey(slot, remains));
+    database.onDamage(({ table = ITEMS_TABLE, key: slot, remains }) => {
+      if (table === ITEMS_TABLE) this.#damaged.emit(slot && remains && itemIn(slot, remains)?.key);
     });
   }
 
@@ -140,11 +125,11 @@ export class ContentStore {
   }
 
   get usedBytes(): number {
-    return this.#items.bytes();
+    return this.#items.bytes;
   }
 
   get count(): number {
-    return this.#items.count();
+    return this.#items.count;
   }
 
   /** A budget that would hold what is stored and `extraBytes` more, as counted by `diskBytesFor`. */
@@ -157,23 +142,22 @@ export class ContentStore {
   }
 
   sizeOf(ref: ContentRef): number | undefined {
-    const size = this.#items.sizeOf(this.#slotOf(ref));
-    return size === undefined ? undefined : size - contentOffset(ref.key);
+    return this.#items.sizeOf(this.#slotOf(ref), ref.key);
   }
 
   has(ref: ContentRef): boolean {
-    return this.#items.has(this.#slotOf(ref));
+    return this.sizeOf(ref) !== undefined;
   }
 
   get(ref: ContentRef): Uint8Array | undefined {
-    return this.#items.get(this.#slotOf(ref))?.subarray(contentOffset(ref.key));
+    return this.#items.content(this.#slotOf(ref), ref.key);
   }
 
-  /** The keys of all content from a distance on, nearest first. The store may change between steps. */
+  /** The keys of all content from a distance on, nearest first, without reading large items. The store may change between steps. */
   *keys(fromDistance = 0n): Generator<Uint8Array> {
-    for (const slot of slotsIn(this.#items, firstSlotAt(fromDistance))) {
-      const record = this.#items.get(slot);
-      if (record) yield keyIn(record);
+    for (const slot of this.#items.slotsFrom(firstSlotAt(fromDistance))) {
+      const head = this.#items.head(slot);
+      if (head) yield head.key;
     }
   }
 
@@ -268,9 +252,9 @@ export class ContentStore {
   /** Returns whether the item is new. A copy that is already there is read, so that a damaged one is replaced. */
   #add({ ref, content, imported }: PendingItem): boolean {
     const slot = this.#slotOf(ref);
-    const held = this.#items.get(slot);
-    if (!held || (imported && !isImported(held))) {
-      this.#items.put(slot, encodeRecord({ key: ref.key, content }, imported));
+    const held = this.#items.record(slot);
+    if (!held || (imported && !headIn(held).isImported)) {
+      this.#items.put(slot, { key: ref.key, content }, imported);
     }
     return !held;
   }

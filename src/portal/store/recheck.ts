@@ -2,9 +2,9 @@ import { EMPTY } from '../../base/bytes.ts';
 import { type Clock, sleep } from '../../base/clock.ts';
 import { hasCode } from '../../base/errors.ts';
 import type { Database } from '../../base/store/database.ts';
-import { locate, verifierFor, verify } from '../content.ts';
+import { type ContentItem, locate, verifierFor, verify } from '../content.ts';
 import type { OverlayDefinition } from '../definition.ts';
-import { contentOffset, slotsIn, survivingKey } from './content-record.ts';
+import { Items, itemIn } from './items.ts';
 
 // Format 1 had no checksums, so its items got theirs at the conversion, over whatever bytes they then had. Only
 // the overlay can tell whether those were still right, so each item is put to it once more, slowly.
@@ -31,19 +31,20 @@ export function markAllUnchecked(database: Database): void {
 /** An item that cannot be judged now, as for lack of a header, is where the next start begins. */
 export async function recheck(options: RecheckOptions): Promise<void> {
   const { database, clock, signal } = options;
-  const [items, settings] = [database.table('items'), database.table('settings')];
+  const [items, settings] = [new Items(database), database.table('settings')];
   const first = settings.get(UNCHECKED);
   if (!first) return;
   let [judged, hasSkipped] = [0, false];
-  for (const slot of slotsIn(items, first)) {
+  for (const slot of items.slotsFrom(first)) {
     await sleep(clock, PAUSE_MS, signal);
-    const record = items.get(slot);
-    const key = record && survivingKey(slot, record);
-    const verdict = !record ? 'whole' : key ? await judge(key, record, options) : 'damaged';
+    const record = items.record(slot);
+    if (!record) continue;
+    const item = itemIn(slot, record);
+    const verdict = item ? await judge(item, options) : 'damaged';
     if (verdict === 'damaged') {
       await database.write(() => items.remove(slot));
-      options.onDamaged(key);
-    }
+      options.onDamaged(item?.key);
+    } else await database.write(() => items.addMissingHead(slot, record));
     if (hasSkipped) continue;
     hasSkipped = verdict === 'unknown';
     if (hasSkipped || ++judged % ITEMS_PER_SAVE === 0)
@@ -53,14 +54,13 @@ export async function recheck(options: RecheckOptions): Promise<void> {
 }
 
 async function judge(
-  key: Uint8Array,
-  record: Uint8Array,
+  { key, content }: ContentItem,
   { definition, signal }: RecheckOptions,
 ): Promise<'whole' | 'damaged' | 'unknown'> {
   try {
     const verifier = await verifierFor(definition, locate(definition, key), signal, { atHandOnly: true });
     if (verifier.provisional) return 'unknown';
-    await verify(definition, verifier, record.subarray(contentOffset(key)));
+    await verify(definition, verifier, content);
     return 'whole';
   } catch (error) {
     signal.throwIfAborted();
