@@ -30,6 +30,8 @@ export interface HttpSettings {
   tls?: TlsIdentity;
   /** How long a client has for a TLS handshake, and then for sending each request. */
   arrivalTimeoutMs?: number;
+  /** How long a connection is kept between requests. */
+  idleTimeoutMs?: number;
   /** Takes a slot for a new connection. Without one, the connection is dropped. */
   admit?(ip: string): Release | undefined;
   /** Takes over a connection that asks for a WebSocket, or throws an `HttpError`. */
@@ -41,7 +43,7 @@ export interface HttpRequest {
   /** For a handler that streams its reply, or sets headers that a refusal should carry too. */
   readonly response: ServerResponse;
   readonly url: URL;
-  /** Aborts when the client goes away. */
+  /** Aborts when the connection closes, which may be long after this request has been answered. */
   readonly signal: AbortSignal;
 }
 
@@ -98,8 +100,6 @@ export async function outcomeReply(work: () => Promise<object>): Promise<HttpRep
 
 /** Node answers a connection's requests in order, and would take in any number behind a slow one. */
 const MAX_PIPELINED_REQUESTS = 32;
-/** Longer than clients and proxies keep an idle connection, so that none sends on one that is being closed. */
-const IDLE_TIMEOUT_MS = 95_000;
 /** What a piece of a body costs besides its bytes. */
 export const BYTES_PER_CHUNK = 256;
 const ONLY_PROGRAMS = new HttpAccess({});
@@ -119,6 +119,7 @@ export async function startHttpServer(
   if (webSocket)
     server.on('upgrade', (message, socket, head) => upgrade(server, webSocket, message, socket, head));
   server.on('connection', (socket) => {
+    // One that was put back after an offer to upgrade has its slot already.
     if (sockets.has(socket)) return;
     const release = socket.remoteAddress && admit(socket.remoteAddress);
     if (!release) return void socket.destroy();
@@ -146,10 +147,10 @@ export async function startHttpServer(
   };
 }
 
-function serverFor({ tls, arrivalTimeoutMs }: HttpSettings): Server {
+function serverFor({ tls, arrivalTimeoutMs, idleTimeoutMs }: HttpSettings): Server {
   const timeouts = {
     requestTimeout: arrivalTimeoutMs,
-    keepAliveTimeout: IDLE_TIMEOUT_MS,
+    keepAliveTimeout: idleTimeoutMs,
     connectionsCheckingInterval: 1000,
   };
   if (!tls) return createServer(timeouts);
@@ -168,6 +169,8 @@ function upgrade(
   socket: Duplex,
   head: Buffer,
 ): void {
+  // A reply that is still to come would be written into the middle of what follows.
+  if (connections.get(socket)?.openRequests) return void socket.destroy();
   if (message.headers.upgrade?.toLowerCase() !== 'websocket') {
     // Java's client and `curl --http2` offer HTTP/2 with an ordinary request, which is put back without the offer.
     const { method, url, httpVersion, headers } = message;
@@ -181,7 +184,6 @@ function upgrade(
   }
   socket.on('error', () => socket.destroy());
   try {
-    if (openRequests.get(socket)?.size) throw new HttpError(400, 'wait for the last reply first');
     webSocket(message, socket, head);
   } catch (error) {
     const { status, message: reason } =
@@ -193,23 +195,20 @@ function upgrade(
   }
 }
 
-const openRequests = new WeakMap<Duplex, Set<AbortController>>();
+const connections = new WeakMap<Duplex, { readonly signal: AbortSignal; openRequests: number }>();
 
-/** Watches the socket, because Node tells a response that waits behind another nothing when that closes. */
+/** It follows the socket, because Node tells a response that waits behind another nothing when that closes. */
 function signalFor({ socket }: IncomingMessage, response: ServerResponse): AbortSignal {
-  const open = openRequests.get(socket) ?? new Set();
-  if (!openRequests.has(socket)) {
-    openRequests.set(socket, open);
-    socket.on('close', () => {
-      for (const request of open) request.abort();
-    });
+  let connection = connections.get(socket);
+  if (!connection) {
+    const gone = new AbortController();
+    socket.on('close', () => gone.abort());
+    connection = { signal: gone.signal, openRequests: 0 };
+    connections.set(socket, connection);
   }
-  const gone = new AbortController();
-  open.add(gone);
-  response.on('finish', () => open.delete(gone));
-  if (open.size > MAX_PIPELINED_REQUESTS) socket.destroy();
-  if (socket.destroyed) gone.abort();
-  return gone.signal;
+  response.on('finish', () => connection.openRequests--);
+  if (++connection.openRequests > MAX_PIPELINED_REQUESTS) socket.destroy();
+  return connection.signal;
 }
 
 async function serve(
@@ -219,7 +218,7 @@ async function serve(
   handler: HttpHandler,
 ): Promise<void> {
   const signal = signalFor(message, response);
-  if (signal.aborted) return;
+  if (message.socket.destroyed) return;
   response.setHeader('x-content-type-options', 'nosniff');
   let reply: HttpReply | undefined;
   try {

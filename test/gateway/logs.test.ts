@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { toQuantity } from '../../src/history/block/header-json.ts';
+import { callOf, exchange } from '../net/rpc-port.ts';
 import { chain, forkAt, logsIn, PRUNED, startClient, startGateway } from './rig.ts';
 
 const range = (from, to) => ({
@@ -190,4 +191,21 @@ test("a log from the client's part leads to its receipt, though the client no lo
   expect(await rpc('eth_getTransactionReceipt', log.transactionHash)).toBeNull();
   await rpc('eth_getLogs', range(9));
   expect((await rpc('eth_getTransactionReceipt', log.transactionHash)).logs).toContainEqual(log);
+});
+
+test("one caller's slow searches do not hold up another's", async () => {
+  const client = await startClient();
+  const { url } = await startGateway(client, { upstream: 'none' });
+  const waiting = [];
+  client.intercept = (method, [id]) => {
+    const isSlow = method === 'eth_getBlockReceipts' && [chain[22].view.hash, '0x16'].includes(id);
+    return isSlow ? new Promise((resolve) => waiting.push(resolve)) : undefined;
+  };
+  const slow = exchange(url, Array(8).fill(callOf(1, 'eth_getLogs', range(22, 22))));
+  await expect.poll(() => waiting.length).toBeGreaterThan(0);
+  const another = { headers: { 'x-forwarded-for': '10.0.0.2' } };
+  expect((await exchange(url, callOf(1, 'eth_getLogs', range(23)), another)).result).toEqual(chain[23].logs);
+  client.intercept = undefined;
+  for (const answer of waiting) answer();
+  expect((await slow).map(({ result }) => result)).toEqual(Array(8).fill(chain[22].logs));
 });

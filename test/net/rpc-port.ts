@@ -5,9 +5,9 @@ import { text } from 'node:stream/consumers';
 import { onTestFinished, vi } from 'vitest';
 import { runtimeFrom } from '../../src/base/runtime.ts';
 import { HttpAccess } from '../../src/net/http-access.ts';
-import { answerOverHttp, startRpcPort } from '../../src/net/rpc-http.ts';
-import { RpcServer } from '../../src/net/rpc-server.ts';
-import { RpcWebSockets } from '../../src/net/rpc-websocket.ts';
+import { answerOverHttp, startRpcPort } from '../../src/net/serving/rpc-http.ts';
+import { RpcServer } from '../../src/net/serving/rpc-server.ts';
+import { RpcWebSockets } from '../../src/net/serving/rpc-websocket.ts';
 
 export const MIB = 2 ** 20;
 export const callOf = (id, method, ...params) => ({ jsonrpc: '2.0', id, method, params });

@@ -7,9 +7,9 @@ import type { Header } from '../../history/block/header.ts';
 import { headerToJson } from '../../history/block/header-json.ts';
 import type { BlockReader } from '../../history/block-reader.ts';
 import { bloomTest, matchesLog } from '../../history/eth/log-filter.ts';
+import type { EthMethod } from '../../history/eth/methods.ts';
 import type { LogFilter } from '../../history/eth/params.ts';
 import type { EthLog } from '../../history/eth/shapes.ts';
-import type { VerifiedLogs } from './joined-logs.ts';
 import { decoded } from './upstream.ts';
 
 export interface Follower {
@@ -45,13 +45,13 @@ const MAX_OUTAGE_MS = 120_000;
  */
 export class ChainFeed {
   readonly #reader: BlockReader;
-  readonly #verifiedLogs: VerifiedLogs;
+  readonly #verifiedLogs: EthMethod;
   readonly #runtime: Runtime;
   readonly #followers = new Set<Following>();
   #run: { readonly started: Promise<unknown>; readonly controller: AbortController } | undefined;
   #serial = 0;
 
-  constructor(reader: BlockReader, verifiedLogs: VerifiedLogs, runtime: Runtime) {
+  constructor(reader: BlockReader, verifiedLogs: EthMethod, runtime: Runtime) {
     this.#reader = reader;
     this.#verifiedLogs = verifiedLogs;
     this.#runtime = runtime;

@@ -5,7 +5,7 @@ import { toQuantity } from '../../history/block/header-json.ts';
 import type { BlockReader } from '../../history/block-reader.ts';
 import { filterParam } from '../../history/eth/params.ts';
 import { RpcError } from '../../net/rpc-error.ts';
-import type { RpcMethod } from '../../net/rpc-server.ts';
+import type { RpcMethod } from '../../net/serving/rpc-server.ts';
 import { PRUNED } from './upstream.ts';
 
 interface FilterParts {

@@ -7,11 +7,17 @@ import { filterParam } from '../../history/eth/params.ts';
 import type { EthService } from '../../history/eth/service.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { RpcCode, RpcError } from '../../net/rpc-error.ts';
+import type { RpcMethod } from '../../net/serving/rpc-server.ts';
 import { HeldLogs } from './held-logs.ts';
 import { decoded, PRUNED, type Upstream } from './upstream.ts';
 
-/** The node's own `eth_getLogs`, over verified receipts. */
-export type VerifiedLogs = (params: readonly unknown[], signal: AbortSignal) => unknown;
+interface JoinParts {
+  readonly reader: BlockReader;
+  readonly upstream: Upstream;
+  /** The node's own `eth_getLogs`, over verified receipts. */
+  readonly verified: RpcMethod;
+  readonly rememberLogs: EthService['rememberLogs'];
+}
 
 interface Range {
   readonly from: number;
@@ -28,39 +34,34 @@ const ATTEMPTS = 3;
  */
 export class JoinedLogs {
   readonly #reader: BlockReader;
-  readonly #verified: VerifiedLogs;
-  readonly #upstream: Upstream | undefined;
+  readonly #upstream: Upstream;
+  readonly #verified: RpcMethod;
   readonly #remember: EthService['rememberLogs'];
-  readonly #held: HeldLogs | undefined;
+  readonly #held: HeldLogs;
 
-  constructor(
-    reader: BlockReader,
-    verified: VerifiedLogs,
-    upstream: Upstream | undefined,
-    remember: EthService['rememberLogs'],
-  ) {
-    this.#remember = remember;
+  constructor({ reader, upstream, verified, rememberLogs }: JoinParts) {
     this.#reader = reader;
-    this.#verified = verified;
     this.#upstream = upstream;
-    this.#held = upstream && new HeldLogs(reader, upstream);
+    this.#verified = verified;
+    this.#remember = rememberLogs;
+    this.#held = new HeldLogs(reader, upstream);
   }
 
-  async get(filter: unknown, signal: AbortSignal): Promise<unknown> {
+  readonly get: RpcMethod = async ([filter], signal, caller) => {
     for (let attempt = 1; ; attempt++) {
       try {
-        const joined = attempt < ATTEMPTS ? await this.#join(filter, signal) : undefined;
-        return joined ?? (await this.#verified([filter], signal));
+        const joined = attempt < ATTEMPTS ? await this.#join(filter, signal, caller) : undefined;
+        return joined ?? (await this.#verified([filter], signal, caller));
       } catch (error) {
         if (attempt === ATTEMPTS || !hasCode(error, 'conflict')) throw error;
       }
     }
-  }
+  };
 
   /** Undefined if the client cannot help with this filter. */
-  async #join(filter: unknown, signal: AbortSignal): Promise<RawJson | undefined> {
+  async #join(filter: unknown, signal: AbortSignal, caller: string): Promise<RawJson | undefined> {
     const { blocks } = filterParam(filter);
-    if (!this.#upstream || !this.#held || blocks instanceof Uint8Array) return undefined;
+    if (blocks instanceof Uint8Array) return undefined;
     const from = await this.#reader.numberOf(blocks.from, { signal });
     const to = blocks.to === blocks.from ? from : await this.#reader.numberOf(blocks.to, { signal });
     if (from > to || !(await this.#reader.find(to, { signal }))) return undefined;
@@ -74,9 +75,10 @@ export class JoinedLogs {
       fromBlock: toQuantity(range.from),
       toBlock: toQuantity(range.to),
     });
-    const older = split > from ? await this.#verified([narrowed({ from, to: split - 1 })], signal) : [];
+    const older =
+      split > from ? await this.#verified([narrowed({ from, to: split - 1 })], signal, caller) : [];
     try {
-      const newer = await this.#askClient(this.#upstream, narrowed({ from: split, to }), to, signal);
+      const newer = await this.#askClient(narrowed({ from: split, to }), to, signal);
       if (newer === undefined) return undefined;
       await this.#remember(newer instanceof RawJson ? newer : new RawJson(JSON.stringify(newer)), signal);
       if (await this.#held.confirm(split, signal)) return concatenated(older, newer);
@@ -100,14 +102,16 @@ export class JoinedLogs {
   }
 
   /** Undefined if the client is behind, or on another branch: it would cut the range short, and not say so. */
-  async #askClient(upstream: Upstream, filter: object, to: number, signal: AbortSignal): Promise<unknown> {
+  async #askClient(filter: object, to: number, signal: AbortSignal): Promise<unknown> {
     const { header, final } = await this.#reader.headerAt(to, { signal });
     const agrees = async (): Promise<boolean> => {
-      const block = decoded(await upstream.call('eth_getBlockByNumber', [toQuantity(to), false], signal));
+      const block = decoded(
+        await this.#upstream.call('eth_getBlockByNumber', [toQuantity(to), false], signal),
+      );
       return (block as { hash?: unknown } | null)?.hash === toHex(header.hash);
     };
     if (!(await agrees())) return undefined;
-    const logs = await upstream.call('eth_getLogs', [filter], signal);
+    const logs = await this.#upstream.call('eth_getLogs', [filter], signal);
     if (!final && !(await agrees()))
       throw new WaystoneError('conflict', `block ${to} has just been replaced`);
     return Array.isArray(logs) || logs instanceof RawJson ? logs : undefined;

@@ -5,7 +5,7 @@ import { RateLimit } from '../../base/async/rate-limit.ts';
 import type { Clock } from '../../base/clock.ts';
 import { resolveLimits } from '../../base/limits.ts';
 import { callerAt, forwardedAddress, isLocal, withoutZone } from '../../net/callers.ts';
-import type { RpcLimits, RpcMethod } from '../../net/rpc-server.ts';
+import type { RpcLimits, RpcMethod } from '../../net/serving/rpc-server.ts';
 
 const MIB = 2 ** 20;
 
@@ -22,6 +22,8 @@ export const ARRIVAL_TIMEOUT_MS = 30_000;
 export const TURNS = {
   history: { total: 512, perPeer: 128 },
   logs: { total: 16, perPeer: 4 },
+  // One fewer than the node runs at once, so that long searches never hold up subscriptions.
+  receiptSearches: { total: 3, perPeer: 2 },
   forwarded: { total: 256, perPeer: 64 },
 } satisfies Record<string, QuotaLimits>;
 export const SUBSCRIPTIONS: QuotaLimits = { total: 8192, perPeer: 1024 };

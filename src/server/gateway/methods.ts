@@ -1,11 +1,12 @@
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import type { Random } from '../../base/random.ts';
 import type { BlockReader } from '../../history/block-reader.ts';
+import type { EthMethod } from '../../history/eth/methods.ts';
 import type { EthService } from '../../history/eth/service.ts';
 import { asRpcError, RpcCode, RpcError } from '../../net/rpc-error.ts';
-import type { RpcMethod } from '../../net/rpc-server.ts';
+import type { RpcMethod } from '../../net/serving/rpc-server.ts';
 import { filterMethods } from './filters.ts';
-import { JoinedLogs, type VerifiedLogs } from './joined-logs.ts';
+import { JoinedLogs } from './joined-logs.ts';
 import { TURNS, takingTurns } from './limits.ts';
 import type { Upstream } from './upstream.ts';
 
@@ -43,7 +44,7 @@ const MAY_NAME_PENDING = [
 
 interface GatewayParts {
   /** What the node answers itself. */
-  readonly history: ReadonlyMap<string, VerifiedLogs>;
+  readonly history: ReadonlyMap<string, EthMethod>;
   readonly reader: BlockReader;
   readonly rememberLogs: EthService['rememberLogs'];
   readonly upstream: Upstream | undefined;
@@ -70,11 +71,12 @@ export function gatewayMethods({
   const methods = new Map<string, RpcMethod>();
   for (const [name, method] of history) methods.set(name, counted('answeredCalls', asHistory(method)));
 
-  const logs = new JoinedLogs(reader, history.get('eth_getLogs') as VerifiedLogs, upstream, rememberLogs);
-  const getLogs = counted(
-    'answeredCalls',
-    takingTurns(TURNS.logs)(([filter], signal) => logs.get(filter, signal)),
-  );
+  const ownLogs = history.get('eth_getLogs') as EthMethod;
+  const search = takingTurns(TURNS.receiptSearches)(ownLogs);
+  const verified: RpcMethod = (params, ...context) =>
+    (Object(params[0]).blockHash ? ownLogs : search)(params, ...context);
+  const logs = upstream ? new JoinedLogs({ reader, upstream, verified, rememberLogs }).get : verified;
+  const getLogs = counted('answeredCalls', takingTurns(TURNS.logs)(logs));
   methods.set('eth_getLogs', getLogs);
   methods.set('eth_subscribe', () => {
     throw new RpcError(RpcCode.methodNotFound, 'subscriptions need a WebSocket, which this port serves too');

@@ -1,14 +1,14 @@
 import { Teardown } from '../../base/async/teardown.ts';
 import { loadKeccak } from '../../base/keccak.ts';
 import { runtimeFrom } from '../../base/runtime.ts';
+import type { EthMethod } from '../../history/eth/methods.ts';
 import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { HttpAccess } from '../../net/http-access.ts';
-import { answerOverHttp, type RpcPortSettings, startRpcPort } from '../../net/rpc-http.ts';
-import { RpcServer } from '../../net/rpc-server.ts';
-import { RpcWebSockets } from '../../net/rpc-websocket.ts';
+import { answerOverHttp, type RpcPortSettings, startRpcPort } from '../../net/serving/rpc-http.ts';
+import { RpcServer } from '../../net/serving/rpc-server.ts';
+import { RpcWebSockets } from '../../net/serving/rpc-websocket.ts';
 import { ChainFeed } from './chain-feed.ts';
 import type { Gateway, GatewayOptions } from './gateway.ts';
-import type { VerifiedLogs } from './joined-logs.ts';
 import { ARRIVAL_TIMEOUT_MS, Callers, RPC_LIMITS } from './limits.ts';
 import { explainToStranger, gatewayMethods } from './methods.ts';
 import { Subscriptions } from './subscriptions.ts';
@@ -44,7 +44,7 @@ export function startGateway(node: HistoryNode, options: GatewayOptions): Promis
     const mayCall = (caller: string): boolean => callers.mayCall(caller);
     const rpc = new RpcServer({ clock, log, limits: RPC_LIMITS, mayCall, explain: explainToStranger });
     const webSockets = teardown.own(new RpcWebSockets(rpc, runtime));
-    const feed = new ChainFeed(reader, history.get('eth_getLogs') as VerifiedLogs, runtime);
+    const feed = new ChainFeed(reader, history.get('eth_getLogs') as EthMethod, runtime);
     const subscriptions = new Subscriptions(feed, random);
     const settings: RpcPortSettings = {
       listen,

@@ -4,8 +4,8 @@ import { toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Random } from '../../base/random.ts';
 import { filterParam, type LogFilter } from '../../history/eth/params.ts';
-import type { RpcMethod, RpcMethods } from '../../net/rpc-server.ts';
-import type { MethodsFor, RpcConnection } from '../../net/rpc-websocket.ts';
+import type { RpcMethod, RpcMethods } from '../../net/serving/rpc-server.ts';
+import type { MethodsFor, RpcConnection } from '../../net/serving/rpc-websocket.ts';
 import type { ChainFeed } from './chain-feed.ts';
 import { SUBSCRIPTIONS } from './limits.ts';
 

@@ -1,4 +1,4 @@
-import { withAnySignal } from '../../base/async/abort.ts';
+import { onAbort } from '../../base/async/abort.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
@@ -17,6 +17,7 @@ const CHAIN_CHECK_TIMEOUT_MS = 5000;
 const MAX_REPLY_BYTES = 32 * 2 ** 20;
 /** Parsing a larger reply, only to encode it again, would hold up the node's packets. */
 const PARSED_UP_TO_BYTES = 64 * 1024;
+const ERROR_FIELDS = ['code', 'message', 'data'];
 /** How clients wrap a result: most of them, and Nethermind. */
 const ENVELOPES = [
   ['{"jsonrpc":"2.0","id":1,"result":', '}'],
@@ -29,6 +30,8 @@ export class Upstream {
   readonly #chain: Chain;
   readonly #runtime: Runtime;
   readonly #chainChecks = new SharedWork<undefined, void>();
+  /** Making a signal and listening to it is a large part of what a call costs, so those that never fired are reused. */
+  readonly #spareControllers: AbortController[] = [];
   #isOnChain = false;
   #lastWarning: string | undefined;
   #failures = 0;
@@ -108,20 +111,24 @@ export class Upstream {
   ): Promise<unknown> {
     // Written afresh, so that the client cannot read another method in the caller's text than we did.
     const body = encodeCall(method, params);
-    const late = new AbortController();
-    const cancelTimer = this.#runtime.clock.after(timeoutMs, () => late.abort());
+    const controller = this.#spareControllers.pop() ?? new AbortController();
+    const stopListening = onAbort(signal, (reason) => controller.abort(reason));
+    const cancelTimer = this.#runtime.clock.after(timeoutMs, () =>
+      controller.abort(new Error(`no answer in ${timeoutMs / 1000} s`)),
+    );
     try {
-      return await withAnySignal([signal, late.signal], async (either) => {
-        const reply = await this.#endpoint.send({ body, signal: either });
-        const bytes = await readAtMost(reply.body, MAX_REPLY_BYTES);
-        if (!bytes)
-          throw new WaystoneError('limit', `the answer is over the limit of ${MAX_REPLY_BYTES} bytes`);
-        return largeResultIn(bytes) ?? this.#resultIn(bytes, reply.status);
-      });
+      const reply = await this.#endpoint.send({ body, signal: controller.signal });
+      const bytes = await readAtMost(reply.body, MAX_REPLY_BYTES);
+      if (!bytes)
+        throw new WaystoneError('limit', `the answer is over the limit of ${MAX_REPLY_BYTES} bytes`);
+      return largeResultIn(bytes) ?? this.#resultIn(bytes, reply.status);
     } catch (error) {
-      throw late.signal.aborted ? new Error(`no answer in ${timeoutMs / 1000} s`) : error;
+      controller.signal.throwIfAborted();
+      throw error;
     } finally {
       cancelTimer();
+      stopListening();
+      if (!controller.signal.aborted) this.#spareControllers.push(controller);
     }
   }
 
@@ -152,8 +159,6 @@ export class Upstream {
     return new RpcError(Number.isInteger(code) ? (code as number) : RpcCode.internal, text, data);
   }
 }
-
-const ERROR_FIELDS = ['code', 'message', 'data'];
 
 function encodeCall(method: string, params: readonly unknown[]): string {
   try {

@@ -3,7 +3,7 @@ import { toHex } from '../../base/bytes.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import { formatEnr } from '../../discv5/enr.ts';
 import { RpcCode, RpcError } from '../../net/rpc-error.ts';
-import type { RpcMethod } from '../../net/rpc-server.ts';
+import type { RpcMethod } from '../../net/serving/rpc-server.ts';
 import type { PortalNode } from '../../portal/node.ts';
 import { contactFor } from '../../portal/overlay.ts';
 import { sharedVersion } from '../../portal/wire/versions.ts';

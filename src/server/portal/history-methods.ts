@@ -1,4 +1,4 @@
-import { fromHex, toHex } from '../../base/bytes.ts';
+import { asBuffer, fromHex, toHex } from '../../base/bytes.ts';
 import { systemClock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { formatEnr } from '../../discv5/enr.ts';
@@ -9,7 +9,7 @@ import type { HistoryNode } from '../../history/node.ts';
 import { workFor } from '../../history/work/pool.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { asRpcError, RpcCode, RpcError } from '../../net/rpc-error.ts';
-import type { RpcMethod } from '../../net/rpc-server.ts';
+import type { RpcMethod } from '../../net/serving/rpc-server.ts';
 import type { ContentItem } from '../../portal/content.ts';
 import type { Found } from '../../portal/lookup/trace.ts';
 import type { PingRequest } from '../../portal/neighbours.ts';
@@ -171,12 +171,15 @@ function payloadJson(payload: PingPayload): object {
   return { clientInfo: payload.clientInfo, dataRadius, capabilities: payload.capabilities };
 }
 
+/** Hex is its own UTF-8, so it is copied as it is, and never scanned for what to escape or encode. */
+const hexDigits = (content: Uint8Array): Buffer => Buffer.from(asBuffer(content).toString('hex'), 'latin1');
+
 function hexJson(content: Uint8Array): RawJson {
-  return new RawJson(`"${toHex(content)}"`);
+  return new RawJson('"0x', hexDigits(content), '"');
 }
 
 function foundJson({ content, overUtp }: Found): RawJson {
-  return new RawJson(`{"content":${hexJson(content).text},"utpTransfer":${overUtp}}`);
+  return new RawJson('{"content":"0x', hexDigits(content), `","utpTransfer":${overUtp}}`);
 }
 
 function acceptMetadata(codes: number[]): Record<string, number> {

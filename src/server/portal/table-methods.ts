@@ -5,7 +5,7 @@ import type { Contact } from '../../discv5/contact.ts';
 import { type Enr, formatEnr } from '../../discv5/enr.ts';
 import type { Point } from '../../kademlia/keyspace.ts';
 import type { RoutingTable } from '../../kademlia/table.ts';
-import type { RpcMethod } from '../../net/rpc-server.ts';
+import type { RpcMethod } from '../../net/serving/rpc-server.ts';
 import { enrParam, nodeIdParam } from './rpc-params.ts';
 
 /** What discv5 and an overlay have in common. */

@@ -1,10 +1,10 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { type WebSocket, WebSocketServer } from 'ws';
-import type { Cancel } from '../base/async/abort.ts';
-import { Quota } from '../base/async/quota.ts';
-import type { Runtime } from '../base/runtime.ts';
-import { BYTES_PER_CHUNK } from './http-server.ts';
+import type { Cancel } from '../../base/async/abort.ts';
+import { Quota } from '../../base/async/quota.ts';
+import type { Runtime } from '../../base/runtime.ts';
+import { BYTES_PER_CHUNK } from '../http-server.ts';
 import type { ReplyAccount } from './reply-memory.ts';
 import { type Parts, type ReplyRoute, writeInSlices } from './reply-writer.ts';
 import { type RpcMethods, type RpcServer, TOO_MANY_REQUESTS } from './rpc-server.ts';

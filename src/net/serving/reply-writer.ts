@@ -1,7 +1,7 @@
-import { type Cancel, onAbort } from '../base/async/abort.ts';
-import type { RawJson } from './raw-json.ts';
+import { type Cancel, onAbort } from '../../base/async/abort.ts';
+import type { RawJson } from '../raw-json.ts';
+import { LIMIT_EXCEEDED, type ParsedRequest } from '../rpc-message.ts';
 import type { ReplyAccount } from './reply-memory.ts';
-import { LIMIT_EXCEEDED, type ParsedRequest } from './rpc-message.ts';
 
 export type Parts = RawJson['parts'];
 

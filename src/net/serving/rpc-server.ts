@@ -1,9 +1,7 @@
-import { Quota, type QuotaLimits, type Release } from '../base/async/quota.ts';
-import type { Runtime } from '../base/runtime.ts';
-import type { RawJson } from './raw-json.ts';
-import { type ReplyAccount, type ReplyLimits, ReplyMemory } from './reply-memory.ts';
-import { Reply, type ReplyRoute } from './reply-writer.ts';
-import { asRpcError, RpcCode, RpcError } from './rpc-error.ts';
+import { Quota, type QuotaLimits, type Release } from '../../base/async/quota.ts';
+import type { Runtime } from '../../base/runtime.ts';
+import type { RawJson } from '../raw-json.ts';
+import { asRpcError, RpcCode, RpcError } from '../rpc-error.ts';
 import {
   countValues,
   failure,
@@ -14,7 +12,9 @@ import {
   refusedRequest,
   requestText,
   success,
-} from './rpc-message.ts';
+} from '../rpc-message.ts';
+import { type ReplyAccount, type ReplyLimits, ReplyMemory } from './reply-memory.ts';
+import { Reply, type ReplyRoute } from './reply-writer.ts';
 
 /** `caller` names who asked, for limits of the method's own. */
 export type RpcMethod = (params: readonly unknown[], signal: AbortSignal, caller: string) => unknown;

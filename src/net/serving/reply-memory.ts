@@ -1,6 +1,6 @@
-import type { Cancel } from '../base/async/abort.ts';
-import { Waiters } from '../base/async/waiters.ts';
-import type { Clock } from '../base/clock.ts';
+import type { Cancel } from '../../base/async/abort.ts';
+import { Waiters } from '../../base/async/waiters.ts';
+import type { Clock } from '../../base/clock.ts';
 
 /** Calls wait for their turn while this much is held: by all, by their caller, or by their own reply. */
 export interface ReplyLimits {

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
-import type { Logger } from '../base/runtime.ts';
-import type { HttpAccess } from './http-access.ts';
+import type { Logger } from '../../base/runtime.ts';
+import type { HttpAccess } from '../http-access.ts';
 import {
   HttpError,
   type HttpHandler,
@@ -11,7 +11,7 @@ import {
   JSON_TYPE,
   readJsonBody,
   startHttpServer,
-} from './http-server.ts';
+} from '../http-server.ts';
 import { type RpcExchange, type RpcServer, TOO_MANY_REQUESTS } from './rpc-server.ts';
 
 export interface RpcPortSettings extends HttpSettings {
@@ -20,6 +20,8 @@ export interface RpcPortSettings extends HttpSettings {
   readonly log: Logger;
 }
 
+/** Longer than clients and proxies keep an idle connection, so that none sends on one that is being closed. */
+const IDLE_TIMEOUT_MS = 95_000;
 const RETRY_SOON = { 'retry-after': '1' };
 
 /** An HTTP server that applies the rules of access, and CORS, before `handler` sees a request. */
@@ -43,6 +45,7 @@ export async function startRpcPort(
   };
   const server = await startHttpServer(listen, log, guarded, {
     ...settings,
+    idleTimeoutMs: IDLE_TIMEOUT_MS,
     // Browsers apply no CORS to a WebSocket, so this check is all that keeps other sites out.
     webSocket:
       webSocket &&
