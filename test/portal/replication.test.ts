@@ -108,6 +108,14 @@ describe('filling', () => {
     expect(node.overlay.counters.filled.misses).toBeLessThan(85);
   });
 
+  test('an item that is too large for the budget does not hold up the rest', async () => {
+    const world = await createWorld();
+    const items = [world.blob(400_000), world.blob(100)];
+    const { node } = await joinLate(world, items, { storage: { storageBytes: 300_000 } });
+    await world.clock.advance(MINUTE_MS);
+    expect(items.map((item) => holds(node, item))).toEqual([false, true]);
+  });
+
   test('a list of keys that fails is tried again', async () => {
     const world = await createWorld();
     const item = world.blob(100);

@@ -48,6 +48,8 @@ const TICK_MS = 10_000;
 const REST_MS = { least: 60_000, most: 3_600_000 };
 /** Keys that need no fetching are passed over in short bursts, between which packets are handled. */
 const BURST = { keys: 200, pauseMs: 20 };
+/** One item may be too large for the budget. When the store keeps none of several, it has no room at all. */
+const MAX_REFUSED = 3;
 const REFETCH_PAUSES_MS = [0, 60_000, 600_000, 3_600_000];
 /** Damage beyond this is left to the next pass. */
 const MAX_REFETCHES = 256;
@@ -121,7 +123,7 @@ export class Filler {
   async #pass(keysToFill: KeysToFill): Promise<number> {
     const { definition, store, hasPeers, clock, closing } = this.#options;
     const scope = { origin: store.origin, radius: () => store.radius, signal: closing };
-    let [seen, stored] = [0, 0];
+    let [seen, stored, refusedInARow] = [0, 0, 0];
     for await (const key of keysToFill(scope)) {
       if (++seen % BURST.keys === 0) await sleep(clock, BURST.pauseMs, closing);
       closing.throwIfAborted();
@@ -129,9 +131,10 @@ export class Filler {
       if (!store.covers(ref) || store.has(ref)) continue;
       if (!hasPeers()) break;
       if (!(await this.#fetch(ref))) continue;
-      if (store.has(ref)) stored++;
-      // The disk is full, so more downloads would be thrown away too.
-      else if (store.covers(ref)) break;
+      const isKept = store.has(ref);
+      if (isKept) stored++;
+      refusedInARow = isKept ? 0 : refusedInARow + 1;
+      if (refusedInARow === MAX_REFUSED) break;
     }
     return stored;
   }

@@ -45,8 +45,8 @@ const REFRESH_MS = 6 * 3_600_000;
 /** A peer that is busy or failing is left alone for this long, and four times as long each time. */
 const FIRST_REST_MS = 20_000;
 const RESTING_PEERS = 256;
-/** The store is walked in short bursts, so that it holds up no packet. Finding a key may mean reading its item. */
-const BURST = { keys: 100, bytes: 4_000_000, pauseMs: 50 };
+/** The store is walked in short bursts, so that it holds up no packet. */
+const BURST = { keys: 100, pauseMs: 50 };
 /** Copies that are planned before any is sent. */
 const WINDOW_COPIES = 4096;
 const PEERS_AT_ONCE = 4;
@@ -133,29 +133,25 @@ export class Repair {
   async *#plan(changed: Neighbour[], before: View, now: View): AsyncGenerator<Map<Neighbour, Offerable[]>> {
     const { definition, store, clock, closing } = this.#options;
     let shares = new Map<Neighbour, Offerable[]>();
-    let [burstKeys, burstBytes, copies] = [0, 0, 0];
+    let [seen, copies] = [0, 0];
     for (const key of store.keys()) {
       const ref = locate(definition, key);
       // Keys come nearest first. What lies beyond the radius was imported, and is spread by seeding.
       if (!store.covers(ref)) break;
-      const item = readFromStore(store, ref);
-      if (!item) continue;
-      burstBytes += item.size;
-      const isAffected = changed.some((peer) => this.#covers(peer, ref.point));
-      for (const peer of isAffected ? this.#newHolders(ref.point, before, now) : []) {
-        const share = shares.get(peer) ?? [];
-        share.push(item);
-        shares.set(peer, share);
-        copies++;
+      const item = changed.some((peer) => this.#covers(peer, ref.point)) && readFromStore(store, ref);
+      if (item) {
+        for (const peer of this.#newHolders(ref.point, before, now)) {
+          const share = shares.get(peer) ?? [];
+          share.push(item);
+          shares.set(peer, share);
+          copies++;
+        }
       }
       if (copies >= WINDOW_COPIES) {
         yield shares;
         [shares, copies] = [new Map(), 0];
       }
-      if (++burstKeys === BURST.keys || burstBytes >= BURST.bytes) {
-        await sleep(clock, BURST.pauseMs, closing);
-        [burstKeys, burstBytes] = [0, 0];
-      }
+      if (++seen % BURST.keys === 0) await sleep(clock, BURST.pauseMs, closing);
       closing.throwIfAborted();
     }
     yield shares;
