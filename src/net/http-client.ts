@@ -3,7 +3,9 @@ import { once } from 'node:events';
 import http, { type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
 import https from 'node:https';
 import { isIP, type LookupFunction } from 'node:net';
+import { urlToHttpOptions } from 'node:url';
 import { scopeOf } from '../base/address.ts';
+import { onAbort } from '../base/async/abort.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
 import { readAtMost } from './read-at-most.ts';
 
@@ -36,7 +38,12 @@ export async function send(url: URL, request: HttpRequest = {}): Promise<HttpRep
   if (url.port === '0') throw new WaystoneError('unreachable', 'nothing can listen on port 0');
   const host = url.hostname.replace(/^\[|\]$/g, '');
   if (publicOnly && isIP(host) && scopeOf(host) !== 'public') throw notPublic(host);
-  const outgoing = transportOf(url).request(url, {
+  const outgoing = transportOf(url).request({
+    // Given the URL itself, Node would copy each of its fields several times.
+    host,
+    port: url.port,
+    path: url.pathname + url.search,
+    auth: url.username || url.password ? urlToHttpOptions(url).auth : undefined,
     method: body === undefined ? 'GET' : 'POST',
     headers: {
       'accept-encoding': 'identity',
@@ -44,9 +51,11 @@ export async function send(url: URL, request: HttpRequest = {}): Promise<HttpRep
       ...headers,
     },
     agent: agent ?? false,
-    signal: signal ?? undefined,
     lookup: publicOnly ? lookUpPublic : undefined,
   });
+  // Far cheaper than Node's own `signal` option.
+  const stopListening = onAbort(signal ?? undefined, () => outgoing.destroy(new Error('aborted')));
+  outgoing.on('close', stopListening);
   // Once the reply has begun, reading it reports the same failure.
   outgoing.on('error', () => {}).end(body);
   try {
