@@ -21,10 +21,10 @@ import { RouteVerifier } from './routes/verifier.ts';
 import { putValue, quorumAmong } from './routes/writes.ts';
 import { Router } from './routing/router.ts';
 import { parsePeer, type RelayPeer } from './transport/peer.ts';
-import type { Transport } from './transport/transport.ts';
+import type { RelayTransport } from './transport/transport.ts';
 
 export interface DhtSettings extends Runtime, EmbedderOptions {
-  transport: Transport;
+  transport: RelayTransport;
   membership: Membership;
   store: RouteStore;
   /** Relays to join through. */

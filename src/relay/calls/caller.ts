@@ -9,7 +9,7 @@ import type { Descriptor } from '../objects/descriptor.ts';
 import type { Json, JsonObject } from '../objects/json.ts';
 import { isRelayId } from '../objects/neo.ts';
 import type { Resolver } from '../routes/resolver.ts';
-import type { Transport } from '../transport/transport.ts';
+import type { RelayTransport } from '../transport/transport.ts';
 import { encodeCall, readResponse } from './envelope.ts';
 
 /** A relay, or an account, which stands for its current home relay. */
@@ -19,7 +19,7 @@ export type CallTarget =
 
 export interface CallerSettings {
   membership: Membership;
-  transport: Transport;
+  transport: RelayTransport;
   resolver: Resolver;
   clock: Clock;
   /** Answers a frame that this relay sends to itself. */

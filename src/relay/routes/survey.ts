@@ -3,7 +3,7 @@ import { mapKey } from '../../base/bytes.ts';
 import { hasCode, messageOf, type WaystoneError } from '../../base/errors.ts';
 import type { Step } from '../../kademlia/search.ts';
 import { FutureRoute } from '../objects/route.ts';
-import type { Answer, Router } from '../routing/router.ts';
+import type { PeerReply, Router } from '../routing/router.ts';
 import { GET_VALUE } from '../transport/messages.ts';
 import type { RelayPeer } from '../transport/peer.ts';
 import type { ClockCheck } from './clock-check.ts';
@@ -67,7 +67,7 @@ export function surveyor({ router, verifier, store, clockCheck }: SurveyorSettin
     const steps: Promise<LookupStep>[] = [];
     let futureRoute: FutureRoute | undefined;
 
-    async function findingOf({ peer, reply, error }: Step<RelayPeer, Answer>): Promise<Finding> {
+    async function findingOf({ peer, reply, error }: Step<RelayPeer, PeerReply>): Promise<Finding> {
       if (!reply) return { outcome: 'failed', reason: messageOf(error) };
       if (!reply.value) return { outcome: 'empty' };
       const name = mapKey(reply.value);

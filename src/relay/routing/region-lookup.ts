@@ -5,11 +5,11 @@ import { nearestFirst, type Point } from '../../kademlia/keyspace.ts';
 import { type Candidate, MAX_REQUESTS_PER_RESULT } from '../../kademlia/lookup.ts';
 import { type Reply, type Step, search } from '../../kademlia/search.ts';
 import { mergePeers, type RelayPeer } from '../transport/peer.ts';
-import { isInRegion, K, type Region } from './region.ts';
+import { isInRegion, K, type RouteRegion } from './region.ts';
 
 export interface RegionLookupSettings<R extends Reply<RelayPeer>> {
   self: Point;
-  region: Region;
+  region: RouteRegion;
   /** From the routing table. */
   seeds: readonly RelayPeer[];
   /** How many active relays we have no descriptor of. Any of them could be in the region. */

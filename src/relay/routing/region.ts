@@ -5,7 +5,7 @@ import type { RelayPeer } from '../transport/peer.ts';
 export const K = 20;
 
 /** The part of the keyspace in which a key's route is kept. */
-export interface Region {
+export interface RouteRegion {
   readonly target: Point;
   /** A relay is in the region if its distance from the target is less than this. */
   readonly radius: bigint;
@@ -21,7 +21,11 @@ export interface Region {
  * n relays inside a share r of the keyspace, the density outside is (n - m) / (1 - r), and that times r is K when
  * r = K / (n - m + K). Without colluders m is about K, and r is about K / n.
  */
-export function regionAround(target: Point, nearestFirst: Iterable<RelayPeer>, relayCount: number): Region {
+export function regionAround(
+  target: Point,
+  nearestFirst: Iterable<RelayPeer>,
+  relayCount: number,
+): RouteRegion {
   const radiusWith = (inside: number): bigint =>
     (MAX_DISTANCE * BigInt(K)) / BigInt(Math.max(0, relayCount - inside) + K);
   const relays: RelayPeer[] = [];
@@ -32,6 +36,6 @@ export function regionAround(target: Point, nearestFirst: Iterable<RelayPeer>, r
   return { target, radius: radiusWith(relays.length), relays };
 }
 
-export function isInRegion({ target, radius }: Region, point: Point): boolean {
+export function isInRegion({ target, radius }: RouteRegion, point: Point): boolean {
   return (point ^ target) < radius;
 }

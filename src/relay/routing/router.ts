@@ -17,19 +17,19 @@ import {
   type RelayPeer,
   referredBy,
 } from '../transport/peer.ts';
-import type { Remote, Transport } from '../transport/transport.ts';
+import type { RelayTransport, Remote } from '../transport/transport.ts';
 import { keepHeartbeat } from './heartbeat.ts';
-import { isInRegion, K, type Region, regionAround } from './region.ts';
+import { isInRegion, K, type RouteRegion, regionAround } from './region.ts';
 import { LOOKUP, lookUpRegion } from './region-lookup.ts';
 
 export interface RouterSettings extends Runtime {
   membership: Membership;
-  transport: Transport;
+  transport: RelayTransport;
   /** Aborts when the node closes. */
   signal: AbortSignal;
 }
 
-export interface Answer {
+export interface PeerReply {
   readonly value: Uint8Array | undefined;
   readonly closer: readonly RelayPeer[];
 }
@@ -147,7 +147,7 @@ export class Router {
   async lookUp(
     key: Uint8Array,
     signal: AbortSignal,
-    onStep: (step: Step<RelayPeer, Answer>) => void,
+    onStep: (step: Step<RelayPeer, PeerReply>) => void,
   ): Promise<RelayPeer[]> {
     this.#membership.checkActive();
     const region = this.#regionOf(key);
@@ -173,7 +173,7 @@ export class Router {
     return !kth || isInRegion(region, self) || (self ^ region.target) < (kth.point ^ region.target);
   }
 
-  ask(peer: RelayPeer, request: Message, signal: AbortSignal): Promise<Answer> {
+  ask(peer: RelayPeer, request: Message, signal: AbortSignal): Promise<PeerReply> {
     return this.#exchange(peer, request, signal, (from, { value, closerPeers = [] }) => ({
       value,
       closer: closerPeers.flatMap((encoded) => this.#readReferral(from, encoded) ?? []),
@@ -185,7 +185,7 @@ export class Router {
     this.#settings.transport.resetStream(peerId, type);
   }
 
-  #regionOf(key: Uint8Array): Region {
+  #regionOf(key: Uint8Array): RouteRegion {
     const { map, otherRelays } = this.#membership;
     const target = pointOf(key);
     return regionAround(target, map.nearest(target), otherRelays);

@@ -29,7 +29,7 @@ export interface Service {
 }
 
 /** All that the DHT needs from the network: libp2p in a real node, a few timers in a simulation. */
-export interface Transport {
+export interface RelayTransport {
   /** Until this is called, every connection is refused. */
   serve(service: Service): void;
   /** Resolves once there is a connection to the peer, whose handshake has passed. */

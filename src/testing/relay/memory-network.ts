@@ -2,7 +2,7 @@ import { untilAborted } from '../../base/async/abort.ts';
 import { type Clock, sleep } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Message } from '../../relay/transport/messages.ts';
-import type { Remote, Service, Transport } from '../../relay/transport/transport.ts';
+import type { RelayTransport, Remote, Service } from '../../relay/transport/transport.ts';
 
 /** One machine on a memory network. Its conditions may be changed at any time. */
 export interface MemoryHost extends Remote {
@@ -40,7 +40,7 @@ export class MemoryNetwork {
   }
 
   /** The host takes the place of any earlier one with its Peer ID. */
-  attach(host: MemoryHost): Transport {
+  attach(host: MemoryHost): RelayTransport {
     this.#hosts.set(host.peerId, host);
     return {
       serve(service) {

@@ -10,7 +10,7 @@ import type { TcpAddress } from '../../objects/endpoints.ts';
 import { PROTOCOL } from '../messages.ts';
 import type { RelayPeer } from '../peer.ts';
 import type { Traffic } from '../traffic.ts';
-import type { Remote, Service, Transport } from '../transport.ts';
+import type { RelayTransport, Remote, Service } from '../transport.ts';
 import { CALL_PROTOCOL, sendCall } from './call-stream.ts';
 import { inboundAllowance, Offences, outboundAllowance } from './conduct.ts';
 import { Dialer, type ResolveName } from './dialer.ts';
@@ -20,7 +20,7 @@ import { relayNoise } from './noise.ts';
 import { createStack, type Stack } from './stack.ts';
 import { MAX_STREAMS } from './yamux.ts';
 
-export interface Libp2pTransport extends Transport {
+export interface Libp2pTransport extends RelayTransport {
   readonly peerId: string;
   /** The port that it listens on. */
   readonly port: number;

@@ -15,7 +15,7 @@ export interface PipelineSettings extends StreamContext {
   onWorking(): void;
 }
 
-interface Request {
+interface PendingRequest {
   readonly payload: Uint8Array;
   readonly signal: AbortSignal;
   readonly madeAtMs: number;
@@ -47,8 +47,8 @@ export class Pipeline {
   readonly #connection: Connection;
   readonly #settings: PipelineSettings;
   readonly #backoff: Backoff;
-  readonly #waiting: Request[] = [];
-  readonly #sent: Request[] = [];
+  readonly #waiting: PendingRequest[] = [];
+  readonly #sent: PendingRequest[] = [];
   #stream: Stream | undefined;
   #replies = 0;
   /** Streams in a row that the peer ended after one reply, with more asked. */
@@ -134,7 +134,7 @@ export class Pipeline {
   }
 
   /** The oldest request, if the peer's rate limits have room for it. */
-  #next(): Request | undefined {
+  #next(): PendingRequest | undefined {
     const { allowance, peerId, isForWrites } = this.#settings;
     for (let request = this.#waiting[0]; request; request = this.#waiting[0]) {
       if (!request.signal.aborted) return allowance(peerId, isForWrites) ? this.#waiting.shift() : undefined;
