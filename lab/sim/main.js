@@ -2,7 +2,15 @@
 import { chosenFrom, runScenarios } from './lib/runner.js';
 
 // The longest first, so that the cores finish together.
-const { names, options } = chosenFrom(['surround', 'churn', 'collusion', 'scale', 'portal', 'partition']);
+const { names, options } = chosenFrom([
+  'turnover',
+  'surround',
+  'churn',
+  'collusion',
+  'scale',
+  'portal',
+  'partition',
+]);
 await runScenarios(names, options);
 console.log(
   `${process.exitCode ? 'A figure missed' : 'Every figure held'}, in ${(performance.now() / 1000).toFixed(0)} s.`,
