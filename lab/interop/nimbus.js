@@ -65,7 +65,8 @@ export async function startNimbus({
   child.stderr.on('data', record);
   child.on('error', record);
   const kill = () => child.kill('SIGKILL');
-  process.once('exit', kill);
+  // A benchmark may run a dozen nodes.
+  process.setMaxListeners(0).once('exit', kill);
   const exited = new Promise((done) => child.once('close', done));
 
   const rpc = rpcClient(`http://${LOOPBACK}:${rpcPort}`);

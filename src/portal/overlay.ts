@@ -169,7 +169,7 @@ export class Overlay {
     return this.#store.get(this.#locate(key));
   }
 
-  /** Verifies content and stores it here alone. False if it lies outside the radius. */
+  /** Verifies content and stores it, with no gossip. False if it lies outside the radius. */
   store(key: Uint8Array, content: Uint8Array, options?: Abortable): Promise<boolean> {
     return this.#run(options, async (signal) =>
       this.#keep(await this.#verified({ key, content }, signal), content),

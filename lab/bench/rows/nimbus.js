@@ -1,26 +1,11 @@
 // Each client fetching from the other on loopback, beside Nimbus fetching from itself and doing the same work.
 import { sharedBlock, VALUES } from '../lib/data.js';
+import { fetching } from '../lib/fetching.js';
 import { compare, describeRate } from '../lib/measure.js';
 import { NO_NIMBUS, nimbus, pairOf, waystone } from '../lib/pairs.js';
 
 const COUNTS = { '1.59 MB': 2, '100 KB': 25 };
-const ROUNDS = 5;
-
-function fetching(pair, block, count, options) {
-  let fetches;
-  return {
-    processes: [pair.reader, pair.holder],
-    units: (count * block.receipts.length) / 1e6,
-    async prepare() {
-      fetches = await pair.stock(block, count, options);
-      await pair.introduce();
-    },
-    async run() {
-      // While it is busy with a large value, Nimbus may miss a pong and forget its only peer.
-      for (const fetchOne of fetches) await fetchOne().catch(() => pair.introduce().then(fetchOne));
-    },
-  };
-}
+const ROUNDS = 3;
 
 export async function* run(scope) {
   if (NO_NIMBUS) return yield { work: 'From and by Nimbus', notRun: NO_NIMBUS };

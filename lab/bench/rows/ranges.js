@@ -7,7 +7,7 @@ import { waystone } from '../lib/pairs.js';
 import { spawnRole } from '../lib/process.js';
 
 const FIRST_BLOCK = 17_000_000;
-const BLOCKS = 100;
+const BLOCKS = 80;
 const CONTENT_SHARE_OF_DATAGRAM = 1105 / 1232;
 
 export async function* run(scope) {
@@ -46,23 +46,22 @@ export async function* run(scope) {
     };
   }
 
-  const fast = [1, 4].flatMap((holders) => [0, 0.01].map((loss) => ({ holders, loss, megabits: 10 })));
   const { firstMs } = await (await prepare({ holders: 1, loss: 0, megabits: 1, leaveAfter: 1 }))();
-  const reads = [];
-  for (const each of fast) reads.push(await prepare(each));
-  // They run together, since each spends most of its time waiting. They start apart, since a start takes a core.
-  const results = await Promise.all(reads.map((read, index) => sleep(1000 * index).then(read)));
-
-  for (const [index, { holders, loss }] of fast.entries()) {
-    const { share, twice } = results[index];
-    yield {
-      work: `${BLOCKS} blocks over 10 Mbit/s from ${holders === 1 ? 'one holder' : 'four holders'}, at ${loss * 100}% loss`,
-      ours: `${figure(share * 10)} Mbit/s of content`,
-      beside: `sent twice, lost packets included: ${figure(twice * 100)}%, against a limit of 10%`,
-      ratio: share,
-      target: 0.8,
-      holds: share >= 0.8 && twice < 0.1,
-    };
+  for (const loss of [0, 0.01]) {
+    const reads = [];
+    for (const holders of [1, 4]) reads.push(await prepare({ holders, loss, megabits: 10 }));
+    // The two run together, since each spends most of its time waiting. They start apart, since a start takes a core.
+    const results = await Promise.all(reads.map((read, index) => sleep(1000 * index).then(read)));
+    for (const [index, { share, twice }] of results.entries()) {
+      yield {
+        work: `${BLOCKS} blocks over 10 Mbit/s from ${['one holder', 'four holders'][index]}, at ${loss * 100}% loss`,
+        ours: `${figure(share * 10)} Mbit/s of content`,
+        beside: `sent twice, lost packets included: ${figure(twice * 100)}%, against a limit of 10%`,
+        ratio: share,
+        target: 0.8,
+        holds: share >= 0.8 && twice < 0.1,
+      };
+    }
   }
   const neededMs = blockBytes / 125;
   yield {

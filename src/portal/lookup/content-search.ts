@@ -87,7 +87,10 @@ export class ContentSearch {
   }
 
   async #search(): Promise<Found | undefined> {
-    const found = await this.#race.run(() => this.#startWithAnyHolder());
+    let found: Found | undefined;
+    // A holder can turn up late, while the last download is failing.
+    do found = await this.#race.run(() => this.#startWithAnyHolder());
+    while (!found && this.#holders.untried().length > 0);
     if (found || !this.#wanted.isPatient) return found;
     for await (const peer of this.#secondChances()) {
       let isStarted = false;
