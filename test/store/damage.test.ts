@@ -149,7 +149,7 @@ test('a damaged floor fails its reads, refuses the next start, and a backup resc
 
   const copy = tempDir();
   await expect(backUp(dir, copy)).rejects.toEqual(
-    failure('storage', /can be used, but it lacks 1 of the floors/),
+    failure('storage', /all that was whole, and lacks 1 of the floors/),
   );
   expect((await closedAtEnd(openDatabase(copy, floorSpec))).table('floors').count()).toBe(299);
 });
@@ -160,6 +160,9 @@ test('a store of floors that has gone is not made again until the operator says 
   await expect(openDatabase(dir, floorSpec)).rejects.toEqual(
     failure('storage', /is missing.*delete .*expected/),
   );
+  const copy = tempDir();
+  await expect(backUp(dir, copy)).rejects.toEqual(failure('storage', /lacks all of the store "test"/));
+  await expect(openDatabase(copy, floorSpec)).rejects.toEqual(failure('storage', /is missing/));
   rmSync(`${path}.expected`);
   expect((await closedAtEnd(openDatabase(dir, floorSpec))).table('floors').count()).toBe(0);
 });

@@ -6,7 +6,13 @@ import { WaystoneError } from '../errors.ts';
 import { cannot } from './file/faults.ts';
 import { buildFile, type Records } from './file/new-file.ts';
 import type { Label, Totals } from './file/own-records.ts';
-import { readyPath, refuseUnfinishedBackup, storePath, unfinishedBackupMark } from './file/paths.ts';
+import {
+  expectedMark,
+  readyPath,
+  refuseUnfinishedBackup,
+  storePath,
+  unfinishedBackupMark,
+} from './file/paths.ts';
 import { salvaging } from './file/salvage.ts';
 import { flush } from './flush.ts';
 import { hasLmdbStore, lmdbPath, lmdbStoresIn } from './released/convert.ts';
@@ -55,7 +61,7 @@ export async function backUp(
     if (losses.length > 0) {
       throw new WaystoneError(
         'storage',
-        `${from} is damaged: the copy in ${to} can be used, but it lacks ${losses.join(' and ')}`,
+        `${from} is damaged: the copy in ${to} has all that was whole, and lacks ${losses.join(' and ')}`,
       );
     }
     return { keys, stores: copies.map(({ name, records, isPartial }) => ({ name, records, isPartial })) };
@@ -70,7 +76,7 @@ async function contentsOf(dataDir: string): Promise<{ keys: string[]; names: str
   refuseUnfinishedBackup(dataDir);
   const files = await readdir(dataDir);
   const keys = files.filter((file) => file.endsWith('.key'));
-  const stores = files.flatMap((file) => /^(.+)\.sqlite(\.ready)?$/.exec(file)?.[1] ?? []);
+  const stores = files.flatMap((file) => /^(.+)\.sqlite(\.ready|\.expected)?$/.exec(file)?.[1] ?? []);
   // By name, content comes before headers. It is stored after them, so the copy has the header of all its content.
   const names = [...new Set([...stores, ...lmdbStoresIn(dataDir)])].sort();
   if (keys.length + names.length > 0) return { keys, names };
@@ -94,6 +100,7 @@ async function copyStore(name: string, from: string, to: string, signal?: AbortS
     buildFile(copy, { ...label, copiedAtMs: Date.now() }, records, signal);
   const unreadable = { name, records: 0, isPartial: true, loss: 'all' };
 
+  if (existsSync(expectedMark(path))) await writeFile(expectedMark(copy), '');
   if (hasLmdbStore(from, name) && !existsSync(path)) {
     return readingLmdb(lmdbPath(from, name), async (old) => {
       if (!old.label) return old.damage ? unreadable : { name, records: 0, isPartial: false };
@@ -107,7 +114,9 @@ async function copyStore(name: string, from: string, to: string, signal?: AbortS
       };
     });
   }
-  return salvaging(existsSync(path) ? path : readyPath(path), async ({ label, totals, records }) => {
+  const source = [path, readyPath(path)].find((candidate) => existsSync(candidate));
+  if (!source) return unreadable;
+  return salvaging(source, async ({ label, totals, records }) => {
     if (!label) return unreadable;
     const copied = await write(label, records);
     const losses = label.irreplaceable.flatMap((table) => {

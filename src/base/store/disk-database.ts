@@ -8,7 +8,7 @@ import { cannot } from './file/faults.ts';
 import { withLock } from './file/lock.ts';
 import { install, prepareFile } from './file/new-file.ts';
 import { type Label, labelFor } from './file/own-records.ts';
-import { buildLockFor, readyPath, refuseUnfinishedBackup, storePath } from './file/paths.ts';
+import { buildLockFor, expectedMark, readyPath, refuseUnfinishedBackup, storePath } from './file/paths.ts';
 import { memoryDatabase } from './memory-database.ts';
 import { OpenFile } from './open/open-file.ts';
 import { convert, hasLmdbStore } from './released/convert.ts';
@@ -71,11 +71,6 @@ function upgrade(file: OpenFile, dataDir: string, spec: DatabaseSpec, log: Logge
     if (label.format < spec.format) await spec.upgrade?.(file, label.format);
     await file.relabel({ ...label, ...labelFor(spec) });
   });
-}
-
-/** Beside a store with irreplaceable tables, so that its loss is not taken for a first start. */
-function expectedMark(path: string): string {
-  return `${path}.expected`;
 }
 
 function refuseIfLost(path: string): void {

@@ -11,11 +11,13 @@ const SQLITE = {
   corrupt: 11,
   full: 13,
   cannotOpen: 14,
+  tooBig: 18,
+  constraint: 19,
   notADatabase: 26,
 };
 const UNREADABLE = { read: 266, shortRead: 522, corruptFileSystem: 8458 };
-/** Our statements never change, so a plain error means that the file's schema has. */
-const DAMAGE = [SQLITE.error, SQLITE.corrupt, SQLITE.notADatabase];
+/** In a sound file, our statements are valid, our values are small, and a new id is free. */
+const DAMAGE = [SQLITE.error, SQLITE.corrupt, SQLITE.tooBig, SQLITE.constraint, SQLITE.notADatabase];
 
 interface SqliteError {
   errcode?: number;

@@ -25,6 +25,11 @@ export function setAsidePath(path: string): string {
   return `${path}.damaged`;
 }
 
+/** Beside a store with irreplaceable tables, so that its loss is not taken for a first start. */
+export function expectedMark(path: string): string {
+  return `${path}.expected`;
+}
+
 /** In a directory that a backup is still writing. */
 export function unfinishedBackupMark(dataDir: string): string {
   return join(dataDir, 'backup.unfinished');

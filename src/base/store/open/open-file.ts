@@ -74,6 +74,7 @@ export class OpenFile implements Database {
     } catch (error) {
       if (!isBroken(error)) throw error;
       const { inode } = this.#reader;
+      this.#reader.close();
       this.#repairs.brokenFile(inode, reasonOf(error));
       const outcome = await this.#repairs.startRebuild(inode);
       if (outcome && 'reason' in outcome) throw cannot(`rebuild the damaged ${this.#path}`, outcome.reason);

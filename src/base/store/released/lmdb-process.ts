@@ -54,6 +54,9 @@ async function sendAll(): Promise<void> {
     await send({ kind: 'records', table: name, records });
     if (count !== entryCount) throw new Error(`it has lost some of its ${name}`);
   }
+  // A reader that is only killed keeps a running node from reusing pages.
+  transaction.done();
+  await file.close();
 }
 
 process.on('disconnect', () => process.exit());
