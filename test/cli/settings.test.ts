@@ -120,3 +120,13 @@ test('the manual lists every setting with its variable and default', () => {
     expect(row, key).toContain(fallback);
   }
 });
+
+test('every setting that a command takes is known as a variable and as a key', () => {
+  const exported = Object.values(import.meta.glob('../../src/cli/settings/*.ts', { eager: true })).flatMap(
+    Object.values,
+  );
+  const variables = exported.flatMap((section) =>
+    Object.values(section).flatMap((setting) => setting?.variable ?? []),
+  );
+  expect(new Set(variables)).toEqual(new Set(SETTINGS.map(({ variable }) => variable)));
+});

@@ -7,26 +7,18 @@ import { type ProgressBar, progressBar } from '../output/progress.ts';
 import { configure, type Values } from '../settings/configure.ts';
 import { PORTAL } from '../settings/portal.ts';
 import { NODE_SETTINGS, nodeOptionsFrom } from '../settings/portal-options.ts';
+import { IMPORT } from '../settings/sources.ts';
 import { interruption, print } from '../shared.ts';
 
-const settings = { ...NODE_SETTINGS, storage: PORTAL.storage };
+const settings = { ...IMPORT, ...NODE_SETTINGS, storage: PORTAL.storage, keepNearest: PORTAL.keepNearest };
 
-type ImportFlags = Values<typeof settings> & {
-  headersOnly?: boolean;
-  indexTransactions?: boolean;
-  keepNearest?: boolean;
-  trust?: boolean;
-};
+type ImportFlags = Values<typeof settings>;
 
 export function addImportCommand(history: Command): void {
   const command = history
     .command('import')
     .description('prove and store era1 and ere archives, or a range of blocks from a mirror or your client')
-    .argument('<what...>', 'files, folders of them, or one range as FROM..TO')
-    .option('--headers-only', 'store no bodies or receipts')
-    .option('--index-transactions', 'also index the transactions, to find them by hash with no client')
-    .option('--keep-nearest', 'if the content does not fit the budget, keep what is nearest to the node')
-    .option('--trust', 'take a file that nothing proves, on your word');
+    .argument('<what...>', 'files, folders of them, or one range as FROM..TO');
   const examples = [
     'history import mainnet-00000-5ec1ffb8.era1',
     'history import archives/ --chain sepolia --anchors anchors/',

@@ -3,8 +3,16 @@ import { EXPORT } from './export.ts';
 import { GENERAL } from './general.ts';
 import { PORTAL } from './portal.ts';
 import { RELAY, ROUTE } from './relay.ts';
-import { SOURCES } from './sources.ts';
+import { IMPORT, SOURCES } from './sources.ts';
+import { UPKEEP } from './upkeep.ts';
 
-export const SETTINGS: readonly Setting[] = [GENERAL, PORTAL, SOURCES, EXPORT, RELAY, ROUTE].flatMap(
-  Object.values,
-);
+export const SETTINGS: readonly Setting[] = [
+  GENERAL,
+  PORTAL,
+  SOURCES,
+  UPKEEP,
+  IMPORT,
+  EXPORT,
+  RELAY,
+  ROUTE,
+].flatMap(Object.values);

@@ -1,5 +1,5 @@
 import type { Chain } from '../../history/chains.ts';
-import { section } from './definition.ts';
+import { section, toggle } from './definition.ts';
 import { listOf, readPath, readUrl } from './values.ts';
 
 async function readCheckpoint(text: string): Promise<string> {
@@ -43,4 +43,10 @@ export const SOURCES = section('portal.', {
     about: 'a block that you vouch for, which proves those before it',
     read: readCheckpoint,
   },
+});
+
+export const IMPORT = section('import.', {
+  headersOnly: toggle('store no bodies or receipts'),
+  indexTransactions: toggle('also index the transactions, to find them by hash with no client'),
+  trust: toggle('take a file that nothing proves, on your word'),
 });
