@@ -1,6 +1,6 @@
 import { WaystoneError } from '../../base/errors.ts';
-import { asUnreachable, send } from '../../net/http-client.ts';
-import { readAtMost } from '../../net/read-at-most.ts';
+import { asUnreachable, send } from '../../net/calling/http-client.ts';
+import { readAtMost } from '../../net/calling/read-at-most.ts';
 
 const MAX_REPLY_BYTES = 4 << 20;
 

@@ -1,7 +1,7 @@
 import { toHex } from '../../base/bytes.ts';
 import { clientVersion } from '../../base/version.ts';
+import { resultOf } from '../../net/calling/rpc-client.ts';
 import { RawJson } from '../../net/raw-json.ts';
-import { resultOf } from '../../net/rpc-client.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
 import type { BlockId, BlockReader } from '../block-reader.ts';

@@ -6,9 +6,9 @@ import { SharedWork } from '../../base/async/shared-work.ts';
 import { sha256, toHex } from '../../base/bytes.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { Endpoint } from '../../net/endpoint.ts';
-import { readBody } from '../../net/http-client.ts';
-import { readAtMost } from '../../net/read-at-most.ts';
+import { Endpoint } from '../../net/calling/endpoint.ts';
+import { readBody } from '../../net/calling/http-client.ts';
+import { readAtMost } from '../../net/calling/read-at-most.ts';
 import type { AnchorFile } from './public-anchors.ts';
 
 /** The largest has 61 kB. */

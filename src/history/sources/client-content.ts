@@ -3,7 +3,7 @@ import { inOrder } from '../../base/async/in-order.ts';
 import { toHex } from '../../base/bytes.ts';
 import { hasCode } from '../../base/errors.ts';
 import { encodeList, encodeString, RlpReader } from '../../base/rlp.ts';
-import type { Outcome, RpcClient } from '../../net/rpc-client.ts';
+import type { Outcome, RpcClient } from '../../net/calling/rpc-client.ts';
 import { asList, asObject, bodyFromJson, receiptsFromJson } from '../block/content-json.ts';
 import { emptyContent } from '../block/empty.ts';
 import type { Header } from '../block/header.ts';

@@ -3,9 +3,9 @@ import { sleep } from '../../base/clock.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { jittered } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { type Endpoint, type EndpointReply, Stalled } from '../../net/endpoint.ts';
-import { retryAfterMs } from '../../net/http-client.ts';
-import { readAtMost } from '../../net/read-at-most.ts';
+import { type Endpoint, type EndpointReply, Stalled } from '../../net/calling/endpoint.ts';
+import { retryAfterMs } from '../../net/calling/http-client.ts';
+import { readAtMost } from '../../net/calling/read-at-most.ts';
 import { lacks } from './source.ts';
 
 type Signal = AbortSignal | undefined;

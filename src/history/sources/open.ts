@@ -1,8 +1,8 @@
 import type { Teardown } from '../../base/async/teardown.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { Endpoint } from '../../net/endpoint.ts';
-import { RpcClient } from '../../net/rpc-client.ts';
+import { Endpoint } from '../../net/calling/endpoint.ts';
+import { RpcClient } from '../../net/calling/rpc-client.ts';
 import type { Chain } from '../chains.ts';
 import { HeaderFinder } from '../headers/finder.ts';
 import type { TrustedSource } from '../headers/source.ts';

@@ -1,5 +1,5 @@
 import { inOrder } from '../../base/async/in-order.ts';
-import type { RpcClient } from '../../net/rpc-client.ts';
+import type { RpcClient } from '../../net/calling/rpc-client.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
 import type { ContentKind } from '../content-key.ts';

@@ -1,6 +1,6 @@
 import { equalBytes, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { type Outcome, type RpcClient, resultOf } from '../../net/rpc-client.ts';
+import { type Outcome, type RpcClient, resultOf } from '../../net/calling/rpc-client.ts';
 import { decodeHeader, type Header } from '../block/header.ts';
 import { fromData, fromQuantity, headerRlpFromJson, toQuantity } from '../block/header-json.ts';
 import { lacks } from './source.ts';

@@ -1,7 +1,7 @@
 import { isIPv4 } from 'node:net';
 import ipaddr from 'ipaddr.js';
 import { WaystoneError } from '../../base/errors.ts';
-import { readBody, send } from '../http-client.ts';
+import { readBody, send } from '../calling/http-client.ts';
 import { exchange, type Mapping, type MappingRequest, SSDP_GROUP } from './router.ts';
 
 /** One of a router's connections to the internet. */

@@ -1,8 +1,8 @@
 import { withDeadline } from '../../base/async/deadline.ts';
 import type { Clock } from '../../base/clock.ts';
 import { type ErrorCode, messageOf, WaystoneError } from '../../base/errors.ts';
-import { type HttpReply, send } from '../../net/http-client.ts';
-import { readAtMost } from '../../net/read-at-most.ts';
+import { type HttpReply, send } from '../../net/calling/http-client.ts';
+import { readAtMost } from '../../net/calling/read-at-most.ts';
 import { OUTCOME_HEADER } from './paths.ts';
 
 export interface Requester {

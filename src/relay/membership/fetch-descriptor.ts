@@ -1,6 +1,6 @@
 import { withDeadline } from '../../base/async/deadline.ts';
 import type { Clock } from '../../base/clock.ts';
-import { readBody, send } from '../../net/http-client.ts';
+import { readBody, send } from '../../net/calling/http-client.ts';
 import { MAX_DESCRIPTOR_BYTES } from '../objects/descriptor.ts';
 
 export type Fetch = (url: string, init: RequestInit) => Promise<Response>;

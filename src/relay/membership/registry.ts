@@ -1,7 +1,7 @@
 import { createReadStream, unwatchFile, watchFile } from 'node:fs';
 import type { Abortable, Cancel } from '../../base/async/abort.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
-import { readAtMost } from '../../net/read-at-most.ts';
+import { readAtMost } from '../../net/calling/read-at-most.ts';
 import { isBaseUrl } from '../objects/endpoints.ts';
 import { badField, isObject, type Json, parseJson, stringField } from '../objects/json.ts';
 import { isRelayId } from '../objects/neo.ts';

@@ -3,9 +3,9 @@ import { SharedWork } from '../../base/async/shared-work.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Chain } from '../../history/chains.ts';
-import { Endpoint } from '../../net/endpoint.ts';
+import { Endpoint } from '../../net/calling/endpoint.ts';
+import { readAtMost } from '../../net/calling/read-at-most.ts';
 import { RawJson } from '../../net/raw-json.ts';
-import { readAtMost } from '../../net/read-at-most.ts';
 import { RpcCode, RpcError } from '../../net/rpc-error.ts';
 import { LIMIT_EXCEEDED } from '../../net/rpc-message.ts';
 

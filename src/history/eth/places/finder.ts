@@ -2,7 +2,7 @@ import { equalBytes, type Hex, toHex } from '../../../base/bytes.ts';
 import { messageOf, WaystoneError } from '../../../base/errors.ts';
 import { keccak256 } from '../../../base/keccak.ts';
 import { RlpReader } from '../../../base/rlp.ts';
-import { resultOf } from '../../../net/rpc-client.ts';
+import { resultOf } from '../../../net/calling/rpc-client.ts';
 import { transactionFromJson } from '../../block/content-json.ts';
 import { fromQuantity } from '../../block/header-json.ts';
 import type { BlockReader } from '../../block-reader.ts';

@@ -1,8 +1,8 @@
-import { type Cancel, onAbort } from '../base/async/abort.ts';
-import { hasCode, WaystoneError } from '../base/errors.ts';
-import { Lru } from '../base/lru.ts';
-import { jittered } from '../base/random.ts';
-import type { Runtime } from '../base/runtime.ts';
+import { type Cancel, onAbort } from '../../base/async/abort.ts';
+import { hasCode, WaystoneError } from '../../base/errors.ts';
+import { Lru } from '../../base/lru.ts';
+import { jittered } from '../../base/random.ts';
+import type { Runtime } from '../../base/runtime.ts';
 import type { Endpoint } from './endpoint.ts';
 import { retryAfterMs } from './http-client.ts';
 import { BatchSize, Pace, Patience } from './pacing.ts';

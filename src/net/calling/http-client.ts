@@ -4,9 +4,9 @@ import http, { type IncomingMessage, type OutgoingHttpHeaders } from 'node:http'
 import https from 'node:https';
 import { isIP, type LookupFunction } from 'node:net';
 import { urlToHttpOptions } from 'node:url';
-import { scopeOf } from '../base/address.ts';
-import { onAbort } from '../base/async/abort.ts';
-import { messageOf, WaystoneError } from '../base/errors.ts';
+import { scopeOf } from '../../base/address.ts';
+import { onAbort } from '../../base/async/abort.ts';
+import { messageOf, WaystoneError } from '../../base/errors.ts';
 import { readAtMost } from './read-at-most.ts';
 
 export interface HttpRequest {

@@ -1,4 +1,4 @@
-import type { Clock } from '../base/clock.ts';
+import type { Clock } from '../../base/clock.ts';
 
 /** After this long with no complaint, the pace has doubled. It grows with the cube of the time. */
 const DOUBLING_MS = 20_000;

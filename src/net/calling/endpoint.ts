@@ -1,8 +1,8 @@
 import type { Agent } from 'node:http';
 import { unescape as percentDecode } from 'node:querystring';
-import { withAnySignal } from '../base/async/abort.ts';
-import type { Clock } from '../base/clock.ts';
-import { WaystoneError } from '../base/errors.ts';
+import { withAnySignal } from '../../base/async/abort.ts';
+import type { Clock } from '../../base/clock.ts';
+import { WaystoneError } from '../../base/errors.ts';
 import { asUnreachable, type HttpReply, type HttpRequest, keepAliveAgent, send } from './http-client.ts';
 
 export interface EndpointRequest extends Pick<HttpRequest, 'signal' | 'body' | 'headers'> {

@@ -1,4 +1,4 @@
-import { RpcCode } from './rpc-error.ts';
+import { RpcCode } from '../rpc-error.ts';
 
 export interface ErrorObject {
   readonly code?: unknown;
