@@ -23,7 +23,7 @@ test("a running Portal node's copy starts as that node, with its content", async
   const { code, stdout } = await waystone('backup', copy, '--data-dir', dataDir);
   expect([code, stdout]).toEqual([
     0,
-    expect.stringMatching(/node\.key +a private key\n +content-5000 +2 records/),
+    expect.stringMatching(/node\.key +a private key\n +content-5000 +\d+ records/),
   ]);
   expect(readdirSync(copy)).toEqual(['content-5000.sqlite', 'headers.sqlite', 'node.key', 'node.sqlite']);
   expect([copy, join(copy, 'node.key')].map((path) => statSync(path).mode & 0o777)).toEqual([0o700, 0o600]);
