@@ -16,6 +16,7 @@ export {
 } from '../portal/definition.ts';
 export { type EnrReport, inspectEnr } from '../portal/inspect.ts';
 export type { TransferLimits } from '../portal/limits.ts';
+export type { GetOptions } from '../portal/lookup/retriever.ts';
 export type { Retrieval, StepOutcome, Trace, TraceStep } from '../portal/lookup/trace.ts';
 export {
   createPortalNode,
@@ -23,7 +24,8 @@ export {
   type PortalNode,
   type PortalNodeOptions,
 } from '../portal/node.ts';
-export type { GetOptions, Overlay, PeerRecord, PutResult } from '../portal/overlay.ts';
+export type { Overlay, PutResult } from '../portal/overlay.ts';
+export type { PeerRecord } from '../portal/peer-record.ts';
 export type { KeysToFill } from '../portal/spread/fill.ts';
 export type { SeedOptions, SeedReport } from '../portal/spread/seed.ts';
 export type { StorageOptions } from '../portal/store/content-store.ts';

@@ -28,8 +28,8 @@ const EXIT_INTERRUPTED = 130;
 const HELP_END = `
 Examples:
   waystone demo
+  waystone history get 15537393
   waystone portal run --config waystone.toml
-  waystone history get 15537394 --headers http://127.0.0.1:8545
   waystone status
 
 A flag wins over its WAYSTONE_* variable, which wins over the --config file.

@@ -32,6 +32,7 @@ export interface PortalNode {
   readonly enr: string;
   readonly nodeId: Hex;
   readonly chainId: number;
+  /** @internal */
   readonly discv5: Discv5;
   /** Whether strangers can reach the node, as far as it knows. */
   readonly reachability: Reachability;

@@ -1,8 +1,7 @@
 import { type Abortable, type Cancel, untilAborted, withAnySignal } from '../base/async/abort.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
 import { type Contact, UPKEEP_PACE } from '../discv5/contact.ts';
-import { type Enr, parseEnr } from '../discv5/enr.ts';
-import type { Discv5 } from '../discv5/node.ts';
+import type { Enr } from '../discv5/enr.ts';
 import type { Point } from '../kademlia/keyspace.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
 import { startUpkeep } from '../kademlia/upkeep.ts';
@@ -15,6 +14,7 @@ import { fetchFromPeer } from './lookup/one-peer.ts';
 import { type GetOptions, Retriever } from './lookup/retriever.ts';
 import type { Found, Retrieval } from './lookup/trace.ts';
 import { Neighbours, type PeerProfile, type PingRequest, type Pong } from './neighbours.ts';
+import { contactFor, enrOf, type PeerRecord } from './peer-record.ts';
 import { Responder } from './responder.ts';
 import type { NodeServices } from './services.ts';
 import { Gossip } from './spread/gossip.ts';
@@ -23,23 +23,9 @@ import { heldInMemory, Offers } from './spread/offer.ts';
 import { type ReplicationSettings, startReplication } from './spread/replication.ts';
 import { Seeding, type SeedOptions, type SeedReport } from './spread/seed.ts';
 import type { ContentStore } from './store/content-store.ts';
+import { type StorageView, viewOf } from './store/view.ts';
 import { Arrivals } from './transfer/arrivals.ts';
 import { areValidDistances } from './wire/messages.ts';
-
-/** A node record, decoded or as `enr:…` text. */
-export type PeerRecord = Enr | string;
-
-export type { GetOptions };
-
-/** How full an overlay's store is. */
-export interface StorageView {
-  /** Content farther than this from the node is declined. */
-  readonly radius: bigint;
-  readonly budgetBytes: number;
-  readonly usedBytes: number;
-  readonly count: number;
-  keys: ContentStore['keys'];
-}
 
 export interface PutResult {
   storedLocally: boolean;
@@ -54,6 +40,7 @@ export class Overlay {
   readonly definition: OverlayDefinition;
   /** Resolves when the first attempt to join is over, whether or not anybody answered. */
   readonly joined: Promise<void>;
+  readonly storage: StorageView;
   readonly #services: NodeServices;
   readonly #store: ContentStore;
   readonly #listeners: Listeners;
@@ -63,7 +50,7 @@ export class Overlay {
   readonly #retriever: Retriever;
   readonly #counters: () => OverlayCounters;
 
-  /** Use `PortalNode.addOverlay`. */
+  /** @internal Users call `PortalNode.addOverlay`. */
   constructor(
     services: NodeServices,
     definition: OverlayDefinition,
@@ -97,6 +84,7 @@ export class Overlay {
     );
 
     this.definition = definition;
+    this.storage = viewOf(store);
     this.#services = services;
     this.#store = store;
     this.#listeners = listeners;
@@ -130,15 +118,12 @@ export class Overlay {
     this.#counters = keepCounters({ listeners, offers, inbox, replicated });
   }
 
+  /** @internal */
   get table(): RoutingTable<Contact> {
     return this.#neighbours.table;
   }
 
-  get storage(): StorageView {
-    return this.#store;
-  }
-
-  /** Gossip offers that are waiting or under way. */
+  /** @internal Gossip offers that are waiting or under way. */
   get gossipBacklog(): number {
     return this.#gossip.backlog;
   }
@@ -218,6 +203,7 @@ export class Overlay {
     return true;
   }
 
+  /** @internal */
   profileOf(point: Point): PeerProfile | undefined {
     return this.#neighbours.profileOf(point);
   }
@@ -309,15 +295,4 @@ export class Overlay {
     const closest = await this.closestPeers(ref.point, { signal });
     return this.#gossip.choosePeers(ref, await this.#neighbours.candidatesWith(closest, signal));
   }
-}
-
-function enrOf(record: PeerRecord): Enr {
-  return typeof record === 'string' ? parseEnr(record) : record;
-}
-
-export function contactFor(discv5: Discv5, record: PeerRecord): Contact {
-  const contact = discv5.contactOf(enrOf(record));
-  if (!contact)
-    throw new WaystoneError('unreachable', 'the record has no UDP address that this node can reach');
-  return contact;
 }

@@ -81,6 +81,17 @@ test('delete removes an item from this node alone', async () => {
   expect(equalBytes(await world.run(overlay.get(key)), content)).toBe(true);
 });
 
+test('storage follows the store, and gives no way to write to it', async () => {
+  const world = await createWorld();
+  const { overlay } = await world.node();
+  const { storage } = overlay;
+  const { key, content } = world.blob(100);
+  await world.run(overlay.store(key, content));
+  expect([storage.count, Array.from(storage.keys(), toHex)]).toEqual([1, [toHex(key)]]);
+  expect(storage.put).toBeUndefined();
+  expect(() => Object.assign(storage, { count: 0 })).toThrow(TypeError);
+});
+
 test.each([
   [{ utp: { receiveWindow: 1 } }, 'limits.utp.receiveWindow is not a limit'],
   [{ transfers: { uploads: { total: -1 } } }, 'limits.transfers.uploads.total must be'],

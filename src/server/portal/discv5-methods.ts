@@ -5,7 +5,7 @@ import { formatEnr } from '../../discv5/enr.ts';
 import { RpcCode, RpcError } from '../../net/rpc-error.ts';
 import type { RpcMethod } from '../../net/serving/rpc-server.ts';
 import type { PortalNode } from '../../portal/node.ts';
-import { contactFor } from '../../portal/overlay.ts';
+import { contactFor } from '../../portal/peer-record.ts';
 import { sharedVersion } from '../../portal/wire/versions.ts';
 import { bytesParam, distancesParam, enrParam, textParam } from './rpc-params.ts';
 import { tableMethods } from './table-methods.ts';
