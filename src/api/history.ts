@@ -9,16 +9,6 @@ export { type Chain, resolveChain } from '../history/chains.ts';
 export { type ContentKind, contentKey, historyContentId, parseContentKey } from '../history/content-key.ts';
 export type { EthLogFilter } from '../history/eth/method-types.ts';
 export type { EthProvider } from '../history/eth/provider.ts';
-export type {
-  EthBlock,
-  EthFeeHistory,
-  EthHeader,
-  EthLog,
-  EthPendingTransaction,
-  EthReceipt,
-  EthTransaction,
-} from '../history/eth/shapes.ts';
-export { viewBlock } from '../history/eth/views.ts';
 export {
   type ExportOptions,
   type ExportProgress,
@@ -34,6 +24,16 @@ export type { ProofProgress } from '../history/proofs/prover.ts';
 export { type BlockRange, parseBlockRange, type RangeOptions } from '../history/range.ts';
 export type { HeaderFunction } from '../history/sources/header-function.ts';
 export type { SourceOptions } from '../history/sources/open.ts';
+export { viewBlock } from '../history/views/block.ts';
+export type {
+  EthBlock,
+  EthFeeHistory,
+  EthHeader,
+  EthLog,
+  EthPendingTransaction,
+  EthReceipt,
+  EthTransaction,
+} from '../history/views/shapes.ts';
 export type { HttpServer } from '../net/http-server.ts';
 export { type Gateway, type GatewayOptions, serveGateway } from '../server/gateway/gateway.ts';
 export type { GatewayStats } from '../server/gateway/stats.ts';

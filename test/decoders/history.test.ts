@@ -12,8 +12,8 @@ import { headerRlpFromJson, headerToJson } from '../../src/history/block/header-
 import { consensusReceipt, travellingReceipts } from '../../src/history/block/receipts.ts';
 import { verifyContent } from '../../src/history/block/verify.ts';
 import { resolveChain } from '../../src/history/chains.ts';
-import { transactionsOf, viewTransaction } from '../../src/history/eth/transaction.ts';
-import { viewBlock } from '../../src/history/eth/views.ts';
+import { viewBlock } from '../../src/history/views/block.ts';
+import { transactionsOf, viewTransaction } from '../../src/history/views/transaction.ts';
 import { generateChain } from '../../src/testing/history/chain.ts';
 import { damaged, damagedRlp, runs, unlessRefused } from '../support/fuzz.ts';
 

@@ -1,4 +1,4 @@
-import { loadNativeRecover } from '../../../dist/history/eth/sender.js';
+import { loadNativeRecover } from '../../../dist/history/views/sender.js';
 import { BASELINE, fetcherOf, NO_BASELINE, THIS_BUILD } from '../lib/builds.js';
 import { describeRate, timeOnce } from '../lib/measure.js';
 

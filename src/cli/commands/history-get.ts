@@ -76,7 +76,7 @@ async function* linesOf(
   flags: GetFlags,
   signal: AbortSignal,
 ): AsyncGenerator<Uint8Array> {
-  const { blockLines } = await import('../../history/eth/block-lines.ts');
+  const { blockLines } = await import('../../history/views/block-lines.ts');
   const { from, to } = range;
   // Lines that go to the same terminal show the progress themselves, and would tear the bar.
   const bar =

@@ -8,14 +8,13 @@ import type { Header } from '../block/header.ts';
 import { consensusReceipt } from '../block/receipts.ts';
 import type { VerifiedBlock } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
-import { placeOf } from './fields.ts';
-import { matchesLog } from './log-filter.ts';
-import type { LogFilter } from './params.ts';
+import { receiptsIn, viewBlock, viewBody } from '../views/block.ts';
+import { asciiBytes, placeOf } from '../views/fields.ts';
+import { type LogCriteria, matchingLogs } from '../views/log-filter.ts';
+import { viewLog } from '../views/receipt.ts';
+import type { EthTransaction } from '../views/shapes.ts';
+import { transactionHash, transactionsOf, viewTransaction } from '../views/transaction.ts';
 import { fingerprintOf } from './places/recent.ts';
-import { logsOf, ofTransaction, receiptsOf, viewLog } from './receipt.ts';
-import type { EthLog, EthTransaction } from './shapes.ts';
-import { transactionHash, transactionsOf, viewTransaction } from './transaction.ts';
-import { receiptsIn, viewBlock, viewBody } from './views.ts';
 
 export interface Answer {
   readonly json: Uint8Array;
@@ -23,8 +22,7 @@ export interface Answer {
   readonly fingerprints: Float64Array;
 }
 
-/** Every string in a view is hex, so each character is one byte. */
-const jsonOf = (value: unknown): Uint8Array => Buffer.from(JSON.stringify(value), 'latin1');
+const jsonOf = (value: unknown): Uint8Array => asciiBytes(JSON.stringify(value));
 
 function answerOf(value: unknown, hashes: readonly Hex[]): Answer {
   return { json: jsonOf(value), fingerprints: new Float64Array(hashes.map(fingerprintOf)) };
@@ -54,21 +52,6 @@ export function receiptJson(
   return jsonOf(receiptsIn(chain, block)(transaction, Number(transaction.transactionIndex)));
 }
 
-/** A line of `history get`. */
-export function blockLine(chain: Chain, block: VerifiedBlock): Uint8Array {
-  const { number, hash } = block.header;
-  return Buffer.from(
-    `${JSON.stringify({ number, hash: toHex(hash), ...viewBlock(chain, block) })}\n`,
-    'latin1',
-  );
-}
-
-/** A line of `history get --raw`. `JSON.stringify` would take longer than the hex does, to escape nothing. */
-export function rawBlockLine({ header, body, receipts }: VerifiedBlock): Uint8Array {
-  const start = `{"number":${header.number},"hash":"${toHex(header.hash)}","header":"${toHex(header.rlp)}"`;
-  return Buffer.from(`${start},"body":"${toHex(body)}","receipts":"${toHex(receipts)}"}\n`, 'latin1');
-}
-
 export function rawBlockJson(header: Header, body: Uint8Array): Uint8Array {
   const parts = RlpReader.open(body).each((list) => list.encoded());
   return jsonOf(toHex(encodeList([header.rlp, ...parts])));
@@ -84,33 +67,15 @@ export function indexOfTransaction(body: Uint8Array, hash: Uint8Array): number {
   return transactionsOf(body).findIndex((encoded) => equalBytes(keccak256(encoded), hash));
 }
 
-export function hasMatchingLog(header: Header, receipts: Uint8Array, filter: LogFilter): boolean {
-  return receiptsOf(header, receipts).some((receipt) =>
-    logsOf(header, receipt).some((log) => matchesLog(filter, log)),
-  );
-}
-
 export interface LogsAnswer extends Answer {
   readonly count: number;
   readonly dataBytes: number;
 }
 
-/** It recovers no sender, and hashes only the transactions that have a matching log. */
-export function logsAnswer({ header, body, receipts }: VerifiedBlock, filter: LogFilter): LogsAnswer {
-  const transactions = transactionsOf(body);
-  const views: EthLog[] = [];
-  const hashes: Hex[] = [];
-  let dataBytes = 0;
-  for (const [index, receipt] of receiptsOf(header, receipts).entries()) {
-    const logs = logsOf(header, receipt).filter((log) => matchesLog(filter, log));
-    if (logs.length === 0) continue;
-    const place = placeOf(header, index);
-    const hash = transactionHash(header, ofTransaction(header, transactions, index), index);
-    hashes.push(hash);
-    for (const log of logs) {
-      views.push(viewLog(log, place, hash));
-      dataBytes += log.data.length;
-    }
-  }
+export function logsAnswer(block: VerifiedBlock, criteria: LogCriteria): LogsAnswer {
+  const found = matchingLogs(block, criteria);
+  const views = found.map(({ log, hash }) => viewLog(log, placeOf(block.header, log.transactionIndex), hash));
+  const hashes = [...new Set(found.map(({ hash }) => hash))];
+  const dataBytes = found.reduce((total, { log }) => total + log.data.length, 0);
   return { ...answerOf(views, hashes), count: views.length, dataBytes };
 }

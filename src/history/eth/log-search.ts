@@ -5,13 +5,13 @@ import { RawJson } from '../../net/raw-json.ts';
 import type { BlockReader } from '../block-reader.ts';
 import type { ContentKind } from '../content-key.ts';
 import type { SourcedHeader } from '../headers/source.ts';
+import { bloomTest, hasMatchingLog, takesEveryLog } from '../views/log-filter.ts';
 import type { Work } from '../work/pool.ts';
-import { hasMatchingLog, type LogsAnswer, logsAnswer } from './answers.ts';
+import { type LogsAnswer, logsAnswer } from './answers.ts';
 import { headerChain } from './header-chain.ts';
-import { bloomTest, takesEveryLog } from './log-filter.ts';
 import type { LogFilter } from './params.ts';
 import type { RecentTransactions } from './places/recent.ts';
-import type { ServedContent } from './places/served-content.ts';
+import type { ServedContent } from './served-content.ts';
 
 export const MAX_RANGE_BLOCKS = 10_000;
 const MAX_LOGS = 20_000;

@@ -7,7 +7,7 @@ import type {
   EthPendingTransaction,
   EthReceipt,
   EthTransaction,
-} from './shapes.ts';
+} from '../views/shapes.ts';
 
 // Parameters take any string, so that a value from a file or a template needs no cast. The node checks them.
 

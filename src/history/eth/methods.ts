@@ -7,6 +7,13 @@ import { toQuantity } from '../block/header-json.ts';
 import type { BlockId, BlockReader } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
 import type { SourcedHeader } from '../headers/source.ts';
+import { unclesOf, viewUncle } from '../views/block.ts';
+import {
+  transactionCount,
+  transactionsOf,
+  viewPendingTransaction,
+  viewTransaction,
+} from '../views/transaction.ts';
 import type { Work } from '../work/pool.ts';
 import {
   type Answer,
@@ -31,10 +38,8 @@ import {
 } from './params.ts';
 import { TransactionFinder } from './places/finder.ts';
 import { fingerprintOf, type RecentTransactions } from './places/recent.ts';
-import type { ServedContent } from './places/served-content.ts';
 import type { TransactionIndex } from './places/transaction-index.ts';
-import { transactionCount, transactionsOf, viewPendingTransaction, viewTransaction } from './transaction.ts';
-import { unclesOf, viewUncle } from './views.ts';
+import type { ServedContent } from './served-content.ts';
 
 /** Returns a value for JSON, or a RawJson. */
 export type EthMethod = (params: readonly unknown[], signal?: AbortSignal) => unknown;

@@ -2,14 +2,10 @@ import { fromHex, type Hex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { BlockId } from '../block-reader.ts';
 import type { BlockTag } from '../headers/source.ts';
+import { type Choices, type LogCriteria, MAX_TOPICS } from '../views/log-filter.ts';
 
-/** The values of which one must match. Any value matches if there are none. */
-export type Choices = ReadonlySet<Hex>;
-
-export interface LogFilter {
+export interface LogFilter extends LogCriteria {
   readonly blocks: Uint8Array | { readonly from: number | BlockTag; readonly to: number | BlockTag };
-  readonly addresses: Choices;
-  readonly topics: readonly Choices[];
 }
 
 export interface FeeHistoryQuery {
@@ -19,7 +15,6 @@ export interface FeeHistoryQuery {
 }
 
 const MAX_PERCENTILES = 100;
-const MAX_TOPICS = 4;
 const MAX_CHOICES = 1000;
 
 function refuse(name: string, expected: string): never {

@@ -7,9 +7,9 @@ import { workFor } from '../work/pool.ts';
 import { BlobMarket } from './fees/blob-market.ts';
 import { ethMethods } from './methods.ts';
 import { placesOfLogs, RecentTransactions } from './places/recent.ts';
-import { ServedContent } from './places/served-content.ts';
 import { TransactionIndex } from './places/transaction-index.ts';
 import { createProvider, type EthProvider } from './provider.ts';
+import { ServedContent } from './served-content.ts';
 
 /** Ethereum's JSON-RPC over a node's blocks. */
 export interface EthService {

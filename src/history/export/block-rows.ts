@@ -2,13 +2,11 @@ import type { Abortable } from '../../base/async/abort.ts';
 import { EMPTY } from '../../base/bytes.ts';
 import { emptyContent } from '../block/empty.ts';
 import type { BlockReader, VerifiedBlock } from '../block-reader.ts';
-import { hasMatchingLog } from '../eth/answers.ts';
-import { bloomTest } from '../eth/log-filter.ts';
-import { transactionCount } from '../eth/transaction.ts';
 import type { SourcedHeader } from '../headers/source.ts';
 import type { HistoryNode } from '../node.ts';
+import { bloomTest, hasMatchingLog, takesEveryLog } from '../views/log-filter.ts';
+import { transactionCount } from '../views/transaction.ts';
 import type { Work } from '../work/pool.ts';
-import { isUnfiltered } from './filter.ts';
 import { type EncodedRows, encodeRows, type Format } from './formats.ts';
 import type { Query } from './tables.ts';
 
@@ -41,12 +39,11 @@ export function rowReader(
     // The node's blocks come with the price of blob gas.
     if (table === 'receipts') return node.getBlock(header.number, options);
     if (!mayHaveLogs(header.logsBloom)) return undefined;
-    if (isUnfiltered(filter)) return reader.block(found, options);
+    if (takesEveryLog(filter)) return reader.block(found, options);
     // A busy block's bloom lets most filters through, and only the transactions' hashes need the body.
     const receipts = await reader.content('receipts', found, options);
     const load = { ...options, bytes: receipts.length };
-    if (!(await work.run(hasMatchingLog, [header, receipts, { ...filter, blocks: header.hash }], load)))
-      return undefined;
+    if (!(await work.run(hasMatchingLog, [header, receipts, filter], load))) return undefined;
     return { header, receipts, body: await reader.content('body', found, options) };
   }
 

@@ -1,10 +1,8 @@
 import { type Hex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
-import type { LogFilter } from '../eth/params.ts';
+import { type LogCriteria, MAX_TOPICS } from '../views/log-filter.ts';
 import type { TableName } from './tables.ts';
-
-export type RowFilter = Pick<LogFilter, 'addresses' | 'topics'>;
 
 /** One value, or several of which any may match. Null, like an empty list, matches anything. */
 type OneOrMore = string | readonly string[] | null;
@@ -16,13 +14,12 @@ export interface FilterOptions {
   topics?: readonly (OneOrMore | undefined)[];
 }
 
-const MAX_TOPICS = 4;
 const ADDRESS = /^0x[0-9a-f]{40}$/i;
 const TOPIC = /^0x[0-9a-f]{64}$/i;
 
 const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
 
-export function rowFilter(table: TableName, { address, topics = [] }: FilterOptions): RowFilter {
+export function rowFilter(table: TableName, { address, topics = [] }: FilterOptions): LogCriteria {
   if (!Array.isArray(topics) || topics.length > MAX_TOPICS) {
     throw refusal(`topics is a list of at most ${MAX_TOPICS} positions`);
   }
@@ -35,12 +32,8 @@ export function rowFilter(table: TableName, { address, topics = [] }: FilterOpti
   return { addresses, topics: positions };
 }
 
-export function isUnfiltered({ addresses, topics }: RowFilter): boolean {
-  return addresses.size === 0 && topics.length === 0;
-}
-
 /** Whether a transaction, or its receipt, is from or to one of the filter's addresses. */
-export function involves({ addresses }: RowFilter, { from, to }: { from: Hex; to: Hex | null }): boolean {
+export function involves({ addresses }: LogCriteria, { from, to }: { from: Hex; to: Hex | null }): boolean {
   return addresses.size === 0 || addresses.has(from) || (to !== null && addresses.has(to));
 }
 

@@ -1,6 +1,7 @@
 import { extname } from 'node:path';
 import { WaystoneError } from '../../base/errors.ts';
 import type { VerifiedBlock } from '../block-reader.ts';
+import { asciiBytes } from '../views/fields.ts';
 import type { Cell, Column } from './columns.ts';
 import { packRows } from './packed-rows.ts';
 import { type Query, TABLES } from './tables.ts';
@@ -36,7 +37,7 @@ export function encodeRows(format: Format, query: Query, block: VerifiedBlock): 
   const rows = rowsOf(block, query);
   if (format === 'parquet') return { count: rows.length, bytes: packRows(columns, rows) };
   const lineOf = format === 'csv' ? csvLine : jsonLine;
-  return { count: rows.length, bytes: Buffer.from(rows.map((row) => lineOf(columns, row)).join('')) };
+  return { count: rows.length, bytes: asciiBytes(rows.map((row) => lineOf(columns, row)).join('')) };
 }
 
 // Cells are numbers, hex and decimal digits, so nothing needs escaping, and a spreadsheet sees no formula.

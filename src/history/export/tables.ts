@@ -2,13 +2,13 @@ import { type Hex, toBigInt, toHex } from '../../base/bytes.ts';
 import type { Header } from '../block/header.ts';
 import type { VerifiedBlock } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
-import { matchesLog } from '../eth/log-filter.ts';
-import { gasUsedBy, type Log, logsOf, ofTransaction, receiptsOf } from '../eth/receipt.ts';
-import type { EthReceipt, EthTransaction } from '../eth/shapes.ts';
-import { transactionHash, transactionsOf, viewTransaction } from '../eth/transaction.ts';
-import { viewBlock } from '../eth/views.ts';
+import { viewBlock } from '../views/block.ts';
+import { type LogCriteria, matchingLogs } from '../views/log-filter.ts';
+import { gasUsedBy, ofTransaction, receiptsOf } from '../views/receipt.ts';
+import type { EthReceipt, EthTransaction } from '../views/shapes.ts';
+import { transactionsOf, viewTransaction } from '../views/transaction.ts';
 import { type Cell, type Column, columnsFor } from './columns.ts';
-import { involves, type RowFilter } from './filter.ts';
+import { involves } from './filter.ts';
 
 // Names and types are those of cryo (github.com/paradigmxyz/cryo), with its default columns first.
 // cryo has no table of receipts.
@@ -20,7 +20,7 @@ export type TableName = (typeof TABLE_NAMES)[number];
 export interface Query {
   readonly table: TableName;
   readonly chain: Chain;
-  readonly filter: RowFilter;
+  readonly filter: LogCriteria;
 }
 
 interface Table {
@@ -176,28 +176,21 @@ const receipts = tableOf(receiptsIn, ({ uint32, uint64, boolean, binary, usually
   uint32('timestamp', ({ header }) => header.timestamp),
 ]);
 
-function logsIn({ header, body, receipts }: VerifiedBlock, { filter }: Query): { log: Log; hash: Hex }[] {
-  const transactions = transactionsOf(body);
-  return receiptsOf(header, receipts).flatMap((receipt, index) => {
-    const matching = logsOf(header, receipt).filter((log) => matchesLog(filter, log));
-    if (matching.length === 0) return [];
-    const hash = transactionHash(header, ofTransaction(header, transactions, index), index);
-    return matching.map((log) => ({ log, hash }));
-  });
-}
-
-const logs = tableOf(logsIn, ({ uint32, uint64, binary }) => [
-  uint32('block_number', ({ header }) => header.number),
-  uint32('transaction_index', ({ log }) => log.transactionIndex),
-  uint32('log_index', ({ log }) => log.logIndex),
-  binary('transaction_hash', ({ hash }) => hash),
-  binary('address', ({ log }) => log.address),
-  ...[0, 1, 2, 3].map((position) => binary(`topic${position}`, ({ log }) => log.topics[position])),
-  binary('data', ({ log }) => toHex(log.data)),
-  uint32('n_data_bytes', ({ log }) => log.data.length),
-  uint64('chain_id', ({ chainId }) => chainId),
-  binary('block_hash', ({ blockHash }) => blockHash),
-  uint32('timestamp', ({ header }) => header.timestamp),
-]);
+const logs = tableOf(
+  (block, { filter }) => matchingLogs(block, filter),
+  ({ uint32, uint64, binary }) => [
+    uint32('block_number', ({ header }) => header.number),
+    uint32('transaction_index', ({ log }) => log.transactionIndex),
+    uint32('log_index', ({ log }) => log.logIndex),
+    binary('transaction_hash', ({ hash }) => hash),
+    binary('address', ({ log }) => log.address),
+    ...[0, 1, 2, 3].map((position) => binary(`topic${position}`, ({ log }) => log.topics[position])),
+    binary('data', ({ log }) => toHex(log.data)),
+    uint32('n_data_bytes', ({ log }) => log.data.length),
+    uint64('chain_id', ({ chainId }) => chainId),
+    binary('block_hash', ({ blockHash }) => blockHash),
+    uint32('timestamp', ({ header }) => header.timestamp),
+  ],
+);
 
 export const TABLES: Record<TableName, Table> = { blocks, transactions, receipts, logs };

@@ -3,8 +3,6 @@
 export { verifyContent } from '../block/verify.ts';
 export {
   blockAnswer,
-  blockLine,
-  hasMatchingLog,
   indexOfTransaction,
   logsAnswer,
   rawBlockJson,
@@ -14,6 +12,8 @@ export {
 } from '../eth/answers.ts';
 export { rewardsIn } from '../eth/fees/rewards.ts';
 export { placesOfLogs } from '../eth/places/recent.ts';
-export { viewPendingTransaction, viewTransaction } from '../eth/transaction.ts';
 export { encodeRows } from '../export/formats.ts';
 export { encodeFooter, encodeRowGroup } from '../export/parquet.ts';
+export { blockLine } from '../views/block.ts';
+export { hasMatchingLog } from '../views/log-filter.ts';
+export { viewPendingTransaction, viewTransaction } from '../views/transaction.ts';

@@ -6,10 +6,10 @@ import type { Runtime } from '../../base/runtime.ts';
 import type { Header } from '../../history/block/header.ts';
 import { headerToJson } from '../../history/block/header-json.ts';
 import type { BlockReader } from '../../history/block-reader.ts';
-import { bloomTest, matchesLog } from '../../history/eth/log-filter.ts';
 import type { EthMethod } from '../../history/eth/methods.ts';
 import type { LogFilter } from '../../history/eth/params.ts';
-import type { EthLog } from '../../history/eth/shapes.ts';
+import { bloomTest, matchesLog } from '../../history/views/log-filter.ts';
+import type { EthLog } from '../../history/views/shapes.ts';
 import { decoded } from './upstream.ts';
 
 export interface Follower {

@@ -4,8 +4,8 @@ import { Blooms } from '../../history/block/bloom.ts';
 import { toQuantity } from '../../history/block/header-json.ts';
 import type { BlockReader } from '../../history/block-reader.ts';
 import { MAX_RANGE_BLOCKS } from '../../history/eth/log-search.ts';
-import type { EthLog } from '../../history/eth/shapes.ts';
 import type { SourcedHeader } from '../../history/headers/source.ts';
+import type { EthLog } from '../../history/views/shapes.ts';
 import { decoded, type Upstream } from './upstream.ts';
 
 /** How far past a block without logs to look for one with some. */

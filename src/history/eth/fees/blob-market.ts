@@ -15,7 +15,7 @@ import {
   priceUnder,
   scheduledFork,
   unknownBlobPrice,
-} from './blob-gas.ts';
+} from '../../views/blob-gas.ts';
 
 export interface BlobFees {
   /** Wei for each unit of blob gas, in the block and in its child. */

@@ -4,10 +4,10 @@ import { ignoring } from '../../../base/errors.ts';
 import type { Header } from '../../block/header.ts';
 import { toQuantity } from '../../block/header-json.ts';
 import type { BlockReader } from '../../block-reader.ts';
+import type { EthFeeHistory } from '../../views/shapes.ts';
 import type { Work } from '../../work/pool.ts';
 import { headerChain } from '../header-chain.ts';
 import type { FeeHistoryQuery } from '../params.ts';
-import type { EthFeeHistory } from '../shapes.ts';
 import type { BlobFees, BlobMarket } from './blob-market.ts';
 import { rewardsIn } from './rewards.ts';
 

@@ -1,8 +1,8 @@
 import type { Hex } from '../../../base/bytes.ts';
 import { toQuantity } from '../../block/header-json.ts';
 import type { VerifiedBlock } from '../../block-reader.ts';
-import { gasUsedBy, ofTransaction, receiptsOf } from '../receipt.ts';
-import { gasPricePaid, transactionsOf } from '../transaction.ts';
+import { gasUsedBy, ofTransaction, receiptsOf } from '../../views/receipt.ts';
+import { gasPricePaid, transactionsOf } from '../../views/transaction.ts';
 
 /** The tip at each percentile of a block's gas, with its transactions ordered by tip. Percentiles ascend. */
 export function rewardsIn({ header, body, receipts }: VerifiedBlock, percentiles: readonly number[]): Hex[] {

@@ -7,11 +7,11 @@ import { transactionFromJson } from '../../block/content-json.ts';
 import { fromQuantity } from '../../block/header-json.ts';
 import type { BlockReader } from '../../block-reader.ts';
 import type { SourcedHeader } from '../../headers/source.ts';
+import { transactionsOf } from '../../views/transaction.ts';
 import type { Work } from '../../work/pool.ts';
 import { indexOfTransaction } from '../answers.ts';
-import { transactionsOf } from '../transaction.ts';
+import type { ServedContent } from '../served-content.ts';
 import type { RecentTransactions } from './recent.ts';
-import type { ServedContent } from './served-content.ts';
 import type { TransactionIndex } from './transaction-index.ts';
 
 /** A transaction whose bytes have the hash that was asked for. A pending one has no block. */

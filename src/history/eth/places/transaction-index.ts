@@ -5,7 +5,7 @@ import type { Logger } from '../../../base/runtime.ts';
 import type { Database } from '../../../base/store/database.ts';
 import { databaseExists, openDatabase } from '../../../base/store/disk-database.ts';
 import type { Chain } from '../../chains.ts';
-import { transactionsOf } from '../transaction.ts';
+import { transactionsOf } from '../../views/transaction.ts';
 
 const NAME = 'transactions';
 const FORMAT = 1;

@@ -4,7 +4,7 @@ import { encodeRlp, RlpReader } from '../../base/rlp.ts';
 import { Blooms } from '../block/bloom.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
-import { GAS_PER_BLOB } from './fees/blob-gas.ts';
+import { GAS_PER_BLOB } from './blob-gas.ts';
 import { naming, placeOf, readAddress, readHash } from './fields.ts';
 import { addressFrom } from './sender.ts';
 import type { EthLog, EthPlace, EthReceipt, EthTransaction } from './shapes.ts';
@@ -56,10 +56,6 @@ export function logsOf(header: Header, { transactionIndex, encodedLogs, firstLog
       };
     }),
   );
-}
-
-export function decodeReceipts(header: Header, receipts: Uint8Array): (Receipt & { logs: Log[] })[] {
-  return receiptsOf(header, receipts).map((receipt) => ({ ...receipt, logs: logsOf(header, receipt) }));
 }
 
 export function gasUsedBy(receipts: readonly Receipt[], index: number): bigint {

@@ -1,9 +1,9 @@
-import { SharedWork } from '../../../base/async/shared-work.ts';
-import { mapKey } from '../../../base/bytes.ts';
-import { Lru } from '../../../base/lru.ts';
-import type { BlockReader } from '../../block-reader.ts';
-import type { ContentKind } from '../../content-key.ts';
-import type { SourcedHeader } from '../../headers/source.ts';
+import { SharedWork } from '../../base/async/shared-work.ts';
+import { mapKey } from '../../base/bytes.ts';
+import { Lru } from '../../base/lru.ts';
+import type { BlockReader } from '../block-reader.ts';
+import type { ContentKind } from '../content-key.ts';
+import type { SourcedHeader } from '../headers/source.ts';
 
 const MAX_ITEMS = 64;
 const MAX_BYTES = 16 * 2 ** 20;

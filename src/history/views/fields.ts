@@ -35,3 +35,13 @@ export function naming<T>(header: Header, part: string, decode: () => T): T {
     throw new WaystoneError(cause.code, `block ${header.number} ${part}: ${cause.message}`, { cause });
   }
 }
+
+/**
+ * The bytes of text made from views, in which every character is ASCII. They get memory of their own: a short
+ * Buffer shares an 8 KiB pool, and each one that came from a worker would hold a copy of the whole pool.
+ */
+export function asciiBytes(text: string): Uint8Array {
+  const bytes = Buffer.allocUnsafeSlow(text.length);
+  bytes.write(text, 'latin1');
+  return bytes;
+}

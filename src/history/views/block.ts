@@ -5,8 +5,8 @@ import { decodeHeader, type Header } from '../block/header.ts';
 import { headerToJson, toQuantity } from '../block/header-json.ts';
 import type { VerifiedBlock } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
-import { certainBlobGasPrice, unknownBlobPrice } from './fees/blob-gas.ts';
-import { naming, readAddress, readQuantity } from './fields.ts';
+import { certainBlobGasPrice, unknownBlobPrice } from './blob-gas.ts';
+import { asciiBytes, naming, readAddress, readQuantity } from './fields.ts';
 import { receiptViewer } from './receipt.ts';
 import type { EthBlock, EthHeader, EthReceipt, EthTransaction } from './shapes.ts';
 import { transactionsOf, viewTransaction } from './transaction.ts';
@@ -21,6 +21,12 @@ export function viewBlock(
 ): { block: EthBlock; receipts: EthReceipt[] } {
   const block = viewBody(verified.header, verified.body, viewTransaction);
   return { block, receipts: block.transactions.map(receiptsIn(chain, verified)) };
+}
+
+/** A line of `history get`. */
+export function blockLine(chain: Chain, block: VerifiedBlock): Uint8Array {
+  const { number, hash } = block.header;
+  return asciiBytes(`${JSON.stringify({ number, hash: toHex(hash), ...viewBlock(chain, block) })}\n`);
 }
 
 /** Shows any of a block's receipts, given its transaction. */

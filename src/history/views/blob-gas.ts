@@ -1,6 +1,6 @@
-import { WaystoneError } from '../../../base/errors.ts';
-import type { Header } from '../../block/header.ts';
-import type { BlobFork, Chain } from '../../chains.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import type { Header } from '../block/header.ts';
+import type { BlobFork, Chain } from '../chains.ts';
 
 export const GAS_PER_BLOB = 131_072;
 

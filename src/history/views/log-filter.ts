@@ -1,0 +1,66 @@
+import { fromHex, type Hex } from '../../base/bytes.ts';
+import { keccak256 } from '../../base/keccak.ts';
+import { mayHold } from '../block/bloom.ts';
+import type { Header } from '../block/header.ts';
+import type { VerifiedBlock } from '../block-reader.ts';
+import { type Log, logsOf, ofTransaction, receiptsOf } from './receipt.ts';
+import { transactionHash, transactionsOf } from './transaction.ts';
+
+export const MAX_TOPICS = 4;
+
+/** The values of which one must match. Any value matches if there are none. */
+export type Choices = ReadonlySet<Hex>;
+
+export interface LogCriteria {
+  readonly addresses: Choices;
+  /** By position. */
+  readonly topics: readonly Choices[];
+}
+
+/** A log with fewer topics than the filter does not match, even where the filter takes any. */
+export function matchesLog(
+  { addresses, topics }: LogCriteria,
+  log: Pick<Log, 'address' | 'topics'>,
+): boolean {
+  const allows = (choices: Choices | undefined, value: Log['address']): boolean =>
+    !choices?.size || choices.has(value);
+  return (
+    allows(addresses, log.address) &&
+    log.topics.length >= topics.length &&
+    log.topics.every((topic, position) => allows(topics[position], topic))
+  );
+}
+
+export function takesEveryLog({ addresses, topics }: LogCriteria): boolean {
+  return addresses.size === 0 && topics.length === 0;
+}
+
+/** Makes a test that is false for a bloom only if no log behind it matches. */
+export function bloomTest({ addresses, topics }: LogCriteria): (bloom: Uint8Array) => boolean {
+  const demands = [addresses, ...topics]
+    .filter((choices) => choices.size > 0)
+    .map((choices) => [...choices].map((choice) => keccak256(fromHex(choice))));
+  return (bloom) =>
+    bloom.some((byte) => byte !== 0) &&
+    demands.every((choices) => choices.some((hash) => mayHold(bloom, hash)));
+}
+
+export function hasMatchingLog(header: Header, receipts: Uint8Array, criteria: LogCriteria): boolean {
+  return receiptsOf(header, receipts).some((receipt) =>
+    logsOf(header, receipt).some((log) => matchesLog(criteria, log)),
+  );
+}
+
+/** Each with its transaction's hash. It recovers no sender, and hashes only the transactions that it returns. */
+export function matchingLogs(
+  { header, body, receipts }: VerifiedBlock,
+  criteria: LogCriteria,
+): { log: Log; hash: Hex }[] {
+  const transactions = transactionsOf(body);
+  return receiptsOf(header, receipts).flatMap((receipt, index) => {
+    const matching = logsOf(header, receipt).filter((log) => matchesLog(criteria, log));
+    if (matching.length === 0) return [];
+    const hash = transactionHash(header, ofTransaction(header, transactions, index), index);
+    return matching.map((log) => ({ log, hash }));
+  });
+}
