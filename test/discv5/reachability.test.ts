@@ -104,6 +104,16 @@ describe('among other clients', () => {
     expect(node.reachability.state).toBe('reachable');
   });
 
+  test('a steady stream of strangers does not put the verdict off', async () => {
+    const { node, start, clock } = await setUp({ dialBack: false });
+    await clock.advance(10 * MINUTE_MS);
+    for (let n = 90; n < 96; n++) {
+      await clock.run((await start({ at: publicAt(n) })).ping(node.contactAt(HOME)));
+      await clock.advance(1000);
+    }
+    expect(node.reachability.state).toBe('reachable');
+  });
+
   test('a quiet network is no reason to doubt it', async () => {
     const { node, clock } = await setUp({ dialBack: false, peerCount: 3 });
     await clock.advance(90 * MINUTE_MS);

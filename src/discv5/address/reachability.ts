@@ -75,8 +75,10 @@ export class ReachabilityCheck {
 
   /** For when the address, or the way to it, has changed. */
   checkSoon(): void {
-    this.#pauseMs = PAUSE_MS.first;
     this.#verdictAtMs = -Infinity;
+    // A check that is near keeps its time, or a steady stream of strangers would put it off for ever.
+    if (this.#pauseMs === PAUSE_MS.first) return;
+    this.#pauseMs = PAUSE_MS.first;
     if (this.#cancelTimer) this.#schedule();
   }
 
