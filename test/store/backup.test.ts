@@ -73,6 +73,13 @@ test('a store that changes all the while is copied as it was at one moment', asy
   expect(new Set(Array.from(table.keys(), (key) => table.get(key)[0])).size).toBe(1);
 });
 
+test('a ruined store that peers can supply again does not fail the backup', async () => {
+  const [dir, copy] = [tempDir(), tempDir()];
+  writeFileSync(join(dir, 'test.sqlite'), 'text'.repeat(5000));
+  expect((await backUp(dir, copy)).stores).toEqual([{ name: 'test', records: 0, isPartial: true }]);
+  expect((await closedAtEnd(openDatabase(copy, spec))).table('t').count()).toBe(0);
+});
+
 test('an interrupted copy cannot be taken for a whole one', async () => {
   const [dir, copy] = [tempDir(), tempDir()];
   await largeStore(dir);

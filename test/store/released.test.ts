@@ -100,6 +100,13 @@ test('old content that is cut short is set aside, and old floors refuse the star
   expect(readdirSync(relay).filter((file) => /sqlite|damaged/.test(file))).toEqual([]);
 });
 
+test('no relay starts from a copy of old floors that could not be read', async () => {
+  const [relay, copy] = [releasedDirectory('relay-0'), tempDir()];
+  truncateSync(join(relay, 'routes.mdb'), 0);
+  await expect(backUp(relay, copy)).rejects.toEqual(failure('storage', /lacks all of the store "routes"/));
+  await expect(open(copy, storeNamed('routes'))).rejects.toEqual(failure('storage', /is missing/));
+});
+
 test('a bit that flipped before the upgrade is found, and only its item is dropped', async () => {
   const dataDir = releasedDirectory('portal');
   const [, { body }] = await generateChain({ length: 2, first: 100 });

@@ -16,7 +16,7 @@ import {
 import { salvaging } from './file/salvage.ts';
 import { flush } from './flush.ts';
 import { hasLmdbStore, lmdbPath, lmdbStoresIn } from './released/convert.ts';
-import { readingLmdb } from './released/lmdb-store.ts';
+import { irreplaceableIn, readingLmdb } from './released/lmdb-store.ts';
 
 export interface StoreCopy {
   readonly name: string;
@@ -98,20 +98,17 @@ async function copyStore(name: string, from: string, to: string, signal?: AbortS
   const [path, copy] = [storePath(from, name), storePath(to, name)];
   const write = (label: Label, records: Records): Promise<Totals> =>
     buildFile(copy, { ...label, copiedAtMs: Date.now() }, records, signal);
-  const unreadable = { name, records: 0, isPartial: true, loss: 'all' };
+  const hasFloors = existsSync(expectedMark(path)) || irreplaceableIn(lmdbPath(from, name)).length > 0;
+  const unreadable = { name, records: 0, isPartial: true, loss: hasFloors ? 'all' : undefined };
 
-  if (existsSync(expectedMark(path))) await writeFile(expectedMark(copy), '');
+  // With this mark, no node starts from a copy whose floors could not be read.
+  if (hasFloors) await writeFile(expectedMark(copy), '');
   if (hasLmdbStore(from, name) && !existsSync(path)) {
     return readingLmdb(lmdbPath(from, name), async (old) => {
       if (!old.label) return old.damage ? unreadable : { name, records: 0, isPartial: false };
       const records = (await write(old.label, old.records)).all.count;
       const isPartial = old.damage !== undefined;
-      return {
-        name,
-        records,
-        isPartial,
-        loss: isPartial && old.label.irreplaceable.length > 0 ? 'part' : undefined,
-      };
+      return { name, records, isPartial, loss: isPartial && hasFloors ? 'part' : undefined };
     });
   }
   const source = [path, readyPath(path)].find((candidate) => existsSync(candidate));
