@@ -116,14 +116,14 @@ describe('filling', () => {
     expect(items.map((item) => holds(node, item))).toEqual([false, true]);
   });
 
-  test('a list of keys that fails is tried again', async () => {
+  test('a list of keys that fails is logged, and tried again', async () => {
     const world = await createWorld();
     const item = world.blob(100);
     let calls = 0;
     const keysToFill = () => (calls++ === 0 ? [Uint8Array.of(1)] : [item.key]);
     const { node } = await joinLate(world, [item], { storage: { keysToFill } });
     await world.clock.advance(2 * MINUTE_MS);
-    expect([holds(node, item), world.complaints]).toEqual([true, []]);
+    expect([holds(node, item), world.complaints]).toMatchObject([true, [{ error: { code: 'invalid' } }]]);
   });
 });
 

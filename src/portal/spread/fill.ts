@@ -84,7 +84,8 @@ export class Filler {
           restMs = REST_MS.least;
         }
       } catch (error) {
-        if (!closing.aborted) log.debug({ overlay: definition.name, error }, 'filling stopped for now');
+        if (!closing.aborted)
+          log.warn({ overlay: definition.name, error }, 'filling failed, and will be tried again');
       }
       this.#nextPassAtMs = Math.min(this.#nextPassAtMs, clock.nowMs() + restMs);
       restMs = Math.min(REST_MS.most, 2 * restMs);
