@@ -17,6 +17,8 @@ async function runAtHome({ home, internet }, ...flags) {
   await loadKeccak();
   const bootnode = await internet.start(INTERNET).firstLine();
   const options = ['--chain', '1337', '--bootnodes', bootnode, '--data-dir', tempDir(), '--json'];
+  // With no budget, the node does not warn that it has no headers.
+  options.push('--storage', '0', '--mirror', 'none', '--anchors', 'none');
   const node = home.start([...WAYSTONE, 'portal', 'run', ...options, ...flags]);
   const { enr, rpc } = JSON.parse(await node.firstLine());
   const get = (path) => JSON.parse(home.run(['curl', '-s', '--noproxy', '*', rpc + path]));

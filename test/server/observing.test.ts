@@ -2,15 +2,20 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { get } from 'node:http';
 import { join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { contentKey, createHistoryNode } from '../../src/api/history.ts';
 import { MAX_DISTANCE } from '../../src/api/portal.ts';
 import { headersOf } from '../../src/api/testing.ts';
+import { NO_ROOM } from '../../src/base/store/disk-room.ts';
+import { queueCommit } from '../../src/base/store/writer/commit-queue.ts';
+import { internalsOf } from '../../src/history/node.ts';
 import { flipBitOf, LOCAL } from '../store/support.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { blocks, startNode, startNodes } from './nodes.ts';
 import { metricsAt, traceAt } from './observing.ts';
 import { publishedAt, servedNetwork } from './relay-fixtures.ts';
+
+vi.mock('../../src/base/store/writer/commit-queue.ts', { spy: true });
 
 const inProject = (path) => new URL(`../../${path}`, import.meta.url);
 const statusAt = async (url) => (await fetch(`${url}/status`)).json();
@@ -118,6 +123,28 @@ test('damage shows in the metrics, and as a warning', async () => {
   expect((await statusAt(url)).warnings).toEqual([
     { code: 'damage', message: expect.stringContaining('content-5000') },
   ]);
+});
+
+test('a write that fails is a warning, until one succeeds', async () => {
+  const { node, url } = await startNode({ dataDir: tempDir() });
+  const store = () => node.overlay.store(contentKey('body', 2), blocks[2].body);
+  const warnings = async () => (await (await fetch(`${url}/health`)).json()).warnings;
+  vi.mocked(queueCommit).mockResolvedValueOnce({ kind: 'failed', reason: NO_ROOM });
+  await expect(store()).rejects.toThrow(NO_ROOM);
+  // This writes nothing, so it shows nothing about the disk.
+  await node.overlay.delete(contentKey('body', 3));
+  expect(await warnings()).toEqual([{ code: 'storage', message: expect.stringContaining(NO_ROOM) }]);
+  await store();
+  expect(await warnings()).toEqual([]);
+});
+
+test('a node with no headers says so until it has one, unless it is to store nothing', async () => {
+  const [{ node, url }, router] = await Promise.all(
+    [{}, { storageBytes: 0 }].map((options) => startNode({ ...options, headers: undefined })),
+  );
+  expect((await statusAt(url)).warnings).toMatchObject([{ code: 'headers' }]);
+  await internalsOf(node).sources.store.put([blocks[0].header], { trust: 'vouched', isImported: true });
+  for (const quiet of [url, router.url]) expect((await statusAt(quiet)).warnings).toEqual([]);
 });
 
 test('a relay reports its peers and store, and keeps the steps of a failed lookup', async () => {

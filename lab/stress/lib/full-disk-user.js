@@ -70,6 +70,7 @@ async function useHistory(dataDir) {
   await holder.overlay.store(old.key, old.content);
   await whileFull(async () => {
     await assertRefused(holder.overlay.store(fresh.key, fresh.content));
+    assert.ok(holder.portal.damage.some(({ writeFailure }) => reason.test(writeFailure)));
     await guest.overlay.offer(holder.portal.enr, [fresh]);
     for (const node of [guest, fetcher]) assert.ok(old.content.equals(await node.getBody(old.number)));
     assert.equal(holder.overlay.getLocal(fresh.key), undefined);

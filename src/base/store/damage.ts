@@ -8,6 +8,8 @@ export interface DamageCount {
   records: number;
   /** Times that the file's own structure was found broken. */
   files: number;
+  /** Why the latest write failed, if it did, as on a full disk. */
+  writeFailure?: string;
 }
 
 /** What the log says when a broken file has been replaced. */

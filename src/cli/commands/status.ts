@@ -67,9 +67,10 @@ function describe(status: Status, { origin }: URL): string {
             registry: `${status.registry.active} active`,
           },
         ];
+  const noun = status.kind === 'portal' ? 'item' : 'route';
   const fields = {
     peers,
-    storage: `${storage.items} items, ${formatSize(storage.usedBytes)} of ${formatSize(storage.budgetBytes)}`,
+    storage: `${storage.items} ${noun}${storage.items === 1 ? '' : 's'}, ${formatSize(storage.usedBytes)} of ${formatSize(storage.budgetBytes)}`,
     traffic: `${formatSize(traffic.bytesIn)} in, ${formatSize(traffic.bytesOut)} out`,
     ...own,
     version,

@@ -13,7 +13,7 @@ import { idOf } from '../portal/trace-json.ts';
 import { gatewayMetrics, portalMetrics } from './history-metrics.ts';
 import { traceContent } from './history-trace.ts';
 import { answerObserver } from './observe.ts';
-import { damageWarnings, hex256, type NodeStatus, type PeerStatus, type Warning } from './status.ts';
+import { hex256, type NodeStatus, type PeerStatus, storeWarnings, type Warning } from './status.ts';
 
 /** A Portal node's `GET /status`. The peers and the table are History's. */
 export interface PortalStatusReport extends NodeStatus {
@@ -59,7 +59,12 @@ function portalStatus(node: HistoryNode): PortalStatusReport {
     peers: table.live().length,
     reachability,
     portMapping,
-    warnings: [...reachWarnings(portal), ...damageWarnings(damage), ...bridgeWarnings(bridge)],
+    warnings: [
+      ...reachWarnings(portal),
+      ...storeWarnings(damage),
+      ...headerWarnings(node),
+      ...bridgeWarnings(bridge),
+    ],
     bridge,
     damage,
     chain: chain.name,
@@ -92,6 +97,16 @@ function reachWarnings({ reachability: { state, detail }, portMapping }: PortalN
   if (portMapping?.problem && state !== 'reachable')
     warnings.push({ code: 'nat', message: portMapping.problem });
   return warnings;
+}
+
+/** Such a node looks healthy, and stays empty. One with no budget is meant to. */
+function headerWarnings(node: HistoryNode): Warning[] {
+  const { trusted, store } = internalsOf(node).sources;
+  if (trusted || node.overlay.storage.budgetBytes === 0) return [];
+  const [anyStored] = store.spans();
+  const message =
+    'The node has no headers to check content against, so it accepts none. Name an execution client with --headers, or run "waystone history import FROM..TO --headers-only".';
+  return anyStored ? [] : [{ code: 'headers', message }];
 }
 
 function bridgeWarnings(bridge: BridgeStatus | undefined): Warning[] {

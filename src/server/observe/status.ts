@@ -34,10 +34,19 @@ export interface Warning {
   readonly message: string;
 }
 
-export function damageWarnings(damage: readonly Readonly<DamageCount>[]): Warning[] {
-  const stores = damage.filter(({ records, files }) => records + files > 0).map(({ store }) => store);
-  const message = `Damaged data was found, and not used, in: ${stores.join(', ')}. Check the disk.`;
-  return stores.length > 0 ? [{ code: 'damage', message }] : [];
+export function storeWarnings(stores: readonly Readonly<DamageCount>[]): Warning[] {
+  const warnings: Warning[] = [];
+  const damaged = stores.filter(({ records, files }) => records + files > 0).map(({ store }) => store);
+  if (damaged.length > 0) {
+    const message = `Damaged data was found, and not used, in: ${damaged.join(', ')}. Check the disk.`;
+    warnings.push({ code: 'damage', message });
+  }
+  const failing = stores.find(({ writeFailure }) => writeFailure !== undefined);
+  if (failing) {
+    const message = `The latest write to the store "${failing.store}" failed (${failing.writeFailure}). The node still serves what it has.`;
+    warnings.push({ code: 'storage', message });
+  }
+  return warnings;
 }
 
 export interface PeerStatus {

@@ -8,11 +8,11 @@ import { K } from '../../relay/routing/region.ts';
 import { peerIdBytes, pointOf } from '../../relay/transport/peer.ts';
 import { lookupMetric, type Metric } from '../observe/metrics.ts';
 import {
-  damageWarnings,
   hex256,
   type LookupReport,
   type NodeStatus,
   type StepReport,
+  storeWarnings,
 } from '../observe/status.ts';
 
 /** A relay's `GET /status`. */
@@ -40,7 +40,7 @@ export function relayStatus(node: RelayNode): RelayStatusReport {
     version: packageVersion(),
     joined: status.peers > 0,
     ...status,
-    warnings: [...status.warnings, ...damageWarnings(status.damage)],
+    warnings: [...status.warnings, ...storeWarnings(status.damage)],
     point: hex256(self),
     storage: { items: routes, ...storage },
     bucketSize: K,

@@ -172,6 +172,7 @@ export class OpenFile implements Database {
       await nextTurn();
       const writes = this.#waiting.splice(0);
       const results = await this.#commit(writes).catch((error: unknown) => {
+        this.#repairs.noteWrite(reasonOf(error));
         const reason = cannot(`write to ${this.#path}`, error);
         return writes.map(() => ({ status: 'rejected', reason }) as const);
       });
@@ -205,13 +206,10 @@ export class OpenFile implements Database {
     if (changes.writes.size === 0) return { kind: 'done' };
     const { name, irreplaceable = [] } = this.#spec;
     this.#hasWritten = true;
-    return submit(this.#dataDir, {
-      kind: 'commit',
-      name,
-      inode: this.#reader.inode,
-      irreplaceable,
-      ...changes,
-    });
+    const { inode } = this.#reader;
+    const outcome = await submit(this.#dataDir, { kind: 'commit', name, inode, irreplaceable, ...changes });
+    if (outcome.kind === 'done') this.#repairs.noteWrite();
+    return outcome;
   }
 
   #isOutOfPatience(): boolean {

@@ -14,7 +14,7 @@ const RETRY_MS = 60_000;
 /** A small store is rebuilt within this. A large one is left to a later start. */
 const CLOSE_WAIT_MS = 3000;
 
-/** What one open store does about damage: it logs and counts it, and has a broken file rebuilt. */
+/** What one open store does about faults: it logs and counts them, and has a broken file rebuilt. */
 export class Repairs {
   readonly #dataDir: string;
   readonly #path: string;
@@ -56,6 +56,11 @@ export class Repairs {
       this.#log.error({ file: this.#path, reason }, 'a store is damaged');
     }
     if (this.#spec.irreplaceable?.length) throw damagedForGood(this.#path, reason);
+  }
+
+  /** Without a reason, the write has reached the disk. */
+  noteWrite(failure?: string): void {
+    this.#count.writeFailure = failure;
   }
 
   /** Undefined if one is under way already, or has lately failed. */
