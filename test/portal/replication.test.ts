@@ -96,6 +96,16 @@ describe('filling', () => {
     expect(holds(node, item)).toBe(true);
   });
 
+  test('a node that has long had nothing to fetch sees new keys within two minutes', async () => {
+    const world = await createWorld();
+    const [item, listed] = [world.blob(100), []];
+    const { node } = await joinLate(world, listed, { held: [item] });
+    await world.clock.advance(20 * MINUTE_MS);
+    listed.push(item);
+    await world.clock.advance(2 * MINUTE_MS);
+    expect(holds(node, item)).toBe(true);
+  });
+
   test('a long run of misses slows to one lookup in four seconds', async () => {
     const world = await createWorld();
     const { node } = await joinLate(

@@ -44,8 +44,10 @@ const EVIDENCE_BYTES = 8000;
 /** Each miss in a row costs one lookup more, up to this, so a network that lacks the content is seldom asked. */
 const MAX_MISS_WEIGHT = 16;
 const TICK_MS = 10_000;
-/** Between passes. It doubles while they bring nothing. */
+/** Between passes. It doubles while their lookups bring nothing. */
 const REST_MS = { least: 60_000, most: 3_600_000 };
+/** A pass with nothing to look up troubles no peer, so the rest is this many times its length, and new keys are soon seen. */
+const IDLE_REST_FACTOR = 60;
 /** Keys that need no fetching are passed over in short bursts, between which packets are handled. */
 const BURST = { keys: 200, pauseMs: 20 };
 /** One item may be too large for the budget. When the store keeps none of several, it has no room at all. */
@@ -78,10 +80,14 @@ export class Filler {
         lastRadius = store.radius;
         if (!isDue || !hasPeers()) continue;
         this.#nextPassAtMs = Infinity;
+        const [beganMs, lookupsBefore] = [clock.nowMs(), this.#lookups];
         const items = await this.#pass(keysToFill);
         if (items > 0) {
           log.info({ overlay: definition.name, items }, 'fetched missing content');
           restMs = REST_MS.least;
+        } else if (this.#lookups === lookupsBefore) {
+          const idleMs = IDLE_REST_FACTOR * (clock.nowMs() - beganMs);
+          restMs = Math.min(REST_MS.most, Math.max(REST_MS.least, idleMs));
         }
       } catch (error) {
         if (!closing.aborted)
@@ -103,6 +109,10 @@ export class Filler {
       if (!closing.aborted)
         log.warn({ overlay: definition.name, error }, 'cannot fetch a damaged item again');
     });
+  }
+
+  get #lookups(): number {
+    return this.counts.items + this.counts.misses;
   }
 
   async #fetchPersistently(key: Uint8Array): Promise<void> {
