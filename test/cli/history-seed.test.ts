@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { importHistory } from '../../src/history/import/archives.ts';
 import { generateChain } from '../../src/testing/history/chain.ts';
@@ -22,4 +24,11 @@ test.each([
     stdout: expect.stringContaining('4 items: 0 accepted'),
     stderr: expect.stringContaining(`nothing was placed: ${cause}`),
   });
+});
+
+test('a mistyped directory is not made', async () => {
+  const dataDir = join(tempDir(), 'typo');
+  const flags = ['--chain', '1337', '--data-dir', dataDir, '--bootnodes', 'none'];
+  const { code, stderr } = await waystone('history', 'seed', ...flags);
+  expect([code, stderr, existsSync(dataDir)]).toEqual([3, expect.stringContaining('no content'), false]);
 });

@@ -99,6 +99,7 @@ test('it overwrites nothing, and says what is wrong with its directories', async
   expect(await refusal(copy, '--data-dir', join(dataDir, 'typo'))).toMatch('there is no directory');
   expect(await refusal(copy, '--data-dir', dataDir)).toMatch('is not a data directory');
   const both = saved('[portal]\ndata-dir = "a"\n[relay]\ndata-dir = "b"\n');
+  expect(await refusal(copy, '--data-dir', both)).toMatch('there is no directory');
   expect(await refusal(copy, '--config', both)).toMatch('the settings name both');
   for (const dir of [dataDir, taken]) writeFileSync(join(dir, 'node.key'), dir);
   expect(await refusal(taken, '--data-dir', dataDir)).toMatch('is not empty');

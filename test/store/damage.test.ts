@@ -133,6 +133,14 @@ test('a node whose content file is deleted makes a new one, with the same budget
   expect([storage.count, storage.budgetBytes]).toEqual([1, 7_000_000]);
 });
 
+test('content without its key refuses the start, and says how to keep it or let it go', async () => {
+  const { dataDir, path } = await directoryWithBodies();
+  rmSync(join(dataDir, 'node.key'));
+  await expect(startNode({ dataDir })).rejects.toEqual(failure('misuse', /put back the node.key.*or delete/));
+  rmSync(path);
+  expect((await startNode({ dataDir })).overlay.storage.count).toBe(0);
+});
+
 test('a damaged floor fails its reads, refuses the next start, and a backup rescues the others', async () => {
   const { dir, path } = await directoryWith('floors', 300, floorSpec);
   const database = await closedAtEnd(openDatabase(dir, floorSpec));

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { copyFile, mkdir, readdir, rm, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import type { Abortable } from '../async/abort.ts';
@@ -72,7 +72,8 @@ export async function backUp(
 }
 
 async function contentsOf(dataDir: string): Promise<{ keys: string[]; names: string[] }> {
-  if (!existsSync(dataDir)) throw new WaystoneError('misuse', `there is no directory ${dataDir}`);
+  if (!statSync(dataDir, { throwIfNoEntry: false })?.isDirectory())
+    throw new WaystoneError('misuse', `there is no directory ${dataDir}`);
   refuseUnfinishedBackup(dataDir);
   const files = await readdir(dataDir);
   const keys = files.filter((file) => file.endsWith('.key'));

@@ -63,6 +63,8 @@ export interface DatabaseSpec {
   format: number;
   /** The chain or context that the data belongs to. A file made for another is refused untouched. */
   network: string;
+  /** What that refusal tells the operator to do, if not to use another data directory. */
+  adviceIfForeign?: string;
   /**
    * The tables that no peer can supply again. They are checked whole at opening. A file that has one is never
    * set aside: if it is damaged, it does not open.

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import type { HistoryNode } from '../../api/history.ts';
 import { WaystoneError } from '../../base/errors.ts';
@@ -18,14 +19,13 @@ export function addSeedCommand(history: Command): void {
 async function seedStore(flags: SeedFlags): Promise<void> {
   const { createHistoryNode } = await import('../../api/history.ts');
   const options = nodeOptionsFrom(flags);
+  const nothingToSeed = (): WaystoneError =>
+    new WaystoneError('not_found', `${options.dataDir} holds no content to seed: import an archive first`);
+  // A node would make the directory, and a mistyped name must leave nothing behind.
+  if (!existsSync(options.dataDir)) throw nothingToSeed();
   const node = await createHistoryNode({ ...options, visitor: true });
   try {
-    if (node.overlay.storage.count === 0) {
-      throw new WaystoneError(
-        'not_found',
-        `${options.dataDir} holds no content to seed: import an archive first`,
-      );
-    }
+    if (node.overlay.storage.count === 0) throw nothingToSeed();
     await seedFrom(node, flags);
   } finally {
     await node.close();

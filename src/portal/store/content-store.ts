@@ -101,6 +101,7 @@ export class ContentStore {
       name: `content-${definition.protocolId.toString(16)}`,
       format: FORMAT,
       network: `chain ${chainId} and node ${toHex(nodeId)}`,
+      adviceIfForeign: 'put back the node.key that it was made with, or delete this store to start empty',
       upgrade,
     };
     const database = await openDatabase(dataDir, spec, log);

@@ -25,7 +25,8 @@ export function readLabel(file: RecordFile): Label {
   return readOwn<Label>(file, LABEL_KEY).content;
 }
 
-export function checkLabel(path: string, found: Label, { format, network }: DatabaseSpec): void {
+export function checkLabel(path: string, found: Label, spec: DatabaseSpec): void {
+  const { format, network, adviceIfForeign = 'use another data directory' } = spec;
   if (found.format > format) {
     throw new WaystoneError(
       'misuse',
@@ -35,7 +36,7 @@ export function checkLabel(path: string, found: Label, { format, network }: Data
   if (found.network !== network) {
     throw new WaystoneError(
       'misuse',
-      `${path} belongs to ${found.network}, not ${network}: use another data directory`,
+      `${path} belongs to ${found.network}, not ${network}: ${adviceIfForeign}`,
     );
   }
 }
