@@ -36,6 +36,7 @@ const SUMS = {
       base_fee_per_gas: (block) => block.baseFeePerGas,
       difficulty: (block) => block.difficulty,
       blob_gas_used: (block) => block.blobGasUsed,
+      size: (block) => block.size,
     },
   ],
   transactions: [
@@ -93,7 +94,13 @@ describeWithData('DuckDB, on the tables of mainnet blocks', () => {
   async function exported(node, table, format, numbers = blocks.map(({ number }) => number)) {
     const folder = tempDir();
     for (const from of numbers)
-      await exportHistory(node, { table, from, to: from, out: join(folder, `${from}.${format}`) });
+      await exportHistory(node, {
+        table,
+        from,
+        to: from,
+        includeColumns: ['all'],
+        out: join(folder, `${from}.${format}`),
+      });
     return READERS[format](join(folder, '*'));
   }
 
@@ -134,6 +141,18 @@ describeWithData('DuckDB, on the tables of mainnet blocks', () => {
     });
     return select(`SELECT sum(hash([${cells}])) FROM ${source}`);
   }
+
+  test("gives the hashes of a block's uncles end to end, as cryo does", async () => {
+    const node = await nodeHolding(blocks.slice(0, 1), { chain: 'mainnet' });
+    const { number } = blocks[0];
+    const params = [`0x${number.toString(16)}`, false];
+    const { uncles, sha3Uncles } = await node.provider.request({ method: 'eth_getBlockByNumber', params });
+    const source = await exported(node, 'blocks', 'parquet', [number]);
+    expect(uncles).toHaveLength(1);
+    expect(await select(`SELECT lower(hex(uncles_hash)), lower(hex(sha3_uncles)) FROM ${source}`)).toEqual([
+      [uncles[0].slice(2), sha3Uncles.slice(2)],
+    ]);
+  });
 
   test("gives each transaction as an execution client does, under cryo's types", async () => {
     const { number, transactions } = sharedJson('rpc-blocks/22431083.json');

@@ -100,11 +100,22 @@ describe('choosing rows', () => {
     [{ topics: ['Transfer(address,address,uint256)'] }, /is not a topic/],
     [{ table: 'receipts', topics }, /only logs have topics/],
     [{ table: 'blocks', address }, /by address/],
+    [{ includeColumns: ['size'] }, /the logs table has no column "size": it has block_number, /],
   ])('%j is refused', async (options, reason) => {
     await expect(rowsOf(await nodeHolding([], { headers: headersOf(blocks) }), options)).rejects.toEqual(
       failure('misuse', reason),
     );
   });
+});
+
+test('the columns that need a body are written only if asked for', async () => {
+  const node = await nodeHolding(blocks, { isMissing: (_, kind) => kind === 'receipts' });
+  const rowsWith = (includeColumns) => rowsOf(node, { table: 'blocks', includeColumns });
+  const plain = await rowsWith([]);
+  expect(plain[0]).not.toHaveProperty('size');
+  const sized = plain.map((row, at) => ({ ...row, size: Number(views[at].block.size) }));
+  expect(await rowsWith(['timestamp', 'size'])).toEqual(sized);
+  expect(await rowsWith(['all'])).toEqual(sized.map((row) => ({ ...row, uncles_hash: '0x' })));
 });
 
 test('wide values lose no digit, and one too wide for its 64-bit column is never cut', async () => {

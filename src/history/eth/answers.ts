@@ -8,7 +8,7 @@ import type { Header } from '../block/header.ts';
 import { consensusReceipt } from '../block/receipts.ts';
 import type { VerifiedBlock } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
-import { receiptsIn, viewBlock, viewBody } from '../views/block.ts';
+import { partsOf, receiptsIn, viewBlock, viewBody } from '../views/block.ts';
 import { asciiBytes, placeOf } from '../views/fields.ts';
 import { type LogCriteria, matchingLogs } from '../views/log-filter.ts';
 import { viewLog } from '../views/receipt.ts';
@@ -53,8 +53,7 @@ export function receiptJson(
 }
 
 export function rawBlockJson(header: Header, body: Uint8Array): Uint8Array {
-  const parts = RlpReader.open(body).each((list) => list.encoded());
-  return jsonOf(toHex(encodeList([header.rlp, ...parts])));
+  return jsonOf(toHex(encodeList([header.rlp, ...partsOf(body)])));
 }
 
 export function rawReceiptsJson(receipts: Uint8Array): Uint8Array {

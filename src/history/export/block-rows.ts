@@ -26,14 +26,17 @@ export function rowReader(
   format: Format,
   query: Query,
 ): (blockNumber: number, options: Abortable) => Promise<BlockRows> {
-  const { table, filter } = query;
+  const { table, bodyColumns, filter } = query;
   const mayHaveLogs = bloomTest(filter);
   const needsSenders = table === 'transactions' || table === 'receipts';
 
   /** Undefined if the block turns out to have no row. */
   async function fetch(found: SourcedHeader, options: Abortable): Promise<VerifiedBlock | undefined> {
     const { header } = found;
-    if (table === 'blocks') return { header, body: EMPTY, receipts: EMPTY };
+    if (table === 'blocks') {
+      const body = bodyColumns.length > 0 ? await reader.content('body', found, options) : EMPTY;
+      return { header, body, receipts: EMPTY };
+    }
     if (emptyContent('receipts', header)) return undefined;
     if (table === 'transactions') return reader.block(found, options);
     // The node's blocks come with the price of blob gas.

@@ -13,7 +13,7 @@ import { type FilterOptions, rowFilter } from './filter.ts';
 import { formatOf, preambleOf } from './formats.ts';
 import { PartialFile } from './partial-file.ts';
 import { TableWriter } from './table-writer.ts';
-import { type Query, TABLE_NAMES, TABLES, type TableName } from './tables.ts';
+import { columnsOf, type Query, schemaOf, type TableName } from './tables.ts';
 
 export interface ExportOptions extends FilterOptions, Abortable {
   table: TableName;
@@ -22,6 +22,8 @@ export interface ExportOptions extends FilterOptions, Abortable {
   to: number | BlockTag;
   /** The file. Its extension names the format: `.parquet`, `.csv` or `.jsonl`. */
   out: string;
+  /** For `blocks`: `size` or `uncles_hash`. Either makes the export fetch every block's body. */
+  includeColumns?: readonly string[];
   /** Replace the file if it is there. It stays as it is until the new one is whole. */
   overwrite?: boolean;
   /** Called before the first block, and after each. */
@@ -47,7 +49,11 @@ export async function exportHistory(node: HistoryNode, options: ExportOptions): 
   const { table, from, out, signal, onProgress } = options;
   const { reader, runtime } = internalsOf(node);
   const { clock } = runtime;
-  const query = queryFrom(node, options);
+  const query = {
+    ...schemaOf(table, options.includeColumns),
+    chain: node.chain,
+    filter: rowFilter(table, options),
+  };
   const format = formatOf(out);
   await checkTarget(options);
   const to = await lastBlockOf(reader, options);
@@ -55,7 +61,7 @@ export async function exportHistory(node: HistoryNode, options: ExportOptions): 
   const file = await PartialFile.open(out);
   try {
     let previous: SourcedHeader | undefined;
-    const preamble = preambleOf(format, TABLES[table].columns);
+    const preamble = preambleOf(format, columnsOf(query));
     await file.rewind(describe(query, from), preamble, async ({ block, hash }) => {
       const found = block <= to ? await reader.headerAt(block, { signal }) : undefined;
       previous = found && toHex(found.header.hash) === hash ? found : undefined;
@@ -64,7 +70,7 @@ export async function exportHistory(node: HistoryNode, options: ExportOptions): 
     const resumedAt = previous ? previous.header.number + 1 : from;
 
     const work = workFor(clock);
-    const writer = new TableWriter(file, table, format, work, clock);
+    const writer = new TableWriter(file, query, format, work, clock);
     const progressAt = (next: number): ExportProgress => ({
       from,
       to,
@@ -92,21 +98,16 @@ export async function exportHistory(node: HistoryNode, options: ExportOptions): 
   }
 }
 
-function queryFrom({ chain }: HistoryNode, options: ExportOptions): Query {
-  const { table } = options;
-  if (TABLE_NAMES.includes(table)) return { table, chain, filter: rowFilter(table, options) };
-  throw new WaystoneError('misuse', `${JSON.stringify(table)} is not one of ${TABLE_NAMES.join(', ')}`);
-}
-
 /** What must be the same for one export to continue another. The last block need not be. */
-function describe({ table, chain, filter }: Query, from: number): object {
+function describe(query: Query, from: number): object {
+  const { table, chain, filter } = query;
   return {
     table,
     chainId: chain.id,
     from,
     addresses: [...filter.addresses],
     topics: filter.topics.map((choices) => [...choices]),
-    columns: TABLES[table].columns.map(({ name, type }) => `${name} ${type}`),
+    columns: columnsOf(query).map(({ name, type }) => `${name} ${type}`),
   };
 }
 

@@ -4,7 +4,7 @@ import type { VerifiedBlock } from '../block-reader.ts';
 import { asciiBytes } from '../views/fields.ts';
 import type { Cell, Column } from './columns.ts';
 import { packRows } from './packed-rows.ts';
-import { type Query, TABLES } from './tables.ts';
+import { columnsOf, type Query, rowsOf } from './tables.ts';
 
 export type Format = 'parquet' | 'csv' | 'jsonl';
 
@@ -33,7 +33,7 @@ export function preambleOf(format: Format, columns: readonly Column[]): Uint8Arr
 }
 
 export function encodeRows(format: Format, query: Query, block: VerifiedBlock): EncodedRows {
-  const { columns, rowsOf } = TABLES[query.table];
+  const columns = columnsOf(query);
   const rows = rowsOf(block, query);
   if (format === 'parquet') return { count: rows.length, bytes: packRows(columns, rows) };
   const lineOf = format === 'csv' ? csvLine : jsonLine;

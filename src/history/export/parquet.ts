@@ -3,7 +3,7 @@ import type { ByteWriter, ParquetWriter } from 'hyparquet-writer';
 import { packageVersion } from '../../base/version.ts';
 import type { ColumnType } from './columns.ts';
 import { unpackColumns } from './packed-rows.ts';
-import { TABLES, type TableName } from './tables.ts';
+import { columnsOf, type Schema } from './tables.ts';
 
 // A Parquet file is its row groups, and then a footer that lists them. Each group is encoded by itself and gives
 // its entry for the footer, so a later process can add groups to the file and finish it.
@@ -21,11 +21,11 @@ const PARQUET_TYPES: Record<ColumnType, Omit<SchemaElement, 'name'>> = {
 };
 
 /** A writer that takes up a file at `offset`, and the bytes that it has written since. */
-async function writerAt(table: TableName, offset: number): Promise<[ParquetWriter, ByteWriter]> {
+async function writerAt(schema: Schema, offset: number): Promise<[ParquetWriter, ByteWriter]> {
   const library = await import('hyparquet-writer');
-  const { columns } = TABLES[table];
-  const schema: SchemaElement[] = [
-    { name: table, num_children: columns.length },
+  const columns = columnsOf(schema);
+  const elements: SchemaElement[] = [
+    { name: schema.table, num_children: columns.length },
     ...columns.map(({ name, type }) => ({
       name,
       repetition_type: 'OPTIONAL' as const,
@@ -34,8 +34,8 @@ async function writerAt(table: TableName, offset: number): Promise<[ParquetWrite
   ];
   const output = new library.ByteWriter();
   const createdBy = `waystone version ${packageVersion()}`;
-  const writer = new library.ParquetWriter({ writer: output, schema, createdBy });
-  // It has just begun a file, and ours is begun already.
+  const writer = new library.ParquetWriter({ writer: output, schema: elements, createdBy });
+  // The library has just written the start of a file. Drop that, and count from where ours ends.
   output.index = 0;
   output.offset = offset;
   return [writer, output];
@@ -43,12 +43,12 @@ async function writerAt(table: TableName, offset: number): Promise<[ParquetWrite
 
 /** One row group, to stand at `offset`, from what `encodeRows` gave for some blocks. */
 export async function encodeRowGroup(
-  table: TableName,
+  schema: Schema,
   blocks: readonly Uint8Array[],
   offset: number,
 ): Promise<{ bytes: Uint8Array; footerEntry: string }> {
-  const [writer, output] = await writerAt(table, offset);
-  const { columns } = TABLES[table];
+  const [writer, output] = await writerAt(schema, offset);
+  const columns = columnsOf(schema);
   const values = unpackColumns(columns, blocks);
   const columnData = columns.map(({ name, type }, at) => ({
     name,
@@ -64,8 +64,8 @@ export async function encodeRowGroup(
   };
 }
 
-export async function encodeFooter(table: TableName, footerEntries: readonly string[]): Promise<Uint8Array> {
-  const [writer, output] = await writerAt(table, 0);
+export async function encodeFooter(schema: Schema, footerEntries: readonly string[]): Promise<Uint8Array> {
+  const [writer, output] = await writerAt(schema, 0);
   writer.row_groups = footerEntries.map((entry) => deserialize(Buffer.from(entry, 'base64')));
   writer.num_rows = writer.row_groups.reduce((sum, group) => sum + group.num_rows, 0n);
   writer.finish();

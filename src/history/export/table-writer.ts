@@ -5,7 +5,7 @@ import type { BlockRows } from './block-rows.ts';
 import type { Format } from './formats.ts';
 import { encodeFooter, encodeRowGroup } from './parquet.ts';
 import type { PartialFile } from './partial-file.ts';
-import type { TableName } from './tables.ts';
+import type { Schema } from './tables.ts';
 
 /** Rows wait in memory until there is this much of them. In Parquet, they become one row group. */
 const MAX_WAITING = { rows: 50_000, bytes: 16 * 2 ** 20 };
@@ -15,7 +15,7 @@ const MAX_WAIT = { share: 0.25, atLeastMs: 1000, atMostMs: 60_000 };
 /** Gathers the rows of consecutive blocks, and saves them with a checkpoint from time to time. */
 export class TableWriter {
   readonly #file: PartialFile;
-  readonly #table: TableName;
+  readonly #schema: Schema;
   readonly #format: Format;
   readonly #work: Work;
   readonly #clock: Clock;
@@ -27,9 +27,9 @@ export class TableWriter {
   #unsaved: BlockRows | undefined;
   #rows: number;
 
-  constructor(file: PartialFile, table: TableName, format: Format, work: Work, clock: Clock) {
+  constructor(file: PartialFile, schema: Schema, format: Format, work: Work, clock: Clock) {
     this.#file = file;
-    this.#table = table;
+    this.#schema = schema;
     this.#format = format;
     this.#work = work;
     this.#clock = clock;
@@ -69,7 +69,9 @@ export class TableWriter {
     const [waiting, bytes] = [this.#waiting, this.#waitingBytes];
     [this.#unsaved, this.#waiting, this.#waitingBytes] = [undefined, [], 0];
     if (this.#format === 'parquet' && waiting.length > 0) {
-      const group = await this.#work.run(encodeRowGroup, [this.#table, waiting, this.#file.bytes], { bytes });
+      const group = await this.#work.run(encodeRowGroup, [this.#schema, waiting, this.#file.bytes], {
+        bytes,
+      });
       await this.#file.append([group.bytes], { ...reached, footerEntry: group.footerEntry });
     } else {
       await this.#file.append([Buffer.concat(waiting)], reached);
@@ -82,6 +84,6 @@ export class TableWriter {
     if (this.#format !== 'parquet') return this.#file.finish([]);
     const entries = this.#file.checkpoints.flatMap(({ footerEntry }) => footerEntry ?? []);
     const bytes = entries.reduce((sum, entry) => sum + entry.length, 0);
-    await this.#file.finish([await this.#work.run(encodeFooter, [this.#table, entries], { bytes })]);
+    await this.#file.finish([await this.#work.run(encodeFooter, [this.#schema, entries], { bytes })]);
   }
 }

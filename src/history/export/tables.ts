@@ -1,8 +1,9 @@
 import { type Hex, toBigInt, toHex } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
 import type { Header } from '../block/header.ts';
 import type { VerifiedBlock } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
-import { viewBlock } from '../views/block.ts';
+import { viewBlock, viewHeader } from '../views/block.ts';
 import { type LogCriteria, matchingLogs } from '../views/log-filter.ts';
 import { gasUsedBy, ofTransaction, receiptsOf } from '../views/receipt.ts';
 import type { EthReceipt, EthTransaction } from '../views/shapes.ts';
@@ -13,12 +14,21 @@ import { involves } from './filter.ts';
 // Names and types are those of cryo (github.com/paradigmxyz/cryo), with its default columns first.
 // cryo has no table of receipts.
 
-export const TABLE_NAMES = ['blocks', 'transactions', 'receipts', 'logs'] as const;
+const TABLE_NAMES = ['blocks', 'transactions', 'receipts', 'logs'] as const;
 export type TableName = (typeof TABLE_NAMES)[number];
 
-/** Which rows an export holds. */
-export interface Query {
+/** Columns of `blocks` that no header gives. They are written only if asked for, since they cost every body. */
+const BODY_COLUMNS = ['uncles_hash', 'size'];
+
+/** Which columns an export holds. */
+export interface Schema {
   readonly table: TableName;
+  /** Those of BODY_COLUMNS that were asked for. */
+  readonly bodyColumns: readonly string[];
+}
+
+/** Which rows it holds. */
+export interface Query extends Schema {
   readonly chain: Chain;
   readonly filter: LogCriteria;
 }
@@ -39,10 +49,10 @@ function tableOf<Item extends object>(
   itemsOf: (block: VerifiedBlock, query: Query) => Item[],
   define: (kinds: ReturnType<typeof columnsFor<Place & Item>>) => Column<Place & Item>[][],
 ): Table {
-  const columns = define(columnsFor()).flat();
   return {
-    columns,
+    columns: define(columnsFor()).flat(),
     rowsOf(block, query) {
+      const columns = columnsOf(query) as Column<Place & Item>[];
       const place = { header: block.header, blockHash: toHex(block.header.hash), chainId: query.chain.id };
       return itemsOf(block, query).map((item) => {
         const source = Object.assign(item, place);
@@ -53,6 +63,7 @@ function tableOf<Item extends object>(
 }
 
 const hexOf = (bytes: Uint8Array | undefined): Hex | undefined => bytes && toHex(bytes);
+const joined = (values: Hex[]): Hex => `0x${values.map((value) => value.slice(2)).join('')}`;
 const byteCount = (data: Hex): number => data.length / 2 - 1;
 
 function zeroByteCount(data: Hex): number {
@@ -62,7 +73,7 @@ function zeroByteCount(data: Hex): number {
 }
 
 const blocks = tableOf(
-  () => [{}],
+  ({ body }) => [{ body }],
   ({ uint32, uint64, binary, usuallyUint64 }) => [
     uint32('block_number', ({ header }) => header.number),
     binary('block_hash', ({ blockHash }) => blockHash),
@@ -82,6 +93,10 @@ const blocks = tableOf(
     binary('mix_hash', ({ header }) => toHex(header.mixHash)),
     binary('nonce', ({ header }) => toHex(header.nonce)),
     binary('withdrawals_root', ({ header }) => hexOf(header.withdrawalsRoot)),
+    // Not the header's `sha3Uncles`: cryo writes the hash of each uncle, end to end.
+    binary('uncles_hash', ({ header, body }) => joined(viewHeader(header, body).uncles)),
+    uint64('size', ({ header, body }) => viewHeader(header, body).size),
+    binary('sha3_uncles', ({ header }) => toHex(header.ommersHash)),
     uint64('blob_gas_used', ({ header }) => header.blobGasUsed),
     uint64('excess_blob_gas', ({ header }) => header.excessBlobGas),
     binary('parent_beacon_block_root', ({ header }) => hexOf(header.parentBeaconBlockRoot)),
@@ -193,4 +208,30 @@ const logs = tableOf(
   ],
 );
 
-export const TABLES: Record<TableName, Table> = { blocks, transactions, receipts, logs };
+const TABLES: Record<TableName, Table> = { blocks, transactions, receipts, logs };
+
+/** As in cryo, `all` stands for every column, and naming one that is written anyway does no harm. */
+export function schemaOf(table: TableName, includeColumns: readonly string[] = []): Schema {
+  if (!TABLE_NAMES.includes(table)) {
+    throw new WaystoneError('misuse', `${JSON.stringify(table)} is not one of ${TABLE_NAMES.join(', ')}`);
+  }
+  const names = TABLES[table].columns.map(({ name }) => name);
+  const asked = [includeColumns].flat().flatMap((name) => (name === 'all' ? names : name));
+  const unknown = asked.find((name) => !names.includes(name));
+  if (unknown === undefined)
+    return { table, bodyColumns: BODY_COLUMNS.filter((name) => asked.includes(name)) };
+  throw new WaystoneError(
+    'misuse',
+    `the ${table} table has no column ${JSON.stringify(unknown)}: it has ${names.join(', ')}`,
+  );
+}
+
+export function columnsOf({ table, bodyColumns }: Schema): Column[] {
+  return TABLES[table].columns.filter(
+    ({ name }) => !BODY_COLUMNS.includes(name) || bodyColumns.includes(name),
+  );
+}
+
+export function rowsOf(block: VerifiedBlock, query: Query): Cell[][] {
+  return TABLES[query.table].rowsOf(block, query);
+}

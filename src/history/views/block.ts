@@ -1,6 +1,6 @@
 import { toHex } from '../../base/bytes.ts';
 import { keccak256 } from '../../base/keccak.ts';
-import { encodeList, prefixBytes, RlpReader } from '../../base/rlp.ts';
+import { encodeRlp, prefixBytes, RlpReader } from '../../base/rlp.ts';
 import { decodeHeader, type Header } from '../block/header.ts';
 import { headerToJson, toQuantity } from '../block/header-json.ts';
 import type { VerifiedBlock } from '../block-reader.ts';
@@ -47,13 +47,17 @@ export function viewBody<T>(
   body: Uint8Array,
   view: (header: Header, encoded: Uint8Array, index: number) => T,
 ): EthBlock<T> {
-  const parts = RlpReader.open(body).each((list) => list.encoded());
-  const [, , withdrawals] = parts;
+  const [, , withdrawals] = partsOf(body);
   return {
-    ...viewHeader(header, parts, unclesOf(body)),
+    ...viewHeader(header, body),
     transactions: transactionsOf(body).map((encoded, index) => view(header, encoded, index)),
     ...(withdrawals && { withdrawals: naming(header, 'withdrawals', () => viewWithdrawals(withdrawals)) }),
   };
+}
+
+/** The RLP of a body's transactions, its uncles and, from Shanghai, its withdrawals. */
+export function partsOf(body: Uint8Array): Uint8Array[] {
+  return RlpReader.open(body).each((list) => list.encoded());
 }
 
 /** The RLP of each uncle's header. */
@@ -65,16 +69,17 @@ export function unclesOf(body: Uint8Array): Uint8Array[] {
 
 /** Clients show an uncle, and count its size, as a block with an empty body. */
 export function viewUncle(header: Header, encoded: Uint8Array, index: number): EthHeader {
-  const none = encodeList([]);
-  return naming(header, `uncle ${index}`, () => viewHeader(decodeHeader(encoded), [none, none], []));
+  const emptyBody = encodeRlp([[], []]);
+  return naming(header, `uncle ${index}`, () => viewHeader(decodeHeader(encoded), emptyBody));
 }
 
-function viewHeader(header: Header, bodyParts: Uint8Array[], uncles: Uint8Array[]): EthHeader {
-  const payloadBytes = bodyParts.reduce((total, part) => total + part.length, header.rlp.length);
+/** A block without its transactions and withdrawals. */
+export function viewHeader(header: Header, body: Uint8Array): EthHeader {
+  const payloadBytes = partsOf(body).reduce((total, part) => total + part.length, header.rlp.length);
   return {
     ...headerToJson(header),
     size: toQuantity(prefixBytes(payloadBytes) + payloadBytes),
-    uncles: uncles.map((uncle) => toHex(keccak256(uncle))),
+    uncles: unclesOf(body).map((uncle) => toHex(keccak256(uncle))),
   } as EthHeader;
 }
 
