@@ -136,6 +136,21 @@ test('answers far larger than their method gave before are refused past twice th
   expect(codes).toEqual([...Array(15).fill(undefined), ...Array(17).fill(-32005)]);
 });
 
+test('so are small answers to single calls, which do not wait for room', async () => {
+  const small = gated('a'.repeat(60_000));
+  const limits = { replies: { totalBytes: MIB, perCallerBytes: MIB, perReplyBytes: MIB } };
+  const { url } = await serveMethods({ grows: ([isGated]) => (isGated ? small() : 1) }, { limits });
+  const { call } = await openWebSocket(url);
+  await call('grows', false);
+  const answering = Promise.allSettled(Array.from({ length: 64 }, () => call('grows', true)));
+  await expect.poll(() => small.mock.calls.length).toBe(64);
+  small.letGo();
+  const answers = await answering;
+  const keptBytes = answers.reduce((total, { value = '' }) => total + value.length, 0);
+  expect(keptBytes).toBeGreaterThan(MIB);
+  expect(keptBytes).toBeLessThan(2 * MIB);
+});
+
 describe('requests in memory', () => {
   const limits = { requestBytes: { total: 2 * MIB, perPeer: MIB } };
   const heavy = callOf(1, 'slow', 'a'.repeat(0.6 * MIB));

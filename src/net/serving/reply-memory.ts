@@ -31,8 +31,10 @@ interface Wait {
   seconds: number;
 }
 
-/** About what a socket's own buffers hold, so that refusing it would save nothing. */
+/** A single call whose answer should be no larger starts at once, however full the memory is. */
 const SMALL_ANSWER_BYTES = 64 * 1024;
+/** An answer this small is never refused: the bound on requests has counted as much for each of them. */
+const TINY_ANSWER_BYTES = 4096;
 /** How long a client may leave a slice of a reply unread, with memory to spare and without. */
 const PATIENCE_SECONDS = 60;
 const PATIENCE_WHEN_FULL_SECONDS = 5;
@@ -90,7 +92,7 @@ export class ReplyMemory {
       change,
       // One answer may be larger than any limit, so it is kept if the others leave room.
       cannotKeep: (bytes) =>
-        bytes > SMALL_ANSWER_BYTES && this.#used > 2 * totalBytes && this.#used - bytes >= totalBytes,
+        bytes > TINY_ANSWER_BYTES && this.#used > 2 * totalBytes && this.#used - bytes >= totalBytes,
       awaitReader: () => this.#awaitReader({ caller, hangUp, seconds: 0 }),
       close() {
         change(-held);
