@@ -301,3 +301,30 @@ describe('a caller', () => {
     expect(gateway.stats.upstreamFailures).toBe(0);
   });
 });
+
+describe('eth_feeHistory', () => {
+  test('costs the client one read of each new block, however often wallets ask', async () => {
+    const client = await startClient();
+    const { rpc } = await startGateway(client);
+    const first = await rpc('eth_feeHistory', '0x2', 'latest', [50]);
+    expect(await rpc('eth_feeHistory', '0x2', 'latest', [50])).toEqual(first);
+    expect(client.paramsOf('eth_getBlockReceipts')).toHaveLength(2);
+  });
+
+  test('runs four at a time for one caller, since each may read many blocks', async () => {
+    const waiting = [];
+    let isSlow = true;
+    async function headers(number) {
+      if (isSlow && number === 9) await new Promise((resolve) => waiting.push(resolve));
+      return chain[number]?.header.rlp;
+    }
+    const { url } = await startGateway(await startClient(), { headers });
+    const slow = exchange(url, Array(8).fill(callOf(1, 'eth_feeHistory', '0x1', '0x9')));
+    await expect.poll(() => waiting.length).toBeGreaterThanOrEqual(4);
+    const another = await exchange(url, callOf(1, 'eth_feeHistory', '0x1', '0x2'), from('10.0.0.2'));
+    expect([another.result.oldestBlock, waiting.length]).toEqual(['0x2', 4]);
+    isSlow = false;
+    for (const answer of waiting) answer();
+    expect((await slow).map(({ result }) => result.oldestBlock)).toEqual(Array(8).fill('0x9'));
+  });
+});

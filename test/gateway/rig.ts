@@ -97,7 +97,7 @@ export async function startGateway(client, { headers = client.url, ...options } 
   const record = (level) => (fields, message) => logged.push({ level, message, ...fields });
   const log = Object.fromEntries(['debug', 'info', 'warn', 'error'].map((level) => [level, record(level)]));
   const node = await createHistoryNode({
-    chain: CHAIN_ID,
+    genesis: { config: { chainId: CHAIN_ID, cancunTime: 0 } },
     listen: '127.0.0.1:0',
     bootnodes: [],
     headers,

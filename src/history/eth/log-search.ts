@@ -3,7 +3,6 @@ import { Quota } from '../../base/async/quota.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import type { BlockReader } from '../block-reader.ts';
-import type { ContentKind } from '../content-key.ts';
 import type { SourcedHeader } from '../headers/source.ts';
 import { bloomTest, hasMatchingLog, takesEveryLog } from '../views/log-filter.ts';
 import type { Work } from '../work/pool.ts';
@@ -113,11 +112,8 @@ export class LogSearch {
 
   /** The body is needed only for the hashes of transactions, so it is fetched only if a log matches. */
   async #logsIn(found: SourcedHeader, filter: LogFilter, signal: Signal): Promise<LogsAnswer | undefined> {
-    const { header, final } = found;
-    // A long range of old blocks would only push out what is likely to be asked for again.
-    const read = (kind: ContentKind): Promise<Uint8Array> =>
-      final ? this.#reader.content(kind, found, { signal }) : this.#content.get(kind, found, signal);
-    const receipts = await read('receipts');
+    const { header } = found;
+    const receipts = await this.#content.getInRange('receipts', found, signal);
     const matches =
       takesEveryLog(filter) ||
       (await this.#work.run(hasMatchingLog, [header, receipts, filter], {
@@ -125,7 +121,7 @@ export class LogSearch {
         signal,
       }));
     if (!matches) return undefined;
-    const body = await read('body');
+    const body = await this.#content.getInRange('body', found, signal);
     const bytes = body.length + receipts.length;
     return this.#work.run(logsAnswer, [{ header, body, receipts }, filter], { bytes, signal });
   }

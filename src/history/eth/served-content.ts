@@ -35,6 +35,11 @@ export class ServedContent {
     return this.#items.get(key) ?? this.#reads.run(key, read, signal);
   }
 
+  /** For one of many blocks. A long range of old ones is not kept, as it would push out what is asked for again. */
+  getInRange(kind: ContentKind, found: SourcedHeader, signal: AbortSignal | undefined): Promise<Uint8Array> {
+    return found.final ? this.#reader.content(kind, found, { signal }) : this.get(kind, found, signal);
+  }
+
   #keep(key: string, content: Uint8Array): void {
     this.#bytes += content.length;
     this.#items.set(key, content);

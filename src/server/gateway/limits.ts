@@ -24,6 +24,8 @@ export const TURNS = {
   logs: { total: 16, perPeer: 4 },
   // One fewer than the node runs at once, so that long searches never hold up subscriptions.
   receiptSearches: { total: 3, perPeer: 2 },
+  // One call may read 1,024 blocks, 16 at a time.
+  feeHistories: { total: 12, perPeer: 4 },
   forwarded: { total: 256, perPeer: 64 },
 } satisfies Record<string, QuotaLimits>;
 export const SUBSCRIPTIONS: QuotaLimits = { total: 8192, perPeer: 1024 };

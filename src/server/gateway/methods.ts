@@ -71,6 +71,9 @@ export function gatewayMethods({
   const methods = new Map<string, RpcMethod>();
   for (const [name, method] of history) methods.set(name, counted('answeredCalls', asHistory(method)));
 
+  const feeHistory = takingTurns(TURNS.feeHistories)(history.get('eth_feeHistory') as EthMethod);
+  methods.set('eth_feeHistory', counted('answeredCalls', feeHistory));
+
   const ownLogs = history.get('eth_getLogs') as EthMethod;
   const search = takingTurns(TURNS.receiptSearches)(ownLogs);
   const verified: RpcMethod = (params, ...context) =>

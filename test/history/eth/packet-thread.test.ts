@@ -2,9 +2,11 @@
 // work, so these tests count the bytes that this thread hashes in each turn, which no machine's speed changes.
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { toHex } from '../../../src/base/bytes.ts';
+import { systemClock } from '../../../src/base/clock.ts';
 import { decodeList, encodeRlp } from '../../../src/base/rlp.ts';
 import { decodeHeader } from '../../../src/history/block/header.ts';
 import { verifyContent } from '../../../src/history/block/verify.ts';
+import { blockAnswer } from '../../../src/history/eth/answers.ts';
 import { workFor } from '../../../src/history/work/pool.ts';
 import { serveHistory } from '../../../src/server/portal/history-server.ts';
 import { generateChain } from '../../../src/testing/history/chain.ts';
@@ -90,6 +92,13 @@ describe('the thread that answers peers stays free during', () => {
     );
     expect(logs.length).toBeGreaterThanOrEqual(499);
   });
+});
+
+test('a short answer from a worker holds no memory but its own', async () => {
+  const { json } = await workFor(systemClock).run(blockAnswer, [blocks[0].header, blocks[0].body, false], {
+    bytes: 1e9,
+  });
+  expect(json.buffer.byteLength).toBe(json.length);
 });
 
 test('on a simulated clock, all work is done inline', async () => {

@@ -8,11 +8,13 @@ import type { EthFeeHistory } from '../../views/shapes.ts';
 import type { Work } from '../../work/pool.ts';
 import { headerChain } from '../header-chain.ts';
 import type { FeeHistoryQuery } from '../params.ts';
+import type { ServedContent } from '../served-content.ts';
 import type { BlobFees, BlobMarket } from './blob-market.ts';
 import { rewardsIn } from './rewards.ts';
 
 interface Sources {
   readonly reader: BlockReader;
+  readonly content: ServedContent;
   readonly blobs: BlobMarket;
   readonly work: Work;
 }
@@ -25,7 +27,7 @@ const NO_BLOBS: BlobFees = { price: 0n, nextPrice: 0n, usedRatio: 0 };
 /** Answers `eth_feeHistory`. Only rewards need bodies and receipts; the rest comes from headers. */
 export async function feeHistory(
   { blockCount, newest, percentiles }: FeeHistoryQuery,
-  { reader, blobs, work }: Sources,
+  { reader, content, blobs, work }: Sources,
   signal: AbortSignal | undefined,
 ): Promise<EthFeeHistory> {
   if (blockCount === 0) return { oldestBlock: '0x0', baseFeePerGas: [], gasUsedRatio: [] };
@@ -38,13 +40,13 @@ export async function feeHistory(
       const { header } = found;
       const blobFees = header.excessBlobGas === undefined ? NO_BLOBS : await blobs.feesIn(header, signal);
       if (percentiles.length === 0) return { header, blobFees, rewards: [] };
-      const block = await reader.block(found, { signal });
-      const bytes = block.body.length + block.receipts.length;
-      return {
-        header,
-        blobFees,
-        rewards: await work.run(rewardsIn, [block, percentiles], { bytes, signal }),
-      };
+      const [body, receipts] = await Promise.all([
+        content.getInRange('body', found, signal),
+        content.getInRange('receipts', found, signal),
+      ]);
+      const load = { bytes: body.length + receipts.length, signal };
+      const rewards = await work.run(rewardsIn, [{ header, body, receipts }, percentiles], load);
+      return { header, blobFees, rewards };
     });
     for await (const row of rows) blocks.push(row);
   }
