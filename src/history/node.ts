@@ -6,7 +6,7 @@ import { type Runtime, runtimeFrom } from '../base/runtime.ts';
 import { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';
 import type { Overlay } from '../portal/overlay.ts';
 import type { StorageOptions } from '../portal/store/content-store.ts';
-import type { Header } from './block/header.ts';
+import { decodeHeader, type Header } from './block/header.ts';
 import { ContentVerifier } from './block/verifier.ts';
 import { type BlockOptions, BlockReader, type VerifiedBlock } from './block-reader.ts';
 import { Bridge } from './bridge/bridge.ts';
@@ -108,28 +108,32 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       (kind: ContentKind) =>
       async (blockNumber: number, options?: Abortable): Promise<Uint8Array> =>
         reader.content(kind, await reader.headerAt(blockNumber, options), options);
-    const getBlock = async (blockNumber: number, options?: BlockOptions): Promise<VerifiedBlock> =>
-      eth.withBlobGasPrice(
-        await reader.block(await reader.headerAt(blockNumber, options), options),
-        options?.signal,
-      );
+    async function getBlock(blockNumber: number, options?: BlockOptions): Promise<VerifiedBlock> {
+      const block = await reader.block(await reader.headerAt(blockNumber, options), options);
+      return { ...(await eth.withBlobGasPrice(block, options?.signal)), header: copyOf(block.header) };
+    }
 
     const node: HistoryNode = {
       chain,
       portal,
       overlay,
       provider: eth.provider,
-      getHeader: async (blockNumber, options) => (await reader.headerAt(blockNumber, options)).header,
+      getHeader: async (blockNumber, options) => copyOf((await reader.headerAt(blockNumber, options)).header),
       getBody: get('body'),
       getReceipts: get('receipts'),
       getBlock,
       blocks: (from, to, options) => readRange({ from, to }, { ...options, clock: runtime.clock }, getBlock),
       close: () => teardown.run(),
     };
-    const clientUrl = typeof options.headers === 'string' ? options.headers : undefined;
+    const clientUrl = sources.client && String(options.headers);
     internals.set(node, { reader, eth, sources, runtime, bridge, clientUrl });
     return node;
   });
+}
+
+/** The node goes on judging content by its own header, so a caller must not be able to change that one. */
+function copyOf({ rlp }: Header): Header {
+  return decodeHeader(Buffer.from(rlp));
 }
 
 /** A client on another chain is a mistake. One that is down may come back, and is checked then. */

@@ -14,6 +14,12 @@ export class Teardown {
     }
   }
 
+  /** Runs `work`, and releases whatever it acquired, however it ends. */
+  static scoped<T>(work: (teardown: Teardown) => Promise<T>): Promise<T> {
+    const teardown = new Teardown();
+    return work(teardown).finally(() => teardown.run());
+  }
+
   defer(step: () => unknown): void {
     this.#steps.push(step);
   }

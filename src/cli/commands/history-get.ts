@@ -26,8 +26,9 @@ export function addGetCommand(history: Command): void {
     .option('--out <file>', 'write to a file, and continue it if it is there')
     .option('--trace', 'print each lookup, hop by hop, on stderr');
   const examples = [
-    'history get 15537394 --headers http://127.0.0.1:8545 --trace --timeout 30s',
+    'history get 15537393',
     'history get 1000000..1000999 --out blocks.jsonl',
+    'history get 15537394 --headers http://127.0.0.1:8545 --trace --timeout 30s',
   ];
   configure(get, { settings, examples }, (flags: GetFlags, blocks) =>
     withinTimeout(flags.timeout, (signal) => getBlocks(blocks, flags, signal)),
@@ -35,7 +36,7 @@ export function addGetCommand(history: Command): void {
 }
 
 function getBlocks(blocks: string, flags: GetFlags, signal: AbortSignal): Promise<void> {
-  return Teardown.guarding(async (teardown) => {
+  return Teardown.scoped(async (teardown) => {
     const { createHistoryNode, parseBlockRange } = await import('../../api/history.ts');
     const { from, to } = parseBlockRange(blocks);
     const file = flags.out === undefined ? undefined : await openBlockFile(flags.out, from);
@@ -45,7 +46,6 @@ function getBlocks(blocks: string, flags: GetFlags, signal: AbortSignal): Promis
     const range = { from: next ?? from, to };
     if (range.from <= to)
       await write(linesOf(node, range, flags, signal), file?.handle.createWriteStream() ?? process.stdout);
-    await teardown.run();
   });
 }
 
@@ -60,7 +60,7 @@ async function resume(
   if (last && last.isRaw !== raw) {
     throw new WaystoneError(
       'misuse',
-      `${out} was written ${raw ? 'without' : 'with'} --raw: continue it likewise`,
+      `${out} was written ${raw ? 'without' : 'with'} --raw: continue it the same way`,
     );
   }
   if (last && toHex((await node.getHeader(last.number, { signal })).hash) !== last.hash) {

@@ -16,7 +16,7 @@ import { ANY_LOCAL_PORT, msSince, type Stage } from './stage.ts';
 const BLOCKS = 24;
 const WANTED = 4;
 
-/** A node with no header source, and no peer, proves a block from a mirror. Then a mirror lies to one. */
+/** A node with no header source, and no peer, proves a block from a mirror. Another then refuses a forged one. */
 export async function proofDemo({ dataDir, report }: Stage): Promise<void> {
   const blocks = await generateChain({ length: BLOCKS });
   const [wanted, last] = [blocks[WANTED], blocks.at(-1)] as [ArchiveBlock, ArchiveBlock];
@@ -52,14 +52,14 @@ function readThroughMirror(
   blocks: readonly ArchiveBlock[],
   checkpoint: string,
 ): Promise<VerifiedBlock> {
-  return Teardown.guarding(async (teardown) => {
+  return Teardown.scoped(async (teardown) => {
     await mkdir(folder, { recursive: true });
     await writeEreFolder(folder, blocks);
     const { url: mirror } = teardown.own(await startMirrorServer(folder));
     const node = teardown.own(
       await createHistoryNode({ chain: 1337, listen: ANY_LOCAL_PORT, mirror, checkpoint }),
     );
-    return node.getBlock(WANTED).finally(() => teardown.run());
+    return node.getBlock(WANTED);
   });
 }
 

@@ -1,3 +1,4 @@
+import type { Hash } from 'node:crypto';
 import { type FileHandle, open, stat } from 'node:fs/promises';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
 
@@ -26,21 +27,24 @@ const READ_AHEAD_BYTES = 256 * 1024;
 export class EntryReader {
   readonly #file: FileHandle;
   readonly #size: number;
+  readonly #hash: Hash | undefined;
   #window = Buffer.alloc(0);
   #windowOffset = 0;
   #offset = 0;
 
-  private constructor(file: FileHandle, size: number) {
+  private constructor(file: FileHandle, size: number, hash?: Hash) {
+    this.#hash = hash;
     this.#file = file;
     this.#size = size;
   }
 
-  static async open(path: string): Promise<EntryReader> {
+  /** `hash` is given every entry that this reader takes, head included. */
+  static async open(path: string, hash?: Hash): Promise<EntryReader> {
     try {
       // Before opening, which would wait for ever on a pipe.
       const stats = await stat(path);
       if (!stats.isFile()) throw new WaystoneError('misuse', 'it is not a regular file');
-      return new EntryReader(await open(path), stats.size);
+      return new EntryReader(await open(path), stats.size, hash);
     } catch (cause) {
       throw new WaystoneError('misuse', `cannot read ${path}: ${messageOf(cause)}`, { cause });
     }
@@ -55,9 +59,11 @@ export class EntryReader {
     return this.#size;
   }
 
-  /** A reader of the same file with its own place and read-ahead. Closing either closes both. */
+  /** A second reader at the same place, which hashes nothing. Closing either closes both. */
   fork(): EntryReader {
-    return new EntryReader(this.#file, this.#size);
+    const fork = new EntryReader(this.#file, this.#size);
+    fork.seek(this.#offset);
+    return fork;
   }
 
   seek(offset: number): void {
@@ -70,12 +76,14 @@ export class EntryReader {
 
   /** Moves past the next entry, and returns its data. */
   async take(maxBytes: number): Promise<Buffer> {
-    const length = await this.skip(maxBytes);
-    return this.#read(this.#offset - length, length);
+    const start = this.#offset;
+    await this.skip(maxBytes);
+    const entry = await this.#read(start, this.#offset - start);
+    this.#hash?.update(entry);
+    return entry.subarray(ENTRY_HEAD_BYTES);
   }
 
-  /** Moves past the next entry, and returns the length of its data. */
-  async skip(maxBytes: number): Promise<number> {
+  async skip(maxBytes: number): Promise<void> {
     const head = await this.#read(this.#offset, ENTRY_HEAD_BYTES);
     if (head.readUInt16LE(6) !== 0)
       throw new WaystoneError('invalid', "its entry's reserved bytes are not zero");
@@ -85,7 +93,6 @@ export class EntryReader {
     }
     if (this.#offset + ENTRY_HEAD_BYTES + length > this.#size) throw truncated(this.#size);
     this.#offset += ENTRY_HEAD_BYTES + length;
-    return length;
   }
 
   close(): Promise<void> {

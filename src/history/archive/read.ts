@@ -1,3 +1,4 @@
+import type { Hash } from 'node:crypto';
 import type { Abortable } from '../../base/async/abort.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { loadKeccak } from '../../base/keccak.ts';
@@ -23,17 +24,17 @@ export async function* readArchive(path: string, options?: ReadOptions): AsyncIt
   }
 }
 
-/** Like `readArchive`, for a file of any profile. */
+/** Like `readArchive`, for a file of any profile. Of a published era1 file, `hash` is given every byte, as it was read. */
 export async function* readBlocks(
   path: string,
-  { signal, onRead }: ReadOptions = {},
+  { signal, onRead, hash }: ReadOptions & { hash?: Hash } = {},
 ): AsyncIterable<PartialBlock> {
   await loadKeccak();
-  const entries = await EntryReader.open(path);
+  const entries = await EntryReader.open(path, hash);
   const parser = new Parser();
   try {
     await parser.version(entries);
-    const read = (await isEra1(entries, parser)) ? readEra1 : readEre;
+    const read = (await isEra1(entries.fork(), parser)) ? readEra1 : readEre;
     for await (const { block, fraction } of read(entries, parser)) {
       signal?.throwIfAborted();
       onRead?.(fraction);
@@ -63,13 +64,10 @@ export async function firstBlockNumber(path: string): Promise<number> {
 
 /** Both formats start with a header. Only era1 has consensus receipts two entries later. */
 async function isEra1(entries: EntryReader, parser: Parser): Promise<boolean> {
-  const start = entries.offset;
   await parser.header(entries);
   await parser.peek(entries, 'after the first header');
   await entries.skip(MAX_ENTRY_BYTES);
-  const type = await parser.peek(entries, 'the third entry after the version');
-  entries.seek(start);
-  return type === ENTRY_TYPES.receipts;
+  return (await parser.peek(entries, 'the third entry after the version')) === ENTRY_TYPES.receipts;
 }
 
 function placed(error: unknown, path: string, { place }: Parser): unknown {

@@ -9,7 +9,7 @@ import type { Prover } from '../proofs/prover.ts';
 import type { BlockTag, SourcedHeader, TrustedSource } from './source.ts';
 import type { HeaderStore, StoredHeader } from './store.ts';
 
-/** After a failed attempt to check a header that is only vouched for, its epoch is left alone for so long. */
+/** When a header that is only vouched for cannot be checked, none in its epoch is tried again for this long. */
 const RECHECK_AFTER_MS = 60_000;
 const UNCHECKED_EPOCHS = 1024;
 
@@ -37,7 +37,9 @@ export class HeaderFinder {
   async headerAt(blockNumber: number, options: EvidenceOptions = {}): Promise<SourcedHeader | undefined> {
     const stored = this.#store.get(blockNumber);
     if (!stored) return this.#fetch(blockNumber, options);
-    return stored.trust === 'vouched' ? this.#check(stored, options) : stored;
+    if (stored.trust !== 'vouched') return stored;
+    // One that was not imported was cached under another checkpoint. Nobody vouches for it any more.
+    return stored.isImported ? this.#checkOrServe(stored, options) : this.#check(stored, options);
   }
 
   /** The error for a header that `headerAt` did not give. It says what would bring it. */
@@ -68,45 +70,76 @@ export class HeaderFinder {
     blockNumber: number,
     { signal, atHandOnly }: EvidenceOptions,
   ): Promise<SourcedHeader | undefined> {
-    let failure: WaystoneError | undefined;
-    try {
-      const found = await this.#trusted?.headerAt(blockNumber, { signal });
-      if (found) return found;
-    } catch (error) {
+    const failures: WaystoneError[] = [];
+    const noteFailure = (error: unknown): undefined => {
       if (!hasCode(error, 'unverifiable')) throw error;
-      failure = error;
-    }
-    const proven = atHandOnly ? undefined : await this.#prover.prove(blockNumber, signal);
-    if (failure && !proven) throw failure;
-    return proven;
+      failures.push(error);
+    };
+    const found =
+      (await this.#trusted?.headerAt(blockNumber, { signal }).catch(noteFailure)) ??
+      (atHandOnly ? undefined : await this.#prover.prove(blockNumber, signal).catch(noteFailure));
+    const [first, second] = failures;
+    if (found || !first) return found;
+    throw second
+      ? new WaystoneError('unverifiable', `${first.message}; ${second.message}`, { cause: second })
+      : first;
   }
 
-  /** A header that is only vouched for serves when nothing better can be had. */
-  async #check(stored: StoredHeader, options: EvidenceOptions): Promise<SourcedHeader> {
-    const { clock, log } = this.#runtime;
-    const { number, hash } = stored.header;
-    if (clock.nowMs() < (this.#recheckAtMs.get(epochOf(number)) ?? -Infinity)) return stored;
-    let found: SourcedHeader | undefined;
+  /** The header that the client or a proof gives, which replaces the stored one if they differ. */
+  async #check(stored: StoredHeader, options: EvidenceOptions): Promise<SourcedHeader | undefined> {
+    const { header, isImported } = stored;
+    const found = await this.#fetch(header.number, options);
+    if (!found) return undefined;
+    if (equalBytes(found.header.hash, header.hash)) return found.final || !isImported ? found : stored;
+    if (found.final) await this.#store.put([found.header], { trust: found.trust, isImported });
+    else
+      this.#runtime.log.warn(
+        { block: header.number },
+        "using your client's header, which differs from the stored one",
+      );
+    return found;
+  }
+
+  /** A header that is only vouched for serves when nothing better can be had, unless the checkpoint speaks against it. */
+  async #checkOrServe(stored: StoredHeader, options: EvidenceOptions): Promise<SourcedHeader> {
+    const { number } = stored.header;
+    const disputed = this.#blockThatContradictsCheckpoint();
+    if (disputed !== undefined) {
+      const found = await this.#check(stored, options);
+      if (found) return found;
+      throw new WaystoneError(
+        'unverifiable',
+        `the header of block ${number} is only vouched for, and the stored header of block ${disputed} differs from your checkpoint: correct the checkpoint, or name a source of the true headers (--mirror, --public-rpc or --headers)`,
+      );
+    }
+    if (this.#isLeftAlone(number)) return stored;
     try {
-      found = await this.#fetch(number, options);
+      return (await this.#check(stored, options)) ?? stored;
     } catch (error) {
       if (!hasCode(error, 'unverifiable')) throw error;
       this.#noteUnchecked(number, error, options);
+      return stored;
     }
-    if (!found) return stored;
-    if (equalBytes(found.header.hash, hash)) return found.final ? found : stored;
-    if (found.final)
-      await this.#store.put([found.header], { trust: found.trust, isImported: stored.isImported });
-    else log.warn({ block: number }, 'your client has another header than the stored one, and is believed');
-    return found;
+  }
+
+  #blockThatContradictsCheckpoint(): number | undefined {
+    const { checkpoint } = this.#prover;
+    if (!checkpoint) return undefined;
+    const stored = this.#store.get(checkpoint.number);
+    return stored?.isImported && !equalBytes(stored.header.hash, checkpoint.hash)
+      ? checkpoint.number
+      : undefined;
+  }
+
+  #isLeftAlone(blockNumber: number): boolean {
+    return this.#runtime.clock.nowMs() < (this.#recheckAtMs.get(epochOf(blockNumber)) ?? -Infinity);
   }
 
   #noteUnchecked(blockNumber: number, { message }: WaystoneError, { atHandOnly }: EvidenceOptions): void {
     const { clock, log } = this.#runtime;
-    const epoch = epochOf(blockNumber);
-    // A peer's offer tried less than a reader would, so it must not put off a reader's attempt.
-    if (atHandOnly || clock.nowMs() < (this.#recheckAtMs.get(epoch) ?? -Infinity)) return;
-    this.#recheckAtMs.set(epoch, clock.nowMs() + RECHECK_AFTER_MS);
+    // An offer starts no proof, so its failure must not keep a reader from trying one.
+    if (atHandOnly || this.#isLeftAlone(blockNumber)) return;
+    this.#recheckAtMs.set(epochOf(blockNumber), clock.nowMs() + RECHECK_AFTER_MS);
     log.warn({ block: blockNumber, reason: message }, 'using a header that is only vouched for');
   }
 }

@@ -2,7 +2,7 @@
 export type Trust =
   /** Proven against a public anchor. */
   | 'anchor'
-  /** Proven from the user's checkpoint. Under another checkpoint, or none, it counts as vouched for. */
+  /** Proven from the user's checkpoint. Under another checkpoint, or none, it counts as vouched for if it was imported. */
   | 'checkpoint'
   /** From the user's execution client or header function, or proven from one of its headers. */
   | 'client'
@@ -25,7 +25,7 @@ export const TRUST_WORDS: Record<Trust, string> = {
   vouched: 'only vouched for',
 };
 
-/** Whether a header known in the first way replaces another that is known in the second. */
+/** Whether a header known by `trust` replaces a different one that is known by `other`. */
 export function outranks(trust: Trust, other: Trust): boolean {
   return RANK[trust] > RANK[other];
 }

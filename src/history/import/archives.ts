@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { readdir, stat } from 'node:fs/promises';
 import { Teardown } from '../../base/async/teardown.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
@@ -48,11 +49,9 @@ export async function importArchives(
 }
 
 function importFiles(paths: readonly string[], options: ArchivesOptions): Promise<ImportReport[]> {
-  return Teardown.guarding(async (teardown) => {
-    const reports = await new ArchiveImport(paths, await chainFrom(options), options, teardown).run();
-    await teardown.run();
-    return reports;
-  });
+  return Teardown.scoped(async (teardown) =>
+    new ArchiveImport(paths, await chainFrom(options), options, teardown).run(),
+  );
 }
 
 class ArchiveImport {
@@ -118,7 +117,8 @@ class ArchiveImport {
     const [tally, digests] = [new Tally(), [] as string[]];
     const headers: FileHeaders['headers'][number][] = [];
     let totalDifficulty: bigint | undefined;
-    for await (const { blocks, fraction, digest } of readBatches(path, this.#options.signal)) {
+    const fileHash = createHash('sha256');
+    for await (const { blocks, fraction, digest } of readBatches(path, this.#options.signal, fileHash)) {
       const items = this.#options.headersOnly ? [] : itemsOf(blocks);
       this.#extraBytes += this.#opened?.destination.extraBytesFor(items) ?? diskBytesOf(items);
       await naming(path, () => {
@@ -126,7 +126,8 @@ class ArchiveImport {
           tally.verify(block);
           refuseForeignBlock(this.#chain, block);
           const { number, hash, difficulty } = block.header;
-          if (headers.push({ number, hash, difficulty }) === 1) totalDifficulty = block.totalDifficulty;
+          if (headers.length === 0) totalDifficulty = block.totalDifficulty;
+          headers.push({ number, hash, difficulty });
         }
       });
       digests.push(digest);
@@ -135,7 +136,9 @@ class ArchiveImport {
     const { judge } = await this.#open();
     if (!this.#fits) return;
     const evidence = new Evidence(...tally.ends);
-    await naming(path, () => judge.examine({ path, headers, totalDifficulty }, evidence));
+    await naming(path, () =>
+      judge.examine({ headers, totalDifficulty, sha256: fileHash.digest() }, evidence),
+    );
     this.#passed.push({ path, tally, evidence, digests });
   }
 

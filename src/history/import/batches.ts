@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { createHash, type Hash } from 'node:crypto';
 import { EMPTY } from '../../base/bytes.ts';
 import type { ContentItem } from '../../portal/content.ts';
 import type { PartialBlock } from '../archive/block.ts';
@@ -12,7 +12,7 @@ export interface Batch {
   readonly blocks: readonly PartialBlock[];
   /** How much of the file has been read, from 0 to 1. */
   readonly fraction: number;
-  /** Stands for every byte of the blocks. */
+  /** A hash of every byte of the blocks. */
   readonly digest: string;
 }
 
@@ -40,7 +40,11 @@ export class Gathering<B extends BlockParts> {
   }
 }
 
-export async function* readBatches(path: string, signal: AbortSignal | undefined): AsyncIterable<Batch> {
+export async function* readBatches(
+  path: string,
+  signal: AbortSignal | undefined,
+  hash?: Hash,
+): AsyncIterable<Batch> {
   let fraction = 0;
   const onRead = (read: number): void => {
     fraction = read;
@@ -51,7 +55,7 @@ export async function* readBatches(path: string, signal: AbortSignal | undefined
     fraction,
     digest: digestOf(blocks),
   });
-  for await (const block of readBlocks(path, { signal, onRead })) {
+  for await (const block of readBlocks(path, { signal, onRead, hash })) {
     // A full batch waits for the next block, so that the last one comes after the file's trailer was checked.
     if (gathering.isFull) yield batchOf(gathering.take(), fraction);
     gathering.add(block);

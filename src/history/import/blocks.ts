@@ -22,11 +22,9 @@ const HEADERS_AHEAD = 200;
  * fetched, so after an interruption the same call goes on where it stopped.
  */
 export function importBlocks(range: BlockRange, options: ImportOptions): Promise<ImportReport> {
-  return Teardown.guarding(async (teardown) => {
+  return Teardown.scoped(async (teardown) => {
     const destination = await Destination.open(await chainFrom(options), options, teardown);
-    const report = await new RangeImport(range, destination, options).run();
-    await teardown.run();
-    return report;
+    return new RangeImport(range, destination, options).run();
   });
 }
 

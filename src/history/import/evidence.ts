@@ -1,6 +1,3 @@
-import { createHash } from 'node:crypto';
-import { createReadStream } from 'node:fs';
-import { pipeline } from 'node:stream/promises';
 import { equalBytes, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { EPOCH_BLOCKS, epochOf, epochRoot } from '../archive/accumulator.ts';
@@ -13,19 +10,20 @@ type Signal = AbortSignal | undefined;
 
 /** What a proof needs of a file's headers, which are consecutive and linked. */
 export interface FileHeaders {
-  readonly path: string;
   readonly headers: readonly Pick<Header, 'number' | 'hash' | 'difficulty'>[];
   /** That of the first block, if the file gives it. */
   readonly totalDifficulty: bigint | undefined;
+  /** Of the very bytes that gave these headers. The file might not give the same ones twice. */
+  readonly sha256: Uint8Array;
 }
 
 /** What is known of one file's headers from outside it. Hashes link backwards, so a match proves all blocks before it. */
 export class Evidence {
   readonly first: Header;
   readonly last: Header;
-  /** The last block that is known in each way. */
+  /** The last block that is proven at each level of trust. */
   readonly #provenThrough = new Map<Trust, number>();
-  /** For each way in which a header is known, the last block at which such a header differs from the file's. */
+  /** For each level of trust, the last block at which a header of that level differs from the file's. */
   readonly #disputes = new Map<Trust, { number: number; message: string }>();
 
   constructor(first: Header, last: Header) {
@@ -42,8 +40,8 @@ export class Evidence {
   }
 
   trustOf(blockNumber: number): Trust {
-    const ways = ['anchor', 'client', 'checkpoint'] as const;
-    return ways.find((trust) => blockNumber <= (this.#provenThrough.get(trust) ?? -1)) ?? 'vouched';
+    const levels = ['anchor', 'client', 'checkpoint'] as const;
+    return levels.find((trust) => blockNumber <= (this.#provenThrough.get(trust) ?? -1)) ?? 'vouched';
   }
 
   /** Compares the file's hash of a block with a known one. `witness` names whoever knows it. */
@@ -91,9 +89,9 @@ export class Evidence {
     }
   }
 
-  /** Throws at the first header from elsewhere that differs, and that the file's own does not outrank. */
-  settleDisputes(ways: readonly Trust[]): void {
-    for (const trust of ways) {
+  /** Throws if a header at one of these levels differs from the file's, unless the file's outranks it. */
+  settleDisputes(levels: readonly Trust[]): void {
+    for (const trust of levels) {
       const dispute = this.#disputes.get(trust);
       if (!dispute || outranks(this.trustOf(dispute.number), trust)) continue;
       throw new WaystoneError(trust === 'anchor' ? 'invalid' : 'conflict', dispute.message);
@@ -101,7 +99,7 @@ export class Evidence {
   }
 
   async #weighEpoch(
-    { path, headers, totalDifficulty }: FileHeaders,
+    { headers, totalDifficulty, sha256 }: FileHeaders,
     anchors: Anchors,
     signal: Signal,
   ): Promise<void> {
@@ -123,8 +121,9 @@ export class Evidence {
 
     const listed = await anchors.listedFile(epoch, signal);
     if (!listed) return;
-    if (equalBytes(await digestOfFile(path, signal), listed.sha256)) this.#prove('anchor', last.number);
-    // Another digest may be only another compression. Four bytes of the root can show a forgery, but prove nothing.
+    if (equalBytes(sha256, listed.sha256)) this.#prove('anchor', last.number);
+    // The file may only be compressed differently. The four bytes of the root in the listed name can expose a
+    // forgery, though they are too few to prove a file.
     else if (total !== undefined && headers.length === EPOCH_BLOCKS && last.difficulty > 0n) {
       if (!equalBytes(epochRoot(headers, total).subarray(0, 4), listed.rootPrefix))
         throw contradiction(last.number);
@@ -139,10 +138,4 @@ export class Evidence {
   #dispute(trust: Trust, number: number, message: string): void {
     if (number >= (this.#disputes.get(trust)?.number ?? -1)) this.#disputes.set(trust, { number, message });
   }
-}
-
-async function digestOfFile(path: string, signal: Signal): Promise<Uint8Array> {
-  const hash = createHash('sha256');
-  await pipeline(createReadStream(path), hash, { signal });
-  return hash.read();
 }

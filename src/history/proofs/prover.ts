@@ -1,7 +1,8 @@
 import { withAnySignal } from '../../base/async/abort.ts';
 import { Quota } from '../../base/async/quota.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
-import { hasCode, WaystoneError } from '../../base/errors.ts';
+import { equalBytes } from '../../base/bytes.ts';
+import { hasCode, ignoring, WaystoneError } from '../../base/errors.ts';
 import { EPOCH_BLOCKS, epochOf } from '../archive/accumulator.ts';
 import type { SourcedHeader, TrustedSource } from '../headers/source.ts';
 import { type HeaderStore, WAYPOINT_SPACING } from '../headers/store.ts';
@@ -33,15 +34,17 @@ export interface ProverOptions {
   closing: AbortSignal;
 }
 
-/** Each holds up to an epoch of headers in memory. */
+/** Each proof holds up to an epoch of headers in memory. */
 const PROOFS_AT_ONCE = 2;
-/** Where an epoch's root would serve, no walk is longer than the largest gap between listed hashes. */
+/** Before the merge, a walk stands in for an epoch's root only if a known hash is this near. */
 const LONGEST_WALK_BEFORE_MERGE = 400_000;
 
 /** So that no write holds up the node for long. */
 const HEADERS_PER_WRITE = 256;
-/** A range goes on upward from the target. Farther off, a walk's headers would only crowd the cache. */
+/** A walk caches this many headers above its target, since a range asks for those next. */
 const KEPT_ABOVE_TARGET = 1024;
+
+const NO_SOURCE_HAS_IT = 'Name another source (--mirror or --public-rpc), or a nearer --checkpoint';
 
 const count = (value: number): string => value.toLocaleString('en');
 
@@ -81,9 +84,10 @@ export class Prover {
     } catch (cause) {
       callerSignal?.throwIfAborted();
       if (!hasCode(cause, 'not_found', 'unreachable', 'invalid', 'limit', 'unverifiable')) throw cause;
+      const advice = cause.code === 'not_found' ? `. ${NO_SOURCE_HAS_IT}` : '';
       throw new WaystoneError(
         'unverifiable',
-        `cannot prove the header of block ${blockNumber}: ${cause.message}`,
+        `cannot prove the header of block ${blockNumber}: ${cause.message}${advice}`,
         { cause },
       );
     }
@@ -104,13 +108,8 @@ export class Prover {
 
   /** Anyone may turn a hash into a number, since the header that is then proven shows whether it was right. */
   async numberOfHash(hash: Uint8Array, signal: AbortSignal | undefined): Promise<number | undefined> {
-    if (this.checkpoint && Buffer.compare(hash, this.checkpoint.hash) === 0) return this.checkpoint.number;
-    return this.#sources
-      .first((source) => source.numberOfHash(hash, signal))
-      .catch((error: unknown) => {
-        if (hasCode(error, 'not_found')) return undefined;
-        throw error;
-      });
+    if (this.checkpoint && equalBytes(hash, this.checkpoint.hash)) return this.checkpoint.number;
+    return this.#sources.first((source) => source.numberOfHash(hash, signal)).catch(ignoring('not_found'));
   }
 
   async #prove(blockNumber: number, signal: AbortSignal): Promise<ProvenRun | undefined> {

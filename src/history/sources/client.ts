@@ -1,7 +1,7 @@
 import type { Abortable } from '../../base/async/abort.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import { toHex } from '../../base/bytes.ts';
-import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
+import { hasCode, ignoring, messageOf, WaystoneError } from '../../base/errors.ts';
 import { loadKeccak } from '../../base/keccak.ts';
 import { Lru } from '../../base/lru.ts';
 import type { Runtime } from '../../base/runtime.ts';
@@ -25,7 +25,7 @@ const CACHED_HEADERS = 4096;
 const MAX_WAITERS = 4096;
 /** How far below its head a block counts as final, on a client that names no finalized block. */
 const FINALITY_DEPTH = 128;
-/** Even a client that prunes keeps the content of so many final blocks, and Portal may not have it yet. */
+/** Even a client that prunes keeps the content of this many final blocks, and Portal may not have it yet. */
 const RECENT_BLOCKS = 8192;
 /** Besu's and Nethermind's "unknown block", and what a client from before the tag says of it. */
 const NO_SUCH_TAG_CODES: readonly unknown[] = [-39001, RpcCode.invalidParams];
@@ -167,8 +167,8 @@ export class ExecutionClient implements TrustedSource {
 
   async #readHeader(blockNumber: number, signal: AbortSignal): Promise<SourcedHeader | undefined> {
     // If the client will not say what is final, the header can still serve as one that is not.
-    if (blockNumber > this.#lastFinal) await this.#updateFinality(signal).catch(unlessRefused);
-    // Settled before the header is read: one read earlier might be replaced before its number became final.
+    if (blockNumber > this.#lastFinal) await this.#updateFinality(signal).catch(ignoring('unverifiable'));
+    // Decided before the header is read. The other way round, a reorganisation could come in between.
     const final = blockNumber <= this.#lastFinal;
     const exists = async (): Promise<boolean> => final || blockNumber <= (await this.#head(signal));
     const rlp = await this.#headers.byNumber(blockNumber, signal, exists);
@@ -207,8 +207,4 @@ export class ExecutionClient implements TrustedSource {
       fromQuantity(resultOf(await this.#rpc.call('eth_blockNumber', [], signal)), 'block number'),
     );
   }
-}
-
-function unlessRefused(error: unknown): void {
-  if (!hasCode(error, 'unverifiable')) throw error;
 }

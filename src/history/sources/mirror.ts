@@ -1,5 +1,5 @@
 import { SharedWork } from '../../base/async/shared-work.ts';
-import { hasCode, WaystoneError } from '../../base/errors.ts';
+import { hasCode, ignoring, WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Endpoint } from '../../net/calling/endpoint.ts';
@@ -154,9 +154,7 @@ export class Mirror implements UntrustedSource {
 
   async #list(signal: AbortSignal): Promise<void> {
     for (const list of LISTS) {
-      const bytes = await this.#files.whole(list, signal, readList).catch((error: unknown) => {
-        if (!hasCode(error, 'not_found')) throw error;
-      });
+      const bytes = await this.#files.whole(list, signal, readList).catch(ignoring('not_found'));
       const names = namesIn(bytes?.toString() ?? '', this.#chain);
       if (names.size === 0) continue;
       this.#names = names;

@@ -67,9 +67,9 @@ export async function openSources(
   const checkpoint = options.checkpoint === undefined ? undefined : parseCheckpoint(options.checkpoint);
   const counters = new SourceCounters();
   const client =
-    typeof headers === 'string'
-      ? teardown.own(new ExecutionClient(headers, chain, runtime, counters))
-      : undefined;
+    headers === undefined || typeof headers === 'function'
+      ? undefined
+      : teardown.own(new ExecutionClient(headers, chain, runtime, counters));
   if (client) await options.greet(client);
   const trusted = typeof headers === 'function' ? functionHeaderSource(headers) : client;
   const untrusted = teardown.own(

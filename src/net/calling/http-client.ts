@@ -1,6 +1,5 @@
 import { lookup } from 'node:dns';
-import { once } from 'node:events';
-import http, { type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
+import http, { type ClientRequest, type IncomingMessage, type OutgoingHttpHeaders } from 'node:http';
 import https from 'node:https';
 import { isIP, type LookupFunction } from 'node:net';
 import { urlToHttpOptions } from 'node:url';
@@ -56,10 +55,9 @@ export async function send(url: URL, request: HttpRequest = {}): Promise<HttpRep
   // Far cheaper than Node's own `signal` option.
   const stopListening = onAbort(signal ?? undefined, () => outgoing.destroy(new Error('aborted')));
   outgoing.on('close', stopListening);
-  // Once the reply has begun, reading it reports the same failure.
-  outgoing.on('error', () => {}).end(body);
+  outgoing.end(body);
   try {
-    const [reply] = (await once(outgoing, 'response')) as [IncomingMessage];
+    const reply = await replyTo(outgoing);
     return { status: reply.statusCode ?? 0, headers: reply.headers, body: reply };
   } catch (error) {
     signal?.throwIfAborted();
@@ -68,6 +66,18 @@ export async function send(url: URL, request: HttpRequest = {}): Promise<HttpRep
       return send(url, request);
     throw asUnreachable(error);
   }
+}
+
+/** The error listener stays: once the reply has begun, reading it reports the same failure. */
+function replyTo(outgoing: ClientRequest): Promise<IncomingMessage> {
+  return new Promise((resolve, reject) => {
+    outgoing.on('response', resolve).on('error', reject);
+    // With no listener for status 101, Node drops the connection and reports neither a reply nor an error.
+    outgoing.on('upgrade', (_, socket) => {
+      socket.destroy();
+      reject(new Error('it switched to another protocol'));
+    });
+  });
 }
 
 /** The body of a reply with status 200. Throws `limit` if it has more than `maxBytes`. */

@@ -21,7 +21,7 @@ export type Outcome =
   | { readonly result: unknown; readonly refusal?: undefined }
   | {
       readonly result?: undefined;
-      /** Fit to show: it holds no credential. */
+      /** Safe to show: it holds no credential. */
       readonly refusal: string;
       /** The JSON-RPC error's code. A refusal by HTTP status alone has none. */
       readonly code?: number;
@@ -35,7 +35,7 @@ interface Call {
   isOpen: boolean;
   failures: number;
   readonly once: boolean;
-  /** The last error that it met whose meaning was unclear. */
+  /** Its last error that could have meant either "slow down" or "no". */
   unclearError?: string;
   resolve(outcome: Outcome): void;
   reject(reason: unknown): void;
@@ -61,7 +61,7 @@ const LONGEST_PAUSE_MS = 2000;
 const SLOW_DOWN_PAUSE_MS = 1000;
 const UNCLEAR_RETRIES = 4;
 const PASSING_ERRORS = 16;
-/** A call that keeps failing while others succeed is not the victim of an outage. */
+/** Ends a call that keeps failing while others succeed, which would otherwise be retried for ever. */
 const MAX_FAILURES = 30;
 
 /** Gathers concurrent calls into batches, sends them at the pace that the server takes, and waits out outages. */
@@ -265,7 +265,9 @@ export class RpcClient {
 
   #describe(status: number, error: ErrorObject | undefined): string {
     if (!error) return status === 200 ? 'its reply is not JSON-RPC' : `HTTP status ${status}`;
-    return `it answered ${this.endpoint.quote(typeof error.message === 'string' ? error.message : JSON.stringify(error))}`;
+    // Some servers give a bare string in place of the error object.
+    const words = error.message ?? error;
+    return `it answered ${typeof words === 'string' ? this.endpoint.quote(words) : 'with an error that has no message'}`;
   }
 }
 

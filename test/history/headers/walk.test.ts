@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { toHex } from '../../../src/base/bytes.ts';
 import { contentKey } from '../../../src/history/content-key.ts';
 import { importHistory } from '../../../src/history/import/archives.ts';
+import { importBlocks } from '../../../src/history/import/blocks.ts';
 import { internalsOf } from '../../../src/history/node.ts';
 import { generateChain } from '../../../src/testing/history/chain.ts';
 import { generateEmptyChain } from '../../../src/testing/history/empty-chain.ts';
@@ -71,6 +72,42 @@ describe('a walk', () => {
     }
   });
 
+  test('from a wrong checkpoint leaves nothing that serves, or is imported, once that is withdrawn', async () => {
+    const [dataDir, mirror] = [tempDir(), (await mirrorOf(rivals)).url];
+    const misled = await nodeWith({ dataDir, mirror, checkpoint: checkpointAt(rivals[7]) });
+    await misled.getBlock(2);
+    await misled.close();
+    for (const checkpoint of [checkpointAt(blocks[7]), undefined]) {
+      const options = { dataDir, mirror, checkpoint };
+      const node = await nodeWith(options);
+      await expect(node.getBlock(2)).rejects.toEqual(failure('unverifiable', /checkpoint/));
+      await node.close();
+      await expect(importBlocks({ from: 2, to: 2 }, { ...options, chain: 1337 })).rejects.toEqual(
+        failure('unverifiable', /checkpoint/),
+      );
+    }
+  });
+
+  test('says what to give when no source reaches its anchor', async () => {
+    const node = await nodeWith({
+      mirror: (await mirrorOf(blocks)).url,
+      checkpoint: checkpointAt(long[9999]),
+    });
+    await expect(node.getHeader(2)).rejects.toEqual(
+      failure('unverifiable', /no file for block 9999.*--public-rpc.*--checkpoint/),
+    );
+  });
+
+  test('that fails does not hide why the client failed', async () => {
+    const node = await nodeWith({
+      headers: (await clientOf(blocks.slice(6))).url,
+      mirror: (await mirrorOf(rivals)).url,
+    });
+    await expect(node.getHeader(2)).rejects.toEqual(
+      failure('unverifiable', /execution client .* no header for block 2.*the mirror .* must be/),
+    );
+  });
+
   test.each([
     [{}, /no public anchor.*--checkpoint NUMBER:HASH\) and a source .*--mirror/],
     [{ chain: 'sepolia' }, /block 5: name a source to prove it from \(--mirror or --public-rpc\)/],
@@ -86,6 +123,15 @@ describe('a walk', () => {
       );
     },
   );
+});
+
+test("a caller that changes a header's bytes changes nobody else's", async () => {
+  const { url } = await clientOf(blocks);
+  const node = await nodeWith({ headers: new URL(url), mirror: (await mirrorOf(blocks)).url });
+  (await node.getHeader(2)).hash.reverse();
+  (await node.getBlock(2)).header.rlp.fill(0);
+  const { hash, rlp } = await node.getHeader(2);
+  expect([hash, rlp].map(toHex)).toEqual([blocks[2].header.hash, blocks[2].header.rlp].map(toHex));
 });
 
 describe('an archive that was only vouched for', () => {
@@ -133,6 +179,20 @@ describe('an archive that was only vouched for', () => {
     expect(toHex(await node.getBody(3))).toBe(toHex(blocks[3].body));
     await node.close();
     expect((await (await nodeWith({ dataDir })).getHeader(3)).hash).toEqual(blocks[3].header.hash);
+  });
+
+  test("does not serve against the user's checkpoint, even with no source to mend it from", async () => {
+    const dataDir = await directoryOf(falseFrom3);
+    const node = await nodeWith({ dataDir, checkpoint: checkpointAt(blocks[5]) });
+    for (const number of [4, 5, 6]) {
+      await expect(node.getHeader(number)).rejects.toEqual(
+        failure('unverifiable', /stored header of block 5.*your checkpoint.*--mirror/),
+      );
+    }
+    await node.close();
+    // The checkpoint may have been the mistake, so nothing was dropped.
+    const again = await nodeWith({ dataDir, checkpoint: checkpointAt(falseFrom3[5]) });
+    expect((await again.getHeader(6)).hash).toEqual(falseFrom3[6].header.hash);
   });
 
   test('still serves when the check cannot be made, which is not tried again for every block', async () => {

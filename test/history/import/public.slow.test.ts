@@ -75,6 +75,14 @@ describeWithData('public archives', () => {
     });
   });
 
+  test('a digest proves the bytes that were read, and not those that the file has a moment later', async () => {
+    const path = await archiveOf(forgedAt(await blocksIn(sepolia), 8000));
+    await target('sepolia').refuses(path, failure('invalid', /do not give the root/), {
+      anchors,
+      onProgress: ({ fraction }) => fraction === 1 && copyFileSync(sepolia, path),
+    });
+  });
+
   test("another chain's file is refused, whatever it is called", async () => {
     const path = join(tempDir(), 'blocks.era1');
     copyFileSync(sepolia, path);

@@ -326,6 +326,16 @@ describe('servers that are no execution client', () => {
       /HTTP status 302/,
     ],
     ['a demand for a password', (response) => response.writeHead(401).end(), /HTTP status 401/],
+    [
+      'a switch of protocol',
+      (response) => response.writeHead(101, { connection: 'upgrade', upgrade: 'websocket' }).end(),
+      /another protocol/,
+    ],
+    [
+      'an error too deep to print',
+      (response) => response.end(`{"error":{"data":${'['.repeat(50_000)}${']'.repeat(50_000)}}}`),
+      /error that has no message/,
+    ],
     ['a huge reply', (response) => response.end(Buffer.alloc(33 * 2 ** 20)), /reply is over/],
   ])('%s is named', async (_, respond, pattern) => {
     const { source } = sourceAt(`http://${await hostOf((_, response) => respond(response))}`);
