@@ -66,6 +66,21 @@ export async function startPeer(encrypter, address = LOOPBACK) {
 
 export const showing = (descriptor) => relayNoise({ descriptor: () => descriptor, admit: async () => {} });
 
+/** A peer that exposes its last outbound connection: the `socket`, and the `encrypted` stream that Yamux runs on. */
+export async function startPeerBelowYamux() {
+  const encrypter = showing(await descriptorOf());
+  const peer = await startPeer((components) => {
+    const noise = encrypter(components);
+    async function secureOutbound(socket, options) {
+      const secured = await noise.secureOutbound(socket, options);
+      Object.assign(peer, { socket, encrypted: secured.connection });
+      return secured;
+    }
+    return { ...noise, secureOutbound };
+  });
+  return peer;
+}
+
 /** Sends bytes on a new stream, ends it, and collects what comes back. */
 export async function exchange(peer, node, ...chunks) {
   const stream = await peer.dialProtocol(multiaddr(node.multiaddr), PROTOCOL);

@@ -5,7 +5,6 @@ import { writer } from 'protons-runtime';
 import { EMPTY } from '../../../base/bytes.ts';
 import { WaystoneError } from '../../../base/errors.ts';
 import { bytesTag, readFields } from '../protobuf.ts';
-import { x25519 } from './x25519.ts';
 
 export interface Admission {
   /** Ours, to show to the peer. */
@@ -53,7 +52,6 @@ function carrying(ours: Uint8Array, onTheirs: (descriptor: Uint8Array) => void):
   let [sealed, opened] = [0, 0];
   return {
     ...defaultCrypto,
-    ...x25519,
     chaCha20Poly1305Encrypt(plaintext, nonce, ad, key) {
       const edited = ++sealed === PAYLOAD_CALL ? withDescriptor(plaintext.subarray(), ours) : plaintext;
       return defaultCrypto.chaCha20Poly1305Encrypt(edited, nonce, ad, key);
