@@ -7,13 +7,12 @@ import { GET_VALUE, PROTOCOL, PUT_VALUE } from '../../src/relay/transport/messag
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { failure } from './fixtures.ts';
 import {
-  descriptorOf,
   exchange,
   framed,
   get,
   key,
-  showing,
   startPeer,
+  startPeerBelowYamux,
   startTransport,
   until,
 } from './wire-peers.ts';
@@ -122,6 +121,24 @@ describe('memory', () => {
     expect(started).toBeLessThanOrEqual(1024);
   });
 
+  test('work on a request counts against its sender until it ends, though the stream was reset', async () => {
+    const unfinished = [];
+    const answer = (request) => new Promise((resolve) => unfinished.push(() => resolve(request)));
+    const { server, peer } = await start({ answer, limits: { bytesPerPeer: 100_000 } });
+    async function sendAndReset() {
+      const seen = () => unfinished.length + server.traffic.refused;
+      const [stream, before] = [await open(peer, server), seen()];
+      stream.send(framed({ type: PUT_VALUE, key, value: Buffer.alloc(40_000) }));
+      await until(() => seen() > before);
+      stream.abort(new Error('reset'));
+    }
+    for (let count = 0; count < 6; count++) await sendAndReset();
+    expect(unfinished).toHaveLength(2);
+    for (const finish of unfinished) finish();
+    await sendAndReset();
+    expect(unfinished).toHaveLength(3);
+  });
+
   test.each([
     ['at its limit', 200, 0],
     ['when it stalls', 30, 30_000],
@@ -140,19 +157,11 @@ describe('memory', () => {
   });
 
   test('a Yamux frame longer than the window ends the connection at its header', async () => {
-    const encrypter = showing(await descriptorOf());
-    let secured;
-    const peer = await startPeer((components) => {
-      const noise = encrypter(components);
-      return {
-        ...noise,
-        secureOutbound: async (...inputs) => (secured = await noise.secureOutbound(...inputs)),
-      };
-    });
+    const peer = await startPeerBelowYamux();
     const server = await startTransport();
     const large = framed({ type: PUT_VALUE, key, value: Buffer.alloc(900_000, 0xff) });
     expect(await flood(peer, server, large, 1)).toEqual([1, 'closed']);
-    secured.connection.send(fromHex('00000000000000017fffffff'));
+    peer.encrypted.send(fromHex('00000000000000017fffffff'));
     await until(() => server.traffic.connections === 0);
   });
 });
@@ -166,6 +175,12 @@ describe('connections', () => {
       for (const client of clients) results.push(await client.ask(server.multiaddr));
     else results.push(...(await Promise.all(clients.map((client) => client.ask(server.multiaddr)))));
     expect(results.sort()).toEqual(['ok', 'ok', expect.stringMatching(/^unreachable/)]);
+  });
+
+  test('libp2p remembers no Peer ID that it has met, since anyone can make more of them', async () => {
+    const [peer, server] = [await startPeer(), await startTransport()];
+    expect(await flood(peer, server, get, 1)).toEqual([1, 'closed']);
+    expect(await peer.peerStore.all()).toEqual([]);
   });
 
   test('handshakes in progress are capped', async () => {

@@ -22,7 +22,7 @@ export interface Service {
   descriptor(): Uint8Array;
   /** Called in each handshake. Nothing passes over the connection unless it resolves. */
   admit(remote: Remote, descriptor: Uint8Array): Promise<void>;
-  /** A rejection is a refusal, which ends the stream. */
+  /** A rejection is a refusal, which ends the stream. Must settle by itself, as must `answerCall`. */
   answer(remote: Remote, request: Message): Promise<Message>;
   /** The response's frame, or nothing for a notification. A rejection ends the stream. */
   answerCall(remote: Remote, call: IncomingCall): Promise<Uint8Array | undefined>;

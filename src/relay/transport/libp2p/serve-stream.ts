@@ -13,6 +13,7 @@ export interface Responder {
 
 interface Turn {
   bytes: number;
+  work?: Promise<unknown>;
   outcome?: { reply: Uint8Array | undefined } | { refusal: unknown };
 }
 
@@ -40,8 +41,8 @@ export function serveStream(stream: Stream, context: StreamContext, responder: R
   }
 
   function take(payload: Uint8Array): void {
-    const turn: Turn = { bytes: payload.length + WORK_BYTES };
     const answering = responder.answer(payload);
+    const turn: Turn = { bytes: payload.length + WORK_BYTES, work: answering };
     turns.push(turn);
     turnBytes += turn.bytes;
     answering.then(
@@ -125,6 +126,10 @@ export function serveStream(stream: Stream, context: StreamContext, responder: R
     } catch (error) {
       refuse(error);
     }
+  });
+  // Work goes on after a reset. Left uncounted, it would pile up as a peer resets one stream after another.
+  stream.addEventListener('close', () => {
+    for (const { bytes, work, outcome } of turns) if (work && !outcome) memory.chargeUntil(work, bytes);
   });
   // All replies so far have left.
   stream.addEventListener('idle', () => {

@@ -58,6 +58,13 @@ export class StreamMemory {
     return this.#release !== undefined;
   }
 
+  /** For work that outlasts the stream. It gives way if other peers need the room. */
+  chargeUntil(work: Promise<unknown>, bytes: number): void {
+    const { memory, peerId } = this.#context;
+    const release = memory.tryTake({ key: peerId, group: peerId }, bytes, () => true);
+    if (release) work.then(release, release);
+  }
+
   noteProgress(): void {
     this.#progressAtMs = this.#context.clock.nowMs();
   }
