@@ -1,5 +1,7 @@
 import { once } from 'node:events';
-import { createServer } from 'node:http';
+import { createServer, request } from 'node:http';
+import { join } from 'node:path';
+import { json } from 'node:stream/consumers';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import {
   accountOf,
@@ -13,6 +15,7 @@ import {
 import { memoryDatabase } from '../../src/base/store/memory-database.ts';
 import { PUT_VALUE } from '../../src/relay/transport/messages.ts';
 import { served } from '../server/relay-fixtures.ts';
+import { tempDir } from '../support/temp-dir.ts';
 import { context, entryFor, failure, refusal, signerNamed } from './fixtures.ts';
 import { virtualNetwork } from './virtual-network.ts';
 import { ours, startNode } from './wire-peers.ts';
@@ -198,6 +201,17 @@ describe('the public methods', () => {
     expect(await get(`${http}${base}/relay/descriptor`)).toEqual([200, parseJson(node.descriptor())]);
     expect(await get(`${http}${base}/account/route/resolve?account=${account}`)).toEqual([200, route]);
     expect(await get(`${http}/other/relay/descriptor`)).toMatchObject([400, { code: 'method_not_found' }]);
+  });
+
+  test('answer on a Unix socket, where a proxy has no address', async () => {
+    const { node, route } = await relayAt('/meshline/v1');
+    const socketPath = join(tempDir(), 'http.sock');
+    const server = createServer(relayHandler(node));
+    await once(server.listen(socketPath), 'listening');
+    onTestFinished(() => server.close().closeAllConnections());
+    const path = `/meshline/v1/account/route/resolve?account=${account}`;
+    const [response] = await once(request({ socketPath, path }).end(), 'response');
+    expect(await json(response)).toEqual(route);
   });
 
   test("mount in the embedder's own server, which gets every other request untouched", async () => {

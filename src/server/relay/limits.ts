@@ -47,7 +47,9 @@ export class PublicLimits {
   }
 
   #clientOf({ message }: PublicRequest): string {
-    const ip = message.socket.remoteAddress;
+    const { destroyed, localAddress, remoteAddress } = message.socket;
+    // A Unix socket has no addresses. Its other end is on this machine, like a proxy on loopback.
+    const ip = !destroyed && localAddress === undefined ? '127.0.0.1' : remoteAddress;
     if (!ip) throw new WaystoneError('closed', 'the client has gone');
     // A server that ends TLS itself has no proxy to add the header, so any that comes is the client's own.
     const isForwarded = this.#isProxy(ip) && !('encrypted' in message.socket);
