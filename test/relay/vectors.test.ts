@@ -179,6 +179,9 @@ describeWithData('NEP-6 wallets', () => {
   test('a wrong password, a missing account and a damaged wallet are told apart', async () => {
     await expect(unlockWallet(wallet, { password: 'no' })).rejects.toEqual(failure('misuse', /password/));
     await expect(unlockWallet(wallet, { password, address: 'N1' })).rejects.toEqual(failure('invalid', /N1/));
+    await expect(unlockWallet([], { password })).rejects.toEqual(failure('invalid', /list of accounts/));
+    const quoted = { ...wallet, scrypt: { ...wallet.scrypt, n: '16' } };
+    await expect(unlockWallet(quoted, { password })).rejects.toEqual(failure('invalid', /n, r and p/));
     const greedy = { ...wallet, scrypt: { n: 2 ** 30, r: 8, p: 1 } };
     await expect(unlockWallet(greedy, { password })).rejects.toEqual(failure('invalid', /scrypt/));
   });

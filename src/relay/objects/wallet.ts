@@ -53,6 +53,7 @@ function decodeSecret(text: string): Uint8Array | undefined {
 export async function unlockWallet(wallet: Wallet, { password, address }: UnlockOptions): Promise<Signer> {
   let unlocked: { signer: Signer; salt: Uint8Array };
   try {
+    checkShape(wallet);
     const account = address
       ? wallet.accounts.find((each) => each.address === address)
       : (wallet.accounts.find((each) => each.isDefault) ?? wallet.accounts[0]);
@@ -65,6 +66,12 @@ export async function unlockWallet(wallet: Wallet, { password, address }: Unlock
   const checksum = sha256(sha256(Buffer.from(addressOf(unlocked.signer.publicKey)))).subarray(0, 4);
   if (!equalBytes(checksum, unlocked.salt)) throw new WaystoneError('misuse', 'the wallet password is wrong');
   return unlocked.signer;
+}
+
+function checkShape(wallet: Wallet): void {
+  if (!Array.isArray(wallet?.accounts)) throw new Error('it has no list of accounts');
+  const { n, r, p } = wallet.scrypt ?? {};
+  if (![n, r, p].every(Number.isInteger)) throw new Error('its scrypt must have whole numbers n, r and p');
 }
 
 async function decryptNep2(
