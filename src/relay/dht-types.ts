@@ -53,7 +53,7 @@ export interface RelayDht {
   /** This relay's current signed descriptor, as UTF-8 JSON. */
   descriptor(): Uint8Array;
   /** The relays in the routing table that are known to answer. */
-  peers(): { readonly relayId: string; readonly peerId: string }[];
+  peers(): readonly { readonly relayId: string; readonly peerId: string }[];
   status(): DhtStatus;
   /** The highest revision of the account that this relay has verified, even if that route has expired. */
   floorOf(account: string): { readonly revision: number; readonly conflicted: boolean } | undefined;
@@ -79,7 +79,7 @@ export interface RelayDht {
    * the error to send to whoever called about the account: `route_stale`, `target_not_local` or `invalid_state`.
    */
   confirmHome(account: string, options?: Abortable): Promise<AccountRoute>;
-  /** Calls a method of a relay, or of an account's home relay, following the account if it has moved. */
+  /** Calls a method of a relay, or of an account's home. It follows a move, unless the old home may have acted. */
   call(target: CallTarget, method: string, params?: JsonObject, options?: Abortable): Promise<Json>;
   /** Like `call`, but the other relay sends nothing back, not even a refusal. */
   notify(target: CallTarget, method: string, params?: JsonObject, options?: Abortable): Promise<void>;

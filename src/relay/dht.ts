@@ -1,12 +1,12 @@
 import { type Abortable, untilAborted, withAnySignal } from '../base/async/abort.ts';
-import { hasCode } from '../base/errors.ts';
+import { withDeadline } from '../base/async/deadline.ts';
 import { OutcomeTimes } from '../base/outcome-times.ts';
 import { formatDuration } from '../base/quantities.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { answerCall } from './calls/answer.ts';
-import { Caller } from './calls/caller.ts';
+import { CALL_TIMEOUT_MS, Caller } from './calls/caller.ts';
 import type { EmbedderOptions, RelayDht, RelayWarning } from './dht-types.ts';
-import { RelayError, throwWithProtocolCode } from './errors.ts';
+import { throwWithProtocolCode } from './errors.ts';
 import type { Membership } from './membership/membership.ts';
 import { type RouteDraft, routeKeyOf } from './objects/route.ts';
 import { Answerer } from './routes/answer.ts';
@@ -108,7 +108,11 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
     descriptor: () => membership.own.bytes,
     admit: (remote, descriptor) => router.admit(remote, descriptor),
     answer: (remote, request) => answerer.answer(remote, request),
-    answerCall: async (remote, call) => answerCall(callSettings, router.heardFrom(remote).descriptor, call),
+    // A call counts against its sender's memory until it ends, so a handler that hangs must not hold that for ever.
+    answerCall: (remote, call) =>
+      withDeadline({ clock, signal }, CALL_TIMEOUT_MS, (inTime) =>
+        untilAborted(answerCall(callSettings, router.heardFrom(remote).descriptor, call), inTime),
+      ),
   });
   await router.join(settings.seeds);
   if (router.hasPeers) await membership.untilHalfAreKnown();
@@ -147,14 +151,7 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
       }
     },
     descriptorOf: (id, options) =>
-      run(options, async (either) => {
-        const { bytes } = await untilAborted(directory.descriptorOf(id), either).catch((error: unknown) => {
-          throw hasCode(error, 'invalid')
-            ? new RelayError('not_found', error.message, { code: 'invalid' })
-            : error;
-        });
-        return new Uint8Array(bytes);
-      }),
+      run(options, async (either) => new Uint8Array((await caller.descriptorOf(id, either)).bytes)),
     publish: (draft, options) =>
       run(options, (either) => publisher.publish(bytesOf(draft), options?.deviceState, either)),
     resolve: (account, options) => run(options, (either) => resolver.resolve(account, either)),

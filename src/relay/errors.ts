@@ -48,6 +48,7 @@ export interface RelayErrorOptions extends ErrorOptions {
   data?: JsonObject;
   /** What a client or a peer is told, if the message is not for them. */
   publicMessage?: string;
+  sentTo?: string;
 }
 
 /** A failure, with the protocol's own code for it. `JSON.stringify` gives the body of an HTTP error. */
@@ -56,6 +57,8 @@ export class RelayError extends WaystoneError {
   readonly rpcCode: number;
   readonly httpStatus: number;
   readonly data: JsonObject | undefined;
+  /** For a failed call: the relay that it was sent to, which may have acted on it. Undefined if it was not sent. */
+  readonly sentTo: string | undefined;
   readonly #publicMessage: string;
 
   constructor(protocolCode: ProtocolCode, message: string, options: RelayErrorOptions = {}) {
@@ -68,6 +71,7 @@ export class RelayError extends WaystoneError {
     this.rpcCode = rpcCode;
     this.httpStatus = httpStatus;
     this.data = options.data;
+    this.sentTo = options.sentTo;
     this.#publicMessage = options.publicMessage ?? message;
   }
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { accountOf, RelayError, RpcError } from '../../src/api/relay.ts';
+import { accountOf, RelayError } from '../../src/api/relay.ts';
 import { signDescriptor } from '../../src/relay/objects/descriptor.ts';
 import { context, finalRoute, idOf, json, peerIdNamed, refusal, signerNamed } from './fixtures.ts';
 import { virtualNetwork } from './virtual-network.ts';
@@ -65,7 +65,6 @@ describe('by relay id', () => {
       ...{ code: 'limit', protocolCode: 'rate_limited', rpcCode: -32030, httpStatus: 429 },
       data: { retry_after: 30 },
     });
-    expect(await failWith(new RpcError(-32005, 'unknown'))).toEqual(refusal('device_unknown'));
     expect(await failWith(new Error('a secret'))).toEqual(refusal('internal_error', /"internal error"$/));
   });
 
@@ -99,6 +98,7 @@ describe('by relay id', () => {
     );
     await expect(call(account, 'any')).rejects.toEqual(refusal('bad_request', /\{ account \}/));
     await expect(call({ relayId: idOf(alice) }, 'any')).rejects.toEqual(refusal('not_found', /not active/));
+    await expect(run(relays[0].descriptorOf('0x12'))).rejects.toEqual(refusal('bad_request'));
     expect(calls).toEqual([]);
     for (const result of [0.5, 'x'.repeat(1 << 20)]) {
       relays[1].handle = () => result;
@@ -171,13 +171,30 @@ describe('by account', () => {
     expect(await where(0)).toBe(2);
   });
 
+  test.each([
+    ['no response', () => new Promise(() => {})],
+    ['a temporary error', () => Promise.reject(new RelayError('temporarily_unavailable', 'busy'))],
+  ])('after %s the old home may have acted, so only a later call goes to the new one', async (_, handle) => {
+    const { relays, settle, where, moveUnseen, calls } = await hosts(4);
+    await settle(1, 1);
+    await where(0);
+    await moveUnseen(2, 2);
+    relays[1].handle = handle;
+    await expect(where(0)).rejects.toMatchObject({
+      protocolCode: 'temporarily_unavailable',
+      sentTo: relays[1].relayId,
+    });
+    expect(await where(0)).toBe(2);
+    expect(calls.map(({ index }) => index)).toEqual([1, 1, 2]);
+  });
+
   test('without a newer route to another home, the error stands and nothing is sent again', async () => {
     const { relays, settle, where, moveUnseen, calls } = await hosts(4);
     await settle(1, 1);
     await where(0);
     await moveUnseen(1, 2);
-    relays[1].handle = () => Promise.reject(new RelayError('temporarily_unavailable', 'busy'));
-    await expect(where(0)).rejects.toEqual(refusal('temporarily_unavailable', /busy/));
+    relays[1].handle = () => Promise.reject(new RelayError('target_not_local', 'not here'));
+    await expect(where(0)).rejects.toEqual(refusal('target_not_local', /not here/));
     expect(calls).toHaveLength(2);
   });
 

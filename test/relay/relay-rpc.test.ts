@@ -1,6 +1,6 @@
 import { multiaddr } from '@multiformats/multiaddr';
 import { expect, test } from 'vitest';
-import { RpcError } from '../../src/net/rpc-error.ts';
+import { RelayError } from '../../src/api/relay.ts';
 import { FrameReader, frame } from '../../src/relay/transport/frames.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { idOf, json, refusal } from './fixtures.ts';
@@ -37,11 +37,12 @@ test('by default a request gets -32601, a notification nothing, and a bad envelo
   await expect(call(peer, node, Uint8Array.of(0xff))).rejects.toThrow(/reset/);
 });
 
-test("the embedder's handler learns who calls, and only its RpcErrors reach the peer", async () => {
+test("the embedder's handler learns who calls, and only its RelayErrors reach the peer", async () => {
   const calls = [];
   function relayRpc(received) {
     calls.push(received);
-    if (received.method === 'busy') throw new RpcError(-32030, 'slow down', { retry_after: 30 });
+    if (received.method === 'busy')
+      throw new RelayError('rate_limited', 'slow down', { data: { retry_after: 30 } });
     if (received.method === 'broken') throw new Error('a secret');
     return received.params.echo;
   }

@@ -20,7 +20,7 @@ export interface RelayCall {
   readonly isNotification: boolean;
 }
 
-/** Gives the result. A `RelayError` or `RpcError` that it throws goes to the peer, and any other as a bare -32603. */
+/** Gives the result. A `RelayError` that it throws goes to the peer, and any other as a bare `internal_error`. */
 export type RelayRpcHandler = (call: RelayCall) => Json | undefined | Promise<Json | undefined>;
 
 export interface CallAnswererSettings {
@@ -29,6 +29,7 @@ export interface CallAnswererSettings {
 }
 
 const MAX_ID_BYTES = 128;
+const INTERNAL = new RelayError('internal_error', 'internal error');
 const OVER_RATE = new RelayError('rate_limited', 'too many requests', { data: { retry_after: 1 } });
 
 /**
@@ -65,10 +66,10 @@ export async function answerCall(
     const result = await handler({ relayId, peerId, method, params, isNotification: !hasId });
     return hasId ? sendable(success(id, result).text) : undefined;
   } catch (error) {
-    const known = rpcErrorOf(error);
-    if (!known) log.error({ peerId, method, error }, 'the relay RPC handler failed');
-    const refusal = known ?? new RpcError(RpcCode.internal, 'internal error');
-    return hasId ? Buffer.from(failure(id, refusal).text) : undefined;
+    if (!(error instanceof RelayError)) log.error({ peerId, method, error }, 'the relay RPC handler failed');
+    const refusal = error instanceof RelayError ? error : INTERNAL;
+    const sent = new RpcError(refusal.rpcCode, refusal.toJSON().message, refusal.data);
+    return hasId ? Buffer.from(failure(id, sent).text) : undefined;
   }
 }
 
@@ -78,9 +79,4 @@ function sendable(text: string): Uint8Array {
   if (bytes.length > MAX_FRAME_BYTES) throw new RangeError(`the response is over ${MAX_FRAME_BYTES} bytes`);
   readStrictJson(text);
   return bytes;
-}
-
-function rpcErrorOf(error: unknown): RpcError | undefined {
-  if (error instanceof RelayError) return new RpcError(error.rpcCode, error.toJSON().message, error.data);
-  return error instanceof RpcError ? error : undefined;
 }

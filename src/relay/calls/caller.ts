@@ -3,14 +3,14 @@ import { withDeadline } from '../../base/async/deadline.ts';
 import { equalBytes } from '../../base/bytes.ts';
 import type { Clock } from '../../base/clock.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
-import { hasProtocolCode, RelayError, throwWithProtocolCode } from '../errors.ts';
+import { asRelayError, hasProtocolCode, RelayError } from '../errors.ts';
 import type { Membership } from '../membership/membership.ts';
 import type { Descriptor } from '../objects/descriptor.ts';
 import type { Json, JsonObject } from '../objects/json.ts';
 import { isRelayId } from '../objects/neo.ts';
 import type { Resolver } from '../routes/resolver.ts';
 import type { RelayTransport } from '../transport/transport.ts';
-import { encodeCall, readResponse } from './envelope.ts';
+import { badResponse, encodeCall, readResponse } from './envelope.ts';
 
 /** A relay, or an account, which stands for its current home relay. */
 export type CallTarget =
@@ -33,7 +33,7 @@ interface Outgoing {
 }
 
 /** For one relay to be reached and to respond. It may need a lookup of its own first. */
-const TIMEOUT_MS = 30_000;
+export const CALL_TIMEOUT_MS = 30_000;
 /** How many times one call follows an account that has moved. */
 const MAX_MOVES = 2;
 
@@ -53,18 +53,29 @@ export class Caller {
     await this.#send(target, { payload: encodeCall(method, params, true), isNotification: true, signal });
   }
 
+  /** An active relay's verified descriptor. */
+  async descriptorOf(relayId: string, signal: AbortSignal): Promise<Descriptor> {
+    if (!isRelayId(relayId))
+      throw new RelayError('bad_request', 'a relay id is 0x and 40 lowercase hex digits');
+    const { directory } = this.#settings.membership;
+    return untilAborted(directory.descriptorOf(relayId), signal).catch((cause: unknown) => {
+      throw hasCode(cause, 'invalid')
+        ? new RelayError('not_found', cause.message, { code: 'invalid' })
+        : cause;
+    });
+  }
+
   #send(target: CallTarget, outgoing: Outgoing): Promise<Json> {
     const { account, relayId } = target ?? {};
     if (account !== undefined && relayId === undefined) return this.#sendToHome(account, outgoing);
-    if (account === undefined && isRelayId(relayId ?? ''))
-      return this.#sendToRelay(relayId as string, outgoing);
-    throw new RelayError(
-      'bad_request',
-      'a call goes to { account }, or to { relayId } with 0x and 40 hex digits',
-    );
+    if (account === undefined && relayId !== undefined) return this.#sendToRelay(relayId, outgoing);
+    throw new RelayError('bad_request', 'a call goes to either { account } or { relayId }');
   }
 
-  /** A call is sent again only to another relay, and only if the account has since named it in a higher revision. */
+  /**
+   * A call goes on to another relay only if the first is known not to have acted on it, and the account has named
+   * the other in a higher revision. Otherwise a message could be delivered twice.
+   */
   async #sendToHome(account: string, outgoing: Outgoing): Promise<Json> {
     const { resolver } = this.#settings;
     let route = await resolver.recent(account, outgoing.signal).catch((cause: unknown) => {
@@ -73,9 +84,11 @@ export class Caller {
     });
     for (let moves = 0; ; moves++) {
       try {
-        return await this.#sendToRelay(route.relay_id, outgoing).catch(throwWithProtocolCode);
+        return await this.#sendToRelay(route.relay_id, outgoing);
       } catch (error) {
-        if (moves === MAX_MOVES || !mayHaveMoved(error)) throw error;
+        // The account may have moved all the same, so the next call begins with a lookup.
+        if (isTemporary(error)) resolver.expireLookup(account);
+        if (moves === MAX_MOVES || !isSafeToRedirect(error)) throw error;
         const { route: latest, error: lookupError } = await resolver.trace(account, outgoing.signal);
         if (hasProtocolCode(lookupError, 'invalid_state')) throw lookupError;
         if (!latest || latest.revision <= route.revision || latest.relay_id === route.relay_id) throw error;
@@ -86,19 +99,23 @@ export class Caller {
 
   async #sendToRelay(relayId: string, { payload, isNotification, signal }: Outgoing): Promise<Json> {
     const { membership, transport, clock, answerOwn } = this.#settings;
+    let sentTo: string | undefined;
     const exchange = async (inTime: AbortSignal): Promise<Uint8Array | undefined> => {
-      if (relayId === membership.relayId) return untilAborted(answerOwn(payload), inTime);
-      const peerId = await this.#connect(relayId, inTime);
+      const peerId = relayId === membership.relayId ? undefined : await this.#connect(relayId, inTime);
+      sentTo = relayId;
+      if (!peerId) return untilAborted(answerOwn(payload), inTime);
       return transport.call(peerId, payload, inTime).catch((cause: unknown) => {
-        if (!hasCode(cause, 'invalid')) throw cause;
-        throw new RelayError('bad_gateway', `the response of relay ${relayId} is invalid: ${cause.message}`);
+        throw hasCode(cause, 'invalid') ? badResponse(relayId, cause.message) : cause;
       });
     };
-    const response = await withDeadline({ clock, signal }, TIMEOUT_MS, exchange, `relay ${relayId}`);
-    if (isNotification) return null;
-    if (!response)
+    try {
+      const response = await withDeadline({ clock, signal }, CALL_TIMEOUT_MS, exchange, `relay ${relayId}`);
+      if (isNotification) return null;
+      if (response) return readResponse(relayId, response);
       throw new WaystoneError('unreachable', `relay ${relayId} closed the stream without a response`);
-    return readResponse(relayId, response);
+    } catch (error) {
+      throw error instanceof WaystoneError ? withSentTo(asRelayError(error), sentTo) : error;
+    }
   }
 
   /** Gives the Peer ID of a connection on which the relay has proved itself. */
@@ -106,9 +123,7 @@ export class Caller {
     const { membership } = this.#settings;
     const { roster, directory } = membership;
     membership.checkActive();
-    const known = await untilAborted(directory.descriptorOf(relayId), signal).catch((cause: unknown) => {
-      throw hasCode(cause, 'invalid') ? new RelayError('not_found', cause.message) : cause;
-    });
+    const known = await this.descriptorOf(relayId, signal);
     try {
       return await this.#connectAt(known, signal);
     } catch (error) {
@@ -135,14 +150,19 @@ export class Caller {
   }
 }
 
-/** A routing error, or a temporary one. A rate limit is left out: it comes with a wait of its own. */
-function mayHaveMoved(error: unknown): boolean {
-  return hasProtocolCode(
-    error,
-    'route_stale',
-    'target_not_local',
-    'temporarily_unavailable',
-    'internal_error',
-    'bad_gateway',
-  );
+function withSentTo(error: RelayError, sentTo: string | undefined): RelayError {
+  const { protocolCode, message, code, data, cause } = error;
+  const publicMessage = error.toJSON().message;
+  return new RelayError(protocolCode, message, { code, data, cause, publicMessage, sentTo });
+}
+
+/** A rate limit is left out: it comes with a wait of its own. */
+function isTemporary(error: unknown): boolean {
+  return hasProtocolCode(error, 'temporarily_unavailable', 'internal_error', 'bad_gateway');
+}
+
+/** The relay said that it is not the account's home, or it was never sent the call. */
+function isSafeToRedirect(error: unknown): boolean {
+  if (!(error instanceof RelayError)) return false;
+  return error.sentTo === undefined || hasProtocolCode(error, 'route_stale', 'target_not_local');
 }

@@ -24,10 +24,13 @@ export function encodeCall(method: string, params: JsonObject, isNotification: b
   throw new RelayError('request_too_large', `a call must be at most ${MAX_FRAME_BYTES} bytes`);
 }
 
+export function badResponse(relayId: string, reason: string): RelayError {
+  return new RelayError('bad_gateway', `the response of relay ${relayId} is invalid: ${reason}`);
+}
+
 /** The result in a response. Throws the peer's error, or `bad_gateway` if the response breaks the protocol. */
 export function readResponse(relayId: string, payload: Uint8Array): Json {
-  const malformed = (reason: string): RelayError =>
-    new RelayError('bad_gateway', `the response of relay ${relayId} is invalid: ${reason}`);
+  const malformed = (reason: string): RelayError => badResponse(relayId, reason);
   let response: Json;
   try {
     response = parseJson(payload);

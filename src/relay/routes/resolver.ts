@@ -94,6 +94,11 @@ export class Resolver {
     return structuredClone(route);
   }
 
+  /** Makes the next `recent` look the account up again. */
+  expireLookup(account: string): void {
+    this.#resolvedAtMs.delete(account);
+  }
+
   async local(account: string, signal: AbortSignal): Promise<LocalRoute | undefined> {
     const { store, recovery } = this.#settings;
     const key = this.#keyOf(account);
