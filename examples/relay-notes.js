@@ -42,7 +42,7 @@ async function startRelay(name) {
   // The descriptor and route lookups. Your own HTTP methods would go in a third argument, `next`.
   server.on('request', relayHandler(node));
 
-  // Each failure here is a RelayError, which reaches the calling relay with the protocol's code.
+  // These checks throw a RelayError, which reaches the calling relay with the protocol's code.
   async function deliver({ account, note }) {
     await node.confirmHome(account);
     const { route: sender } = await node.resolve(note.from);

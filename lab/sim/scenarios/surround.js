@@ -9,7 +9,7 @@ const KEYSPACE = 1n << 256n;
 const NOTICE_MS = 90_000;
 const TRICKS = ['withhold', 'stale', 'forge', 'stall'];
 
-/** An iterative lookup on three paths sends 30 among 1,000 relays. The defence may cost half as many again. */
+/** Version 0.1.0 sent 30 for a resolution among 1,000 honest relays. The defence may cost half as many again. */
 const MAX_MESSAGES = 45;
 
 /** Spread evenly over the order in which they started. */
