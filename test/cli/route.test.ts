@@ -69,3 +69,16 @@ test('publish says when it has made a new account, and where its key is', async 
   expect(first.stderr).toContain(`new account, ${account}. Its key is in ${join(dataDir, 'account.key')}`);
   expect(await publish()).toMatchObject({ code: 0, stderr: '' });
 });
+
+test("a relay's two ports, mixed up, are explained", async () => {
+  const network = await servedNetwork(1);
+  const [{ http, admin }] = network.servers;
+  const { route } = routeCommand(network);
+  const account = accountOf(network.context, signerNamed('alice').publicKey);
+  for (const args of [
+    ['publish', '--admin', http],
+    ['resolve', account, '--relay', admin],
+  ]) {
+    expect((await route(args)).stderr).toMatch(/public address, and publishing its admin address/);
+  }
+});

@@ -66,10 +66,15 @@ export function request(requester: Requester, url: string, json?: object): Promi
 /** By the error object and never by the status: a proxy's 404 does not say that an account has no route. */
 function refusalIn(origin: string, { status, headers }: HttpReply, body: Uint8Array): WaystoneError {
   const { code, message } = fieldsOf(body);
+  // The public port and the admin port are easily mixed up.
+  const isWrongPort = code === 'method_not_found' || (status === 404 && code === undefined);
+  const hint = isWrongPort
+    ? ". Resolving needs a relay's public address, and publishing its admin address"
+    : '';
   const outcome = OUTCOME_OF.get(headers[OUTCOME_HEADER] ?? code) ?? 'unreachable';
   const text = typeof message === 'string' ? message : `status ${status}, with no error object`;
   const printable = text.slice(0, MAX_MESSAGE_LENGTH).replace(/[\p{Cc}\p{Cf}]/gu, ' ');
-  return new WaystoneError(outcome, `${origin} answered: ${printable}`);
+  return new WaystoneError(outcome, `${origin} answered: ${printable}${hint}`);
 }
 
 /** The fields of an unsigned reply. One that is not JSON has none. */
