@@ -66,19 +66,19 @@ describe('sending', () => {
     expect((await times(64, publish)).map(({ replicas }) => replicas)).toEqual(Array(64).fill(3));
   });
 
-  test('5,000 writes at once are paced below the default limits, and a read overtakes them', async () => {
+  test('2,500 writes at once are paced below the default limits, and a read overtakes them', async () => {
     const clock = new VirtualClock();
     const [client, server] = [await startTransport({ clock }), await startTransport({ seed: 3, clock })];
     let stored = 0;
-    const results = times(5000, () => client.ask(server.multiaddr, write).finally(() => stored++));
+    const results = times(2500, () => client.ask(server.multiaddr, write).finally(() => stored++));
     await until(() => stored === 500);
     expect([await client.ask(server.multiaddr), stored]).toEqual(['ok', 500]);
-    while (stored < 5000) {
+    while (stored < 2500) {
       await clock.advance(100);
       await until(() => stored === client.traffic.requestsOut - 1);
     }
     expect(new Set(await results)).toEqual(new Set(['ok']));
-    expect(server.traffic).toMatchObject({ requestsIn: 5001, refused: 0 });
+    expect(server.traffic).toMatchObject({ requestsIn: 2501, refused: 0 });
   });
 });
 

@@ -61,7 +61,7 @@ describe('with colluders nearer to a key than every honest relay', () => {
   test.each([
     [20, 'withhold'],
     [60, 'stale'],
-  ])('%i who %s hide the newest route from nobody', async (count, trick) => {
+  ])('%i with the trick "%s" hide the newest route from nobody', async (count, trick) => {
     const { honest, publish, run } = await surrounded(count, trick);
     await publish(1);
     const { route, writes } = await publish(2);
