@@ -175,6 +175,15 @@ describe('a log filter', () => {
     }
   });
 
+  test('that reaches past the head has the logs so far', async () => {
+    const { rpc } = await startFilters();
+    const logsOf = async (filter) => rpc('eth_getFilterLogs', await rpc('eth_newFilter', filter));
+    for (const toBlock of ['0x100', 'pending']) {
+      expect(await logsOf({ fromBlock: '0x7', toBlock })).toEqual(logsIn(chain, 7));
+    }
+    expect(await logsOf(range(24))).toEqual([]);
+  });
+
   test('over dropped blocks alone needs nothing of the client', async () => {
     const { rpc } = await startFilters();
     const id = await rpc('eth_newFilter', range(1, 3));

@@ -3,13 +3,13 @@ import { Lru } from '../../base/lru.ts';
 import type { Random } from '../../base/random.ts';
 import { toQuantity } from '../../history/block/header-json.ts';
 import type { BlockReader } from '../../history/block-reader.ts';
-import { filterParam } from '../../history/eth/params.ts';
+import type { EthLogFilter } from '../../history/eth/method-types.ts';
 import { RpcError } from '../../net/rpc-error.ts';
 import type { RpcMethod } from '../../net/serving/rpc-server.ts';
 import { PRUNED } from './upstream.ts';
 
 interface FilterParts {
-  readonly reader: Pick<BlockReader, 'numberOf'>;
+  readonly reader: Pick<BlockReader, 'client' | 'numberOf'>;
   readonly random: Random;
   readonly getLogs: RpcMethod;
   forward(name: string): RpcMethod;
@@ -30,12 +30,21 @@ export function filterMethods({ reader, random, getLogs, forward }: FilterParts)
 
   /** Installs the part of a range that may still get logs. Undefined if it has ended. */
   const installFromHead: RpcMethod = async ([filter], signal, caller) => {
-    const { blocks } = filterParam(filter);
+    const { blockHash, toBlock } = filter as EthLogFilter;
     const head = await reader.numberOf('latest', { signal });
-    if (blocks instanceof Uint8Array || (typeof blocks.to === 'number' && blocks.to <= head))
-      return undefined;
+    if (blockHash || Number(toBlock ?? Infinity) <= head) return undefined;
     return install([{ ...(filter as object), fromBlock: toQuantity(head) }], signal, caller);
   };
+
+  /** Unlike a search, a filter may reach past the head, to wait for blocks to come. */
+  async function logsSoFar(filter: EthLogFilter, signal: AbortSignal, caller: string): Promise<unknown> {
+    // Without a client, `latest` is only the last block that the node knows, and to stop there would hide logs.
+    if (!reader.client) return getLogs([filter], signal, caller);
+    const head = await reader.numberOf('latest', { signal });
+    const isToCome = (block: unknown): boolean => block === 'pending' || Number(block) > head;
+    if (isToCome(filter.fromBlock)) return [];
+    return getLogs([isToCome(filter.toBlock) ? { ...filter, toBlock: 'latest' } : filter], signal, caller);
+  }
 
   return {
     async eth_newFilter(params, signal, caller) {
@@ -54,7 +63,7 @@ export function filterMethods({ reader, random, getLogs, forward }: FilterParts)
     },
     eth_getFilterLogs(params, ...context) {
       const filter = filters.get(params[0]);
-      return filter ? getLogs([JSON.parse(filter.json)], ...context) : logsOf(params, ...context);
+      return filter ? logsSoFar(JSON.parse(filter.json), ...context) : logsOf(params, ...context);
     },
     eth_getFilterChanges: (params, ...context) =>
       filters.get(params[0])?.isInClient === false ? [] : changesOf(params, ...context),
