@@ -45,6 +45,7 @@ async function readJson(path: string): Promise<unknown> {
   });
   if (!isUtf8(bytes)) throw new Error('it is in another encoding: save it as UTF-8');
   const text = new TextDecoder().decode(bytes);
+  if (text.trim() === '') throw new Error('it is empty');
   try {
     return JSON.parse(text);
   } catch (error) {

@@ -242,7 +242,7 @@ describe('near the head', () => {
     const { node } = await nodeWithClient(blocks);
     const out = outIn();
     await expect(exportHistory(node, { ...options, to: 8, out })).rejects.toEqual(
-      failure('unverifiable', /block 8/),
+      failure('misuse', /block 8 is past the head/),
     );
     expect(readdirSync(dirname(out))).toEqual([]);
   });
@@ -275,6 +275,7 @@ describe('near the head', () => {
       tempDir(),
     ];
     const run = (range) => waystone('history', 'export', range, '--table', 'blocks', '--out', out, ...flags);
+    expect(await run('2:6')).toMatchObject({ code: 2, stderr: expect.stringContaining('FROM..TO') });
     expect(await run('6..finalized')).toMatchObject({
       code: 2,
       stderr: expect.stringContaining('the finalized block is 5'),

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { Teardown } from '../../base/async/teardown.ts';
+import { WaystoneError } from '../../base/errors.ts';
 import type { ExportOptions, ExportProgress } from '../../history/export/export.ts';
 import { type ProgressBar, progressBar } from '../output/progress.ts';
 import { configure, type Values } from '../settings/configure.ts';
@@ -32,6 +33,9 @@ function exportBlocks(blocks: string, flags: ExportFlags, signal: AbortSignal): 
   return Teardown.guarding(async (teardown) => {
     const { createHistoryNode, parseBlockRange } = await import('../../api/history.ts');
     const { exportHistory } = await import('../../history/export/export.ts');
+    // cryo's form, in which the end is left out. To take it for ours would be one block off.
+    if (blocks.includes(':'))
+      throw new WaystoneError('misuse', 'write a range as FROM..TO, with both ends included');
     const [, start = blocks, tag] = UP_TO_TAG.exec(blocks) ?? [];
     const { from, to } = parseBlockRange(start);
     const nodeOptions = nodeOptionsFrom(flags);

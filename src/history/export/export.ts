@@ -126,9 +126,9 @@ async function lastBlockOf(reader: BlockReader, { from, to, signal }: ExportOpti
     const cause = to === last ? '' : `: the ${to} block is ${last}`;
     throw new WaystoneError('misuse', `the range ${from}..${to} runs backwards${cause}`);
   }
-  // A range that ends past the head would otherwise fail only after all the rest of the work.
-  await reader.headerAt(last, { signal });
-  return last;
+  // Checked first, so that the export does not fail only after all the rest of its work.
+  if (await reader.find(last, { signal })) return last;
+  throw new WaystoneError('misuse', `block ${last} is past the head of the chain`);
 }
 
 /** A block that was not final when it was read may have been replaced before its child was read. */

@@ -194,6 +194,7 @@ describe('a genesis file', () => {
     [text.replace('9', '9,'), /not JSON at line 7/],
     ['{"params":{"networkID":"0x5"}}', /no config\.chainId/],
     [Buffer.from(`\ufeff${text}`, 'utf16le'), /save it as UTF-8/],
+    ['\n', /it is empty/],
     ['null', /no config\.chainId/],
     [text.replace('osaka', 'bpo1'), /blobSchedule\.bpo1 needs a target/],
     [text.replace('9', '"soon"'), /osakaTime is not a timestamp/],
