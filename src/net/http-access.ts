@@ -25,7 +25,7 @@ export class HttpAccess {
   }
 
   /** Whether pages of this origin may call the server from elsewhere. */
-  invites(origin: string): boolean {
+  allowsOrigin(origin: string): boolean {
     return this.#origins.has(ANY) || this.#origins.has(origin);
   }
 
@@ -36,8 +36,8 @@ export class HttpAccess {
     if (!isOwnName && !this.#hosts.has(ANY)) {
       return 'address this server by its IP address, as localhost, or by a name that it allows (--allow-host)';
     }
-    if (origin === undefined || this.invites(origin)) return undefined;
-    // Under a name that only `*` lets in, the server's own origin may be any site that has rebound its name.
+    if (origin === undefined || this.allowsOrigin(origin)) return undefined;
+    // With `*` for hosts, any site can point its name here and so appear to be the server's own page.
     const isOwnPage = isOwnName && (origin === `http://${host}` || origin === `https://${host}`);
     return isOwnPage ? undefined : 'pages of that origin may not call this server';
   }

@@ -22,8 +22,9 @@ const utf8 = new TextDecoder();
 export const requestText = (body: Uint8Array): string => utf8.decode(body);
 
 /**
- * At least the number of values in a JSON text, or `most` if that is less. Parsing costs by the value: 65 MiB of
- * `{},` would take over a gigabyte. Each value but the first follows a mark, and no parameter has many in a string.
+ * An upper bound on the values in a JSON text, counted no further than `most`. Parsing costs memory by the value:
+ * 65 MiB of `{},` would take over a gigabyte. Every value but the first follows a comma or an opening bracket.
+ * Those inside strings are counted too, which does no harm, since parameters are mostly hex.
  */
 export function countValues(text: string, most: number): number {
   let count = 1;

@@ -5,8 +5,8 @@ import type { Work } from '../work/pool.ts';
 import type { Header } from './header.ts';
 import { verifyContent } from './verify.ts';
 
-/** The header by which these very bytes last passed. */
-const passedBy = new WeakMap<Uint8Array, Header>();
+/** For each array of content, the header that it was last verified against. */
+const verifiedAgainst = new WeakMap<Uint8Array, Header>();
 
 /** Checks content against its header, in a worker if it is large. */
 export class ContentVerifier {
@@ -21,13 +21,13 @@ export class ContentVerifier {
     // Receipts take three times as long for their size, since their blooms must be made again.
     const bytes = kind === 'body' ? content.length / 3 : content.length;
     await this.#work.run(verifyContent, [kind, header, content], { bytes });
-    passedBy.set(content, header);
+    verifiedAgainst.set(content, header);
   }
 
-  /** For what an overlay has just returned or stored, which nobody can have changed: it is not hashed twice. */
+  /** Skips the check if this very array has passed it. Only for bytes that no user has had a chance to change. */
   async verifyRetrieved(kind: ContentKind, header: Header, content: Uint8Array): Promise<void> {
-    const judge = passedBy.get(content);
-    if (!judge || !equalBytes(judge.hash, header.hash)) await this.verify(kind, header, content);
+    const known = verifiedAgainst.get(content);
+    if (!known || !equalBytes(known.hash, header.hash)) await this.verify(kind, header, content);
   }
 
   /** In the form that an overlay takes. */

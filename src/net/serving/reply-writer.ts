@@ -14,7 +14,7 @@ export interface ReplyRoute {
   hangUp(): void;
   /** Called before anything is written. `bytes` is the reply's length, if that is known. */
   onReply?(bytes: number | undefined, isOverLimit: boolean): void;
-  /** For replies that share a connection: each is completed first, and then sent in its turn. */
+  /** Given by a WebSocket, whose replies must not mix: each is completed first, and then sent in its turn. */
   inTurn?(send: () => Promise<void>): Promise<void>;
 }
 
@@ -53,7 +53,8 @@ export class Reply {
     this.#answers++;
     if (!isBatch || this.#route.inTurn) return;
     if (this.#bytes >= GATHERED_BYTES) await this.#send(false);
-    // What is merely gathered is not counted, or batches could each hold a little and wait for one another.
+    // The few bytes that are still gathered count as sent. Otherwise many batches could fill the memory with them,
+    // and each would wait for the others to free it.
     this.#account.change(-bytes);
   }
 

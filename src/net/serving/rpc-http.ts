@@ -38,7 +38,7 @@ export async function startRpcPort(
     const { message, response } = request;
     check(message);
     const { origin } = message.headers;
-    if (origin === undefined || !access.invites(origin)) return handler(request);
+    if (origin === undefined || !access.allowsOrigin(origin)) return handler(request);
     response.setHeader('access-control-allow-origin', origin).setHeader('vary', 'origin');
     response.setHeader('access-control-expose-headers', 'retry-after');
     return message.method === 'OPTIONS' ? preflightReply(message) : handler(request);

@@ -143,7 +143,8 @@ export class RpcServer {
       if (running.size === BATCH_CALLS_AT_ONCE) await Promise.race(running);
       const guess = this.#guessFor(call, exchange.methods);
       if (inTurn && call !== request.calls[0]) {
-        // It gives nothing back until it is whole, so it must not wait for others: it slows to one call at a time.
+        // A WebSocket's reply frees no memory until it is whole, so two that waited for room could block each
+        // other for ever. Without room, it runs one call at a time instead.
         if (!account.hasRoomFor(guess)) await passedOn;
         if (reply.heldBytes > this.limits.replies.perReplyBytes)
           call = { id: call.id ?? null, refusal: TOO_LONG };

@@ -19,7 +19,7 @@ const LOOK_AHEAD_BLOCKS = 32;
 export class HeldLogs {
   readonly #reader: BlockReader;
   readonly #upstream: Upstream;
-  /** Only a guess that spares a search, since a client goes on dropping blocks: `confirm` has the last word. */
+  /** The oldest block that the client was seen to hold. It may have dropped it since, which `confirm` finds out. */
   #oldestSeen = Infinity;
 
   constructor(reader: BlockReader, upstream: Upstream) {
@@ -35,7 +35,7 @@ export class HeldLogs {
     };
     let first = await heldFrom(from);
     if (first !== undefined || from === to) return first;
-    // Our own part can be no longer than this, so there is no use in looking further.
+    // A search of verified receipts covers no more than this, so a later start would be of no use.
     const last = Math.min(to, from + MAX_RANGE_BLOCKS);
     const lastSample = await this.#sampleFrom(last, to, signal);
     if (lastSample && !(await this.#seemsHeld(lastSample, signal))) return undefined;
@@ -58,16 +58,16 @@ export class HeldLogs {
     this.#oldestSeen = Infinity;
   }
 
-  /** The first block from `number` on that can tell what the client holds. An empty list proves nothing. */
+  /** The first block from `number` on that has logs or is not final. An empty answer for any other proves nothing. */
   async #sampleFrom(number: number, to: number, signal: AbortSignal): Promise<SourcedHeader | undefined> {
-    const tells = ({ header, final }: SourcedHeader): boolean => !final || header.logsBloom.some(Boolean);
+    const isSample = ({ header, final }: SourcedHeader): boolean => !final || header.logsBloom.some(Boolean);
     const first = await this.#reader.headerAt(number, { signal });
-    if (tells(first)) return first;
+    if (isSample(first)) return first;
     const length = Math.min(LOOK_AHEAD_BLOCKS, to - number);
     const next = Array.from({ length }, (_, offset) =>
       this.#reader.headerAt(number + 1 + offset, { signal }),
     );
-    return (await Promise.all(next)).find(tells);
+    return (await Promise.all(next)).find(isSample);
   }
 
   async #seemsHeld(sample: SourcedHeader, signal: AbortSignal): Promise<boolean> {

@@ -30,7 +30,7 @@ export const TURNS = {
 } satisfies Record<string, QuotaLimits>;
 export const SUBSCRIPTIONS: QuotaLimits = { total: 8192, perPeer: 1024 };
 
-/** Apart, so that strangers cannot shut out local programs. A local address may be a proxy's, with many clients. */
+/** Two quotas, so that public callers cannot shut out local programs. A local address may be a proxy's, with many clients. */
 const CONNECTIONS = { local: { total: 4096, perPeer: 2048 }, public: { total: 2048, perPeer: 128 } };
 const CALLS_PER_SECOND = 1000;
 const BURST_SECONDS = 2;

@@ -105,8 +105,8 @@ export function gatewayMethods({
   return methods;
 }
 
-/** The node's errors are written for its operator. A stranger is not told of its files, or where its sources are. */
-export function explainToStranger(error: unknown): RpcError | undefined {
+/** The node's errors are written for its operator. A caller is not told of its files, or where its sources are. */
+export function publicErrorFor(error: unknown): RpcError | undefined {
   if (hasCode(error, 'storage')) return undefined;
   if (!(error instanceof WaystoneError)) return asRpcError(error);
   const message = error.message

@@ -10,7 +10,7 @@ import { RpcWebSockets } from '../../net/serving/rpc-websocket.ts';
 import { ChainFeed } from './chain-feed.ts';
 import type { Gateway, GatewayOptions } from './gateway.ts';
 import { ARRIVAL_TIMEOUT_MS, Callers, RPC_LIMITS } from './limits.ts';
-import { explainToStranger, gatewayMethods } from './methods.ts';
+import { gatewayMethods, publicErrorFor } from './methods.ts';
 import { Subscriptions } from './subscriptions.ts';
 import { Upstream } from './upstream.ts';
 
@@ -42,7 +42,7 @@ export function startGateway(node: HistoryNode, options: GatewayOptions): Promis
       counts,
     });
     const mayCall = (caller: string): boolean => callers.mayCall(caller);
-    const rpc = new RpcServer({ clock, log, limits: RPC_LIMITS, mayCall, explain: explainToStranger });
+    const rpc = new RpcServer({ clock, log, limits: RPC_LIMITS, mayCall, explain: publicErrorFor });
     const webSockets = teardown.own(new RpcWebSockets(rpc, runtime));
     const feed = new ChainFeed(reader, history.get('eth_getLogs') as EthMethod, runtime);
     const subscriptions = new Subscriptions(feed, random);

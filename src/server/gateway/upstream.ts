@@ -77,7 +77,7 @@ export class Upstream {
 
   async #checkChain(): Promise<void> {
     const id = await this.#send('eth_chainId', [], CHAIN_CHECK_TIMEOUT_MS).catch((error: unknown) => {
-      // Its code would be taken for the answer to the call that is waiting.
+      // Passed on as it is, this error would look like the client's answer to the caller's own call.
       throw error instanceof RpcError && error.code !== LIMIT_EXCEEDED ? new Error(error.message) : error;
     });
     this.#isOnChain = Number(id) === this.#chain.id;
@@ -109,7 +109,7 @@ export class Upstream {
     timeoutMs: number,
     signal?: AbortSignal,
   ): Promise<unknown> {
-    // Written afresh, so that the client cannot read another method in the caller's text than we did.
+    // Never the caller's own text: with a repeated key, the client might read another method in it than we did.
     const body = encodeCall(method, params);
     const controller = this.#spareControllers.pop() ?? new AbortController();
     const stopListening = onAbort(signal, (reason) => controller.abort(reason));

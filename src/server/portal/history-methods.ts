@@ -33,7 +33,7 @@ const PortalCode = {
 /** The `portal_history*` methods, without their prefix. */
 export function historyMethods({ overlay, portal: { discv5 } }: HistoryNode): Record<string, RpcMethod> {
   const verifier = new ContentVerifier(workFor(systemClock));
-  const vouchedFor =
+  const byCallersHeader =
     (kind: ContentKind): RpcMethod =>
     async ([rlp], signal) => {
       const header = textParam(
@@ -116,8 +116,8 @@ export function historyMethods({ overlay, portal: { discv5 } }: HistoryNode): Re
       return { ...result, acceptMetadata: acceptMetadata(codes) };
     },
 
-    getBlockBody: vouchedFor('body'),
-    getReceipts: vouchedFor('receipts'),
+    getBlockBody: byCallersHeader('body'),
+    getReceipts: byCallersHeader('receipts'),
   };
 }
 
