@@ -171,3 +171,34 @@ test('a put is not lost to a peer that offered the same key first, and never sen
   await world.clock.advance(100);
   expect(holds(holder, item)).toBe(true);
 });
+
+test('a burst of puts is not lost to a peer that is slow to store it', async () => {
+  const world = await createWorld();
+  const validate = (key, content) => sleep(world.clock, 500).then(() => verifierFor(key).verify(content));
+  const holder = await world.node({ definition: defineOverlay({ ...blobOptions, validate }) });
+  const putter = await world.node({ bootnodes: [holder.enr], storage: { maxRadius: 0n } });
+  const items = Array.from({ length: 24 }, () => world.blob(100));
+  await world.run(Promise.all(items.map(({ key, content }) => putter.overlay.put(key, content))));
+  await world.clock.advance(1000);
+  expect(holder.overlay.counters.offersReceived.rateLimited).toBeGreaterThan(0);
+  expect(holder.overlay.storage.count).toBe(items.length);
+});
+
+test('a put waits for a busy peer only while nobody else has taken the item', async () => {
+  const world = await createWorld();
+  const putter = await world.node();
+  const answering = async (code) => {
+    const offer = () => ({ type: 'accept', connectionId: 0, codes: Uint8Array.of(code) });
+    const peer = await world.peer({ offer });
+    await world.run(putter.overlay.ping(peer.enr));
+    return peer;
+  };
+  const busy = await answering(4);
+  const offersForOnePut = async ({ key, content } = world.blob(100)) => {
+    await world.run(putter.overlay.put(key, content));
+    return busy.heard.splice(0).filter(({ type }) => type === 'offer').length;
+  };
+  expect(await offersForOnePut()).toBe(6);
+  await answering(2);
+  expect(await offersForOnePut()).toBeLessThanOrEqual(2);
+});

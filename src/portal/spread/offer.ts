@@ -12,6 +12,8 @@ import { type AcceptCounts, countAnswers, noAnswers } from './accept-counts.ts';
 
 /** Together they outlast a transfer that never connects. */
 const IN_PROGRESS_PAUSES_MS = [1000, 5000];
+/** A peer is busy until it has stored our earlier items, so a burst of them can meet this answer everywhere. */
+const BUSY_PAUSES_MS = [100, 400, 1500, 4000, 8000];
 
 /** Verified content that can be offered. */
 export interface Offerable extends Outgoing {
@@ -38,6 +40,7 @@ export interface OffersOptions {
 export class Offers {
   readonly answers: AcceptCounts = noAnswers();
   readonly #options: OffersOptions;
+  readonly #placed = new WeakSet<Offerable>();
 
   constructor(options: OffersOptions) {
     this.#options = options;
@@ -59,16 +62,21 @@ export class Offers {
 
   /**
    * For content that may have no other source. What the peer is already receiving may be a forgery, or never
-   * come, so code 5 is not taken as final. Returns the last code.
+   * come, so that answer is not taken as final. Nor is "busy", until some peer has taken this `item`. Returns the
+   * last code.
    */
   async sendPersistently(peer: Contact, item: Offerable, signal: AbortSignal): Promise<number[]> {
-    let codes = await this.send(peer, [item], signal);
-    for (const pauseMs of IN_PROGRESS_PAUSES_MS) {
-      if (codes[0] !== AcceptCode.transferInProgress) break;
+    const [inProgressPausesMs, busyPausesMs] = [[...IN_PROGRESS_PAUSES_MS], [...BUSY_PAUSES_MS]];
+    for (;;) {
+      const codes = await this.send(peer, [item], signal);
+      const [code] = codes;
+      if (code === AcceptCode.accepted || code === AcceptCode.alreadyStored) this.#placed.add(item);
+      const isBusy = code === AcceptCode.rateLimited;
+      if (isBusy ? this.#placed.has(item) : code !== AcceptCode.transferInProgress) return codes;
+      const pauseMs = (isBusy ? busyPausesMs : inProgressPausesMs).shift();
+      if (pauseMs === undefined) return codes;
       await sleep(this.#options.clock, pauseMs, signal);
-      codes = await this.send(peer, [item], signal);
     }
-    return codes;
   }
 
   /** Offers once more where one lost packet would otherwise lose the batch. */
