@@ -25,11 +25,23 @@ const headers = headersOf(blocks);
 const bodyKey = (number) => contentKey('body', number);
 const startNode = (options) => closedAtEnd(createHistoryNode({ ...LOCAL, headers, ...options }));
 
-async function directoryWithBodies() {
+const storeBodies = (overlay) =>
+  Promise.all(blocks.map(({ header, body }) => overlay.store(bodyKey(header.number), body)));
+
+async function filesWithBodies() {
   const dataDir = tempDir();
   const node = await startNode({ dataDir, storageBytes: 7_000_000 });
-  for (const { header, body } of blocks) await node.overlay.store(bodyKey(header.number), body);
+  await storeBodies(node.overlay);
   await node.close();
+  return readdirSync(dataDir).map((file) => [file, readFileSync(join(dataDir, file))]);
+}
+
+let files;
+
+async function directoryWithBodies() {
+  const dataDir = tempDir();
+  files ??= await filesWithBodies();
+  for (const [file, bytes] of files) writeFileSync(join(dataDir, file), bytes);
   return { dataDir, path: join(dataDir, 'content-5000.sqlite') };
 }
 
@@ -80,7 +92,7 @@ test.each([
   expect([existsSync(`${path}.damaged`), wrong()]).toEqual([true, []]);
   expect(overlay.storage.count).toBeGreaterThanOrEqual(atLeast);
   if (atLeast > 0) expect(overlay.storage.budgetBytes).toBe(7_000_000);
-  for (const [number, { body }] of blocks.entries()) await overlay.store(bodyKey(number), body);
+  await storeBodies(overlay);
   expect(overlay.storage.count).toBe(16);
 });
 
