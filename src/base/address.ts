@@ -48,7 +48,7 @@ export function widestScope(scopes: readonly Scope[]): Scope | undefined {
   return (['public', 'private', 'loopback'] as const).find((scope) => scopes.includes(scope));
 }
 
-/** A peer may point us only at addresses that reach at least as far as its own. */
+/** A peer on the internet may not point us at a private address, nor any other machine at our loopback. */
 export function mayRefer(referrerIp: string, referredIp: string): boolean {
   const referred = scopeOf(referredIp);
   if (referred === 'unusable') return false;

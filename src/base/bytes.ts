@@ -32,7 +32,7 @@ export function mapKey(bytes: Uint8Array): string {
   return asBuffer(bytes).toString('latin1');
 }
 
-/** Big-endian. No bytes are zero. */
+/** Big-endian. An empty array gives 0. */
 export function toBigInt(bytes: Uint8Array): bigint {
   return bytes.length === 0 ? 0n : BigInt(toHex(bytes));
 }

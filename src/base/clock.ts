@@ -6,7 +6,7 @@ export interface Clock {
   nowMs(): number;
   /** Since 1970, in whole milliseconds. For expiry. */
   wallMs(): number;
-  /** A delay of 0 runs the callback once the I/O at hand has been handled. At most 2^31 - 1 ms. */
+  /** A delay of 0 runs the callback once pending I/O has been handled. At most 2^31 - 1 ms. */
   after(delayMs: number, callback: () => void): Cancel;
 }
 

@@ -1,6 +1,6 @@
 import type { Cancel } from './async/abort.ts';
 
-/** Those who want to hear of one kind of event. */
+/** The listeners for one kind of event. */
 export class Listeners<T> {
   readonly #listeners = new Set<(event: T) => void>();
 
@@ -13,7 +13,7 @@ export class Listeners<T> {
     return () => void this.#listeners.delete(listener);
   }
 
-  /** Each listener runs in a microtask of its own, so it cannot disturb the work that it hears of. */
+  /** Each listener runs in a microtask of its own, so it cannot disturb the code that emits. */
   emit(event: T): void {
     for (const listener of this.#listeners) queueMicrotask(() => listener(event));
   }

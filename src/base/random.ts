@@ -1,6 +1,6 @@
 import { randomFillSync } from 'node:crypto';
 
-/** All chance comes from here, so that one seed can replay a simulation. */
+/** All randomness comes from here, so that one seed can replay a simulation. */
 export interface Random {
   /** Fresh bytes, which the caller may keep and change. */
   bytes(length: number): Buffer;

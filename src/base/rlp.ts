@@ -17,7 +17,7 @@ export class RlpReader {
   readonly #end: number;
   #at: number;
 
-  /** Reads the items that stand end to end from `at`. For one whole list, use `open`. */
+  /** Reads consecutive items from `at`. For one whole list, use `open`. */
   constructor(bytes: Uint8Array, at: number, end = bytes.length) {
     this.#bytes = bytes;
     this.#at = at;

@@ -11,7 +11,7 @@ export interface Logger {
   error: LogMethod;
 }
 
-/** What a node takes from the world, apart from its sockets and its disk. */
+/** Time, randomness and logging. They are passed in, so that a test or a simulation can supply its own. */
 export interface Runtime {
   readonly clock: Clock;
   readonly random: Random;

@@ -105,14 +105,14 @@ export function markFailedAt(table: RoutingTable<Contact>, peer: Contact): void 
   if ((table.get(peer.point)?.peer.key ?? peer.key) === peer.key) table.markFailed(peer.point);
 }
 
-/** A peer's bucket that holds the target, then the likely ones beyond it. */
+/** The peer's bucket that holds the target, then the farther ones that are unlikely to be empty. */
 export function distancesToward(peerPoint: Point, target: Point, metric: Metric = xor): number[] {
   const bucket = logDistance(metric(peerPoint, target));
   const beyond = range(Math.max(bucket + 1, NEAREST_LIKELY_BUCKET), KEYSPACE_BITS);
   return bucket === 0 ? beyond : [bucket, ...beyond];
 }
 
-/** What to ask a peer for in a lookup: all of its likely buckets, the one nearest the target first. */
+/** What to ask a peer for in a lookup: every bucket that is unlikely to be empty, the nearest to the target first. */
 export function distancesByNearness(peerPoint: Point, target: Point, metric: Metric = xor): number[] {
   const distance = metric(peerPoint, target);
   const buckets = new Set([

@@ -28,7 +28,7 @@ export class Dialable {
     return contacts;
   }
 
-  /** The contacts for records that `from` sent, less ourselves and those that it may not refer us to. */
+  /** The contacts for records that `from` sent, without ourselves and those that it may not refer us to. */
   referred(from: Contact, records: readonly Enr[]): Contact[] {
     const allowed = ({ endpoint }: Contact): boolean => mayRefer(from.endpoint.ip, endpoint.ip);
     return records.flatMap((enr) =>

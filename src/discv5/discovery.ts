@@ -87,7 +87,7 @@ export class Discovery {
     const request = { type: 'ping', id: this.#newId(), enrSeq: this.#options.record.enr.seq } as const;
     const pong = await this.#ask(peer, request, pongReader, signal);
     this.#options.onObserved(peer, pong.observed);
-    void this.#catchUp(peer, pong.enrSeq);
+    void this.#updateRecord(peer, pong.enrSeq);
     return pong;
   }
 
@@ -125,7 +125,7 @@ export class Discovery {
 
   onPing(from: Contact, { id, enrSeq }: MessageOf<'ping'>): void {
     this.#reply(from, { type: 'pong', id, enrSeq: this.#options.record.enr.seq, observed: from.endpoint });
-    void this.#catchUp(from, enrSeq);
+    void this.#updateRecord(from, enrSeq);
   }
 
   onFindNode(from: Contact, { id, distances }: MessageOf<'findNode'>): void {
@@ -159,7 +159,7 @@ export class Discovery {
   }
 
   /** Fetches a peer's record when it says that it has a newer one. */
-  async #catchUp(peer: Contact, enrSeq: bigint): Promise<void> {
+  async #updateRecord(peer: Contact, enrSeq: bigint): Promise<void> {
     if (enrSeq <= peer.enr.seq || this.#fetchingRecordOf.has(peer.key)) return;
     this.#fetchingRecordOf.add(peer.key);
     try {

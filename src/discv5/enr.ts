@@ -33,7 +33,7 @@ const verified = new Lru<string, Enr>(4096);
 const invalid = (reason: string, cause?: unknown): WaystoneError =>
   new WaystoneError('invalid', `invalid ENR: ${reason}`, { cause });
 
-/** Like everything else here that makes a record, it needs `loadKeccak`. */
+/** Await `loadKeccak` first, as for every function here that makes a record. */
 export function decodeEnr(bytes: Uint8Array): Enr {
   if (bytes.length > MAX_ENR_BYTES)
     throw invalid(`${bytes.length} bytes, over the limit of ${MAX_ENR_BYTES}`);

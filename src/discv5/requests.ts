@@ -108,7 +108,7 @@ export class Requests {
     }
   }
 
-  /** All that was sent to the peer is lost. Returns the first request that a handshake has room for. */
+  /** The peer could read nothing that we sent. Returns the first request that a handshake has room for. */
   onChallenged(peer: Contact, roomBytes: number): Uint8Array | undefined {
     const lost = this.#pendingFor(peer);
     const carried = lost.find(({ encoded }) => encoded.length <= roomBytes);

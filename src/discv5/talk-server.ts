@@ -11,9 +11,12 @@ import { RecentResponses } from './recent-responses.ts';
 import type { Transport } from './session/transport.ts';
 
 export type TalkHandler = (from: Contact, request: Uint8Array) => Uint8Array | Promise<Uint8Array>;
-/** Gives a response to use in place of one that may be too long for the path, or undefined to keep that. */
+/**
+ * Called when a request comes again after a response that nearly filled its packet, which the path may have dropped.
+ * Returns a shorter response, or undefined to send the same one.
+ */
 export type BriefHandler = (from: Contact, request: Uint8Array) => Uint8Array | undefined;
-/** `isUnawaited` is true of a request from `notify`, so its sender is a Waystone. */
+/** `isUnawaited` is true of a request from `notify`, which shows that its sender runs Waystone. */
 export type OneWayHandler = (from: Contact, request: Uint8Array, isUnawaited: boolean) => void;
 
 /** A longer message makes a datagram that is fragmented where the MTU is 1,280, as in many tunnels. */
@@ -80,7 +83,7 @@ export class TalkServer {
     message: TalkRequest,
     encoded: Buffer,
   ): void {
-    // The whole request, not only its id: nothing obliges a peer to use an id just once.
+    // Keyed by the whole request, since a peer may use an id again.
     const key = `${from.key}/${mapKey(encoded)}`;
     const earlier = this.#responses.get(key);
     if (earlier) {

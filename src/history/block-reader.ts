@@ -23,7 +23,7 @@ export interface VerifiedBlock {
   readonly blobGasPrice?: bigint;
 }
 
-/** How the search for one half of a block went, whether or not it succeeded. */
+/** How the search for a block's body or receipts went, whether or not it succeeded. */
 export interface BlockLookup {
   readonly blockNumber: number;
   readonly kind: ContentKind;
@@ -158,7 +158,7 @@ export class BlockReader {
     const key = contentKey(kind, header.number);
     // Left to itself, the overlay would read the header again, and might get another.
     const verifier = final ? undefined : this.#verifier.of(kind, header);
-    // With a mirror to turn to, a doubtful peer is not worth a second try.
+    // With a mirror to turn to, a peer that has failed is not worth a second try.
     const failFast = this.#fromUntrusted.length > 0;
     const { content, error, trace } = await this.#overlay.trace(key, {
       signal: options.signal,

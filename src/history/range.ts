@@ -15,7 +15,7 @@ export interface RangeOptions extends BlockOptions {
   concurrency?: number;
 }
 
-/** Once a range is flowing, a holder that is briefly out of reach should not end it. */
+/** Once a range has given a block, a peer that is briefly out of reach should not end it. */
 const RETRY_PAUSES_MS = [1000, 4000];
 
 /** Commas must group as thousands do, since `1,5` may be a fraction or a list. */
@@ -27,7 +27,7 @@ function parseBlockNumber(text: string): number {
   if (Number.isSafeInteger(number)) return number;
   throw new WaystoneError(
     'misuse',
-    `${JSON.stringify(text)} is not a block number, such as 15537394, 15,537,394 or 0xed14f2`,
+    `${JSON.stringify(text)} is not a block number, such as 15537394, 15,537,394 or 0xed14f2${/\d\s*-\s*\d/.test(text) ? '; a range is FROM..TO' : ''}`,
   );
 }
 

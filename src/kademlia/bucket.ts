@@ -13,6 +13,7 @@ export interface TableEntry<P> {
 
 export type Entry<P extends Peer> = { -readonly [K in keyof TableEntry<P>]: TableEntry<P>[K] } & {
   subnet: string | undefined;
+  /** `leadingBits` of the peer's point. */
   readonly lead: number;
   readonly bucket: Bucket<P>;
 };
@@ -24,7 +25,7 @@ export function isLive({ status }: TableEntry<unknown>): boolean {
 /** The members at one log distance, and the peers that wait for a place among them. */
 export class Bucket<P extends Peer> {
   readonly members: Entry<P>[] = [];
-  /** False while no member is stale or crowds its subnet, which lets a full bucket refuse at a glance. */
+  /** False when no member is stale or over its subnet's cap. A full bucket then refuses a peer without a search. */
   mayHaveWeakMember = false;
   /** The most recently seen last. */
   readonly #replacements: Entry<P>[] = [];
@@ -64,7 +65,7 @@ export class Bucket<P extends Peer> {
     return sorted.map(({ peer }) => peer);
   }
 
-  /** Neither strangers nor one subnet can flush proven peers out of the list. */
+  /** An unproven peer never displaces one that has answered, and one subnet cannot fill the list. */
   addReplacement(entry: Entry<P>, limit: number, perSubnet: number): void {
     const waiting = this.#replacements;
     if (
@@ -73,9 +74,9 @@ export class Bucket<P extends Peer> {
     )
       return;
     if (waiting.length >= limit) {
-      const yielding = isLive(entry) ? 0 : waiting.findIndex((other) => !isLive(other));
-      if (yielding < 0) return;
-      this.#removeReplacement(yielding);
+      const displaced = isLive(entry) ? 0 : waiting.findIndex((other) => !isLive(other));
+      if (displaced < 0) return;
+      this.#removeReplacement(displaced);
     }
     waiting.push(entry);
     this.#replacementLeads.push(entry.lead);

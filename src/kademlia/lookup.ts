@@ -12,7 +12,7 @@ export interface LookupSettings<P extends Peer> {
   parallelism: number;
   /** After this long, a request is overdue: it frees its slot, and may still be answered. */
   patienceMs: number;
-  /** Combines two records of one peer that has not been asked yet. The first stands by default. */
+  /** Combines two records of one peer that has not been asked yet. By default the first is kept. */
   merge?: (known: P, heard: P) => P;
 }
 

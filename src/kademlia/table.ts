@@ -29,7 +29,7 @@ export interface TableSettings<P> {
   /** Default: 3, which suits datagrams. */
   failuresUntilStale?: number;
   subnets?: SubnetRule<P>;
-  /** Combines the held account of a peer with a new one. The new one stands by default. */
+  /** Combines the table's record of a peer with a new one. By default the new one wins. */
   merge?: (known: P, heard: P) => P;
 }
 
@@ -38,8 +38,8 @@ export type { TableEntry };
 export const FAILURES_UNTIL_STALE = 3;
 
 /**
- * One k-bucket for each log distance. A working member is displaced only if its subnet is over its caps. A
- * stale one stays until a replacement comes, so that a node which loses its link keeps its table.
+ * One k-bucket for each log distance. A peer that answers keeps its place, unless its subnet holds too many places.
+ * A stale one stays until a replacement comes, so that a node which loses its link keeps its table.
  */
 export class RoutingTable<P extends Peer> {
   readonly self: Point;
@@ -101,8 +101,8 @@ export class RoutingTable<P extends Peer> {
 
   /** Where a lookup starts: the nearest members, and more in case those fail. Stale ones only if no others. */
   seedsFor(target: Point): P[] {
-    const hopeful = this.#nearest(target, 2 * this.k, ({ status }) => status !== 'stale');
-    return hopeful.length > 0 ? hopeful : this.#nearest(target, 2 * this.k, () => true);
+    const notStale = this.#nearest(target, 2 * this.k, ({ status }) => status !== 'stale');
+    return notStale.length > 0 ? notStale : this.#nearest(target, 2 * this.k, () => true);
   }
 
   /** Notes a peer that we only heard of, or from. Returns whether it is now a member. */
@@ -197,17 +197,17 @@ export class RoutingTable<P extends Peer> {
   #seat(bucket: Bucket<P>, entry: Entry<P>): boolean {
     const isFull = bucket.members.length >= this.k;
     if (isFull && !bucket.mayHaveWeakMember) return false;
-    const isCrowding = this.#crowds(entry);
-    if (isCrowding && this.#settings.subnets?.excess === 'refuse') return false;
+    const isOverCap = this.#isOverSubnetCap(entry);
+    if (isOverCap && this.#settings.subnets?.excess === 'refuse') return false;
     if (isFull) {
       const stale = bucket.members.find(({ status }) => status === 'stale');
-      const weak = stale ?? bucket.members.findLast((member) => this.#crowds(member));
+      const weak = stale ?? bucket.members.findLast((member) => this.#isOverSubnetCap(member));
       bucket.mayHaveWeakMember = weak !== undefined;
-      if (!weak || (!stale && (isCrowding || !isLive(entry)))) return false;
+      if (!weak || (!stale && (isOverCap || !isLive(entry)))) return false;
       this.#unseat(bucket, weak);
     }
     bucket.members.push(entry);
-    bucket.mayHaveWeakMember ||= isCrowding || entry.status === 'stale';
+    bucket.mayHaveWeakMember ||= isOverCap || entry.status === 'stale';
     this.#members.set(entry.peer.point, entry);
     this.onChange(entry);
     return true;
@@ -219,8 +219,8 @@ export class RoutingTable<P extends Peer> {
     this.onChange(member);
   }
 
-  /** Whether the entry's subnet has its share of the bucket, or of the table, without it. */
-  #crowds(entry: Entry<P>): boolean {
+  /** Whether the entry's subnet is at its cap, in the bucket or in the table, without counting the entry. */
+  #isOverSubnetCap(entry: Entry<P>): boolean {
     const { subnets } = this.#settings;
     if (!subnets || entry.subnet === undefined) return false;
     const shares = (other: Entry<P>): boolean => other !== entry && other.subnet === entry.subnet;
@@ -230,6 +230,7 @@ export class RoutingTable<P extends Peer> {
     );
   }
 
+  /** Gives a free or stale place to the best replacement. */
   #fill(bucket: Bucket<P>): void {
     const seated = bucket.bestReplacements().find((entry) => this.#seat(bucket, entry));
     if (seated) bucket.takeReplacement(seated.peer.point);

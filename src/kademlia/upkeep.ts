@@ -6,7 +6,7 @@ import { KEYSPACE_BITS, type Peer, type Point, randomPointAt } from './keyspace.
 import type { RoutingTable, TableEntry } from './table.ts';
 
 export interface UpkeepPace {
-  /** The table is looked over at most this often. Also the first pause between attempts to join. */
+  /** The table is scanned at most this often. Also the first pause between attempts to join. */
   tickMs: number;
   /** A new member is probed after this long. */
   minProbeMs: number;
@@ -49,7 +49,7 @@ export function startUpkeep<P extends Peer>(options: UpkeepOptions<P>): Promise<
 class Upkeep<P extends Peer> {
   readonly #options: UpkeepOptions<P>;
   readonly #probing = new Set<Point>();
-  /** Members that were due at the last look, the most overdue last. */
+  /** Members that were due for a probe at the last scan, the most overdue last. */
   #due: TableEntry<P>[] = [];
   #timer: { atMs: number; cancel: Cancel } | undefined;
   /** Infinite while a refresh is under way. */
@@ -61,9 +61,9 @@ class Upkeep<P extends Peer> {
     this.#options = options;
     const { table, pace } = options;
     table.onChange = (member) =>
-      this.#lookBy(table.hasLive === this.#wasJoined ? probeAtMs(member, pace) : 0);
+      this.#scanBy(table.hasLive === this.#wasJoined ? probeAtMs(member, pace) : 0);
     onAbort(options.signal, () => this.#timer?.cancel());
-    this.#lookBy(0);
+    this.#scanBy(0);
   }
 
   /** Refreshes come quickly after joining, while the neighbourhood is still being learned, then slow down. */
@@ -80,19 +80,19 @@ class Upkeep<P extends Peer> {
       ? Math.min(pace.refreshMs, pace.minProbeMs * 4 ** this.#rounds)
       : pace.tickMs * Math.min(MAX_REJOIN_TICKS, 2 ** this.#rounds);
     this.#refreshAtMs = clock.nowMs() + jittered(random, pauseMs);
-    this.#lookBy(this.#refreshAtMs);
+    this.#scanBy(this.#refreshAtMs);
   }
 
-  /** Never sooner than a tick from now, so that a burst of changes costs one look. */
-  #lookBy(wantedMs: number): void {
+  /** Schedules a scan of the table. It is at least a tick away, so that a burst of changes costs one scan. */
+  #scanBy(wantedMs: number): void {
     const { clock, pace, signal } = this.#options;
     const atMs = Math.max(wantedMs, clock.nowMs() + pace.tickMs);
     if (signal.aborted || atMs >= (this.#timer?.atMs ?? Infinity)) return;
     this.#timer?.cancel();
-    this.#timer = { atMs, cancel: clock.after(atMs - clock.nowMs(), () => this.#look()) };
+    this.#timer = { atMs, cancel: clock.after(atMs - clock.nowMs(), () => this.#scan()) };
   }
 
-  #look(): void {
+  #scan(): void {
     const { table, clock, pace } = this.#options;
     const nowMs = clock.nowMs();
     this.#timer = undefined;
@@ -100,7 +100,7 @@ class Upkeep<P extends Peer> {
     if (!isRefreshing && (this.#refreshAtMs <= nowMs || table.hasLive !== this.#wasJoined))
       void this.refresh();
 
-    // Those that will soon be due are taken along, so that a table is looked over seldom.
+    // Members that will soon be due are probed now too, which makes scans rarer.
     const soonMs = nowMs + (pace.retryMs ?? pace.minProbeMs) / 2;
     let nextMs = this.#refreshAtMs;
     this.#due = [];
@@ -110,7 +110,7 @@ class Upkeep<P extends Peer> {
       else if (!this.#probing.has(entry.peer.point)) this.#due.push(entry);
     }
     this.#due.sort((a, b) => b.checkedAtMs - a.checkedAtMs);
-    this.#lookBy(nextMs);
+    this.#scanBy(nextMs);
     this.#probeDue();
   }
 
@@ -122,7 +122,7 @@ class Upkeep<P extends Peer> {
       const finish = (): void => {
         this.#probing.delete(peer.point);
         const member = table.get(peer.point);
-        if (member) this.#lookBy(probeAtMs(member, pace));
+        if (member) this.#scanBy(probeAtMs(member, pace));
         this.#probeDue();
       };
       this.#probing.add(peer.point);
@@ -167,8 +167,8 @@ async function joinAndRefresh<P extends Peer>(options: UpkeepOptions<P>): Promis
 }
 
 /**
- * Resolves a moment after the first answer, and rejects if none comes. Dead seeds must not delay a join, but
- * one that starts from the quickest seed alone is in that seed's hands.
+ * Resolves a moment after the first answer, and rejects if none comes. Dead seeds must not delay a join. The
+ * moment lets others answer too, or the quickest seed would choose all of our first peers.
  */
 export async function awaitGreetings(clock: Clock, greetings: readonly Promise<unknown>[]): Promise<true> {
   await Promise.any(greetings);

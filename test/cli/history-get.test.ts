@@ -1,12 +1,13 @@
 import { readFileSync, truncateSync, writeFileSync } from 'node:fs';
+import { devNull } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { contentKey } from '../../src/api/history.ts';
 import { createHistoryTestNetwork, generateChain, startHeaderServer } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
 import { progressBar } from '../../src/cli/output/progress.ts';
-import { runCli } from '../support/cli.ts';
 import { tempDir } from '../support/temp-dir.ts';
+import { history } from './history-command.ts';
 
 const numbersIn = (text) =>
   text
@@ -25,17 +26,8 @@ async function servedChain(missing) {
     }
   }
   for (const block of blocks) if (block.header.number !== missing) await serve(block);
-  const flags = [
-    '--chain',
-    '1337',
-    '--data-dir',
-    tempDir(),
-    '--headers',
-    client.url,
-    '--bootnodes',
-    network.bootnodes[0],
-  ];
-  return { blocks, serve, get: (...args) => runCli(['history', 'get', ...args, ...flags]) };
+  const [dataDir, flags] = [tempDir(), ['--headers', client.url, '--bootnodes', network.bootnodes[0]]];
+  return { blocks, serve, get: (...args) => history('get', dataDir, ...args, ...flags) };
 }
 
 test('a range is printed as JSON Lines, decoded or raw', async () => {
@@ -66,12 +58,23 @@ test('a missing block ends the range by name, and the file is continued from the
   const whole = readFileSync(out, 'utf8');
   expect(numbersIn(whole)).toEqual([2, 3, 4, 5, 6, 7, 8, 9, 10, 11]);
 
-  const codes = await Promise.all(
-    [['2..11'], ['3..11'], ['2..11', '--raw']].map((args) => get(...args, '--out', out)),
-  );
-  expect([codes.map(({ code }) => code), readFileSync(out, 'utf8') === whole]).toEqual([[0, 2, 2], true]);
+  const codes = [];
+  for (const args of [['2..11'], ['3..11'], ['2..11', '--raw']])
+    codes.push((await get(...args, '--out', out)).code);
+  expect([codes, readFileSync(out, 'utf8') === whole]).toEqual([[0, 2, 2], true]);
   writeFileSync(out, 'my notes');
   expect([(await get('2..11', '--out', out)).code, readFileSync(out, 'utf8')]).toEqual([2, 'my notes']);
+});
+
+test.each([
+  ['get', ['1', '--out', devNull], /not a regular file/],
+  ['get', ['100-200'], /a range is FROM\.\.TO/],
+  ['import', ['100-200'], /a range is FROM\.\.TO/],
+])('history %s %j is refused with advice', async (command, args, advice) => {
+  expect(await history(command, tempDir(), ...args, '--bootnodes', 'none')).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(advice),
+  });
 });
 
 test('the progress bar gives the rate and the time left on a terminal, and nothing elsewhere', () => {

@@ -1,3 +1,4 @@
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { importHistory } from '../../src/history/import/archives.ts';
@@ -8,12 +9,10 @@ import { writeEre } from '../../src/testing/history/ere-writer.ts';
 import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { createHistoryTestNetwork } from '../../src/testing/portal/network.ts';
 import { archiveOf } from '../history/fixtures.ts';
-import { runCli } from '../support/cli.ts';
 import { tempDir } from '../support/temp-dir.ts';
+import { history } from './history-command.ts';
 
 const blocks = await generateChain({ length: 8, first: 100 });
-const history = (command, dataDir, ...args) =>
-  runCli(['history', command, '--data-dir', dataDir, '--chain', '1337', ...args]);
 
 async function nodeOn(dataDir) {
   const node = await createHistoryNode({ dataDir, chain: 1337, listen: '127.0.0.1:0', bootnodes: [] });
@@ -45,6 +44,24 @@ test('a folder is imported beside a running node, and again, saying how each fil
   const again = await history('import', dataDir, folder, '--headers', client.url);
   expect(again.stdout).toMatch(/104 to 107, confirmed by your header source\n$/);
   expect(node.overlay.storage.count).toBe(12);
+});
+
+test('a damaged archive, or one over the budget, is refused and stores nothing', async () => {
+  const [file, dataDir] = [await archiveOf(blocks), tempDir()];
+  const tooLarge = await history('import', dataDir, file, '--storage', '20KB');
+  expect(tooLarge).toMatchObject({ code: 8, stderr: expect.stringContaining('nothing was imported') });
+  const cut = join(tempDir(), 'cut.era1');
+  writeFileSync(cut, readFileSync(file).subarray(0, -100));
+  expect(await history('import', dataDir, cut)).toMatchObject({
+    code: 5,
+    stderr: expect.stringContaining(cut),
+  });
+  const get = () => history('get', dataDir, '104', '--bootnodes', 'none');
+  expect((await get()).code).toBe(6);
+
+  const [, suggested] = /--storage "(.*?)"/.exec(tooLarge.stderr);
+  expect((await history('import', dataDir, file, '--storage', suggested)).code).toBe(0);
+  expect((await get()).code).toBe(0);
 });
 
 test('seed delivers what is stored, with no node running on the directory', async () => {

@@ -5,7 +5,7 @@ import { Waiters } from './waiters.ts';
 export interface Taker {
   /** Counts against `perPeer`. */
   readonly key: string;
-  /** What is costly to have many of, such as its subnet. */
+  /** Something that an attacker cannot cheaply have many of, such as the peer's subnet. */
   readonly group: string;
 }
 
@@ -29,9 +29,9 @@ const DISPLACED = new WaystoneError('limit', 'gave way to a peer that holds less
 const MARGIN = 2;
 
 /**
- * Like `Quota`, for what peers start. A few of them could otherwise hold all of it for ever. When it
- * runs out, a request therefore displaces the newest share of the group that holds most, if that is at least
- * twice what its own would then hold.
+ * Like `Quota`, for work that peers start, where a few of them could otherwise hold all of it for ever. When
+ * none is left, a request displaces the newest share of the group that holds most. That group must hold at least
+ * twice what the requester's would.
  */
 export class FairQuota {
   readonly #limits: QuotaLimits;

@@ -26,16 +26,17 @@ export async function openBlockFile(path: string, from: number): Promise<BlockFi
   const handle = await open(path, 'a+').catch((cause: unknown) => {
     throw new WaystoneError('storage', `cannot open ${path}: ${messageOf(cause)}`, { cause });
   });
-  const opening = `{"number":${from},"hash":"0x`;
-  const end = await lineStartBefore(handle, (await handle.stat()).size);
-  const last = end > 0 ? parseHead(await headAt(handle, await lineStartBefore(handle, end - 1))) : undefined;
-  if (!opening.startsWith((await headAt(handle, 0)).slice(0, opening.length)) || (end > 0 && !last)) {
+  const refuse = async (why: string): Promise<never> => {
     await handle.close();
-    throw new WaystoneError(
-      'misuse',
-      `${path} holds something other than blocks from ${from} on: choose another file`,
-    );
-  }
+    throw new WaystoneError('misuse', `${path} ${why}`);
+  };
+  const stats = await handle.stat();
+  if (!stats.isFile()) return refuse('is not a regular file: leave out --out, and redirect the output');
+  const opening = `{"number":${from},"hash":"0x`;
+  const end = await lineStartBefore(handle, stats.size);
+  const last = end > 0 ? parseHead(await headAt(handle, await lineStartBefore(handle, end - 1))) : undefined;
+  if (!opening.startsWith((await headAt(handle, 0)).slice(0, opening.length)) || (end > 0 && !last))
+    return refuse(`holds something other than blocks from ${from} on: choose another file`);
   return { handle, last, trim: () => handle.truncate(end) };
 }
 

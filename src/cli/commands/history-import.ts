@@ -27,9 +27,9 @@ export function addImportCommand(history: Command): void {
   configure(command, { settings, examples }, runImport);
 }
 
-/** A file of that very name wins. */
+/** Also a mistyped one, such as 100-200, which then gets advice. A file of that very name wins. */
 const isRange = (text: string): boolean =>
-  /^\s*\d[\da-fx_,]*\s*(\.\.[^/\\]*)?$/i.test(text) && !existsSync(text);
+  /^\s*\d[\da-fx_,]*\s*(\.\.[^/\\]*|-\s*\d[\d_,]*)?$/i.test(text) && !existsSync(text);
 
 async function runImport(flags: ImportFlags, ...what: string[]): Promise<void> {
   const { headersOnly, indexTransactions, keepNearest, trust, storage: storageBytes } = flags;

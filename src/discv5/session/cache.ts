@@ -8,7 +8,10 @@ interface Tags {
   readonly formerUntilMs: number;
 }
 
-/** A packet from before a handshake can be overtaken by it, and make the peer drop the new session. */
+/**
+ * A handshake can overtake an earlier packet of ours. The peer cannot read that one and challenges it, so its tag
+ * must still find the session for a while.
+ */
 const FORMER_TAG_LIFETIME_MS = 3000;
 
 /** The bounded set of sessions, found by peer or by a nonce that they sent. */

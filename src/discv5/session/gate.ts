@@ -19,7 +19,7 @@ import { challengeAuthdata, checkAnswer, ID_NONCE_BYTES, type Identity, type Key
 interface Challenge {
   readonly datagram: Uint8Array;
   readonly data: Uint8Array;
-  /** The record whose number the challenge gave, which the peer need not send again. */
+  /** Our copy of the peer's record. The challenge gave its sequence number, so the peer need not send it again. */
   readonly known: Enr | undefined;
   readonly expiresAtMs: number;
 }

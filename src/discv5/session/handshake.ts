@@ -35,7 +35,7 @@ export function challengeAuthdata(idNonce: Uint8Array, knownSeq: bigint): Buffer
   return authdata;
 }
 
-/** The number of the record of ours that the challenger holds, or 0. */
+/** The sequence number of the challenger's copy of our record, or 0 if it has none. */
 export function heldSeqOf({ authdata }: Packet): bigint {
   return authdata.readBigUInt64BE(ID_NONCE_BYTES);
 }

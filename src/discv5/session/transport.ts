@@ -30,7 +30,7 @@ export interface Traffic {
   bytesOut: number;
 }
 
-/** The layer above. */
+/** What the transport needs of the layer above it. */
 interface TransportUser {
   knownRecord(point: bigint): Enr | undefined;
   onMessage(from: Contact, encoded: Buffer): void;
@@ -41,7 +41,7 @@ interface TransportUser {
   readonly observer?: TransportObserver;
 }
 
-/** Sees what bears on our own address. */
+/** Sees the traffic that tells us about our own address and record. */
 interface TransportObserver {
   onSent(to: Endpoint): void;
   /** The packet is addressed to our node id. It has not been authenticated. */

@@ -12,6 +12,7 @@ import type { HeaderStore, StoredHeader } from './store.ts';
 /** When a header that is only vouched for cannot be checked, none in its epoch is tried again for this long. */
 const RECHECK_AFTER_MS = 60_000;
 const UNCHECKED_EPOCHS = 1024;
+const USING_VOUCHED = 'using a header that is only vouched for';
 
 /** The first step of every read, from a number to a header: the store, then the user's client, then a proof. */
 export class HeaderFinder {
@@ -20,6 +21,7 @@ export class HeaderFinder {
   readonly #prover: Prover;
   readonly #runtime: Runtime;
   readonly #recheckAtMs = new Lru<number, number>(UNCHECKED_EPOCHS);
+  #hasNotedNoSource = false;
 
   constructor(store: HeaderStore, trusted: TrustedSource | undefined, prover: Prover, runtime: Runtime) {
     this.#store = store;
@@ -114,12 +116,15 @@ export class HeaderFinder {
     }
     if (this.#isLeftAlone(number)) return stored;
     try {
-      return (await this.#check(stored, options)) ?? stored;
+      const found = await this.#check(stored, options);
+      if (found) return found;
+      if (!options.atHandOnly) this.#noteNoSource(number);
     } catch (error) {
       if (!hasCode(error, 'unverifiable')) throw error;
-      this.#noteUnchecked(number, error, options);
-      return stored;
+      // An offer starts no proof, so its failure must not keep a reader from trying one.
+      if (!options.atHandOnly) this.#noteFailedCheck(number, error);
     }
+    return stored;
   }
 
   #blockThatContradictsCheckpoint(): number | undefined {
@@ -135,11 +140,18 @@ export class HeaderFinder {
     return this.#runtime.clock.nowMs() < (this.#recheckAtMs.get(epochOf(blockNumber)) ?? -Infinity);
   }
 
-  #noteUnchecked(blockNumber: number, { message }: WaystoneError, { atHandOnly }: EvidenceOptions): void {
+  #noteFailedCheck(blockNumber: number, { message }: WaystoneError): void {
     const { clock, log } = this.#runtime;
-    // An offer starts no proof, so its failure must not keep a reader from trying one.
-    if (atHandOnly || this.#isLeftAlone(blockNumber)) return;
+    if (this.#isLeftAlone(blockNumber)) return;
     this.#recheckAtMs.set(epochOf(blockNumber), clock.nowMs() + RECHECK_AFTER_MS);
-    log.warn({ block: blockNumber, reason: message }, 'using a header that is only vouched for');
+    log.warn({ block: blockNumber, reason: message }, USING_VOUCHED);
+  }
+
+  /** Once, and only if naming a source would help. */
+  #noteNoSource(blockNumber: number): void {
+    if (this.#hasNotedNoSource || !this.#prover.hasAnchorFor(blockNumber)) return;
+    this.#hasNotedNoSource = true;
+    const reason = 'there is no source to prove it from (--mirror or --public-rpc)';
+    this.#runtime.log.warn({ block: blockNumber, reason }, USING_VOUCHED);
   }
 }

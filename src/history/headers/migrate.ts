@@ -9,7 +9,7 @@ const HEADERS_PER_WRITE = 4096;
 
 /**
  * Format 1 had a record for each header, and did not say how it was known, so all count as vouched for.
- * Each write moves some whole, so after a kill it goes on where it stopped.
+ * Each write moves a batch from the old tables to the new, so after a kill the upgrade goes on where it stopped.
  */
 export async function upgradeFromFormat1(database: Database, log: Logger): Promise<void> {
   const [rlpByNumber, numberByHash] = [database.table('headers'), database.table('numbers')];
@@ -23,7 +23,7 @@ export async function upgradeFromFormat1(database: Database, log: Logger): Promi
     const headers = keys.flatMap((key) => {
       const rlp = rlpByNumber.get(key);
       const hash = rlp && keccak256(rlp);
-      // Format 1 had no checksums. A header that its own hash does not lead to has been damaged.
+      // Format 1 had no checksums. A header whose hash is not in the index has been damaged.
       const isWhole = hash && equalBytes(numberByHash.get(hash) ?? EMPTY, key);
       return isWhole ? { number: numberIn(key), rlp, hash } : [];
     });

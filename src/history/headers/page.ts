@@ -2,18 +2,18 @@ import { asBuffer, EMPTY } from '../../base/bytes.ts';
 import { compress, uncompress } from '../archive/snappy.ts';
 import type { Trust } from './trust.ts';
 
-/** Neighbouring headers share one record, since a record for each would cost half as much again. */
+/** Neighbouring headers share one record, since a record for each would take 50% more room. */
 export const PAGE_HEADERS = 64;
 
 export interface Entry {
   readonly rlp: Uint8Array;
-  /** From `encodeTrust`. */
+  /** How it is known, from `encodeTrust`. */
   readonly basis: Uint8Array;
   /** Imported headers stay. The others are a cache. */
   readonly isImported: boolean;
 }
 
-/** By a block's number, less that of the page's first. */
+/** By place: a block's number minus that of the page's first block. */
 export type Page = Map<number, Entry>;
 
 /** An entry is its place, its length in three bytes, its basis and its RLP. The place's top bit says "imported". */
@@ -47,7 +47,7 @@ export function encodePage(page: Page): Uint8Array {
   return compress(entries);
 }
 
-/** The entries are views of one buffer. With `only`, the others are passed over. */
+/** The entries are views of one buffer. With `only`, just the entry at that place is decoded. */
 export function decodePage(record: Uint8Array | undefined, only?: number): Page {
   const bytes = asBuffer(record ? uncompress(record, Infinity) : EMPTY);
   const page: Page = new Map();

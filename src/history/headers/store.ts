@@ -14,7 +14,7 @@ import { HeaderTables, numberIn, numberKey } from './tables.ts';
 import { type KnownHash, outranks, TRUST_WORDS, type Trust } from './trust.ts';
 
 export interface HeaderStoreOptions {
-  /** Without one, memory serves. */
+  /** Without one, the headers are kept in memory. */
   dataDir: string | undefined;
   chain: Chain;
   log: Logger;
@@ -38,7 +38,7 @@ const REMOVALS_PER_WRITE = 1024;
 export class HeaderStore {
   readonly #database: Database;
   readonly #tables: HeaderTables;
-  /** Hashes, by their basis and then their number. */
+  /** Proven hashes, keyed by how each is known and then by its block's number. */
   readonly #waypoints: Table;
   readonly #options: HeaderStoreOptions;
   #isClosed = false;
@@ -76,7 +76,7 @@ export class HeaderStore {
     for (const [, entry] of this.#tables.entries(from, to)) yield this.#headerOf(entry);
   }
 
-  /** Short runs of blocks that include every stored one, in order. No header is read. */
+  /** Ranges that cover every stored header, in order. They may include blocks that have none. */
   spans(): Iterable<{ from: number; to: number }> {
     this.#checkOpen();
     return this.#tables.spans();
@@ -150,7 +150,7 @@ export class HeaderStore {
     return this.#database.close();
   }
 
-  /** Also refuses a conflict, before anything is dropped. */
+  /** The blocks whose stored headers these replace. Throws 'conflict', before anything has been dropped. */
   #replacedBy(headers: readonly Header[], trust: Trust): number[] {
     const first = headers[0]?.number ?? 0;
     const replaced: number[] = [];

@@ -6,7 +6,7 @@ import { decodePage, type Entry, encodePage, PAGE_HEADERS, type Page } from './p
 /** Enough to leave one or two candidates among all of mainnet's blocks. Each is then compared whole. */
 const HASH_PREFIX_BYTES = 4;
 
-/** The records of a header store. What they mean, and what may replace what, is `HeaderStore`'s. */
+/** How headers are laid out in the database. `HeaderStore` decides which may replace which. */
 export class HeaderTables {
   readonly #pages: Table;
   /** Keys alone: the start of a hash, then its block's number. */

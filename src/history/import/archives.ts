@@ -207,13 +207,14 @@ class ArchiveImport {
     };
   }
 
+  /** The files before a refused one are still imported, so the refusal is thrown only at the end. */
   #refuse(error: unknown): void {
     this.#options.signal?.throwIfAborted();
     if (!hasCode(error, 'invalid', 'conflict', 'unverifiable')) throw error;
     this.#refusal = error;
   }
 
-  /** Each file counts by its size. */
+  /** Reports progress through all the files, each weighted by its size. */
   async #progressOf(phase: ImportProgress['phase'], paths: readonly string[]): Promise<Progress> {
     const spans = new Map<string, { before: number; size: number }>();
     let [total, blocks] = [0, 0];
@@ -233,6 +234,7 @@ class ArchiveImport {
 
 type Progress = (path: string, newBlocks: number, fractionOfFile: number) => void;
 
+/** Puts the file's path before the reason for a refusal. */
 async function naming<T>(path: string, check: () => T | Promise<T>): Promise<T> {
   try {
     return await check();

@@ -5,7 +5,7 @@ import type { PartialBlock } from '../archive/block.ts';
 import { readBlocks } from '../archive/read.ts';
 import { CONTENT_KINDS, contentKey } from '../content-key.ts';
 
-/** A block with whichever halves are to be stored. */
+/** A header, with the body and receipts if they are to be stored. */
 export type BlockParts = Pick<PartialBlock, 'header'> & Partial<Pick<PartialBlock, 'body' | 'receipts'>>;
 
 export interface Batch {
@@ -21,7 +21,7 @@ const BATCH_BLOCKS = 1024;
 const BATCH_BYTES = 16 * 1024 * 1024;
 
 /** Gathers blocks until they are worth a commit. */
-export class Gathering<B extends BlockParts> {
+export class BatchBuilder<B extends BlockParts> {
   #blocks: B[] = [];
   #bytes = 0;
 
@@ -49,7 +49,7 @@ export async function* readBatches(
   const onRead = (read: number): void => {
     fraction = read;
   };
-  const gathering = new Gathering<PartialBlock>();
+  const pending = new BatchBuilder<PartialBlock>();
   const batchOf = (blocks: PartialBlock[], fraction: number): Batch => ({
     blocks,
     fraction,
@@ -57,10 +57,10 @@ export async function* readBatches(
   });
   for await (const block of readBlocks(path, { signal, onRead, hash })) {
     // A full batch waits for the next block, so that the last one comes after the file's trailer was checked.
-    if (gathering.isFull) yield batchOf(gathering.take(), fraction);
-    gathering.add(block);
+    if (pending.isFull) yield batchOf(pending.take(), fraction);
+    pending.add(block);
   }
-  yield batchOf(gathering.take(), 1);
+  yield batchOf(pending.take(), 1);
 }
 
 export function contentBytesOf({ body, receipts }: BlockParts): number {

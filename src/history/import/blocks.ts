@@ -9,7 +9,7 @@ import { chainFrom } from '../genesis.ts';
 import { outranks, type Trust } from '../headers/trust.ts';
 import { type BlockRange, readRange } from '../range.ts';
 import { type ContentPlace, clientPlace, firstContent, untrustedPlace } from '../sources/outside-content.ts';
-import { type BlockParts, contentBytesOf, Gathering, itemsOf } from './batches.ts';
+import { BatchBuilder, type BlockParts, contentBytesOf, itemsOf } from './batches.ts';
 import { Destination, type ImportOptions, type ImportReport } from './destination.ts';
 
 type FetchedBlock = BlockParts & { readonly trust: Trust };
@@ -55,17 +55,17 @@ class RangeImport {
       );
     }
     const reading = { signal, clock: systemClock, concurrency: headersOnly ? HEADERS_AHEAD : undefined };
-    const gathering = new Gathering<FetchedBlock>();
+    const pending = new BatchBuilder<FetchedBlock>();
     try {
       for await (const block of readRange(this.#range, reading, (number, { signal }) =>
         this.#fetch(number, signal),
       )) {
-        gathering.add(block);
-        if (gathering.isFull) await this.#write(gathering.take());
+        pending.add(block);
+        if (pending.isFull) await this.#write(pending.take());
       }
     } finally {
       // Also after a failure, so that the next run need not fetch these again.
-      await this.#write(gathering.take());
+      await this.#write(pending.take());
     }
     return { first: this.#range.from, last: this.#range.to, hasReceipts: true, ...this.#totals };
   }

@@ -27,7 +27,7 @@ export interface ImportOptions extends SourceOptions, ChainChoice, Abortable {
   keepNearest?: boolean;
   /** Takes a file that nothing proves, on your word. One that contradicts an anchor is still refused. */
   trust?: boolean;
-  /** Your node's. An import joins no network, but naming any turns the default mirror off. */
+  /** An import joins no network. But as for a node, naming bootnodes turns the default mirror off. */
   bootnodes?: readonly string[];
   log?: Logger;
   /** Called after each batch of blocks. */
@@ -117,7 +117,7 @@ export class Destination {
     return Boolean(headersOnly || keepNearest) || this.#content.budgetFor(extraBytes) <= this.#budgetBytes;
   }
 
-  /** `outcome` says what has become of the import. */
+  /** `what` is the subject with its verb, as in "these 3 files do". `outcome` says what became of the import. */
   overBudget(what: string, outcome: string, extraBytes: number): WaystoneError {
     const needed = formatSize(this.#content.budgetFor(extraBytes) * 1.01);
     return new WaystoneError(

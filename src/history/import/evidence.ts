@@ -44,8 +44,8 @@ export class Evidence {
     return levels.find((trust) => blockNumber <= (this.#provenThrough.get(trust) ?? -1)) ?? 'vouched';
   }
 
-  /** Compares the file's hash of a block with a known one. `witness` names whoever knows it. */
-  weigh(hash: Uint8Array, known: KnownHash, witness: string): void {
+  /** Compares the file's hash of a block with a known one. `witness` says, for an error, where that comes from. */
+  compare(hash: Uint8Array, known: KnownHash, witness: string): void {
     const { number, trust } = known;
     if (equalBytes(hash, known.hash)) this.#prove(trust, number);
     else
@@ -56,32 +56,32 @@ export class Evidence {
       );
   }
 
-  /** Like `weigh`, for a hash that the file may not contradict, whatever else speaks for it. */
+  /** Like `compare`, for a hash that the file may not contradict, whatever else speaks for it. */
   require(hash: Uint8Array, known: KnownHash, witness: string): void {
-    this.weigh(hash, known, witness);
+    this.compare(hash, known, witness);
     if (!equalBytes(hash, known.hash))
       throw new WaystoneError('invalid', this.#disputes.get(known.trust)?.message as string);
   }
 
-  weighStored({ headers }: FileHeaders, store: HeaderStore): void {
+  compareWithStore({ headers }: FileHeaders, store: HeaderStore): void {
     const { first, last } = this;
     for (const { header, trust } of store.headers(Math.max(0, first.number - 1), last.number + 1)) {
       const { number } = header;
       const witness = `the stored header of block ${number}, which is ${TRUST_WORDS[trust]},`;
       const own = headers[number - first.number];
-      if (own) this.weigh(own.hash, { number, hash: header.hash, trust }, witness);
+      if (own) this.compare(own.hash, { number, hash: header.hash, trust }, witness);
       else if (number > last.number)
-        this.weigh(last.hash, { number: last.number, hash: header.parentHash, trust }, witness);
+        this.compare(last.hash, { number: last.number, hash: header.parentHash, trust }, witness);
       else if (!equalBytes(header.hash, first.parentHash))
         this.#dispute(trust, first.number, `${witness} is not the parent of its first block`);
     }
   }
 
   /** Throws 'invalid' if the file contradicts an anchor, and 'unverifiable' if an anchor file cannot be had. */
-  async weighAnchors(file: FileHeaders, anchors: Anchors, signal: Signal): Promise<void> {
+  async compareWithAnchors(file: FileHeaders, anchors: Anchors, signal: Signal): Promise<void> {
     const { first, last } = this;
     // Part of an epoch is unproven, and not thereby false.
-    if (first.number % EPOCH_BLOCKS === 0) await this.#weighEpoch(file, anchors, signal);
+    if (first.number % EPOCH_BLOCKS === 0) await this.#compareEpoch(file, anchors, signal);
     if (this.trustOf(last.number) === 'anchor') return;
     for (const known of await anchors.hashesFrom(first.number, signal)) {
       const own = file.headers[known.number - first.number];
@@ -90,7 +90,7 @@ export class Evidence {
   }
 
   /** Throws if a header at one of these levels differs from the file's, unless the file's outranks it. */
-  settleDisputes(levels: readonly Trust[]): void {
+  refuseDisputes(levels: readonly Trust[]): void {
     for (const trust of levels) {
       const dispute = this.#disputes.get(trust);
       if (!dispute || outranks(this.trustOf(dispute.number), trust)) continue;
@@ -98,7 +98,7 @@ export class Evidence {
     }
   }
 
-  async #weighEpoch(
+  async #compareEpoch(
     { headers, totalDifficulty, sha256 }: FileHeaders,
     anchors: Anchors,
     signal: Signal,

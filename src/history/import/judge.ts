@@ -6,15 +6,15 @@ import type { ImportOptions } from './destination.ts';
 import type { Evidence, FileHeaders } from './evidence.ts';
 import { refuseForeignName } from './identity.ts';
 
-type Witness = 'client' | 'anchors' | 'proof';
+type EvidenceSource = 'client' | 'anchors' | 'proof';
 
 /** Gathers the evidence for the files of one import, and decides which of them may be stored. */
 export class Judge {
   readonly #chain: Chain;
   readonly #sources: Sources;
   readonly #options: Pick<ImportOptions, 'trust' | 'anchors' | 'signal'>;
-  /** Why each witness last failed to speak. */
-  readonly #problems = new Map<Witness, WaystoneError>();
+  /** Why each source of evidence last failed. */
+  readonly #problems = new Map<EvidenceSource, WaystoneError>();
 
   constructor(chain: Chain, sources: Sources, options: Pick<ImportOptions, 'trust' | 'anchors' | 'signal'>) {
     this.#chain = chain;
@@ -27,12 +27,12 @@ export class Judge {
     const { store, prover, trusted, anchors } = this.#sources;
     const { signal } = this.#options;
     const { first, last } = evidence;
-    evidence.weighStored(file, store);
+    evidence.compareWithStore(file, store);
     const own = prover.checkpoint && file.headers[prover.checkpoint.number - first.number];
     if (own) evidence.require(own.hash, prover.checkpoint, 'your checkpoint');
 
     let isSettled = evidence.isProven;
-    await this.#hear('client', async () => {
+    await this.#consult('client', async () => {
       if (!trusted) return;
       const found = await trusted.headerAt(last.number, { signal });
       // Stored headers count as final, so one that may yet be reorganised is no proof.
@@ -41,12 +41,12 @@ export class Judge {
           'unverifiable',
           `your header source has no final header for block ${last.number}`,
         );
-      evidence.weigh(last.hash, { ...found.header, trust: 'client' }, 'your header source');
+      evidence.compare(last.hash, { ...found.header, trust: 'client' }, 'your header source');
       isSettled = true;
     });
     // The default hosts are asked only when a proof needs them.
     if (!isSettled || this.#options.anchors !== undefined)
-      await this.#hear('anchors', () => evidence.weighAnchors(file, anchors, signal));
+      await this.#consult('anchors', () => evidence.compareWithAnchors(file, anchors, signal));
   }
 
   /** Throws unless the file may be stored. `next` is the file after it, which has been judged. */
@@ -58,10 +58,10 @@ export class Judge {
         hash: next.first.parentHash,
         trust: next.trustOf(next.first.number),
       };
-      evidence.weigh(last.hash, known, 'the next file');
+      evidence.compare(last.hash, known, 'the next file');
     }
     if (!evidence.isProven) {
-      await this.#hear('proof', async () => {
+      await this.#consult('proof', async () => {
         const proven = await this.#sources.prover.prove(last.number, this.#options.signal);
         if (proven)
           evidence.require(
@@ -71,25 +71,25 @@ export class Judge {
           );
       });
     }
-    evidence.settleDisputes(['anchor', 'client', 'checkpoint']);
+    evidence.refuseDisputes(['anchor', 'client', 'checkpoint']);
     if (!evidence.isProven) {
       refuseForeignName(this.#chain, path);
       // A private chain has no anchors, so there a file is the user's word unless they named a way to check it.
       const needsProof = this.#chain.genesisHash || this.#sources.trusted || this.#sources.prover.checkpoint;
       if (needsProof && !this.#options.trust) throw this.#unproven(evidence);
     }
-    evidence.settleDisputes(['vouched']);
+    evidence.refuseDisputes(['vouched']);
   }
 
-  /** A witness that is out of reach is not asked again for every file. */
-  async #hear(witness: Witness, ask: () => Promise<void>): Promise<void> {
-    const earlier = this.#problems.get(witness);
-    if (earlier && (witness === 'anchors' || hasCode(earlier.cause, 'unreachable'))) return;
+  /** A source that is out of reach is not asked again for every file. */
+  async #consult(source: EvidenceSource, ask: () => Promise<void>): Promise<void> {
+    const earlier = this.#problems.get(source);
+    if (earlier && (source === 'anchors' || hasCode(earlier.cause, 'unreachable'))) return;
     try {
       await ask();
     } catch (error) {
       if (!hasCode(error, 'unverifiable')) throw error;
-      this.#problems.set(witness, error);
+      this.#problems.set(source, error);
     }
   }
 

@@ -6,8 +6,8 @@ import { SharedWork } from '../../base/async/shared-work.ts';
 import { sha256, toHex } from '../../base/bytes.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { Endpoint } from '../../net/calling/endpoint.ts';
 import { readBody } from '../../net/calling/http-client.ts';
+import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 import { readAtMost } from '../../net/calling/read-at-most.ts';
 import type { AnchorFile } from './public-anchors.ts';
 
@@ -79,7 +79,7 @@ export class AnchorFiles {
   }
 
   async #download({ name }: AnchorFile, place: string, signal: AbortSignal): Promise<Uint8Array> {
-    const endpoint = new Endpoint(place, 'the anchors', this.#runtime.clock);
+    const endpoint = new HttpEndpoint(place, 'the anchors', this.#runtime.clock);
     if (!this.#hostsAsked.has(endpoint.label)) {
       this.#hostsAsked.add(endpoint.label);
       this.#runtime.log.info({ host: endpoint.label }, 'asking for anchor files, whose digests are built in');

@@ -93,9 +93,14 @@ export class Prover {
     }
   }
 
+  /** Whether a public anchor or the checkpoint lies at or after the block. */
+  hasAnchorFor(blockNumber: number): boolean {
+    return blockNumber <= this.#lastAnchored;
+  }
+
   /** What the user can give, for a block that `prove` had no way to prove. */
   remedyFor(blockNumber: number): string {
-    const last = Math.max(this.#anchors.lastBlock, this.checkpoint?.number ?? -1);
+    const last = this.#lastAnchored;
     const source = 'a source to prove it from (--mirror or --public-rpc)';
     const otherwise =
       'take headers from an execution client that has it (--headers), or import an archive that holds it';
@@ -110,6 +115,10 @@ export class Prover {
   async numberOfHash(hash: Uint8Array, signal: AbortSignal | undefined): Promise<number | undefined> {
     if (this.checkpoint && equalBytes(hash, this.checkpoint.hash)) return this.checkpoint.number;
     return this.#sources.first((source) => source.numberOfHash(hash, signal)).catch(ignoring('not_found'));
+  }
+
+  get #lastAnchored(): number {
+    return Math.max(this.#anchors.lastBlock, this.checkpoint?.number ?? -1);
   }
 
   async #prove(blockNumber: number, signal: AbortSignal): Promise<ProvenRun | undefined> {
@@ -129,7 +138,11 @@ export class Prover {
       if (!hasCode(error, 'not_found', 'unverifiable')) throw error;
       const start = await this.#startFor(blockNumber, signal).catch(() => undefined);
       if (!start || (kind === 'root' && start.number - blockNumber > LONGEST_WALK_BEFORE_MERGE)) throw error;
-      return this.#walk(start, blockNumber, signal);
+      return this.#walk(start, blockNumber, signal).catch((cause: unknown) => {
+        if (!hasCode(cause, 'not_found')) throw cause;
+        const both = `${error.message}; for a walk from block ${start.number} instead, ${cause.message}`;
+        throw new WaystoneError('not_found', both, { cause });
+      });
     }
   }
 

@@ -5,7 +5,7 @@ import { hasCode, ignoring, messageOf, WaystoneError } from '../../base/errors.t
 import { loadKeccak } from '../../base/keccak.ts';
 import { Lru } from '../../base/lru.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { Endpoint } from '../../net/calling/endpoint.ts';
+import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 import { type Outcome, RpcClient, resultOf } from '../../net/calling/rpc-client.ts';
 import { RpcCode } from '../../net/rpc-error.ts';
 import type { Header } from '../block/header.ts';
@@ -53,7 +53,7 @@ export class ExecutionClient implements TrustedSource {
   #waiters = 0;
 
   constructor(url: string, chain: Chain, runtime: Runtime, counters = new SourceCounters()) {
-    this.#rpc = new RpcClient(new Endpoint(url, 'an execution client', runtime.clock), runtime);
+    this.#rpc = new RpcClient(new HttpEndpoint(url, 'an execution client', runtime.clock), runtime);
     this.name = `the execution client at ${this.#rpc.endpoint.label}`;
     this.#chain = chain;
     this.#counters = counters;

@@ -3,8 +3,8 @@ import { sleep } from '../../base/clock.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { jittered } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { type Endpoint, type EndpointReply, Stalled } from '../../net/calling/endpoint.ts';
 import { retryAfterMs } from '../../net/calling/http-client.ts';
+import { type EndpointReply, type HttpEndpoint, Stalled } from '../../net/calling/http-endpoint.ts';
 import { readAtMost } from '../../net/calling/read-at-most.ts';
 import { lacks } from './source.ts';
 
@@ -22,12 +22,12 @@ const LONGEST_RETRY_AFTER_MS = 30_000;
 
 /** The files on a web server, read whole or by range. A brief failure is waited out. */
 export class MirrorFiles {
-  readonly #endpoint: Endpoint;
+  readonly #endpoint: HttpEndpoint;
   readonly #runtime: Runtime;
   readonly #onUse: () => void;
   readonly #turns = new Quota({ total: REQUESTS_AT_ONCE, perPeer: Infinity });
 
-  constructor(endpoint: Endpoint, runtime: Runtime, onUse: () => void) {
+  constructor(endpoint: HttpEndpoint, runtime: Runtime, onUse: () => void) {
     this.#endpoint = endpoint;
     this.#runtime = runtime;
     this.#onUse = onUse;

@@ -2,7 +2,7 @@ import { SharedWork } from '../../base/async/shared-work.ts';
 import { hasCode, ignoring, WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import type { Endpoint } from '../../net/calling/endpoint.ts';
+import type { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 import { readAtMost } from '../../net/calling/read-at-most.ts';
 import { decodeTotalDifficulty, epochOf } from '../archive/accumulator.ts';
 import type { EntryName } from '../archive/e2store.ts';
@@ -36,7 +36,7 @@ const MAX_RUN_BYTES = 16 * 1024 * 1024;
 export class Mirror implements UntrustedSource {
   readonly name: string;
   readonly isCheap = true;
-  readonly #endpoint: Endpoint;
+  readonly #endpoint: HttpEndpoint;
   readonly #chain: Chain;
   readonly #runtime: Runtime;
   readonly #files: MirrorFiles;
@@ -49,7 +49,7 @@ export class Mirror implements UntrustedSource {
   #names = new Map<number, string>();
   #listedAtMs = -Infinity;
 
-  constructor(endpoint: Endpoint, chain: Chain, runtime: Runtime, onUse: () => void) {
+  constructor(endpoint: HttpEndpoint, chain: Chain, runtime: Runtime, onUse: () => void) {
     this.name = `the mirror at ${endpoint.label}`;
     this.#endpoint = endpoint;
     this.#chain = chain;
@@ -183,7 +183,7 @@ function namesIn(list: string, chain: Chain): Map<number, string> {
   return names;
 }
 
-/** The latest results of some work, which concurrent callers also share while it runs. */
+/** A cache of results. Callers who want one that is still being worked out share that work. */
 class Remembered<T> {
   readonly #results: Lru<string, T>;
   readonly #isWorthKeeping: (result: T) => boolean;

@@ -1,7 +1,7 @@
 import type { Teardown } from '../../base/async/teardown.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { Endpoint } from '../../net/calling/endpoint.ts';
+import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 import { RpcClient } from '../../net/calling/rpc-client.ts';
 import type { Chain } from '../chains.ts';
 import { HeaderFinder } from '../headers/finder.ts';
@@ -107,11 +107,11 @@ function untrustedSourcesOf(
     .flat()
     .filter((url) => url !== 'none');
   const sources: UntrustedSource[] = urls.map((url) => {
-    const endpoint = new Endpoint(url, 'a mirror', runtime.clock);
+    const endpoint = new HttpEndpoint(url, 'a mirror', runtime.clock);
     return new Mirror(endpoint, chain, runtime, announcing(endpoint, 'a mirror', runtime));
   });
   if (publicRpc === undefined) return sources;
-  const endpoint = new Endpoint(publicRpc, 'a public endpoint', runtime.clock);
+  const endpoint = new HttpEndpoint(publicRpc, 'a public endpoint', runtime.clock);
   return [
     ...sources,
     new PublicRpc(new RpcClient(endpoint, runtime), announcing(endpoint, 'a public endpoint', runtime)),
@@ -119,7 +119,7 @@ function untrustedSourcesOf(
 }
 
 /** Tells the user of a host the first time that it is asked. */
-function announcing({ label }: Endpoint, what: string, { log }: Runtime): () => void {
+function announcing({ label }: HttpEndpoint, what: string, { log }: Runtime): () => void {
   let isAnnounced = false;
   return () => {
     if (!isAnnounced) log.info({ host: label }, `asking ${what}, and checking all that it sends`);

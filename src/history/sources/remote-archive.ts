@@ -20,7 +20,7 @@ const MAX_INDEX_BYTES = 32 + 8 * MAX_COLUMNS * EPOCH_BLOCKS;
 
 const malformed = (what: string): WaystoneError => new WaystoneError('invalid', what);
 
-/** The index of an ere or era1 file on a mirror. Nothing in it is believed beyond where to read. */
+/** The index of an ere or era1 file on a mirror. It only says where to read: what is read is verified. */
 export class RemoteArchive {
   readonly name: string;
   readonly first: number;

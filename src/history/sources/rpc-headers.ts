@@ -27,7 +27,10 @@ export class RpcHeaders {
     this.#rpc = rpc;
   }
 
-  /** Its RLP. Throws 'not_found' if no method gives it. `exists` is asked after the first has failed, and can end the search. */
+  /**
+   * The header's RLP. Throws 'not_found' if no method gives it. Once one has failed, `exists` is asked whether
+   * there is such a block at all, and if there is not, the result is undefined.
+   */
   async byNumber(
     blockNumber: number,
     signal: Signal,

@@ -27,7 +27,7 @@ export interface UntrustedSource {
     signal: Signal,
     read: (body: AsyncIterable<Uint8Array>) => Promise<T>,
   ): Promise<T>;
-  /** Drops whatever it remembers of its own answers, one of which was wrong. */
+  /** Clears its caches. Called after a wrong answer. */
   forget(): void;
   close(): void;
 }

@@ -3,7 +3,7 @@ import type { Runtime } from '../../base/runtime.ts';
 import type { SourceCounters } from './counters.ts';
 import type { UntrustedSource } from './source.ts';
 
-/** A source that has failed is asked last for so long, and its failures are logged once in that time. */
+/** A source that has failed is asked last for this long, and its failures are logged once in that time. */
 const PASSED_OVER_MS = 10 * 60_000;
 
 /** The mirrors and public endpoints, asked in turn. One that lies, stalls or sends too much is named and goes last. */
@@ -24,7 +24,7 @@ export class UntrustedSources {
   }
 
   /**
-   * What the first source gives that passes. `ask` checks it, and returns undefined or throws if it does not.
+   * Asks each source until one gives a good answer. `ask` checks the answer, and returns undefined or throws if it is not.
    * The error names every source with its reason, and is 'not_found' only if each merely lacked it.
    */
   async first<T>(ask: (source: UntrustedSource) => Promise<T | undefined>): Promise<T> {

@@ -4,9 +4,9 @@ import type { Clock } from '../../base/clock.ts';
 const DOUBLING_MS = 20_000;
 /** A second complaint within this time shows that the first cut was far too small. */
 const SOON_MS = 2500;
-/** A complaint about a mere trickle, as on a key that others share, says little about the limit. */
+/** In calls a second. A complaint at a lower rate, as on a key that others share, says little about the limit. */
 const LOWEST_FIRST_GUESS = 20;
-/** A limit on calls a second is kept only if each request is a small part of a second's share. */
+/** A second's calls are spread over this many requests, since one large batch could pass the limit by itself. */
 const REQUESTS_PER_SECOND = 8;
 
 /**
@@ -104,10 +104,13 @@ export class BatchSize {
   }
 }
 
-/** How long calls wait with no answer at all. A server that has never answered is more likely mistyped than down. */
-const PATIENCE_MS = { stranger: 5000, outage: 30_000, busy: 120_000 };
+/** How long calls are retried while the server answers none. A server that has never answered is more likely mistyped than down. */
+const PATIENCE_MS = { neverAnswered: 5000, outage: 30_000, busy: 120_000 };
 
-/** Once it is spent, each new call gets one attempt, until the server answers or has been left alone for a while. */
+/**
+ * Decides how long to keep retrying. Once that time is spent, each new call gets one attempt, until the server
+ * answers or has been left alone for a while.
+ */
 export class Patience {
   readonly #clock: Clock;
   #hasAnswered = false;
@@ -128,7 +131,7 @@ export class Patience {
     const nowMs = this.#clock.nowMs();
     if (sentAtMs - this.#lastFailureMs > PATIENCE_MS.busy) this.#troubleBeganMs = sentAtMs;
     this.#lastFailureMs = nowMs;
-    const limitMs = PATIENCE_MS[!isOutage ? 'busy' : this.#hasAnswered ? 'outage' : 'stranger'];
+    const limitMs = PATIENCE_MS[!isOutage ? 'busy' : this.#hasAnswered ? 'outage' : 'neverAnswered'];
     return nowMs + pauseMs - this.#troubleBeganMs <= limitMs;
   }
 }

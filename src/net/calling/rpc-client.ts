@@ -3,8 +3,8 @@ import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
 import { jittered } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import type { Endpoint } from './endpoint.ts';
 import { retryAfterMs } from './http-client.ts';
+import type { HttpEndpoint } from './http-endpoint.ts';
 import { BatchSize, Pace, Patience } from './pacing.ts';
 import { readAtMost } from './read-at-most.ts';
 import {
@@ -66,7 +66,7 @@ const MAX_FAILURES = 30;
 
 /** Gathers concurrent calls into batches, sends them at the pace that the server takes, and waits out outages. */
 export class RpcClient {
-  readonly endpoint: Endpoint;
+  readonly endpoint: HttpEndpoint;
   readonly #runtime: Runtime;
   readonly #pace: Pace;
   readonly #batchSize = new BatchSize();
@@ -80,7 +80,7 @@ export class RpcClient {
   #cancelFlush: Cancel | undefined;
 
   /** Closing the client closes the endpoint. */
-  constructor(endpoint: Endpoint, runtime: Runtime) {
+  constructor(endpoint: HttpEndpoint, runtime: Runtime) {
     this.endpoint = endpoint;
     this.#runtime = runtime;
     this.#pace = new Pace(runtime.clock);

@@ -5,7 +5,7 @@ import { toHex } from '../../base/bytes.ts';
 import { type Clock, systemClock } from '../../base/clock.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import { runtimeFrom } from '../../base/runtime.ts';
-import { Endpoint } from '../../net/calling/endpoint.ts';
+import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 import { RpcClient } from '../../net/calling/rpc-client.ts';
 import { RpcCode } from '../../net/rpc-error.ts';
 import { magicOf } from '../objects/context.ts';
@@ -66,7 +66,7 @@ class Refusal extends WaystoneError {
 export function neoRegistry({ url, context, clock = systemClock }: NeoRegistryOptions): Registry {
   const magic = magicOf(context);
   const contract = context.slice(context.lastIndexOf(':') + 1);
-  const openEndpoint = (): Endpoint => new Endpoint(url, 'a Neo node', clock);
+  const openEndpoint = (): HttpEndpoint => new HttpEndpoint(url, 'a Neo node', clock);
   const { label } = openEndpoint();
 
   const read = async <T>(signal: AbortSignal | undefined, work: (call: Call) => Promise<T>): Promise<T> => {

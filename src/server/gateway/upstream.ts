@@ -3,7 +3,7 @@ import { SharedWork } from '../../base/async/shared-work.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Chain } from '../../history/chains.ts';
-import { Endpoint } from '../../net/calling/endpoint.ts';
+import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 import { readAtMost } from '../../net/calling/read-at-most.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { RpcCode, RpcError } from '../../net/rpc-error.ts';
@@ -26,7 +26,7 @@ const ENVELOPES = [
 
 /** The execution client behind a gateway. Each call is sent once, as it comes: the caller decides on retries. */
 export class Upstream {
-  readonly #endpoint: Endpoint;
+  readonly #endpoint: HttpEndpoint;
   readonly #chain: Chain;
   readonly #runtime: Runtime;
   readonly #chainChecks = new SharedWork<undefined, void>();
@@ -37,7 +37,7 @@ export class Upstream {
   #failures = 0;
 
   constructor(url: string, chain: Chain, runtime: Runtime) {
-    this.#endpoint = new Endpoint(url, 'the upstream client', runtime.clock);
+    this.#endpoint = new HttpEndpoint(url, 'the upstream client', runtime.clock);
     this.#chain = chain;
     this.#runtime = runtime;
   }

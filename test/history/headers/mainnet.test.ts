@@ -5,6 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { Teardown } from '../../../src/base/async/teardown.ts';
 import { toHex } from '../../../src/base/bytes.ts';
 import { runtimeFrom } from '../../../src/base/runtime.ts';
+import { epochRoot } from '../../../src/history/archive/accumulator.ts';
 import { readArchive } from '../../../src/history/archive/read.ts';
 import { resolveChain } from '../../../src/history/chains.ts';
 import { contentKey } from '../../../src/history/content-key.ts';
@@ -120,10 +121,21 @@ describeWithData('before the merge', () => {
       anchors,
       mirror: (await serveFolder(sharedPath('era1'))).url,
     });
-    const busiest = (await blocksIn(`era1/${file}`)).reduce((a, b) =>
-      b.receipts.length > a.receipts.length ? b : a,
-    );
+    const blocks = await blocksIn(`era1/${file}`);
+    const busiest = blocks.reduce((a, b) => (b.receipts.length > a.receipts.length ? b : a));
     expect(hexOf(await node.getBlock(busiest.header.number))).toEqual(hexOf(busiest));
+    // The one real check of a root past the first epoch: a file's name ends with the start of it.
+    const total = await internalsOf(node).sources.untrusted.first((mirror) =>
+      mirror.totalDifficulty(172_032),
+    );
+    expect(
+      toHex(
+        epochRoot(
+          blocks.map(({ header }) => header),
+          total,
+        ),
+      ),
+    ).toMatch(/^0xb8814b14/);
 
     const folder = tempDir();
     writeFileSync(join(folder, file), readFileSync(sharedPath(`era1/${file}`)).fill(1, 5000, 5001));

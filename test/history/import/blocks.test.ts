@@ -6,7 +6,7 @@ import { AcceptCode } from '../../../src/portal/wire/messages.ts';
 import { generateChain } from '../../../src/testing/history/chain.ts';
 import { generateEmptyChain } from '../../../src/testing/history/empty-chain.ts';
 import { createHistoryTestNetwork } from '../../../src/testing/portal/network.ts';
-import { runCli } from '../../support/cli.ts';
+import { history } from '../../cli/history-command.ts';
 import { failure } from '../fixtures.ts';
 import { checkpointAt, clientOf, mirrorOf, nodeWith } from '../headers/setting.ts';
 import { target } from './target.ts';
@@ -16,20 +16,7 @@ const checkpoint = checkpointAt(blocks[15]);
 
 test('a range comes from a mirror, proven, and a second run asks for nothing', async () => {
   const [{ dataDir, counts }, mirror] = [target(), await mirrorOf(blocks)];
-  const run = () =>
-    runCli([
-      'history',
-      'import',
-      '2..0xc',
-      '--data-dir',
-      dataDir,
-      '--chain',
-      '1337',
-      '--mirror',
-      mirror.url,
-      '--checkpoint',
-      checkpoint,
-    ]);
+  const run = () => history('import', dataDir, '2..0xc', '--mirror', mirror.url, '--checkpoint', checkpoint);
   expect(await run()).toMatchObject({
     code: 0,
     stdout: 'imported blocks 2 to 12, proven from your checkpoint\n',

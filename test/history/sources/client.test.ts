@@ -228,22 +228,25 @@ describe('a failing client', () => {
 });
 
 describe('a provider', () => {
-  /** Reads every header with 64 under way, as a range does, through a proxy that may answer in the client's place. */
+  /** Reads every header with 64 under way, as a range does. `refusalOf` may refuse each request. */
   async function readThrough(refusalOf) {
-    const { server } = await connect();
     const seen = { refusals: 0, batches: [] };
-    const proxy = await serveOnLoopback(async (request, response) => {
-      const calls = await json(request);
-      const refusal = refusalOf([calls].flat(), clock.nowMs());
-      seen.batches.push([calls].flat().length);
+    const resultOf = ({ method, params: [number] }) =>
+      method === 'debug_getRawHeader'
+        ? toHex(headers[Number(number)].rlp)
+        : { eth_chainId: '0x539', eth_getBlockByNumber: { number: '0x257' } }[method];
+    const provider = await serveOnLoopback(async (request, response) => {
+      const calls = [await json(request)].flat();
+      const refusal = refusalOf(calls, clock.nowMs());
+      seen.batches.push(calls.length);
       if (refusal) seen.refusals++;
       const body = refusal
         ? (refusal.body ?? '')
-        : await (await fetch(server.url, { method: 'POST', body: JSON.stringify(calls) })).text();
+        : JSON.stringify(calls.map((call) => ({ id: call.id, result: resultOf(call) })));
       response.writeHead(refusal?.status ?? 200, refusal?.headers).end(body);
     });
-    onTestFinished(proxy.close);
-    const { source, clock } = sourceAt(proxy.url);
+    onTestFinished(provider.close);
+    const { source, clock } = sourceAt(provider.url);
     const hashes = [];
     for await (const { header } of inOrder(upTo(600), { width: 64 }, (number) => source.headerAt(number)))
       hashes.push(header.hash);

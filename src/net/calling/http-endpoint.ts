@@ -23,7 +23,7 @@ const MIN_KEY_CHARS = 6;
  * A server that the user has named, over connections that are kept open. Providers put keys in a URL's user,
  * path or query, so none of those is ever shown.
  */
-export class Endpoint {
+export class HttpEndpoint {
   /** The URL's scheme, host and port. */
   readonly label: string;
   readonly #url: URL;
