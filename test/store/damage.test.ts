@@ -8,6 +8,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
+import { DatabaseSync } from '@photostructure/sqlite';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { contentKey, createHistoryNode } from '../../src/api/history.ts';
 import { generateSigner, signRoute } from '../../src/api/relay.ts';
@@ -119,6 +120,17 @@ test('a small cut costs a large store few of its records, even just after an upg
   overwrite(path, 40 * 4096, Buffer.alloc(8192));
   const database = await closedAtEnd(openDatabase(dir, upgraded));
   expect(database.table('items').count()).toBeGreaterThan(2700);
+});
+
+test('an empty record whose size is lost is damaged, though its checksum still fits', async () => {
+  const { dir, path } = await directoryWith('items', 0, spec);
+  const database = await closedAtEnd(openDatabase(dir, spec));
+  await database.write(() => database.table('items').put(keyOf(0), Buffer.of()));
+  const raw = new DatabaseSync(path);
+  raw.exec('UPDATE records SET size = NULL WHERE size = 0');
+  raw.close();
+  expect(database.table('items').sizeOf(keyOf(0))).toBeUndefined();
+  expect(damageIn(dir)).toMatchObject([{ files: 1 }]);
 });
 
 test("a node's scrub finds damage that nobody reads", async () => {

@@ -189,7 +189,8 @@ export class RecordFile {
 }
 
 function entryOf(key: Uint8Array, [id, size, tag]: Columns): Entry {
-  if (tag !== tagOf(key, id, size)) throw new BrokenFile('a key fails its checksum');
+  // Damage can turn a size of 0 into null, which has the same checksum.
+  if (size === null || tag !== tagOf(key, id, size)) throw new BrokenFile('a key fails its checksum');
   return { id, size };
 }
 
