@@ -4,10 +4,12 @@ import { DuckDBInstance } from '@duckdb/node-api';
 import { afterAll, expect, test } from 'vitest';
 import { exportHistory } from '../../src/api/history.ts';
 import { generateChain } from '../../src/api/testing.ts';
+import { decodeList } from '../../src/base/rlp.ts';
 import { decodeHeader } from '../../src/history/block/header.ts';
 import { runCli, spawnProgram, startCli } from '../support/cli.ts';
 import { describeWithData, sharedJson } from '../support/shared-data.ts';
 import { tempDir } from '../support/temp-dir.ts';
+import { blockWith } from './eth/support.ts';
 import { nodeHolding, stoppingAfter } from './export-fixtures.ts';
 import { realBlocks } from './fixtures.ts';
 import { clientOf } from './headers/setting.ts';
@@ -206,6 +208,18 @@ test('a Parquet file that three calls wrote has the rows of one, and an empty on
 
   await exportHistory(node, { ...options, to: 0, out: empty });
   expect(await select(`SELECT count(topic0) FROM '${empty}'`)).toEqual([[0n]]);
+});
+
+test('Parquet holds 64-bit values of any size, and a filter finds them', async () => {
+  const prices = [1n, 2n ** 63n, 2n ** 64n - 1n];
+  const legacy = decodeList(chain[2].body)[0].find(Array.isArray);
+  const transactions = prices.map((price) => legacy.with(1, price));
+  const receipts = prices.map((_, at) => [0, 1, 21_000 * (at + 1), []]);
+  const node = await nodeHolding([blockWith(chain[2], transactions, receipts)]);
+  const out = join(tempDir(), 'wide.parquet');
+  await exportHistory(node, { table: 'transactions', from: 2, to: 2, out });
+  for (const price of prices)
+    expect(await select(`SELECT gas_price FROM '${out}' WHERE gas_price = ${price}`)).toEqual([[price]]);
 });
 
 test('the command continues after SIGKILL, beside a node that runs on its directory', async () => {
