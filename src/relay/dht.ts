@@ -115,7 +115,7 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
       ),
   });
   await router.join(settings.seeds);
-  if (router.hasPeers) await membership.untilHalfAreKnown();
+  if (router.hasPeers) await membership.untilMapped();
   void recovery.run();
   void replicator.run();
 

@@ -120,8 +120,8 @@ test('a relay that is down is waited for once, and used again as soon as it is b
   expect((await run(reader.resolve(account))).replicas).toBe(4);
 });
 
-test('a first start waits until it has fetched half of the descriptors', async () => {
-  const { add, register, clock } = await virtualNetwork(1);
+test('a first start waits until it has tried every endpoint, and a restart does not', async () => {
+  const { add, register, restart, clock } = await virtualNetwork(1);
   const descriptors = new Map();
   for (let index = 0; index < 100; index++) {
     const signer = signerNamed(`listed ${index}`);
@@ -129,10 +129,18 @@ test('a first start waits until it has fetched half of the descriptors', async (
     const endpoints = [endpoint, `/ip4/127.0.0.1/tcp/1/p2p/${peerIdNamed(endpoint)}`];
     descriptors.set(endpoint, await signDescriptor(context, signer, { endpoints, expiresAtMs: 2 ** 42 }));
   }
-  const fetchDescriptor = (endpoint) =>
-    sleep(clock, 1000).then(() => descriptors.get(endpoint) ?? Buffer.of());
-  const { registry } = (await add({ fetchDescriptor })).status();
-  expect([registry.descriptors > 50, registry.descriptors < 100]).toEqual([true, true]);
+  const tried = new Set();
+  const fetchDescriptor = (endpoint) => {
+    tried.add(endpoint);
+    return sleep(clock, 1000).then(() => descriptors.get(endpoint) ?? Buffer.of());
+  };
+  const relay = await add({ fetchDescriptor });
+  expect([...descriptors.keys()].filter((endpoint) => !tried.has(endpoint))).toEqual([]);
+
+  for (let index = 0; index < 50; index++) register(signerNamed(`dead ${index}`));
+  const beganMs = clock.nowMs();
+  await restart(relay, { fetchDescriptor: () => new Promise(() => {}) });
+  expect(clock.nowMs() - beganMs).toBeLessThan(30_000);
 });
 
 test('a false claim to a Peer ID, at a dead address, does not hide the relay that has it', async () => {

@@ -43,6 +43,11 @@ export class FetchAhead {
     return this.#workers > 0;
   }
 
+  /** Whether any relay of which we have no descriptor is still waiting for its turn. */
+  get hasUnknownWaiting(): boolean {
+    return this.#queues.unknown.length > 0;
+  }
+
   /** Starts the fetches that are due. Call it after each reading of the Registry. */
   review(hasRegistryChanged: boolean): void {
     const { roster, directory, ownId, clock, random } = this.#settings;

@@ -37,6 +37,8 @@ export class Membership {
   readonly firstContact: FirstContact;
   readonly #settings: MembershipSettings;
   readonly #fetchAhead: FetchAhead;
+  /** Or a start after so long that most of the saved descriptors have expired. */
+  readonly #isFirstStart: boolean;
   #own: OwnDescriptor;
   #isRenewing = false;
   #wasActive = true;
@@ -89,6 +91,7 @@ export class Membership {
     this.#fetchAhead = new FetchAhead(common);
     this.#settings = settings;
     this.#own = own;
+    this.#isFirstStart = this.#lacksMost;
 
     roster.onRead = (hasChanged) => this.#review(hasChanged);
     this.#review(true);
@@ -140,13 +143,15 @@ export class Membership {
   }
 
   /**
-   * Waits until half of the relays' descriptors are at hand, or no more are coming. That takes some seconds at a
-   * first start in a large network. With fewer, a lookup might know of no honest relay in a region.
+   * At a first start, waits until every relay's endpoint has been tried, which takes some seconds in a large network.
+   * A region may hold only a few honest relays, and colluders will not name those whose descriptors we lack.
    */
-  async untilHalfAreKnown(): Promise<void> {
+  async untilMapped(): Promise<void> {
     const { clock, signal } = this.#settings;
     for (let waitedMs = 0; waitedMs < FIRST_FETCH.limitMs; waitedMs += FIRST_FETCH.pollMs) {
-      if (!this.#fetchAhead.isBusy || 2 * this.directory.size >= this.roster.active.size) return;
+      // The last few fetches may be of dead endpoints, so they are awaited only if they are most of the network.
+      const isMapping = this.#fetchAhead.hasUnknownWaiting || (this.#fetchAhead.isBusy && this.#lacksMost);
+      if (!this.#isFirstStart || !isMapping) return;
       await sleep(clock, FIRST_FETCH.pollMs, signal);
     }
   }
@@ -154,6 +159,10 @@ export class Membership {
   status(): RegistryStatus {
     const current = [...this.directory.all()].filter((each) => this.directory.isCurrent(each));
     return { ...this.roster.status(), descriptors: current.length };
+  }
+
+  get #lacksMost(): boolean {
+    return 2 * this.directory.size < this.roster.active.size;
   }
 
   #review(hasChanged: boolean): void {
