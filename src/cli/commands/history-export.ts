@@ -48,13 +48,14 @@ function exportBlocks(blocks: string, flags: ExportFlags, signal: AbortSignal): 
       bar ??= progressBar({ total: to - resumedAt + 1, unit: 'blocks' });
       bar.update(from + blocks - resumedAt);
     }
-    const { table, out, overwrite, address } = flags;
+    const { table, out, overwrite, includeColumns, address } = flags;
     const report = await exportHistory(node, {
       table: table as ExportOptions['table'],
       from,
       to: (tag?.toLowerCase() ?? to) as ExportOptions['to'],
       out,
       overwrite,
+      includeColumns,
       address,
       topics: [flags.topic, flags.topic1, flags.topic2, flags.topic3],
       signal,

@@ -2,7 +2,7 @@ import { file, section, toggle } from './definition.ts';
 import { listOf } from './values.ts';
 
 /** The export checks the items, since what it allows depends on the table. */
-const hexList = (value: string, about: string) => ({
+const textList = (value: string, about: string) => ({
   value,
   about,
   isList: true,
@@ -18,9 +18,10 @@ export const EXPORT = section('export.', {
   },
   out: { ...file('the file to write, ending in .parquet, .csv or .jsonl'), isRequired: true },
   overwrite: toggle('replace the file if it is there'),
-  address: hexList('addresses', 'only logs of these contracts, or transactions from or to these addresses'),
-  topic: hexList('topics', 'only logs whose first topic, which names the event, is one of these'),
-  topic1: hexList('topics', 'only logs whose topic1 is one of these topics or addresses'),
-  topic2: hexList('topics', 'the same for topic2'),
-  topic3: hexList('topics', 'the same for topic3'),
+  includeColumns: textList('names', 'for blocks: size or uncles_hash, which need the body of every block'),
+  address: textList('addresses', 'only logs of these contracts, or transactions from or to these addresses'),
+  topic: textList('topics', 'only logs whose first topic, which names the event, is one of these'),
+  topic1: textList('topics', 'only logs whose topic1 is one of these topics or addresses'),
+  topic2: textList('topics', 'the same for topic2'),
+  topic3: textList('topics', 'the same for topic3'),
 });
