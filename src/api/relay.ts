@@ -10,7 +10,7 @@ export type { RelayWarning } from '../relay/dht-types.ts';
 export { type ProtocolCode, RelayError } from '../relay/errors.ts';
 export { initRelay, loadAccount, type RelayIdentity } from '../relay/keys.ts';
 export type { Registry, RegistryEntry } from '../relay/membership/registry.ts';
-export { createRelayNode, type RelayNode, type RelayStatus } from '../relay/node.ts';
+export { createRelayNode, type RelayNode, type RelayNodeOptions, type RelayStatus } from '../relay/node.ts';
 export { canonicalJson, type Json, type JsonObject, parseJson } from '../relay/objects/json.ts';
 export { accountOf, generateSigner, relayIdOf, type Signer, signerFrom } from '../relay/objects/neo.ts';
 export { type AccountRoute, type RouteDraft, signRoute } from '../relay/objects/route.ts';

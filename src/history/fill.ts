@@ -3,12 +3,7 @@ import { hasCode } from '../base/errors.ts';
 import type { FillScope, KeysToFill } from '../portal/spread/fill.ts';
 import { CONTENT_KINDS, contentKey } from './content-key.ts';
 import type { TrustedSource } from './headers/source.ts';
-
-/** Block numbers `from` to `to`, both included. */
-export interface BlockRange {
-  readonly from: number;
-  readonly to: number;
-}
+import type { BlockRange } from './range.ts';
 
 /** Where headers are to be had without a proof. */
 interface HeadersAtHand {

@@ -3,15 +3,12 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
 import { contentKey, serveHistory } from '../../src/api/history.ts';
-import {
-  createHistoryTestNetwork,
-  generateChain,
-  startHeaderServer,
-  VirtualClock,
-} from '../../src/api/testing.ts';
+import { createHistoryTestNetwork, generateChain } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
 import { warnIfAlone } from '../../src/cli/output/advice.ts';
 import { signRoute } from '../../src/relay/objects/route.ts';
+import { startHeaderServer } from '../../src/testing/history/header-server.ts';
+import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { archiveOf } from '../history/fixtures.ts';
 import { context, idOf, signerNamed } from '../relay/fixtures.ts';
 import { servedNetwork } from '../server/relay-fixtures.ts';

@@ -3,9 +3,10 @@ import { devNull } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { contentKey } from '../../src/api/history.ts';
-import { createHistoryTestNetwork, generateChain, startHeaderServer } from '../../src/api/testing.ts';
+import { createHistoryTestNetwork, generateChain } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
 import { progressBar } from '../../src/cli/output/progress.ts';
+import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { history } from './history-command.ts';
 

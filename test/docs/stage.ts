@@ -1,19 +1,20 @@
 import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { contentKey, createHistoryNode, readArchive, serveHistory } from 'waystone/history';
+import { contentKey, createHistoryNode, serveHistory } from 'waystone/history';
 import { serveRelay } from 'waystone/relay';
 import {
   createRelayTestNetwork,
   generateChain,
   headersOf,
-  startHeaderServer,
   startMirrorServer,
-  writeEra1,
   writeEreFolder,
 } from 'waystone/testing';
 import { toHex } from '../../src/base/bytes.ts';
+import { readArchive } from '../../src/history/archive/read.ts';
 import { PUBLIC_ANCHORS } from '../../src/history/proofs/public-anchors.ts';
+import { writeEra1 } from '../../src/testing/history/era1-writer.ts';
+import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { sharedPath } from '../support/shared-data.ts';
 
 const ARCHIVE = 'mainnet-00000-5ec1ffb8.era1';

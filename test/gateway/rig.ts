@@ -1,12 +1,13 @@
 import { json } from 'node:stream/consumers';
 import { expect, onTestFinished } from 'vitest';
-import { contentKey, createHistoryNode, resolveChain, viewBlock } from '../../src/api/history.ts';
+import { contentKey, createHistoryNode, viewBlock } from '../../src/api/history.ts';
 import { generateChain } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
 import { systemClock } from '../../src/base/clock.ts';
 import { decodeList, encodeRlp } from '../../src/base/rlp.ts';
 import { decodeHeader } from '../../src/history/block/header.ts';
 import { toQuantity } from '../../src/history/block/header-json.ts';
+import { resolveChain } from '../../src/history/chains.ts';
 import { serveGateway } from '../../src/server/gateway/gateway.ts';
 import { serveOnLoopback } from '../../src/testing/loopback-server.ts';
 import { rpcClient } from '../support/rpc.js';

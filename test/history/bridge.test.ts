@@ -1,10 +1,11 @@
 import { RLP } from '@ethereumjs/rlp';
 import { expect, onTestFinished, test } from 'vitest';
-import { contentKey, resolveChain, viewBlock } from '../../src/api/history.ts';
+import { contentKey, viewBlock } from '../../src/api/history.ts';
 import { generateChain, headersOf } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
 import { systemClock } from '../../src/base/clock.ts';
 import { Bridge } from '../../src/history/bridge/bridge.ts';
+import { resolveChain } from '../../src/history/chains.ts';
 import { internalsOf } from '../../src/history/node.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { failure } from './fixtures.ts';

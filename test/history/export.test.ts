@@ -2,9 +2,10 @@ import { appendFileSync, mkdirSync, readdirSync, readFileSync, truncateSync, wri
 import { dirname, join } from 'node:path';
 import { RLP } from '@ethereumjs/rlp';
 import { describe, expect, test } from 'vitest';
-import { exportHistory, resolveChain, viewBlock } from '../../src/api/history.ts';
+import { exportHistory, viewBlock } from '../../src/api/history.ts';
 import { generateChain, headersOf } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
+import { resolveChain } from '../../src/history/chains.ts';
 import { waystone } from '../cli/in-process.ts';
 import { jsonLinesIn } from '../support/json-lines.ts';
 import { tempDir } from '../support/temp-dir.ts';

@@ -1,11 +1,13 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { contentKey, createHistoryNode, parseBlockRange, readArchive } from '../../src/api/history.ts';
-import { createHistoryTestNetwork, headersOf, VirtualClock } from '../../src/api/testing.ts';
+import { contentKey, createHistoryNode } from '../../src/api/history.ts';
+import { createHistoryTestNetwork, headersOf } from '../../src/api/testing.ts';
 import { inParallel } from '../../src/base/async/in-parallel.ts';
 import { equalBytes } from '../../src/base/bytes.ts';
 import { sleep } from '../../src/base/clock.ts';
 import { WaystoneError } from '../../src/base/errors.ts';
-import { readRange } from '../../src/history/range.ts';
+import { readArchive } from '../../src/history/archive/read.ts';
+import { parseBlockRange, readRange } from '../../src/history/range.ts';
+import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { describeWithData, sharedPath } from '../support/shared-data.ts';
 
 test.each([

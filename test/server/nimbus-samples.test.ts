@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
-import { headersOf, seededRandom } from '../../src/api/testing.ts';
+import { headersOf } from '../../src/api/testing.ts';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
 import { parseEnr } from '../../src/discv5/enr.ts';
+import { seededRandom } from '../../src/testing/seeded-random.ts';
 import { describeWithData, sharedJson } from '../support/shared-data.ts';
 import { blocks, FULL_RADIUS, silentPeer, startNode } from './nodes.ts';
 

@@ -1,7 +1,7 @@
 import { expect, onTestFinished } from 'vitest';
 import { contentKey, createHistoryNode, serveHistory } from '../../src/api/history.ts';
 import { createPortalNode } from '../../src/api/portal.ts';
-import { generateChain, gullibleHistory, headersOf, seededRandom } from '../../src/api/testing.ts';
+import { generateChain, headersOf } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
 import { systemClock } from '../../src/base/clock.ts';
 import { endpointFields, formatEnr, signEnr } from '../../src/discv5/enr.ts';
@@ -9,6 +9,8 @@ import { generatePrivateKey } from '../../src/discv5/identity.ts';
 import { RESEND_MS } from '../../src/discv5/session/transport.ts';
 import { bindUdp } from '../../src/discv5/socket.ts';
 import { portalField } from '../../src/portal/wire/versions.ts';
+import { gullibleHistory } from '../../src/testing/portal/network.ts';
+import { seededRandom } from '../../src/testing/seeded-random.ts';
 import { rpcClient } from '../support/rpc.js';
 
 export const CHAIN_ID = 1337;

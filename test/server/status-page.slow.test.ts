@@ -1,12 +1,13 @@
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { contentKey } from '../../src/api/history.ts';
-import { createPortalNode, MAX_DISTANCE } from '../../src/api/portal.ts';
+import { createPortalNode } from '../../src/api/portal.ts';
 import { accountOf, createRelayNode, generateSigner, relayIdOf } from '../../src/api/relay.ts';
-import { startHeaderServer } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
+import { MAX_DISTANCE } from '../../src/kademlia/keyspace.ts';
 import { encodeMessage } from '../../src/portal/wire/messages.ts';
 import { encodePayload, PayloadType } from '../../src/portal/wire/ping-payloads.ts';
+import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { stretchesWithin } from '../../web/keyspace.js';
 import { startCli } from '../support/cli.ts';
 import { tempDir } from '../support/temp-dir.ts';

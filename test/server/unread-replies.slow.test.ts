@@ -3,8 +3,8 @@ import { readFileSync } from 'node:fs';
 
 import { expect, test } from 'vitest';
 import { contentKey } from '../../src/api/history.ts';
-import { startHeaderServer } from '../../src/api/testing.ts';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
+import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { callOf, MIB, sendWithoutReading } from '../net/rpc-port.ts';
 import { startCli } from '../support/cli.ts';
 import { rpcClient } from '../support/rpc.js';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { run } from '../../lab/sim/scenarios/turnover.js';
-import { MAX_DISTANCE } from '../../src/api/portal.ts';
 import { createPortalSimulation } from '../../src/api/testing.ts';
+import { MAX_DISTANCE } from '../../src/kademlia/keyspace.ts';
 
 /** The scenario leaves discv5 out for speed. Here it is in, so all traffic looks alike. */
 async function wholeNodes(options) {

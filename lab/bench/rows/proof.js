@@ -3,9 +3,10 @@ import { execFile } from 'node:child_process';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { startHeaderServer, startMirrorServer, writeEreFolder } from 'waystone/testing';
+import { startMirrorServer, writeEreFolder } from 'waystone/testing';
 import { toHex } from '../../../dist/base/bytes.js';
 import { generateEmptyChain } from '../../../dist/testing/history/empty-chain.js';
+import { startHeaderServer } from '../../../dist/testing/history/header-server.js';
 import { scratchDir, sharedData } from '../lib/data.js';
 import { figure } from '../lib/measure.js';
 

@@ -1,7 +1,8 @@
 // Whole Portal nodes with a radius of 1/8 on lossy links, among forgers: gossip, then churn, then fetches.
 import { createHash } from 'node:crypto';
-import { defineOverlay, MAX_DISTANCE } from 'waystone/portal';
+import { defineOverlay } from 'waystone/portal';
 import { createPortalSimulation } from 'waystone/testing';
+import { MAX_DISTANCE } from '../../../dist/kademlia/keyspace.js';
 import { shareOf } from '../lib/figures.js';
 
 const FULL = { nodes: 200, forgers: 10, items: 60, fetches: 600, replaced: 20, radius: MAX_DISTANCE / 8n };

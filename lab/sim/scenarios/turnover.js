@@ -1,7 +1,8 @@
 // Content is put once. Then, each hour, half of the Portal nodes vanish at one moment and as many empty ones join.
 // Nobody seeds or fetches until the end, so only repair keeps the content alive.
 import { createHash } from 'node:crypto';
-import { defineOverlay, MAX_DISTANCE } from 'waystone/portal';
+import { defineOverlay } from 'waystone/portal';
+import { MAX_DISTANCE } from '../../../dist/kademlia/keyspace.js';
 import { createBarePortalSimulation } from '../lib/bare-portal.js';
 import { mean, percent, shareOf } from '../lib/figures.js';
 

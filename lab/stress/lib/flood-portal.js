@@ -2,7 +2,8 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
-import { AcceptCode, createPortalNode, defineOverlay } from 'waystone/portal';
+import { createPortalNode, defineOverlay } from 'waystone/portal';
+import { AcceptCode } from '../../../dist/portal/wire/messages.js';
 import { attempts } from './flood-lanes.js';
 
 const LOCAL = { chainId: 1337, listen: '127.0.0.1:0', bootnodes: [] };

@@ -2,7 +2,8 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { accountOf, createRelayNode, generateSigner, relayIdOf, signRoute } from 'waystone/relay';
-import { seededRandom, startBarePeer } from 'waystone/testing';
+import { startBarePeer } from '../../../dist/testing/relay/bare-peer.js';
+import { seededRandom } from '../../../dist/testing/seeded-random.js';
 import { attempts } from './flood-lanes.js';
 
 const context = `neo:0:0x${'00'.repeat(20)}`;

@@ -30,9 +30,10 @@ export function addExportCommand(history: Command): void {
 }
 
 function exportBlocks(blocks: string, flags: ExportFlags, signal: AbortSignal): Promise<void> {
-  return Teardown.guarding(async (teardown) => {
-    const { createHistoryNode, parseBlockRange } = await import('../../api/history.ts');
+  return Teardown.scoped(async (teardown) => {
+    const { createHistoryNode } = await import('../../history/node.ts');
     const { exportHistory } = await import('../../history/export/export.ts');
+    const { parseBlockRange } = await import('../../history/range.ts');
     // cryo's form, in which the end is left out. To take it for ours would be one block off.
     if (blocks.includes(':'))
       throw new WaystoneError('misuse', 'write a range as FROM..TO, with both ends included');
@@ -68,6 +69,5 @@ function exportBlocks(blocks: string, flags: ExportFlags, signal: AbortSignal): 
       { out, table, ...report },
       `${out}: ${rows} of ${table}, from blocks ${from} to ${report.to}`,
     );
-    await teardown.run();
   });
 }

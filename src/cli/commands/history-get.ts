@@ -1,10 +1,12 @@
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
-import type { BlockLookup, BlockRange, HistoryNode } from '../../api/history.ts';
+import type { HistoryNode } from '../../api/history.ts';
 import { Teardown } from '../../base/async/teardown.ts';
 import { toHex } from '../../base/bytes.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
+import type { BlockLookup } from '../../history/block-reader.ts';
+import type { BlockRange } from '../../history/range.ts';
 import { progressBar } from '../output/progress.ts';
 import { traceBlock } from '../output/trace.ts';
 import { configure, type Values } from '../settings/configure.ts';
@@ -37,7 +39,8 @@ export function addGetCommand(history: Command): void {
 
 function getBlocks(blocks: string, flags: GetFlags, signal: AbortSignal): Promise<void> {
   return Teardown.scoped(async (teardown) => {
-    const { createHistoryNode, parseBlockRange } = await import('../../api/history.ts');
+    const { createHistoryNode } = await import('../../history/node.ts');
+    const { parseBlockRange } = await import('../../history/range.ts');
     const { from, to } = parseBlockRange(blocks);
     const file = flags.out === undefined ? undefined : await openBlockFile(flags.out, from);
     teardown.defer(() => file?.handle.close());

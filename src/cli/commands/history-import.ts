@@ -61,7 +61,8 @@ async function importFiles(paths: string[], options: ImportOptions, flags: Impor
 }
 
 async function importRange(text: string, options: ImportOptions, flags: ImportFlags): Promise<void> {
-  const { importBlocks, parseBlockRange } = await import('../../api/history.ts');
+  const { importBlocks } = await import('../../api/history.ts');
+  const { parseBlockRange } = await import('../../history/range.ts');
   const range = parseBlockRange(text);
   const bar = progressBar({ total: range.to - range.from + 1, unit: 'blocks' });
   const importing = importBlocks(range, { ...options, onProgress: ({ blocks }) => bar.update(blocks) });

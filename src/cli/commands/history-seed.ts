@@ -17,7 +17,7 @@ export function addSeedCommand(history: Command): void {
 }
 
 async function seedStore(flags: SeedFlags): Promise<void> {
-  const { createHistoryNode } = await import('../../api/history.ts');
+  const { createHistoryNode } = await import('../../history/node.ts');
   const options = nodeOptionsFrom(flags);
   const nothingToSeed = (): WaystoneError =>
     new WaystoneError('not_found', `${options.dataDir} holds no content to seed: import an archive first`);

@@ -62,7 +62,7 @@ async function inspectFile(path: string, context: string | undefined): Promise<F
 }
 
 async function inspectRecord(text: string): Promise<Finding> {
-  const report = await (await import('../../api/portal.ts')).inspectEnr(text);
+  const report = await (await import('../../portal/inspect.ts')).inspectEnr(text);
   const { nodeId, seq, udp4, udp6, portal } = report;
   const versions =
     portal && `chain ${portal.chainId}, wire versions ${portal.minVersion} to ${portal.maxVersion}`;
@@ -74,7 +74,7 @@ async function inspectRecord(text: string): Promise<Finding> {
 }
 
 async function inspectKey(text: string): Promise<Finding> {
-  const { historyContentId, parseContentKey } = await import('../../api/history.ts');
+  const { historyContentId, parseContentKey } = await import('../../history/content-key.ts');
   const key = fromHex(text);
   const { kind: content, blockNumber } = parseContentKey(key);
   const contentId = toHex(historyContentId(key));
@@ -112,7 +112,7 @@ function memberText(name: string, value: unknown): string {
 }
 
 async function inspectBlocks(path: string): Promise<Finding> {
-  const report = await (await import('../../api/history.ts')).inspectArchive(path, {
+  const report = await (await import('../../history/archive/inspect.ts')).inspectArchive(path, {
     signal: interruption(),
   });
   const { first, last, lastHash, hasReceipts, contentBytes } = report;

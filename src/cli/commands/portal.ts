@@ -30,8 +30,8 @@ export function addPortalCommands(program: Command): void {
 
 function runNode(values: Values<typeof settings>): Promise<void> {
   const interrupted = untilInterrupted();
-  return Teardown.guarding(async (teardown) => {
-    const { createHistoryNode } = await import('../../api/history.ts');
+  return Teardown.scoped(async (teardown) => {
+    const { createHistoryNode } = await import('../../history/node.ts');
     const { listen, advertise, storage: storageBytes, keepNearest, bridge } = values;
     const options = {
       ...nodeOptionsFrom(values),
@@ -56,7 +56,6 @@ function runNode(values: Values<typeof settings>): Promise<void> {
       teardown.defer(warnIfAlone(options.log, () => !node.overlay.table.hasLive, advice));
     }
     await interrupted;
-    await teardown.run();
   });
 }
 

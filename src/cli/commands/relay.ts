@@ -63,7 +63,7 @@ async function run(flags: Values<typeof RUN> & KeyFlags): Promise<void> {
   const log = createLogger(flags.logLevel);
   const options = { dataDir, context, registry, listen, announce, peers, storageBytes, signer, log, signal };
 
-  await Teardown.guarding(async (teardown) => {
+  await Teardown.scoped(async (teardown) => {
     const node = teardown.own(await createRelayNode(options).catch(adviseOnPort('--listen')));
     const { http, admin } = teardown.own(
       await serveRelay(node, { http: flags.http, admin: flags.admin, tls, log }).catch(
@@ -82,7 +82,6 @@ async function run(flags: Values<typeof RUN> & KeyFlags): Promise<void> {
     const advice = "check that the Registry's endpoints can be reached, or name a running relay with --peer";
     teardown.defer(warnIfAlone(log, isAlone, advice));
     await interrupted;
-    await teardown.run();
   });
 }
 

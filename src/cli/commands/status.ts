@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import type { PortalStatusReport } from '../../api/history.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { formatSize } from '../../base/quantities.ts';
+import type { PortalStatusReport } from '../../server/observe/history-status.ts';
 import type { RelayStatusReport } from '../../server/relay/status.ts';
 import { printable } from '../output/printable.ts';
 import { configure, type Values } from '../settings/configure.ts';

@@ -23,7 +23,7 @@ export function addDemoCommand(program: Command): void {
 }
 
 function runDemo(flags: DemoFlags): Promise<void> {
-  return Teardown.guarding(async (teardown) => {
+  return Teardown.scoped(async (teardown) => {
     const { portalDemo } = await import('./portal.ts');
     const { relayDemo } = await import('./relay.ts');
     const root = await mkdtemp(join(tmpdir(), 'waystone-demo-'));
@@ -53,6 +53,5 @@ function runDemo(flags: DemoFlags): Promise<void> {
       print(flags, { event: 'ready', portal, relay }, text.join('\n'));
       await interrupted;
     }
-    await teardown.run();
   });
 }

@@ -1,16 +1,14 @@
 import assert from 'node:assert/strict';
-import {
-  type ArchiveBlock,
-  contentKey,
-  type HistoryNode,
-  readArchive,
-  serveHistory,
-} from '../../api/history.ts';
-import { createPortalNode, MAX_DISTANCE, type PortalNode } from '../../api/portal.ts';
-import { createHistoryTestNetwork, generateChain, gullibleHistory } from '../../api/testing.ts';
+import { contentKey, type HistoryNode, serveHistory } from '../../api/history.ts';
+import { createPortalNode, type PortalNode } from '../../api/portal.ts';
+import { createHistoryTestNetwork, generateChain } from '../../api/testing.ts';
 import { equalBytes } from '../../base/bytes.ts';
 import { sleep, systemClock } from '../../base/clock.ts';
 import { formatSize } from '../../base/quantities.ts';
+import type { ArchiveBlock } from '../../history/archive/block.ts';
+import { readArchive } from '../../history/archive/read.ts';
+import { MAX_DISTANCE } from '../../kademlia/keyspace.ts';
+import { gullibleHistory } from '../../testing/portal/network.ts';
 import { proofDemo } from './proof.ts';
 import { ANY_LOCAL_PORT, msSince, type Report, type Stage } from './stage.ts';
 

@@ -66,7 +66,7 @@ export function readDays(text: string): number {
 }
 
 export async function readChain(text: string): Promise<{ id: number; name: string }> {
-  const { id, name } = (await import('../../api/history.ts')).resolveChain(text);
+  const { id, name } = (await import('../../history/chains.ts')).resolveChain(text);
   return { id, name };
 }
 
@@ -86,7 +86,7 @@ export async function readPeer(text: string): Promise<string> {
 }
 
 export async function readEnr(text: string): Promise<string> {
-  await (await import('../../api/portal.ts')).inspectEnr(text);
+  await (await import('../../portal/inspect.ts')).inspectEnr(text);
   return text;
 }
 
