@@ -267,7 +267,8 @@ export class RpcClient {
     if (!error) return status === 200 ? 'its reply is not JSON-RPC' : `HTTP status ${status}`;
     // Some servers give a bare string in place of the error object.
     const words = error.message ?? error;
-    return `it answered ${typeof words === 'string' ? this.endpoint.quote(words) : 'with an error that has no message'}`;
+    if (typeof words === 'string') return `it answered ${this.endpoint.quote(words)}`;
+    return `it answered with ${typeof error.code === 'number' ? `error ${error.code}` : 'an error'} and no message`;
   }
 }
 

@@ -337,7 +337,7 @@ describe('servers that are no execution client', () => {
     [
       'an error too deep to print',
       (response) => response.end(`{"error":{"data":${'['.repeat(50_000)}${']'.repeat(50_000)}}}`),
-      /error that has no message/,
+      /error.* and no message/,
     ],
     ['a huge reply', (response) => response.end(Buffer.alloc(33 * 2 ** 20)), /reply is over/],
   ])('%s is named', async (_, respond, pattern) => {
