@@ -130,7 +130,7 @@ export const REFUSALS = [
   refuses(
     "an execution client's reply of 64 MiB",
     client('history/sources/client', (m, url, runtime) =>
-      m.rpcHeaderSource({ url, chain: { id: 1 }, runtime }).checkChain(),
+      new m.ExecutionClient(url, { id: 1 }, runtime).checkChain(),
     ),
     /33554432|32 MiB/,
     zeros(64 * MIB),
@@ -192,7 +192,7 @@ export const REFUSALS = [
   refuses(
     "a Neo node's reply of 64 MiB",
     client('relay/membership/neo-registry', (m, url) => m.neoRegistry({ url, context: CONTEXT }).list({})),
-    /16777216|16 MiB/,
+    /33554432|32 MiB/,
     zeros(64 * MIB),
   ),
 ];
