@@ -154,6 +154,11 @@ export class Overlay {
     return this.#store.get(this.#locate(key));
   }
 
+  /** @internal */
+  async getLocalChecked(key: Uint8Array): Promise<Uint8Array | undefined> {
+    return this.#store.getChecked(this.#locate(key), this.#services.closing);
+  }
+
   /** Verifies content and stores it, with no gossip. False if it lies outside the radius. */
   store(key: Uint8Array, content: Uint8Array, options?: Abortable): Promise<boolean> {
     return this.#run(options, async (signal) =>

@@ -148,13 +148,18 @@ export class Responder {
     });
   }
 
-  #contentOrCloser(from: Contact, ref: ContentRef): Answer {
-    const { store, neighbours } = this.#options;
+  #contentOrCloser(from: Contact, ref: ContentRef): Answer | Promise<Answer> {
+    const { store, closing } = this.#options;
     const size = store.sizeOf(ref);
     if (size !== undefined && size > MAX_INLINE_BYTES) return this.#upload(from, ref, size);
-    const content = size === undefined ? undefined : store.get(ref);
-    if (content) return { type: 'content', form: 'inline', content };
-    const { table } = neighbours;
+    const answer = (content: Uint8Array | undefined): Answer =>
+      content ? { type: 'content', form: 'inline', content } : this.#closer(from, ref);
+    const content = size === undefined ? undefined : store.getChecked(ref, closing);
+    return content instanceof Promise ? content.then(answer) : answer(content);
+  }
+
+  #closer(from: Contact, ref: ContentRef): Answer {
+    const { table } = this.#options.neighbours;
     const closest = nearestFirst(table.live(), ref.point, table.metric);
     const records = referralsFor(from, closest).map(({ enr }) => enr.bytes);
     return { type: 'content', form: 'closer', enrs: enrsThatFit('content', records) };
@@ -166,7 +171,7 @@ export class Responder {
     const permit = transfers.permitUpload(from);
     if (!permit) return undefined;
     const { connectionId, done } = permit.listen((transfer) =>
-      transfer.send([{ size, load: () => store.get(ref) }]),
+      transfer.send([{ size, load: (signal) => store.getChecked(ref, signal) }]),
     );
     done
       .catch((error: unknown) => log.debug({ peer: from.key, error }, 'an upload failed'))

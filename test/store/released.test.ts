@@ -1,13 +1,18 @@
 import { hash } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync, statSync, truncateSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, truncateSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { open as openLmdb } from 'lmdb';
 import { expect, onTestFinished, test } from 'vitest';
 import { contentKey, createHistoryNode } from '../../src/api/history.ts';
-import { createRelayTestNetwork, generateChain } from '../../src/api/testing.ts';
+import { createRelayTestNetwork, generateChain, headersOf } from '../../src/api/testing.ts';
+import { toHex } from '../../src/base/bytes.ts';
+import { systemClock } from '../../src/base/clock.ts';
 import { backUp } from '../../src/base/store/backup.ts';
 import { openDatabase } from '../../src/base/store/disk-database.ts';
 import { internalsOf } from '../../src/history/node.ts';
+import { RECHECK_PAUSE_MS } from '../../src/portal/store/recheck.ts';
+import { serveHistory } from '../../src/server/portal/history-server.ts';
+import { rpcClient } from '../support/rpc.js';
 import { tempDir } from '../support/temp-dir.ts';
 import {
   closedAtEnd,
@@ -116,3 +121,50 @@ test('a bit that flipped before the upgrade is found, and only its item is dropp
   await expect.poll(() => log.lines).toMatchObject([{ message: expect.stringContaining('damaged before') }]);
   expect([overlay.getLocal(contentKey('body', 101)), overlay.storage.count]).toEqual([undefined, 7]);
 });
+
+const WAYS_OUT = {
+  async 'a get'({ node, peer, key, body }) {
+    await peer.overlay.store(key, body);
+    node.overlay.addPeer(peer.portal.enr);
+    expect(toHex(await node.overlay.get(key))).toBe(toHex(body));
+  },
+  async LocalContent({ node, key }) {
+    const { url } = await closedAtEnd(serveHistory(node, { listen: '127.0.0.1:0' }));
+    await expect(rpcClient(url)('portal_historyLocalContent', toHex(key))).rejects.toThrow('not found');
+  },
+  async "a peer's request"({ node, peer, key }) {
+    const reply = await peer.overlay.findContent(node.portal.enr, key).catch((error) => error);
+    expect([reply.content, reply.code === 'invalid']).toEqual([undefined, false]);
+  },
+  async 'an offer'({ node, peer }) {
+    node.overlay.addPeer(peer.portal.enr);
+    await node.overlay.seed();
+    await expect.poll(() => peer.overlay.storage.count).toBe(7);
+  },
+};
+
+test.each(Object.keys(WAYS_OUT))(
+  'such an item does not leave by %s before its turn has come',
+  async (way) => {
+    const dataDir = releasedDirectory('portal');
+    // Its saved peer is long gone, and would only be waited for.
+    rmSync(join(dataDir, 'node.mdb'));
+    const blocks = await generateChain({ length: 4, first: 100 });
+    const { body } = blocks[1];
+    flipBitOf(join(dataDir, 'content-5000.mdb'), body);
+    const withoutBackgroundPass = {
+      ...systemClock,
+      after: (ms, callback) => (ms === RECHECK_PAUSE_MS ? () => {} : systemClock.after(ms, callback)),
+    };
+    const log = recordingLog();
+    const local = { ...LOCAL, fillBytesPerSecond: 0 };
+    const node = await closedAtEnd(
+      createHistoryNode({ ...local, dataDir, log, clock: withoutBackgroundPass }),
+    );
+    const peer = await closedAtEnd(createHistoryNode({ ...local, headers: headersOf(blocks) }));
+
+    await WAYS_OUT[way]({ node, peer, body, key: contentKey('body', 101) });
+    expect(log.lines).toMatchObject([{ message: expect.stringContaining('damaged before') }]);
+    expect(peer.overlay.addPeer(node.portal.enr), 'the peer has not set the node aside').toBe(true);
+  },
+);

@@ -90,7 +90,7 @@ export class Retriever {
 
     const outcome = await withAnySignal([job.signal, closing], async (signal) => {
       try {
-        const stored = await this.#fromStore(ref, job.verifier);
+        const stored = await this.#fromStore(ref, job.verifier, signal);
         if (stored) return stored;
         const verifier = job.verifier ?? (await verifierFor(definition, ref, signal));
         if (neighbours.table.size === 0) await untilAborted(joined, signal);
@@ -119,8 +119,12 @@ export class Retriever {
     return { ...outcome, trace: { target: ref.point, startedAtMs, durationMs, steps } };
   }
 
-  async #fromStore(ref: ContentRef, given: Verifier | undefined): Promise<Found | undefined> {
-    const content = this.#options.store.get(ref);
+  async #fromStore(
+    ref: ContentRef,
+    given: Verifier | undefined,
+    signal: AbortSignal,
+  ): Promise<Found | undefined> {
+    const content = await this.#options.store.getChecked(ref, signal);
     if (content && given) await verify(this.#options.definition, given, content);
     return content && { content, overUtp: false };
   }

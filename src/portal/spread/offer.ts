@@ -27,7 +27,9 @@ export function heldInMemory(key: Uint8Array, content: Uint8Array): Offerable {
 /** Read only when it is sent. Undefined if it is not stored. */
 export function readFromStore(store: ContentStore, ref: ContentRef): Offerable | undefined {
   const size = store.sizeOf(ref);
-  return size === undefined ? undefined : { key: ref.key, size, load: () => store.get(ref) };
+  return size === undefined
+    ? undefined
+    : { key: ref.key, size, load: (signal) => store.getChecked(ref, signal) };
 }
 
 export interface OffersOptions {

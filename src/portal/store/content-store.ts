@@ -13,7 +13,7 @@ import type { ContentRef } from '../content.ts';
 import type { OverlayDefinition } from '../definition.ts';
 import { Budget, budgetToHold, type Progress } from './budget.ts';
 import { firstSlotAt, headIn, ITEMS_TABLE, Items, itemIn, slotFor } from './items.ts';
-import { markAllUnchecked, recheck } from './recheck.ts';
+import { markAllUnchecked, Recheck } from './recheck.ts';
 
 export interface StorageOptions {
   /** The overlay's budget on disk. Without it, the store keeps the budget that it last had. */
@@ -67,6 +67,7 @@ export class ContentStore {
   readonly #database: Database;
   readonly #items: Items;
   readonly #budget: Budget;
+  readonly #recheck: Recheck;
   readonly #definition: OverlayDefinition;
   readonly #maxRadius: bigint;
   readonly #sparesImported: boolean;
@@ -89,6 +90,11 @@ export class ContentStore {
     this.#maxRadius = maxRadius ?? MAX_DISTANCE;
     this.#sparesImported = !keepNearest;
     this.#log = log;
+    const onDamaged = (key: Uint8Array | undefined): void => {
+      log.warn({ key: key && toHex(key) }, 'dropped an item that was damaged before the upgrade');
+      this.#damaged.emit(key);
+    };
+    this.#recheck = new Recheck({ database, definition, onDamaged });
     database.onDamage(({ table = ITEMS_TABLE, key: slot, remains }) => {
       if (table === ITEMS_TABLE) this.#damaged.emit(slot && remains && itemIn(slot, remains)?.key);
     });
@@ -154,6 +160,13 @@ export class ContentStore {
     return this.#items.content(this.#slotOf(ref), ref.key);
   }
 
+  /** `get`, for content that leaves the node. It waits only to verify what release 0.1 stored without a checksum. */
+  getChecked(ref: ContentRef, signal: AbortSignal): Uint8Array | undefined | Promise<Uint8Array | undefined> {
+    const slot = this.#slotOf(ref);
+    const content = (): Uint8Array | undefined => this.#items.content(slot, ref.key);
+    return this.#recheck.isDue(slot) ? this.#recheck.check(slot, signal).then(content) : content();
+  }
+
   /** The keys of all content from a distance on, nearest first, without reading large items. The store may change between steps. */
   *keys(fromDistance = 0n): Generator<Uint8Array> {
     for (const slot of this.#items.slotsFrom(firstSlotAt(fromDistance))) {
@@ -194,13 +207,9 @@ export class ContentStore {
 
   /** Verifies again, in the background, what release 0.1 stored without a checksum. For the store's own node. */
   recheckOldContent(clock: Clock, signal: AbortSignal): void {
-    const onDamaged = (key: Uint8Array | undefined): void => {
-      this.#log.warn({ key: key && toHex(key) }, 'dropped an item that was damaged before the upgrade');
-      this.#damaged.emit(key);
-    };
-    recheck({ database: this.#database, definition: this.#definition, clock, signal, onDamaged }).catch(
-      (error: unknown) => signal.aborted || this.#log.warn({ error }, 'cannot check the old content'),
-    );
+    this.#recheck
+      .checkAll(clock, signal)
+      .catch((error: unknown) => signal.aborted || this.#log.warn({ error }, 'cannot check the old content'));
   }
 
   /** A larger budget opens the radius fully. A smaller one prunes, and logs what that cost. */

@@ -18,8 +18,8 @@ export interface TransferOptions {
 
 export interface Outgoing {
   readonly size: number;
-  /** Called only once there is memory for it. Undefined if it has been pruned meanwhile. */
-  load(): Uint8Array | undefined;
+  /** Called only once there is memory for it. Undefined if it has been removed meanwhile. */
+  load(signal: AbortSignal): Uint8Array | undefined | Promise<Uint8Array | undefined>;
 }
 
 export interface Received {
@@ -73,14 +73,14 @@ export class Transfer implements Paced {
 
   /** Sends one or more items and ends the stream. Resolves once the peer has acknowledged them all. */
   async send(items: readonly Outgoing[]): Promise<void> {
-    const { stream } = this.#options;
+    const { stream, signal } = this.#options;
     if (!(await stream.connected))
       throw new WaystoneError('unreachable', 'the peer did not connect over uTP');
     for (const [index, { size, load }] of items.entries()) {
       const release = await this.#reserve(size, () => true);
       try {
-        const content = load();
-        if (!content) throw new WaystoneError('not_found', 'the content was pruned before it could be sent');
+        const content = await load(signal);
+        if (!content) throw new WaystoneError('not_found', 'the content was removed before it could be sent');
         await Promise.all([stream.write(lengthPrefix(content.length)), stream.write(content)]);
         // uTP keeps the bytes until they are acknowledged, so the last item's memory is counted until then.
         if (index === items.length - 1) await stream.end();

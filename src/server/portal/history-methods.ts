@@ -103,8 +103,8 @@ export function historyMethods({ overlay, portal: { discv5 } }: HistoryNode): Re
     store: ([key, value], signal) =>
       overlay.store(keyParam(key), bytesParam('contentValue', value), { signal }),
 
-    localContent([key]) {
-      const content = overlay.getLocal(keyParam(key));
+    async localContent([key]) {
+      const content = await overlay.getLocalChecked(keyParam(key));
       if (!content) throw new WaystoneError('not_found', 'content not found');
       return hexJson(content);
     },
