@@ -159,6 +159,11 @@ describeWithData('Neo identity vectors', () => {
   });
 });
 
+test('an international host name stays well formed once the check has been optimised', () => {
+  const verdicts = Array.from({ length: 30_000 }, () => isBaseUrl('https://bücher.example/v1', 'https'));
+  expect(verdicts.indexOf(false)).toBe(-1);
+});
+
 describeWithData('NEP-6 wallets', () => {
   const { vectors } = sharedJson('relay/nep6-wallets.json');
 

@@ -11,7 +11,7 @@ const MAX_DAYS = 3650;
 const MAX_TIMEOUT = '24d';
 
 const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
-const isHttpUrl = (text: string): boolean => /^https?:\/\//i.test(text) && URL.canParse(text);
+const isHttpUrl = (text: string): boolean => /^https?:\/\//i.test(text) && URL.parse(text) !== null;
 
 /** No shell expands `~` in a file, or after `=`. */
 export function readPath(text: string, directory?: string): string {

@@ -92,7 +92,7 @@ async function findRouter(request: MappingRequest): Promise<URL> {
 
 /** Undefined unless the URL is on `host`, so that a device on the network cannot send our requests elsewhere. */
 function urlAt(host: string, text: string | undefined, base?: string): URL | undefined {
-  const url = text !== undefined && URL.canParse(text, base) ? new URL(text, base) : undefined;
+  const url = text === undefined ? null : URL.parse(text, base);
   return url?.protocol === 'http:' && url.hostname === host ? url : undefined;
 }
 

@@ -33,7 +33,8 @@ export function isBaseUrl(text: string, scheme: 'https' | 'wss'): boolean {
     /^[^@%]+$/.test(authority) &&
     !/[\s\p{Cc}?#\\]|%(?![0-9a-fA-F]{2})/u.test(text) &&
     Buffer.byteLength(text) <= MAX_URL_BYTES &&
-    URL.canParse(text)
+    // Not `URL.canParse`: once Node 20 has optimised it, it refuses names such as bücher.example.
+    URL.parse(text) !== null
   );
 }
 
