@@ -14,6 +14,18 @@ export function toHex(bytes: Uint8Array): Hex {
   return `0x${asBuffer(bytes).toString('hex')}`;
 }
 
+/** V8 maps fresh pages for each string of over 128 KiB, which costs more than the encoding does. */
+const HEX_SLICE_BYTES = 32 * 1024;
+
+/** Hex with no `0x`, as ASCII. For large content that goes straight to a file or a socket. */
+export function hexDigits(bytes: Uint8Array): Buffer {
+  const [source, digits] = [asBuffer(bytes), Buffer.allocUnsafe(2 * bytes.length)];
+  for (let at = 0; at < source.length; at += HEX_SLICE_BYTES) {
+    digits.write(source.toString('hex', at, at + HEX_SLICE_BYTES), 2 * at, 'latin1');
+  }
+  return digits;
+}
+
 /** Reads hex with or without `0x`. Buffer alone would stop silently at the first bad digit. */
 export function fromHex(text: string): Uint8Array {
   const digits = text.replace(/^0x/i, '');

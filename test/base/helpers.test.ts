@@ -4,7 +4,7 @@ import { mayRefer, parseEndpoint, subnetOf } from '../../src/base/address.ts';
 import { untilAborted, withAnySignal } from '../../src/base/async/abort.ts';
 import { Quota } from '../../src/base/async/quota.ts';
 import { SharedWork } from '../../src/base/async/shared-work.ts';
-import { fromHex } from '../../src/base/bytes.ts';
+import { fromHex, hexDigits } from '../../src/base/bytes.ts';
 import { Lru } from '../../src/base/lru.ts';
 import { formatSize, parseSize } from '../../src/base/quantities.ts';
 
@@ -85,4 +85,9 @@ test('endpoints, sizes and hex read as people write them, or are refused', () =>
   for (const text of ['', '-1GB', '1,5GB', 'big']) expect(() => parseSize(text)).toThrow('not a size');
   expect([0, 999_999, 1_590_000].map(formatSize)).toEqual(['0 B', '1 MB', '1.59 MB']);
   for (const text of ['0xabc', '0xzz', '0x12 4']) expect(() => fromHex(text)).toThrow('hex');
+});
+
+test.each([0, 1, 32_768, 70_001])('the hex digits of %i bytes are those that Buffer gives', (length) => {
+  const bytes = Uint8Array.from({ length: length + 1 }, (_, at) => at % 251).subarray(1);
+  expect(hexDigits(bytes).toString()).toBe(Buffer.from(bytes).toString('hex'));
 });

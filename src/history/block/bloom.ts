@@ -5,23 +5,25 @@ import type { RlpReader } from '../../base/rlp.ts';
 export const BLOOM_BYTES = 256;
 const ADDRESS_BYTES = 20;
 const TOPIC_BYTES = 32;
+const BITS_PER_VALUE = 3;
 
-/** An address or topic, where it first stood. */
-interface Hashed {
-  readonly at: number;
-  readonly length: number;
-  readonly hash: Uint8Array;
-}
+/** A slot holds where an address or topic first stood, its length, and its bits. */
+const SLOT = { at: 0, length: 1, bits: 2, size: 2 + BITS_PER_VALUE };
+/** One slot for about this many bytes of receipts, and at most 2 ** 16 whatever a peer sends. */
+const BYTES_PER_SLOT = 32;
+const MIN_SHIFT = 16;
 
 /**
  * Makes the blooms of one block, in which most addresses and topics come many times and are hashed once.
- * They are compared in place, a word at a time: a block may hold tens of thousands.
+ * They are compared in place, and remembered in one array: a block may hold tens of thousands.
  */
 export class Blooms {
-  /** By fingerprint. A collision costs one more hash, and never a wrong bit. */
-  readonly #hashed = new Map<number, Hashed>();
   #source: Uint8Array = EMPTY;
   #words: DataView = new DataView(EMPTY.buffer);
+  /** By fingerprint. A collision costs one more hash, and never a wrong bit. */
+  #slots = new Int32Array(0);
+  /** Cuts a fingerprint down to the number of a slot. */
+  #shift = 0;
 
   /** The bloom of a list of logs. */
   of(logs: RlpReader): Uint8Array {
@@ -29,9 +31,9 @@ export class Blooms {
     const bloom = Buffer.allocUnsafe(BLOOM_BYTES).fill(0);
     while (logs.hasMore) {
       const log = logs.list();
-      addTo(bloom, this.#hash(log.stringStart(ADDRESS_BYTES), ADDRESS_BYTES));
+      this.#add(bloom, log.stringStart(ADDRESS_BYTES), ADDRESS_BYTES);
       for (const topics = log.list(); topics.hasMore; ) {
-        addTo(bloom, this.#hash(topics.stringStart(TOPIC_BYTES), TOPIC_BYTES));
+        this.#add(bloom, topics.stringStart(TOPIC_BYTES), TOPIC_BYTES);
       }
     }
     return bloom;
@@ -40,48 +42,54 @@ export class Blooms {
   #moveTo(source: Uint8Array): void {
     this.#source = source;
     this.#words = new DataView(source.buffer, source.byteOffset, source.length);
-    this.#hashed.clear();
+    this.#shift = Math.max(MIN_SHIFT, Math.clz32(1 + source.length / BYTES_PER_SLOT));
+    this.#slots = new Int32Array(SLOT.size << (32 - this.#shift));
   }
 
-  #hash(at: number, length: number): Uint8Array {
-    const key = fingerprint(this.#words, at, length);
-    const known = this.#hashed.get(key);
-    if (known?.length === length && repeats(this.#words, known, at)) return known.hash;
-    const hash = keccak256(this.#source.subarray(at, at + length));
-    this.#hashed.set(key, { at, length, hash });
-    return hash;
+  #add(bloom: Uint8Array, at: number, length: number): void {
+    const [slots, words] = [this.#slots, this.#words];
+    const slot = SLOT.size * (fingerprint(words, at, length) >>> this.#shift);
+    if (
+      slots[slot + SLOT.length] !== length ||
+      !repeats(words, slots[slot + SLOT.at] as number, at, length)
+    ) {
+      const hash = keccak256(this.#source.subarray(at, at + length));
+      slots[slot + SLOT.at] = at;
+      slots[slot + SLOT.length] = length;
+      for (let n = 0; n < BITS_PER_VALUE; n++) slots[slot + SLOT.bits + n] = bitOf(hash, n);
+    }
+    for (let n = 0; n < BITS_PER_VALUE; n++) {
+      const bit = slots[slot + SLOT.bits + n] as number;
+      bloom[byteOf(bit)] = (bloom[byteOf(bit)] as number) | maskOf(bit);
+    }
   }
 }
 
 /** Each of a hash's first three byte pairs picks one of 2,048 bits, counted from the bloom's end. */
-const PAIRS = [0, 2, 4];
-const byteFor = (hash: Uint8Array, pair: number): number =>
-  BLOOM_BYTES - 1 - ((((hash[pair] as number) & 7) << 5) | ((hash[pair + 1] as number) >> 3));
-const bitFor = (hash: Uint8Array, pair: number): number => 1 << ((hash[pair + 1] as number) & 7);
-
-function addTo(bloom: Uint8Array, hash: Uint8Array): void {
-  for (const pair of PAIRS) {
-    const at = byteFor(hash, pair);
-    bloom[at] = (bloom[at] as number) | bitFor(hash, pair);
-  }
-}
+const bitOf = (hash: Uint8Array, n: number): number =>
+  (((hash[2 * n] as number) & 7) << 8) | (hash[2 * n + 1] as number);
+const byteOf = (bit: number): number => BLOOM_BYTES - 1 - (bit >> 3);
+const maskOf = (bit: number): number => 1 << (bit & 7);
 
 /** False only if the address or topic with this hash is not behind the bloom. */
 export function mayHold(bloom: Uint8Array, hash: Uint8Array): boolean {
-  return PAIRS.every((pair) => (bloom[byteFor(hash, pair)] as number) & bitFor(hash, pair));
-}
-
-function repeats(words: DataView, known: Hashed, at: number): boolean {
-  for (let step = 0; step < known.length; step += 4) {
-    if (words.getInt32(known.at + step) !== words.getInt32(at + step)) return false;
+  for (let n = 0; n < BITS_PER_VALUE; n++) {
+    const bit = bitOf(hash, n);
+    if (!((bloom[byteOf(bit)] as number) & maskOf(bit))) return false;
   }
   return true;
 }
 
-/** Cut to 16 bits, so that the map stays small whatever a peer sends. */
+function repeats(words: DataView, earlier: number, at: number, length: number): boolean {
+  for (let step = 0; step < length; step += 4) {
+    if (words.getInt32(earlier + step) !== words.getInt32(at + step)) return false;
+  }
+  return true;
+}
+
 function fingerprint(words: DataView, at: number, length: number): number {
   let state = 0;
   for (let step = 0; step < length; step += 4)
     state = Math.imul(state ^ words.getInt32(at + step), 0x9e3779b1);
-  return state >>> 16;
+  return state;
 }

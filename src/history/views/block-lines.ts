@@ -1,11 +1,10 @@
 import { mapAhead } from '../../base/async/in-order.ts';
-import { toHex } from '../../base/bytes.ts';
+import { hexDigits, toHex } from '../../base/bytes.ts';
 import { systemClock } from '../../base/clock.ts';
 import type { VerifiedBlock } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
 import { POOL_SIZE, workFor } from '../work/pool.ts';
 import { blockLine } from './block.ts';
-import { asciiBytes } from './fields.ts';
 import { transactionCount } from './transaction.ts';
 
 /** Enough to keep every worker busy. With many more, verification would wait behind them. */
@@ -27,5 +26,6 @@ export function blockLines(
 /** Written by hand, since `JSON.stringify` would spend longer scanning the hex than it took to make. */
 function rawBlockLine({ header, body, receipts }: VerifiedBlock): Uint8Array {
   const start = `{"number":${header.number},"hash":"${toHex(header.hash)}","header":"${toHex(header.rlp)}"`;
-  return asciiBytes(`${start},"body":"${toHex(body)}","receipts":"${toHex(receipts)}"}\n`);
+  const parts = [`${start},"body":"0x`, hexDigits(body), '","receipts":"0x', hexDigits(receipts), '"}\n'];
+  return Buffer.concat(parts.map((part) => (typeof part === 'string' ? Buffer.from(part) : part)));
 }

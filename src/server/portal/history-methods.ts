@@ -1,4 +1,4 @@
-import { asBuffer, fromHex, toHex } from '../../base/bytes.ts';
+import { fromHex, hexDigits, toHex } from '../../base/bytes.ts';
 import { systemClock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { formatEnr } from '../../discv5/enr.ts';
@@ -170,9 +170,6 @@ function payloadJson(payload: PingPayload): object {
   if (payload.type === PayloadType.radius) return { dataRadius };
   return { clientInfo: payload.clientInfo, dataRadius, capabilities: payload.capabilities };
 }
-
-/** Hex is its own UTF-8, so it is copied as it is, and never scanned for what to escape or encode. */
-const hexDigits = (content: Uint8Array): Buffer => Buffer.from(asBuffer(content).toString('hex'), 'latin1');
 
 function hexJson(content: Uint8Array): RawJson {
   return new RawJson('"0x', hexDigits(content), '"');
