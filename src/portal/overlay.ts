@@ -1,5 +1,5 @@
 import { type Abortable, type Cancel, untilAborted, withAnySignal } from '../base/async/abort.ts';
-import { hasCode, WaystoneError } from '../base/errors.ts';
+import { WaystoneError } from '../base/errors.ts';
 import { type Contact, UPKEEP_PACE } from '../discv5/contact.ts';
 import type { Enr } from '../discv5/enr.ts';
 import type { Point } from '../kademlia/keyspace.ts';
@@ -106,7 +106,7 @@ export class Overlay {
       listeners,
       clock,
       joined: this.joined,
-      keep: (ref, content, lacking) => this.#keepFound(ref, content, lacking),
+      poke: (ref, content, lacking) => gossip.poke(ref, content, lacking),
     });
     const replicated = startReplication({
       ...runtime,
@@ -281,17 +281,6 @@ export class Overlay {
   async #keep(ref: ContentRef, content: Uint8Array): Promise<boolean> {
     await this.#store.put([{ ref, content }]);
     return this.#store.has(ref);
-  }
-
-  /** The lookup's caller still gets its content when the disk is full. */
-  async #keepFound(ref: ContentRef, content: Uint8Array, lacking: readonly Contact[]): Promise<void> {
-    this.#gossip.poke(ref, content, lacking);
-    try {
-      await this.#store.put([{ ref, content }]);
-    } catch (error) {
-      if (!hasCode(error, 'storage')) throw error;
-      this.#services.log.error({ error }, 'cannot store fetched content');
-    }
   }
 
   /** Always from a lookup too: a few members that claim the whole keyspace could otherwise swallow every put. */

@@ -227,3 +227,34 @@ test('a node with 10,000 items answers pings between the steps of a long pruning
   expect([await storing, full.storage.count < 7500]).toEqual([true, true]);
   expect(countsAtPongs.size).toBeGreaterThan(10);
 });
+
+test('fetched content can be read before it is on disk, and is there after a close', async () => {
+  const dir = tempDir();
+  const store = await open(dir, 10 * MB);
+  const { ref, content } = itemMaker()(5000);
+  const original = Buffer.from(content);
+  await store.putFetched({ ref, content });
+  content.fill(0);
+  store.get(ref).fill(0);
+  expect([store.count, store.sizeOf(ref), equalBytes(store.get(ref), original)]).toEqual([
+    0,
+    original.length,
+    true,
+  ]);
+  await store.close();
+  expect(equalBytes((await open(dir, 10 * MB)).get(ref), original)).toBe(true);
+});
+
+test('fetching waits for a disk that has fallen far behind', async () => {
+  const store = await open(tempDir(), 200 * MB);
+  const make = itemMaker();
+  let returned = 0;
+  const putting = Array.from({ length: 40 }, () =>
+    store
+      .putFetched({ ...make(1), content: Buffer.alloc(MB) })
+      .then(() => (store.count === 0 ? returned++ : 0)),
+  );
+  await Promise.all(putting);
+  // The first 32 MiB.
+  expect([returned, store.count]).toEqual([33, 40]);
+});

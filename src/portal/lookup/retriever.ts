@@ -16,8 +16,8 @@ export interface RetrieverOptions extends ContentSearchOptions {
   listeners: Listeners;
   joined: Promise<void>;
   closing: AbortSignal;
-  /** Takes content that a lookup found. `lacking` are the peers that it asked in vain. */
-  keep(ref: ContentRef, content: Uint8Array, lacking: readonly Contact[]): Promise<void>;
+  /** Passes on content that a lookup found. `lacking` are the peers that it asked in vain. */
+  poke(ref: ContentRef, content: Uint8Array, lacking: readonly Contact[]): void;
 }
 
 export interface GetOptions {
@@ -84,6 +84,7 @@ export class Retriever {
 
   async #traced(ref: ContentRef, job: Job): Promise<Retrieval> {
     const { definition, neighbours, transfers, lookups, listeners, joined, clock, closing } = this.#options;
+    const { store, poke } = this.#options;
     const [startedAtMs, beganMs] = [clock.wallMs(), clock.nowMs()];
     const rank = job.isBackground ? Infinity : transfers.queue.nextRank();
     let search: ContentSearch | undefined;
@@ -102,7 +103,10 @@ export class Retriever {
           release();
           if (region.claimSurvey())
             surveyRegion({ ...this.#options, ref, region, signal: closing }).catch(() => {});
-          if (!verifier.provisional) await this.#options.keep(ref, content, visits.lacking);
+          if (verifier.provisional) return;
+          poke(ref, content, visits.lacking);
+          // Filling needs to know whether the store has kept it.
+          await store.putFetched({ ref, content }, { waitsForDisk: job.isBackground });
         };
         return await search.run(signal, keep).finally(release);
       } catch (error) {

@@ -14,6 +14,7 @@ import type { OverlayDefinition } from '../definition.ts';
 import { Budget, budgetToHold, type Progress } from './budget.ts';
 import { firstSlotAt, headIn, ITEMS_TABLE, Items, itemIn, slotFor } from './items.ts';
 import { markAllUnchecked, Recheck } from './recheck.ts';
+import { Unwritten } from './unwritten.ts';
 
 export interface StorageOptions {
   /** The overlay's budget on disk. Without it, the store keeps the budget that it last had. */
@@ -68,6 +69,7 @@ export class ContentStore {
   readonly #items: Items;
   readonly #budget: Budget;
   readonly #recheck: Recheck;
+  readonly #unwritten = new Unwritten();
   readonly #definition: OverlayDefinition;
   readonly #maxRadius: bigint;
   readonly #sparesImported: boolean;
@@ -149,7 +151,7 @@ export class ContentStore {
   }
 
   sizeOf(ref: ContentRef): number | undefined {
-    return this.#items.sizeOf(this.#slotOf(ref), ref.key);
+    return this.#unwritten.sizeOf(ref) ?? this.#items.sizeOf(this.#slotOf(ref), ref.key);
   }
 
   has(ref: ContentRef): boolean {
@@ -157,13 +159,14 @@ export class ContentStore {
   }
 
   get(ref: ContentRef): Uint8Array | undefined {
-    return this.#items.content(this.#slotOf(ref), ref.key);
+    return this.#unwritten.get(ref) ?? this.#items.content(this.#slotOf(ref), ref.key);
   }
 
   /** `get`, for content that leaves the node. It waits only to verify what release 0.1 stored without a checksum. */
   getChecked(ref: ContentRef, signal: AbortSignal): Uint8Array | undefined | Promise<Uint8Array | undefined> {
     const slot = this.#slotOf(ref);
-    const content = (): Uint8Array | undefined => this.#items.content(slot, ref.key);
+    const content = (): Uint8Array | undefined =>
+      this.#unwritten.get(ref) ?? this.#items.content(slot, ref.key);
     return this.#recheck.isDue(slot) ? this.#recheck.check(slot, signal).then(content) : content();
   }
 
@@ -183,6 +186,20 @@ export class ContentStore {
     const radius = imported ? MAX_DISTANCE : this.radius;
     const wanted = items.filter(({ ref }) => this.#distanceTo(ref.point) <= radius);
     await Promise.all(wanted.map(({ ref, content }) => this.#writes.add({ ref, content, imported })));
+  }
+
+  /**
+   * For what a lookup found, which the network can supply again. It can be read at once, so its caller need wait
+   * for the disk only while that is far behind. A failed write is logged.
+   */
+  async putFetched({ ref, content }: StoredItem, { waitsForDisk = false } = {}): Promise<void> {
+    if (!this.covers(ref)) return;
+    // A copy, since the caller owns what the lookup returned.
+    const item = { ref, content: Buffer.from(content) };
+    const written = this.#unwritten
+      .holdUntil(this.put([item]), ref, item.content)
+      .catch((error: unknown) => this.#log.error({ error }, 'cannot store fetched content'));
+    if (waitsForDisk || this.#unwritten.isFull) await written;
   }
 
   /** Removes items durably, imported ones too. Returns how many of them were there. */
