@@ -1,17 +1,15 @@
-const ROUNDS = 7;
-
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 /**
- * Times each contender's `run`, which does `units` of work, after one round of warming up. Contenders take
+ * Times each contender's `run`, which does `units` of work, after warming up. Contenders take
  * turns, so that the machine's drift falls on all alike. CPU time is summed over a contender's processes.
  */
-export async function compare(contenders, rounds = ROUNDS) {
+export async function compare(contenders, { rounds = 7, warmUps = 1 } = {}) {
   const samples = contenders.map(() => []);
-  for (let round = 0; round <= rounds; round++) {
+  for (let round = -warmUps; round < rounds; round++) {
     for (const [index, contender] of contenders.entries()) {
       const sample = await timeOnce(contender);
-      if (round > 0) samples[index].push(sample);
+      if (round >= 0) samples[index].push(sample);
     }
   }
   return samples.map((taken) => ({

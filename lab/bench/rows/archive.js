@@ -27,7 +27,7 @@ export async function* run(scope) {
     },
     run: () => holder.call('importInto', dataDir, FILE, chain),
   };
-  yield against('Importing a Sepolia archive', (await compare([importing], ROUNDS))[0], 5000);
+  yield against('Importing a Sepolia archive', (await compare([importing], { rounds: ROUNDS }))[0], 5000);
 
   const bootnodes = [await holder.call('start', { dataDir, chain })];
   const fetching = (everyItem) => ({
@@ -39,7 +39,7 @@ export async function* run(scope) {
     },
     run: () => reader.call('fetchRange', { dataDir, chain, bootnodes }, FIRST, FIRST + BLOCKS - 1, everyItem),
   });
-  const [range, everyItem] = await compare([fetching(false), fetching(true)], ROUNDS);
+  const [range, everyItem] = await compare([fetching(false), fetching(true)], { rounds: ROUNDS });
   yield against('Fetching its range from one peer', range, 2000);
   yield against('The same, asking the peer for empty items too', everyItem, 2000);
 }

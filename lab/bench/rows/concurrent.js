@@ -22,7 +22,9 @@ export async function* run(scope) {
       units: count * megabytes,
       run: () => reader.call('download', enr, value, count, width),
     });
-    const [many, one] = await compare([downloads(manyCount, WIDTH), downloads(oneCount, 1)], ROUNDS);
+    const [many, one] = await compare([downloads(manyCount, WIDTH), downloads(oneCount, 1)], {
+      rounds: ROUNDS,
+    });
     yield {
       work: `${WIDTH} transfers of ${name} at once, verified, none failing`,
       ours: describeRate(many, 'MB'),

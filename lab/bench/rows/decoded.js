@@ -2,13 +2,13 @@ import { loadNativeRecover } from '../../../dist/history/views/sender.js';
 import { BASELINE, fetcherOf, NO_BASELINE, THIS_BUILD } from '../lib/builds.js';
 import { describeRate, timeOnce } from '../lib/measure.js';
 
-const BLOCKS = 400;
+const BLOCKS = 1000;
 
 export async function* run(scope) {
   const work = `history get of ${BLOCKS} ordinary blocks from one peer, decoded`;
   if (!BASELINE) return yield { work, notRun: NO_BASELINE };
   const fetchers = await Promise.all([THIS_BUILD, BASELINE].map((build) => fetcherOf(scope, build, BLOCKS)));
-  // One run each: the earlier build takes most of a minute.
+  // One run each: the earlier build takes two minutes.
   const ours = await timeOnce(fetchers[0]('get'));
   const theirs = await timeOnce(fetchers[1]('get'));
   yield {

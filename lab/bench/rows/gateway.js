@@ -38,7 +38,7 @@ export async function* run(scope) {
         units: count,
         run: () => inFlight(width, count, (id) => call(url, id)),
       })),
-      ROUNDS,
+      { rounds: ROUNDS },
     );
     const [cpu, time] = [ours.cpuMsEach / bare.cpuMsEach, bare.perSecond / ours.perSecond];
     yield {

@@ -1,16 +1,17 @@
 // `waystone portal run` as an operator starts it, joined to two peers.
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
+import { BASELINE, NO_BASELINE, THIS_BUILD } from '../lib/builds.js';
 import { scratchDir } from '../lib/data.js';
 import { figure, median } from '../lib/measure.js';
 import { cpuMsOf, spawnRole } from '../lib/process.js';
 
-const cli = fileURLToPath(new URL('../../../dist/cli/main.js', import.meta.url));
-const STARTS = 7;
+const STARTS = 15;
 const SETTLE_MS = 3000;
-const IDLE_MS = 15_000;
+const IDLE_MS = 30_000;
+const MAX_GROWTH = 1.1;
 
 async function start(scope, args) {
   const beganMs = performance.now();
@@ -29,15 +30,21 @@ const residentMb = (pid) => (Number(execFileSync('ps', ['-o', 'rss=', '-p', Stri
 
 export async function* run(scope) {
   if (process.platform !== 'linux') return yield { work: 'Start and idle', notRun: 'it reads /proc' };
+  if (!BASELINE) return yield { work: 'Start and idle', notRun: NO_BASELINE };
   const bootnode = await spawnRole(scope, 'history-node').call('start', {});
   await spawnRole(scope, 'history-node').call('start', { bootnodes: [bootnode] });
   const local = ['--listen', '127.0.0.1:0', '--rpc', '127.0.0.1:0', '--bootnodes', bootnode];
-  const commands = {
-    ours: [cli, 'portal', 'run', '--data-dir', scratchDir(scope), ...local],
-    bare: ['-e', 'console.log(); setInterval(() => {}, 1e6)'],
-  };
+  const commandOf = (build) => [
+    join(build, 'dist/cli/main.js'),
+    'portal',
+    'run',
+    '--data-dir',
+    scratchDir(scope),
+    ...local,
+  ];
+  const commands = { ours: commandOf(THIS_BUILD), baseline: commandOf(BASELINE) };
 
-  const starts = { ours: [], bare: [] };
+  const starts = { ours: [], baseline: [] };
   for (let round = 0; round < STARTS; round++) {
     for (const [name, args] of Object.entries(commands)) {
       await starts[name].at(-1)?.stop();
@@ -46,16 +53,21 @@ export async function* run(scope) {
   }
   const pidOf = (name) => starts[name].at(-1).pid;
   await sleep(SETTLE_MS);
-  const cpuBeforeMs = { ours: cpuMsOf(pidOf('ours')), bare: cpuMsOf(pidOf('bare')) };
+  const cpuBeforeMs = { ours: cpuMsOf(pidOf('ours')), baseline: cpuMsOf(pidOf('baseline')) };
   await sleep(IDLE_MS);
 
-  const row = (work, unit, limit, measure) => ({
-    work,
-    ours: `${figure(measure('ours'))}${unit}`,
-    beside: `Node doing nothing: ${figure(measure('bare'))}${unit}; target: ${limit}${unit}`,
-    holds: measure('ours') <= limit,
-  });
-  yield row('Start to ready', ' s', 0.4, (name) => median(starts[name].map(({ readyMs }) => readyMs)) / 1000);
-  yield row('Idle memory, resident', ' MB', 90, (name) => residentMb(pidOf(name)));
-  yield row('Idle CPU', '%', 1, (name) => ((cpuMsOf(pidOf(name)) - cpuBeforeMs[name]) / IDLE_MS) * 100);
+  function row(work, unit, measure, holds = (ours, baseline) => ours <= MAX_GROWTH * baseline) {
+    const [ours, baseline] = [measure('ours'), measure('baseline')];
+    return {
+      work,
+      ours: `${figure(ours)}${unit}`,
+      beside: `commit 4d87083: ${figure(baseline)}${unit}`,
+      holds: holds(ours, baseline),
+    };
+  }
+  const readySeconds = (name) => median(starts[name].map(({ readyMs }) => readyMs)) / 1000;
+  const cpuPercent = (name) => ((cpuMsOf(pidOf(name)) - cpuBeforeMs[name]) / IDLE_MS) * 100;
+  yield row('Start to ready, within a tenth of the earlier build', ' s', readySeconds);
+  yield row('Idle memory, resident, likewise', ' MB', (name) => residentMb(pidOf(name)));
+  yield row('Idle CPU, under 1%', '%', cpuPercent, (ours) => ours < 1);
 }

@@ -5,7 +5,8 @@ import { compare, describeRate } from '../lib/measure.js';
 import { NO_NIMBUS, nimbus, pairOf, waystone } from '../lib/pairs.js';
 
 const COUNTS = { '1.59 MB': 2, '100 KB': 25 };
-const ROUNDS = 3;
+/** A node runs for months, and its first hundred requests are slower while V8 compiles them. */
+const ROUNDS = { rounds: 7, warmUps: 4 };
 
 export async function* run(scope) {
   if (NO_NIMBUS) return yield { work: 'From and by Nimbus', notRun: NO_NIMBUS };

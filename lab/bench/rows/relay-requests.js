@@ -34,7 +34,7 @@ export async function* run(scope) {
     });
     const [ours, theirs] = await compare(
       [contender(relay, asker, REQUESTS.ours), contender(kad, kadAsker, REQUESTS.theirs)],
-      5,
+      { rounds: 5 },
     );
     yield {
       work: `${type} with ${CLOSER_PEERS} closer peers, ${WIDTH} in flight, decoded; requestsPerSecond lifted`,

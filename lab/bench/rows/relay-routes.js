@@ -34,7 +34,7 @@ export async function* run(scope) {
   ];
   const results = await compare(
     [...contenders(relays, OPERATIONS.ours), ...contenders(kad, OPERATIONS.theirs)],
-    ROUNDS,
+    { rounds: ROUNDS },
   );
   for (const [index, [operation, target]] of Object.entries(TARGETS).entries()) {
     const [ours, theirs] = [results[index], results[index + 2]];

@@ -8,7 +8,8 @@ import { NO_NIMBUS, nimbus, pairOf, waystone } from '../lib/pairs.js';
 const CASES = { '1.59 MB': { count: 2, target: 4 }, '100 KB': { count: 25, target: 2 } };
 /** Waystone's rounds hold more, to last about as long. */
 const OUR_SHARE = 3;
-const ROUNDS = 5;
+/** A node runs for months, and its first hundred requests are slower while V8 compiles them. */
+const ROUNDS = { rounds: 7, warmUps: 4 };
 
 export async function* run(scope) {
   if (NO_NIMBUS) return yield { work: 'JSON-RPC', notRun: NO_NIMBUS };

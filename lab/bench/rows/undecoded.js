@@ -1,5 +1,5 @@
 import { BASELINE, fetcherOf, NO_BASELINE, THIS_BUILD } from '../lib/builds.js';
-import { describeRate, timeOnce } from '../lib/measure.js';
+import { compare, describeRate } from '../lib/measure.js';
 
 const BLOCKS = 1000;
 
@@ -12,8 +12,10 @@ export async function* run(scope) {
   const [ours, theirs] = await Promise.all(
     [THIS_BUILD, BASELINE].map((build) => fetcherOf(scope, build, BLOCKS)),
   );
-  const baseline = await timeOnce(theirs('get', '--raw'));
-  const rates = [await timeOnce(ours('get', '--raw')), await timeOnce(ours('export', '--table', 'logs'))];
+  const [baseline, ...rates] = await compare(
+    [theirs('get', '--raw'), ours('get', '--raw'), ours('export', '--table', 'logs')],
+    { rounds: 3, warmUps: 0 },
+  );
   for (const [index, rate] of rates.entries()) {
     yield {
       work: works[index],
