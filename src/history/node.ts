@@ -9,7 +9,7 @@ import type { StorageOptions } from '../portal/store/content-store.ts';
 import { decodeHeader, type Header } from './block/header.ts';
 import { ContentVerifier } from './block/verifier.ts';
 import { type BlockOptions, BlockReader, type VerifiedBlock } from './block-reader.ts';
-import { Bridge } from './bridge/bridge.ts';
+import type { Bridge } from './bridge/bridge.ts';
 import type { Chain } from './chains.ts';
 import { type ContentKind, keysOfBlocks } from './content-key.ts';
 import type { EthProvider } from './eth/provider.ts';
@@ -101,9 +101,11 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
 
     const reader = new BlockReader(sources, overlay, verifier, runtime.log);
     const eth = teardown.own(createEthService({ chain, reader, dataDir }, runtime));
-    const bridge = options.bridge
-      ? teardown.own(await Bridge.start({ ...runtime, dataDir, chain, reader, overlay }))
-      : undefined;
+    let bridge: Bridge | undefined;
+    if (options.bridge) {
+      const { Bridge } = await import('./bridge/bridge.ts');
+      bridge = teardown.own(await Bridge.start({ ...runtime, dataDir, chain, reader, overlay }));
+    }
     const get =
       (kind: ContentKind) =>
       async (blockNumber: number, options?: Abortable): Promise<Uint8Array> =>

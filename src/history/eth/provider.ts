@@ -12,19 +12,16 @@ export interface EthProvider {
     call: { readonly method: Method; readonly params?: Params },
     options?: Abortable,
   ): Promise<EthResult<Method, Params>>;
-  /** What `request` calls, for a server to offer. */
-  readonly methods: ReadonlyMap<string, EthMethod>;
 }
 
-export function createProvider(methods: EthProvider['methods']): EthProvider {
+export function createProvider(methods: () => Promise<ReadonlyMap<string, EthMethod>>): EthProvider {
   return {
-    methods,
     async request(call, options) {
       const { method: name, params } = Object(call) as Record<string, unknown>;
       const signal = options?.signal;
       try {
         if (typeof name !== 'string') throw new RpcError(RpcCode.invalidRequest, 'a call needs a method');
-        const method = methods.get(name);
+        const method = (await methods()).get(name);
         if (!method) throw new RpcError(RpcCode.methodNotFound, `there is no method ${name}`);
         const list = params ?? [];
         if (!Array.isArray(list)) throw new RpcError(RpcCode.invalidParams, 'params must be an array');

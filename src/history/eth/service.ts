@@ -1,3 +1,4 @@
+import { lazily } from '../../base/async/lazily.ts';
 import { ignoring } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { RawJson } from '../../net/raw-json.ts';
@@ -5,7 +6,7 @@ import type { BlockReader, VerifiedBlock } from '../block-reader.ts';
 import type { Chain } from '../chains.ts';
 import { workFor } from '../work/pool.ts';
 import { BlobMarket } from './fees/blob-market.ts';
-import { ethMethods } from './methods.ts';
+import type { EthMethod } from './methods.ts';
 import { placesOfLogs, RecentTransactions } from './places/recent.ts';
 import { TransactionIndex } from './places/transaction-index.ts';
 import { createProvider, type EthProvider } from './provider.ts';
@@ -14,6 +15,8 @@ import { ServedContent } from './served-content.ts';
 /** Ethereum's JSON-RPC over a node's blocks. */
 export interface EthService {
   readonly provider: EthProvider;
+  /** What the provider calls, for a server to offer. They are loaded on first use, so that a node starts sooner. */
+  methods(): Promise<ReadonlyMap<string, EthMethod>>;
   /** Adds the price of blob gas, for `viewBlock`. A block whose price is not known is still good as RLP. */
   withBlobGasPrice(block: VerifiedBlock, signal: AbortSignal | undefined): Promise<VerifiedBlock>;
   /**
@@ -32,8 +35,13 @@ export function createEthService(
   const blobs = new BlobMarket(chain, reader, clock);
   const index = new TransactionIndex(dataDir, chain, log);
   const [content, recent] = [new ServedContent(reader), new RecentTransactions()];
+  const methods = lazily(async () => {
+    const { ethMethods } = await import('./methods.ts');
+    return ethMethods({ chain, reader, content, recent, blobs, index, work });
+  });
   return {
-    provider: createProvider(ethMethods({ chain, reader, content, recent, blobs, index, work })),
+    provider: createProvider(methods),
+    methods,
     async withBlobGasPrice(block, signal) {
       const price = await blobs.priceIn(block.header, signal).catch(ignoring('unverifiable', 'invalid'));
       return price === undefined ? block : { ...block, blobGasPrice: price };

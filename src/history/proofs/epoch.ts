@@ -8,7 +8,6 @@ import { inOrder } from '../../base/async/in-order.ts';
 import { equalBytes } from '../../base/bytes.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
 import { epochRoot } from '../archive/accumulator.ts';
-import { readBlocks } from '../archive/read.ts';
 import type { Header } from '../block/header.ts';
 import { decodeHeaderOf, MAX_RUN_HEADERS, type UntrustedSource } from '../sources/source.ts';
 import type { EpochAnchor, ListedFile } from './anchors.ts';
@@ -71,6 +70,7 @@ export async function proveByDigest(
   try {
     const digest = await source.download(name, signal, (body) => save(body, path));
     if (!equalBytes(digest, sha256)) throw new WaystoneError('invalid', `its ${name} has the wrong SHA-256`);
+    const { readBlocks } = await import('../archive/read.ts');
     const rlps: Uint8Array[] = [];
     for await (const { header } of readBlocks(path, { signal })) onRead(rlps.push(header.rlp));
     return new ProvenRun(first, rlps, 'anchor');

@@ -31,7 +31,7 @@ export function startGateway(node: HistoryNode, options: GatewayOptions): Promis
       );
     }
 
-    const history = node.provider.methods;
+    const history = await eth.methods();
     const counts = { answeredCalls: 0, forwardedCalls: 0 };
     const methods = gatewayMethods({
       history,

@@ -1,12 +1,11 @@
+import { lazily } from '../../base/async/lazily.ts';
 import { type Logger, runtimeFrom } from '../../base/runtime.ts';
 import type { HistoryNode } from '../../history/node.ts';
 import { HttpAccess } from '../../net/http-access.ts';
 import type { HttpServer } from '../../net/http-server.ts';
 import { answerOverHttp, startRpcPort } from '../../net/serving/rpc-http.ts';
-import { type RpcLimits, type RpcMethod, RpcServer } from '../../net/serving/rpc-server.ts';
+import { type RpcLimits, RpcServer } from '../../net/serving/rpc-server.ts';
 import type { Gateway } from '../gateway/gateway.ts';
-import { discv5Methods } from './discv5-methods.ts';
-import { historyMethods } from './history-methods.ts';
 
 export interface HistoryServerOptions {
   /** `IP:PORT`. Default: 127.0.0.1:8545. There is no authentication, so think before leaving loopback. */
@@ -36,18 +35,12 @@ export async function serveHistory(
   const { log, clock } = runtimeFrom(options);
   const access = new HttpAccess({ allowHost: options.allowHost });
   const rpc = new RpcServer({ limits: LIMITS, clock, log });
-  const capitalised = (name: string): string => name.replace(/^./, (initial) => initial.toUpperCase());
-  const methods = new Map<string, RpcMethod>(node.provider.methods);
-  for (const [name, method] of Object.entries(discv5Methods(node.portal)))
-    methods.set(`discv5_${name}`, method);
-  for (const [name, method] of Object.entries(historyMethods(node))) {
-    methods.set(`portal_history${capitalised(name)}`, method);
-  }
+  // Methods and pages are loaded on first use, so that a node starts no later for them.
+  const methods = lazily(async () => (await import('./methods.ts')).portMethods(node));
 
   return startRpcPort(rpc, { listen: options.listen ?? '127.0.0.1:8545', access, log }, async (request) => {
     const isCall = request.message.method === 'POST' && request.url.pathname !== '/trace';
-    if (isCall) return answerOverHttp(rpc, request, { methods, caller: '' });
-    // Loaded on first use, so that a node starts no later for it.
+    if (isCall) return answerOverHttp(rpc, request, { methods: await methods(), caller: '' });
     const { answerHistoryObserver } = await import('../observe/history-status.ts');
     return answerHistoryObserver(node, request, options.gateway?.stats);
   });
