@@ -1,4 +1,4 @@
-// npm run bench [-- ROW…]. Each file in bench/rows measures Waystone beside a peer or a ceiling.
+// npm run bench [-- ROW…]. Each file in rows/ measures Waystone beside a peer or a ceiling.
 import { existsSync, readdirSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { basename } from 'node:path';
@@ -14,18 +14,19 @@ if (!existsSync(sharedData)) throw new Error(`the benchmarks use real blocks fro
 console.log(`Node ${process.versions.node}, ${process.platform} ${process.arch}, ${cpus().length} cores\n`);
 for (const name of chosen) {
   const { run } = await import(`./rows/${name}.js`);
-  await Teardown.guarding(async (scope) => {
+  await Teardown.scoped(async (scope) => {
     for await (const result of run(scope)) print(result);
-    await scope.run();
   });
 }
 
-/** A row gives a `ratio` to reach its `target`, or says for itself whether it `holds`, or why it was `notRun`. */
-function print({ work, ours, beside, ratio, target, holds = ratio >= target, notRun }) {
-  const times = (value) => (target < 1 ? `${figure(value * 100)}%` : `${figure(value)}×`);
-  const score = ratio === undefined ? '' : `${times(ratio)} against a target of ${times(target)}: `;
+/** A row gives a `ratio`, perhaps with a `target`, or says for itself whether it `holds`, or why it was `notRun`. */
+function print({ work, ours, beside, ratio, target, holds = target && ratio >= target, notRun }) {
+  const score = [
+    ratio !== undefined && `${figure(ratio)}×${target ? ` against a target of ${figure(target)}×` : ''}`,
+    holds !== undefined && (holds ? 'met' : 'MISSED'),
+  ];
   const lines = notRun
     ? [`not run: ${notRun}`]
-    : [`Waystone: ${ours}`, beside, score + (holds ? 'met' : 'MISSED')];
+    : [`Waystone: ${ours}`, beside, score.filter(Boolean).join(': ')];
   console.log([work, ...lines].join('\n  '));
 }

@@ -1,4 +1,4 @@
-// A test that forgets to name its own mirror or anchors fails here, before it can reach the default ones.
+// A test or benchmark that forgets to name its own mirror or anchors fails here, before it can reach the default ones.
 import dns from 'node:dns';
 
 const { lookup } = dns;

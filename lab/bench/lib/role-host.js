@@ -1,3 +1,5 @@
+import '../../../test/support/default-hosts.js';
+
 const role = import(`../roles/${process.argv[2]}.js`);
 
 function cpuMs() {

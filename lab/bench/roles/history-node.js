@@ -1,8 +1,11 @@
+import { join } from 'node:path';
 import { contentKey, createHistoryNode, importHistory, serveHistory } from 'waystone/history';
 import { parseEnr } from '../../../dist/discv5/enr.js';
-import { sharedBlock } from '../lib/data.js';
+import { sharedBlock, sharedData } from '../lib/data.js';
 import { inFlight } from '../lib/measure.js';
 import { renumbered } from '../lib/renumbered.js';
+
+const OFFLINE = { anchors: join(sharedData, 'anchors'), mirror: 'none' };
 
 const blocks = new Map();
 const aliases = new Map();
@@ -15,7 +18,7 @@ function block(number) {
 
 export async function start(options) {
   const headers = (number) => aliases.get(number) ?? block(number).header;
-  node = await createHistoryNode({ listen: '127.0.0.1:0', bootnodes: [], headers, ...options });
+  node = await createHistoryNode({ ...OFFLINE, listen: '127.0.0.1:0', bootnodes: [], headers, ...options });
   await node.overlay.joined;
   return node.portal.enr;
 }
@@ -48,12 +51,12 @@ export function download(holder, { number, kind }, count, width) {
 }
 
 export async function importInto(dataDir, file, chain, headersOnly) {
-  await importHistory(file, { dataDir, chain, headersOnly });
+  await importHistory(file, { ...OFFLINE, dataDir, chain, headersOnly });
 }
 
 /** As `history get` does it. With `everyItem`, the peer is asked even for an empty one that its header already proves. */
 export async function fetchRange(options, from, to, everyItem) {
-  const visitor = await createHistoryNode({ listen: '127.0.0.1:0', visitor: true, ...options });
+  const visitor = await createHistoryNode({ ...OFFLINE, listen: '127.0.0.1:0', visitor: true, ...options });
   if (everyItem) {
     await inFlight(64, to - from + 1, (index) =>
       Promise.all(['body', 'receipts'].map((kind) => visitor.overlay.get(contentKey(kind, from + index)))),

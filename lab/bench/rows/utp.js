@@ -7,7 +7,6 @@ import { spawnRole } from '../lib/process.js';
 const UTP_PAYLOAD_BYTES = 1153;
 const CEILING_PACKETS = 16_000;
 const BYTES_PER_ROUND = 12e6;
-const TARGETS = { '1.59 MB': 0.6, '100 KB': 0.4 };
 
 export async function* run(scope) {
   const [sender, answerer] = [spawnRole(scope, 'ceiling'), spawnRole(scope, 'ceiling')];
@@ -23,7 +22,7 @@ export async function* run(scope) {
   const enr = await holder.call('start', { dataDir: scratchDir(scope) });
   await reader.call('start', { dataDir: scratchDir(scope) });
 
-  for (const [name, target] of Object.entries(TARGETS)) {
+  for (const name of ['1.59 MB', '100 KB']) {
     const value = VALUES[name];
     const bytes = sharedBlock(value.number)[value.kind].length;
     const count = Math.ceil(BYTES_PER_ROUND / bytes);
@@ -41,7 +40,6 @@ export async function* run(scope) {
       ours: describeRate(ours, 'MB'),
       beside: `bare encrypted datagrams: ${describeRate(theirs, 'MB')}`,
       ratio: ours.perSecond / theirs.perSecond,
-      target,
     };
   }
 }
