@@ -114,7 +114,8 @@ function checkDependencies(clone) {
     ])
     .map(([, name]) => name)
     .filter((name) => !name.startsWith('node:'));
-  assert.deepEqual(new Set(imported), new Set(Object.keys(readJson(clone, 'package.json').dependencies)));
+  const { dependencies, optionalDependencies } = readJson(clone, 'package.json');
+  assert.deepEqual(new Set(imported), new Set(Object.keys({ ...dependencies, ...optionalDependencies })));
 
   const locked = Object.values(readJson(clone, 'package-lock.json').packages);
   const addresses = locked.map(({ resolved }) => resolved).filter((address) => address?.includes('://'));
