@@ -1,8 +1,10 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { equalBytes, sha256, toBigInt } from '../../src/base/bytes.ts';
 import { sleep } from '../../src/base/clock.ts';
+import { WaystoneError } from '../../src/base/errors.ts';
 import { MAX_DISTANCE } from '../../src/kademlia/keyspace.ts';
 import { defineOverlay } from '../../src/portal/definition.ts';
+import { ContentStore } from '../../src/portal/store/content-store.ts';
 import { blobOptions, createWorld, framed, sending } from './world.ts';
 
 const holds = ({ overlay }, { key, content }) => equalBytes(overlay.getLocal(key) ?? Buffer.of(), content);
@@ -201,4 +203,21 @@ test('a put waits for a busy peer only while nobody else has taken the item', as
   expect(await offersForOnePut()).toBe(6);
   await answering(2);
   expect(await offersForOnePut()).toBeLessThanOrEqual(2);
+});
+
+test('a node that could not store an offer declines offers for a minute', async () => {
+  const world = await createWorld();
+  const [{ overlay }, full] = await world.joinedNodes(2);
+  const put = vi
+    .spyOn(ContentStore.prototype, 'put')
+    .mockRejectedValueOnce(new WaystoneError('storage', 'no room'));
+  onTestFinished(() => put.mockRestore());
+  const item = world.blob(2000);
+  async function offerAndWait(ms) {
+    const [code] = await world.run(overlay.offer(full.enr, [item]));
+    await world.clock.advance(ms);
+    return code;
+  }
+  expect([await offerAndWait(1000), await offerAndWait(60_000), await offerAndWait(1000)]).toEqual([0, 4, 0]);
+  expect(holds(full, item)).toBe(true);
 });

@@ -14,6 +14,8 @@ import { type AcceptCounts, countAnswers, noAnswers } from './accept-counts.ts';
 
 /** Accept must leave well before the offer times out, so evidence that takes longer counts as missing. */
 const EVIDENCE_WAIT_MS = 1500;
+/** A peer counts an accepted item as placed, so none is accepted for this long after a write has failed. */
+const REST_AFTER_FAILED_WRITE_MS = 60_000;
 
 interface Judgeable {
   readonly ref: ContentRef;
@@ -41,6 +43,7 @@ export interface InboxOptions {
 export class Inbox {
   readonly answers: AcceptCounts = noAnswers();
   readonly #options: InboxOptions;
+  #restsUntilMs = -Infinity;
 
   constructor(options: InboxOptions) {
     this.#options = options;
@@ -48,12 +51,13 @@ export class Inbox {
 
   /** Gives each offered key its code, and goes on to receive the accepted ones. */
   async answer(from: Contact, keys: Uint8Array[]): Promise<Message | undefined> {
-    const { transfers, arrivals, closing } = this.#options;
+    const { transfers, arrivals, clock, closing } = this.#options;
     const screened = keys.map((key) => this.#screen(key));
     // An offer of nothing that we want must not displace another.
     const isWanted = screened.some((ref) => typeof ref !== 'number');
     // Nor may it slow down our own callers, when the link has no room even for them.
-    const permit = isWanted && !transfers.queue.hasWaitingCaller ? transfers.permitOffer(from) : undefined;
+    const isBusy = transfers.queue.hasWaitingCaller || clock.nowMs() < this.#restsUntilMs;
+    const permit = isWanted && !isBusy ? transfers.permitOffer(from) : undefined;
     let receiving: Promise<void> = Promise.resolve();
     try {
       const verdicts = await Promise.all(
@@ -117,7 +121,7 @@ export class Inbox {
 
   /** Each item is kept as it arrives, so neither a bad one nor a broken stream loses those before it. */
   #receive(from: Contact, permit: Permit, accepted: Accepted[]): ReturnType<Permit['listen']> {
-    const { definition, neighbours, store, closing, log, onReceived } = this.#options;
+    const { definition, neighbours, store, clock, closing, log, onReceived } = this.#options;
 
     const keep = async ({ ref, verifier }: Accepted, content: Uint8Array): Promise<void> => {
       await verify(definition, verifier, content);
@@ -126,8 +130,10 @@ export class Inbox {
     };
     const noteFailure = (error: unknown): void => {
       if (hasCode(error, 'invalid')) neighbours.setAside(from, error);
-      else if (hasCode(error, 'storage')) log.error({ error }, 'cannot store offered content');
-      else log.debug({ peer: from.key, error }, 'an offered transfer failed');
+      else if (hasCode(error, 'storage')) {
+        this.#restsUntilMs = clock.nowMs() + REST_AFTER_FAILED_WRITE_MS;
+        log.error({ error }, 'cannot store offered content');
+      } else log.debug({ peer: from.key, error }, 'an offered transfer failed');
     };
 
     // Items are stored while the next ones are read, so that they share commits.
