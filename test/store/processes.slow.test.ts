@@ -60,11 +60,12 @@ test('wherever an import is suspended, the node beside it fetches and stores', a
   const { child, exited } = spawnProgram(MAIN, await importArgs(dataDir));
   const hasBegun = () => node.getHeader(0).then(Boolean, () => false);
   await expect.poll(hasBegun, { interval: 2 }).toBe(true);
-  let suspensions = 0;
-  for (const { number, body } of wanted) {
+  let [suspensions, onDisk] = [0, 0];
+  node.overlay.on('content', () => onDisk++);
+  for (const [index, { number, body }] of wanted.entries()) {
     if (child.exitCode === null && child.kill('SIGSTOP')) suspensions++;
     expect(Buffer.from(await node.getBody(number)).equals(body)).toBe(true);
-    await expect.poll(() => node.overlay.getLocal(contentKey('body', number))).toBeDefined();
+    await expect.poll(() => onDisk, { interval: 2 }).toBe(index + 1);
     child.kill('SIGCONT');
     await sleep(2);
   }

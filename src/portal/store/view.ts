@@ -1,6 +1,6 @@
 import type { ContentStore } from './content-store.ts';
 
-/** How full an overlay's store is now. */
+/** How full an overlay's store is now. Fetched content counts once it has been written. */
 export interface StorageView {
   /** Content farther than this from the node is declined. */
   readonly radius: bigint;
