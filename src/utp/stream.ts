@@ -1,3 +1,4 @@
+import { type Deferred, deferred } from '../base/async/deferred.ts';
 import type { Clock } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
 import type { Connection } from './connection.ts';
@@ -22,22 +23,6 @@ export interface UtpStream {
   close(): void;
   /** Sends RESET, unless the stream is over. Pending calls reject with the reason. */
   abort(reason?: unknown): void;
-}
-
-interface Deferred<T> {
-  promise: Promise<T>;
-  resolve(value: T): void;
-  reject(reason: unknown): void;
-}
-
-function deferred<T>(): Deferred<T> {
-  const result = {} as Deferred<T>;
-  result.promise = new Promise((resolve, reject) => {
-    result.resolve = resolve;
-    result.reject = reject;
-  });
-  result.promise.catch(() => {});
-  return result;
 }
 
 function refused<T>(reason: unknown): Promise<T> {

@@ -1,4 +1,5 @@
 import { untilAborted } from '../../base/async/abort.ts';
+import { type Deferred, deferred } from '../../base/async/deferred.ts';
 import { type Clock, within } from '../../base/clock.ts';
 import { Lru } from '../../base/lru.ts';
 import type { Contact } from '../../discv5/contact.ts';
@@ -47,7 +48,7 @@ export class Region {
   #surveyedAtMs = -Infinity;
   /** A search has ended, with a holder or without. To wait for another would only delay a hit or a miss. */
   #isScouted = false;
-  #news: { promise: Promise<void>; resolve(): void } | undefined;
+  #news: Deferred<void> | undefined;
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -89,13 +90,7 @@ export class Region {
   /** Defined while the first lookups are searching. It resolves when one of them ends, or they take too long. */
   awaitScouts(signal: AbortSignal): Promise<void> | undefined {
     if (this.#scouts < SCOUTS || this.#isScouted) return undefined;
-    if (!this.#news) {
-      let resolve = (): void => {};
-      const promise = new Promise<void>((settle) => {
-        resolve = settle;
-      });
-      this.#news = { promise, resolve };
-    }
+    this.#news ??= deferred();
     return within(this.#clock, SCOUT_WAIT_MS, untilAborted(this.#news.promise, signal));
   }
 

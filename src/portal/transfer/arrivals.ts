@@ -1,3 +1,4 @@
+import { deferred } from '../../base/async/deferred.ts';
 import type { Release } from '../../base/async/quota.ts';
 import type { ContentRef } from '../content.ts';
 
@@ -11,14 +12,11 @@ export class Arrivals {
   }
 
   expect({ id }: ContentRef): Release {
-    let settle = (): void => {};
-    const arrival = new Promise<void>((resolve) => {
-      settle = resolve;
-    });
+    const { promise: arrival, resolve } = deferred<void>();
     this.#pending.set(id, arrival);
     return () => {
       if (this.#pending.get(id) === arrival) this.#pending.delete(id);
-      settle();
+      resolve();
     };
   }
 }
