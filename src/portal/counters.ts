@@ -1,5 +1,5 @@
 import { OutcomeTimes, type Timings } from '../base/outcome-times.ts';
-import type { Listeners } from './events.ts';
+import type { OverlayListeners } from './events.ts';
 import type { AcceptCounts } from './spread/accept-counts.ts';
 import type { ReplicationCounts } from './spread/replication.ts';
 
@@ -14,7 +14,7 @@ export interface OverlayCounters extends ReplicationCounts {
 }
 
 interface Counted {
-  listeners: Listeners;
+  listeners: OverlayListeners;
   offers: { readonly answers: AcceptCounts };
   inbox: { readonly answers: AcceptCounts };
   replicated: ReplicationCounts;

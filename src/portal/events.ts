@@ -23,7 +23,7 @@ export interface OverlayEvents {
 export type Listener<K extends keyof OverlayEvents> = (event: OverlayEvents[K]) => unknown;
 
 /** An overlay's listeners. One that throws or rejects is logged, and disturbs neither the node nor the others. */
-export class Listeners {
+export class OverlayListeners {
   readonly #log: Logger;
   readonly #listeners: { [K in keyof OverlayEvents]: Set<Listener<K>> } = {
     content: new Set(),

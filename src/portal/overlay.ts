@@ -8,7 +8,7 @@ import { startUpkeep } from '../kademlia/upkeep.ts';
 import { type ContentItem, type ContentRef, locate, verifierFor, verify } from './content.ts';
 import { keepCounters, type OverlayCounters } from './counters.ts';
 import type { OverlayDefinition } from './definition.ts';
-import { type Listener, Listeners, type OverlayEvents } from './events.ts';
+import { type Listener, type OverlayEvents, OverlayListeners } from './events.ts';
 import { findClosest } from './lookup/node-search.ts';
 import { fetchFromPeer } from './lookup/one-peer.ts';
 import { type GetOptions, Retriever } from './lookup/retriever.ts';
@@ -43,7 +43,7 @@ export class Overlay {
   readonly storage: StorageView;
   readonly #services: NodeServices;
   readonly #store: ContentStore;
-  readonly #listeners: Listeners;
+  readonly #listeners: OverlayListeners;
   readonly #neighbours: Neighbours;
   readonly #offers: Offers;
   readonly #gossip: Gossip;
@@ -60,7 +60,7 @@ export class Overlay {
   ) {
     const { discv5, transfers, lookups, isCompatible, closing, clock, random, log } = services;
     const runtime = { clock, random, log };
-    const listeners = new Listeners(log);
+    const listeners = new OverlayListeners(log);
     const arrivals = new Arrivals();
     const ourRadius = (): bigint => store.radius;
     const neighbours = new Neighbours({ definition, discv5, clock, log, isCompatible, ourRadius });

@@ -5,7 +5,7 @@ import { WaystoneError } from '../../base/errors.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import { type ContentRef, verifierFor, verify } from '../content.ts';
 import type { Verifier } from '../definition.ts';
-import type { Listeners } from '../events.ts';
+import type { OverlayListeners } from '../events.ts';
 import { ContentSearch, type ContentSearchOptions } from './content-search.ts';
 import { surveyRegion } from './holder-search.ts';
 import { Regions } from './regions.ts';
@@ -13,7 +13,7 @@ import type { Found, Retrieval } from './trace.ts';
 
 export interface RetrieverOptions extends ContentSearchOptions {
   lookups: Quota;
-  listeners: Listeners;
+  listeners: OverlayListeners;
   joined: Promise<void>;
   closing: AbortSignal;
   /** Passes on content that a lookup found. `lacking` are the peers that it asked in vain. */
