@@ -92,9 +92,8 @@ export class Items {
   }
 
   /** For a record of format 1, which kept no heads. */
-  addMissingHead(slot: Uint8Array): void {
-    const record = this.#heads.has(slot) ? undefined : this.#records.get(slot);
-    if (record) this.#putHead(slot, record);
+  addMissingHead(slot: Uint8Array, record: Uint8Array): void {
+    if (this.#records.has(slot) && !this.#heads.has(slot)) this.#putHead(slot, record);
   }
 
   #putHead(slot: Uint8Array, record: Uint8Array): void {

@@ -48,17 +48,9 @@ export class Recheck {
   }
 
   /** Removes the item if it is damaged. */
-  async check(slot: Uint8Array, signal: AbortSignal): Promise<Verdict | undefined> {
-    const { database, onDamaged } = this.#options;
+  async check(slot: Uint8Array, signal: AbortSignal): Promise<void> {
     const record = this.#items.record(slot);
-    if (!record) return undefined;
-    const item = itemIn(slot, record);
-    const verdict = item ? await this.#judge(item, signal) : 'damaged';
-    if (verdict === 'damaged') {
-      await database.write(() => this.#items.remove(slot));
-      onDamaged(item?.key);
-    }
-    return verdict;
+    if (record) await this.#checkRecord(slot, record, signal);
   }
 
   /** Checks every item, slowly. The first that cannot be judged now is where the next start begins. */
@@ -68,8 +60,10 @@ export class Recheck {
     let [judged, hasSkipped] = [0, false];
     for (const slot of this.#items.slotsFrom(this.#uncheckedFrom)) {
       await sleep(clock, RECHECK_PAUSE_MS, signal);
-      const verdict = await this.check(slot, signal);
-      await database.write(() => this.#items.addMissingHead(slot));
+      const record = this.#items.record(slot);
+      if (!record) continue;
+      const verdict = await this.#checkRecord(slot, record, signal);
+      if (verdict !== 'damaged') await database.write(() => this.#items.addMissingHead(slot, record));
       if (hasSkipped) continue;
       hasSkipped = verdict === 'unknown';
       this.#uncheckedFrom = slot;
@@ -79,6 +73,17 @@ export class Recheck {
     if (hasSkipped) return;
     this.#uncheckedFrom = undefined;
     await database.write(() => this.#settings.remove(UNCHECKED));
+  }
+
+  async #checkRecord(slot: Uint8Array, record: Uint8Array, signal: AbortSignal): Promise<Verdict> {
+    const { database, onDamaged } = this.#options;
+    const item = itemIn(slot, record);
+    const verdict = item ? await this.#judge(item, signal) : 'damaged';
+    if (verdict === 'damaged') {
+      await database.write(() => this.#items.remove(slot));
+      onDamaged(item?.key);
+    }
+    return verdict;
   }
 
   async #judge({ key, content }: ContentItem, signal: AbortSignal): Promise<Verdict> {
