@@ -23,8 +23,6 @@ const project = (test) => ({
   test: {
     ...test,
     setupFiles: ['test/support/setup.ts'],
-    // Guards the programs that tests start, as the setup file guards the tests.
-    env: { NODE_OPTIONS: `--import=${inProject('test/support/default-hosts.js')}` },
     // Generous on purpose: a timeout catches a hang, and never judges speed.
     testTimeout: 120_000,
     hookTimeout: 120_000,

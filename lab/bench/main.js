@@ -1,4 +1,5 @@
 // npm run bench [-- ROW…]. Each file in rows/ measures Waystone beside a peer or a ceiling.
+import '../../test/support/loopback-only.js';
 import { existsSync, readdirSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { basename } from 'node:path';

@@ -1,4 +1,5 @@
 // npm run stress -- [--small] [NAME…]. Real processes, real sockets and real time, on loopback.
+import '../../test/support/loopback-only.js';
 import { chosenFrom, printFigures } from '../sim/lib/runner.js';
 
 const { names, options } = chosenFrom(['crashes', 'damage', 'full-disk', 'limits', 'floods', 'soak']);

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { afterEach, vi } from 'vitest';
-import './default-hosts.js';
+import './loopback-only.js';
 import { USUAL_RUNS } from './fuzz.ts';
 
 // Property tests replay exactly. FUZZ_SEED and FUZZ_RUNS explore further.

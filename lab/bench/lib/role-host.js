@@ -1,5 +1,3 @@
-import '../../../test/support/default-hosts.js';
-
 const role = import(`../roles/${process.argv[2]}.js`);
 
 function cpuMs() {

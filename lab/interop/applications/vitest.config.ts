@@ -9,6 +9,7 @@ export default defineConfig({
     // Not *.test.ts, which the tests against Nimbus would pick up.
     include: ['lab/interop/applications/*.check.js'],
     globalSetup: 'test/support/build.ts',
+    setupFiles: 'test/support/loopback-only.js',
     // Generous on purpose: a timeout catches a hang, and never judges speed.
     testTimeout: 240_000,
     hookTimeout: 240_000,
