@@ -3,18 +3,17 @@ import { type Command, Option } from 'commander';
 import { WaystoneError } from '../../base/errors.ts';
 import { jsonOption } from '../shared.ts';
 import { SETTINGS } from './all.ts';
-import { CONFIG_VARIABLE, SECRET_VARIABLES, type Setting } from './definition.ts';
+import {
+  CONFIG_VARIABLE,
+  SECRET_VARIABLES,
+  type Selection,
+  type Setting,
+  type Values,
+} from './definition.ts';
 import { suggest } from './suggest.ts';
 import { readPath } from './values.ts';
 
-/** The settings that one command takes, by the names that commander gives their flags. */
-type Selection = Record<string, Setting>;
-
-export type Values<S extends Selection> = { json?: boolean } & {
-  [K in keyof S]:
-    | Awaited<ReturnType<S[K]['read']>>
-    | (S[K] extends { default: string } | { isRequired: true } ? never : undefined);
-};
+export type { Values };
 
 interface Flags {
   config?: string;

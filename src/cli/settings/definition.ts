@@ -23,6 +23,15 @@ export interface Setting extends Definition {
   readonly key: string;
 }
 
+/** The settings that one command takes, by the names that commander gives their flags. */
+export type Selection = Record<string, Setting>;
+
+export type Values<S extends Selection> = { json?: boolean } & {
+  [K in keyof S]:
+    | Awaited<ReturnType<S[K]['read']>>
+    | (S[K] extends { default: string } | { isRequired: true } ? never : undefined);
+};
+
 export const CONFIG_VARIABLE = 'WAYSTONE_CONFIG';
 
 /** These have no flag and no key, and no message quotes them. */

@@ -1,19 +1,11 @@
-import { readFile } from 'node:fs/promises';
 import { createInterface } from 'node:readline/promises';
 import { Writable } from 'node:stream';
 import { WaystoneError } from '../../base/errors.ts';
+import { readTextFile as readNamedFile } from '../../base/text-file.ts';
 
 /** Errors name the flag and never its value, which by mistake may be the secret itself. */
-export async function readTextFile(flag: string, path: string): Promise<string> {
-  const bytes = await readFile(path).catch(({ code }: NodeJS.ErrnoException) => {
-    const why = code === 'ENOENT' ? 'there is no such file' : code;
-    throw new WaystoneError('misuse', `cannot read the file given to ${flag}: ${why}`);
-  });
-  try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
-  } catch {
-    throw new WaystoneError('misuse', `the file given to ${flag} is in another encoding: save it as UTF-8`);
-  }
+export function readTextFile(flag: string, path: string): Promise<string> {
+  return readNamedFile(path, { name: `the file given to ${flag}` });
 }
 
 /** Reads a line from the terminal without showing it. `otherwise` says what to do where there is no terminal. */
