@@ -73,7 +73,7 @@ test.each([
   ['timeout =\u00a0"1s"', /line 1: .*no-break/],
   ['timeout = 30', /"30" is not a duration/],
   ['timeout = "99d"', /between 1ms and 24d/],
-  [Buffer.from('\ufefftimeout = "1s"', 'utf16le'), /--config .* save it as UTF-8/],
+  [Buffer.from('\ufefftimeout = "1s"', 'utf16le'), /--config: .* save it as UTF-8/],
 ])('the file %j is refused with its cause', async (text, reason) => {
   await expect(portal({ config: saved(text) })).rejects.toEqual(failure('misuse', reason));
 });
