@@ -39,16 +39,21 @@ export function overwrite(path, at, bytes) {
   closeSync(descriptor);
 }
 
-/** What released/write.js made with release 0.1. */
-export const released = JSON.parse(
-  gunzipSync(readFileSync(new URL('released/directories.json.gz', import.meta.url))),
-);
-
-export function releasedDirectory(name, dir = tempDir()) {
-  mkdirSync(dir, { recursive: true });
-  for (const [file, base64] of released.files[name]) writeFileSync(join(dir, file), base64, 'base64');
-  return dir;
+/** What released/write-VERSION.js made with that release. `directory(name)` unpacks one of its data directories. */
+function fixtureOf(version) {
+  const packed = readFileSync(new URL(`released/directories-${version}.json.gz`, import.meta.url));
+  const { files, ...contents } = JSON.parse(gunzipSync(packed));
+  function directory(name, dir = tempDir()) {
+    mkdirSync(dir, { recursive: true });
+    for (const [file, base64] of files[name]) writeFileSync(join(dir, file), base64, 'base64');
+    return dir;
+  }
+  return { ...contents, directory };
 }
+
+export const released = fixtureOf('0.1');
+export const releasedDirectory = released.directory;
+export const released02 = fixtureOf('0.2');
 
 /** In the form of `released.stores[n].records`. */
 export function recordsOf(database, tables) {

@@ -1,7 +1,7 @@
-// Makes directories.json.gz: data directories as release 0.1 (commit 4d87083) writes them, and what that release
+// Makes directories-0.1.json.gz: data directories as release 0.1 (commit 4d87083) writes them, and what that release
 // reads back from them. All of it is generated, the keys too. Never run this with a later release.
 //
-//     node test/store/released/write.js BUILT_CHECKOUT
+//     node test/store/released/write-0.1.js BUILT_CHECKOUT
 import { hash } from 'node:crypto';
 import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -88,5 +88,5 @@ const stores = [
   await recordsOf('client', 'revisions', relay.context, ['accounts']),
 ];
 const fixture = JSON.stringify({ portal, relay, stores, files });
-writeFileSync(new URL('directories.json.gz', import.meta.url), gzipSync(fixture, { level: 9 }));
+writeFileSync(new URL('directories-0.1.json.gz', import.meta.url), gzipSync(fixture, { level: 9 }));
 rmSync(root, { recursive: true });
