@@ -72,7 +72,7 @@ export class MirrorFiles {
         } catch (error) {
           const pauseMs = RETRY_PAUSES_MS[attempt];
           const isBrief =
-            hasCode(error, 'unreachable') &&
+            (hasCode(error, 'unreachable') || error instanceof RangeIgnored) &&
             !(error instanceof Stalled) &&
             askedPauseMs <= LONGEST_RETRY_AFTER_MS;
           if (!isBrief || pauseMs === undefined) throw error;
@@ -85,20 +85,24 @@ export class MirrorFiles {
   }
 }
 
+/** A cache in front of a mirror does this now and then, for a file that it does not hold yet. */
+class RangeIgnored extends WaystoneError {
+  constructor() {
+    super('invalid', 'it ignores ranges, and began to send the whole file');
+  }
+}
+
 function checkStatus(status: number, file: string): void {
   if (status === 200 || status === 206) return;
   // An object store answers 403 for a file that is not there.
   if (status === 403 || status === 404) throw lacks(`${file || 'index page'} (status ${status})`);
   const isBrief = status === 408 || status === 429 || status >= 500;
-  const hint = status >= 300 && status < 400 ? ', a redirect, which is not followed: name its target' : '';
-  throw new WaystoneError(isBrief ? 'unreachable' : 'invalid', `it answered with status ${status}${hint}`);
+  throw new WaystoneError(isBrief ? 'unreachable' : 'invalid', `it answered with status ${status}`);
 }
 
 async function readPart({ status, headers, body }: EndpointReply, maxBytes: number): Promise<FilePart> {
   // The whole file may be hundreds of megabytes, so none of it is read, unless it is small enough to be the part.
-  if (status === 200 && !(Number(headers['content-length']) <= maxBytes)) {
-    throw new WaystoneError('invalid', 'it ignores ranges, and began to send the whole file');
-  }
+  if (status === 200 && !(Number(headers['content-length']) <= maxBytes)) throw new RangeIgnored();
   const bytes = await readAtMost(body, maxBytes);
   if (!bytes) throw new WaystoneError('limit', `it sent more than the ${maxBytes} bytes that were asked for`);
   if (status === 200) return { bytes, offset: 0 };

@@ -1,13 +1,17 @@
-import type { Agent } from 'node:http';
 import { unescape as percentDecode } from 'node:querystring';
 import { withAnySignal } from '../../base/async/abort.ts';
 import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { asUnreachable, type HttpReply, type HttpRequest, keepAliveAgent, send } from './http-client.ts';
+import { type HttpReply, namesLocalAddress, type Route } from './connection.ts';
+import { ConnectionPool, type PooledRequest } from './connection-pool.ts';
+import { asUnreachable, CallFailure } from './failure.ts';
+import { proxyFor } from './proxy.ts';
 
-export interface EndpointRequest extends Pick<HttpRequest, 'signal' | 'body' | 'headers'> {
-  /** A file in the folder that the endpoint's URL names. Without it, the URL itself is asked. */
+export interface EndpointRequest extends PooledRequest {
+  /** For a GET: a file in the folder that the endpoint's URL names. Without it, the URL itself is asked. */
   file?: string;
+  /** For a GET: added to the query of the endpoint's URL. */
+  query?: Record<string, string>;
 }
 
 export type EndpointReply = Omit<HttpReply, 'body'> & { readonly body: AsyncIterable<Uint8Array> };
@@ -15,6 +19,8 @@ export type EndpointReply = Omit<HttpReply, 'body'> & { readonly body: AsyncIter
 /** A reply that gains less than this in one period has stalled, even if a byte still comes now and then. */
 const STALL_PERIOD_MS = 15_000;
 const STALL_BYTES = 32 * 1024;
+const REDIRECTS = [301, 302, 303, 307, 308];
+const MAX_REDIRECTS = 10;
 const MAX_QUOTE_CHARS = 200;
 /** Shorter parts of a path or query, such as `v3` or `eth`, are words rather than keys. */
 const MIN_KEY_CHARS = 6;
@@ -28,14 +34,15 @@ export class HttpEndpoint {
   readonly label: string;
   readonly #url: URL;
   readonly #clock: Clock;
-  readonly #agent: Agent;
+  readonly #pool: ConnectionPool;
+  readonly #callRoute: Route;
   readonly #authorization: { authorization?: string };
   readonly #secrets: readonly string[];
 
   /** `what` names the server in the error for a malformed URL, as in "a mirror". */
   constructor(text: string, what: string, clock: Clock) {
     const url = URL.parse(text);
-    if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
+    if (!isHttp(url)) {
       throw new WaystoneError('misuse', `the URL of ${what} starts with http:// or https://`);
     }
     const login = `${percentDecode(url.username)}:${percentDecode(url.password)}`;
@@ -43,15 +50,20 @@ export class HttpEndpoint {
     this.label = url.origin;
     this.#url = new URL(url.origin + url.pathname + url.search);
     this.#clock = clock;
-    this.#agent = keepAliveAgent(url);
+    this.#pool = new ConnectionPool(clock);
+    // A proxy's loopback is another machine's, and a local client's password and headers must stay local.
+    this.#callRoute = { url: this.#url, proxy: namesLocalAddress(url) ? undefined : proxyFor(url) };
     this.#authorization = basic ? { authorization: `Basic ${basic}` } : {};
     this.#secrets = secretsOf(url, basic);
   }
 
   /** For a caller that keeps its own time, and reads or destroys the body. */
-  send({ file, signal, body, headers }: EndpointRequest): Promise<HttpReply> {
-    const url = file === undefined ? this.#url : this.#urlOf(file);
-    return send(url, { signal, body, headers: { ...this.#authorization, ...headers }, agent: this.#agent });
+  send(request: EndpointRequest): Promise<HttpReply> {
+    if (request.body === undefined) return this.#download(request);
+    return this.#pool.send(this.#callRoute, {
+      ...request,
+      headers: { ...this.#authorization, ...request.headers },
+    });
   }
 
   /** Gives the reply to `read`, and drops what that leaves unread. Throws `unreachable` if it breaks or stalls. */
@@ -78,14 +90,39 @@ export class HttpEndpoint {
   }
 
   close(): void {
-    this.#agent.destroy();
+    this.#pool.close();
   }
 
-  #urlOf(file: string): URL {
+  /** Follows redirects. The password goes only to the endpoint's own origin. */
+  async #download(request: EndpointRequest): Promise<HttpReply> {
+    let [url, publicOnly] = [this.#urlOf(request), false];
+    for (let redirects = 0; ; redirects++) {
+      const headers = { ...(url.origin === this.label && this.#authorization), ...request.headers };
+      const reply = await this.#pool.send({ url, proxy: proxyFor(url), publicOnly }, { ...request, headers });
+      const { location } = reply.headers;
+      if (!REDIRECTS.includes(reply.status) || location === undefined) return reply;
+      reply.body.destroy();
+      const next = URL.parse(location, url.href);
+      if (!isHttp(next)) throw refusedRedirect('it does not lead to an http:// or https:// URL');
+      if (redirects === MAX_REDIRECTS) throw refusedRedirect(`there were ${MAX_REDIRECTS} before it`);
+      // A server on the internet must not be able to point us into the operator's own network.
+      publicOnly ||= !reply.isFromLocal;
+      url = next;
+    }
+  }
+
+  #urlOf({ file, query = {} }: EndpointRequest): URL {
     const url = new URL(this.#url);
-    url.pathname = `${url.pathname.replace(/\/$/, '')}/${file}`;
+    if (file !== undefined) url.pathname = `${url.pathname.replace(/\/$/, '')}/${file}`;
+    for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
     return url;
   }
+}
+
+const isHttp = (url: URL | null): url is URL => url?.protocol === 'http:' || url?.protocol === 'https:';
+
+function refusedRedirect(reason: string): WaystoneError {
+  return new WaystoneError('invalid', `it sent a redirect, which is not followed: ${reason}`);
 }
 
 /** Aborts an exchange that has all but stopped. A large reply may take as long as a slow link needs. */
@@ -121,9 +158,9 @@ class StallWatch {
   }
 }
 
-export class Stalled extends WaystoneError {
+export class Stalled extends CallFailure {
   constructor() {
-    super('unreachable', `it stalled for ${STALL_PERIOD_MS / 1000} s`);
+    super('hanging', `it stalled for ${STALL_PERIOD_MS / 1000} s`);
   }
 }
 

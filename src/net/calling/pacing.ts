@@ -13,7 +13,7 @@ const REQUESTS_PER_SECOND = 8;
  * Finds how many calls a second a server takes. There is no limit until it complains. Then the pace drops, stays
  * just below that which drew the complaint, and after a while probes upward ever faster, as TCP's CUBIC does.
  */
-export class Pace {
+export class RequestPacer {
   readonly #clock: Clock;
   #callsPerSecond = Infinity;
   #cutAtMs = -Infinity;

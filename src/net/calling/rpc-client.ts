@@ -3,9 +3,10 @@ import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
 import { jittered } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import { CallFailure, statusFailure } from './failure.ts';
 import { retryAfterMs } from './http-client.ts';
 import type { HttpEndpoint } from './http-endpoint.ts';
-import { BatchSize, Pace, Patience } from './pacing.ts';
+import { BatchSize, Patience, RequestPacer } from './pacing.ts';
 import { readAtMost } from './read-at-most.ts';
 import {
   type ErrorObject,
@@ -27,6 +28,8 @@ export type Outcome =
       readonly code?: number;
       /** The server lacks the method. */
       readonly unsupported: boolean;
+      /** Set if the server refused us, and not this call, as it does for a wrong password. */
+      readonly failure?: CallFailure;
     };
 
 interface Call {
@@ -68,7 +71,7 @@ const MAX_FAILURES = 30;
 export class RpcClient {
   readonly endpoint: HttpEndpoint;
   readonly #runtime: Runtime;
-  readonly #pace: Pace;
+  readonly #pace: RequestPacer;
   readonly #batchSize = new BatchSize();
   readonly #queue: Call[] = [];
   readonly #patience: Patience;
@@ -83,7 +86,7 @@ export class RpcClient {
   constructor(endpoint: HttpEndpoint, runtime: Runtime) {
     this.endpoint = endpoint;
     this.#runtime = runtime;
-    this.#pace = new Pace(runtime.clock);
+    this.#pace = new RequestPacer(runtime.clock);
     this.#patience = new Patience(runtime.clock);
   }
 
@@ -145,7 +148,10 @@ export class RpcClient {
   }
 
   #nextBatch(): Call[] {
-    return this.#queue.splice(0, Math.min(this.#batchSize.calls, this.#pace.maxCalls));
+    const most = Math.min(this.#batchSize.calls, this.#pace.maxCalls);
+    // A batch that fails is sent again in parts, so a call that must go once goes alone.
+    const single = this.#queue.slice(0, most).findIndex(({ once }) => once);
+    return this.#queue.splice(0, single < 0 ? most : Math.max(1, single));
   }
 
   /** They go first, so that a range is not held up by its oldest block. */
@@ -160,7 +166,7 @@ export class RpcClient {
     try {
       this.#settle(batch, await this.#post(batch, sentAtMs));
     } catch (error) {
-      if (hasCode(error, 'unreachable')) this.#waitOut('outage', error.message, batch, { sentAtMs });
+      if (hasCode(error, 'unreachable')) this.#waitOut('outage', error, batch, { sentAtMs });
       else if (hasCode(error, 'limit') && batch.length > 1) this.#split(batch, batch.length);
       else for (const call of batch) call.reject(error);
     } finally {
@@ -172,7 +178,8 @@ export class RpcClient {
   #post(batch: Call[], sentAtMs: number): Promise<Response> {
     const requests = batch.map(({ request }) => request);
     const body = JSON.stringify(batch.length === 1 ? requests[0] : requests);
-    return this.endpoint.exchange({ body, signal: this.#closing.signal }, async (reply) => {
+    const once = batch[0]?.once;
+    return this.endpoint.exchange({ body, once, signal: this.#closing.signal }, async (reply) => {
       const bytes = await readAtMost(reply.body, MAX_REPLY_BYTES);
       if (!bytes) throw new WaystoneError('limit', `its reply is over ${MAX_REPLY_BYTES} bytes`);
       if (bytes.length > USUAL_REPLY_BYTES)
@@ -210,7 +217,8 @@ export class RpcClient {
 
   #handleFailure(calls: Call[], error: ErrorObject | undefined, response: Response): void {
     const trouble = troubleOf(response.status, error);
-    const refusal = this.#describe(response.status, error);
+    const failure = this.#failureOf(response.status, error, trouble);
+    const refusal = failure.message;
     const meansSlowDown = this.#passingErrors.get(refusal);
     const retries =
       trouble === 'refused'
@@ -219,12 +227,14 @@ export class RpcClient {
           ? Infinity
           : UNCLEAR_RETRIES * (meansSlowDown ? 2 : 1);
     const code = typeof error?.code === 'number' ? error.code : undefined;
+    const isShutOut = failure.fault === 'password' || failure.fault === 'forbidden';
+    const outcome = { refusal, code, unsupported: isUnsupported(error), ...(isShutOut && { failure }) };
     for (const call of calls) {
       if (trouble === 'unclear') call.unclearError = refusal;
-      if (call.failures >= retries) this.#answer(call, { refusal, code, unsupported: isUnsupported(error) });
+      if (call.failures >= retries) this.#answer(call, outcome);
     }
     const open = calls.filter(({ isOpen }) => isOpen);
-    if (open.length > 0) this.#waitOut(meansSlowDown ? 'slowDown' : trouble, refusal, open, response);
+    if (open.length > 0) this.#waitOut(meansSlowDown ? 'slowDown' : trouble, failure, open, response);
   }
 
   #answer(call: Call, outcome: Outcome): void {
@@ -239,9 +249,8 @@ export class RpcClient {
   }
 
   /** Holds all calls back for a while, and then sends these again. */
-  #waitOut(trouble: Trouble, reason: string, calls: Call[], { sentAtMs, retryAfterMs = 0 }: Timing): void {
+  #waitOut(trouble: Trouble, error: Error, calls: Call[], { sentAtMs, retryAfterMs = 0 }: Timing): void {
     const { random, log } = this.#runtime;
-    const error = new WaystoneError('unreachable', reason);
     for (const call of calls) if (++call.failures > MAX_FAILURES || call.once) call.reject(error);
     this.#sendAgain(calls);
     const [{ failures }] = calls as [Call];
@@ -252,7 +261,7 @@ export class RpcClient {
       return;
     }
 
-    log.debug({ url: this.endpoint.label, reason, pauseMs }, 'waiting to ask again');
+    log.debug({ url: this.endpoint.label, reason: error.message, pauseMs }, 'waiting to ask again');
     if (trouble === 'slowDown') this.#pace.slowDown(sentAtMs, pauseMs);
     else this.#pace.pause(pauseMs);
     // The batch itself may be what the server cannot bear.
@@ -263,17 +272,19 @@ export class RpcClient {
     for (const call of this.#queue.splice(0)) call.reject(error);
   }
 
-  #describe(status: number, error: ErrorObject | undefined): string {
-    if (!error) return status === 200 ? 'its reply is not JSON-RPC' : `HTTP status ${status}`;
+  #failureOf(status: number, error: ErrorObject | undefined, trouble: Trouble): CallFailure {
+    if ((status === 401 && !isUnsupported(error)) || (!error && status !== 200)) return statusFailure(status);
+    if (!error) return new CallFailure('broken', 'its reply is not JSON-RPC');
     // Some servers give a bare string in place of the error object.
     const words = error.message ?? error;
-    if (typeof words === 'string') return `it answered ${this.endpoint.quote(words)}`;
-    return `it answered with ${typeof error.code === 'number' ? `error ${error.code}` : 'an error'} and no message`;
+    const unnamed = `with ${typeof error.code === 'number' ? `error ${error.code}` : 'an error'} and no message`;
+    const answer = typeof words === 'string' ? this.endpoint.quote(words) : unnamed;
+    return new CallFailure(trouble === 'slowDown' ? 'busy' : 'broken', `it answered ${answer}`);
   }
 }
 
 /** The result of a call. A refusal is thrown as `unverifiable`. */
-export function resultOf({ result, refusal }: Outcome): unknown {
-  if (refusal !== undefined) throw new WaystoneError('unverifiable', refusal);
-  return result;
+export function resultOf(outcome: Outcome): unknown {
+  if (outcome.refusal === undefined) return outcome.result;
+  throw new WaystoneError('unverifiable', outcome.refusal, { cause: outcome.failure });
 }

@@ -29,8 +29,8 @@ const SLOW_DOWN_WORDS = /rate.?limit|too many requests|slow down|request limit|p
 /** go-ethereum's "request timed out", which its own deadline gives. */
 const TIMED_OUT = -32002;
 const UNCLEAR_CODES: readonly unknown[] = [-1, RpcCode.internal];
-/** EIP-1474's "method not supported". */
-const NOT_SUPPORTED = -32004;
+/** Besides "method not found": EIP-1474's "method not supported", and Besu's "method not enabled". */
+const UNSUPPORTED_CODES: readonly unknown[] = [RpcCode.methodNotFound, -32004, -32604];
 
 /** The reply objects in an HTTP body: none, if it is not JSON-RPC. */
 export function repliesIn(body: Buffer): Reply[] {
@@ -44,7 +44,7 @@ export function repliesIn(body: Buffer): Reply[] {
 }
 
 export function isUnsupported(error: ErrorObject | undefined): boolean {
-  return error?.code === RpcCode.methodNotFound || error?.code === NOT_SUPPORTED;
+  return UNSUPPORTED_CODES.includes(error?.code);
 }
 
 /** Judges a call that got no result, by its error object if it has one, and by the HTTP status. */

@@ -1,0 +1,177 @@
+import { lookup } from 'node:dns';
+import { isIP, type LookupFunction } from 'node:net';
+import { Readable } from 'node:stream';
+import type { Client, Dispatcher } from 'undici';
+import { scopeOf } from '../../base/address.ts';
+import { onAbort } from '../../base/async/abort.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { isLocal } from '../callers.ts';
+import { asUnreachable, CallFailure } from './failure.ts';
+import { hostOf } from './proxy.ts';
+
+export interface HttpRequest {
+  /** Aborting it releases the connection, also while the body is being read. */
+  signal?: AbortSignal | null;
+  /** JSON text. With it the request is a POST, and without it a GET. */
+  body?: string | Uint8Array;
+  headers?: Record<string, string | undefined>;
+}
+
+export interface HttpReply {
+  readonly status: number;
+  readonly headers: Record<string, string | undefined>;
+  /** Read it to its end, or destroy it. */
+  readonly body: Readable;
+}
+
+/** Where a request goes, and by which way. */
+export interface Route {
+  readonly url: URL;
+  readonly proxy?: URL;
+  /** Refuses any address that is not public, whether the URL gives it or its name resolves to it. */
+  readonly publicOnly?: boolean;
+}
+
+/** Callers keep time by their own clock. */
+const NO_TIMEOUTS = { connectTimeout: 0, headersTimeout: 0, bodyTimeout: 0 };
+const CLOSED = new WaystoneError('closed', 'the connection is closed');
+
+/** Whether a URL names this machine or its private network, without a lookup. */
+export function namesLocalAddress(url: URL): boolean {
+  const host = hostOf(url);
+  return isIP(host) ? isLocal(host) : `.${host}`.endsWith('.localhost');
+}
+
+/** One connection to one server, for one request at a time. It follows no redirect, and asks for no compression. */
+export class Connection {
+  readonly route: Route;
+  /** Whether the server is on this machine or its private network. Known once it has answered. */
+  isLocal: boolean;
+  /** Whether the socket that is open now has carried a reply. */
+  hasAnswered = false;
+  readonly #closing = new AbortController();
+  #dispatcher: Dispatcher | undefined;
+
+  constructor(route: Route) {
+    this.route = route;
+    this.isLocal = namesLocalAddress(route.url);
+  }
+
+  get isClosed(): boolean {
+    return this.#closing.signal.aborted;
+  }
+
+  /** Resolves when the reply begins. `onEnd` is called once the reply has arrived whole, or cannot. */
+  async send(url: URL, { signal, body, headers }: HttpRequest, onEnd: () => void): Promise<HttpReply> {
+    this.#dispatcher ??= await this.#open();
+    const request = {
+      origin: url.origin,
+      path: url.pathname + url.search,
+      method: body === undefined ? 'GET' : 'POST',
+      headers: withDefaults(headers, body !== undefined),
+      body,
+    };
+    return new Promise((resolve, reject) => {
+      let stream: Readable | undefined;
+      let hasEnded = false;
+      let stopListening = (): void => {};
+      const end = (): void => {
+        hasEnded = true;
+        stopListening();
+        onEnd();
+      };
+      const fail = (reason: unknown): void => {
+        if (hasEnded) return;
+        this.close();
+        end();
+        if (stream) stream.destroy(reason as Error);
+        else reject(reason);
+      };
+      if (this.isClosed) fail(CLOSED);
+      else stopListening = onAbort(signal ?? undefined, fail);
+      if (hasEnded) return;
+      this.#dispatcher?.dispatch(request, {
+        onRequestStart: () => {},
+        onResponseStart: (flow, status, fields) => {
+          if (status < 200) return;
+          this.hasAnswered = true;
+          stream = new Readable({ read: () => flow.resume(), highWaterMark: 64 * 1024 });
+          // Whoever reads the body hears of the error, however late it starts.
+          stream.on('error', () => {}).on('close', () => fail(undefined));
+          resolve({ status, headers: joined(fields), body: stream });
+        },
+        onResponseData: (flow, chunk) => void (stream?.push(chunk) || flow.pause()),
+        onResponseEnd: () => {
+          stream?.push(null);
+          if (!hasEnded) end();
+        },
+        onResponseError: (_, error) => fail(this.#explain(error)),
+      });
+    });
+  }
+
+  close(): void {
+    if (this.isClosed) return;
+    this.#dispatcher?.destroy().catch(() => {});
+    // undici would leave a socket that is still connecting.
+    this.#closing.abort();
+  }
+
+  async #open(): Promise<Dispatcher> {
+    const { url, proxy, publicOnly } = this.route;
+    const { signal } = this.#closing;
+    const host = hostOf(url);
+    // Node would dial the scheme's default port instead.
+    if (url.port === '0') throw new CallFailure('dead', 'nothing can listen on port 0');
+    if (publicOnly && (isIP(host) ? scopeOf(host) !== 'public' : proxy && this.isLocal))
+      throw notPublic(host);
+    if (proxy) {
+      const { ProxyAgent } = await import('undici');
+      const options = { ...NO_TIMEOUTS, connections: 1, proxyTunnel: false };
+      return new ProxyAgent({ ...options, uri: proxy.href, proxyTls: { signal, port: Number(proxy.port) } });
+    }
+    // The package's index brings fetch, caches and mocks, and takes four times as long to load.
+    // @ts-expect-error The file has no types of its own.
+    const { default: Direct }: { default: typeof Client } = await import('undici/lib/dispatcher/client.js');
+    const client = new Direct(url.origin, { ...NO_TIMEOUTS, connect: { signal, lookup: this.#lookUp } });
+    return client.on('disconnect', () => {
+      this.hasAnswered = false;
+    });
+  }
+
+  /** The socket connects to exactly what this gives it, so a name cannot resolve differently after the check. */
+  readonly #lookUp: LookupFunction = (hostname, options, callback) =>
+    lookup(hostname, options, (error, found, family) => {
+      if (error) return callback(error, found, family);
+      const ips = typeof found === 'string' ? [found] : found.map(({ address }) => address);
+      const barred = this.route.publicOnly && ips.find((ip) => scopeOf(ip) !== 'public');
+      this.isLocal = ips.every(isLocal);
+      callback(barred ? notPublic(barred) : null, found, family);
+    });
+
+  #explain(cause: Error): WaystoneError {
+    if (this.isClosed) return CLOSED;
+    const failure = asUnreachable(cause);
+    if (!this.route.proxy || this.hasAnswered) return failure;
+    const status = /\((\d{3})\)/.exec(cause.message)?.[1];
+    const reason = status ? `HTTP status ${status}` : failure.message;
+    const advice = 'see HTTP_PROXY, HTTPS_PROXY and NO_PROXY';
+    return new CallFailure('proxy', `the way through the proxy failed: ${reason}; ${advice}`, { cause });
+  }
+}
+
+function withDefaults(headers: HttpRequest['headers'], hasBody: boolean): HttpRequest['headers'] {
+  const needsType = hasBody && !Object.keys(headers ?? {}).some((name) => /^content-type$/i.test(name));
+  const type = needsType ? 'application/json' : undefined;
+  return { 'user-agent': 'waystone', 'accept-encoding': 'identity', 'content-type': type, ...headers };
+}
+
+function joined(fields: Record<string, string | string[] | undefined>): HttpReply['headers'] {
+  for (const [name, value] of Object.entries(fields))
+    if (Array.isArray(value)) fields[name] = value.join(', ');
+  return fields as HttpReply['headers'];
+}
+
+function notPublic(host: string): WaystoneError {
+  return new WaystoneError('invalid', `${host} is not a public address`);
+}
