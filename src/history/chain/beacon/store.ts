@@ -1,0 +1,104 @@
+import { asBuffer, fromBigInt, fromHex, type Hex } from '../../../base/bytes.ts';
+import type { Database, DatabaseSpec, Table } from '../../../base/store/database.ts';
+import { isZero } from './ssz.ts';
+import type { FinalizedBlock, Position } from './verify.ts';
+
+export const BEACON_STORE = 'beacon';
+
+export const beaconStoreSpec = (chainId: number): DatabaseSpec => ({
+  name: BEACON_STORE,
+  format: 1,
+  network: `chain ${chainId}`,
+});
+
+export interface ClientState {
+  readonly position: Position;
+  /** The trusted roots that have been taken, so that one left in a settings file is not fetched again. */
+  readonly roots: readonly Hex[];
+  /** Why the client has stopped. */
+  readonly conflict?: string;
+}
+
+export interface Change {
+  readonly state: ClientState;
+  readonly keep?: FinalizedBlock;
+  /** Drops the blocks from this slot on, before `keep` is added. */
+  readonly withdrawFrom?: number;
+}
+
+const STATE_KEY = Buffer.from('state');
+const keyOf = (slot: number): Uint8Array => fromBigInt(BigInt(slot), 8);
+const encode = (value: unknown): Uint8Array => Buffer.from(JSON.stringify(value));
+
+function read<T>(table: Table, key: Uint8Array): T | undefined {
+  const value = table.get(key);
+  return value && JSON.parse(asBuffer(value).toString());
+}
+
+/** The light client's state, and the blocks that it keeps: the first that it saw of each period, and the newest. */
+export class BeaconStore {
+  readonly #database: Database;
+  readonly #client: Table;
+  readonly #blocks: Table;
+
+  constructor(database: Database) {
+    this.#database = database;
+    this.#client = database.table('client');
+    this.#blocks = database.table('blocks');
+  }
+
+  state(): ClientState | undefined {
+    return read(this.#client, STATE_KEY);
+  }
+
+  /** Oldest first. */
+  blocks(): FinalizedBlock[] {
+    return this.#readBlocks([...this.#blocks.keys()]);
+  }
+
+  newest(): FinalizedBlock | undefined {
+    return this.#nearest(Number.MAX_SAFE_INTEGER, true, 1)[0];
+  }
+
+  /** The nearest kept blocks at or below the slot, and at or above it. */
+  around(slot: number): FinalizedBlock[] {
+    return [...this.#nearest(slot, true, 1), ...this.#nearest(slot, false, 1)];
+  }
+
+  /** Applies what `decide` makes of the state as it is then: another process may be following too. */
+  update(
+    slotsPerPeriod: number,
+    decide: (state: ClientState | undefined) => Change | undefined,
+  ): Promise<Change | undefined> {
+    return this.#database.write(() => {
+      const change = decide(this.state());
+      if (!change) return undefined;
+      const { state, keep, withdrawFrom } = change;
+      this.#client.put(STATE_KEY, encode(state));
+      if (withdrawFrom !== undefined) {
+        for (const key of [...this.#blocks.keys({ from: keyOf(withdrawFrom) })]) this.#blocks.remove(key);
+      }
+      // The beacon chain's genesis block has no execution block.
+      if (keep && !isZero(fromHex(keep.hash))) this.#keep(keep, slotsPerPeriod);
+      return change;
+    });
+  }
+
+  #keep(block: FinalizedBlock, slotsPerPeriod: number): void {
+    this.#blocks.put(keyOf(block.slot), encode(block));
+    const [, last, earlier] = this.#nearest(block.slot, true, 3);
+    if (last && earlier && earlier.slot >= last.slot - (last.slot % slotsPerPeriod)) {
+      this.#blocks.remove(keyOf(last.slot));
+    }
+  }
+
+  #nearest(slot: number, reverse: boolean, count: number): FinalizedBlock[] {
+    const keys: Uint8Array[] = [];
+    for (const key of this.#blocks.keys({ from: keyOf(slot), reverse })) if (keys.push(key) === count) break;
+    return this.#readBlocks(keys);
+  }
+
+  #readBlocks(keys: Uint8Array[]): FinalizedBlock[] {
+    return keys.flatMap((key) => read<FinalizedBlock>(this.#blocks, key) ?? []);
+  }
+}
