@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { parseDuration } from '../../src/base/quantities.ts';
 import { SETTINGS } from '../../src/cli/settings/all.ts';
 import { loadSettings } from '../../src/cli/settings/configure.ts';
@@ -86,6 +86,54 @@ test.each([
   [{}, { WAYSTONE_CONFIG: 'absent.toml' }, /WAYSTONE_CONFIG: there is no such file/],
 ])('%j with %j is refused by name', async (flags, env, reason) => {
   await expect(portal(flags, env)).rejects.toEqual(failure('misuse', reason));
+});
+
+function logged() {
+  const write = vi.spyOn(process.stderr, 'write').mockReturnValue(true);
+  onTestFinished(() => write.mockRestore());
+  return () => write.mock.calls.map(([line]) => JSON.parse(line));
+}
+
+test.each(['WAYSTONE', 'WAYSTONE_PORTAL', 'WAYSTONE_PORTAL_RPC', 'WAYSTONE_RELAY'])(
+  'the variables that Kubernetes and Docker set for a service, as %s_*, change nothing',
+  async (service) => {
+    const links = {
+      SERVICE_HOST: '10.0.0.11',
+      SERVICE_PORT: '8566',
+      SERVICE_PORT_GATEWAY: '8566',
+      PORT: 'tcp://10.0.0.11:8566',
+      PORT_8566_TCP: 'tcp://10.0.0.11:8566',
+      PORT_8566_TCP_PROTO: 'tcp',
+      PORT_8566_TCP_PORT: '8566',
+      PORT_9009_UDP_ADDR: '10.0.0.11',
+      NAME: '/indexer/waystone',
+      ENV_NODE_VERSION: '22',
+    };
+    const env = Object.fromEntries(Object.entries(links).map(([name, text]) => [`${service}_${name}`, text]));
+    const lines = logged();
+    expect([await portal({}, env), lines()]).toEqual([await portal({}), []]);
+  },
+);
+
+test('a variable that resembles no setting is ignored, with a warning', async () => {
+  const env = { WAYSTONE_VERSION: '1', WAYSTONE_PORT: '9009', WAYSTONE_IMAGE_REGISTRY: 'x' };
+  const lines = logged();
+  expect(await portal({}, env)).toEqual(await portal({}));
+  expect(lines()).toMatchObject([{ level: 'warn', variables: Object.keys(env) }]);
+});
+
+test.each([
+  ['WAYSTONE_PROTAL_STORAGE', 'did you mean WAYSTONE_PORTAL_STORAGE?'],
+  ['WAYSTONE_PORTAL_HEADER', 'did you mean WAYSTONE_PORTAL_HEADERS?'],
+  ['WAYSTONE_LOGLEVEL', 'did you mean WAYSTONE_LOG_LEVEL?'],
+  ['WAYSTONE_CHIAN', 'did you mean WAYSTONE_PORTAL_CHAIN?'],
+  ['WAYSTONE_STORAGE', 'did you mean WAYSTONE_PORTAL_STORAGE or WAYSTONE_RELAY_STORAGE?'],
+  ['WAYSTONE_PORTAL_DISK_BUDGET', 'a command run with --help lists its settings'],
+])('%s was meant for a setting, and is refused', async (name, advice) => {
+  await expect(portal({}, { [name]: '1' })).rejects.toMatchObject({
+    code: 'misuse',
+    message: `${name}: there is no such setting; ${advice}`,
+  });
 });
 
 test('a missing setting is named in all three forms', async () => {

@@ -2,7 +2,7 @@ import { parse, TomlError } from 'smol-toml';
 import { WaystoneError } from '../../base/errors.ts';
 import { SETTINGS } from './all.ts';
 import { readTextFile } from './secrets.ts';
-import { suggest } from './suggest.ts';
+import { nearMisses, noSuchSetting } from './suggest.ts';
 
 const BACKSLASH =
   "a backslash between double quotes begins an escape: put a Windows path in single quotes, as in 'C:\\waystone'";
@@ -41,7 +41,7 @@ function entriesOf(table: object, prefix = ''): [key: string, value: unknown][] 
 function textOf(key: string, value: unknown, path: string): string {
   const refusal = (why: string): WaystoneError => new WaystoneError('misuse', `${key} in ${path}: ${why}`);
   const setting = SETTINGS.find((setting) => setting.key === key);
-  if (!setting) throw refusal(`there is no such setting; ${suggestKey(key)}`);
+  if (!setting) throw refusal(whyUnknown(key));
   if (setting.isToggle && typeof value === 'boolean') return String(value);
   const items = setting.isList && Array.isArray(value) ? value : [value];
   if (!items.every((item) => ['string', 'bigint', 'number'].includes(typeof item))) {
@@ -53,8 +53,9 @@ function textOf(key: string, value: unknown, path: string): string {
   return text;
 }
 
-function suggestKey(key: string): string {
+function whyUnknown(key: string): string {
   const keys = SETTINGS.map((setting) => setting.key);
   const name = key.slice(key.lastIndexOf('.') + 1);
-  return keys.includes(name) ? `put ${name} at the top of the file, above any [section]` : suggest(key, keys);
+  if (keys.includes(name)) return `put ${name} at the top of the file, above any [section]`;
+  return noSuchSetting(nearMisses(key, keys));
 }

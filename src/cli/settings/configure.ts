@@ -1,6 +1,7 @@
 import { dirname } from 'node:path';
 import { type Command, Option } from 'commander';
 import { WaystoneError } from '../../base/errors.ts';
+import { createLogger, type LogLevel } from '../output/logger.ts';
 import { jsonOption } from '../shared.ts';
 import { SETTINGS } from './all.ts';
 import {
@@ -10,10 +11,14 @@ import {
   type Setting,
   type Values,
 } from './definition.ts';
-import { suggest } from './suggest.ts';
+import { nearMisses, noSuchSetting } from './suggest.ts';
 import { readPath } from './values.ts';
 
 export type { Values };
+
+/** What Kubernetes and Docker's links set, in every container, for a service whose name begins with "waystone". */
+const SERVICE_LINK =
+  /^\w+_(SERVICE_(HOST|PORT\w*)=|PORT=(tcp|udp|sctp):|PORT_\d+_(TCP|UDP|SCTP)\w*=|NAME=\/|ENV_\w+=)/;
 
 interface Flags {
   config?: string;
@@ -62,7 +67,7 @@ export async function loadSettings<S extends Selection>(
   flags: Flags,
   env: NodeJS.ProcessEnv,
 ): Promise<Values<S>> {
-  refuseUnknownVariables(env);
+  const strays = strayVariables(env);
   const file = await openConfig(flags, env);
   const values: Record<string, unknown> = {};
   for (const [name, setting] of Object.entries(settings)) {
@@ -70,18 +75,33 @@ export async function loadSettings<S extends Selection>(
     if (given) values[name] = await read(setting, given);
     else if (setting.isRequired) throw missing(setting);
   }
+  if (strays.length > 0) {
+    createLogger(values.logLevel as LogLevel).warn(
+      { variables: strays },
+      'ignoring variables that name no setting',
+    );
+  }
   return values as Values<S>;
 }
 
-function refuseUnknownVariables(env: NodeJS.ProcessEnv): void {
+/** The `WAYSTONE_*` variables that mean nothing to us. Throws at one that was surely meant for a setting. */
+function strayVariables(env: NodeJS.ProcessEnv): string[] {
   const known = [
     ...SETTINGS.map(({ variable }) => variable),
     CONFIG_VARIABLE,
     ...Object.values(SECRET_VARIABLES),
   ];
-  const unknown = Object.keys(env).find((name) => /^WAYSTONE_/.test(name) && !known.includes(name));
-  if (unknown)
-    throw new WaystoneError('misuse', `${unknown}: there is no such setting; ${suggest(unknown, known)}`);
+  const sections = SETTINGS.flatMap(({ key }) => /^\w+(?=\.)/.exec(key.toUpperCase()) ?? []);
+  const strays = Object.keys(env).filter(
+    (name) => /^WAYSTONE_/.test(name) && !known.includes(name) && !SERVICE_LINK.test(`${name}=${env[name]}`),
+  );
+  for (const name of strays) {
+    const meant = nearMisses(name, known);
+    if (meant.length > 0 || sections.some((section) => name.startsWith(`WAYSTONE_${section}_`))) {
+      throw new WaystoneError('misuse', `${name}: ${noSuchSetting(meant)}`);
+    }
+  }
+  return strays;
 }
 
 async function openConfig({ config }: Flags, env: NodeJS.ProcessEnv): Promise<ConfigFile | undefined> {

@@ -1,5 +1,5 @@
 import { formatEndpoint } from '../../base/address.ts';
-import type { Hex } from '../../base/bytes.ts';
+import { type Hex, toHex } from '../../base/bytes.ts';
 import { packageVersion } from '../../base/version.ts';
 import type { Reachability } from '../../discv5/address/report.ts';
 import type { Traffic } from '../../discv5/session/transport.ts';
@@ -9,7 +9,6 @@ import { type HttpReply, type HttpRequest, outcomeReply } from '../../net/http-s
 import type { PortMappingStatus } from '../../net/nat/port-mapper.ts';
 import type { PortalNode } from '../../portal/node.ts';
 import type { GatewayStats } from '../gateway/stats.ts';
-import { idOf } from '../portal/trace-json.ts';
 import { gatewayMetrics, portalMetrics } from './history-metrics.ts';
 import { traceContent } from './history-trace.ts';
 import { answerObserver } from './observe.ts';
@@ -80,7 +79,7 @@ function portalStatus(node: HistoryNode): PortalStatusReport {
     table: Array.from(table.entries(), ({ peer: { enr, point }, status }) => {
       const endpoint = enr.udp4 ?? enr.udp6;
       return {
-        peerId: idOf(enr),
+        peerId: toHex(enr.nodeId),
         point: hex256(point),
         bucket: table.bucketOf(point),
         state: status,

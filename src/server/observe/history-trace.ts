@@ -1,9 +1,8 @@
-import { fromHex } from '../../base/bytes.ts';
+import { fromHex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { type ContentKind, contentKey } from '../../history/content-key.ts';
 import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { type HttpRequest, readJsonBody } from '../../net/http-server.ts';
-import { idOf } from '../portal/trace-json.ts';
 import { hex256, type LookupReport } from './status.ts';
 
 interface Query {
@@ -31,9 +30,9 @@ export async function traceContent(
     contentBytes: content?.length,
     error: error && { code: error.code, message: error.message },
     steps: trace.steps.map(({ peer, via, hop, startedMs, durationMs, outcome }) => ({
-      peerId: idOf(peer),
+      peerId: toHex(peer.nodeId),
       point: hex256(peer.point),
-      via: via && idOf(via),
+      via: via && toHex(via.nodeId),
       hop,
       startedMs,
       durationMs,
