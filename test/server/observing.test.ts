@@ -5,8 +5,7 @@ import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { contentKey, createHistoryNode } from '../../src/api/history.ts';
 import { headersOf } from '../../src/api/testing.ts';
-import { NO_ROOM } from '../../src/base/store/disk-room.ts';
-import { queueCommit } from '../../src/base/store/writer/commit-queue.ts';
+import { NO_ROOM, requireRoom } from '../../src/base/store/disk-room.ts';
 import { internalsOf } from '../../src/history/node.ts';
 import { MAX_DISTANCE } from '../../src/kademlia/keyspace.ts';
 import { flipBitOf, LOCAL } from '../store/support.ts';
@@ -15,7 +14,7 @@ import { blocks, startNode, startNodes } from './nodes.ts';
 import { metricsAt, traceAt } from './observing.ts';
 import { publishedAt, servedNetwork } from './relay-fixtures.ts';
 
-vi.mock('../../src/base/store/writer/commit-queue.ts', { spy: true });
+vi.mock('../../src/base/store/disk-room.ts', { spy: true });
 
 const inProject = (path) => new URL(`../../${path}`, import.meta.url);
 const statusAt = async (url) => (await fetch(`${url}/status`)).json();
@@ -129,7 +128,9 @@ test('a write that fails is a warning, until one succeeds', async () => {
   const { node, url } = await startNode({ dataDir: tempDir() });
   const store = () => node.overlay.store(contentKey('body', 2), blocks[2].body);
   const warnings = async () => (await (await fetch(`${url}/health`)).json()).warnings;
-  vi.mocked(queueCommit).mockResolvedValueOnce({ kind: 'failed', reason: NO_ROOM });
+  vi.mocked(requireRoom).mockImplementationOnce(() => {
+    throw new Error(NO_ROOM);
+  });
   await expect(store()).rejects.toThrow(NO_ROOM);
   // This writes nothing, so it shows nothing about the disk.
   await node.overlay.delete(contentKey('body', 3));

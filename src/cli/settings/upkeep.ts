@@ -1,8 +1,7 @@
 import { WaystoneError } from '../../base/errors.ts';
 import { parseSize } from '../../base/quantities.ts';
 import type { PortalNodeOptions } from '../../portal/options.ts';
-import type { Values } from './configure.ts';
-import { section } from './definition.ts';
+import { section, type Values } from './definition.ts';
 
 /** What a running Portal node does to look after itself. */
 export const UPKEEP = section('portal.', {
