@@ -1,4 +1,4 @@
-const CIPHER_SUITE = 'BLS_SIG_BLS12381G2_XMD:SHA-256_SSWU_RO_POP_';
+import { lazily } from '../../../base/async/lazily.ts';
 
 export interface Aggregate {
   readonly message: Uint8Array;
@@ -8,17 +8,30 @@ export interface Aggregate {
   readonly absentKeys: readonly Uint8Array[];
 }
 
-/** A task for a worker: it takes tens of milliseconds. Only a process that calls it loads the library. */
+/** In the first byte of a compressed point, this bit tells the point from its negative. */
+const SIGN_BIT = 0x20;
+
+const loadBls = lazily(async () => {
+  const { default: bls } = await import('bls-eth-wasm');
+  await bls.init(bls.BLS12_381);
+  return bls;
+});
+
+/** A task for a worker: it takes over 10 ms. Only a process that calls it loads the library. */
 export async function verifyAggregate(aggregate: Aggregate): Promise<boolean> {
-  const { G1, longSignatures: bls } = (await import('@noble/curves/bls12-381.js')).bls12_381;
+  const bls = await loadBls();
+  const [signers, absent, signature] = [new bls.PublicKey(), new bls.PublicKey(), new bls.Signature()];
   try {
-    const signers = aggregate.absentKeys.reduce(
-      (sum, key) => sum.subtract(G1.Point.fromBytes(key)),
-      G1.Point.fromBytes(aggregate.committeeKey),
-    );
-    return bls.verify(aggregate.signature, bls.hash(aggregate.message, CIPHER_SUITE), signers);
+    signature.deserialize(aggregate.signature);
+    signers.deserialize(aggregate.committeeKey);
+    for (const key of aggregate.absentKeys) {
+      absent.deserialize(key.map((byte, at) => (at === 0 ? byte ^ SIGN_BIT : byte)));
+      signers.add(absent);
+    }
   } catch {
-    // The bytes are not a point of the group.
+    // The bytes are not a point of the curve.
     return false;
   }
+  // The beacon chain has checked the keys' subgroup, and nobody has checked the signature's.
+  return signature.isValidOrder() && !signers.isZero() && signers.verify(signature, aggregate.message);
 }

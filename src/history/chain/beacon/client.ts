@@ -14,7 +14,7 @@ const PASSED_OVER_MS = 10 * 60_000;
 /** A finalized block is two to three epochs old while all is well. */
 const STALE_AFTER_EPOCHS = 5;
 /** A signature takes as long to check as this much takes to hash. */
-const SIGNATURE_LOAD_BYTES = 2_000_000;
+const SIGNATURE_LOAD_BYTES = 600_000;
 const BEHIND = 'the beacon APIs are behind, or the chain is not finalizing';
 const SERVER_FAULTS = ['not_found', 'unreachable', 'invalid', 'unverifiable', 'limit'] as const;
 
