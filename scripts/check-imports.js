@@ -1,4 +1,5 @@
-// Fails when a folder of src/ imports one that it must not know. docs/contributing/architecture.md gives the reasons.
+// Fails when a part of src/ imports one that it must not know, or when imports form a cycle. Imports of types and
+// lazy ones count too. docs/contributing/architecture.md gives the reasons.
 import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, sep } from 'node:path';
 
@@ -18,16 +19,42 @@ const mayImport = {
   cli: [...portalSide, 'relay', 'server', 'testing', 'api'],
 };
 
-const root = process.argv[2] ?? 'src';
-const folderOf = (path) => path.split(sep)[0];
+/** Each part of history/ may import only those before it. */
+const historyOrder = [
+  ...['chains.ts', 'genesis.ts', 'content-key.ts', 'range.ts', 'work.ts'],
+  ...['block', 'archive', 'views', 'sources', 'chain', 'read', 'eth', 'bridge', 'import'],
+  ...['node.ts', 'export', 'tasks.ts', 'worker.ts'],
+];
 
-for (const file of readdirSync(root, { recursive: true }).filter((name) => name.endsWith('.ts'))) {
-  const source = readFileSync(join(root, file), 'utf8');
-  for (const [, specifier] of source.matchAll(/\b(?:from|import)\s*\(?\s*'(\.[^']*)'/g)) {
-    const from = folderOf(file);
-    const to = folderOf(join(dirname(file), specifier));
-    if (from === to || mayImport[from]?.includes(to)) continue;
-    console.error(`${join(root, file)}: ${from}/ must not import ${to}/ (${specifier})`);
-    process.exitCode = 1;
+const root = process.argv[2] ?? 'src';
+const files = readdirSync(root, { recursive: true }).filter((name) => name.endsWith('.ts'));
+const importsOf = new Map(
+  files.map((file) => {
+    const found = readFileSync(join(root, file), 'utf8').matchAll(/\b(?:from|import)\s*\(?\s*'(\.[^']*)'/g);
+    return [file, Array.from(found, ([, specifier]) => join(dirname(file), specifier))];
+  }),
+);
+
+function fail(message) {
+  console.error(message);
+  process.exitCode = 1;
+}
+
+for (const [file, imports] of importsOf) {
+  for (const imported of imports) {
+    const [[from, fromPart], [to, toPart]] = [file, imported].map((path) => path.split(sep));
+    if (from !== to && !mayImport[from]?.includes(to))
+      fail(`${join(root, file)}: ${from}/ must not import ${to}/ (${imported})`);
+    if (from === 'history' && to === from && historyOrder.indexOf(toPart) > historyOrder.indexOf(fromPart))
+      fail(`${join(root, file)}: history/${fromPart} must not import history/${toPart}`);
   }
 }
+
+const visited = new Set();
+function visit(file, path) {
+  if (path.includes(file)) fail(`a cycle: ${[...path.slice(path.indexOf(file)), file].join(' > ')}`);
+  if (visited.has(file)) return;
+  visited.add(file);
+  for (const imported of new Set(importsOf.get(file))) visit(imported, [...path, file]);
+}
+for (const file of files) visit(file, []);

@@ -1,7 +1,8 @@
 export { type ErrorCode, WaystoneError } from '../base/errors.ts';
 export { archivesIn } from '../history/archive/folder.ts';
 export type { Header } from '../history/block/header.ts';
-export type { VerifiedBlock } from '../history/block-reader.ts';
+export type { VerifiedBlock } from '../history/block/verify.ts';
+export type { ProofProgress } from '../history/chain/proofs/prover.ts';
 export type { Chain } from '../history/chains.ts';
 export { contentKey } from '../history/content-key.ts';
 export type { EthProvider } from '../history/eth/provider.ts';
@@ -10,7 +11,6 @@ export { importArchives, importHistory } from '../history/import/archives.ts';
 export { importBlocks } from '../history/import/blocks.ts';
 export type { ImportProgress, ImportReport } from '../history/import/destination.ts';
 export { createHistoryNode, type HistoryNode, type HistoryNodeOptions } from '../history/node.ts';
-export type { ProofProgress } from '../history/proofs/prover.ts';
 export { viewBlock } from '../history/views/block.ts';
 export type {
   EthBlock,

@@ -22,11 +22,19 @@ export type ErrorCode =
 export class WaystoneError extends Error {
   override readonly name: string = 'WaystoneError';
   readonly code: ErrorCode;
+  /** What a stranger may be told. The message itself may name the operator's files and hosts. */
+  readonly publicMessage: string | undefined;
 
-  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions & { publicMessage?: string }) {
     super(message, options);
     this.code = code;
+    this.publicMessage = options?.publicMessage;
   }
+}
+
+/** An error whose message names no file or host, and quotes nothing that might. */
+export function publicError(code: ErrorCode, message: string): WaystoneError {
+  return new WaystoneError(code, message, { publicMessage: message });
 }
 
 export function hasCode(error: unknown, ...codes: ErrorCode[]): error is WaystoneError {

@@ -1,5 +1,5 @@
 import { asBuffer } from '../base/bytes.ts';
-import { WaystoneError } from '../base/errors.ts';
+import { publicError, WaystoneError } from '../base/errors.ts';
 
 export type ContentKind = 'body' | 'receipts';
 
@@ -8,23 +8,20 @@ export const CONTENT_KINDS: readonly ContentKind[] = ['body', 'receipts'];
 
 const KEY_BYTES = 9;
 
-export function checkBlockNumber(blockNumber: number): void {
-  if (!Number.isSafeInteger(blockNumber) || blockNumber < 0) {
-    throw new WaystoneError(
-      'misuse',
-      `${blockNumber} is not a block number: use a whole number from 0 to 2^53 - 1`,
-    );
-  }
+/** viem gives block numbers as bigints. */
+export function toBlockNumber(given: number | bigint): number {
+  const blockNumber = typeof given === 'bigint' ? Number(given) : given;
+  if (Number.isSafeInteger(blockNumber) && blockNumber >= 0) return blockNumber;
+  throw publicError('misuse', `${given} is not a block number: use a whole number from 0 to 2^53 - 1`);
 }
 
-export function contentKey(kind: ContentKind, blockNumber: number): Uint8Array {
+export function contentKey(kind: ContentKind, blockNumber: number | bigint): Uint8Array {
   const selector = CONTENT_KINDS.indexOf(kind);
   if (selector < 0)
     throw new WaystoneError('misuse', `History holds 'body' and 'receipts', not ${JSON.stringify(kind)}`);
-  checkBlockNumber(blockNumber);
   const key = Buffer.alloc(KEY_BYTES);
   key[0] = selector;
-  key.writeBigUInt64LE(BigInt(blockNumber), 1);
+  key.writeBigUInt64LE(BigInt(toBlockNumber(blockNumber)), 1);
   return key;
 }
 

@@ -1,6 +1,5 @@
-import { isUtf8 } from 'node:buffer';
-import { readFile } from 'node:fs/promises';
 import { messageOf, WaystoneError } from '../base/errors.ts';
+import { readTextFile } from '../base/text-file.ts';
 import { type BlobFork, CANCUN_BLOBS, type Chain, PRAGUE_BLOBS, resolveChain } from './chains.ts';
 
 export interface ChainChoice {
@@ -20,9 +19,11 @@ const FORKS = ['cancun', 'prague', 'osaka', 'bpo1', 'bpo2', 'bpo3', 'bpo4', 'bpo
 export async function chainFrom({ chain: named, genesis }: ChainChoice): Promise<Chain> {
   if (genesis === undefined) return resolveChain(named ?? 'mainnet');
   const name = typeof genesis === 'string' ? `the genesis file ${genesis}` : 'the genesis';
+  // A rollup's genesis file carries its state.
+  const text = typeof genesis === 'string' ? await readTextFile(genesis, { name, maxMiB: 256 }) : undefined;
   let chain: Chain;
   try {
-    chain = chainOfGenesis(typeof genesis === 'string' ? await readJson(genesis) : genesis);
+    chain = chainOfGenesis(text === undefined ? genesis : parseJson(text));
   } catch (cause) {
     throw new WaystoneError('misuse', `cannot use ${name}: ${messageOf(cause)}`, { cause });
   }
@@ -39,12 +40,7 @@ export function blobParametersFrom(entry: unknown): BlobParameters | undefined {
   return targetBlobs <= maxBlobs ? { targetBlobs, maxBlobs, updateFraction } : undefined;
 }
 
-async function readJson(path: string): Promise<unknown> {
-  const bytes = await readFile(path).catch((error: NodeJS.ErrnoException) => {
-    throw error.code === 'ENOENT' ? new Error('there is no such file') : error;
-  });
-  if (!isUtf8(bytes)) throw new Error('it is in another encoding: save it as UTF-8');
-  const text = new TextDecoder().decode(bytes);
+function parseJson(text: string): unknown {
   if (text.trim() === '') throw new Error('it is empty');
   try {
     return JSON.parse(text);

@@ -1,34 +1,39 @@
 import type { Abortable } from '../base/async/abort.ts';
 import { Teardown } from '../base/async/teardown.ts';
 import { within } from '../base/clock.ts';
-import { hasCode, WaystoneError } from '../base/errors.ts';
+import { ignoring, WaystoneError } from '../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../base/runtime.ts';
 import { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';
 import type { Overlay } from '../portal/overlay.ts';
 import type { StorageOptions } from '../portal/store/content-store.ts';
 import { decodeHeader, type Header } from './block/header.ts';
-import { ContentVerifier } from './block/verifier.ts';
-import { type BlockOptions, BlockReader, type VerifiedBlock } from './block-reader.ts';
+import type { VerifiedBlock } from './block/verify.ts';
 import type { Bridge } from './bridge/bridge.ts';
+import type { AnchoredHeader } from './chain/claims.ts';
+import { type AnchorOptions, openHeaderChain } from './chain/open.ts';
 import type { Chain } from './chains.ts';
 import { type ContentKind, keysOfBlocks } from './content-key.ts';
 import type { EthProvider } from './eth/provider.ts';
 import { createEthService, type EthService } from './eth/service.ts';
-import { keysAtHand } from './fill.ts';
 import { type ChainChoice, chainFrom } from './genesis.ts';
-import { historyOverlay } from './overlay.ts';
-import { type RangeOptions, readRange } from './range.ts';
+import { type BlockName, toBlockId, toBlockRange } from './range.ts';
+import { keysAtHand } from './read/fill.ts';
+import { historyOverlay } from './read/overlay.ts';
+import { type BlockOptions, BlockReader, type RangeOptions } from './read/reader.ts';
 import type { ExecutionClient } from './sources/client.ts';
-import { openSources, type SourceOptions, type Sources } from './sources/open.ts';
-import { workFor } from './work/pool.ts';
+import { openSources, type SourceOptions } from './sources/open.ts';
+import { inline, threaded } from './work.ts';
 
 export interface HistoryNodeOptions
   extends Omit<PortalNodeOptions, 'chainId'>,
     StorageOptions,
     SourceOptions,
+    AnchorOptions,
     ChainChoice {
   /** Offers each block to the network as it becomes final. `headers` must be an execution client's URL. */
   bridge?: boolean;
+  /** With `false`, hashing and decoding stay on the calling thread, as a simulation on a virtual clock needs. */
+  workers?: boolean;
 }
 
 /** A Portal node on the History network. */
@@ -38,15 +43,23 @@ export interface HistoryNode {
   readonly overlay: Overlay;
   /** Ethereum's JSON-RPC, for viem, ethers and the like. */
   readonly provider: EthProvider;
-  getHeader(blockNumber: number, options?: Abortable): Promise<Header>;
+  /** A block is named by its number, its hash, or `latest`, `safe` or `finalized`. */
+  getHeader(block: BlockName, options?: Abortable): Promise<Header>;
   /** The verified RLP of a block's transactions, ommers and withdrawals. */
-  getBody(blockNumber: number, options?: Abortable): Promise<Uint8Array>;
+  getBody(block: BlockName, options?: Abortable): Promise<Uint8Array>;
   /** The verified RLP of a block's receipts, which travel without their blooms. */
-  getReceipts(blockNumber: number, options?: Abortable): Promise<Uint8Array>;
+  getReceipts(block: BlockName, options?: Abortable): Promise<Uint8Array>;
   /** A header, with the body and receipts of that very header, even if the chain reorganises meanwhile. */
-  getBlock(blockNumber: number, options?: BlockOptions): Promise<VerifiedBlock>;
-  /** Blocks `from` to `to`, both included: in order, fetched concurrently, and never far ahead of the loop. */
-  blocks(from: number, to: number, options?: RangeOptions): AsyncGenerator<VerifiedBlock, void>;
+  getBlock(block: BlockName, options?: BlockOptions): Promise<VerifiedBlock>;
+  /**
+   * Blocks `from` to `to`, both included: in order, fetched concurrently, and never far ahead of the loop. Each is
+   * the child of the one before, or the range ends with `conflict`.
+   */
+  blocks(
+    from: number | bigint,
+    to: number | bigint,
+    options?: RangeOptions,
+  ): AsyncGenerator<VerifiedBlock, void>;
   close(): Promise<void>;
 }
 
@@ -54,7 +67,6 @@ export interface HistoryNode {
 export interface NodeInternals {
   readonly reader: BlockReader;
   readonly eth: EthService;
-  readonly sources: Sources;
   readonly runtime: Runtime;
   readonly bridge: Bridge | undefined;
   /** It may hold a key, so never show it. */
@@ -77,41 +89,50 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
     const { dataDir, storageBytes, maxRadius, keepNearest } = options;
     const runtime = runtimeFrom(options);
     const chain = await chainFrom(options);
-    const verifier = new ContentVerifier(workFor(runtime.clock));
+    const work = options.workers === false ? inline : threaded;
+    const sources = openSources({ ...options, chain }, runtime, teardown);
+    // Before the store is opened, so that a client of another chain binds no directory to the wrong one.
+    const isClientUp = sources.client && (await greet(sources.client, runtime));
     const dropContent = (blockNumbers: readonly number[]): Promise<unknown> =>
       Promise.all(keysOfBlocks(blockNumbers).map((key) => overlay.delete(key)));
-    const sources = await openSources(
-      { ...options, dataDir, chain, dropContent, greet: (client) => greet(client, runtime) },
+    const headers = await openHeaderChain(
+      { ...options, dataDir, chain, sources, work, dropContent },
       runtime,
       teardown,
     );
+    if (!options.visitor) headers.watch?.follow();
+    // Before any peer can ask for what is stored.
+    if (isClientUp) await headers.watch?.settled(undefined);
     const portal = teardown.own(await createPortalNode({ ...options, chainId: chain.id }));
-    const overlay: Overlay = await portal.addOverlay(historyOverlay(sources.finder, verifier), {
+    const overlay: Overlay = await portal.addOverlay(historyOverlay(headers, work), {
       storageBytes,
       maxRadius,
       keepNearest,
-      keysToFill: keysAtHand(sources, runtime.clock),
+      keysToFill: keysAtHand({ client: sources.client, store: headers.store }, runtime.clock),
     });
-    if (!sources.trusted && sources.store.highestImported === undefined && !options.visitor) {
+    if (!sources.trusted && headers.store.highestImported === undefined && !options.visitor) {
       runtime.log.warn(
         {},
         'this node has no headers to judge offers by, so it declines them: run `history import FROM..TO --headers-only`, or name an execution client (--headers)',
       );
     }
 
-    const reader = new BlockReader(sources, overlay, verifier, runtime.log);
-    const eth = teardown.own(createEthService({ chain, reader, dataDir }, runtime));
+    const store = overlay.contentStore;
+    const reader = new BlockReader({ headers, sources, store, overlay, work }, runtime);
+    const eth = teardown.own(createEthService({ chain, reader, store, dataDir }, runtime));
     let bridge: Bridge | undefined;
     if (options.bridge) {
       const { Bridge } = await import('./bridge/bridge.ts');
       bridge = teardown.own(await Bridge.start({ ...runtime, dataDir, chain, reader, overlay }));
     }
+    const headerOf = async (block: BlockName, options?: Abortable): Promise<AnchoredHeader> =>
+      headers.headerOf(toBlockId(block), options);
     const get =
       (kind: ContentKind) =>
-      async (blockNumber: number, options?: Abortable): Promise<Uint8Array> =>
-        reader.content(kind, await reader.headerAt(blockNumber, options), options);
-    async function getBlock(blockNumber: number, options?: BlockOptions): Promise<VerifiedBlock> {
-      const block = await reader.block(await reader.headerAt(blockNumber, options), options);
+      async (block: BlockName, options?: Abortable): Promise<Uint8Array> =>
+        reader.content(kind, await headerOf(block, options), options);
+    async function wholeBlock(found: AnchoredHeader, options?: BlockOptions): Promise<VerifiedBlock> {
+      const block = await reader.block(found, options);
       return { ...(await eth.withBlobGasPrice(block, options?.signal)), header: copyOf(block.header) };
     }
 
@@ -120,15 +141,18 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       portal,
       overlay,
       provider: eth.provider,
-      getHeader: async (blockNumber, options) => copyOf((await reader.headerAt(blockNumber, options)).header),
+      getHeader: async (block, options) => copyOf((await headerOf(block, options)).header),
       getBody: get('body'),
       getReceipts: get('receipts'),
-      getBlock,
-      blocks: (from, to, options) => readRange({ from, to }, { ...options, clock: runtime.clock }, getBlock),
+      getBlock: async (block, options) => wholeBlock(await headerOf(block, options), options),
+      blocks: (from, to, { onLookup, ...options } = {}) =>
+        reader.range(toBlockRange({ from, to }), options, (found, signal) =>
+          wholeBlock(found, { signal, onLookup }),
+        ),
       close: () => teardown.run(),
     };
     const clientUrl = sources.client && String(options.headers);
-    internals.set(node, { reader, eth, sources, runtime, bridge, clientUrl });
+    internals.set(node, { reader, eth, runtime, bridge, clientUrl });
     return node;
   });
 }
@@ -139,10 +163,7 @@ function copyOf({ rlp }: Header): Header {
 }
 
 /** A client on another chain is a mistake. One that is down may come back, and is checked then. */
-async function greet(client: ExecutionClient, { clock, log }: Runtime): Promise<void> {
-  const checking = client.checkChain().catch((error: unknown) => {
-    if (!hasCode(error, 'unverifiable')) throw error;
-    log.warn({ reason: error.message }, 'the execution client is not answering yet');
-  });
-  await within(clock, GREETING_MS, checking);
+async function greet(client: ExecutionClient, { clock }: Runtime): Promise<boolean> {
+  const checking = client.checkChain().then(() => true, ignoring('unverifiable'));
+  return (await within(clock, GREETING_MS, checking)) ?? false;
 }

@@ -1,8 +1,17 @@
+import type { Abortable } from '../base/async/abort.ts';
 import { inOrder } from '../base/async/in-order.ts';
+import { fromHex } from '../base/bytes.ts';
 import { type Clock, sleep } from '../base/clock.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
-import type { BlockOptions } from './block-reader.ts';
-import { checkBlockNumber } from './content-key.ts';
+import { toBlockNumber } from './content-key.ts';
+
+export type BlockTag = 'latest' | 'safe' | 'finalized';
+
+/** A number, a tag or a hash. */
+export type BlockId = number | BlockTag | Uint8Array;
+
+/** A block as users name it. A hash may be in hex. */
+export type BlockName = BlockId | bigint | `0x${string}`;
 
 /** Both ends are included. */
 export interface BlockRange {
@@ -10,7 +19,7 @@ export interface BlockRange {
   readonly to: number;
 }
 
-export interface RangeOptions extends BlockOptions {
+export interface RangePace {
   /** How many blocks are fetched, and held, ahead of the consumer. Default: 64. */
   concurrency?: number;
 }
@@ -22,7 +31,7 @@ const RETRY_PAUSES_MS = [1000, 4000];
 const NUMBER = /^(\d+(_\d+)*|\d{1,3}(,\d{2,3})*,\d{3}|0x[0-9a-f]+(_[0-9a-f]+)*)$/i;
 
 /** Decimal or hex, with `_` or `,` between digits. */
-function parseBlockNumber(text: string): number {
+export function parseBlockNumber(text: string): number {
   const number = NUMBER.test(text.trim()) ? Number(text.replaceAll(/[_,]/g, '')) : Number.NaN;
   if (Number.isSafeInteger(number)) return number;
   throw new WaystoneError(
@@ -34,12 +43,30 @@ function parseBlockNumber(text: string): number {
 /** `NUMBER` or `FROM..TO`. */
 export function parseBlockRange(text: string): BlockRange {
   const [from = '', to = from] = text.split(/\.\.(.*)/s);
-  return checked({ from: parseBlockNumber(from), to: parseBlockNumber(to) });
+  return toBlockRange({ from: parseBlockNumber(from), to: parseBlockNumber(to) });
 }
 
-function checked({ from, to }: BlockRange): BlockRange {
-  checkBlockNumber(from);
-  checkBlockNumber(to);
+/** A hash or a tag, as people type them. Undefined for any other text. */
+function parseHashOrTag(text: string): Uint8Array | BlockTag | undefined {
+  const word = text.trim().toLowerCase();
+  if (word === 'latest' || word === 'safe' || word === 'finalized') return word;
+  return /^(0x)?[0-9a-f]{64}$/.test(word) ? fromHex(word) : undefined;
+}
+
+/** Like `parseBlockRange`, where either end may also be a hash or a tag. */
+export function parseBlockSpan(text: string): Record<keyof BlockRange, BlockId> {
+  const ends = text.split(/\.\.(.*)/s, 2).map((end) => parseHashOrTag(end) ?? parseBlockNumber(end));
+  const [from, to = from] = ends as [BlockId, BlockId?];
+  return typeof from === 'number' && typeof to === 'number' ? toBlockRange({ from, to }) : { from, to };
+}
+
+export function toBlockId(name: BlockName): BlockId {
+  if (name instanceof Uint8Array && name.length === 32) return name;
+  return (typeof name === 'string' ? parseHashOrTag(name) : undefined) ?? toBlockNumber(name as number);
+}
+
+export function toBlockRange(ends: Record<keyof BlockRange, number | bigint>): BlockRange {
+  const [from, to] = [toBlockNumber(ends.from), toBlockNumber(ends.to)];
   if (from > to) throw new WaystoneError('misuse', `the range ${from}..${to} runs backwards`);
   return { from, to };
 }
@@ -47,26 +74,30 @@ function checked({ from, to }: BlockRange): BlockRange {
 /** Every block of the range, in order. The first that cannot be had ends it with an error, so it has no gaps. */
 export function readRange<B>(
   range: BlockRange,
-  { concurrency = 64, signal, onLookup, clock }: RangeOptions & { clock: Clock },
-  getBlock: (blockNumber: number, options: BlockOptions) => Promise<B>,
+  { concurrency = 64, signal, clock }: RangePace & Abortable & { clock: Clock },
+  getBlock: (blockNumber: number, options: Required<Abortable>) => Promise<B>,
 ): AsyncGenerator<B, void> {
   if (!Number.isInteger(concurrency) || concurrency < 1) {
     throw new WaystoneError('misuse', 'concurrency must be a whole number, 1 or more');
   }
   let isFlowing = false;
-  return inOrder(numbersOf(checked(range)), { width: concurrency, signal }, async (blockNumber, signal) => {
-    for (let attempt = 0; ; attempt++) {
-      try {
-        const block = await getBlock(blockNumber, { signal, onLookup });
-        isFlowing = true;
-        return block;
-      } catch (error) {
-        const pauseMs = RETRY_PAUSES_MS[attempt];
-        if (!isFlowing || pauseMs === undefined || !hasCode(error, 'unreachable')) throw error;
-        await sleep(clock, pauseMs, signal);
+  return inOrder(
+    numbersOf(toBlockRange(range)),
+    { width: concurrency, signal },
+    async (blockNumber, signal) => {
+      for (let attempt = 0; ; attempt++) {
+        try {
+          const block = await getBlock(blockNumber, { signal });
+          isFlowing = true;
+          return block;
+        } catch (error) {
+          const pauseMs = RETRY_PAUSES_MS[attempt];
+          if (!isFlowing || pauseMs === undefined || !hasCode(error, 'unreachable')) throw error;
+          await sleep(clock, pauseMs, signal);
+        }
       }
-    }
-  });
+    },
+  );
 }
 
 function* numbersOf({ from, to }: BlockRange): Generator<number> {

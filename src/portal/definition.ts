@@ -28,6 +28,10 @@ export interface OverlayDefinition {
   readonly distance: Metric;
   /** Gathers the evidence for a key. Throws, saying why, if its content cannot be judged now. */
   verifierFor(key: Uint8Array, options: EvidenceOptions): Verifier | Promise<Verifier>;
+  /** @internal Whether the evidence that a stored item passed no longer counts. It must then be verified before it leaves the node. */
+  isInDoubt?(key: Uint8Array): boolean;
+  /** @internal Verifies stored content again for each local caller, whether or not it is known to be in doubt. */
+  readonly rechecksStored?: boolean;
 }
 
 export type OverlayOptions = Pick<OverlayDefinition, 'name' | 'protocolId' | 'maxContentBytes'> &

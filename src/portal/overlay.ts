@@ -11,7 +11,7 @@ import type { OverlayDefinition } from './definition.ts';
 import { type Listener, type OverlayEvents, OverlayListeners } from './events.ts';
 import { findClosest } from './lookup/node-search.ts';
 import { fetchFromPeer } from './lookup/one-peer.ts';
-import { type GetOptions, Retriever } from './lookup/retriever.ts';
+import { type GetOptions, type NamedEvidence, Retriever } from './lookup/retriever.ts';
 import type { Found, Retrieval } from './lookup/trace.ts';
 import { Neighbours, type PeerProfile, type PingRequest, type Pong } from './neighbours.ts';
 import { contactFor, enrOf, type PeerRecord } from './peer-record.ts';
@@ -123,6 +123,11 @@ export class Overlay {
     return this.#neighbours.table;
   }
 
+  /** @internal It takes content without verifying it. */
+  get contentStore(): ContentStore {
+    return this.#store;
+  }
+
   /** @internal Gossip offers that are waiting or under way. */
   get gossipBacklog(): number {
     return this.#gossip.backlog;
@@ -150,13 +155,23 @@ export class Overlay {
     return this.#retriever.retrieve(this.#locate(key), options);
   }
 
+  /** @internal A lookup for a caller that has the overlay's own evidence already, and has looked in the store. */
+  lookUp(
+    ref: ContentRef,
+    evidence: NamedEvidence,
+    options: Omit<GetOptions, 'verifier'>,
+  ): Promise<Retrieval> {
+    return this.#retriever.lookUp(ref, evidence, options);
+  }
+
   getLocal(key: Uint8Array): Uint8Array | undefined {
-    return this.#store.get(this.#locate(key));
+    const ref = this.#locate(key);
+    return this.definition.isInDoubt?.(key) ? undefined : this.#store.get(ref);
   }
 
   /** @internal */
-  async getLocalChecked(key: Uint8Array): Promise<Uint8Array | undefined> {
-    return this.#store.getChecked(this.#locate(key), this.#services.closing);
+  getLocalChecked(key: Uint8Array, options?: Abortable): Promise<Uint8Array | undefined> {
+    return this.#run(options, (signal) => this.#retriever.fromStore(this.#locate(key), undefined, signal));
   }
 
   /** Verifies content and stores it, with no gossip. False if it lies outside the radius. */

@@ -8,7 +8,7 @@ import { register, syncBuiltinESMExports } from 'node:module';
 import net from 'node:net';
 
 const LOOPBACK = '127.0.0.1';
-const { bootnodes, anchors, ports } = JSON.parse(process.env.EXAMPLE_STAGE);
+const { bootnodes, anchors, mirrors, ports } = JSON.parse(process.env.EXAMPLE_STAGE);
 /** By the port that an example names, the real one. */
 const reachable = new Map(Object.entries(ports));
 
@@ -57,10 +57,12 @@ syncBuiltinESMExports();
 const inBuild = (path) => new URL(`../../dist/${path}`, import.meta.url).href;
 const [bootnodesUrl, anchorsUrl] = [
   inBuild('portal/bootnodes.js'),
-  inBuild('history/proofs/public-anchors.js'),
+  inBuild('history/chain/anchors/public.js'),
 ];
 const sources = {
   [bootnodesUrl]: `export const defaultBootnodes = () => ${JSON.stringify(bootnodes)};`,
+  [inBuild('history/sources/default-mirrors.js')]:
+    `export const DEFAULT_MIRRORS = ${JSON.stringify(mirrors)};`,
   [anchorsUrl]: `export const PUBLIC_ANCHORS = ${JSON.stringify(anchors)};`,
 };
 const hook = `const sources = ${JSON.stringify(sources)};

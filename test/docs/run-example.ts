@@ -68,6 +68,7 @@ export async function runExample({ language, code }, stage) {
       EXAMPLE_STAGE: JSON.stringify({
         bootnodes: stage.bootnodes,
         anchors: stage.anchors,
+        mirrors: stage.mirrors,
         ports: stage.ports,
       }),
     },

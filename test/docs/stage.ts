@@ -12,7 +12,7 @@ import {
 } from 'waystone/testing';
 import { toHex } from '../../src/base/bytes.ts';
 import { readArchive } from '../../src/history/archive/read.ts';
-import { PUBLIC_ANCHORS } from '../../src/history/proofs/public-anchors.ts';
+import { PUBLIC_ANCHORS } from '../../src/history/chain/anchors/public.ts';
 import { writeEra1 } from '../../src/testing/history/era1-writer.ts';
 import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { sharedPath } from '../support/shared-data.ts';
@@ -78,16 +78,17 @@ export async function startStage(teardown) {
   }));
 
   const executionPort = portOf(executionClient.url);
-  const mainnet = await startDefaultHosts(generated, teardown);
+  const { mirror, ...mainnet } = await startDefaultHosts(generated, teardown);
   return {
     anchors: { 1: mainnet },
+    mirrors: { 1: mirror },
     bootnodes: [history.portal.enr],
     ports: {
       8545: portOf(rpc.url),
       4202: portOf(relay.http),
       4203: portOf(relay.admin),
       [executionPort]: executionPort,
-      [portOf(mainnet.mirror)]: portOf(mainnet.mirror),
+      [portOf(mirror)]: portOf(mirror),
     },
     env: {
       EXECUTION_CLIENT_URL: executionClient.url,

@@ -7,12 +7,6 @@ const range = (from, to) => ({
   fromBlock: toQuantity(from),
   toBlock: to === undefined ? 'latest' : toQuantity(to),
 });
-const isSearch = (method, [filter]) => method === 'eth_getLogs' && filter.fromBlock !== filter.toBlock;
-const searchesOf = (client) =>
-  client
-    .paramsOf('eth_getLogs')
-    .filter((params) => isSearch('eth_getLogs', params))
-    .flat();
 
 describe.each([
   ['refuses what it has dropped', false],
@@ -40,109 +34,116 @@ describe.each([
     },
   );
 
-  test("the client's index answers for all that it holds, so none of those receipts is fetched", async () => {
-    const client = await startClient({ cutoff: 9, isSilent });
-    const { rpc } = await startGateway(client);
-    expect(await rpc('eth_getLogs', range(1))).toEqual(logsIn(chain, 1));
-    expect(searchesOf(client)).toEqual([range(9, 23)]);
-    expect(
-      client
-        .paramsOf('eth_getBlockReceipts')
-        .filter(([id]) => chain.slice(9).some(({ view }) => [view.hash, view.number].includes(id))),
-    ).toEqual([]);
-  });
-
-  test('blocks that it drops later, or during the search, are not lost', async () => {
-    const client = await startClient({ cutoff: 3, stored: 17, isSilent });
-    const { rpc } = await startGateway(client);
-    expect(await rpc('eth_getLogs', range(1))).toEqual(logsIn(chain, 1));
-    client.cutoff = 7;
-    expect(await rpc('eth_getLogs', range(1))).toEqual(logsIn(chain, 1));
-    client.intercept = (method, params) => {
-      if (isSearch(method, params)) client.cutoff += 2;
-    };
-    expect(await rpc('eth_getLogs', range(1))).toEqual(logsIn(chain, 1));
-    expect(client.cutoff).toBeGreaterThan(7);
-  });
-
   test('a block that nobody has is an error, and not a shorter list', async () => {
     const { rpc } = await startGateway(await startClient({ cutoff: 9, stored: 4, isSilent }));
     await expect(rpc('eth_getLogs', range(1))).rejects.toThrow(/block 4 /);
   });
 });
 
-test("a client that keeps only one contract's old logs is not taken to hold those blocks", async () => {
-  const client = await startClient({ stored: 9 });
+describe("by default the client's index is not asked, so a search is whole where that index", () => {
   const { address } = chain[2].logs[0];
-  client.intercept = (method, [filter]) => {
-    if (method !== 'eth_getLogs') return undefined;
-    const logs = logsIn(chain, Number(filter.fromBlock), Number(filter.toBlock));
-    return { result: logs.filter((log) => log.blockNumber >= 9 || log.address === address) };
-  };
-  const { rpc } = await startGateway(client);
-  expect(await rpc('eth_getLogs', range(2))).toEqual(logsIn(chain, 2));
+  const indexing =
+    (isIndexed) =>
+    (method, [filter]) =>
+      method === 'eth_getLogs'
+        ? {
+            result: logsIn(chain, Number(filter.fromBlock), Number(filter.toBlock)).filter((log) =>
+              isIndexed(log, filter),
+            ),
+          }
+        : undefined;
+
+  test.each([
+    ['starts late when asked by address', indexing((log, filter) => !filter.address || log.blockNumber > 14)],
+    ['has a hole', indexing((log) => log.blockNumber < 7 || log.blockNumber > 12)],
+    ['has one other contract only', indexing((log) => log.address !== address)],
+    [
+      'refuses with -32000',
+      (method) => (method === 'eth_getLogs' ? { error: { code: -32000, message: 'pruned' } } : undefined),
+    ],
+  ])('%s', async (_, intercept) => {
+    const client = await startClient({ intercept });
+    const { rpc } = await startGateway(client);
+    const expected = logsIn(chain, 1).filter((log) => log.address === address);
+    expect(await rpc('eth_getLogs', { ...range(1), address })).toEqual(expected);
+    expect(await rpc('eth_getFilterLogs', await rpc('eth_newFilter', { ...range(1), address }))).toEqual(
+      expected,
+    );
+    expect(client.paramsOf('eth_getLogs')).toEqual([]);
+  });
 });
 
-describe('a reorganisation', () => {
-  test('in the middle of the search gives the new chain whole, and none of the old', async () => {
-    const fork = await forkAt(20, 5);
+test("a client that keeps the receipts of one contract only gives an error, and not some of another's logs", async () => {
+  const [kept, { address }] = [
+    chain[2].logs[0].address,
+    chain[2].logs.find((log) => log.address !== chain[2].logs[0].address),
+  ];
+  const intercept = (method, [hash]) =>
+    method === 'eth_getBlockReceipts'
+      ? {
+          result: chain
+            .find(({ view }) => view.hash === hash)
+            .receiptViews.filter(({ logs }) => logs.some((log) => log.address === kept)),
+        }
+      : undefined;
+  const { rpc } = await startGateway(await startClient({ intercept }));
+  await expect(rpc('eth_getLogs', { ...range(2, 4), address })).rejects.toThrow(/^block 2 receipts/);
+});
+
+test('a block that its bloom rules out costs no receipts', async () => {
+  const client = await startClient();
+  const { rpc } = await startGateway(client);
+  expect(await rpc('eth_getLogs', { ...range(0), address: `0x${'12'.repeat(20)}` })).toEqual([]);
+  expect(client.calls.filter(({ method }) => /Receipt/.test(method))).toEqual([]);
+});
+
+test('a reorganisation in the middle of a search gives the new chain whole, and none of the old', async () => {
+  const fork = await forkAt(20, 5);
+  const client = await startClient();
+  const { rpc } = await startGateway(client);
+  client.intercept = (method, [id]) => {
+    if (method === 'debug_getRawHeader' && id === '0x16') client.blocks = fork;
+  };
+  expect(await rpc('eth_getLogs', range(1))).toEqual(logsIn(fork, 1));
+});
+
+describe('with --trust-logs-from', () => {
+  test("the client's index answers from that block on, and receipts before it", async () => {
     const client = await startClient({ cutoff: 9 });
-    const { rpc } = await startGateway(client);
-    client.intercept = (method, params) => {
-      if (!isSearch(method, params) || client.blocks === fork) return undefined;
+    const { rpc } = await startGateway(client, { trustLogsFrom: 12n });
+    expect(await rpc('eth_getLogs', range(1))).toEqual(logsIn(chain, 1));
+    expect(await rpc('eth_getLogs', range(1, 11))).toEqual(logsIn(chain, 1, 11));
+    expect(client.paramsOf('eth_getLogs')).toEqual([[range(12, 23)]]);
+    const asked = client.paramsOf('eth_getBlockReceipts').flat();
+    expect(chain.slice(12).filter(({ view }) => asked.includes(view.hash))).toEqual([]);
+  });
+
+  test('a reorganisation during its search gives the new chain whole', async () => {
+    const fork = await forkAt(20, 4);
+    const client = await startClient();
+    const { rpc } = await startGateway(client, { trustLogsFrom: 9 });
+    client.intercept = (method) => {
+      if (method !== 'eth_getLogs') return undefined;
       client.blocks = fork;
       return { result: [...logsIn(chain, 9, 21), ...logsIn(fork, 22, 23)] };
     };
     expect(await rpc('eth_getLogs', range(1))).toEqual(logsIn(fork, 1));
   });
 
-  test('at every search ends in an answer from verified receipts', async () => {
-    const forks = [await forkAt(22, 2, 'one'), await forkAt(22, 2, 'two')];
-    const client = await startClient({ cutoff: 9 });
-    const { rpc } = await startGateway(client);
-    client.intercept = (method, params) => {
-      if (!isSearch(method, params)) return undefined;
-      client.blocks = forks.shift();
-      return { result: [] };
-    };
-    expect(await rpc('eth_getLogs', range(7))).toEqual(logsIn(client.blocks, 7));
-    expect(forks).toEqual([]);
+  const answering = (outcome) => async () => ({
+    intercept: (method) => (method === 'eth_getLogs' ? outcome : undefined),
   });
-});
-
-describe('an upstream client', () => {
   test.each([
     ['is behind', async () => ({ blocks: chain.slice(0, 20) })],
     ['is on another branch', async () => ({ blocks: await forkAt(20, 4) })],
     ['is down', async () => ({ intercept: () => ({ status: 502 }) })],
-    [
-      'has no index',
-      async () => ({
-        intercept: (method) => (method === 'eth_getLogs' ? { error: { code: -32601 } } : undefined),
-      }),
-    ],
-    [
-      'answers with null',
-      async () => ({ intercept: (method) => (method === 'eth_getLogs' ? { result: null } : undefined) }),
-    ],
-    ['has dropped blocks that are not final', async () => ({ cutoff: 20 })],
-  ])('that %s is done without', async (_, settings) => {
+    ['has no index', answering({ error: { code: -32601 } })],
+    ['refuses', answering({ error: PRUNED })],
+    ['answers with null', answering({ result: null })],
+  ])('an upstream client that %s is done without', async (_, settings) => {
     const { url: upstream } = await startClient(await settings());
-    const { rpc } = await startGateway(await startClient(), { upstream });
+    const { rpc } = await startGateway(await startClient(), { upstream, trustLogsFrom: 0 });
     expect(await rpc('eth_getLogs', range(15))).toEqual(logsIn(chain, 15));
-  });
-
-  test('that refuses a search is quoted, unless its advice would skip our part of the range', async () => {
-    const error = { code: -32602, message: 'query exceeds max results 10, retry with the range 9-10' };
-    const client = await startClient({
-      cutoff: 9,
-      intercept: (...call) => (isSearch(...call) ? { error } : undefined),
-    });
-    const { rpc } = await startGateway(client);
-    await expect(rpc('eth_getLogs', range(9))).rejects.toMatchObject(error);
-    await expect(rpc('eth_getLogs', range(1))).rejects.toThrow(
-      /^query exceeds max results .*retry with the range 1-12$/,
-    );
   });
 });
 
@@ -156,45 +157,48 @@ test('a bad filter is refused before the client hears of it', async () => {
 });
 
 describe('a log filter', () => {
-  async function startFilters() {
-    const client = await startClient({ cutoff: 9 });
-    client.intercept = (method, [filter]) => {
-      if (method === 'eth_newFilter') return filter.fromBlock < 9 ? { error: PRUNED } : { result: '0xf1' };
-      return method.includes('Filter') ? { result: `the client's ${method}` } : undefined;
-    };
-    return { client, ...(await startGateway(client)) };
-  }
+  test('has all its logs and its changes from verified receipts, until it is removed', async () => {
+    const client = await startClient({ cutoff: 9, blocks: chain.slice(0, 20) });
+    const { rpc } = await startGateway(client);
+    const id = await rpc('eth_newFilter', range(1));
+    expect(await rpc('eth_getFilterLogs', id)).toEqual(logsIn(chain, 1, 19));
+    expect(await rpc('eth_getFilterChanges', id)).toEqual([]);
+    client.blocks = chain;
+    const later = await rpc('eth_newFilter', {});
+    expect(await rpc('eth_getFilterChanges', id)).toEqual(logsIn(chain, 20));
+    expect([await rpc('eth_getFilterChanges', id), await rpc('eth_getFilterChanges', later)]).toEqual([
+      [],
+      [],
+    ]);
+    expect(client.calls.filter(({ method }) => /Filter|Logs/.test(method))).toEqual([]);
+    expect(await rpc('eth_uninstallFilter', id)).toBe(true);
+    await expect(rpc('eth_getFilterLogs', id)).rejects.toThrow('filter not found');
+  });
 
-  test('that begins before the cutoff has all its logs, and its changes from the client', async () => {
-    const { client, rpc } = await startFilters();
-    expect(await rpc('eth_newFilter', range(1))).toBe('0xf1');
-    expect(client.paramsOf('eth_newFilter').at(-1)).toEqual([range(23)]);
-    expect(await rpc('eth_getFilterLogs', '0xf1')).toEqual(logsIn(chain, 1));
-    for (const method of ['eth_getFilterChanges', 'eth_uninstallFilter', 'eth_getFilterLogs']) {
-      expect(await rpc(method, '0xf1')).toBe(`the client's ${method}`);
-    }
+  test('reports the logs of a replaced block as removed, and none past its last block', async () => {
+    const client = await startClient({ blocks: chain.slice(0, 22) });
+    const { rpc } = await startGateway(client);
+    const id = await rpc('eth_newFilter', range(0, 22));
+    client.blocks = chain;
+    expect(await rpc('eth_getFilterChanges', id)).toEqual(chain[22].logs);
+    client.blocks = await forkAt(22, 3);
+    const removed = chain[22].logs.map((log) => ({ ...log, removed: true }));
+    expect(await rpc('eth_getFilterChanges', id)).toEqual([...removed, ...client.blocks[22].logs]);
   });
 
   test('that reaches past the head has the logs so far', async () => {
-    const { rpc } = await startFilters();
+    const { rpc } = await startGateway(await startClient({ cutoff: 9 }));
     const logsOf = async (filter) => rpc('eth_getFilterLogs', await rpc('eth_newFilter', filter));
     for (const toBlock of ['0x100', 'pending']) {
       expect(await logsOf({ fromBlock: '0x7', toBlock })).toEqual(logsIn(chain, 7));
     }
     expect(await logsOf(range(24))).toEqual([]);
   });
-
-  test('over dropped blocks alone needs nothing of the client', async () => {
-    const { rpc } = await startFilters();
-    const id = await rpc('eth_newFilter', range(1, 3));
-    expect(await rpc('eth_getFilterLogs', id)).toEqual(logsIn(chain, 1, 3));
-    expect([await rpc('eth_getFilterChanges', id), await rpc('eth_uninstallFilter', id)]).toEqual([[], true]);
-  });
 });
 
 test("a log from the client's part leads to its receipt, though the client no longer indexes the transaction", async () => {
   const client = await startClient({ cutoff: 9 });
-  const { rpc } = await startGateway(client);
+  const { rpc } = await startGateway(client, { trustLogsFrom: 9 });
   client.intercept = (method) => (method === 'eth_getTransactionByHash' ? { result: null } : undefined);
   const [log] = logsIn(chain, 12);
   expect(await rpc('eth_getTransactionReceipt', log.transactionHash)).toBeNull();

@@ -5,8 +5,8 @@ import { toBigInt } from '../../src/base/bytes.ts';
 import { systemClock } from '../../src/base/clock.ts';
 import { WaystoneError } from '../../src/base/errors.ts';
 import { contentKey, historyContentId, parseContentKey } from '../../src/history/content-key.ts';
-import { keysAtHand, keysWithinRadius } from '../../src/history/fill.ts';
 import { createHistoryNode, internalsOf } from '../../src/history/node.ts';
+import { keysAtHand, keysWithinRadius } from '../../src/history/read/fill.ts';
 import { MAX_DISTANCE } from '../../src/kademlia/keyspace.ts';
 import { generateChain } from '../../src/testing/history/chain.ts';
 import { startHeaderServer } from '../../src/testing/history/header-server.ts';
@@ -67,7 +67,8 @@ test.each([
   };
   const keys = [];
   const scope = { origin: 0n, radius: () => MAX_DISTANCE };
-  for await (const key of keysAtHand({ trusted: { numberOfTag }, store }, systemClock)(scope)) keys.push(key);
+  for await (const key of keysAtHand({ client: numberOfTag && { numberOfTag }, store }, systemClock)(scope))
+    keys.push(key);
   expect([keys.length, numbersIn(keys)]).toEqual([2 * expected.length, expected]);
 });
 
@@ -107,7 +108,7 @@ test('a node with imported headers fills its budget, and fills again when given 
   const options = { ...joining(await withBlocks()), dataDir: tempDir() };
   const empty = await start({ ...options, storageBytes: 0 });
   const headers = blocks.map(({ header }) => header);
-  await internalsOf(empty).sources.store.put(headers, { trust: 'vouched', isImported: true });
+  await internalsOf(empty).reader.headers.store.put(headers, { trust: 'vouched', isImported: true });
   await empty.close();
   const { overlay } = await start({ ...options, storageBytes: 50e6 });
   await expect.poll(() => overlay.storage.count).toBe(40);

@@ -144,7 +144,10 @@ test('a node with no headers says so until it has one, unless it is to store not
     [{}, { storageBytes: 0 }].map((options) => startNode({ ...options, headers: undefined })),
   );
   expect((await statusAt(url)).warnings).toMatchObject([{ code: 'headers' }]);
-  await internalsOf(node).sources.store.put([blocks[0].header], { trust: 'vouched', isImported: true });
+  await internalsOf(node).reader.headers.store.put([blocks[0].header], {
+    trust: 'vouched',
+    isImported: true,
+  });
   for (const quiet of [url, router.url]) expect((await statusAt(quiet)).warnings).toEqual([]);
 });
 

@@ -5,7 +5,7 @@ import { untilAborted } from './abort.ts';
 import { Waiters } from './waiters.ts';
 
 type Request = readonly [name: string, args: readonly unknown[]];
-type Reply = { value: unknown } | { error: unknown; code?: ErrorCode };
+type Reply = { value: unknown } | { error: unknown; code?: ErrorCode; publicMessage?: string };
 
 interface Thread {
   readonly worker: Worker;
@@ -16,6 +16,9 @@ interface Thread {
 
 /** A worker's next task waits in its own queue, so that it keeps working while the main thread is busy. */
 const TASKS_PER_WORKER = 3;
+/** A worker that stops is replaced. After this many in a row, with no answer between, none is started for a while. */
+const MAX_FAILED_STARTS = 3;
+const RETRY_STARTING_MS = 60_000;
 
 /** The worker could not start, or it stopped. This says nothing about the task. */
 export class WorkerLost extends Error {}
@@ -33,6 +36,8 @@ export class WorkerPool {
   readonly #options: WorkerPoolOptions;
   readonly #threads = new Set<Thread>();
   readonly #waiters = new Waiters();
+  #failedStarts = 0;
+  #failedAtMs = 0;
 
   constructor(options: WorkerPoolOptions) {
     this.#options = options;
@@ -49,7 +54,8 @@ export class WorkerPool {
     if (reply instanceof WorkerLost) throw reply;
     if ('value' in reply) return reply.value;
     // Copying an error between threads keeps its message and stack, and drops its class and code.
-    throw reply.code ? new WaystoneError(reply.code, (reply.error as Error).message) : reply.error;
+    const { error, code, publicMessage } = reply;
+    throw code ? new WaystoneError(code, (error as Error).message, { publicMessage }) : error;
   }
 
   async #send(request: Request, signal: AbortSignal | undefined): Promise<Reply | WorkerLost> {
@@ -79,10 +85,13 @@ export class WorkerPool {
   }
 
   #start(): Thread {
+    if (this.#failedStarts >= MAX_FAILED_STARTS && performance.now() - this.#failedAtMs < RETRY_STARTING_MS)
+      throw new WorkerLost('worker threads keep stopping');
     const thread: Thread = { worker: startWorker(this.#options.script), awaiting: [] };
     const { worker, awaiting } = thread;
     let cause: unknown;
     worker.on('message', (reply: Reply) => {
+      this.#failedStarts = 0;
       awaiting.shift()?.(reply);
       this.#waiters.retry(() => this.#hasRoom());
       if (awaiting.length === 0) this.#rest(thread);
@@ -91,6 +100,8 @@ export class WorkerPool {
       cause = error;
     });
     worker.on('exit', () => {
+      if (awaiting.length > 0)
+        [this.#failedStarts, this.#failedAtMs] = [this.#failedStarts + 1, performance.now()];
       this.#threads.delete(thread);
       for (const settle of awaiting) settle(new WorkerLost('a worker thread stopped', { cause }));
       this.#waiters.retry(() => this.#hasRoom());
@@ -127,8 +138,12 @@ export function serveTasks(tasks: Readonly<Record<string, (...args: never[]) => 
       if (!task) throw new Error(`the worker has no task named ${name}`);
       parentPort?.postMessage({ value: await task(...(args as never[])) } satisfies Reply);
     } catch (error) {
-      const code = error instanceof WaystoneError ? error.code : undefined;
-      parentPort?.postMessage({ error, code } satisfies Reply);
+      const ours = error instanceof WaystoneError ? error : undefined;
+      parentPort?.postMessage({
+        error,
+        code: ours?.code,
+        publicMessage: ours?.publicMessage,
+      } satisfies Reply);
     }
   }
   let previous = Promise.resolve();

@@ -1,34 +1,41 @@
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
-import type { HistoryNode } from '../../api/history.ts';
 import { Teardown } from '../../base/async/teardown.ts';
-import { toHex } from '../../base/bytes.ts';
+import { fromHex, toHex } from '../../base/bytes.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
-import type { BlockLookup } from '../../history/block-reader.ts';
-import type { BlockRange } from '../../history/range.ts';
+import type { Logger } from '../../base/runtime.ts';
+import type { VerifiedBlock } from '../../history/block/verify.ts';
+import type { HeaderChain } from '../../history/chain/header-chain.ts';
+import type { HistoryNode } from '../../history/node.ts';
+import type { BlockId } from '../../history/range.ts';
+import type { BlockLookup, BlockOptions } from '../../history/read/reader.ts';
 import { progressBar } from '../output/progress.ts';
 import { traceBlock } from '../output/trace.ts';
 import { configure, type Values } from '../settings/configure.ts';
 import { GENERAL } from '../settings/general.ts';
 import { NODE_SETTINGS, nodeOptionsFrom } from '../settings/portal-options.ts';
 import { withinTimeout } from '../shared.ts';
-import { type BlockFile, openBlockFile } from './block-file.ts';
+import { type BlockFile, type LineHead, openBlockFile } from './block-file.ts';
 
 const settings = { ...NODE_SETTINGS, timeout: GENERAL.timeout };
 
 type GetFlags = Values<typeof settings> & { raw?: boolean; out?: string; trace?: boolean };
 
+/** No reorganisation goes deeper. A file that differs from the chain for longer is of another chain. */
+const MAX_REWOUND_BLOCKS = 128;
+
 export function addGetCommand(history: Command): void {
   const get = history
     .command('get')
     .description('fetch and verify blocks with their receipts, as JSON Lines')
-    .argument('<blocks>', 'NUMBER or FROM..TO, in decimal or hex')
+    .argument('<blocks>', 'NUMBER, HASH, latest, safe, finalized, or FROM..TO')
     .option('--raw', 'give the RLP of header, body and receipts instead of decoding them')
     .option('--out <file>', 'write to a file, and continue it if it is there')
     .option('--trace', 'print each lookup, hop by hop, on stderr');
   const examples = [
     'history get 15537393',
+    'history get finalized --headers http://127.0.0.1:8545',
     'history get 1000000..1000999 --out blocks.jsonl',
     'history get 15537394 --headers http://127.0.0.1:8545 --trace --timeout 30s',
   ];
@@ -39,57 +46,83 @@ export function addGetCommand(history: Command): void {
 
 function getBlocks(blocks: string, flags: GetFlags, signal: AbortSignal): Promise<void> {
   return Teardown.scoped(async (teardown) => {
-    const { createHistoryNode } = await import('../../history/node.ts');
-    const { parseBlockRange } = await import('../../history/range.ts');
-    const { from, to } = parseBlockRange(blocks);
-    const file = flags.out === undefined ? undefined : await openBlockFile(flags.out, from);
-    teardown.defer(() => file?.handle.close());
-    const node = teardown.own(await createHistoryNode({ ...nodeOptionsFrom(flags), visitor: true }));
-    const next = file ? await resume(file, node, flags, signal) : undefined;
-    const range = { from: next ?? from, to };
+    const { createHistoryNode, internalsOf } = await import('../../history/node.ts');
+    const { parseBlockSpan } = await import('../../history/range.ts');
+    const span = parseBlockSpan(blocks);
+    const options = nodeOptionsFrom(flags);
+    const node = teardown.own(await createHistoryNode({ ...options, visitor: true }));
+    const { headers } = internalsOf(node).reader;
+    const numberOf = async (id: BlockId): Promise<number> =>
+      typeof id === 'number' ? id : (await headers.headerOf(id, { signal })).header.number;
+    const from = await numberOf(span.from);
+    const to = span.to === span.from ? from : await numberOf(span.to);
+    if (from > to) throw new WaystoneError('misuse', `the range ${from}..${to} runs backwards`);
+
+    const file = flags.out === undefined ? undefined : await openBlockFile(flags.out, from, teardown);
+    const last = file && (await rewind(file, headers, flags, { signal, log: options.log }));
+    const range = { from: last ? last.number + 1 : from, to };
+    // A hash must not give another block that has taken its place meanwhile.
+    const named = span.from instanceof Uint8Array && span.to === span.from ? span.from : undefined;
+    const read = (options: BlockOptions) =>
+      named
+        ? only(node.getBlock(named, options))
+        : node.blocks(range.from, to, { ...options, after: last && fromHex(last.hash) });
     if (range.from <= to)
-      await write(linesOf(node, range, flags, signal), file?.handle.createWriteStream() ?? process.stdout);
+      await write(
+        linesOf(node, read, to - range.from + 1, flags, signal),
+        file?.handle.createWriteStream() ?? process.stdout,
+      );
   });
 }
 
-/** The block that the file needs next, if it has any. */
-async function resume(
+/** Cuts the file back to its last block that is on the chain, and returns that line. */
+async function rewind(
   file: BlockFile,
-  node: HistoryNode,
+  headers: HeaderChain,
   { out, raw = false }: GetFlags,
-  signal: AbortSignal,
-): Promise<number | undefined> {
-  const { last } = file;
-  if (last && last.isRaw !== raw) {
+  { signal, log }: { signal: AbortSignal; log: Logger },
+): Promise<LineHead | undefined> {
+  let [kept, dropped, mayBeReplaced] = [undefined as LineHead | undefined, 0, true];
+  for await (const line of file.lastLines()) {
+    if (line.isRaw !== raw)
+      throw new WaystoneError(
+        'misuse',
+        `${out} was written ${raw ? 'without' : 'with'} --raw: continue it the same way`,
+      );
+    const found = await headers.find(line.number, { signal });
+    if (found && toHex(found.header.hash) === line.hash) kept = line;
+    mayBeReplaced = found?.final === false;
+    if (kept || ++dropped > MAX_REWOUND_BLOCKS) break;
+  }
+  if (!kept && (dropped > MAX_REWOUND_BLOCKS || !mayBeReplaced))
     throw new WaystoneError(
-      'misuse',
-      `${out} was written ${raw ? 'without' : 'with'} --raw: continue it the same way`,
+      'conflict',
+      `${out} ends with blocks that are not on this chain: choose another file`,
     );
-  }
-  if (last && toHex((await node.getHeader(last.number, { signal })).hash) !== last.hash) {
-    throw new WaystoneError('conflict', `${out} ends with a block ${last.number} that is not on this chain`);
-  }
-  await file.trim();
-  return last && last.number + 1;
+  if (dropped > 0) log.warn({ file: out, blocks: dropped }, 'replacing blocks that have left the chain');
+  await file.handle.truncate(kept?.end ?? 0);
+  return kept;
+}
+
+async function* only<T>(item: Promise<T>): AsyncGenerator<T, void> {
+  yield item;
 }
 
 async function* linesOf(
   node: HistoryNode,
-  range: BlockRange,
+  read: (options: BlockOptions) => AsyncGenerator<VerifiedBlock, void>,
+  total: number,
   flags: GetFlags,
   signal: AbortSignal,
 ): AsyncGenerator<Uint8Array> {
-  const { blockLines } = await import('../../history/views/block-lines.ts');
-  const { from, to } = range;
+  const { blockLines } = await import('../output/block-lines.ts');
   // Lines that go to the same terminal show the progress themselves, and would tear the bar.
   const bar =
-    !flags.trace && (flags.out || !process.stdout.isTTY)
-      ? progressBar({ total: to - from + 1, unit: 'blocks' })
-      : undefined;
+    !flags.trace && (flags.out || !process.stdout.isTTY) ? progressBar({ total, unit: 'blocks' }) : undefined;
   const onLookup = flags.trace ? (lookup: BlockLookup) => traceBlock(flags, lookup) : undefined;
   let done = 0;
   try {
-    const blocks = node.blocks(from, to, { signal, onLookup });
+    const blocks = read({ signal, onLookup });
     for await (const line of blockLines(blocks, { chain: node.chain, raw: flags.raw === true })) {
       yield line;
       bar?.update(++done);

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { WaystoneError } from '../../base/errors.ts';
-import { TRUST_WORDS } from '../../history/headers/trust.ts';
+import { TRUST_WORDS } from '../../history/chain/claims.ts';
 import type { ImportOptions, ImportReport } from '../../history/import/destination.ts';
 import { type ProgressBar, progressBar } from '../output/progress.ts';
 import { configure, type Values } from '../settings/configure.ts';

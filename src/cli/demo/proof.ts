@@ -6,7 +6,7 @@ import { equalBytes, toHex } from '../../base/bytes.ts';
 import { hasCode } from '../../base/errors.ts';
 import type { ArchiveBlock } from '../../history/archive/block.ts';
 import { decodeHeader } from '../../history/block/header.ts';
-import type { VerifiedBlock } from '../../history/block-reader.ts';
+import type { VerifiedBlock } from '../../history/block/verify.ts';
 import { createHistoryNode } from '../../history/node.ts';
 import { generateChain } from '../../testing/history/chain.ts';
 import { writeEreFolder } from '../../testing/history/ere-writer.ts';

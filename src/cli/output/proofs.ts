@@ -1,5 +1,5 @@
 import type { Logger } from '../../base/runtime.ts';
-import type { ProofProgress } from '../../history/proofs/prover.ts';
+import type { ProofProgress } from '../../history/chain/proofs/prover.ts';
 import { type ProgressBar, progressBar } from './progress.ts';
 
 const LOG_EVERY_MS = 10_000;

@@ -1,6 +1,6 @@
 import type { LookupStep } from '../../api/relay.ts';
 import { toHex } from '../../base/bytes.ts';
-import type { BlockLookup } from '../../history/block-reader.ts';
+import type { BlockLookup } from '../../history/read/reader.ts';
 import { printable } from './printable.ts';
 
 /** One request, on either network. */

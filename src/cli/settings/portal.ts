@@ -19,6 +19,11 @@ export const PORTAL = section('portal.', {
     about: "none, or the execution client for the gateway's state and transactions; --headers if not given",
     read: (text: string) => (text === 'none' ? text : readUrl(text)),
   },
+  trustLogsFrom: {
+    value: 'block',
+    about: "from this block on, the gateway takes logs from the client's index, unverified",
+    read: async (text: string) => (await import('../../history/range.ts')).parseBlockNumber(text),
+  },
   allowOrigin: {
     value: 'origins',
     about: 'origins whose web pages may call the gateway, or *',

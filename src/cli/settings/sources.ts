@@ -3,7 +3,7 @@ import { section, toggle } from './definition.ts';
 import { listOf, readPath, readUrl } from './values.ts';
 
 async function readCheckpoint(text: string): Promise<string> {
-  (await import('../../history/proofs/checkpoint.ts')).parseCheckpoint(text);
+  (await import('../../history/chain/anchors/checkpoint.ts')).parseCheckpoint(text);
   return text;
 }
 
@@ -23,7 +23,7 @@ export const SOURCES = section('portal.', {
   mirror: {
     value: 'urls',
     about:
-      "ere mirrors, not trusted, or none; on mainnet, ethPandaOps's unless you give --headers, --public-rpc or --bootnodes",
+      "ere mirrors, not trusted, or none; on mainnet, ethPandaOps's unless you give --public-rpc or --bootnodes",
     isList: true,
     read: listOf(async (text) => readUrl(text)),
   },
@@ -47,6 +47,6 @@ export const SOURCES = section('portal.', {
 
 export const IMPORT = section('import.', {
   headersOnly: toggle('store no bodies or receipts'),
-  indexTransactions: toggle('also index the transactions, to find them by hash with no client'),
+  indexTransactions: toggle('with --headers-only, index the transactions all the same, to find them by hash'),
   trust: toggle('take a file that nothing proves, on your word'),
 });

@@ -1,4 +1,4 @@
-import { hasCode, WaystoneError } from '../../base/errors.ts';
+import { hasCode, ignoring, WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
 import { RlpReader } from '../../base/rlp.ts';
 import { BLOOM_BYTES } from './bloom.ts';
@@ -34,6 +34,9 @@ export interface Header {
   readonly parentBeaconBlockRoot?: Uint8Array;
   /** From Prague. */
   readonly requestsHash?: Uint8Array;
+  /** From Amsterdam, as is the next. */
+  readonly blockAccessListHash?: Uint8Array;
+  readonly slotNumber?: bigint;
 }
 
 /** The fields of later forks count towards the hash and stay in `rlp`, but are not decoded. */
@@ -75,7 +78,20 @@ function readHeader(rlp: Uint8Array): Header {
     excessBlobGas: fields.hasMore ? fields.bigint() : undefined,
     parentBeaconBlockRoot: fields.hasMore ? fields.string(32) : undefined,
     requestsHash: fields.hasMore ? fields.string(32) : undefined,
+    ...(fields.hasMore && amsterdamFields(fields.fork())),
   };
   while (fields.hasMore) fields.skip();
   return header;
+}
+
+/** A private chain may have fields of its own in their place. */
+function amsterdamFields(fields: RlpReader): Pick<Header, 'blockAccessListHash' | 'slotNumber'> | undefined {
+  try {
+    return {
+      blockAccessListHash: fields.string(32),
+      slotNumber: fields.hasMore ? fields.bigint() : undefined,
+    };
+  } catch (error) {
+    return ignoring('invalid')(error);
+  }
 }

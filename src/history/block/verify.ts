@@ -6,6 +6,15 @@ import type { Header } from './header.ts';
 import { MAX_CONTENT_BYTES } from './limits.ts';
 import { receiptsRoot } from './receipts.ts';
 
+/** A header, and the RLP that it commits to. */
+export interface VerifiedBlock {
+  readonly header: Header;
+  readonly body: Uint8Array;
+  readonly receipts: Uint8Array;
+  /** In wei, for a block with blobs, if it is known. It depends on fork parameters that no header states. */
+  readonly blobGasPrice?: bigint;
+}
+
 /**
  * Throws unless `content` is the one byte string that `header` commits to. The header's own fields say what a
  * body holds, so no fork schedule is needed.

@@ -1,12 +1,11 @@
-import { inOrder } from '../../base/async/in-order.ts';
 import { sleep } from '../../base/clock.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Overlay } from '../../portal/overlay.ts';
-import type { BlockReader } from '../block-reader.ts';
+import type { AnchoredHeader } from '../chain/claims.ts';
 import type { Chain } from '../chains.ts';
 import { CONTENT_KINDS, type ContentKind, contentKey } from '../content-key.ts';
-import type { SourcedHeader } from '../headers/source.ts';
+import type { BlockReader } from '../read/reader.ts';
 import type { ExecutionClient } from '../sources/client.ts';
 import { type Cursor, openCursor } from './cursor.ts';
 import { type Placement, place } from './place.ts';
@@ -27,7 +26,7 @@ export interface BridgeStatus {
 interface BridgeOptions extends Runtime {
   readonly dataDir: string | undefined;
   readonly chain: Chain;
-  readonly reader: Pick<BlockReader, 'client' | 'headerAt' | 'content'>;
+  readonly reader: Pick<BlockReader, 'sources' | 'range' | 'content'>;
   readonly overlay: Pick<Overlay, 'put' | 'closestPeers'>;
 }
 
@@ -57,7 +56,7 @@ export class Bridge {
   }
 
   static async start({ dataDir, chain, ...parts }: BridgeOptions): Promise<Bridge> {
-    const { client } = parts.reader;
+    const { client } = parts.reader.sources;
     if (!client) {
       throw new WaystoneError(
         'misuse',
@@ -114,11 +113,11 @@ export class Bridge {
   async #offerRun(from: number, to: number, signal: AbortSignal): Promise<void> {
     const counts = noCounts();
     let next = from;
-    const numbers = Array.from({ length: to - from + 1 }, (_, index) => from + index);
-    const blocks = inOrder(numbers, { width: BLOCKS_AT_ONCE, signal }, async (number, signal) => {
-      const found = await this.#parts.reader.headerAt(number, { signal });
-      return Promise.all(CONTENT_KINDS.map((kind) => this.#offer(kind, found, signal)));
-    });
+    const blocks = this.#parts.reader.range(
+      { from, to },
+      { concurrency: BLOCKS_AT_ONCE, signal },
+      (found, signal) => Promise.all(CONTENT_KINDS.map((kind) => this.#offer(kind, found, signal))),
+    );
     try {
       for await (const outcomes of blocks) {
         await this.#cursor.moveTo(next + 1);
@@ -134,7 +133,7 @@ export class Bridge {
     }
   }
 
-  async #offer(kind: ContentKind, found: SourcedHeader, signal: AbortSignal): Promise<Outcome> {
+  async #offer(kind: ContentKind, found: AnchoredHeader, signal: AbortSignal): Promise<Outcome> {
     try {
       const content = await this.#parts.reader.content(kind, found, { preferClient: true, signal });
       return await place(this.#parts, { key: contentKey(kind, found.header.number), content }, signal);

@@ -1,20 +1,19 @@
 // The heavy part of each answer, as plain functions that a worker can run. They return JSON as UTF-8, so
 // the thread that answers peers has neither objects to copy nor text to encode.
-import { equalBytes, type Hex, toHex } from '../../base/bytes.ts';
-import { keccak256 } from '../../base/keccak.ts';
+import { type Hex, toHex } from '../../base/bytes.ts';
 import { encodeList, RlpReader } from '../../base/rlp.ts';
 import { Blooms } from '../block/bloom.ts';
 import type { Header } from '../block/header.ts';
 import { consensusReceipt } from '../block/receipts.ts';
-import type { VerifiedBlock } from '../block-reader.ts';
+import type { VerifiedBlock } from '../block/verify.ts';
 import type { Chain } from '../chains.ts';
+import { fingerprintOf } from '../read/transactions/recent.ts';
 import { partsOf, receiptsIn, viewBlock, viewBody } from '../views/block.ts';
 import { asciiBytes, placeOf } from '../views/fields.ts';
 import { type LogCriteria, matchingLogs } from '../views/log-filter.ts';
 import { viewLog } from '../views/receipt.ts';
 import type { EthTransaction } from '../views/shapes.ts';
-import { transactionHash, transactionsOf, viewTransaction } from '../views/transaction.ts';
-import { fingerprintOf } from './places/recent.ts';
+import { transactionHash, viewTransaction } from '../views/transaction.ts';
 
 export interface Answer {
   readonly json: Uint8Array;
@@ -59,11 +58,6 @@ export function rawBlockJson(header: Header, body: Uint8Array): Uint8Array {
 export function rawReceiptsJson(receipts: Uint8Array): Uint8Array {
   const blooms = new Blooms();
   return jsonOf(RlpReader.open(receipts).each((list) => toHex(consensusReceipt(list.list(), blooms))));
-}
-
-/** -1 if the body does not hold it. */
-export function indexOfTransaction(body: Uint8Array, hash: Uint8Array): number {
-  return transactionsOf(body).findIndex((encoded) => equalBytes(keccak256(encoded), hash));
 }
 
 export interface LogsAnswer extends Answer {

@@ -4,9 +4,11 @@ import { resultOf } from '../../net/calling/rpc-client.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
-import type { BlockId, BlockReader } from '../block-reader.ts';
+import type { AnchoredHeader } from '../chain/claims.ts';
 import type { Chain } from '../chains.ts';
-import type { SourcedHeader } from '../headers/source.ts';
+import type { BlockId } from '../range.ts';
+import { type FinderParts, TransactionFinder } from '../read/transactions/finder.ts';
+import { fingerprintOf } from '../read/transactions/recent.ts';
 import { unclesOf, viewUncle } from '../views/block.ts';
 import {
   transactionCount,
@@ -14,7 +16,7 @@ import {
   viewPendingTransaction,
   viewTransaction,
 } from '../views/transaction.ts';
-import type { Work } from '../work/pool.ts';
+import type { Work } from '../work.ts';
 import {
   type Answer,
   blockAnswer,
@@ -25,7 +27,7 @@ import {
 } from './answers.ts';
 import type { BlobMarket } from './fees/blob-market.ts';
 import { feeHistory } from './fees/fee-history.ts';
-import { LogSearch } from './log-search.ts';
+import { getLogs } from './log-search.ts';
 import type { EthMethodName } from './method-types.ts';
 import {
   blockOrHashParam,
@@ -36,21 +38,13 @@ import {
   hashParam,
   quantityParam,
 } from './params.ts';
-import { TransactionFinder } from './places/finder.ts';
-import { fingerprintOf, type RecentTransactions } from './places/recent.ts';
-import type { TransactionIndex } from './places/transaction-index.ts';
-import type { ServedContent } from './served-content.ts';
 
 /** Returns a value for JSON, or a RawJson. */
 export type EthMethod = (params: readonly unknown[], signal?: AbortSignal) => unknown;
 
-export interface EthSources {
+export interface EthSources extends FinderParts {
   readonly chain: Chain;
-  readonly reader: BlockReader;
-  readonly content: ServedContent;
-  readonly recent: RecentTransactions;
   readonly blobs: BlobMarket;
-  readonly index: Pick<TransactionIndex, 'blockOf'>;
   readonly work: Work;
 }
 
@@ -62,7 +56,7 @@ type BodyQuery = (param: unknown) => (header: Header, body: Uint8Array, signal: 
 /** The part of Ethereum's JSON-RPC that headers, bodies and receipts can answer. */
 export function ethMethods(sources: EthSources): ReadonlyMap<string, EthMethod> {
   const { chain, reader } = sources;
-  const logs = new LogSearch(sources);
+  const { client } = reader.sources;
   const methods: Record<EthMethodName, EthMethod> = {
     web3_clientVersion: clientVersion,
     net_version: () => String(chain.id),
@@ -70,9 +64,9 @@ export function ethMethods(sources: EthSources): ReadonlyMap<string, EthMethod> 
     eth_chainId: () => toQuantity(chain.id),
     // Waystone has nothing to catch up with, but its head is the client's.
     eth_syncing: async (_, signal) =>
-      reader.client ? resultOf(await reader.client.call('eth_syncing', [], signal)) : false,
-    eth_blockNumber: async (_, signal) => toQuantity(await reader.numberOf('latest', { signal })),
-    eth_getLogs: ([filter], signal) => logs.run(filterParam(filter), signal),
+      client ? resultOf(await client.call('eth_syncing', [], signal)) : false,
+    eth_blockNumber: async (_, signal) => toQuantity(await reader.headers.numberOf('latest', { signal })),
+    eth_getLogs: ([filter], signal) => getLogs(filterParam(filter), sources, signal),
     eth_feeHistory: (params, signal) => feeHistory(feeHistoryParams(params), sources, signal),
     ...blockMethods(sources),
     ...transactionMethods(sources),
@@ -119,13 +113,13 @@ function blockMethods({ chain, reader, content, recent, blobs, work }: EthSource
     (idParam: (value: unknown) => BlockId, query: BodyQuery): EthMethod =>
     async ([block, param], signal) => {
       const [id, view] = [idParam(block), query(param)];
-      const found = await reader.find(id, { signal });
+      const found = await reader.headers.find(id, { signal });
       return found ? view(found.header, await content.get('body', found, signal), signal) : null;
     };
   const ofBlock =
-    (answer: (found: SourcedHeader, signal: Signal) => unknown): EthMethod =>
+    (answer: (found: AnchoredHeader, signal: Signal) => unknown): EthMethod =>
     async ([block], signal) => {
-      const found = await reader.find(blockOrHashParam(block), { signal });
+      const found = await reader.headers.find(blockOrHashParam(block), { signal });
       return found ? answer(found, signal) : null;
     };
 

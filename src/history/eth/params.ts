@@ -1,7 +1,6 @@
 import { fromHex, type Hex } from '../../base/bytes.ts';
-import { WaystoneError } from '../../base/errors.ts';
-import type { BlockId } from '../block-reader.ts';
-import type { BlockTag } from '../headers/source.ts';
+import { publicError } from '../../base/errors.ts';
+import type { BlockId, BlockTag } from '../range.ts';
 import { type Choices, type LogCriteria, MAX_TOPICS } from '../views/log-filter.ts';
 
 export interface LogFilter extends LogCriteria {
@@ -18,7 +17,7 @@ const MAX_PERCENTILES = 100;
 const MAX_CHOICES = 1000;
 
 function refuse(name: string, expected: string): never {
-  throw new WaystoneError('misuse', `${name}: expected ${expected}`);
+  throw publicError('misuse', `${name}: expected ${expected}`);
 }
 
 export function quantityParam(

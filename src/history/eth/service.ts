@@ -2,15 +2,16 @@ import { lazily } from '../../base/async/lazily.ts';
 import { ignoring } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { RawJson } from '../../net/raw-json.ts';
-import type { BlockReader, VerifiedBlock } from '../block-reader.ts';
+import type { ContentStore } from '../../portal/store/content-store.ts';
+import type { VerifiedBlock } from '../block/verify.ts';
 import type { Chain } from '../chains.ts';
-import { workFor } from '../work/pool.ts';
+import type { BlockReader } from '../read/reader.ts';
+import { RecentContent } from '../read/recent-content.ts';
+import { placesOfLogs, RecentTransactions } from '../read/transactions/recent.ts';
+import { TransactionIndex } from '../read/transactions/transaction-index.ts';
 import { BlobMarket } from './fees/blob-market.ts';
 import type { EthMethod } from './methods.ts';
-import { placesOfLogs, RecentTransactions } from './places/recent.ts';
-import { TransactionIndex } from './places/transaction-index.ts';
 import { createProvider, type EthProvider } from './provider.ts';
-import { ServedContent } from './served-content.ts';
 
 /** Ethereum's JSON-RPC over a node's blocks. */
 export interface EthService {
@@ -28,16 +29,23 @@ export interface EthService {
 }
 
 export function createEthService(
-  { chain, reader, dataDir }: { chain: Chain; reader: BlockReader; dataDir: string | undefined },
+  {
+    chain,
+    reader,
+    store,
+    dataDir,
+  }: { chain: Chain; reader: BlockReader; store: ContentStore; dataDir: string | undefined },
   { clock, log }: Runtime,
 ): EthService {
-  const work = workFor(clock);
+  const { work } = reader;
   const blobs = new BlobMarket(chain, reader, clock);
-  const index = new TransactionIndex(dataDir, chain, log);
-  const [content, recent] = [new ServedContent(reader), new RecentTransactions()];
+  const index = new TransactionIndex({ dataDir, chain, work }, log);
+  const [content, recent] = [new RecentContent(reader), new RecentTransactions()];
   const methods = lazily(async () => {
     const { ethMethods } = await import('./methods.ts');
-    return ethMethods({ chain, reader, content, recent, blobs, index, work });
+    const { backfill } = await import('../read/transactions/backfill.ts');
+    const completeIndex = () => backfill({ index, headers: reader.headers.store, content: store, work, log });
+    return ethMethods({ chain, reader, content, recent, blobs, index, completeIndex, work });
   });
   return {
     provider: createProvider(methods),

@@ -1,22 +1,23 @@
 import type { Abortable } from '../../base/async/abort.ts';
 import { EMPTY } from '../../base/bytes.ts';
 import { emptyContent } from '../block/empty.ts';
-import type { BlockReader, VerifiedBlock } from '../block-reader.ts';
-import type { SourcedHeader } from '../headers/source.ts';
+import type { VerifiedBlock } from '../block/verify.ts';
+import type { AnchoredHeader } from '../chain/claims.ts';
 import type { HistoryNode } from '../node.ts';
+import type { BlockReader } from '../read/reader.ts';
 import { bloomTest, hasMatchingLog, takesEveryLog } from '../views/log-filter.ts';
 import { transactionCount } from '../views/transaction.ts';
-import type { Work } from '../work/pool.ts';
+import type { Work } from '../work.ts';
 import { type EncodedRows, encodeRows, type Format } from './formats.ts';
 import type { Query } from './tables.ts';
 
 export interface BlockRows extends EncodedRows {
-  readonly found: SourcedHeader;
+  readonly found: AnchoredHeader;
 }
 
 interface Sources {
   readonly node: Pick<HistoryNode, 'getBlock'>;
-  readonly reader: Pick<BlockReader, 'headerAt' | 'content' | 'block'>;
+  readonly reader: Pick<BlockReader, 'headers' | 'content' | 'block'>;
   readonly work: Work;
 }
 
@@ -31,7 +32,7 @@ export function rowReader(
   const needsSenders = table === 'transactions' || table === 'receipts';
 
   /** Undefined if the block turns out to have no row. */
-  async function fetch(found: SourcedHeader, options: Abortable): Promise<VerifiedBlock | undefined> {
+  async function fetch(found: AnchoredHeader, options: Abortable): Promise<VerifiedBlock | undefined> {
     const { header } = found;
     if (table === 'blocks') {
       const body = bodyColumns.length > 0 ? await reader.content('body', found, options) : EMPTY;
@@ -51,7 +52,7 @@ export function rowReader(
   }
 
   return async (blockNumber, { signal }) => {
-    const found = await reader.headerAt(blockNumber, { signal });
+    const found = await reader.headers.headerAt(blockNumber, { signal });
     await work.pace(found.header.rlp.length);
     const block = await fetch(found, { signal });
     if (!block) return { found, count: 0, bytes: EMPTY };

@@ -2,12 +2,12 @@ import { stat } from 'node:fs/promises';
 import type { Abortable } from '../../base/async/abort.ts';
 import { toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import type { BlockReader } from '../block-reader.ts';
-import { checkBlockNumber } from '../content-key.ts';
-import type { BlockTag, SourcedHeader } from '../headers/source.ts';
+import type { AnchoredHeader } from '../chain/claims.ts';
+import { toBlockNumber } from '../content-key.ts';
 import { type HistoryNode, internalsOf } from '../node.ts';
+import type { BlockTag } from '../range.ts';
 import { readRange } from '../range.ts';
-import { workFor } from '../work/pool.ts';
+import type { BlockReader } from '../read/reader.ts';
 import { rowReader } from './block-rows.ts';
 import { type FilterOptions, rowFilter } from './filter.ts';
 import { formatOf, preambleOf } from './formats.ts';
@@ -60,16 +60,16 @@ export async function exportHistory(node: HistoryNode, options: ExportOptions): 
 
   const file = await PartialFile.open(out);
   try {
-    let previous: SourcedHeader | undefined;
+    let previous: AnchoredHeader | undefined;
     const preamble = preambleOf(format, columnsOf(query));
     await file.rewind(describe(query, from), preamble, async ({ block, hash }) => {
-      const found = block <= to ? await reader.headerAt(block, { signal }) : undefined;
+      const found = block <= to ? await reader.headers.headerAt(block, { signal }) : undefined;
       previous = found && toHex(found.header.hash) === hash ? found : undefined;
       return previous !== undefined;
     });
     const resumedAt = previous ? previous.header.number + 1 : from;
 
-    const work = workFor(clock);
+    const { work } = reader;
     const writer = new TableWriter(file, query, format, work, clock);
     const progressAt = (next: number): ExportProgress => ({
       from,
@@ -119,20 +119,20 @@ async function checkTarget({ out, overwrite }: ExportOptions): Promise<void> {
 }
 
 async function lastBlockOf(reader: BlockReader, { from, to, signal }: ExportOptions): Promise<number> {
-  checkBlockNumber(from);
-  if (to !== 'latest' && to !== 'safe' && to !== 'finalized') checkBlockNumber(to);
-  const last = await reader.numberOf(to, { signal });
+  toBlockNumber(from);
+  if (to !== 'latest' && to !== 'safe' && to !== 'finalized') toBlockNumber(to);
+  const last = await reader.headers.numberOf(to, { signal });
   if (from > last) {
     const cause = to === last ? '' : `: the ${to} block is ${last}`;
     throw new WaystoneError('misuse', `the range ${from}..${to} runs backwards${cause}`);
   }
   // Checked first, so that the export does not fail only after all the rest of its work.
-  if (await reader.find(last, { signal })) return last;
+  if (await reader.headers.find(last, { signal })) return last;
   throw new WaystoneError('misuse', `block ${last} is past the head of the chain`);
 }
 
 /** A block that was not final when it was read may have been replaced before its child was read. */
-function checkLink(parent: SourcedHeader, child: SourcedHeader): void {
+function checkLink(parent: AnchoredHeader, child: AnchoredHeader): void {
   if ((parent.final && child.final) || toHex(child.header.parentHash) === toHex(parent.header.hash)) return;
   throw new WaystoneError(
     'conflict',

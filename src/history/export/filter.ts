@@ -2,7 +2,6 @@ import { type Hex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
 import { type LogCriteria, MAX_TOPICS } from '../views/log-filter.ts';
-import type { TableName } from './tables.ts';
 
 /** One value, or several of which any may match. Null, like an empty list, matches anything. */
 type OneOrMore = string | readonly string[] | null;
@@ -19,7 +18,7 @@ const TOPIC = /^0x[0-9a-f]{64}$/i;
 
 const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
 
-export function rowFilter(table: TableName, { address, topics = [] }: FilterOptions): LogCriteria {
+export function rowFilter(table: string, { address, topics = [] }: FilterOptions): LogCriteria {
   if (!Array.isArray(topics) || topics.length > MAX_TOPICS) {
     throw refusal(`topics is a list of at most ${MAX_TOPICS} positions`);
   }

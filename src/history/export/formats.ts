@@ -1,6 +1,6 @@
 import { extname } from 'node:path';
 import { WaystoneError } from '../../base/errors.ts';
-import type { VerifiedBlock } from '../block-reader.ts';
+import type { VerifiedBlock } from '../block/verify.ts';
 import { asciiBytes } from '../views/fields.ts';
 import type { Cell, Column } from './columns.ts';
 import { packRows } from './packed-rows.ts';

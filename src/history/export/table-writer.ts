@@ -1,6 +1,6 @@
 import { toHex } from '../../base/bytes.ts';
 import type { Clock } from '../../base/clock.ts';
-import type { Work } from '../work/pool.ts';
+import type { Work } from '../work.ts';
 import type { BlockRows } from './block-rows.ts';
 import type { Format } from './formats.ts';
 import { encodeFooter, encodeRowGroup } from './parquet.ts';

@@ -1,7 +1,7 @@
 import { type Hex, toBigInt, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Header } from '../block/header.ts';
-import type { VerifiedBlock } from '../block-reader.ts';
+import type { VerifiedBlock } from '../block/verify.ts';
 import type { Chain } from '../chains.ts';
 import { viewBlock, viewHeader } from '../views/block.ts';
 import { type LogCriteria, matchingLogs } from '../views/log-filter.ts';

@@ -4,6 +4,9 @@ import { Teardown } from '../../base/async/teardown.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { archivesIn } from '../archive/folder.ts';
 import { Tally } from '../archive/tally.ts';
+import { PROVING_TRUSTS } from '../chain/claims.ts';
+import { type FileHeaders, FileProver } from '../chain/proofs/file.ts';
+import { FileEvidence } from '../chain/proofs/file-evidence.ts';
 import type { Chain } from '../chains.ts';
 import { chainFrom } from '../genesis.ts';
 import { itemsOf, readBatches } from './batches.ts';
@@ -14,9 +17,7 @@ import {
   type ImportProgress,
   type ImportReport,
 } from './destination.ts';
-import { Evidence, type FileHeaders } from './evidence.ts';
-import { refuseForeignBlock } from './identity.ts';
-import { Judge } from './judge.ts';
+import { refuseForeignBlock, refuseForeignName } from './identity.ts';
 
 export interface ArchivesOptions extends ImportOptions {
   /** Called as each file is stored, so also for those before one that is refused. */
@@ -26,7 +27,7 @@ export interface ArchivesOptions extends ImportOptions {
 interface VerifiedFile {
   readonly path: string;
   readonly tally: Tally;
-  readonly evidence: Evidence;
+  readonly evidence: FileEvidence;
   /** Of each batch, so that what is stored is what was verified. */
   readonly digests: readonly string[];
 }
@@ -59,7 +60,7 @@ class ArchiveImport {
   readonly #options: ArchivesOptions;
   readonly #chain: Chain;
   readonly #teardown: Teardown;
-  #opened: { destination: Destination; judge: Judge } | undefined;
+  #opened: { destination: Destination; prover: FileProver } | undefined;
   /** The files that have passed so far, and why the one after them has not. */
   #passed: VerifiedFile[] = [];
   #refusal: WaystoneError | undefined;
@@ -91,10 +92,17 @@ class ArchiveImport {
     return this.#opened?.destination.fits(this.#extraBytes) ?? true;
   }
 
-  async #open(): Promise<{ destination: Destination; judge: Judge }> {
+  async #open(): Promise<{ destination: Destination; prover: FileProver }> {
     if (this.#opened) return this.#opened;
     const destination = await Destination.open(this.#chain, this.#options, this.#teardown);
-    this.#opened = { destination, judge: new Judge(this.#chain, destination.sources, this.#options) };
+    const { headers, sources } = destination.reader;
+    const { anchors, signal } = this.#options;
+    const prover = new FileProver(headers, {
+      trusted: sources.trusted,
+      hasOwnAnchors: anchors !== undefined,
+      signal,
+    });
+    this.#opened = { destination, prover };
     return this.#opened;
   }
 
@@ -133,21 +141,21 @@ class ArchiveImport {
       digests.push(digest);
       progress(path, blocks.length, fraction);
     }
-    const { judge } = await this.#open();
+    const { prover } = await this.#open();
     if (!this.#fits) return;
-    const evidence = new Evidence(...tally.ends);
+    const evidence = new FileEvidence(...tally.ends);
     await naming(path, () =>
-      judge.examine({ headers, totalDifficulty, sha256: fileHash.digest() }, evidence),
+      prover.examine({ headers, totalDifficulty, sha256: fileHash.digest() }, evidence),
     );
     this.#passed.push({ path, tally, evidence, digests });
   }
 
   /** Last file first, since proof travels backwards. */
   async #judgeAll(): Promise<void> {
-    let next: Evidence | undefined;
+    let next: FileEvidence | undefined;
     for (const [at, { path, evidence }] of [...this.#passed.entries()].reverse()) {
       try {
-        await naming(path, async () => (await this.#open()).judge.decide(path, evidence, next));
+        await naming(path, () => this.#admit(path, evidence, next));
         next = evidence;
       } catch (error) {
         this.#refuse(error);
@@ -156,6 +164,26 @@ class ArchiveImport {
         next = evidence.firstUnproven > evidence.first.number ? evidence : undefined;
       }
     }
+  }
+
+  /** Throws unless the file is proven, or the user vouches for it. */
+  async #admit(path: string, evidence: FileEvidence, next: FileEvidence | undefined): Promise<void> {
+    const { destination, prover } = await this.#open();
+    await prover.complete(evidence, next);
+    evidence.refuseDisputes(PROVING_TRUSTS);
+    if (!evidence.isProven) {
+      refuseForeignName(this.#chain, path);
+      const { headers, sources } = destination.reader;
+      // A private chain has no anchors, so there a file is the user's word unless they named a way to check it.
+      if ((this.#chain.genesisHash || sources.trusted || headers.prover.checkpoint) && !this.#options.trust) {
+        const { firstUnproven, last } = evidence;
+        throw new WaystoneError(
+          'unverifiable',
+          `nothing proves its blocks ${firstUnproven} to ${last.number}, so it was not imported: ${prover.remedyFor(last.number)}. To take the file on your word, pass --trust`,
+        );
+      }
+    }
+    evidence.refuseDisputes(['vouched']);
   }
 
   async #writeAll(): Promise<ImportReport[]> {

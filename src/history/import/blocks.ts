@@ -1,14 +1,8 @@
 import { Teardown } from '../../base/async/teardown.ts';
-import { systemClock } from '../../base/clock.ts';
-import { hasCode, WaystoneError } from '../../base/errors.ts';
-import { emptyContent } from '../block/empty.ts';
-import type { Header } from '../block/header.ts';
-import { verifyContent } from '../block/verify.ts';
-import { CONTENT_KINDS, type ContentKind } from '../content-key.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { type AnchoredHeader, type Trust, weaker } from '../chain/claims.ts';
 import { chainFrom } from '../genesis.ts';
-import { outranks, type Trust } from '../headers/trust.ts';
-import { type BlockRange, readRange } from '../range.ts';
-import { type ContentPlace, clientPlace, firstContent, untrustedPlace } from '../sources/outside-content.ts';
+import { type BlockRange, toBlockRange } from '../range.ts';
 import { BatchBuilder, type BlockParts, contentBytesOf, itemsOf } from './batches.ts';
 import { Destination, type ImportOptions, type ImportReport } from './destination.ts';
 
@@ -21,8 +15,12 @@ const HEADERS_AHEAD = 200;
  * Imports a range of blocks from the user's client, a mirror or a public endpoint. What is already stored is not
  * fetched, so after an interruption the same call goes on where it stopped.
  */
-export function importBlocks(range: BlockRange, options: ImportOptions): Promise<ImportReport> {
+export function importBlocks(
+  ends: Record<keyof BlockRange, number | bigint>,
+  options: ImportOptions,
+): Promise<ImportReport> {
   return Teardown.scoped(async (teardown) => {
+    const range = toBlockRange(ends);
     const destination = await Destination.open(await chainFrom(options), options, teardown);
     return new RangeImport(range, destination, options).run();
   });
@@ -32,33 +30,28 @@ class RangeImport {
   readonly #range: BlockRange;
   readonly #destination: Destination;
   readonly #options: ImportOptions;
-  readonly #places: readonly ContentPlace[];
   readonly #totals = { blocks: 0, contentBytes: 0, replaced: 0, trust: 'anchor' as Trust };
 
   constructor(range: BlockRange, destination: Destination, options: ImportOptions) {
-    const { client, untrusted } = destination.sources;
     this.#range = range;
     this.#destination = destination;
     this.#options = options;
-    this.#places = [
-      ...(client ? [clientPlace(client)] : []),
-      ...(untrusted.isEmpty ? [] : [untrustedPlace(untrusted)]),
-    ];
   }
 
   async run(): Promise<ImportReport> {
-    const { signal, headersOnly } = this.#options;
-    if (!headersOnly && this.#places.length === 0) {
+    const { signal } = this.#options;
+    const { reader, indexesTransactions: readsBodies } = this.#destination;
+    if (readsBodies && !reader.sources.client && reader.sources.untrusted.isEmpty) {
       throw new WaystoneError(
         'misuse',
         'a range needs a source of content: give --mirror, --public-rpc, or an execution client (--headers)',
       );
     }
-    const reading = { signal, clock: systemClock, concurrency: headersOnly ? HEADERS_AHEAD : undefined };
+    const reading = { signal, concurrency: readsBodies ? undefined : HEADERS_AHEAD };
     const pending = new BatchBuilder<FetchedBlock>();
     try {
-      for await (const block of readRange(this.#range, reading, (number, { signal }) =>
-        this.#fetch(number, signal),
+      for await (const block of reader.range(this.#range, reading, (found, signal) =>
+        this.#fetch(found, signal),
       )) {
         pending.add(block);
         if (pending.isFull) await this.#write(pending.take());
@@ -70,29 +63,22 @@ class RangeImport {
     return { first: this.#range.from, last: this.#range.to, hasReceipts: true, ...this.#totals };
   }
 
-  async #fetch(blockNumber: number, signal: AbortSignal | undefined): Promise<FetchedBlock> {
-    const { finder } = this.#destination.sources;
-    const found = await finder.headerAt(blockNumber, { signal });
-    if (!found) throw finder.missing(blockNumber);
-    if (!found.final)
+  /** What is stored already is read too and written again, so that it counts as imported and is not pruned. */
+  async #fetch(found: AnchoredHeader, signal: AbortSignal): Promise<FetchedBlock> {
+    const { header, trust, final } = found;
+    if (!final)
       throw new WaystoneError(
         'unverifiable',
-        `block ${blockNumber} is not final yet, so it cannot be stored`,
+        `block ${header.number} is not final yet, so it cannot be stored`,
       );
-    const { header, trust } = found;
-    const halves = CONTENT_KINDS.map((kind) =>
-      this.#options.headersOnly ? undefined : this.#content(kind, header, signal),
-    );
-    const [body, receipts] = await Promise.all(halves);
-    return { header, trust, body, receipts };
-  }
-
-  async #content(kind: ContentKind, header: Header, signal: AbortSignal | undefined): Promise<Uint8Array> {
-    const accept = (content: Uint8Array): void => verifyContent(kind, header, content);
-    const stored = this.#destination.stored(kind, header.number);
-    // It is written again, so that it counts as imported and is not pruned.
-    if (stored && passes(() => accept(stored))) return stored;
-    return emptyContent(kind, header) ?? firstContent(this.#places, { kind, header, signal, accept });
+    const { reader, indexesTransactions } = this.#destination;
+    const options = { signal, storesNothing: true };
+    if (!this.#options.headersOnly) return { ...(await reader.block(found, options)), trust };
+    return {
+      header,
+      trust,
+      body: indexesTransactions ? await reader.content('body', found, options) : undefined,
+    };
   }
 
   async #write(blocks: readonly FetchedBlock[]): Promise<void> {
@@ -117,22 +103,12 @@ class RangeImport {
     for (const block of blocks) {
       totals.blocks++;
       totals.contentBytes += contentBytesOf(block);
-      if (outranks(totals.trust, block.trust)) totals.trust = block.trust;
+      totals.trust = weaker(totals.trust, block.trust);
     }
     this.#options.onProgress?.({
       phase: 'write',
       blocks: totals.blocks,
       fraction: totals.blocks / (to - from + 1),
     });
-  }
-}
-
-function passes(check: () => void): boolean {
-  try {
-    check();
-    return true;
-  } catch (error) {
-    if (hasCode(error, 'invalid')) return false;
-    throw error;
   }
 }

@@ -6,22 +6,24 @@ import { type Logger, runtimeFrom } from '../../base/runtime.ts';
 import { type ContentItem, type ContentRef, locate } from '../../portal/content.ts';
 import { ContentStore, diskBytesFor } from '../../portal/store/content-store.ts';
 import { NodeState } from '../../portal/store/node-state.ts';
+import type { Trust } from '../chain/claims.ts';
+import { type AnchorOptions, openHeaderChain } from '../chain/open.ts';
 import type { Chain } from '../chains.ts';
-import { type ContentKind, contentKey, keysOfBlocks } from '../content-key.ts';
-import { TransactionIndex } from '../eth/places/transaction-index.ts';
+import { keysOfBlocks } from '../content-key.ts';
 import type { ChainChoice } from '../genesis.ts';
-import type { Trust } from '../headers/trust.ts';
-import { HISTORY } from '../overlay.ts';
-import type { ExecutionClient } from '../sources/client.ts';
-import { openSources, type SourceOptions, type Sources } from '../sources/open.ts';
+import { HISTORY } from '../read/overlay.ts';
+import { BlockReader } from '../read/reader.ts';
+import { TransactionIndex } from '../read/transactions/transaction-index.ts';
+import { openSources, type SourceOptions } from '../sources/open.ts';
+import { threaded as work } from '../work.ts';
 import { type BlockParts, itemsOf } from './batches.ts';
 
-export interface ImportOptions extends SourceOptions, ChainChoice, Abortable {
+export interface ImportOptions extends SourceOptions, AnchorOptions, ChainChoice, Abortable {
   dataDir: string;
   /** The budget for content. Without it, the directory keeps the one that it has. */
   storageBytes?: number;
   headersOnly?: boolean;
-  /** Records the block of each transaction, so that it can be found by its hash with no client. */
+  /** With `headersOnly`, reads the bodies all the same, so that transactions are found by hash. Other imports always index them. */
   indexTransactions?: boolean;
   /** Content that would not all fit the budget is refused. With this, the farthest is pruned instead. */
   keepNearest?: boolean;
@@ -63,18 +65,20 @@ const refOf = (key: Uint8Array): ContentRef => locate(HISTORY, key);
 
 /** The data directory that an import adds to, whether or not a node is running there. */
 export class Destination {
-  readonly sources: Sources;
+  readonly reader: BlockReader;
+  readonly indexesTransactions: boolean;
   readonly #content: ContentStore;
   readonly #index: TransactionIndex;
   readonly #options: ImportOptions;
 
   private constructor(
-    sources: Sources,
+    reader: BlockReader,
     content: ContentStore,
     index: TransactionIndex,
     options: ImportOptions,
   ) {
-    this.sources = sources;
+    this.reader = reader;
+    this.indexesTransactions = Boolean(options.indexTransactions || !options.headersOnly);
     this.#content = content;
     this.#index = index;
     this.#options = options;
@@ -86,8 +90,15 @@ export class Destination {
     const runtime = runtimeFrom(options);
     const dropContent = (blockNumbers: readonly number[]): Promise<unknown> =>
       content.delete(keysOfBlocks(blockNumbers).map(refOf));
-    const greet = (client: ExecutionClient): Promise<void> => client.checkChain(options.signal);
-    const sources = await openSources({ ...options, chain, dropContent, greet }, runtime, teardown);
+    const sources = openSources({ ...options, chain }, runtime, teardown);
+    await sources.client?.checkChain(options.signal);
+    const headers = await openHeaderChain(
+      { ...options, chain, sources, work, dropContent },
+      runtime,
+      teardown,
+    );
+    await headers.watch?.look();
+    await headers.checkStore(options.signal);
     const { nodeId } = teardown.own(await NodeState.open(dataDir, chain.id, runtime.random, runtime.log));
     const content: ContentStore = teardown.own(
       await ContentStore.open({
@@ -99,12 +110,13 @@ export class Destination {
         log: runtime.log,
       }),
     );
-    const index = teardown.own(new TransactionIndex(dataDir, chain, runtime.log));
-    return new Destination(sources, content, index, options);
-  }
-
-  stored(kind: ContentKind, blockNumber: number): Uint8Array | undefined {
-    return this.#content.get(refOf(contentKey(kind, blockNumber)));
+    const index = teardown.own(new TransactionIndex({ dataDir, chain, work }, runtime.log));
+    return new Destination(
+      new BlockReader({ headers, sources, store: content, work }, runtime),
+      content,
+      index,
+      options,
+    );
   }
 
   /** What the items would add to the content's use of the disk. */
@@ -139,15 +151,16 @@ export class Destination {
     for (let start = 0, end = 1; start < headers.length; end++) {
       const trust = trustOf(headers[start]?.number as number);
       if (end < headers.length && trustOf(headers[end]?.number as number) === trust) continue;
-      replaced += await this.sources.store.put(headers.slice(start, end), { trust, isImported: true });
+      replaced += await this.reader.headers.store.put(headers.slice(start, end), { trust, isImported: true });
       start = end;
     }
     const items = headersOnly
       ? []
       : itemsOf(blocks).map(({ key, content }) => ({ ref: refOf(key), content }));
-    await this.#content.put(items, { imported: !keepNearest });
-    if (this.#options.indexTransactions)
+    // The index first, so that a kill leaves no stored body out of it.
+    if (this.indexesTransactions)
       await this.#index.add(blocks.flatMap(({ header: { number }, body }) => (body ? { number, body } : [])));
+    await this.#content.put(items, { imported: !keepNearest });
     return replaced;
   }
 

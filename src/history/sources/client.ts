@@ -1,6 +1,7 @@
 import type { Abortable } from '../../base/async/abort.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import { toHex } from '../../base/bytes.ts';
+import type { Clock } from '../../base/clock.ts';
 import { hasCode, ignoring, messageOf, WaystoneError } from '../../base/errors.ts';
 import { loadKeccak } from '../../base/keccak.ts';
 import { Lru } from '../../base/lru.ts';
@@ -11,12 +12,14 @@ import { RpcCode } from '../../net/rpc-error.ts';
 import type { Header } from '../block/header.ts';
 import { fromQuantity } from '../block/header-json.ts';
 import type { Chain } from '../chains.ts';
-import { type ContentKind, checkBlockNumber } from '../content-key.ts';
-import type { BlockTag, SourcedHeader, TrustedSource } from '../headers/source.ts';
+import type { ContentKind } from '../content-key.ts';
+import type { BlockTag } from '../range.ts';
 import { ClientContent } from './client-content.ts';
+import { ClientProbe } from './client-probe.ts';
 import { SourceCounters } from './counters.ts';
 import { fieldOf, RpcHeaders } from './rpc-headers.ts';
-import { decodeHeaderOf } from './source.ts';
+import { placeOfTransaction } from './rpc-transactions.ts';
+import { decodeHeaderOf, type GivenHeader, type TrustedSource } from './source.ts';
 
 type Signal = AbortSignal | undefined;
 
@@ -27,6 +30,8 @@ const MAX_WAITERS = 4096;
 const FINALITY_DEPTH = 128;
 /** Even a client that prunes keeps the content of this many final blocks, and Portal may not have it yet. */
 const RECENT_BLOCKS = 8192;
+/** A block that the client had this recently, and now lacks, was lost to a reorganisation. */
+const LATELY_MS = 60_000;
 /** Besu's and Nethermind's "unknown block", and what a client from before the tag says of it. */
 const NO_SUCH_TAG_CODES: readonly unknown[] = [-39001, RpcCode.invalidParams];
 /** go-ethereum, Erigon and reth use a general code, and say it in words. */
@@ -35,26 +40,32 @@ const NO_SUCH_TAG_WORDS =
 
 /** The user's execution client. Its headers are believed. Its content is checked like a peer's. */
 export class ExecutionClient implements TrustedSource {
-  readonly live = true;
   /** For messages. It holds no credential. */
   readonly name: string;
+  readonly probe: ClientProbe;
+  /** The newest of the final headers that it remembers. */
+  newestFinal: Header | undefined;
+  readonly #clock: Clock;
   readonly #chain: Chain;
   readonly #rpc: RpcClient;
   readonly #counters: SourceCounters;
   readonly #content: ClientContent;
   readonly #finalHeaders = new Lru<number, Header>(CACHED_HEADERS);
-  readonly #reads = new SharedWork<number, SourcedHeader | undefined>();
+  readonly #reads = new SharedWork<number, GivenHeader | undefined>();
   readonly #questions = new SharedWork<'chain' | 'finality', void>();
   #headers: RpcHeaders;
   #isChainChecked = false;
   #lastFinal = -1;
   #namesFinalized = false;
   #lowestWithContent = Infinity;
+  #highest = { number: -1, seenAtMs: -Infinity };
   #waiters = 0;
 
   constructor(url: string, chain: Chain, runtime: Runtime, counters = new SourceCounters()) {
     this.#rpc = new RpcClient(new HttpEndpoint(url, 'an execution client', runtime.clock), runtime);
     this.name = `the execution client at ${this.#rpc.endpoint.label}`;
+    this.probe = new ClientProbe(url, chain, runtime);
+    this.#clock = runtime.clock;
     this.#chain = chain;
     this.#counters = counters;
     this.#headers = new RpcHeaders(this.#rpc);
@@ -71,15 +82,15 @@ export class ExecutionClient implements TrustedSource {
     }
   }
 
-  async headerAt(blockNumber: number, { signal }: Abortable = {}): Promise<SourcedHeader | undefined> {
-    checkBlockNumber(blockNumber);
+  async headerAt(blockNumber: number, { signal }: Abortable = {}): Promise<GivenHeader | undefined> {
     const header = this.#finalHeaders.get(blockNumber);
-    if (header) return { header, final: true, trust: 'client' };
+    if (header) return { header, final: true };
     return this.#ask(`the header of block ${blockNumber}`, signal, () =>
       this.#reads.run(blockNumber, (shared) => this.#readHeader(blockNumber, shared), signal),
     );
   }
 
+  /** Only a pointer: the block may have left the chain. */
   numberOfHash(hash: Uint8Array, { signal }: Abortable = {}): Promise<number | undefined> {
     return this.#ask(
       `block ${toHex(hash)}`,
@@ -97,8 +108,16 @@ export class ExecutionClient implements TrustedSource {
     });
   }
 
+  placeOf(hash: Uint8Array, signal: Signal): Promise<number | Uint8Array | undefined> {
+    return this.#ask(`transaction ${toHex(hash)}`, signal, () => placeOfTransaction(this.#rpc, hash, signal));
+  }
+
+  hadLately(blockNumber: number): boolean {
+    return blockNumber <= this.#highest.number && this.#clock.nowMs() - this.#highest.seenAtMs < LATELY_MS;
+  }
+
   /** Whether it is worth asking for this block's content before Portal. */
-  isLikelyToHave({ header: { number }, final }: SourcedHeader): boolean {
+  isLikelyToHave({ header: { number }, final }: GivenHeader): boolean {
     const isRecent = !final || (this.#lastFinal >= 0 && number > this.#lastFinal - RECENT_BLOCKS);
     return isRecent || number >= this.#lowestWithContent;
   }
@@ -118,9 +137,16 @@ export class ExecutionClient implements TrustedSource {
     return this.#ask(`an answer to ${method}`, signal, () => this.#rpc.call(method, params, signal));
   }
 
+  /** Forgets all that it knew of the client's chain. */
+  forget(): void {
+    this.#finalHeaders.clear();
+    [this.newestFinal, this.#lastFinal, this.#namesFinalized] = [undefined, -1, false];
+  }
+
   close(): void {
     this.#rpc.close();
-    this.#finalHeaders.clear();
+    this.probe.close();
+    this.forget();
   }
 
   async #ask<T>(what: string, signal: Signal, ask: () => Promise<T>): Promise<T> {
@@ -151,6 +177,7 @@ export class ExecutionClient implements TrustedSource {
     if (hasCode(error, 'unreachable', 'not_found')) this.#headers = new RpcHeaders(this.#rpc);
     return new WaystoneError('unverifiable', `cannot get ${what} from ${this.name}: ${messageOf(error)}`, {
       cause: error,
+      publicMessage: `cannot get ${what} from the execution client`,
     });
   }
 
@@ -165,7 +192,7 @@ export class ExecutionClient implements TrustedSource {
     return this.#questions.run('chain', check, signal);
   }
 
-  async #readHeader(blockNumber: number, signal: AbortSignal): Promise<SourcedHeader | undefined> {
+  async #readHeader(blockNumber: number, signal: AbortSignal): Promise<GivenHeader | undefined> {
     // If the client will not say what is final, the header can still serve as one that is not.
     if (blockNumber > this.#lastFinal) await this.#updateFinality(signal).catch(ignoring('unverifiable'));
     // Decided before the header is read. The other way round, a reorganisation could come in between.
@@ -175,8 +202,10 @@ export class ExecutionClient implements TrustedSource {
     if (!rlp) return undefined;
     // Memory of its own, so that a cached header does not hold a pooled buffer.
     const header = decodeHeaderOf(blockNumber, new Uint8Array(rlp));
+    this.#noteBlock(blockNumber);
     if (final) this.#finalHeaders.set(blockNumber, header);
-    return { header, final, trust: 'client' };
+    if (final && blockNumber >= (this.newestFinal?.number ?? 0)) this.newestFinal = header;
+    return { header, final };
   }
 
   #updateFinality(signal: Signal): Promise<void> {
@@ -203,8 +232,14 @@ export class ExecutionClient implements TrustedSource {
   }
 
   async #head(signal: Signal): Promise<number> {
-    return Number(
+    const head = Number(
       fromQuantity(resultOf(await this.#rpc.call('eth_blockNumber', [], signal)), 'block number'),
     );
+    this.#noteBlock(head);
+    return head;
+  }
+
+  #noteBlock(number: number): void {
+    if (!this.hadLately(number + 1)) this.#highest = { number, seenAtMs: this.#clock.nowMs() };
   }
 }

@@ -1,8 +1,7 @@
 import { type Abortable, untilAborted } from '../../base/async/abort.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
 import { loadKeccak } from '../../base/keccak.ts';
-import type { TrustedSource } from '../headers/source.ts';
-import { decodeHeaderOf } from './source.ts';
+import { decodeHeaderOf, type TrustedSource } from './source.ts';
 
 /** Returns a header's RLP, or undefined if it has none. It must return only final headers. */
 export type HeaderFunction = (
@@ -20,7 +19,7 @@ export function functionHeaderSource(headerOf: HeaderFunction): TrustedSource {
         if (!(rlp instanceof Uint8Array))
           throw new WaystoneError('misuse', 'it must return RLP as a Uint8Array');
         // A copy, so that the caller cannot change the header once it has been hashed.
-        return { header: decodeHeaderOf(blockNumber, Buffer.from(rlp)), final: true, trust: 'client' };
+        return { header: decodeHeaderOf(blockNumber, Buffer.from(rlp)), final: true };
       } catch (cause) {
         signal?.throwIfAborted();
         throw new WaystoneError(

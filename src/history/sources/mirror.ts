@@ -4,7 +4,7 @@ import { Lru } from '../../base/lru.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 import { readAtMost } from '../../net/calling/read-at-most.ts';
-import { decodeTotalDifficulty, epochOf } from '../archive/accumulator.ts';
+import { decodeTotalDifficulty, EPOCH_BLOCKS, epochOf } from '../archive/accumulator.ts';
 import type { EntryName } from '../archive/e2store.ts';
 import { MAX_ENTRY_BYTES } from '../archive/parser.ts';
 import { unframe } from '../archive/snappy.ts';
@@ -95,10 +95,6 @@ export class Mirror implements UntrustedSource {
     return unframe(archive.entryIn(part, column, number), MAX_CONTENT_BYTES);
   }
 
-  async numberOfHash(): Promise<undefined> {
-    return undefined;
-  }
-
   download<T>(
     name: string,
     signal: Signal,
@@ -136,7 +132,12 @@ export class Mirror implements UntrustedSource {
       await this.#listing.run('list', (shared) => this.#list(shared), signal);
     }
     const name = this.#names.get(epoch);
-    if (!name) throw lacks(`file for block ${blockNumber}`);
+    if (!name) {
+      const end = EPOCH_BLOCKS * (1 + [...this.#names.keys()].reduce((a, b) => Math.max(a, b), 0));
+      throw lacks(
+        `file for block ${blockNumber}${blockNumber >= end ? `, since its files end at block ${end - 1}` : ''}`,
+      );
+    }
     const archive = await this.#archives.get(name, (shared) => this.#open(name, epoch, shared), signal);
     if (!archive.has(entry, blockNumber)) throw lacks(`${entry} for block ${blockNumber} in ${name}`);
     return archive;

@@ -5,6 +5,7 @@ import { toQuantity } from '../block/header-json.ts';
 import type { ContentKind } from '../content-key.ts';
 import { ClientContent } from './client-content.ts';
 import { fieldOf, RpcHeaders } from './rpc-headers.ts';
+import { placeOfTransaction } from './rpc-transactions.ts';
 import { lacks, type UntrustedSource } from './source.ts';
 
 type Signal = AbortSignal | undefined;
@@ -57,6 +58,12 @@ export class PublicRpc implements UntrustedSource {
   async numberOfHash(hash: Uint8Array, signal: Signal): Promise<number | undefined> {
     this.#onUse();
     return (await this.#headers.byHash(hash, signal))?.number;
+  }
+
+  async blockOfTransaction(hash: Uint8Array, signal: Signal): Promise<number | undefined> {
+    this.#onUse();
+    const place = await placeOfTransaction(this.#rpc, hash, signal);
+    return typeof place === 'number' ? place : undefined;
   }
 
   async download(): Promise<never> {

@@ -1,3 +1,4 @@
+import type { Abortable } from '../../base/async/abort.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { decodeHeader, type Header } from '../block/header.ts';
 import type { ContentKind } from '../content-key.ts';
@@ -6,6 +7,18 @@ type Signal = AbortSignal | undefined;
 
 /** The most headers that are asked for at once. It divides an epoch, so a run never spans two files. */
 export const MAX_RUN_HEADERS = 1024;
+
+export interface GivenHeader {
+  readonly header: Header;
+  /** No reorganisation can replace it. */
+  readonly final: boolean;
+}
+
+/** A source of headers that the user trusts: their execution client, or a function. */
+export interface TrustedSource {
+  /** Undefined if the source has no such header. Throws 'unverifiable', with the cause, if it cannot say. */
+  headerAt(blockNumber: number, options?: Abortable): Promise<GivenHeader | undefined>;
+}
 
 /**
  * A mirror or a public endpoint. It verifies nothing and stores nothing. A method throws 'not_found', saying what
@@ -20,7 +33,9 @@ export interface UntrustedSource {
   headers(from: number, to: number, signal: Signal): Promise<Uint8Array[]>;
   totalDifficulty(blockNumber: number, signal: Signal): Promise<bigint>;
   content(kind: ContentKind, header: Header, signal: Signal): Promise<Uint8Array | undefined>;
-  numberOfHash(hash: Uint8Array, signal: Signal): Promise<number | undefined>;
+  /** These two only suggest a block. */
+  numberOfHash?(hash: Uint8Array, signal: Signal): Promise<number | undefined>;
+  blockOfTransaction?(hash: Uint8Array, signal: Signal): Promise<number | undefined>;
   /** Gives a whole file to `read`. */
   download<T>(
     name: string,

@@ -27,7 +27,7 @@ export class UntrustedSources {
    * Asks each source until one gives a good answer. `ask` checks the answer, and returns undefined or throws if it is not.
    * The error names every source with its reason, and is 'not_found' only if each merely lacked it.
    */
-  async first<T>(ask: (source: UntrustedSource) => Promise<T | undefined>): Promise<T> {
+  async first<T>(ask: (source: UntrustedSource) => Promise<T | undefined> | undefined): Promise<T> {
     const failures: WaystoneError[] = [];
     const reasons: string[] = [];
     const untried = new Set(this.#sources);

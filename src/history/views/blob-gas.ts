@@ -1,4 +1,4 @@
-import { WaystoneError } from '../../base/errors.ts';
+import { publicError, type WaystoneError } from '../../base/errors.ts';
 import type { Header } from '../block/header.ts';
 import type { BlobFork, Chain } from '../chains.ts';
 
@@ -37,7 +37,7 @@ export function unknownBlobPrice({ name, blobSchedule }: Chain, header: Header, 
   const reason = blobSchedule
     ? `it may follow a fork that is newer than the blob schedule of ${name}${why ? `, as ${why}` : ''}`
     : `there is no blob schedule for ${name}`;
-  return new WaystoneError(
+  return publicError(
     'unverifiable',
     `the blob gas price of block ${header.number} is not known: ${reason}. Name an execution client (--headers) or a current genesis file (--genesis)`,
   );
@@ -47,7 +47,7 @@ export function unknownBlobPrice({ name, blobSchedule }: Chain, header: Header, 
 export function priceUnder({ updateFraction }: BlobFork, excess: bigint): bigint {
   const denominator = BigInt(updateFraction);
   if (excess / denominator > MAX_EXPONENT) {
-    throw new WaystoneError('invalid', 'the excess blob gas gives a price of more than 256 bits');
+    throw publicError('invalid', 'the excess blob gas gives a price of more than 256 bits');
   }
   let sum = 0n;
   for (let term = denominator, step = 1n; term > 0n; step++) {

@@ -3,7 +3,7 @@ import { keccak256 } from '../../base/keccak.ts';
 import { encodeRlp, prefixBytes, RlpReader } from '../../base/rlp.ts';
 import { decodeHeader, type Header } from '../block/header.ts';
 import { headerToJson, toQuantity } from '../block/header-json.ts';
-import type { VerifiedBlock } from '../block-reader.ts';
+import type { VerifiedBlock } from '../block/verify.ts';
 import type { Chain } from '../chains.ts';
 import { certainBlobGasPrice, unknownBlobPrice } from './blob-gas.ts';
 import { asciiBytes, naming, readAddress, readQuantity } from './fields.ts';

@@ -1,5 +1,5 @@
 import { type Hex, toHex } from '../../base/bytes.ts';
-import { WaystoneError } from '../../base/errors.ts';
+import { publicError, WaystoneError } from '../../base/errors.ts';
 import type { RlpReader } from '../../base/rlp.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
@@ -32,7 +32,7 @@ export function naming<T>(header: Header, part: string, decode: () => T): T {
     return decode();
   } catch (cause) {
     if (!(cause instanceof WaystoneError)) throw cause;
-    throw new WaystoneError(cause.code, `block ${header.number} ${part}: ${cause.message}`, { cause });
+    throw publicError(cause.code, `block ${header.number} ${part}: ${cause.message}`);
   }
 }
 

@@ -2,7 +2,7 @@ import { fromHex, type Hex } from '../../base/bytes.ts';
 import { keccak256 } from '../../base/keccak.ts';
 import { mayHold } from '../block/bloom.ts';
 import type { Header } from '../block/header.ts';
-import type { VerifiedBlock } from '../block-reader.ts';
+import type { VerifiedBlock } from '../block/verify.ts';
 import { type Log, logsOf, ofTransaction, receiptsOf } from './receipt.ts';
 import { transactionHash, transactionsOf } from './transaction.ts';
 

@@ -1,4 +1,4 @@
-import { type Hex, toHex } from '../../base/bytes.ts';
+import { equalBytes, type Hex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
 import { encodeRlp, encodeTyped, RlpReader } from '../../base/rlp.ts';
@@ -150,4 +150,9 @@ function priceIn({ baseFeePerGas }: Header, { gasPrice, maxFeePerGas, maxPriorit
   }
   const [offered, most] = [baseFeePerGas + BigInt(maxPriorityFeePerGas), BigInt(maxFeePerGas)];
   return offered < most ? offered : most;
+}
+
+/** -1 if the body does not hold it. */
+export function indexOfTransaction(body: Uint8Array, hash: Uint8Array): number {
+  return transactionsOf(body).findIndex((encoded) => equalBytes(keccak256(encoded), hash));
 }

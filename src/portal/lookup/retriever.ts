@@ -9,7 +9,7 @@ import type { OverlayListeners } from '../events.ts';
 import { ContentSearch, type ContentSearchOptions } from './content-search.ts';
 import { surveyRegion } from './holder-search.ts';
 import { Regions } from './regions.ts';
-import type { Found, Retrieval } from './trace.ts';
+import type { Retrieval } from './trace.ts';
 
 export interface RetrieverOptions extends ContentSearchOptions {
   lookups: Quota;
@@ -28,7 +28,13 @@ export interface GetOptions {
   failFast?: boolean;
 }
 
+/** Callers whose evidence has the same `id` share a lookup. */
+export interface NamedEvidence extends Verifier {
+  readonly id: string;
+}
+
 interface Job extends GetOptions {
+  skipsStore?: boolean;
   isBackground?: boolean;
 }
 
@@ -46,10 +52,37 @@ export class Retriever {
   }
 
   retrieve(ref: ContentRef, { signal, verifier, failFast }: GetOptions = {}): Promise<Retrieval> {
-    if (!verifier) return this.#share(ref, { signal, failFast });
+    if (!verifier) return this.#share(ref, '', { signal, failFast });
     // The caller's evidence vouches for this call alone, so nothing is shared, stored or passed on.
     const provisional: Verifier = { verify: (content) => verifier.verify(content), provisional: true };
     return this.#traced(ref, { signal, failFast, verifier: provisional });
+  }
+
+  lookUp(ref: ContentRef, evidence: NamedEvidence, options: GetOptions): Promise<Retrieval> {
+    const job = { ...options, verifier: evidence, skipsStore: true };
+    return this.#share(ref, `${evidence.provisional} ${evidence.id}`, job);
+  }
+
+  /** Stored content, verified again where the caller or the overlay asks for that. */
+  async fromStore(
+    ref: ContentRef,
+    given: Verifier | undefined,
+    signal: AbortSignal,
+  ): Promise<Uint8Array | undefined> {
+    const { definition, store } = this.#options;
+    if (!given && !definition.rechecksStored && !definition.isInDoubt?.(ref.key))
+      return store.getChecked(ref, signal);
+    const content = store.get(ref);
+    if (!content) return undefined;
+    const verifier = given ?? (await verifierFor(definition, ref, signal));
+    try {
+      await verify(definition, verifier, content);
+      return content;
+    } catch (error) {
+      if (given) throw error;
+      if (!verifier.provisional) await store.delete([ref]);
+      return undefined;
+    }
   }
 
   /** For the node's own upkeep. Its downloads wait for the callers', and listeners do not hear of the lookup. */
@@ -58,8 +91,8 @@ export class Retriever {
   }
 
   /** Each caller may change its bytes, so all but the last to be served get a copy. */
-  async #share(ref: ContentRef, { signal, failFast }: GetOptions): Promise<Retrieval> {
-    const id = `${failFast ? 'fast' : 'patient'} ${ref.id}`;
+  async #share(ref: ContentRef, evidenceId: string, job: Job): Promise<Retrieval> {
+    const id = `${job.failFast ? 'fast' : 'patient'} ${evidenceId} ${ref.id}`;
     const countCallers = (change: number): number => {
       const callers = (this.#waiting.get(id) ?? 0) + change;
       if (callers > 0) this.#waiting.set(id, callers);
@@ -70,8 +103,8 @@ export class Retriever {
     try {
       const retrieval = await this.#shared.run(
         id,
-        (shared) => this.#traced(ref, { signal: shared, failFast }),
-        signal,
+        (shared) => this.#traced(ref, { ...job, signal: shared }),
+        job.signal,
       );
       const isLast = this.#waiting.get(id) === 1;
       return isLast || retrieval.error
@@ -91,8 +124,8 @@ export class Retriever {
 
     const outcome = await withAnySignal([job.signal, closing], async (signal) => {
       try {
-        const stored = await this.#fromStore(ref, job.verifier, signal);
-        if (stored) return stored;
+        const content = job.skipsStore ? undefined : await this.fromStore(ref, job.verifier, signal);
+        if (content) return { content, overUtp: false };
         const verifier = job.verifier ?? (await verifierFor(definition, ref, signal));
         if (neighbours.table.size === 0) await untilAborted(joined, signal);
         const release = await lookups.take('', 1, signal);
@@ -121,15 +154,5 @@ export class Retriever {
     }
     const steps = search?.visits.steps ?? [];
     return { ...outcome, trace: { target: ref.point, startedAtMs, durationMs, steps } };
-  }
-
-  async #fromStore(
-    ref: ContentRef,
-    given: Verifier | undefined,
-    signal: AbortSignal,
-  ): Promise<Found | undefined> {
-    const content = await this.#options.store.getChecked(ref, signal);
-    if (content && given) await verify(this.#options.definition, given, content);
-    return content && { content, overUtp: false };
   }
 }

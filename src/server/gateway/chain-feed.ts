@@ -1,13 +1,13 @@
-import type { Cancel } from '../../base/async/abort.ts';
+import { type Cancel, untilAborted } from '../../base/async/abort.ts';
 import { equalBytes, toHex } from '../../base/bytes.ts';
 import { sleep } from '../../base/clock.ts';
-import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { messageOf, publicError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Header } from '../../history/block/header.ts';
 import { headerToJson } from '../../history/block/header-json.ts';
-import type { BlockReader } from '../../history/block-reader.ts';
 import type { EthMethod } from '../../history/eth/methods.ts';
 import type { LogFilter } from '../../history/eth/params.ts';
+import type { BlockReader } from '../../history/read/reader.ts';
 import { bloomTest, matchesLog } from '../../history/views/log-filter.ts';
 import type { EthLog } from '../../history/views/shapes.ts';
 import { decoded } from './upstream.ts';
@@ -33,6 +33,18 @@ interface Announced {
   readonly lastSerial: number;
 }
 
+interface Run {
+  readonly controller: AbortController;
+  /** The last blocks of the chain, oldest first. */
+  readonly chain: Promise<Announced[]>;
+  /** The look at the client that is under way or was last made, and the one that waits for it. */
+  look: Promise<void>;
+  nextLook?: Promise<void>;
+  workedAtMs: number;
+}
+
+/** A filter counts as one more for this many addresses and topics, since it takes memory. */
+const CHOICES_PER_FOLLOWER = 100;
 const POLL_MS = 1000;
 const MAX_REORG_BLOCKS = 64;
 /** Known before the first announcement, so that a reorganisation just after a subscription can be followed. */
@@ -48,7 +60,7 @@ export class ChainFeed {
   readonly #verifiedLogs: EthMethod;
   readonly #runtime: Runtime;
   readonly #followers = new Set<Following>();
-  #run: { readonly started: Promise<unknown>; readonly controller: AbortController } | undefined;
+  #run: Run | undefined;
   #serial = 0;
 
   constructor(reader: BlockReader, verifiedLogs: EthMethod, runtime: Runtime) {
@@ -66,58 +78,77 @@ export class ChainFeed {
     const mayMatch = follower.filter ? bloomTest(follower.filter) : () => false;
     const following = { ...follower, mayMatch, serial: ++this.#serial };
     this.#followers.add(following);
-    if (!this.#run) {
-      const controller = new AbortController();
-      const started = this.#lastHeaders(controller.signal);
-      started.then((headers) => this.#poll(headers, controller.signal)).catch(() => {});
-      this.#run = { started, controller };
-    }
+    const started = this.#run?.chain ?? this.#start();
     const stop = (): void => {
       if (!this.#followers.delete(following) || this.#followers.size > 0) return;
       this.#run?.controller.abort();
       this.#run = undefined;
     };
-    return { started: this.#run.started, stop };
+    return { started, stop };
   }
 
-  async #lastHeaders(signal: AbortSignal): Promise<Header[]> {
-    if (!this.#reader.client) {
-      throw new WaystoneError('unverifiable', 'this node has no execution client to follow (--headers)');
-    }
-    const latest = await this.#reader.numberOf('latest', { signal });
-    const first = Math.max(0, latest - FIRST_BLOCKS);
-    return Promise.all(
-      Array.from({ length: latest - first + 1 }, (_, at) => this.#headerAt(first + at, signal)),
-    );
+  /** Resolves once every block that the client has now has been announced. */
+  async catchUp(signal?: AbortSignal): Promise<void> {
+    const run = this.#run;
+    if (!run) throw noClient();
+    // One that is under way may have read the head already.
+    run.nextLook ??= run.look
+      .catch(() => {})
+      .then(() => {
+        run.nextLook = undefined;
+        run.look = this.#look(run);
+        return run.look;
+      });
+    return untilAborted(run.nextLook, signal);
   }
 
-  async #headerAt(number: number, signal: AbortSignal): Promise<Header> {
-    return (await this.#reader.headerAt(number, { signal })).header;
+  #start(): Promise<unknown> {
+    const controller = new AbortController();
+    const chain = this.#lastBlocks(controller.signal);
+    this.#run = { controller, chain, look: Promise.resolve(), workedAtMs: this.#runtime.clock.nowMs() };
+    this.#poll(this.#run).catch(() => {});
+    return chain;
   }
 
-  async #poll(headers: Header[], signal: AbortSignal): Promise<void> {
+  async #lastBlocks(signal: AbortSignal): Promise<Announced[]> {
+    if (!this.#reader.sources.client) throw noClient();
+    const to = await this.#reader.headers.numberOf('latest', { signal });
+    const blocks: Announced[] = [];
+    const range = { from: Math.max(0, to - FIRST_BLOCKS), to };
+    for await (const header of this.#reader.range(range, { signal }, ({ header }) => header))
+      blocks.push({ header, logs: [], lastSerial: 0 });
+    return blocks;
+  }
+
+  async #poll(run: Run): Promise<void> {
     const { clock, log } = this.#runtime;
-    const chain = headers.map((header): Announced => ({ header, logs: [], lastSerial: 0 }));
-    for (let workedAtMs = clock.nowMs(); ; ) {
+    const { signal } = run.controller;
+    await run.chain;
+    for (;;) {
       await sleep(clock, POLL_MS, signal);
-      try {
-        const latest = await this.#reader.numberOf('latest', { signal });
-        while (await this.#step(chain, latest, signal)) workedAtMs = clock.nowMs();
-        workedAtMs = clock.nowMs();
-      } catch (error) {
+      await this.catchUp().catch((error: unknown) => {
         signal.throwIfAborted();
         log.debug({ reason: messageOf(error) }, 'cannot follow the head of the chain');
-        if (clock.nowMs() - workedAtMs > MAX_OUTAGE_MS) this.#reportGap('the chain cannot be followed now');
-      }
+        if (clock.nowMs() - run.workedAtMs > MAX_OUTAGE_MS)
+          this.#reportGap('the chain cannot be followed now');
+      });
     }
+  }
+
+  async #look(run: Run): Promise<void> {
+    const { signal } = run.controller;
+    const chain = await run.chain;
+    const latest = await this.#reader.headers.numberOf('latest', { signal });
+    do run.workedAtMs = this.#runtime.clock.nowMs();
+    while (await this.#step(chain, latest, signal));
   }
 
   /** Moves one block forward or back. False when `chain` ends on the client's own. */
   async #step(chain: Announced[], latest: number, signal: AbortSignal): Promise<boolean> {
     if (latest < (chain[0] as Announced).header.number)
-      throw new Error(`the client has gone back to block ${latest}`);
+      throw publicError('conflict', `the client has gone back to block ${latest}`);
     const tip = (chain.at(-1) as Announced).header;
-    const header = await this.#headerAt(Math.min(tip.number + 1, latest), signal);
+    const { header } = await this.#reader.headers.headerAt(Math.min(tip.number + 1, latest), { signal });
     signal.throwIfAborted();
     if (equalBytes(header.parentHash, tip.hash)) {
       chain.push(await this.#announce(header, signal));
@@ -150,17 +181,32 @@ export class ChainFeed {
     return block;
   }
 
-  #sendLogs({ logs, lastSerial }: Announced, removed: boolean): void {
+  #sendLogs({ header, logs, lastSerial }: Announced, removed: boolean): void {
     for (const log of logs) {
       const json = JSON.stringify({ ...log, removed });
       for (const { filter, serial, send } of this.#followers) {
-        if (filter && serial <= lastSerial && matchesLog(filter, log)) send(json);
+        if (filter && serial <= lastSerial && covers(filter, header.number) && matchesLog(filter, log))
+          send(json);
       }
     }
   }
 
   #reportGap(reason: string): void {
-    this.#runtime.log.warn({ reason }, 'closing the connections that have subscriptions');
+    this.#runtime.log.warn({ reason }, 'ending every subscription and log filter');
     for (const { onGap } of [...this.#followers]) onGap(reason);
   }
+}
+
+export function weightOf(filter: LogFilter | undefined): number {
+  const choices = filter ? filter.topics.reduce((sum, { size }) => sum + size, filter.addresses.size) : 0;
+  return 1 + Math.floor(choices / CHOICES_PER_FOLLOWER);
+}
+
+/** A tag at either end leaves that end open. */
+function covers({ blocks }: LogFilter, blockNumber: number): boolean {
+  return 'from' in blocks && !(blockNumber < Number(blocks.from) || blockNumber > Number(blocks.to));
+}
+
+function noClient(): Error {
+  return publicError('unverifiable', 'this node has no execution client to follow (--headers)');
 }

@@ -1,76 +1,133 @@
+import type { Cancel } from '../../base/async/abort.ts';
+import { Quota } from '../../base/async/quota.ts';
 import { toHex } from '../../base/bytes.ts';
-import { Lru } from '../../base/lru.ts';
-import type { Random } from '../../base/random.ts';
-import { toQuantity } from '../../history/block/header-json.ts';
-import type { BlockReader } from '../../history/block-reader.ts';
+import { publicError } from '../../base/errors.ts';
+import type { Runtime } from '../../base/runtime.ts';
+import { MAX_LOGS } from '../../history/eth/log-search.ts';
 import type { EthLogFilter } from '../../history/eth/method-types.ts';
+import { filterParam } from '../../history/eth/params.ts';
+import type { BlockReader } from '../../history/read/reader.ts';
+import { RawJson } from '../../net/raw-json.ts';
 import { RpcError } from '../../net/rpc-error.ts';
 import type { RpcMethod } from '../../net/serving/rpc-server.ts';
-import { PRUNED } from './upstream.ts';
+import { type ChainFeed, weightOf } from './chain-feed.ts';
+import { FILTERS } from './limits.ts';
 
-interface FilterParts {
-  readonly reader: Pick<BlockReader, 'client' | 'numberOf'>;
-  readonly random: Random;
+interface Parts {
+  readonly reader: BlockReader;
+  readonly feed: ChainFeed;
   readonly getLogs: RpcMethod;
-  forward(name: string): RpcMethod;
+  /** Filters of blocks and of pending transactions live in the upstream client, if there is one. */
+  readonly forward: ((name: string) => RpcMethod) | undefined;
 }
 
-const REMEMBERED_FILTERS = 1024;
-const MAX_FILTER_CHARS = 32 * 1024;
+interface Filter {
+  readonly given: EthLogFilter;
+  /** The logs since the last poll, in JSON. The strings are shared with other filters. */
+  readonly changes: string[];
+  /** Set anew by each use. */
+  cancelExpiry: Cancel;
+  end(): void;
+}
 
-/**
- * A log filter lives in the client, which knows nothing of what it has dropped. So the gateway remembers each
- * filter, and answers `eth_getFilterLogs` as it would `eth_getLogs`.
- */
-export function filterMethods({ reader, random, getLogs, forward }: FilterParts): Record<string, RpcMethod> {
-  const filters = new Lru<unknown, { json: string; isInClient: boolean }>(REMEMBERED_FILTERS);
-  const install = forward('eth_newFilter');
-  const [logsOf, changesOf] = [forward('eth_getFilterLogs'), forward('eth_getFilterChanges')];
-  const uninstall = forward('eth_uninstallFilter');
+/** As in go-ethereum. */
+const EXPIRY_MS = 5 * 60_000;
 
-  /** Installs the part of a range that may still get logs. Undefined if it has ended. */
-  const installFromHead: RpcMethod = async ([filter], signal, caller) => {
-    const { blockHash, toBlock } = filter as EthLogFilter;
-    const head = await reader.numberOf('latest', { signal });
-    if (blockHash || Number(toBlock ?? Infinity) <= head) return undefined;
-    return install([{ ...(filter as object), fromBlock: toQuantity(head) }], signal, caller);
-  };
+/** go-ethereum's words, on which libraries install a filter again. */
+const notFound = (): never => {
+  throw new RpcError(-32000, 'filter not found');
+};
 
-  /** Unlike a search, a filter may reach past the head, to wait for blocks to come. */
-  async function logsSoFar(filter: EthLogFilter, signal: AbortSignal, caller: string): Promise<unknown> {
-    // Without a client, `latest` is only the last block that the node knows, and to stop there would hide logs.
-    if (!reader.client) return getLogs([filter], signal, caller);
-    const head = await reader.numberOf('latest', { signal });
-    const isToCome = (block: unknown): boolean => block === 'pending' || Number(block) > head;
-    if (isToCome(filter.fromBlock)) return [];
-    return getLogs([isToCome(filter.toBlock) ? { ...filter, toBlock: 'latest' } : filter], signal, caller);
+/** Log filters. They live here and not in the client, so that their logs are verified like any others. */
+export class LogFilters {
+  readonly #parts: Parts;
+  readonly #runtime: Runtime;
+  readonly #filters = new Map<unknown, Filter>();
+  readonly #quota = new Quota(FILTERS);
+
+  constructor(parts: Parts, runtime: Runtime) {
+    this.#parts = parts;
+    this.#runtime = runtime;
   }
 
-  return {
-    async eth_newFilter(params, signal, caller) {
-      let clientsId: unknown;
-      try {
-        clientsId = await install(params, signal, caller);
-      } catch (error) {
-        if (!(error instanceof RpcError && error.code === PRUNED)) throw error;
-        clientsId = await installFromHead(params, signal, caller);
-      }
-      const id = clientsId ?? toHex(random.bytes(16));
-      const json = JSON.stringify(params[0] ?? {});
-      if (json.length <= MAX_FILTER_CHARS) filters.set(id, { json, isInClient: id === clientsId });
-      else filters.delete(id);
-      return id;
-    },
-    eth_getFilterLogs(params, ...context) {
-      const filter = filters.get(params[0]);
-      return filter ? logsSoFar(JSON.parse(filter.json), ...context) : logsOf(params, ...context);
-    },
-    eth_getFilterChanges: (params, ...context) =>
-      filters.get(params[0])?.isInClient === false ? [] : changesOf(params, ...context),
-    eth_uninstallFilter(params, ...context) {
-      const filter = filters.peek(params[0]);
-      filters.delete(params[0]);
-      return filter?.isInClient === false ? true : uninstall(params, ...context);
-    },
-  };
+  get methods(): Record<string, RpcMethod> {
+    const { forward } = this.#parts;
+    const [changesOf, uninstall] = [forward?.('eth_getFilterChanges'), forward?.('eth_uninstallFilter')];
+    return {
+      eth_newFilter: ([given], _, caller) => this.#install(given, caller),
+      eth_getFilterLogs: ([id], ...context) =>
+        this.#logsSoFar((this.#use(id) ?? notFound()).given, ...context),
+      eth_getFilterChanges: ([id], signal, caller) =>
+        this.#use(id) ? this.#changes(id, signal) : (changesOf ?? notFound)([id], signal, caller),
+      eth_uninstallFilter: ([id], ...context) => this.#remove(id) || (uninstall?.([id], ...context) ?? false),
+    };
+  }
+
+  close(): void {
+    for (const id of this.#filters.keys()) this.#remove(id);
+  }
+
+  async #install(given: unknown, caller: string): Promise<string> {
+    const { feed, reader } = this.#parts;
+    // A filter may wait for blocks to come, so for it "pending" is only the newest that there is.
+    const { fromBlock, toBlock, blockHash, address, topics } = Object(given) as EthLogFilter;
+    const [from, to] = [fromBlock, toBlock].map((block) => (block === 'pending' ? 'latest' : block));
+    const wanted = { fromBlock: from, toBlock: to, blockHash, address, topics };
+    const filter = filterParam(given && typeof given === 'object' && !Array.isArray(given) ? wanted : given);
+    // So that its changes begin after the client's newest block, and not after the newest that was seen.
+    if (feed.followers > 0) await feed.catchUp();
+    const release = this.#quota.tryTake(caller, weightOf(filter));
+    if (!release) throw publicError('limit', 'too many filters: end some with eth_uninstallFilter');
+
+    const id = toHex(this.#runtime.random.bytes(16));
+    const changes: string[] = [];
+    // A filter that cannot have every change is removed, so that its owner does not take silence for the truth.
+    const onGap = (): unknown => this.#remove(id);
+    const send = (json: string): unknown => changes.push(json) > MAX_LOGS && onGap();
+    const following = reader.sources.client && !blockHash ? feed.follow({ filter, send, onGap }) : undefined;
+    const end = (): void => {
+      following?.stop();
+      release();
+    };
+    this.#filters.set(id, { given: wanted, changes, cancelExpiry: () => {}, end });
+    this.#use(id);
+    await following?.started.catch((error: unknown) => {
+      this.#remove(id);
+      throw error;
+    });
+    return id;
+  }
+
+  async #changes(id: unknown, signal: AbortSignal): Promise<RawJson> {
+    if (!this.#use(id)?.given.blockHash) await this.#parts.feed.catchUp(signal);
+    return new RawJson(`[${(this.#use(id) ?? notFound()).changes.splice(0).join()}]`);
+  }
+
+  /** Unlike a search, a filter may reach past the head. */
+  async #logsSoFar(filter: EthLogFilter, signal: AbortSignal, caller: string): Promise<unknown> {
+    const { reader, getLogs } = this.#parts;
+    // Without a client, `latest` is only the last block that the node knows, and to stop there would hide logs.
+    if (!reader.sources.client) return getLogs([filter], signal, caller);
+    const head = await reader.headers.numberOf('latest', { signal });
+    if (Number(filter.fromBlock) > head) return [];
+    return getLogs(
+      [Number(filter.toBlock) > head ? { ...filter, toBlock: 'latest' } : filter],
+      signal,
+      caller,
+    );
+  }
+
+  #use(id: unknown): Filter | undefined {
+    const filter = this.#filters.get(id);
+    filter?.cancelExpiry();
+    if (filter) filter.cancelExpiry = this.#runtime.clock.after(EXPIRY_MS, () => this.#remove(id));
+    return filter;
+  }
+
+  #remove(id: unknown): boolean {
+    const filter = this.#filters.get(id);
+    filter?.cancelExpiry();
+    filter?.end();
+    return this.#filters.delete(id);
+  }
 }

@@ -1,25 +1,7 @@
-import type { Clock } from '../../base/clock.ts';
-import type { Logger } from '../../base/runtime.ts';
 import type { HistoryNode } from '../../history/node.ts';
-import type { AccessOptions } from '../../net/http-access.ts';
-import type { HttpServer } from '../../net/http-server.ts';
-import type { GatewayStats } from './stats.ts';
+import type { Gateway, GatewayOptions } from './options.ts';
 
-export interface GatewayOptions extends AccessOptions {
-  /** `IP:PORT`, for HTTP and WebSocket. Default: 127.0.0.1:8566. */
-  listen?: string;
-  /** The execution client that gets state and transaction calls: a URL, or `none`. Default: the node's `headers` URL. */
-  upstream?: string;
-  /** Calls a second for each caller. Default: 1,000, and no limit on loopback. */
-  callerRate?: number;
-  log?: Logger;
-  clock?: Clock;
-}
-
-export interface Gateway extends HttpServer {
-  /** A snapshot, taken each time it is read. */
-  readonly stats: GatewayStats;
-}
+export type { Gateway };
 
 /**
  * Serves applications on a port that is safe to expose: history from the node, and state and transactions from

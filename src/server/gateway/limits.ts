@@ -22,12 +22,12 @@ export const ARRIVAL_TIMEOUT_MS = 30_000;
 export const TURNS = {
   history: { total: 512, perPeer: 128 },
   logs: { total: 16, perPeer: 4 },
-  // One fewer than the node runs at once, so that long searches never hold up subscriptions.
   receiptSearches: { total: 3, perPeer: 2 },
   // One call may read 1,024 blocks, 16 at a time.
   feeHistories: { total: 12, perPeer: 4 },
   forwarded: { total: 256, perPeer: 64 },
 } satisfies Record<string, QuotaLimits>;
+export const FILTERS: QuotaLimits = { total: 1024, perPeer: 256 };
 export const SUBSCRIPTIONS: QuotaLimits = { total: 8192, perPeer: 1024 };
 
 /** Two quotas, so that public callers cannot shut out local programs. A local address may be a proxy's, with many clients. */

@@ -1,6 +1,8 @@
 import { Teardown } from '../../base/async/teardown.ts';
+import { WaystoneError } from '../../base/errors.ts';
 import { loadKeccak } from '../../base/keccak.ts';
 import { runtimeFrom } from '../../base/runtime.ts';
+import { toBlockNumber } from '../../history/content-key.ts';
 import type { EthMethod } from '../../history/eth/methods.ts';
 import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { HttpAccess } from '../../net/http-access.ts';
@@ -8,9 +10,9 @@ import { answerOverHttp, type RpcPortSettings, startRpcPort } from '../../net/se
 import { RpcServer } from '../../net/serving/rpc-server.ts';
 import { RpcWebSockets } from '../../net/serving/rpc-websocket.ts';
 import { ChainFeed } from './chain-feed.ts';
-import type { Gateway, GatewayOptions } from './gateway.ts';
 import { ARRIVAL_TIMEOUT_MS, Callers, RPC_LIMITS } from './limits.ts';
 import { gatewayMethods, publicErrorFor } from './methods.ts';
+import type { Gateway, GatewayOptions } from './options.ts';
 import { Subscriptions } from './subscriptions.ts';
 import { Upstream } from './upstream.ts';
 
@@ -20,11 +22,18 @@ export function startGateway(node: HistoryNode, options: GatewayOptions): Promis
     const { clock, random, log } = runtime;
     const { reader, clientUrl, eth } = internalsOf(node);
     const { listen = '127.0.0.1:8566', upstream: url = clientUrl ?? 'none' } = options;
+    const trustLogsFrom =
+      options.trustLogsFrom === undefined ? undefined : toBlockNumber(options.trustLogsFrom);
+    if (trustLogsFrom !== undefined && url === 'none')
+      throw new WaystoneError(
+        'misuse',
+        '--trust-logs-from needs an execution client (--headers or --upstream)',
+      );
     const access = new HttpAccess(options);
     const callers = new Callers(clock, options.callerRate);
     const upstream = url === 'none' ? undefined : teardown.own(new Upstream(url, node.chain, runtime));
     await Promise.all([upstream?.start(), loadKeccak()]);
-    if (upstream && !reader.client) {
+    if (upstream && !reader.sources.client) {
       log.warn(
         {},
         'the upstream client is not trusted for headers, so new blocks are unknown: see --headers',
@@ -33,18 +42,13 @@ export function startGateway(node: HistoryNode, options: GatewayOptions): Promis
 
     const history = await eth.methods();
     const counts = { answeredCalls: 0, forwardedCalls: 0 };
-    const methods = gatewayMethods({
-      history,
-      reader,
-      rememberLogs: eth.rememberLogs,
-      upstream,
-      random,
-      counts,
-    });
+    const feed = new ChainFeed(reader, history.get('eth_getLogs') as EthMethod, runtime);
+    const { rememberLogs } = eth;
+    const parts = { history, reader, rememberLogs, upstream, trustLogsFrom, feed, counts };
+    const methods = gatewayMethods(parts, runtime, teardown);
     const mayCall = (caller: string): boolean => callers.mayCall(caller);
     const rpc = new RpcServer({ clock, log, limits: RPC_LIMITS, mayCall, explain: publicErrorFor });
     const webSockets = teardown.own(new RpcWebSockets(rpc, runtime));
-    const feed = new ChainFeed(reader, history.get('eth_getLogs') as EthMethod, runtime);
     const subscriptions = new Subscriptions(feed, random);
     const settings: RpcPortSettings = {
       listen,

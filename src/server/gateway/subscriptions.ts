@@ -1,16 +1,13 @@
 import { onAbort } from '../../base/async/abort.ts';
 import { Quota } from '../../base/async/quota.ts';
 import { toHex } from '../../base/bytes.ts';
-import { WaystoneError } from '../../base/errors.ts';
+import { publicError } from '../../base/errors.ts';
 import type { Random } from '../../base/random.ts';
 import { filterParam, type LogFilter } from '../../history/eth/params.ts';
 import type { RpcMethod, RpcMethods } from '../../net/serving/rpc-server.ts';
 import type { MethodsFor, RpcConnection } from '../../net/serving/rpc-websocket.ts';
-import type { ChainFeed } from './chain-feed.ts';
+import { type ChainFeed, weightOf } from './chain-feed.ts';
 import { SUBSCRIPTIONS } from './limits.ts';
-
-/** A filter counts as one more subscription for this many addresses and topics, since it takes memory. */
-const CHOICES_PER_SUBSCRIPTION = 100;
 
 /** `eth_subscribe` and `eth_unsubscribe`. A subscription belongs to its connection, and ends with it. */
 export class Subscriptions {
@@ -40,7 +37,7 @@ export class Subscriptions {
     ): Promise<string> => {
       const filter = filterOf(kind, criteria);
       const release = this.#quota.tryTake(connection.caller, weightOf(filter));
-      if (!release) throw new WaystoneError('limit', 'too many subscriptions: end some with eth_unsubscribe');
+      if (!release) throw publicError('limit', 'too many subscriptions: end some with eth_unsubscribe');
       const id = toHex(this.#random.bytes(16));
       const opening = `{"jsonrpc":"2.0","method":"eth_subscription","params":{"subscription":"${id}","result":`;
       const { started, stop } = this.#feed.follow({
@@ -75,14 +72,9 @@ export class Subscriptions {
 /** Undefined for headers. */
 function filterOf(kind: unknown, criteria: unknown): LogFilter | undefined {
   if (kind === 'newHeads') return undefined;
-  if (kind !== 'logs') throw new WaystoneError('misuse', 'subscribe to "newHeads" or "logs"');
+  if (kind !== 'logs') throw publicError('misuse', 'subscribe to "newHeads" or "logs"');
   const given = criteria ?? {};
   // Clients ignore a range here, and some libraries send one.
   const isObject = typeof given === 'object' && !Array.isArray(given);
   return filterParam(isObject ? { ...given, fromBlock: null, toBlock: null, blockHash: null } : given);
-}
-
-function weightOf(filter: LogFilter | undefined): number {
-  const choices = filter ? filter.topics.reduce((sum, { size }) => sum + size, filter.addresses.size) : 0;
-  return 1 + Math.floor(choices / CHOICES_PER_SUBSCRIPTION);
 }

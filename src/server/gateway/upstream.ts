@@ -1,6 +1,6 @@
 import { onAbort } from '../../base/async/abort.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
-import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
+import { hasCode, messageOf, publicError, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Chain } from '../../history/chains.ts';
 import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
@@ -8,9 +8,6 @@ import { readAtMost } from '../../net/calling/read-at-most.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { RpcCode, RpcError } from '../../net/rpc-error.ts';
 import { LIMIT_EXCEEDED } from '../../net/rpc-message.ts';
-
-/** EIP-4444's code, with which a client refuses history that it has dropped. */
-export const PRUNED = 4444;
 
 const TIMEOUT_MS = 60_000;
 const CHAIN_CHECK_TIMEOUT_MS = 5000;
@@ -100,7 +97,7 @@ export class Upstream {
     // What comes back after an outage may be another client.
     this.#isOnChain = false;
     const trouble = hasCode(error, 'misuse') ? 'follows another chain' : 'did not answer';
-    return new WaystoneError('unreachable', `the execution client behind this gateway ${trouble}`);
+    return publicError('unreachable', `the execution client behind this gateway ${trouble}`);
   }
 
   async #send(
@@ -119,8 +116,7 @@ export class Upstream {
     try {
       const reply = await this.#endpoint.send({ body, signal: controller.signal });
       const bytes = await readAtMost(reply.body, MAX_REPLY_BYTES);
-      if (!bytes)
-        throw new WaystoneError('limit', `the answer is over the limit of ${MAX_REPLY_BYTES} bytes`);
+      if (!bytes) throw publicError('limit', `the answer is over the limit of ${MAX_REPLY_BYTES} bytes`);
       return largeResultIn(bytes) ?? this.#resultIn(bytes, reply.status);
     } catch (error) {
       controller.signal.throwIfAborted();

@@ -10,8 +10,9 @@ export function portalMetrics(node: HistoryNode): Metric[] {
   const { reachability, discv5 } = node.portal;
   const { lookups, offersSent, offersReceived, filled, repaired } = counters;
   const states = Object.fromEntries(STATES.map((state) => [state, Number(state === reachability.state)]));
-  const sourceReads = Object.entries(internalsOf(node).sources.counters.reads).flatMap(([source, outcomes]) =>
-    Object.entries(outcomes).map(([outcome, value]) => ({ labels: { source, outcome }, value })),
+  const sourceReads = Object.entries(internalsOf(node).reader.sources.counters.reads).flatMap(
+    ([source, outcomes]) =>
+      Object.entries(outcomes).map(([outcome, value]) => ({ labels: { source, outcome }, value })),
   );
   return [
     ['reachability', '1 for the state that holds.', byLabel('state', states)],

@@ -100,8 +100,11 @@ function reachWarnings({ reachability: { state, detail }, portMapping }: PortalN
 
 /** Such a node looks healthy, and stays empty. One with no budget is meant to. */
 function headerWarnings(node: HistoryNode): Warning[] {
-  const { trusted, store } = internalsOf(node).sources;
-  if (trusted || node.overlay.storage.budgetBytes === 0) return [];
+  const {
+    sources,
+    headers: { store },
+  } = internalsOf(node).reader;
+  if (sources.trusted || node.overlay.storage.budgetBytes === 0) return [];
   const [anyStored] = store.spans();
   const message =
     'The node has no headers to check content against, so it accepts none. Name an execution client with --headers, or run "waystone history import FROM..TO --headers-only".';

@@ -58,5 +58,5 @@ async function numberIn(
   if (blockNumber !== undefined) return blockNumber;
   if (typeof blockHash !== 'string' || !/^0x[\da-f]{64}$/i.test(blockHash))
     throw new WaystoneError('misuse', USAGE);
-  return (await internalsOf(node).reader.headerWith(fromHex(blockHash), { signal })).header.number;
+  return (await internalsOf(node).reader.headers.headerOf(fromHex(blockHash), { signal })).header.number;
 }

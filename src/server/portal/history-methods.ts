@@ -1,12 +1,10 @@
 import { fromHex, hexDigits, toHex } from '../../base/bytes.ts';
-import { systemClock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { formatEnr } from '../../discv5/enr.ts';
 import { decodeHeader } from '../../history/block/header.ts';
-import { ContentVerifier } from '../../history/block/verifier.ts';
 import { type ContentKind, contentKey, parseContentKey } from '../../history/content-key.ts';
-import type { HistoryNode } from '../../history/node.ts';
-import { workFor } from '../../history/work/pool.ts';
+import { type HistoryNode, internalsOf } from '../../history/node.ts';
+import { ContentVerifier } from '../../history/read/verifier.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { asRpcError, RpcCode, RpcError } from '../../net/rpc-error.ts';
 import type { RpcMethod } from '../../net/serving/rpc-server.ts';
@@ -31,8 +29,12 @@ const PortalCode = {
 } as const;
 
 /** The `portal_history*` methods, without their prefix. */
-export function historyMethods({ overlay, portal: { discv5 } }: HistoryNode): Record<string, RpcMethod> {
-  const verifier = new ContentVerifier(workFor(systemClock));
+export function historyMethods(node: HistoryNode): Record<string, RpcMethod> {
+  const {
+    overlay,
+    portal: { discv5 },
+  } = node;
+  const verifier = new ContentVerifier(internalsOf(node).reader.work);
   const byCallersHeader =
     (kind: ContentKind): RpcMethod =>
     async ([rlp], signal) => {
@@ -103,8 +105,8 @@ export function historyMethods({ overlay, portal: { discv5 } }: HistoryNode): Re
     store: ([key, value], signal) =>
       overlay.store(keyParam(key), bytesParam('contentValue', value), { signal }),
 
-    async localContent([key]) {
-      const content = await overlay.getLocalChecked(keyParam(key));
+    async localContent([key], signal) {
+      const content = await overlay.getLocalChecked(keyParam(key), { signal });
       if (!content) throw new WaystoneError('not_found', 'content not found');
       return hexJson(content);
     },

@@ -8,7 +8,7 @@ import { Blooms } from '../../history/block/bloom.ts';
 import { bodyRoots } from '../../history/block/body.ts';
 import { decodeHeader } from '../../history/block/header.ts';
 import { receiptsRoot } from '../../history/block/receipts.ts';
-import { checkBlockNumber } from '../../history/content-key.ts';
+import { toBlockNumber } from '../../history/content-key.ts';
 import { seededRandom } from '../seeded-random.ts';
 
 export interface ChainOptions {
@@ -43,7 +43,7 @@ export async function generateChain({
   mined = 0,
   blobs = false,
 }: ChainOptions): Promise<ArchiveBlock[]> {
-  checkBlockNumber(first);
+  toBlockNumber(first);
   if (!Number.isSafeInteger(length) || length < 0) {
     throw new WaystoneError('misuse', `a chain cannot have ${length} blocks`);
   }

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { Teardown } from '../../base/async/teardown.ts';
 import type { ArchiveBlock } from '../../history/archive/block.ts';
 import { createHistoryNode, type HistoryNode, type HistoryNodeOptions } from '../../history/node.ts';
-import { HISTORY } from '../../history/overlay.ts';
+import { HISTORY } from '../../history/read/overlay.ts';
 import type { OverlayDefinition } from '../../portal/definition.ts';
 import { createPortalNode, type PortalNode, type PortalNodeOptions } from '../../portal/node.ts';
 import type { Overlay } from '../../portal/overlay.ts';

@@ -2,16 +2,14 @@
 // work, so these tests count the bytes that this thread hashes in each turn, which no machine's speed changes.
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { toHex } from '../../../src/base/bytes.ts';
-import { systemClock } from '../../../src/base/clock.ts';
 import { decodeList, encodeRlp } from '../../../src/base/rlp.ts';
 import { decodeHeader } from '../../../src/history/block/header.ts';
 import { verifyContent } from '../../../src/history/block/verify.ts';
 import { blockAnswer } from '../../../src/history/eth/answers.ts';
-import { workFor } from '../../../src/history/work/pool.ts';
+import { inline, threaded } from '../../../src/history/work.ts';
 import { serveHistory } from '../../../src/server/portal/history-server.ts';
 import { generateChain } from '../../../src/testing/history/chain.ts';
 import { headersOf } from '../../../src/testing/portal/network.ts';
-import { VirtualClock } from '../../../src/testing/virtual-clock.ts';
 import { rpcClient } from '../../support/rpc.js';
 import { hex, startNode } from './support.ts';
 
@@ -95,7 +93,7 @@ describe('the thread that answers peers stays free during', () => {
 });
 
 test('a short answer from a worker holds no memory but its own', async () => {
-  const { json } = await workFor(systemClock).run(blockAnswer, [blocks[0].header, blocks[0].body, false], {
+  const { json } = await threaded.run(blockAnswer, [blocks[0].header, blocks[0].body, false], {
     bytes: 1e9,
   });
   expect(json.buffer.byteLength).toBe(json.length);
@@ -104,6 +102,6 @@ test('a short answer from a worker holds no memory but its own', async () => {
 test('on a simulated clock, all work is done inline', async () => {
   const { header, body } = blocks[4];
   hashed.bytes = 0;
-  await workFor(new VirtualClock()).run(verifyContent, ['body', header, body], { bytes: 1e9 });
+  await inline.run(verifyContent, ['body', header, body], { bytes: 1e9 });
   expect(hashed.bytes).toBeGreaterThan(body.length / 2);
 });

@@ -5,8 +5,8 @@ import { describe, expect, test, vi } from 'vitest';
 import { toHex } from '../../../src/base/bytes.ts';
 import { runtimeFrom } from '../../../src/base/runtime.ts';
 import { decodeHeader } from '../../../src/history/block/header.ts';
+import { HeaderStore } from '../../../src/history/chain/store/header-store.ts';
 import { resolveChain } from '../../../src/history/chains.ts';
-import { HeaderStore } from '../../../src/history/headers/store.ts';
 import { viewBlock } from '../../../src/history/views/block.ts';
 import { generateChain } from '../../../src/testing/history/chain.ts';
 import { headersOf } from '../../../src/testing/portal/network.ts';
@@ -128,12 +128,12 @@ describe('blocks', () => {
     ['eth_getLogs', [{ address: '0x12' }], -32602, /address: expected 20 bytes/],
     ['eth_getLogs', [{ topics: [null, null, null, null, null] }], -32602, /at most 4/],
     ['eth_getLogs', [{ ...ALL, blockHash: toHex(blocks[0].header.hash) }], -32602, /not both/],
-    ['eth_getLogs', [{ fromBlock: '0x2', toBlock: '0x1' }], -32602, /after toBlock/],
+    ['eth_getLogs', [{ fromBlock: '0x2', toBlock: '0x1' }], -32602, /runs backwards/],
     [
       'eth_getLogs',
       [{ fromBlock: '0x0', toBlock: hex(10_000) }],
       -32602,
-      /^query exceeds max block range 10000: .* 0-9999$/,
+      /^query returned more than 10000 blocks. Try with this block range \[0x0, 0x270f\]/,
     ],
     ['eth_feeHistory', ['many', 'latest'], -32602, /blockCount/],
     ['eth_feeHistory', ['0x1', 'latest', [50, 25]], -32602, /ascending/],
@@ -170,7 +170,7 @@ describe('a reorganisation', () => {
     await expect(call('eth_getBlockByHash', toHex(blocks[2].header.hash))).rejects.toEqual(
       refusal(-39102, /another block 2/),
     );
-    await expect(call('eth_getLogs', ALL)).rejects.toEqual(refusal(-39102, /block 2 is not the child/));
+    await expect(call('eth_getLogs', ALL)).rejects.toEqual(refusal(-39102, /reorganised at block 1 /));
   });
 
   test('of a header that was called final does not pair it with stored content', async () => {
@@ -247,7 +247,7 @@ describe('eth_getLogs', () => {
     const long = await generateChain({ length: 210 });
     const { node, call } = await holding([], long);
     let [running, most] = [0, 0];
-    vi.spyOn(node.overlay, 'trace').mockImplementation(async (key) => {
+    vi.spyOn(node.overlay, 'lookUp').mockImplementation(async ({ key }) => {
       most = Math.max(most, ++running);
       for (let turns = key[1] % 3; turns >= 0; turns--) await new Promise(setImmediate);
       running--;
@@ -281,15 +281,15 @@ describe('eth_getLogs', () => {
     const request = vi.fn(node.provider.request);
     const viem = createPublicClient({ transport: custom({ request }) });
     await expect(viem.getLogs({ fromBlock: 2n, toBlock: 24n })).rejects.toMatchObject({
-      details: 'query exceeds max results 20000, retry with the range 2-21',
+      details: 'query returned more than 20000 results. Try with this block range [0x2, 0x15].',
     });
     expect(request).toHaveBeenCalledOnce();
     expect((await viem.getLogs({ fromBlock: 2n, toBlock: 21n })).length).toBe(20_000);
   });
 
   test.each([
-    [20_001, 0, /^query exceeds max results 20000, retry with the range 0-0$/],
-    [17, 2 ** 20, /^query exceeds max results size of 16777216 bytes/],
+    [20_001, 0, /^query returned more than 20000 results.*\[0x0, 0x0\]/],
+    [17, 2 ** 20, /^query returned more than 16777216 bytes/],
   ])(
     'refuses %i logs of %i bytes from a range, and gives them from one block',
     async (count, bytes, pattern) => {

@@ -4,9 +4,9 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { fromHex, toHex } from '../../../src/base/bytes.ts';
 import { resolveChain } from '../../../src/history/chains.ts';
 import { rawReceiptsJson } from '../../../src/history/eth/answers.ts';
-import { fingerprintOf, RecentTransactions } from '../../../src/history/eth/places/recent.ts';
-import { ServedContent } from '../../../src/history/eth/served-content.ts';
 import { importBlocks } from '../../../src/history/import/blocks.ts';
+import { RecentContent } from '../../../src/history/read/recent-content.ts';
+import { fingerprintOf, RecentTransactions } from '../../../src/history/read/transactions/recent.ts';
 import { viewBlock } from '../../../src/history/views/block.ts';
 import { generateChain } from '../../../src/testing/history/chain.ts';
 import { headersOf } from '../../../src/testing/portal/network.ts';
@@ -107,19 +107,19 @@ test('the receipts of a block that is not final, asked for one by one, cost the 
 
 test('the content that is kept for such questions is bounded', async () => {
   const reader = { content: vi.fn(async () => new Uint8Array(6 * 2 ** 20)) };
-  const served = new ServedContent(reader);
+  const served = new RecentContent(reader);
   for (const number of [0, 1, 0, 2, 0, 1]) await served.get('body', blocks[number], undefined);
   expect(reader.content.mock.calls.map(([, { header }]) => header.number)).toEqual([0, 1, 2, 1]);
 });
 
-test('an import makes an index only if asked, of stored blocks too, and a running node uses it', async () => {
+test('an import is indexed, and a running node finds its transactions', async () => {
   const dataDir = tempDir();
   const { call } = await alone({ dataDir });
-  await expectRefused(call, -39101, /--index-transactions/);
-  const options = { dataDir, bootnodes: [], headers: (await startClient(blocks)).url };
-  await importBlocks({ from: 0, to: 3 }, options);
-  await expectRefused(call, -39101, /--index-transactions/);
-  await importBlocks({ from: 0, to: 3 }, { ...options, indexTransactions: true });
+  await expectRefused(call, -39101, /import it/);
+  await importBlocks(
+    { from: 0, to: 3 },
+    { dataDir, bootnodes: [], headers: (await startClient(blocks)).url },
+  );
   await expectFound(call);
   await expect(call(METHODS[0], id('other'))).rejects.toEqual(refusal(-39101, /is not known/));
 });

@@ -7,10 +7,10 @@ import { toHex } from '../../../src/base/bytes.ts';
 import { runtimeFrom } from '../../../src/base/runtime.ts';
 import { epochRoot } from '../../../src/history/archive/accumulator.ts';
 import { readArchive } from '../../../src/history/archive/read.ts';
+import { PUBLIC_ANCHORS } from '../../../src/history/chain/anchors/public.ts';
 import { resolveChain } from '../../../src/history/chains.ts';
 import { contentKey } from '../../../src/history/content-key.ts';
 import { internalsOf } from '../../../src/history/node.ts';
-import { PUBLIC_ANCHORS } from '../../../src/history/proofs/public-anchors.ts';
 import { openSources } from '../../../src/history/sources/open.ts';
 import { createPortalNode } from '../../../src/portal/node.ts';
 import { AcceptCode } from '../../../src/portal/wire/messages.ts';
@@ -73,7 +73,7 @@ describeWithData('before the merge', () => {
     await expect(alone.getHeader(10)).rejects.toEqual(
       failure('unverifiable', new RegExp(`${liar.url}: .* do not give that epoch's root`)),
     );
-    expect(numbersIn(internalsOf(alone).sources.store)).toEqual([]);
+    expect(numbersIn(internalsOf(alone).reader.headers.store)).toEqual([]);
 
     const node = await nodeWith({ chain: 1, anchors, mirror: [liar.url, honest.url], log });
     expect((await node.getHeader(5000)).hash).toEqual((await realBlocks())[5000].header.hash);
@@ -125,7 +125,7 @@ describeWithData('before the merge', () => {
     const busiest = blocks.reduce((a, b) => (b.receipts.length > a.receipts.length ? b : a));
     expect(hexOf(await node.getBlock(busiest.header.number))).toEqual(hexOf(busiest));
     // The one real check of a root past the first epoch: a file's name ends with the start of it.
-    const total = await internalsOf(node).sources.untrusted.first((mirror) =>
+    const total = await internalsOf(node).reader.sources.untrusted.first((mirror) =>
       mirror.totalDifficulty(172_032),
     );
     expect(
@@ -147,7 +147,7 @@ describeWithData('before the merge', () => {
 describeWithData('anchor files', () => {
   test('have the digests and the last blocks that the package holds', async () => {
     for (const chain of [1, 11155111]) {
-      const { anchors: read } = internalsOf(await nodeWith({ chain, anchors })).sources;
+      const { anchors: read } = internalsOf(await nodeWith({ chain, anchors })).reader.headers.prover;
       const { hashList, fileDigests, epochRoots } = PUBLIC_ANCHORS[chain];
       expect(sharedJson(`anchors/${hashList.file.name}`).at(-1).blockNumber).toBe(hashList.lastBlock);
       expect((await read.hashesFrom(hashList.lastBlock))[0].number).toBe(hashList.lastBlock);
@@ -166,7 +166,7 @@ describeWithData('anchor files', () => {
     const rootFrom = async (origin) => {
       const node = await nodeWith({ chain: 1, dataDir, anchors: origin });
       return internalsOf(node)
-        .sources.anchors.epoch(0)
+        .reader.headers.prover.anchors.epoch(0)
         .finally(() => node.close());
     };
     writeFileSync(join(folder, ROOTS), readFileSync(join(anchors, ROOTS)).fill(0, 8, 9));
@@ -242,7 +242,7 @@ describeWithData('after the merge', () => {
       }
       served[at] = block;
     }
-    expect(numbersIn(internalsOf(node).sources.store)).toEqual([]);
+    expect(numbersIn(internalsOf(node).reader.headers.store)).toEqual([]);
   });
 
   test('the last anchor needs no file, and past it the error says what to give', async () => {
@@ -250,7 +250,7 @@ describeWithData('after the merge', () => {
     const node = await nodeWith({ chain: 1, anchors: 'none', publicRpc: (await endpointOf([last])).url });
     // Anyone may say which number a hash has.
     expect(
-      (await internalsOf(node).reader.headerWith(Buffer.from(last.hash.slice(2), 'hex'))).header.number,
+      (await internalsOf(node).reader.headers.headerOf(Buffer.from(last.hash.slice(2), 'hex'))).header.number,
     ).toBe(24_784_163);
     await expect(node.getHeader(24_784_164)).rejects.toEqual(
       failure('unverifiable', /past the last anchor, block 24,784,163.*--checkpoint NUMBER:HASH/),
@@ -273,17 +273,14 @@ test.each([
   ['a mainnet user who named nothing', { chain: 1 }, true],
   ['one who named only a checkpoint', { chain: 1, checkpoint: `1:${'0'.repeat(64)}` }, true],
   ['one who named bootnodes', { chain: 1, bootnodes: [] }, false],
-  ['one who named a header source', { chain: 1, headers: () => undefined }, false],
+  ['one whose client may have pruned', { chain: 1, headers: 'http://127.0.0.1:1' }, true],
+  ['one who named a client and no mirrors', { chain: 1, headers: () => undefined, mirror: [] }, false],
   ['one who refused it', { chain: 1, mirror: 'none' }, false],
   ['a Sepolia user', { chain: 11155111 }, false],
 ])('whether the default mirror serves %s', async (_, { chain, ...options }, isServed) => {
   const teardown = new Teardown();
   onTestFinished(() => teardown.run());
   // Opening the sources contacts nobody.
-  const { untrusted } = await openSources(
-    { ...options, chain: resolveChain(chain) },
-    runtimeFrom(),
-    teardown,
-  );
+  const { untrusted } = openSources({ ...options, chain: resolveChain(chain) }, runtimeFrom(), teardown);
   expect(untrusted.isEmpty).toBe(!isServed);
 });

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { toHex } from '../../../src/base/bytes.ts';
 import { openDatabase } from '../../../src/base/store/disk-database.ts';
-import { upgradeFromFormat1 } from '../../../src/history/headers/migrate.ts';
+import { upgradeFromFormat1 } from '../../../src/history/chain/store/migrate.ts';
 import { internalsOf } from '../../../src/history/node.ts';
 import { released, releasedDirectory } from '../../store/support.ts';
 import { nodeWith, numbersIn, recordingLog } from './setting.ts';
@@ -10,7 +10,7 @@ const numbers = released.portal.blocks.map(({ number }) => number);
 const FORMAT_1 = { name: 'headers', format: 1, network: 'chain 1337' };
 
 async function storeOn(dataDir, log) {
-  return internalsOf(await nodeWith({ dataDir, log })).sources.store;
+  return internalsOf(await nodeWith({ dataDir, log })).reader.headers.store;
 }
 
 test('every header of release 0.1 opens by number and by hash, as imported and vouched for', async () => {

@@ -40,7 +40,7 @@ describe('a walk', () => {
     await expect(node.getHeader(6000)).rejects.toEqual(
       failure('unverifiable', /header of block 7999 has the hash .* by block 8000/),
     );
-    const { store } = internalsOf(node).sources;
+    const { store } = internalsOf(node).reader.headers;
     expect([numbersIn(store), store.provenHashFrom(0).number]).toEqual([[], 8191]);
   });
 
@@ -186,28 +186,23 @@ describe('an archive that was only vouched for', () => {
     const node = await nodeWith({ dataDir, checkpoint: checkpointAt(blocks[5]) });
     for (const number of [4, 5, 6]) {
       await expect(node.getHeader(number)).rejects.toEqual(
-        failure('unverifiable', /stored header of block 5.*your checkpoint.*--mirror/),
+        failure('unverifiable', /not used until a source confirms it.*checkpoint.*--mirror none/),
       );
     }
     await node.close();
     // The checkpoint may have been the mistake, so nothing was dropped.
     const again = await nodeWith({ dataDir, checkpoint: checkpointAt(falseFrom3[5]) });
-    expect((await again.getHeader(6)).hash).toEqual(falseFrom3[6].header.hash);
+    expect((await again.getHeader(4)).hash).toEqual(falseFrom3[4].header.hash);
   });
 
-  test('still serves when the check cannot be made, which is not tried again for every block', async () => {
-    const [mirror, log] = [
-      await mirrorOf(blocks, { intercept: (_, response) => !!response.writeHead(400).end() }),
-      recordingLog(),
-    ];
+  test('is confirmed by a checkpoint from its own headers, with no download', async () => {
+    const mirror = await mirrorOf(blocks);
     const node = await nodeWith({
       dataDir: await directoryOf(blocks),
       mirror: mirror.url,
       checkpoint: checkpointAt(blocks[7]),
-      log,
     });
     for (const { header, body } of blocks) expect(toHex(await node.getBody(header.number))).toBe(toHex(body));
-    expect(mirror.requests).toHaveLength(1);
-    expect(log.lines.filter(({ message }) => /only vouched for/.test(message))).toHaveLength(1);
+    expect(mirror.requests).toEqual([]);
   });
 });

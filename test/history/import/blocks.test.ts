@@ -46,7 +46,9 @@ test('an interrupted import of headers from a client goes on where it stopped', 
   client.settings.intercept = (method, [id]) =>
     void (method === 'debug_getRawHeader' && asked.push(Number(id)));
   expect(await importBlocks({ from: 0, to: 1999 }, options)).toMatchObject({ blocks: 2000, trust: 'client' });
-  expect([Math.min(...asked), (await counts()).headers]).toEqual([1024, 2000]);
+  // Only a few of the stored ones are asked for, to compare them with the client.
+  expect(new Set(asked.filter((number) => number < 1024))).toEqual(new Set([0, 767, 1023]));
+  expect((await counts()).headers).toBe(2000);
 });
 
 test('importing headers alone readies a node with no client to accept offers', async () => {

@@ -12,7 +12,7 @@ export function target(chain = 1337) {
   async function counts() {
     const node = await nodeWith({ dataDir, chain, visitor: true });
     const found = {
-      headers: numbersIn(internalsOf(node).sources.store).length,
+      headers: numbersIn(internalsOf(node).reader.headers.store).length,
       items: node.overlay.storage.count,
     };
     await node.close();

@@ -6,10 +6,12 @@ import { expect, onTestFinished, test } from 'vitest';
 import { Teardown } from '../../../src/base/async/teardown.ts';
 import { toHex } from '../../../src/base/bytes.ts';
 import { runtimeFrom } from '../../../src/base/runtime.ts';
+import { openHeaderChain } from '../../../src/history/chain/open.ts';
 import { resolveChain } from '../../../src/history/chains.ts';
 import { contentKey } from '../../../src/history/content-key.ts';
 import { openSources } from '../../../src/history/sources/open.ts';
 import { RemoteArchive } from '../../../src/history/sources/remote-archive.ts';
+import { inline } from '../../../src/history/work.ts';
 import { generateChain } from '../../../src/testing/history/chain.ts';
 import { writeEre, writeEreFolder } from '../../../src/testing/history/ere-writer.ts';
 import { createHistoryTestNetwork } from '../../../src/testing/portal/network.ts';
@@ -30,9 +32,11 @@ const checkpoint = checkpointAt(blocks[7]);
 async function finderOf(mirror, runtime) {
   const teardown = new Teardown();
   onTestFinished(() => teardown.run());
-  return (
-    await openSources({ chain: resolveChain(1337), mirror, checkpoint }, runtimeFrom(runtime), teardown)
-  ).finder;
+  const [options, running] = [
+    { chain: resolveChain(1337), mirror, checkpoint, work: inline },
+    runtimeFrom(runtime),
+  ];
+  return openHeaderChain({ ...options, sources: openSources(options, running, teardown) }, running, teardown);
 }
 
 /** Writes for ever, as fast as the client reads. */

@@ -4,9 +4,9 @@ import type { Clock } from '../../../base/clock.ts';
 import { ignoring } from '../../../base/errors.ts';
 import type { Header } from '../../block/header.ts';
 import { fromQuantity, toQuantity } from '../../block/header-json.ts';
-import type { BlockReader } from '../../block-reader.ts';
 import type { BlobFork, Chain } from '../../chains.ts';
 import { blobParametersFrom } from '../../genesis.ts';
+import type { BlockReader } from '../../read/reader.ts';
 import {
   certainBlobGasPrice,
   certainFork,
@@ -46,14 +46,14 @@ const MAX_HEADERS_TESTED = 256;
  */
 export class BlobMarket {
   readonly #chain: Chain;
-  readonly #reader: Pick<BlockReader, 'client' | 'find'>;
+  readonly #reader: Pick<BlockReader, 'sources' | 'headers'>;
   readonly #clock: Clock;
   readonly #asking = new SharedWork<'config', ClientFork>();
   #clientFork: ClientFork | undefined;
   /** Headers have shown that the schedule holds up to this timestamp. */
   #confirmedUntil = 0n;
 
-  constructor(chain: Chain, reader: Pick<BlockReader, 'client' | 'find'>, clock: Clock) {
+  constructor(chain: Chain, reader: Pick<BlockReader, 'sources' | 'headers'>, clock: Clock) {
     this.#chain = chain;
     this.#reader = reader;
     this.#clock = clock;
@@ -74,7 +74,7 @@ export class BlobMarket {
   }
 
   async #askClient(header: Header, signal: Signal): Promise<BlobFees | undefined> {
-    const { client } = this.#reader;
+    const { client } = this.#reader.sources;
     if (!client) return undefined;
     const known = this.#clientFork;
     const isFresh = known && this.#clock.nowMs() - known.askedAtMs < CLIENT_FORK_LIFETIME_MS;
@@ -90,7 +90,7 @@ export class BlobMarket {
   }
 
   async #askConfig(signal: AbortSignal): Promise<ClientFork> {
-    const outcome = await this.#reader.client?.call('eth_config', [], signal);
+    const outcome = await this.#reader.sources.client?.call('eth_config', [], signal);
     const { current, next } = Object(outcome?.result);
     const { activationTime, blobSchedule, precompiles } = Object(current);
     const parameters = blobParametersFrom(blobSchedule);
@@ -116,7 +116,7 @@ export class BlobMarket {
     const headerAt = async (number: number): Promise<Header | undefined> =>
       number < 0
         ? undefined
-        : (await this.#reader.find(number, { signal }).catch(ignoring('unverifiable')))?.header;
+        : (await this.#reader.headers.find(number, { signal }).catch(ignoring('unverifiable')))?.header;
 
     let parent = (await headerAt(header.number - 1)) ?? header;
     for (let tested = 0; tested < MAX_HEADERS_TESTED; tested++) {

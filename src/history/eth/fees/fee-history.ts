@@ -1,20 +1,18 @@
-import { inOrder } from '../../../base/async/in-order.ts';
 import { equalBytes } from '../../../base/bytes.ts';
 import { ignoring } from '../../../base/errors.ts';
 import type { Header } from '../../block/header.ts';
 import { toQuantity } from '../../block/header-json.ts';
-import type { BlockReader } from '../../block-reader.ts';
+import type { BlockReader } from '../../read/reader.ts';
+import type { RecentContent } from '../../read/recent-content.ts';
 import type { EthFeeHistory } from '../../views/shapes.ts';
-import type { Work } from '../../work/pool.ts';
-import { headerChain } from '../header-chain.ts';
+import type { Work } from '../../work.ts';
 import type { FeeHistoryQuery } from '../params.ts';
-import type { ServedContent } from '../served-content.ts';
 import type { BlobFees, BlobMarket } from './blob-market.ts';
 import { rewardsIn } from './rewards.ts';
 
 interface Sources {
   readonly reader: BlockReader;
-  readonly content: ServedContent;
+  readonly content: RecentContent;
   readonly blobs: BlobMarket;
   readonly work: Work;
 }
@@ -22,6 +20,7 @@ interface Sources {
 /** A longer history is cut to its newest blocks, as the specification allows and go-ethereum does. */
 const MAX_BLOCKS = 1024;
 const BLOCKS_AT_ONCE = 16;
+const HEADERS_AT_ONCE = 200;
 const NO_BLOBS: BlobFees = { price: 0n, nextPrice: 0n, usedRatio: 0 };
 
 /** Answers `eth_feeHistory`. Only rewards need bodies and receipts; the rest comes from headers. */
@@ -31,28 +30,27 @@ export async function feeHistory(
   signal: AbortSignal | undefined,
 ): Promise<EthFeeHistory> {
   if (blockCount === 0) return { oldestBlock: '0x0', baseFeePerGas: [], gasUsedRatio: [] };
-  const to = await reader.numberOf(newest, { signal });
+  const { to } = await reader.headers.rangeOf({ from: newest, to: newest }, { signal });
   const from = Math.max(0, to + 1 - Math.min(blockCount, MAX_BLOCKS));
 
+  const concurrency = percentiles.length === 0 ? HEADERS_AT_ONCE : BLOCKS_AT_ONCE;
+  const rows = reader.range({ from, to }, { concurrency, signal }, async (found, signal) => {
+    const { header } = found;
+    const blobFees = header.excessBlobGas === undefined ? NO_BLOBS : await blobs.feesIn(header, signal);
+    if (percentiles.length === 0) return { header, blobFees, rewards: [] };
+    const [body, receipts] = await Promise.all([
+      content.getInRange('body', found, signal),
+      content.getInRange('receipts', found, signal),
+    ]);
+    const load = { bytes: body.length + receipts.length, signal };
+    const rewards = await work.run(rewardsIn, [{ header, body, receipts }, percentiles], load);
+    return { header, blobFees, rewards };
+  });
   const blocks = [];
-  for await (const window of headerChain({ from, to }, reader, work, signal)) {
-    const rows = inOrder(window, { width: BLOCKS_AT_ONCE, signal }, async (found, signal) => {
-      const { header } = found;
-      const blobFees = header.excessBlobGas === undefined ? NO_BLOBS : await blobs.feesIn(header, signal);
-      if (percentiles.length === 0) return { header, blobFees, rewards: [] };
-      const [body, receipts] = await Promise.all([
-        content.getInRange('body', found, signal),
-        content.getInRange('receipts', found, signal),
-      ]);
-      const load = { bytes: body.length + receipts.length, signal };
-      const rewards = await work.run(rewardsIn, [{ header, body, receipts }, percentiles], load);
-      return { header, blobFees, rewards };
-    });
-    for await (const row of rows) blocks.push(row);
-  }
+  for await (const row of rows) blocks.push(row);
 
   const { header: newestHeader, blobFees } = blocks.at(-1) as (typeof blocks)[number];
-  const child = await reader.find(to + 1, { signal }).catch(ignoring('unverifiable'));
+  const child = await reader.headers.find(to + 1, { signal }).catch(ignoring('unverifiable'));
   return {
     oldestBlock: toQuantity(from),
     ...(percentiles.length > 0 && { reward: blocks.map(({ rewards }) => rewards) }),

@@ -1,6 +1,6 @@
 import type { Hex } from '../../../base/bytes.ts';
 import { toQuantity } from '../../block/header-json.ts';
-import type { VerifiedBlock } from '../../block-reader.ts';
+import type { VerifiedBlock } from '../../block/verify.ts';
 import { gasUsedBy, ofTransaction, receiptsOf } from '../../views/receipt.ts';
 import { gasPricePaid, transactionsOf } from '../../views/transaction.ts';
 

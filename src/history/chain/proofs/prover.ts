@@ -1,0 +1,265 @@
+import { withAnySignal } from '../../../base/async/abort.ts';
+import { Quota } from '../../../base/async/quota.ts';
+import { SharedWork } from '../../../base/async/shared-work.ts';
+import { equalBytes } from '../../../base/bytes.ts';
+import { hasCode, ignoring, WaystoneError } from '../../../base/errors.ts';
+import type { Logger } from '../../../base/runtime.ts';
+import { EPOCH_BLOCKS, epochOf } from '../../archive/accumulator.ts';
+import type { Sources } from '../../sources/open.ts';
+import { MAX_RUN_HEADERS } from '../../sources/source.ts';
+import type { Work } from '../../work.ts';
+import type { Anchors } from '../anchors/anchors.ts';
+import { type AnchoredHeader, type Claim, TRUST_WORDS } from '../claims.ts';
+import { type HeaderStore, WAYPOINT_SPACING, warnUnstored } from '../store/header-store.ts';
+import { proveByDigest, proveByRoot } from './epoch.ts';
+import { ProvenRun } from './run.ts';
+import { stepDown } from './walk.ts';
+
+export interface ProofProgress {
+  /** The block whose header is being proven. */
+  readonly blockNumber: number;
+  /** Headers that the proof has read, and that it needs in all. */
+  readonly done: number;
+  readonly total: number;
+}
+
+export interface ProverOptions {
+  store: HeaderStore;
+  anchors: Anchors;
+  sources: Sources;
+  checkpoint: Claim | undefined;
+  onProgress: ((progress: ProofProgress) => void) | undefined;
+  /** Aborts when the node closes. */
+  closing: AbortSignal;
+  work: Work;
+  log: Logger;
+}
+
+/** Each proof holds up to an epoch of headers in memory. */
+const PROOFS_AT_ONCE = 2;
+/** Before the merge, a walk stands in for an epoch's root only if a known hash is this near. */
+const LONGEST_WALK_BEFORE_MERGE = 400_000;
+
+/** So that no write holds up the node for long. */
+const HEADERS_PER_WRITE = 256;
+/** A walk caches this many headers above its target, since a range asks for those next. */
+const KEPT_ABOVE_TARGET = 1024;
+
+const count = (value: number): string => value.toLocaleString('en');
+
+/** Proves headers that come from sources which are not believed. It stores and returns none before its anchor is reached. */
+export class Prover {
+  readonly checkpoint: Claim | undefined;
+  readonly anchors: Anchors;
+  readonly #options: ProverOptions;
+  readonly #store: HeaderStore;
+  readonly #sources: Sources['untrusted'];
+  readonly #work = new SharedWork<string, ProvenRun>();
+  readonly #turns = new Quota({ total: PROOFS_AT_ONCE, perPeer: Infinity });
+  /** The last proofs that the disk refused, so that a range need not repeat one for every block. */
+  #unstored: ProvenRun[] = [];
+
+  constructor(options: ProverOptions) {
+    this.checkpoint = options.checkpoint;
+    this.anchors = options.anchors;
+    this.#options = options;
+    this.#store = options.store;
+    this.#sources = options.sources.untrusted;
+  }
+
+  /** Undefined if there is no source, or no anchor at or after the block. Throws 'unverifiable' if the proof fails. */
+  async prove(
+    blockNumber: number,
+    callerSignal: AbortSignal | undefined,
+  ): Promise<AnchoredHeader | undefined> {
+    if (this.#sources.isEmpty && !this.#store.standingOf(blockNumber)) return undefined;
+    try {
+      const proven =
+        this.#unstored.find((run) => run.has(blockNumber)) ??
+        (await withAnySignal([callerSignal, this.#options.closing], (signal) =>
+          this.#prove(blockNumber, signal),
+        ));
+      return proven && { header: proven.headerAt(blockNumber), final: true, trust: proven.trust };
+    } catch (cause) {
+      callerSignal?.throwIfAborted();
+      if (!hasCode(cause, 'not_found', 'unreachable', 'invalid', 'limit', 'unverifiable')) throw cause;
+      const advice =
+        cause.code === 'not_found'
+          ? `. Name a source that has the rest (--public-rpc or --mirror), or a nearer --checkpoint, at or after block ${blockNumber}`
+          : '';
+      throw new WaystoneError('unverifiable', `its proof failed: ${cause.message}${advice}`, { cause });
+    }
+  }
+
+  /** Whether a public anchor or the checkpoint lies at or after the block. */
+  hasAnchorFor(blockNumber: number): boolean {
+    return blockNumber <= this.lastAnchored;
+  }
+
+  /** What the user can give, for a block that `prove` had no way to prove. */
+  remedyFor(blockNumber: number): string {
+    const last = this.lastAnchored;
+    const source = 'a source to prove it from (--mirror or --public-rpc)';
+    const otherwise =
+      'take headers from an execution client that has it (--headers), or import an archive that holds it';
+    if (blockNumber <= last) return `name ${source}, ${otherwise}`;
+    const reason =
+      last < 0 ? 'this chain has no public anchor' : `it is past the last anchor, block ${count(last)}`;
+    const also = this.#sources.isEmpty ? ` and ${source}` : '';
+    return `${reason}, so give a later block that you trust (--checkpoint NUMBER:HASH)${also}, ${otherwise}`;
+  }
+
+  /** Only a suggestion. */
+  async numberOfHash(hash: Uint8Array, signal: AbortSignal | undefined): Promise<number | undefined> {
+    if (this.checkpoint && equalBytes(hash, this.checkpoint.hash)) return this.checkpoint.number;
+    return this.#sources.first((source) => source.numberOfHash?.(hash, signal)).catch(ignoring('not_found'));
+  }
+
+  get lastAnchored(): number {
+    return Math.max(this.anchors.lastBlock, this.checkpoint?.number ?? -1);
+  }
+
+  async #prove(blockNumber: number, signal: AbortSignal): Promise<ProvenRun | undefined> {
+    const near = this.#nearestClaim(blockNumber);
+    // No anchor file could offer a much shorter way.
+    if (near && near.number - blockNumber < EPOCH_BLOCKS) return this.#walk(near, blockNumber, signal);
+
+    // With no source, the stored headers are all that there is to walk over.
+    if (this.#sources.isEmpty) return near && this.#walk(near, blockNumber, signal);
+
+    const kind = this.anchors.epochKindFor(blockNumber);
+    if (!kind) {
+      const start = await this.#startFor(blockNumber, signal);
+      return start && this.#walk(start, blockNumber, signal);
+    }
+    try {
+      return await this.#proveEpoch(blockNumber, signal);
+    } catch (error) {
+      // A source may have the headers, yet no total difficulty or no era1 file.
+      if (!hasCode(error, 'not_found', 'unverifiable')) throw error;
+      const start = await this.#startFor(blockNumber, signal).catch(() => undefined);
+      if (!start || (kind === 'root' && start.number - blockNumber > LONGEST_WALK_BEFORE_MERGE)) throw error;
+      return this.#walk(start, blockNumber, signal).catch((cause: unknown) => {
+        if (!hasCode(cause, 'not_found')) throw cause;
+        const both = `${error.message}; for a walk from block ${start.number} instead, ${cause.message}`;
+        throw new WaystoneError('not_found', both, { cause });
+      });
+    }
+  }
+
+  #nearestClaim(blockNumber: number): Claim | undefined {
+    return nearest(blockNumber, [this.#store.provenHashFrom(blockNumber), this.checkpoint]);
+  }
+
+  async #startFor(blockNumber: number, signal: AbortSignal): Promise<Claim | undefined> {
+    const [listed] = await this.anchors.hashesFrom(blockNumber, signal).catch((error: unknown) => {
+      // The user's own checkpoint needs no file.
+      if (hasCode(error, 'unverifiable') && nearest(blockNumber, [this.checkpoint])) return [];
+      throw error;
+    });
+    return (
+      nearest(blockNumber, [listed, this.#nearestClaim(blockNumber)]) ??
+      this.#finalizedFrom(blockNumber, signal)
+    );
+  }
+
+  /** The client's finalized block anchors a walk to headers that it no longer has. */
+  async #finalizedFrom(blockNumber: number, signal: AbortSignal): Promise<Claim | undefined> {
+    const { client } = this.#options.sources;
+    const number = await client?.numberOfTag('finalized', { signal });
+    if (number === undefined || number <= blockNumber) return undefined;
+    const found = await client?.headerAt(number, { signal });
+    return found?.final ? { number, hash: found.header.hash, trust: 'client' } : undefined;
+  }
+
+  #proveEpoch(blockNumber: number, signal: AbortSignal): Promise<ProvenRun> {
+    const epoch = epochOf(blockNumber);
+    return this.#shared(`epoch ${epoch}`, signal, async (signal) => {
+      const anchor = await this.anchors.epoch(epoch, signal);
+      const file = await this.anchors.listedFile(epoch, signal);
+      const total = anchor ? anchor.last - anchor.first + 1 : EPOCH_BLOCKS;
+      const { work, onProgress } = this.#options;
+      const proving = { signal, work, onRead: (done: number) => onProgress?.({ blockNumber, done, total }) };
+      const run = await this.#sources.first(async (source) =>
+        anchor ? proveByRoot(source, anchor, proving) : file && proveByDigest(source, file, proving),
+      );
+      await this.#keep(run);
+      return run;
+    });
+  }
+
+  async #walk(start: Claim, target: number, signal: AbortSignal): Promise<ProvenRun> {
+    const total = start.number - target + 1;
+    for (let from = start; ; ) {
+      const step = await this.#step(from, target, signal);
+      const done = Math.min(total, start.number - step.first + 1);
+      if (total > MAX_RUN_HEADERS) this.#options.onProgress?.({ blockNumber: target, done, total });
+      if (step.first <= target) return step;
+      // Another reader may have gone farther meanwhile.
+      const stored = this.#store.get(target);
+      if (stored && stored.trust !== 'vouched')
+        return new ProvenRun(target, [stored.header.rlp], stored.trust);
+      from = nearest(target, [step.parent, this.#store.provenHashFrom(target)]) as Claim;
+    }
+  }
+
+  #step(from: Claim, target: number, signal: AbortSignal): Promise<ProvenRun> {
+    return this.#shared(`walk from ${from.number}, ${from.trust}`, signal, async (signal) => {
+      const run = this.#stepInStore(from, target) ?? (await this.#stepOutside(from, target, signal));
+      if (run.first - target < KEPT_ABOVE_TARGET) await this.#keep(run);
+      else
+        await this.#store
+          .putWaypoints(run.every(WAYPOINT_SPACING), run.trust)
+          .catch(warnUnstored(this.#options.log));
+      return run;
+    });
+  }
+
+  /** Vouched headers are bytes like a mirror's, and cost no download. */
+  #stepInStore(from: Claim, target: number): ProvenRun | undefined {
+    const lowest = Math.max(
+      target - (target % WAYPOINT_SPACING),
+      from.number - (from.number % MAX_RUN_HEADERS),
+    );
+    const rlps = this.#store.unprovenUpTo(from, lowest).map(({ rlp }) => rlp);
+    return rlps.length > 0 ? new ProvenRun(from.number + 1 - rlps.length, rlps, from.trust) : undefined;
+  }
+
+  #stepOutside(from: Claim, target: number, signal: AbortSignal): Promise<ProvenRun> {
+    if (!this.#sources.isEmpty)
+      return this.#sources.first((source) => stepDown(source, from, target, signal));
+    throw new WaystoneError(
+      'not_found',
+      `the store lacks the header of block ${from.number} that is ${TRUST_WORDS[from.trust]}`,
+    );
+  }
+
+  async #keep(run: ProvenRun): Promise<void> {
+    try {
+      for (const part of run.parts(HEADERS_PER_WRITE))
+        await this.#store.put(part, { trust: run.trust, isImported: false });
+    } catch (error) {
+      warnUnstored(this.#options.log)(error);
+      this.#unstored = [run, ...this.#unstored].slice(0, PROOFS_AT_ONCE);
+    }
+  }
+
+  #shared(
+    key: string,
+    signal: AbortSignal,
+    work: (signal: AbortSignal) => Promise<ProvenRun>,
+  ): Promise<ProvenRun> {
+    const inTurn = async (shared: AbortSignal): Promise<ProvenRun> => {
+      const release = await this.#turns.take('', 1, shared);
+      return work(shared).finally(release);
+    };
+    return this.#work.run(key, inTurn, signal);
+  }
+}
+
+/** Of those at or after the block, the first. */
+function nearest(blockNumber: number, hashes: readonly (Claim | undefined)[]): Claim | undefined {
+  return hashes
+    .flatMap((known) => (known && known.number >= blockNumber ? known : []))
+    .sort((a, b) => a.number - b.number)[0];
+}

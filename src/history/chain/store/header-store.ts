@@ -1,0 +1,331 @@
+import { equalBytes } from '../../../base/bytes.ts';
+import { hasCode, WaystoneError } from '../../../base/errors.ts';
+import { keccak256, loadKeccak } from '../../../base/keccak.ts';
+import type { Logger } from '../../../base/runtime.ts';
+import type { Database, Table } from '../../../base/store/database.ts';
+import { openDatabase } from '../../../base/store/disk-database.ts';
+import { decodeHeader, type Header } from '../../block/header.ts';
+import type { Chain } from '../../chains.ts';
+import {
+  type AnchoredHeader,
+  type Claim,
+  claimOf,
+  claimOnParent,
+  decide,
+  PROVING_TRUSTS,
+  TRUST_WORDS,
+  type Trust,
+  type Verdict,
+} from '../claims.ts';
+import { upgradeFromFormat1 } from './migrate.ts';
+import { decodeTrust, type Entry, encodeTrust, PAGE_HEADERS } from './page.ts';
+import { HeaderTables, numberIn, numberKey } from './tables.ts';
+
+export interface HeaderStoreOptions {
+  /** Without one, the headers are kept in memory. */
+  dataDir: string | undefined;
+  chain: Chain;
+  log: Logger;
+  checkpoint?: Claim;
+  /** Removes the content of blocks whose headers have turned out to be false. */
+  dropContent?(blockNumbers: readonly number[]): Promise<unknown>;
+}
+
+export interface StoredHeader extends AnchoredHeader {
+  readonly isImported: boolean;
+}
+
+const FORMAT = 2;
+/** About 170 MB on disk, and 20 MB in memory. */
+const CACHED_HEADERS = { onDisk: 262_144, inMemory: 32_768 };
+/** A proven hash is kept for good at this spacing, so that no later walk is longer. */
+export const WAYPOINT_SPACING = 256;
+const HEADERS_PER_WRITE = 1024;
+
+/** Final headers, each with how it is known. Imported ones stay, and those proven on demand are a bounded cache. */
+export class HeaderStore {
+  /** The client no longer stands behind a header past its head, so such a one reads as vouched for. */
+  clientHead = Infinity;
+  /** Set if a stored header that has an anchor of its own differs from the user's checkpoint. */
+  readonly conflictWithCheckpoint: WaystoneError | undefined;
+  readonly #database: Database;
+  readonly #tables: HeaderTables;
+  /** Proven hashes, keyed by how each is known and then by its block's number. */
+  readonly #waypoints: Table;
+  readonly #options: HeaderStoreOptions;
+  #isClosed = false;
+
+  private constructor(database: Database, options: HeaderStoreOptions) {
+    this.#database = database;
+    this.#tables = new HeaderTables(database);
+    this.#waypoints = database.table('waypoints');
+    this.#options = options;
+    const { checkpoint } = options;
+    const stored = checkpoint && this.get(checkpoint.number);
+    const isContradicted = stored && decide(claimOf(stored), checkpoint) === 'conflict';
+    this.conflictWithCheckpoint = isContradicted ? conflictAt(claimOf(stored), 'your checkpoint') : undefined;
+  }
+
+  static async open(options: HeaderStoreOptions): Promise<HeaderStore> {
+    const { dataDir, chain, log } = options;
+    await loadKeccak();
+    const upgrade = (database: Database): Promise<void> => upgradeFromFormat1(database, log);
+    const spec = { name: 'headers', format: FORMAT, network: `chain ${chain.id}`, upgrade };
+    return new HeaderStore(await openDatabase(dataDir, spec, log), options);
+  }
+
+  get isEmpty(): boolean {
+    const [span] = this.spans();
+    return !span;
+  }
+
+  get highestImported(): number | undefined {
+    this.#checkOpen();
+    return this.#tables.highestImported;
+  }
+
+  get(blockNumber: number): StoredHeader | undefined {
+    this.#checkOpen();
+    const entry = this.#tables.get(blockNumber);
+    return entry && this.#headerOf(entry);
+  }
+
+  /** `get`, without the cost of decoding the header. */
+  standingOf(blockNumber: number): Pick<StoredHeader, 'trust' | 'isImported'> | undefined {
+    const entry = this.#tables.get(blockNumber);
+    return entry && { trust: this.#trustNow(entry, blockNumber), isImported: entry.isImported };
+  }
+
+  /** The stored headers from `from` to `to`, in order. The store may change between steps. */
+  *headers(from = 0, to = Infinity): Generator<StoredHeader> {
+    this.#checkOpen();
+    for (const [, entry] of this.#tables.entries(from, to)) yield this.#headerOf(entry);
+  }
+
+  /** Ranges that cover every stored header, in order. They may include blocks that have none. */
+  spans(): Iterable<{ from: number; to: number }> {
+    this.#checkOpen();
+    return this.#tables.spans();
+  }
+
+  numberOfHash(hash: Uint8Array): number | undefined {
+    this.#checkOpen();
+    return this.#tables.candidatesFor(hash).find((number) => {
+      const stored = this.get(number);
+      return stored && equalBytes(stored.header.hash, hash);
+    });
+  }
+
+  /** The nearest block at or after this one whose hash is proven. */
+  provenHashFrom(blockNumber: number): Claim | undefined {
+    this.#checkOpen();
+    const waypoints = PROVING_TRUSTS.flatMap((trust) => this.#waypoint(trust, blockNumber) ?? []);
+    const [nearest] = waypoints.sort((a, b) => a.number - b.number);
+    // An earlier walk may have stopped between two waypoints.
+    const last = Math.min(nearest?.number ?? Infinity, blockNumber + WAYPOINT_SPACING);
+    for (const [number, entry] of this.#tables.entries(blockNumber + 1, last)) {
+      if (this.#trustNow(entry, number) !== 'vouched') return claimOnParent(this.#headerOf(entry));
+    }
+    return nearest;
+  }
+
+  /** The vouched headers that a claim proves, from the one that it names down to `lowest` at most. Oldest first. */
+  unprovenUpTo(claim: Claim, lowest = claim.number - PAGE_HEADERS): Header[] {
+    const headers: Header[] = [];
+    for (let { number, hash } = claim; number >= Math.max(0, lowest); number--) {
+      const stored = this.get(number);
+      if (stored?.trust !== 'vouched' || !equalBytes(stored.header.hash, hash)) break;
+      headers.push(stored.header);
+      hash = stored.header.parentHash;
+    }
+    return headers.reverse();
+  }
+
+  /** A few claims by which to tell whether a chain that ends at `head` is the stored one. */
+  samplesUpTo(head: number): Claim[] {
+    const [first] = this.headers(0, head);
+    const last = this.get(this.#tables.lastUpTo(head) ?? 0);
+    const claims = [first, last].flatMap((stored) => (stored ? claimOf(stored) : []));
+    return claims
+      .concat(this.#waypoint('client', head, { reverse: true }) ?? [])
+      .filter(({ trust }) => trust !== 'vouched');
+  }
+
+  /**
+   * Stores consecutive, linked headers durably. Each is set against the one that is stored, by
+   * `decide`, and a 'conflict' stores nothing. Returns how many stored headers they showed to be false.
+   */
+  async put(
+    headers: readonly Header[],
+    { trust, isImported }: { trust: Trust; isImported: boolean },
+  ): Promise<number> {
+    this.#checkOpen();
+    const basis = this.#basisOf(trust);
+    const replaced = this.#replacedBy(headers, trust);
+    const dropped = await this.#dropUnlinked(headers, trust);
+    // First, so that a kill never leaves false content under a true header.
+    if (replaced.length > 0) await this.#options.dropContent?.(replaced);
+    await this.#write(() => {
+      this.#tables.update(headers, (header, stored) =>
+        this.#merge(header, stored, { rlp: header.rlp, basis, isImported }),
+      );
+      this.#markWaypoints(headers, trust);
+      const cached = this.#options.dataDir === undefined ? CACHED_HEADERS.inMemory : CACHED_HEADERS.onDisk;
+      this.#tables.trimCache(cached / PAGE_HEADERS);
+    });
+    if (replaced.length > 0) {
+      // Again, for an offer that was on its way.
+      await this.#options.dropContent?.(replaced);
+      this.#options.log.warn(
+        { first: replaced[0], last: replaced.at(-1), headers: replaced.length },
+        `replaced false headers with those ${TRUST_WORDS[trust]}, and dropped their content`,
+      );
+    }
+    return replaced.length + dropped;
+  }
+
+  /** Keeps only the waypoints among proven headers. */
+  async putWaypoints(headers: readonly Header[], trust: Trust): Promise<void> {
+    this.#checkOpen();
+    await this.#write(() => this.#markWaypoints(headers, trust));
+  }
+
+  close(): Promise<void> {
+    this.#isClosed = true;
+    return this.#database.close();
+  }
+
+  async #write(change: () => void): Promise<void> {
+    await this.#database.write(change).finally(() => this.#tables.forgetDecoded());
+  }
+
+  /** Throws the verdict 'conflict'. */
+  #verdictOn(stored: Entry, header: Header, trust: Trust): Verdict {
+    const hash = equalBytes(stored.rlp, header.rlp) ? header.hash : keccak256(stored.rlp);
+    const held = { number: header.number, hash, trust: this.#trustOf(stored) };
+    const verdict = decide(held, claimOf({ header, trust }));
+    if (verdict === 'conflict') throw conflictAt(held, `the header ${TRUST_WORDS[trust]}`);
+    return verdict;
+  }
+
+  /** The blocks whose stored headers these replace. Throws 'conflict', before anything has been dropped. */
+  #replacedBy(headers: readonly Header[], trust: Trust): number[] {
+    const first = headers[0]?.number ?? 0;
+    return [...this.#tables.entries(first, first + headers.length - 1)].flatMap(([number, stored]) =>
+      this.#verdictOn(stored, headers[number - first] as Header, trust) === 'replace' ? number : [],
+    );
+  }
+
+  #merge(header: Header, stored: Entry | undefined, entry: Entry): Entry {
+    if (!stored) return entry;
+    const isImported = stored.isImported || entry.isImported;
+    if (this.#verdictOn(stored, header, this.#trustOf(entry)) !== 'keep') return { ...entry, isImported };
+    return isImported === stored.isImported ? stored : { ...stored, isImported };
+  }
+
+  /** A weaker header next to the new ones that does not link to them is false, and so are its descendants. */
+  async #dropUnlinked(headers: readonly Header[], trust: Trust): Promise<number> {
+    const [first, last] = [headers[0], headers.at(-1)];
+    if (!first || !last) return 0;
+    const recorded = (blockNumber: number): Omit<AnchoredHeader, 'final'> | undefined => {
+      const entry = blockNumber >= 0 ? this.#tables.get(blockNumber) : undefined;
+      return entry && { header: decodeHeader(entry.rlp), trust: this.#trustOf(entry) };
+    };
+    const parent = recorded(first.number - 1);
+    const isParentFalse =
+      parent && decide(claimOf(parent), claimOnParent({ header: first, trust })) === 'replace';
+    let dropped = isParentFalse ? await this.#drop([parent.header.number]) : 0;
+
+    // A descendant of a false header says something of the last new one, as that header did.
+    const child = recorded(last.number + 1);
+    const falseHash = child?.header.parentHash;
+    const numbers: number[] = [];
+    for (let [next, hash] = [child, falseHash]; next && hash && equalBytes(next.header.parentHash, hash); ) {
+      if (
+        decide({ hash: falseHash as Uint8Array, trust: next.trust }, { hash: last.hash, trust }) !== 'replace'
+      )
+        break;
+      if (numbers.push(next.header.number) === HEADERS_PER_WRITE)
+        dropped += await this.#drop(numbers.splice(0));
+      [next, hash] = [recorded(next.header.number + 1), next.header.hash];
+    }
+    if (numbers.length > 0) dropped += await this.#drop(numbers);
+    if (dropped > 0) {
+      this.#options.log.warn(
+        { beside: last.number, headers: dropped },
+        `dropped false headers, which do not link to one ${TRUST_WORDS[trust]}, and their content`,
+      );
+    }
+    return dropped;
+  }
+
+  async #drop(blockNumbers: readonly number[]): Promise<number> {
+    await this.#options.dropContent?.(blockNumbers);
+    const blocks = blockNumbers.map((number) => ({ number }));
+    await this.#write(() => this.#tables.update(blocks, () => undefined));
+    return blocks.length;
+  }
+
+  #markWaypoints(headers: readonly Header[], trust: Trust): void {
+    if (trust === 'vouched') return;
+    for (const { number, parentHash } of headers) {
+      if (number === 0 || number % WAYPOINT_SPACING !== 0) continue;
+      this.#waypoints.put(Buffer.concat([this.#basisOf(trust), numberKey(number - 1)]), parentHash);
+    }
+  }
+
+  #waypoint(trust: Trust, blockNumber: number, { reverse = false } = {}): Claim | undefined {
+    const basis = this.#basisOf(trust);
+    const [key] = this.#waypoints.keys({ from: Buffer.concat([basis, numberKey(blockNumber)]), reverse });
+    const hash =
+      key && equalBytes(key.subarray(0, basis.length), basis) ? this.#waypoints.get(key) : undefined;
+    return key && hash && !this.#isWithdrawn(trust, numberIn(key))
+      ? { number: numberIn(key), hash, trust }
+      : undefined;
+  }
+
+  #headerOf(entry: Entry): StoredHeader {
+    // A copy, so that the header does not hold its whole page in memory.
+    const header = decodeHeader(new Uint8Array(entry.rlp));
+    return { header, final: true, trust: this.#trustNow(entry, header.number), isImported: entry.isImported };
+  }
+
+  /** For reading. A client that is only behind must not cost a header its place, so writes go by `#trustOf`. */
+  #trustNow(entry: Entry, blockNumber: number): Trust {
+    const trust = this.#trustOf(entry);
+    return this.#isWithdrawn(trust, blockNumber) ? 'vouched' : trust;
+  }
+
+  #isWithdrawn(trust: Trust, blockNumber: number): boolean {
+    return trust === 'client' && blockNumber > this.clientHead;
+  }
+
+  #basisOf(trust: Trust): Uint8Array {
+    return encodeTrust(trust, this.#options.checkpoint?.hash);
+  }
+
+  #trustOf({ basis }: Entry): Trust {
+    return decodeTrust(basis, this.#options.checkpoint?.hash);
+  }
+
+  #checkOpen(): void {
+    if (this.#isClosed) throw new WaystoneError('closed', 'the header store is closed');
+  }
+}
+
+/** For `catch`. Caching is no part of a proof, so a header that cannot be stored is still used. */
+export function warnUnstored(log: Logger): (error: unknown) => void {
+  return (error) => {
+    if (!hasCode(error, 'storage')) throw error;
+    log.warn({ reason: error.message }, 'cannot store headers, so they will have to be proven again');
+  };
+}
+
+function conflictAt({ number, trust }: Claim, rival: string): WaystoneError {
+  const publicMessage = `two sources disagree on block ${number}`;
+  return new WaystoneError(
+    'conflict',
+    `the stored header of block ${number}, which is ${TRUST_WORDS[trust]}, differs from ${rival}: correct the source, or use another --data-dir`,
+    { publicMessage },
+  );
+}

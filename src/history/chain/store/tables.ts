@@ -1,0 +1,177 @@
+import { asBuffer, EMPTY, equalBytes, fromBigInt, toBigInt } from '../../../base/bytes.ts';
+import { keccak256 } from '../../../base/keccak.ts';
+import { Lru } from '../../../base/lru.ts';
+import type { Database, Table } from '../../../base/store/database.ts';
+import { decodePage, type Entry, encodePage, PAGE_HEADERS, type Page } from './page.ts';
+
+/** Enough to leave one or two candidates among all of mainnet's blocks. Each is then compared whole. */
+const HASH_PREFIX_BYTES = 4;
+const DECODED_PAGES = 8;
+
+/** How headers are laid out in the database. `HeaderStore` decides which may replace which. */
+export class HeaderTables {
+  readonly #pages: Table;
+  /** Keys alone: the start of a hash, then its block's number. */
+  readonly #hashes: Table;
+  /** The pages that hold cached headers, oldest first. */
+  readonly #cached: Table;
+  /** Keys alone: the pages that hold imported headers. */
+  readonly #imported: Table;
+  /** Kept for one turn of the event loop: long enough for a range, and too short to miss another process's write. */
+  readonly #decoded = new Lru<number, Page>(DECODED_PAGES);
+
+  constructor(database: Database) {
+    this.#pages = database.table('pages');
+    this.#hashes = database.table('hashes');
+    this.#cached = database.table('cached');
+    this.#imported = database.table('imported');
+  }
+
+  get highestImported(): number | undefined {
+    for (const key of this.#imported.keys({ reverse: true })) {
+      const places = [...decodePage(this.#pages.get(key))].flatMap(([place, { isImported }]) =>
+        isImported ? place : [],
+      );
+      if (places.length > 0) return numberIn(key) + Math.max(...places);
+    }
+    return undefined;
+  }
+
+  get(blockNumber: number): Entry | undefined {
+    const first = pageStart(blockNumber);
+    let page = this.#decoded.get(first);
+    if (!page) {
+      page = decodePage(this.#pages.get(numberKey(first)));
+      if (this.#decoded.size === 0) setImmediate(() => this.forgetDecoded());
+      this.#decoded.set(first, page);
+    }
+    return page.get(blockNumber - first);
+  }
+
+  /** Call it after each write. */
+  forgetDecoded(): void {
+    this.#decoded.clear();
+  }
+
+  /** The number of the last entry at or before a block. */
+  lastUpTo(blockNumber: number): number | undefined {
+    const [nearest, before] = this.#pages.keys({ from: pageKey(blockNumber), reverse: true });
+    const first = before ?? nearest;
+    return first && [...this.entries(numberIn(first), blockNumber)].at(-1)?.[0];
+  }
+
+  /** The entries from `from` to `to`, in order. The store may change between steps. */
+  *entries(from: number, to = Infinity): Generator<[blockNumber: number, entry: Entry]> {
+    for (const { from: first } of this.spans(from)) {
+      if (first > to) return;
+      for (const [place, entry] of [...decodePage(this.#pages.get(numberKey(first)))].sort(
+        ([a], [b]) => a - b,
+      )) {
+        if (first + place >= from && first + place <= to) yield [first + place, entry];
+      }
+    }
+  }
+
+  /** The blocks that each page has room for, in order. No header is read. The store may change between steps. */
+  *spans(from = 0): Generator<{ from: number; to: number }> {
+    for (let next = from; ; ) {
+      const [key] = this.#pages.keys({ from: pageKey(next) });
+      if (!key) return;
+      next = numberIn(key) + PAGE_HEADERS;
+      yield { from: numberIn(key), to: next - 1 };
+    }
+  }
+
+  /** The blocks whose hash may be this one. */
+  candidatesFor(hash: Uint8Array): number[] {
+    const prefix = hash.subarray(0, HASH_PREFIX_BYTES);
+    const numbers: number[] = [];
+    for (const key of this.#hashes.keys({ from: prefix })) {
+      if (!equalBytes(key.subarray(0, HASH_PREFIX_BYTES), prefix)) break;
+      numbers.push(Number(toBigInt(key.subarray(HASH_PREFIX_BYTES))));
+    }
+    return numbers;
+  }
+
+  /** Gives each block the entry that `change` returns, or none. Only inside a write. */
+  update<B extends { number: number; hash?: Uint8Array }>(
+    blocks: readonly B[],
+    change: (block: B, stored: Entry | undefined) => Entry | undefined,
+  ): void {
+    for (const [first, group] of byPage(blocks)) {
+      const page = decodePage(this.#pages.get(numberKey(first)));
+      const wasCached = hasCached(page);
+      let isChanged = false;
+      for (const block of group) {
+        const stored = page.get(block.number - first);
+        const entry = change(block, stored);
+        this.#index(block, stored, entry);
+        isChanged ||= entry !== stored;
+        if (entry) page.set(block.number - first, entry);
+        else page.delete(block.number - first);
+      }
+      if (!isChanged) continue;
+      if (page.size > 0) this.#pages.put(numberKey(first), encodePage(page));
+      else this.#pages.remove(numberKey(first));
+      if ([...page.values()].some(({ isImported }) => isImported))
+        this.#imported.put(numberKey(first), EMPTY);
+      else this.#imported.remove(numberKey(first));
+      if (!wasCached && hasCached(page))
+        this.#cached.put(numberKey(this.#cacheEnd('newest') + 1), numberKey(first));
+    }
+  }
+
+  /** Drops the cached headers of all but the pages that were cached last. Only inside a write. */
+  trimCache(maxPages: number): void {
+    const newest = this.#cacheEnd('newest');
+    for (let turn = this.#cacheEnd('oldest'); turn <= newest - maxPages; turn++) {
+      const key = this.#cached.get(numberKey(turn));
+      this.#cached.remove(numberKey(turn));
+      if (!key) continue;
+      const blocks = Array.from({ length: PAGE_HEADERS }, (_, place) => ({ number: numberIn(key) + place }));
+      this.update(blocks, (_, stored) => (stored?.isImported ? stored : undefined));
+    }
+  }
+
+  #cacheEnd(end: 'oldest' | 'newest'): number {
+    const [key] = this.#cached.keys({ reverse: end === 'newest' });
+    return key ? numberIn(key) : 0;
+  }
+
+  #index({ number, hash }: { number: number; hash?: Uint8Array }, stored?: Entry, entry?: Entry): void {
+    if (stored && !(entry && equalBytes(entry.rlp, stored.rlp))) {
+      this.#hashes.remove(hashKey(keccak256(stored.rlp), number));
+    }
+    // Also for a header that was there, in case damage has taken its key.
+    const key = entry && hash && hashKey(hash, number);
+    if (key && !(stored && this.#hashes.has(key))) this.#hashes.put(key, EMPTY);
+  }
+}
+
+/** Big-endian, so that keys sort as numbers do. */
+export function numberKey(blockNumber: number): Uint8Array {
+  return fromBigInt(BigInt(blockNumber), 8);
+}
+
+export function numberIn(key: Uint8Array): number {
+  return Number(asBuffer(key).readBigUInt64BE(key.length - 8));
+}
+
+const pageStart = (blockNumber: number): number => blockNumber - (blockNumber % PAGE_HEADERS);
+const pageKey = (blockNumber: number): Uint8Array => numberKey(pageStart(blockNumber));
+const hasCached = (page: Page): boolean => [...page.values()].some(({ isImported }) => !isImported);
+
+function hashKey(hash: Uint8Array, blockNumber: number): Uint8Array {
+  const number = fromBigInt(BigInt(blockNumber), blockNumber < 2 ** 32 ? 4 : 8);
+  return Buffer.concat([hash.subarray(0, HASH_PREFIX_BYTES), number]);
+}
+
+function byPage<B extends { number: number }>(blocks: readonly B[]): Map<number, B[]> {
+  const groups = new Map<number, B[]>();
+  for (const block of blocks) {
+    const first = pageStart(block.number);
+    if (!groups.has(first)) groups.set(first, []);
+    groups.get(first)?.push(block);
+  }
+  return groups;
+}

@@ -1,0 +1,98 @@
+import { untilAborted } from '../../../base/async/abort.ts';
+import { equalBytes, toHex } from '../../../base/bytes.ts';
+import { ignoring, publicError } from '../../../base/errors.ts';
+import { keccak256 } from '../../../base/keccak.ts';
+import type { AnchoredHeader } from '../../chain/claims.ts';
+import { indexOfTransaction, transactionsOf } from '../../views/transaction.ts';
+import type { BlockReader } from '../reader.ts';
+import type { RecentContent } from '../recent-content.ts';
+import type { RecentTransactions } from './recent.ts';
+import type { TransactionIndex } from './transaction-index.ts';
+
+/** A transaction whose bytes have the hash that was asked for. A pending one has no block. */
+export type FoundTransaction =
+  | { readonly encoded: Uint8Array; readonly block: AnchoredHeader; readonly index: number }
+  | { readonly encoded: Uint8Array; readonly block?: undefined };
+
+export interface FinderParts {
+  readonly reader: BlockReader;
+  readonly content: RecentContent;
+  readonly recent: RecentTransactions;
+  readonly index: Pick<TransactionIndex, 'blockOf'>;
+  /** Resolves once the index covers every import. */
+  completeIndex(): Promise<void>;
+}
+
+type Signal = AbortSignal | undefined;
+
+/** Finds a transaction by its hash. Each source only suggests a block, and the verified body settles it. */
+export class TransactionFinder {
+  readonly #parts: FinderParts;
+  #completing: Promise<void> | undefined;
+
+  constructor(parts: FinderParts) {
+    this.#parts = parts;
+  }
+
+  /** Undefined only if the execution client says that there is no such transaction, and nothing else knows of one. */
+  async find(hash: Uint8Array, signal: Signal): Promise<FoundTransaction | undefined> {
+    const { reader, recent, index } = this.#parts;
+    const found =
+      (await this.#inBlock(recent.blockOf(toHex(hash)), hash, signal)) ??
+      (await this.#inBlock(await index.blockOf(hash), hash, signal)) ??
+      (await this.#byClient(hash, signal).catch(async (error: unknown) => {
+        signal?.throwIfAborted();
+        return (await this.#elsewhere(hash, signal)) ?? Promise.reject(error);
+      })) ??
+      (await this.#elsewhere(hash, signal));
+    if (found || reader.sources.client) return found;
+    throw publicError(
+      'unverifiable',
+      `the block of transaction ${toHex(hash)} is not known: read that block or its logs first, import it, or name an endpoint that knows it (--headers or --public-rpc)`,
+    );
+  }
+
+  async #inBlock(
+    blockNumber: number | undefined,
+    hash: Uint8Array,
+    signal: Signal,
+  ): Promise<FoundTransaction | undefined> {
+    const { reader, content } = this.#parts;
+    const block = blockNumber === undefined ? undefined : await reader.headers.find(blockNumber, { signal });
+    if (!block) return undefined;
+    const body = await content.get('body', block, signal);
+    const index = await reader.work.run(indexOfTransaction, [body, hash], { bytes: body.length / 4, signal });
+    const encoded = transactionsOf(body)[index];
+    return encoded && { encoded, block, index };
+  }
+
+  async #byClient(hash: Uint8Array, signal: Signal): Promise<FoundTransaction | undefined> {
+    const place = await this.#parts.reader.sources.client?.placeOf(hash, signal);
+    if (typeof place !== 'number') {
+      if (!place || equalBytes(keccak256(place), hash)) return place && { encoded: place };
+      throw publicError('invalid', `the execution client gave another transaction for ${toHex(hash)}`);
+    }
+    const found = await this.#inBlock(place, hash, signal);
+    if (found) return found;
+    throw publicError(
+      'conflict',
+      `the execution client places transaction ${toHex(hash)} in block ${place}, which does not hold it: if the chain has just reorganised, ask again`,
+    );
+  }
+
+  /** The slow ways, for a transaction that is older than the client's index. */
+  async #elsewhere(hash: Uint8Array, signal: Signal): Promise<FoundTransaction | undefined> {
+    const { reader, index, completeIndex } = this.#parts;
+    this.#completing ??= completeIndex().catch((error: unknown) => {
+      this.#completing = undefined;
+      throw error;
+    });
+    await untilAborted(this.#completing, signal);
+    const imported = await this.#inBlock(await index.blockOf(hash), hash, signal);
+    if (imported) return imported;
+    const suggested = await reader.sources.untrusted
+      .first((source) => source.blockOfTransaction?.(hash, signal))
+      .catch(ignoring('not_found', 'unreachable', 'invalid'));
+    return this.#inBlock(suggested, hash, signal);
+  }
+}
