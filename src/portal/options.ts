@@ -5,7 +5,7 @@ import { DEFAULT_DISCV5_LIMITS, type Discv5Limits } from '../discv5/limits.ts';
 import type { DatagramSocket } from '../discv5/socket.ts';
 import { DEFAULT_UTP_LIMITS, type UtpLimits } from '../utp/limits.ts';
 import { DEFAULT_TRANSFER_LIMITS, type TransferLimits } from './limits.ts';
-import { DEFAULT_FILL_BYTES_PER_SECOND } from './spread/pace.ts';
+import { DEFAULT_FILL_BYTES_PER_SECOND } from './spread/background-rate.ts';
 
 interface Limits {
   discv5: Discv5Limits;

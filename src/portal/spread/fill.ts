@@ -5,7 +5,7 @@ import { type ContentRef, locate, verifierFor } from '../content.ts';
 import type { OverlayDefinition, Verifier } from '../definition.ts';
 import type { Retrieval } from '../lookup/trace.ts';
 import type { ContentStore } from '../store/content-store.ts';
-import type { Pace } from './pace.ts';
+import type { BackgroundRate } from './background-rate.ts';
 
 export interface FillScope {
   /** The node's place in the keyspace. */
@@ -22,7 +22,7 @@ export interface FillerOptions extends Runtime {
   keysToFill?: KeysToFill;
   definition: OverlayDefinition;
   store: Pick<ContentStore, 'origin' | 'radius' | 'has' | 'covers'>;
-  pace: Pace;
+  rate: BackgroundRate;
   hasPeers(): boolean;
   /** Looks an item up on the network, and stores it. */
   lookUp(ref: ContentRef, verifier: Verifier): Promise<Retrieval>;
@@ -152,10 +152,10 @@ export class Filler {
 
   /** One at a time. Resolves to whether the item was found. */
   #fetch(ref: ContentRef): Promise<boolean> {
-    const { pace, store, closing } = this.#options;
+    const { rate, store, closing } = this.#options;
     const fetching = this.#lastFetch.then(() =>
       // A peer may have offered it while it waited.
-      pace.run(closing, async () => (store.has(ref) ? { isFound: true, costBytes: 0 } : this.#lookUp(ref))),
+      rate.run(closing, async () => (store.has(ref) ? { isFound: true, costBytes: 0 } : this.#lookUp(ref))),
     );
     this.#lastFetch = fetching.catch(() => {});
     return fetching.then(({ isFound }) => isFound);

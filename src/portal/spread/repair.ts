@@ -10,15 +10,15 @@ import type { OverlayDefinition } from '../definition.ts';
 import type { Neighbours } from '../neighbours.ts';
 import type { ContentStore } from '../store/content-store.ts';
 import { AcceptCode, itemsThatFit } from '../wire/messages.ts';
+import type { BackgroundRate } from './background-rate.ts';
 import { type Offerable, type Offers, readFromStore } from './offer.ts';
-import type { Pace } from './pace.ts';
 
 export interface RepairOptions extends Runtime {
   definition: OverlayDefinition;
   store: ContentStore;
   neighbours: Pick<Neighbours, 'table' | 'profileOf'>;
   offers: Pick<Offers, 'send'>;
-  pace: Pace;
+  rate: BackgroundRate;
   closing: AbortSignal;
 }
 
@@ -183,14 +183,14 @@ export class Repair {
 
   /** False if the peer was busy, or an offer failed. */
   async #deliver(peer: Contact, share: readonly Offerable[]): Promise<boolean> {
-    const { pace, closing } = this.#options;
+    const { rate, closing } = this.#options;
     for (let rest = share; rest.length > 0; ) {
-      let roomBytes = OFFER_SECONDS * pace.bytesPerSecond;
+      let roomBytes = OFFER_SECONDS * rate.bytesPerSecond;
       const batch = itemsThatFit(rest).filter(({ size }, at) => {
         roomBytes -= size;
         return at === 0 || roomBytes >= 0;
       });
-      if (!(await pace.run(closing, () => this.#offer(peer, batch))).isDone) return false;
+      if (!(await rate.run(closing, () => this.#offer(peer, batch))).isDone) return false;
       rest = rest.slice(batch.length);
     }
     return true;

@@ -1,5 +1,5 @@
+import { BackgroundRate, DEFAULT_FILL_BYTES_PER_SECOND } from './background-rate.ts';
 import { type FillCounts, Filler, type FillerOptions, type KeysToFill } from './fill.ts';
-import { DEFAULT_FILL_BYTES_PER_SECOND, Pace } from './pace.ts';
 import { Repair, type RepairCounts, type RepairOptions } from './repair.ts';
 
 export interface ReplicationSettings {
@@ -9,7 +9,7 @@ export interface ReplicationSettings {
 }
 
 export type ReplicationOptions = ReplicationSettings &
-  Omit<RepairOptions, 'pace'> &
+  Omit<RepairOptions, 'rate'> &
   Pick<FillerOptions, 'lookUp'>;
 
 export interface ReplicationCounts {
@@ -20,10 +20,11 @@ export interface ReplicationCounts {
 /** Keeps an overlay's store full and its content on several nodes, until the node closes. Returns live counts. */
 export function startReplication(options: ReplicationOptions): ReplicationCounts {
   const { store, neighbours, clock, bytesPerSecond } = options;
-  const newPace = (): Pace => new Pace(clock, bytesPerSecond || DEFAULT_FILL_BYTES_PER_SECOND);
+  const newRate = (): BackgroundRate =>
+    new BackgroundRate(clock, bytesPerSecond || DEFAULT_FILL_BYTES_PER_SECOND);
 
-  const filler = new Filler({ ...options, pace: newPace(), hasPeers: () => neighbours.table.hasLive });
-  const repair = new Repair({ ...options, pace: newPace() });
+  const filler = new Filler({ ...options, rate: newRate(), hasPeers: () => neighbours.table.hasLive });
+  const repair = new Repair({ ...options, rate: newRate() });
   store.onDamage((key) => filler.refetch(key));
   if (bytesPerSecond > 0) void Promise.all([filler.run(), repair.run()]);
   return { filled: filler.counts, repaired: repair.counts };

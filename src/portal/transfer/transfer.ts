@@ -3,7 +3,7 @@ import type { GiveUp } from '../../base/async/fair-quota.ts';
 import type { Release } from '../../base/async/quota.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { UtpStream } from '../../utp/socket.ts';
-import type { Paced } from './pace.ts';
+import type { Progress } from './minimum-rate.ts';
 
 const MAX_PREFIX_BYTES = 5;
 
@@ -12,7 +12,7 @@ export interface TransferOptions {
   /** Waits for memory to hold one item. */
   reserve(bytes: number, giveUp: GiveUp): Promise<Release>;
   /** Calls `giveUp` if the peer is too slow. */
-  watch(transfer: Paced, giveUp: () => void): Cancel;
+  watch(transfer: Progress, giveUp: () => void): Cancel;
   signal: AbortSignal;
 }
 
@@ -28,8 +28,8 @@ export interface Received {
   readonly release: Release;
 }
 
-/** Length-prefixed items over one uTP stream, within a memory quota and at a minimum pace. */
-export class Transfer implements Paced {
+/** Length-prefixed items over one uTP stream, within a memory quota and at a minimum rate. */
+export class Transfer implements Progress {
   readonly #options: TransferOptions;
   #itemBytes = 0;
   #heldUpByUs = false;

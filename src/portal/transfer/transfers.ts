@@ -6,7 +6,7 @@ import { type Contact, originOf } from '../../discv5/contact.ts';
 import type { UtpSocket, UtpStream } from '../../utp/socket.ts';
 import type { TransferLimits } from '../limits.ts';
 import { DownloadQueue } from './download-queue.ts';
-import { Pace } from './pace.ts';
+import { MinimumRate } from './minimum-rate.ts';
 import { Transfer, type TransferOptions } from './transfer.ts';
 
 type Work<T> = (transfer: Transfer) => Promise<T>;
@@ -37,14 +37,14 @@ export class Transfers {
   readonly #offersOut: Quota;
   readonly #bytesForPeers: FairQuota;
   readonly #bytesForUs: Quota;
-  readonly #paceForPeers: Pace;
-  readonly #paceForUs: Pace;
+  readonly #rateForPeers: MinimumRate;
+  readonly #rateForUs: MinimumRate;
 
   constructor({ utp, clock, closing, limits }: TransfersOptions) {
     this.#utp = utp;
     this.queue = new DownloadQueue(clock);
-    this.#paceForPeers = new Pace(clock);
-    this.#paceForUs = new Pace(clock);
+    this.#rateForPeers = new MinimumRate(clock);
+    this.#rateForUs = new MinimumRate(clock);
     this.#closing = closing;
     this.#uploads = new FairQuota(limits.uploads);
     this.#offersIn = new FairQuota(limits.offersIn);
@@ -81,7 +81,7 @@ export class Transfers {
   /** Runs a transfer that we started. */
   run<T>(peer: Contact, stream: UtpStream, { signal }: { signal: AbortSignal }, work: Work<T>): Promise<T> {
     const reserve = (bytes: number): Promise<Release> => this.#bytesForUs.take(peer.key, bytes, signal);
-    const watch = this.#paceForUs.watch.bind(this.#paceForUs, peer.key);
+    const watch = this.#rateForUs.watch.bind(this.#rateForUs, peer.key);
     return Transfer.run({ stream, reserve, watch, signal }, work);
   }
 
@@ -97,7 +97,7 @@ export class Transfers {
       const done = withAnySignal([this.#closing, displaced.signal], (signal) => {
         const reserve: TransferOptions['reserve'] = (bytes, giveUp) =>
           this.#bytesForPeers.take(taker, bytes, signal, giveUp);
-        const watch = this.#paceForPeers.watch.bind(this.#paceForPeers, peer.key);
+        const watch = this.#rateForPeers.watch.bind(this.#rateForPeers, peer.key);
         return Transfer.run({ stream, reserve, watch, signal }, work);
       });
       return { connectionId, done };

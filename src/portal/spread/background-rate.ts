@@ -6,7 +6,7 @@ export const DEFAULT_FILL_BYTES_PER_SECOND = 250_000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Holds background work to an average rate. Its cost is known only afterwards, so each piece delays the next. */
-export class Pace {
+export class BackgroundRate {
   readonly bytesPerSecond: number;
   readonly #clock: Clock;
   #readyAtMs = 0;

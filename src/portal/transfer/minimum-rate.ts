@@ -3,10 +3,10 @@ import type { Clock } from '../../base/clock.ts';
 
 const WINDOW_MS = 15_000;
 const MIN_BYTES_PER_WINDOW = 8192;
-/** Large items raise the pace, so that a peer cannot hold much of our memory for little effort. */
+/** Large items raise the minimum, so that a peer cannot hold much of our memory for little effort. */
 const MAX_WINDOWS_PER_ITEM = 64;
 
-export interface Paced {
+export interface Progress {
   readonly bytesMoved: number;
   /** The size of the item that it is moving. */
   readonly itemBytes: number;
@@ -15,7 +15,7 @@ export interface Paced {
 }
 
 interface Path {
-  readonly transfers: Set<Paced>;
+  readonly transfers: Set<Progress>;
   /** Moved by transfers that have ended. */
   endedBytes: number;
 }
@@ -24,7 +24,7 @@ interface Path {
  * Gives up on peers that are too slow. A peer's transfers share one path, so they are judged together: one of a
  * hundred may crawl on a path that is full.
  */
-export class Pace {
+export class MinimumRate {
   readonly #clock: Clock;
   readonly #paths = new Map<string, Path>();
 
@@ -33,7 +33,7 @@ export class Pace {
   }
 
   /** Calls `giveUp` if the peer moves too little in a window, until the returned function is called. */
-  watch(peerKey: string, transfer: Paced, giveUp: () => void): Cancel {
+  watch(peerKey: string, transfer: Progress, giveUp: () => void): Cancel {
     const path = this.#paths.get(peerKey) ?? { transfers: new Set(), endedBytes: 0 };
     this.#paths.set(peerKey, path);
     path.transfers.add(transfer);
