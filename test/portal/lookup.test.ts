@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { equalBytes } from '../../src/base/bytes.ts';
 import { sleep } from '../../src/base/clock.ts';
+import { logDistance } from '../../src/kademlia/keyspace.ts';
 import { defineOverlay } from '../../src/portal/definition.ts';
 import { SET_ASIDE_MS } from '../../src/portal/neighbours.ts';
 import { blobOptions, createWorld, framed, lengthPrefix, sending, uploading } from './world.ts';
@@ -65,6 +66,60 @@ test('absent, unreachable and unverifiable are told apart', async () => {
     code: 'unverifiable',
     message: 'no evidence',
   });
+});
+
+test('a holder that has gone silent is not mistaken for absence, though other peers answer', async () => {
+  const world = await createWorld();
+  const [reader, holder] = await world.joinedNodes(5);
+  const { key, content } = world.blob(10);
+  world.network.partition([holder.socket]);
+  await holder.overlay.store(key, content);
+  await expect(world.run(reader.overlay.get(key))).rejects.toMatchObject({
+    code: 'unreachable',
+    message: expect.stringContaining('did not answer'),
+  });
+});
+
+test.each([
+  ['unreachable', 1],
+  ['not_found', 2],
+])('with one dead referral, a miss is %s when %i others answered', async (code, answering) => {
+  const world = await createWorld();
+  const dead = await world.peer();
+  await dead.discv5.close();
+  const findContent = () => ({ type: 'content', form: 'closer', enrs: [dead.discv5.enr.bytes] });
+  const guides = await Promise.all(Array.from({ length: answering }, () => world.peer({ findContent })));
+  const reader = await readerOf(world, guides);
+  await expect(world.run(reader.overlay.get(world.blob(10).key))).rejects.toMatchObject({ code });
+});
+
+test('a holder that no full reply has room to name is still found', async () => {
+  const world = await createWorld();
+  const { key, content } = world.blob(100);
+  const nodes = (enrs) => ({ type: 'nodes', total: 1, enrs });
+  const holder = await world.peer({
+    findContent: () => ({ type: 'content', form: 'inline', content }),
+    findNodes: () => nodes([]),
+  });
+  const peers = [];
+  while (peers.length < 7) {
+    const peer = await world.peer({
+      findContent: () => ({
+        type: 'content',
+        form: 'closer',
+        enrs: peers.map(({ discv5 }) => discv5.enr.bytes),
+      }),
+      // Only once the lookup has begun, or the reader would meet the holder as it joins.
+      findNodes: ({ distances }) =>
+        nodes(
+          asked(peer) && distances.includes(logDistance(peer.point ^ holder.point))
+            ? [holder.discv5.enr.bytes]
+            : [],
+        ),
+    });
+    peers.push(peer);
+  }
+  expect(await world.run((await readerOf(world, peers)).overlay.get(key))).toEqual(content);
 });
 
 test('a holder too busy to upload is not mistaken for absence', async () => {

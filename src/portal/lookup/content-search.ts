@@ -39,7 +39,7 @@ export interface Wanted {
   region: Region;
   /** Downloads of a lower rank start first. */
   rank: number;
-  /** Whether holders that failed get a second try. */
+  /** Whether to look harder before giving up: further afield, and again at holders that failed. */
   isPatient: boolean;
 }
 
@@ -78,7 +78,7 @@ export class ContentSearch {
   async run(signal: AbortSignal, keep: (content: Uint8Array) => Promise<void>): Promise<Found> {
     try {
       const found = await untilAborted(this.#search(), signal).finally(() => this.#end());
-      if (!found) throw this.visits.failure();
+      if (!found) throw this.visits.failure(this.#holders.mayHoldersBeSilent);
       await keep(found.content);
       return found;
     } finally {
@@ -87,11 +87,11 @@ export class ContentSearch {
   }
 
   async #search(): Promise<Found | undefined> {
-    let found: Found | undefined;
-    // A holder can turn up late, while the last download is failing.
-    do found = await this.#race.run(() => this.#startWithAnyHolder());
-    while (!found && this.#holders.untried().length > 0);
+    let found = await this.#tryEveryHolder();
     if (found || !this.#wanted.isPatient) return found;
+    await this.#holders.askThoseNotNamed();
+    found = await this.#tryEveryHolder();
+    if (found) return found;
     for await (const peer of this.#secondChances()) {
       let isStarted = false;
       const again = await this.#race.run(async () => {
@@ -102,6 +102,14 @@ export class ContentSearch {
       if (again) return again;
     }
     return undefined;
+  }
+
+  async #tryEveryHolder(): Promise<Found | undefined> {
+    let found: Found | undefined;
+    // A holder can turn up late, while the last download is failing.
+    do found = await this.#race.run(() => this.#startWithAnyHolder());
+    while (!found && this.#holders.untried().length > 0);
+    return found;
   }
 
   /** Nimbus ignores a repeated SYN, so only a new request makes up for a lost reply to the first. */

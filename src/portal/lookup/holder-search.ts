@@ -1,13 +1,13 @@
 import type { Clock } from '../../base/clock.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import type { Contact } from '../../discv5/contact.ts';
-import type { Point } from '../../kademlia/keyspace.ts';
+import { nearestFirst, type Point } from '../../kademlia/keyspace.ts';
 import type { Reply } from '../../kademlia/search.ts';
 import type { ContentRef } from '../content.ts';
 import type { Neighbours } from '../neighbours.ts';
 import { Ticket } from '../transfer/ticket.ts';
 import type { Transfers } from '../transfer/transfers.ts';
-import { searchOverlay } from './node-search.ts';
+import { FULL_REPLY_RECORDS, findClosest, searchOverlay } from './node-search.ts';
 import type { Region } from './regions.ts';
 import type { Visit, Visits } from './visits.ts';
 
@@ -82,6 +82,17 @@ export class HolderSearch {
     while (this.#walk && !(await this.#walk.steps.next()).done);
   }
 
+  /**
+   * A reply to FindContent has room for half of the 16 nearest peers, and where every table is complete, all replies
+   * name the same half. This finds the others by FindNodes, and asks them too.
+   */
+  async askThoseNotNamed(): Promise<void> {
+    const { ref, visits } = this.#options;
+    if (!visits.lacking.some((peer) => visits.to(peer).closer.length >= FULL_REPLY_RECORDS)) return;
+    const unasked = (await findClosest(this.#options, ref.point)).filter((peer) => !visits.find(peer));
+    await Promise.all(unasked.map((peer) => this.#visit(visits.to(peer))));
+  }
+
   putBack(lead: Lead): void {
     this.#leads.set(lead.peer.point, lead);
   }
@@ -117,7 +128,6 @@ export class HolderSearch {
     } catch (error) {
       const silence = this.#claimants.has(peer.point) ? 'utpConnectionFailed' : 'noReply';
       visits.record(peer, hasCode(error, 'limit') ? 'refused' : silence);
-      if (region.hasHeld(peer)) visits.to(peer).isLikelyHolder = true;
     }
     return undefined;
   }
@@ -129,6 +139,24 @@ export class HolderSearch {
     if (!isFull || ++this.#refusals > MAX_REFUSALS) return false;
     this.putBack({ peer });
     return true;
+  }
+
+  /**
+   * Whether peers that gave no answer leave it open that the item exists. They do if one has held its neighbours, or
+   * is among the nearest and known to want it. Dead referrals are common, so the others must be half of the nearest.
+   */
+  get mayHoldersBeSilent(): boolean {
+    const { ref, region, visits, neighbours } = this.#options;
+    const { k, metric } = neighbours.table;
+    const { silent, lacking } = visits;
+    const nearest = nearestFirst([...silent, ...lacking], ref.point, metric).slice(0, k);
+    const nearAndSilent = nearest.filter((peer) => silent.includes(peer));
+    const unknown = nearAndSilent.filter(({ point }) => !neighbours.profileOf(point));
+    return (
+      silent.some((peer) => region.hasHeld(peer)) ||
+      nearAndSilent.some((peer) => neighbours.isInterested(peer, ref.point)) ||
+      2 * unknown.length >= nearest.length
+    );
   }
 
   close(): void {

@@ -6,8 +6,8 @@ import type { Neighbours } from '../neighbours.ts';
 
 const PARALLELISM = 3;
 const PATIENCE_MS = 500;
-/** A reply holds about eight records. With this many, a peer is not asked about further buckets. */
-const ENOUGH_REFERRALS = 6;
+/** A reply has room for about eight records, so one with this many may have left others out. */
+export const FULL_REPLY_RECORDS = 6;
 
 export interface SearchScope {
   neighbours: Neighbours;
@@ -45,7 +45,7 @@ export function findClosest(scope: SearchScope, target: Point, isEnough?: () => 
     for (const distances of ringsToward(peer, target, neighbours.table.metric)) {
       const referrals = await neighbours.findNodes(peer, distances, { signal });
       closer.push(...referrals.filter(({ enr }) => neighbours.admits(enr)));
-      if (closer.length >= ENOUGH_REFERRALS) break;
+      if (closer.length >= FULL_REPLY_RECORDS) break;
     }
     return { closer };
   }).drain(isEnough);

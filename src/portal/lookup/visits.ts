@@ -13,8 +13,6 @@ export interface Visit {
   endedAtMs: number;
   outcome: StepOutcome;
   closer: readonly Contact[];
-  /** It has held neighbouring items, so its silence leaves open whether this one exists. */
-  isLikelyHolder?: boolean;
 }
 
 /** What one lookup has learnt from each peer: for its trace, and to say why it failed. */
@@ -49,6 +47,10 @@ export class Visits {
     return this.#with('closer').map(({ peer }) => peer);
   }
 
+  get silent(): Contact[] {
+    return this.#with('noReply').map(({ peer }) => peer);
+  }
+
   find({ point }: Contact): Visit | undefined {
     return this.#visits.get(point);
   }
@@ -77,26 +79,24 @@ export class Visits {
   }
 
   /** Why no peer gave us the content. */
-  failure(): WaystoneError {
+  failure(mayHoldersBeSilent: boolean): WaystoneError {
     const cause = this.#whyInvalid;
     if (this.#with('invalidContent').length > 0) {
       return new WaystoneError('invalid', `the only content found was invalid: ${messageOf(cause)}`, {
         cause,
       });
     }
-    const isHolderSilent = this.#with('noReply').some(({ isLikelyHolder }) => isLikelyHolder);
-    if (isHolderSilent || this.#with('utpConnectionFailed', 'utpTransferFailed', 'refused').length > 0) {
-      return new WaystoneError(
-        'unreachable',
-        'a peer that may hold the content was busy or failed to send it: try again',
-      );
-    }
     const answered = this.lacking.length;
-    if (answered === 0) {
+    const hasHolderFailed = this.#with('utpConnectionFailed', 'utpTransferFailed', 'refused').length > 0;
+    if (answered === 0 && !hasHolderFailed) {
       return new WaystoneError(
         'unreachable',
         'no peer answered: check the bootnodes, and that UDP is not blocked',
       );
+    }
+    if (hasHolderFailed || mayHoldersBeSilent) {
+      const fault = hasHolderFailed ? 'was busy or failed to send it' : 'did not answer';
+      return new WaystoneError('unreachable', `a peer that may hold the content ${fault}: try again`);
     }
     const who =
       answered === 1 ? 'the one peer that answered lacks' : `none of the ${answered} peers that answered has`;
