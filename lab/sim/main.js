@@ -9,6 +9,7 @@ const { names, options } = chosenFrom([
   'collusion',
   'scale',
   'portal',
+  'fleet',
   'partition',
 ]);
 await runScenarios(names, options);

@@ -30,6 +30,7 @@ export const UPKEEP_PACE: UpkeepPace = {
   minProbeMs: 10_000,
   maxProbeMs: 300_000,
   refreshMs: 300_000,
+  silenceMs: 30_000,
 };
 
 /** Buckets nearer than this are empty in a network of fewer than 65,536 nodes. */

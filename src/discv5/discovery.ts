@@ -72,7 +72,8 @@ export class Discovery {
     await startUpkeep({
       ...runtime,
       table: this.table,
-      pace: UPKEEP_PACE,
+      // The overlays notice when the node is cut off.
+      pace: { ...UPKEEP_PACE, silenceMs: undefined },
       signal: closing,
       seeds: () => [...seeds()].filter(({ point }) => point !== this.table.self),
       probe: (peer) => this.ping(peer),

@@ -46,10 +46,7 @@ const readTalk: Reader<Uint8Array>['read'] = (reply) =>
 export async function createDiscv5(options: Discv5Options): Promise<Discv5> {
   try {
     await loadKeccak();
-    return new Discv5(
-      options,
-      await LocalRecord.open(options, options.socket.address, options.runtime.clock),
-    );
+    return new Discv5(options);
   } catch (error) {
     await options.socket.close();
     throw error;
@@ -72,12 +69,15 @@ export class Discv5 {
   readonly #discovery: Discovery;
   readonly #closing = new AbortController();
 
-  constructor(options: Discv5Options, record: LocalRecord) {
+  constructor(options: Discv5Options) {
     const { socket, runtime, admits = () => true } = options;
+    const record = new LocalRecord(options, socket.address, runtime.clock);
     const limits = resolveLimits(DEFAULT_DISCV5_LIMITS, options.limits, 'limits.discv5');
     const closing = this.#closing.signal;
     const dialable = new Dialable(record.enr.point, socket.address);
-    const strangers = new Strangers(runtime.clock, (ip, meeting) => address.noteMeeting(ip, meeting));
+    const strangers = new Strangers(runtime.clock, options.previous !== undefined, (ip, meeting) =>
+      address.noteMeeting(ip, meeting),
+    );
     const dialBack = new DialBack({ ...runtime, socket, talk: (...request) => this.talk(...request) });
     const transport: Transport = new Transport(record, socket, runtime, limits, {
       knownRecord: (point) => this.table.get(point)?.peer.enr,
@@ -91,7 +91,7 @@ export class Discv5 {
         onSent: ({ ip }) => strangers.noteSent(ip),
         onPacket: ({ ip }) => strangers.noteReceived(ip),
         onOtherDatagram: (datagram) => dialBack.receive(datagram),
-        onHeldSeq: (seq) => address.noteHeldSeq(seq),
+        onHeldSeq: (seq) => record.overtake(seq),
       },
     });
     const requests = new Requests(transport, runtime.clock, limits);
@@ -154,7 +154,7 @@ export class Discv5 {
    */
   async join(seeds: () => Iterable<Contact>, portMapping = Promise.resolve()): Promise<void> {
     await this.#discovery.join(seeds);
-    if (!this.#isVisitor) void portMapping.then(() => this.#address.startChecks());
+    if (!this.#isVisitor) void portMapping.then(() => this.#address.start());
   }
 
   /** Undefined if the record has no usable address that our socket can reach. */
@@ -215,20 +215,20 @@ export class Discv5 {
   }
 
   /** Puts an endpoint in our record, and stops learning the address from peers. */
-  async setAdvertised(endpoint: Endpoint, kind: 'udp' | 'tcp'): Promise<Enr> {
+  setAdvertised(endpoint: Endpoint, kind: 'udp' | 'tcp'): void {
     this.#closing.signal.throwIfAborted();
-    return this.#address.advertise(endpoint, kind);
+    this.#address.advertise(endpoint, kind);
   }
 
   /** A router now forwards a port to us. `outside` is that port's address, if it is a public one. */
-  noteMapping(outside: Endpoint | undefined): Promise<void> {
-    return this.#address.reconsider(outside);
+  noteMapping(outside: Endpoint | undefined): void {
+    this.#address.reconsider(outside);
   }
 
   async close(): Promise<void> {
     this.#requests.close();
     this.#closing.abort(new WaystoneError('closed', 'the node is closed'));
-    await Promise.all([this.#transport.close(), this.#record.settled()]);
+    await this.#transport.close();
   }
 
   #dispatch(from: Contact, encoded: Buffer): void {

@@ -11,15 +11,7 @@ import {
   type Point,
   xor,
 } from './keyspace.ts';
-
-export interface SubnetRule<P> {
-  /** Peers with no subnet are not counted. */
-  of(peer: P): string | undefined;
-  perBucket: number;
-  perTable: number;
-  /** `refuse` keeps a peer over the caps out. `yield` gives it a free place until a better peer wants one. */
-  excess: 'refuse' | 'yield';
-}
+import { excessAmong, type SubnetRule } from './subnets.ts';
 
 export interface TableSettings<P> {
   self: Point;
@@ -47,6 +39,8 @@ export class RoutingTable<P extends Peer> {
   readonly metric: Metric;
   /** Called when a member comes, goes, fails or recovers. Upkeep sets it. */
   onChange: (member: TableEntry<P>) => void = () => {};
+  /** When any peer last answered us. */
+  answeredAtMs = -Infinity;
   readonly #settings: TableSettings<P>;
   /** The farthest first, and only as many as have been needed. */
   readonly #buckets: Bucket<P>[] = [];
@@ -176,16 +170,16 @@ export class RoutingTable<P extends Peer> {
     const subnet = peer === known?.peer ? known.subnet : subnets?.of(peer);
     const entry = known ?? bucket.newEntry(peer, nowMs);
     const keepsPlace = member !== undefined && member.subnet === subnet;
+    const hasRecovered = answered && member && !isLive(member);
     entry.peer = peer;
     entry.subnet = subnet;
     if (answered) {
-      const hasRecovered = member && !isLive(member);
       entry.status = 'live';
       entry.failures = 0;
-      entry.checkedAtMs = nowMs;
+      entry.checkedAtMs = this.answeredAtMs = nowMs;
       if (hasRecovered) this.onChange(entry);
     }
-    if (keepsPlace) return true;
+    if (keepsPlace) return !hasRecovered || this.#enforceCaps(entry);
 
     // A member that moved to another subnet must pass the caps again.
     if (member) this.#unseat(bucket, member);
@@ -195,13 +189,13 @@ export class RoutingTable<P extends Peer> {
   }
 
   #seat(bucket: Bucket<P>, entry: Entry<P>): boolean {
+    if (!this.#enforceCaps(entry)) return false;
     const isFull = bucket.members.length >= this.k;
     if (isFull && !bucket.mayHaveWeakMember) return false;
-    const isOverCap = this.#isOverSubnetCap(entry);
-    if (isOverCap && this.#settings.subnets?.excess === 'refuse') return false;
+    const isOverCap = this.#mustYield(entry);
     if (isFull) {
       const stale = bucket.members.find(({ status }) => status === 'stale');
-      const weak = stale ?? bucket.members.findLast((member) => this.#isOverSubnetCap(member));
+      const weak = stale ?? bucket.members.findLast((member) => this.#mustYield(member));
       bucket.mayHaveWeakMember = weak !== undefined;
       if (!weak || (!stale && (isOverCap || !isLive(entry)))) return false;
       this.#unseat(bucket, weak);
@@ -219,10 +213,19 @@ export class RoutingTable<P extends Peer> {
     this.onChange(member);
   }
 
-  /** Whether the entry's subnet is at its cap, in the bucket or in the table, without counting the entry. */
-  #isOverSubnetCap(entry: Entry<P>): boolean {
+  /** Under `refuse`, unseats the members that are over the caps once `entry` counts. False if it is over them itself. */
+  #enforceCaps(entry: Entry<P>): boolean {
     const { subnets } = this.#settings;
-    if (!subnets || entry.subnet === undefined) return false;
+    if (subnets?.excess !== 'refuse' || entry.subnet === undefined) return true;
+    const excess = excessAmong([...new Set(this.#members.values()).add(entry)], subnets, this.k);
+    for (const each of excess) if (this.#members.has(each.peer.point)) this.#unseat(each.bucket, each);
+    return !excess.includes(entry);
+  }
+
+  /** Under `yield`, whether the entry's subnet is at a cap without counting the entry. */
+  #mustYield(entry: Entry<P>): boolean {
+    const { subnets } = this.#settings;
+    if (subnets?.excess !== 'yield' || entry.subnet === undefined) return false;
     const shares = (other: Entry<P>): boolean => other !== entry && other.subnet === entry.subnet;
     return (
       entry.bucket.members.filter(shares).length >= subnets.perBucket ||

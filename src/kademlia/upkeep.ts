@@ -1,6 +1,6 @@
 import { type Cancel, onAbort } from '../base/async/abort.ts';
-import { type Clock, within } from '../base/clock.ts';
-import { jittered } from '../base/random.ts';
+import { type Clock, sleep, within } from '../base/clock.ts';
+import { jittered, shuffled } from '../base/random.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { KEYSPACE_BITS, type Peer, type Point, randomPointAt } from './keyspace.ts';
 import type { RoutingTable, TableEntry } from './table.ts';
@@ -16,6 +16,8 @@ export interface UpkeepPace {
   maxProbeMs: number;
   /** Between refreshes of the buckets, once the node has settled. */
   refreshMs: number;
+  /** When no member has answered for this long, find out whether any still does. By default, probes alone tell. */
+  silenceMs?: number;
 }
 
 export interface UpkeepOptions<P extends Peer> extends Runtime {
@@ -34,6 +36,8 @@ export interface UpkeepOptions<P extends Peer> extends Runtime {
 const PROBES_AT_ONCE = 8;
 const GREETING_GRACE_MS = 500;
 const MAX_REJOIN_TICKS = 60;
+/** Enough for every member to go stale, and then those that replace them. */
+const MAX_SILENCE_ROUNDS = 12;
 /** An honest network has no two nodes this close, so nearer buckets are left to the lookup of our own id. */
 const MAX_REFRESHED_BUCKETS = 24;
 
@@ -42,6 +46,8 @@ const MAX_REFRESHED_BUCKETS = 24;
  * members and refreshes buckets. Resolves when the first attempt to join is over, whatever came of it.
  */
 export function startUpkeep<P extends Peer>(options: UpkeepOptions<P>): Promise<void> {
+  const { silenceMs } = options.pace;
+  if (silenceMs !== undefined) watchForSilence(options, silenceMs).catch(() => {});
   return new Upkeep(options).refresh();
 }
 
@@ -127,6 +133,22 @@ class Upkeep<P extends Peer> {
       };
       this.#probing.add(peer.point);
       probe(peer).then(finish, finish);
+    }
+  }
+}
+
+/**
+ * Probes are so rare that a node would take minutes to notice that it is cut off. So after a silence it asks one
+ * member, and then eight times as many in each round, until one answers or all have gone stale.
+ */
+async function watchForSilence<P extends Peer>(options: UpkeepOptions<P>, silenceMs: number): Promise<never> {
+  const { table, clock, random, signal, probe } = options;
+  const isSilent = (): boolean => clock.nowMs() - table.answeredAtMs >= silenceMs - 1;
+  for (;;) {
+    await sleep(clock, silenceMs - (isSilent() ? 0 : clock.nowMs() - table.answeredAtMs), signal);
+    for (let round = 0; round < MAX_SILENCE_ROUNDS && isSilent() && table.hasLive; round++) {
+      const asked = shuffled(random, table.live()).slice(0, 8 ** round);
+      await Promise.allSettled(asked.map(probe));
     }
   }
 }

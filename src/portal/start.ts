@@ -73,6 +73,8 @@ function identityOf({ settings, state, runtime }: StartOptions): Omit<RecordOpti
     advertise: advertise === undefined ? unlessGiven : parseEndpoint(advertise),
     previous: state.enr,
     isKeyStored: dataDir !== undefined,
-    saveEnr: (enr) => state.saveEnr(enr),
+    // A full disk must not keep the node from serving what it has.
+    onRecord: (enr) =>
+      state.saveEnr(enr).catch((error: unknown) => runtime.log.warn({ error }, 'cannot save our record')),
   };
 }

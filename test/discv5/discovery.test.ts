@@ -154,17 +154,15 @@ describe('the table', () => {
     expect(hub.table.size).toBe(0);
   });
 
-  test('one public subnet gets two places in a bucket', async () => {
+  test('one public subnet has the places that no other wants, and keeps two a bucket once there are eight', async () => {
     const w = world();
     const hub = await w.start({ at: publicAt(0) });
-    for (let n = 1; n <= 5; n++) {
-      const peer = await w.start({
-        at: { ip: `12.0.0.${n}`, port: 1 },
-        privateKey: keyInFarthestBucket(w, hub),
-      });
-      await w.clock.run(hub.ping(peer.contact));
-    }
-    expect(hub.table.size).toBe(2);
+    const meet = async (at) =>
+      w.clock.run(hub.ping((await w.start({ at, privateKey: keyInFarthestBucket(w, hub) })).contact));
+    for (let n = 1; n <= 5; n++) await meet({ ip: `12.0.0.${n}`, port: 1 });
+    expect(hub.table.size).toBe(5);
+    for (let n = 1; n <= 7; n++) await meet(publicAt(n));
+    expect(hub.table.size).toBe(2 + 7);
   });
 
   test('two networks that share one peer stay apart', async () => {

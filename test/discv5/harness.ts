@@ -78,10 +78,11 @@ export async function scriptedPeer({ network, runtime, random }, { at, reply = (
   const privateKey = generatePrivateKey(random);
   const enr = signEnr(privateKey, 1n, endpointFields(host.address));
   const heard = [];
+  const shown = [];
   const transport = new Transport({ privateKey, enr }, host, runtime, DEFAULT_DISCV5_LIMITS, {
     knownRecord() {},
     onChallenged() {},
-    onEstablished() {},
+    onEstablished: (peer) => shown.push(peer.enr),
     onMessage(from, encoded) {
       const message = decodeMessage(encoded);
       heard.push(message);
@@ -91,6 +92,8 @@ export async function scriptedPeer({ network, runtime, random }, { at, reply = (
   return {
     enr,
     heard,
+    /** Each caller's record at each handshake. */
+    shown,
     contact: contactAt(enr, host.address),
     send: (to, bytes) => transport.send(to, bytes),
   };

@@ -104,7 +104,7 @@ describe('with @chainsafe/discv5 on loopback', () => {
   test('they get our newer record in the handshake, despite the byte order of their challenge', async () => {
     const [us, them] = [await ours(), await theirs()];
     them.addEnr(theirEnr(us));
-    await us.setAdvertised({ ip: '127.0.0.1', port: 30_303 }, 'tcp');
+    us.setAdvertised({ ip: '127.0.0.1', port: 30_303 }, 'tcp');
     const established = new Promise((resolve) =>
       them.sessionService.once('established', (_from, enr) => resolve(enr)),
     );

@@ -1,8 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { sleep } from '../../src/base/clock.ts';
 import { AddressVotes } from '../../src/discv5/address/votes.ts';
 import { generatePrivateKey } from '../../src/discv5/identity.ts';
-import { publicAt, times, WILDCARD, world } from './harness.ts';
+import { publicAt, scriptedPeer, times, WILDCARD, world } from './harness.ts';
 
 const HOME = { ip: '12.0.0.1', port: 40_001 };
 const AWAY = { ip: '13.0.0.1', port: 50_002 };
@@ -11,29 +10,19 @@ describe('our record', () => {
   test('it is saved once, kept while nothing changes, and numbered on when something does', async () => {
     const { start, restart } = world();
     const saved = [];
-    const saveEnr = async ({ seq }) => saved.push(seq);
-    const first = await start({ saveEnr });
-    const same = await restart(first, { saveEnr });
-    const changed = await restart(same, { saveEnr, fields: { p: Uint8Array.of(2) } });
+    const onRecord = ({ seq }) => saved.push(seq);
+    const first = await start({ onRecord });
+    const same = await restart(first, { onRecord });
+    const changed = await restart(same, { onRecord, fields: { p: Uint8Array.of(2) } });
     const otherKey = await start({ previous: changed.enr });
     expect([first, same, changed, otherKey].map(({ enr }) => enr.seq)).toEqual([1n, 1n, 2n, 1n]);
     expect(saved).toEqual([1n, 2n]);
   });
 
-  test('a new one is used only once it is saved, and updates build on each other', async () => {
-    const { start, clock } = world();
-    let save = async () => {};
-    const node = await start({ saveEnr: () => save() });
-    save = () => Promise.reject(new Error('disk full'));
-    await expect(node.setAdvertised(HOME, 'udp')).rejects.toThrow('disk full');
-    save = () => sleep(clock, 100);
-    const updates = Promise.all([
-      node.setAdvertised(HOME, 'udp'),
-      node.setAdvertised({ ...HOME, port: 80 }, 'tcp'),
-    ]);
-    await clock.advance(99);
-    expect(node.enr.seq).toBe(1n);
-    await clock.run(updates);
+  test('updates build on each other', async () => {
+    const node = await world().start();
+    node.setAdvertised(HOME, 'udp');
+    node.setAdvertised({ ...HOME, port: 80 }, 'tcp');
     expect(node.enr).toMatchObject({ seq: 3n, udp4: HOME });
     expect(node.enr.fields.get('tcp')).toEqual(Uint8Array.of(80));
   });
@@ -50,7 +39,7 @@ describe('our record', () => {
     const [a, b] = await swarm(2);
     const c = await start();
     const { contact: outdated } = a;
-    await a.setAdvertised({ ...a.host.address, port: 80 }, 'tcp');
+    a.setAdvertised({ ...a.host.address, port: 80 }, 'tcp');
     await clock.run(c.ping(outdated));
     await clock.advance(100);
     for (const { table } of [b, c])
@@ -60,7 +49,7 @@ describe('our record', () => {
   test('a member that names a new address is not handed out until it has answered there', async () => {
     const { swarm, clock } = world();
     const [a, b] = await swarm(2, (n) => ({ at: publicAt(n) }));
-    await a.setAdvertised(AWAY, 'udp');
+    a.setAdvertised(AWAY, 'udp');
     for (const pauseMs of [100, 10_000]) {
       await clock.advance(pauseMs);
       expect(b.table.live()).toEqual([]);
@@ -90,6 +79,20 @@ describe('the outside address', () => {
     await clock.run(newcomer.join(() => [peers[1].contact]));
     const [found] = await clock.run(newcomer.lookup(node.enr.point));
     expect(found).toMatchObject({ point: node.enr.point, endpoint: AWAY });
+  });
+
+  test('among peers in two subnets it is learned, and a new handshake shows it to each', async () => {
+    const w = world();
+    const peers = await w.swarm(4, (n) => ({ at: { ip: `11.0.${n % 2}.${n + 1}`, port: 9009 } }));
+    // As Nimbus does, this peer takes a record from a handshake, and never asks for one.
+    const reply = ({ type }) => (type === 'ping' ? [{ type: 'pong', enrSeq: 1n, observed: HOME }] : []);
+    const deaf = await scriptedPeer(w, { at: { ip: '11.0.0.9', port: 9009 }, reply });
+    const node = await w.start({ at: HOME, listen: WILDCARD });
+    await w.clock.run(node.join(() => [peers[0].contact, deaf.contact]));
+    await w.clock.advance(10_000);
+    expect(node.enr.udp4).toEqual(HOME);
+    const shown = deaf.shown.filter(({ point }) => point === node.enr.point);
+    expect(shown.map(({ udp4 }) => udp4)).toEqual([undefined, HOME]);
   });
 
   test('a client never publishes it, and stays out of tables', async () => {
@@ -148,10 +151,13 @@ describe('a restored node', () => {
 });
 
 describe('votes on the address', () => {
-  const tally = (...ballots) => {
+  const tallyAmong = (electorate, ...ballots) => {
     const votes = new AddressVotes();
-    return ballots.map(([voter, observed, atMs = 0]) => votes.cast(voter, observed, atMs)).at(-1);
+    for (const [voter, observed, atMs = 0] of ballots) votes.cast(voter, observed, atMs);
+    return [HOME, AWAY, LAN].find((each) => votes.isElected(each, ballots.at(-1)[2] ?? 0, electorate));
   };
+  const tally = (...ballots) => tallyAmong(times(9, publicAt), ...ballots);
+  const crowd = (subnet, observed) => times(9, (n) => [{ ip: `14.0.${subnet}.${n + 1}`, port: 1 }, observed]);
   const from = (voters, observed) => voters.map((n) => [publicAt(n), observed]);
   const local = (observed) => times(5, (n) => [{ ip: `192.168.0.${n + 2}`, port: 1 }, observed]);
   const LAN = { ip: '192.168.0.1', port: 1 };
@@ -164,7 +170,18 @@ describe('votes on the address', () => {
   });
 
   test('many nodes in one subnet have one vote', () => {
-    expect(tally(...times(9, (n) => [{ ip: `14.0.0.${n + 1}`, port: 1 }, AWAY]))).toBeUndefined();
+    expect(tally(...crowd(0, AWAY))).toBeUndefined();
+    expect(tally(...from([1, 2, 3], HOME), ...crowd(0, AWAY))).toEqual(HOME);
+  });
+
+  test('where there are few subnets, most of them decide, and one alone only if it is the only one', () => {
+    const subnets = (count) => times(count, (subnet) => ({ ip: `14.0.${subnet}.1`, port: 1 }));
+    expect(tallyAmong(subnets(1), ...crowd(0, HOME))).toEqual(HOME);
+    expect(tallyAmong(subnets(1), ...crowd(0, HOME).slice(0, 2))).toBeUndefined();
+    expect(tallyAmong(undefined, ...crowd(0, HOME))).toBeUndefined();
+    expect(tallyAmong(subnets(2), ...crowd(0, AWAY))).toBeUndefined();
+    expect(tallyAmong(subnets(2), ...crowd(0, AWAY), ...crowd(1, HOME))).toBeUndefined();
+    expect(tallyAmong(subnets(3), ...crowd(0, AWAY), ...crowd(1, HOME), ...crowd(2, HOME))).toEqual(HOME);
   });
 
   test('votes expire', () => {

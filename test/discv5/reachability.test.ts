@@ -95,9 +95,20 @@ describe('among peers that dial back', () => {
 });
 
 describe('among other clients', () => {
+  test('after a restart, callers prove nothing until the openings of the last run have closed', async () => {
+    const { node: last, peers, start, restart, clock } = await setUp({ dialBack: false });
+    const node = await restart(last, { at: HOME, listen: WILDCARD });
+    await clock.run(node.join(() => [peers[0].contact]));
+    const stateAfterCallFrom = async (n) => {
+      await clock.run((await start({ at: publicAt(n), advertise: false })).ping(node.contactAt(HOME)));
+      await clock.advance(10 * MINUTE_MS);
+      return node.reachability.state;
+    };
+    expect([await stateAfterCallFrom(98), await stateAfterCallFrom(99)]).toEqual(['unknown', 'reachable']);
+  });
+
   test('the first stranger to call proves the address', async () => {
     const { node, start, clock } = await setUp({ dialBack: false });
-    await clock.advance(10 * MINUTE_MS);
     expect([node.reachability.state, node.enr.udp4]).toEqual(['unknown', HOME]);
     await clock.run((await start({ at: publicAt(99) })).ping(node.contactAt(HOME)));
     await clock.advance(3000);
@@ -155,6 +166,30 @@ test.each([
   expect(node.enr.udp4).toBeUndefined();
   await clock.advance(25 * MINUTE_MS);
   expect(node.enr.udp4).toEqual(HOME);
+});
+
+describe('--advertise names a port that the node does not listen on', () => {
+  const MISMATCH = '--advertise names port 9010, but the node listens on port 9009.';
+
+  test('on an address of this machine, that is known with no peer', async () => {
+    const at = { ip: '127.0.0.1', port: 9009 };
+    const { reachability } = await world().start({ at, advertise: { ...at, port: 9010 } });
+    expect(reachability.state).toBe('unreachable');
+    expect(reachability.detail).toBe(`${MISMATCH} Give --advertise and --listen the same port.`);
+  });
+
+  test.each([
+    ['unreachable', true],
+    ['unknown', false],
+  ])('on an outside address, it is %s where peers that dial back are %s', async (state, dialBack) => {
+    const { node } = await setUp({ dialBack, advertise: { ...HOME, port: 9010 } });
+    expect(node.reachability).toMatchObject({ state, detail: expect.stringContaining(MISMATCH) });
+  });
+
+  test('nothing is wrong if a router maps the one port to the other', async () => {
+    const { node } = await setUp({ dialBack: false, advertise: HOME, listen: { ...WILDCARD, port: 7000 } });
+    expect(node.reachability.detail).toBe('No stranger has tried 12.0.0.1:9009 yet.');
+  });
 });
 
 test('a node on loopback, or one that advertises nothing, tests nothing', async () => {

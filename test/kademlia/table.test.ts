@@ -52,7 +52,26 @@ test('under a soft subnet cap, a crowding member yields to a peer from elsewhere
   expect(members(table)).toEqual([8, 11]);
 });
 
-test('no sequence of events overfills a bucket or passes a subnet cap', () => {
+test('few subnets share a bucket equally, whichever came first, and a stranger takes no place until it answers', () => {
+  const table = tableOf({ k: 4, subnets: subnets('refuse') });
+  for (const point of [8, 9, 10, 11]) table.markAnswered(peer(point, 'a'));
+  table.add(peer(4, 'b'));
+  expect(members(table)).toEqual([4, 8, 9, 10, 11]);
+  for (const point of [12, 13, 14]) table.markAnswered(peer(point, 'b'));
+  expect(members(table)).toEqual([4, 8, 9, 12, 13]);
+  for (const each of [peer(14, 'c'), peer(15, 'd')]) table.markAnswered(each);
+  expect(members(table)).toEqual([4, 8, 12, 14, 15]);
+});
+
+test('a subnet at its cap may replace its own stale member', () => {
+  const table = tableOf({ subnets: subnets('refuse') });
+  for (const each of [peer(2, 'b'), peer(8, 'a')]) table.markAnswered(each);
+  failUntilStale(table, 8n);
+  table.markAnswered(peer(9, 'a'));
+  expect(members(table)).toEqual([2, 9]);
+});
+
+test('no sequence of events overfills a bucket, or passes a subnet cap while two subnets answer', () => {
   const event = fc.tuple(
     fc.constantFrom('add', 'markAnswered', 'markAnswered', 'markFailed', 'remove'),
     fc.nat(31),
@@ -65,11 +84,14 @@ test('no sequence of events overfills a bucket or passes a subnet cap', () => {
         table[verb](verb === 'add' || verb === 'markAnswered' ? peer(point, subnet) : BigInt(point));
       }
       const all = Array.from(table.entries(), (entry) => entry.peer);
+      const hasChoice = ['a', 'b'].every((name) => table.live().some(({ subnet }) => subnet === name));
       expect(table.get(0n)).toBeUndefined();
       for (const { point, subnet } of all) {
         const bucket = all.filter((other) => table.bucketOf(other.point) === table.bucketOf(point));
         const sharing = (peers) => peers.filter((other) => subnet && other.subnet === subnet).length;
-        expect([bucket.length <= 2, sharing(bucket) <= 1, sharing(all) <= 2]).toEqual([true, true, true]);
+        expect(bucket.length).toBeLessThanOrEqual(2);
+        expect(sharing(bucket)).toBeLessThanOrEqual(hasChoice ? 1 : 2);
+        expect(sharing(all)).toBeLessThanOrEqual(hasChoice ? 2 : 4);
       }
     }),
   );

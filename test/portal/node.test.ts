@@ -1,6 +1,7 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { defineOverlay } from '../../src/api/portal.ts';
 import { equalBytes, sha256 } from '../../src/base/bytes.ts';
+import { NodeState } from '../../src/portal/store/node-state.ts';
 import { blobOptions, createWorld } from './world.ts';
 
 const livePoints = ({ table }) => table.live().map(({ point }) => point);
@@ -47,12 +48,33 @@ test('a dead member goes stale and is no longer handed out', async () => {
   }
 });
 
+test('when every peer stops, a long-standing node knows within a minute, and rejoins once one is back', async () => {
+  const world = await createWorld();
+  const [node] = await world.joinedNodes(4);
+  await world.clock.advance(600_000);
+  const heal = world.network.partition([node.socket]);
+  await world.clock.advance(60_000);
+  expect(node.overlay.table.hasLive).toBe(false);
+  heal();
+  await world.clock.advance(90_000);
+  expect(node.overlay.table.live()).toHaveLength(3);
+});
+
+test('a node starts, and warns, when its new record cannot be saved', async () => {
+  const saving = vi.spyOn(NodeState.prototype, 'saveEnr').mockRejectedValue(new Error('the disk is full'));
+  onTestFinished(() => saving.mockRestore());
+  const world = await createWorld();
+  const [node] = await world.joinedNodes(2);
+  expect(node.overlay.table.hasLive).toBe(true);
+  expect(world.complaints[0]).toMatchObject({ message: 'cannot save our record' });
+});
+
 test("a peer's newer record replaces the one in the overlay's table", async () => {
   const world = await createWorld();
   const [node, mover] = await world.joinedNodes(2);
   const moved = { ip: '10.9.9.9', port: 1234 };
   mover.socket.moveTo(moved);
-  await mover.portal.discv5.setAdvertised(moved, 'udp');
+  mover.portal.discv5.setAdvertised(moved, 'udp');
   await world.clock.advance(60_000);
   expect(node.overlay.table.get(mover.point)).toMatchObject({ status: 'live', peer: { endpoint: moved } });
 });

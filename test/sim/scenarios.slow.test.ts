@@ -6,7 +6,7 @@ import { context, idOf, signerNamed } from '../relay/fixtures.ts';
 const runSmall = async (name, seed) =>
   (await import(`../../lab/sim/scenarios/${name}.js`)).run({ seed, small: true });
 
-test.each(['scale', 'surround', 'collusion', 'churn', 'partition', 'portal', 'turnover'])(
+test.each(['scale', 'surround', 'collusion', 'churn', 'partition', 'portal', 'fleet', 'turnover'])(
   'a small %s scenario holds',
   async (name) => {
     const judged = (await runSmall(name, 1)).figures.filter(({ holds }) => holds !== undefined);

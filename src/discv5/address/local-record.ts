@@ -27,8 +27,8 @@ export interface RecordOptions {
    * numbered by the time, which puts them above any that peers still hold.
    */
   isKeyStored?: boolean;
-  /** Awaited before a new record is used, so that no sequence number is ever signed twice. */
-  saveEnr?: (enr: Enr) => Promise<void>;
+  /** Called with each new record. Since they are numbered by the time, one that fails to be saved does no harm. */
+  onRecord?: (enr: Enr) => void;
   /**
    * A fixed address, `learned` for the one that peers or the router report, or false for a client that wants no
    * place in tables. By default a specific listen address is advertised, and a wildcard one is learned.
@@ -51,21 +51,15 @@ const MAX_SEQ_LEAD_MS = 365 * 86_400_000;
 /** Our own record, and the rules by which it changes. */
 export class LocalRecord {
   readonly privateKey: Uint8Array;
+  onChange: () => void = () => {};
   readonly #options: RecordOptions;
   readonly #clock: Clock;
   #enr: Enr;
   #draft: Draft;
   #addressIsFixed: boolean;
   #hasOvertaken = false;
-  #lastUpdate: Promise<unknown> = Promise.resolve();
 
-  static async open(options: RecordOptions, listen: Endpoint, clock: Clock): Promise<LocalRecord> {
-    const record = new LocalRecord(options, listen, clock);
-    if (record.enr !== options.previous) await options.saveEnr?.(record.enr);
-    return record;
-  }
-
-  private constructor(options: RecordOptions, listen: Endpoint, clock: Clock) {
+  constructor(options: RecordOptions, listen: Endpoint, clock: Clock) {
     const { privateKey, fields, advertise } = options;
     const isOurs = options.previous && equalBytes(options.previous.nodeId, nodeIdOf(privateKey));
     const previous = isOurs ? options.previous : undefined;
@@ -78,6 +72,7 @@ export class LocalRecord {
     this.#addressIsFixed = fixed !== undefined;
     this.#draft = { fields, addresses, withheld: {} };
     this.#enr = this.#successor(previous, this.#draft);
+    if (this.#enr !== previous) options.onRecord?.(this.#enr);
   }
 
   get enr(): Enr {
@@ -94,65 +89,56 @@ export class LocalRecord {
   }
 
   /** Sets an address on the operator's orders. After that, peers no longer change it. */
-  async advertise(endpoint: Endpoint, kind: 'udp' | 'tcp'): Promise<Enr> {
+  advertise(endpoint: Endpoint, kind: 'udp' | 'tcp'): void {
     checked(endpoint);
     this.#addressIsFixed = true;
     const family = familyOf(endpoint.ip);
-    return this.#update(({ fields, addresses, withheld }) => {
-      if (kind === 'udp') {
-        return {
-          addresses: { ...addresses, [family]: endpoint },
-          withheld: { ...withheld, [family]: false },
-        };
-      }
-      // A record has one IP address for both protocols.
-      const udp = addresses[family] && { ...addresses[family], ip: endpoint.ip };
-      return {
-        fields: { ...fields, ...endpointFields(endpoint, 'tcp') },
-        addresses: { ...addresses, [family]: udp },
-      };
+    const { fields, addresses, withheld } = this.#draft;
+    if (kind === 'udp') {
+      this.#update({
+        addresses: { ...addresses, [family]: endpoint },
+        withheld: { ...withheld, [family]: false },
+      });
+      return;
+    }
+    // A record has one IP address for both protocols.
+    const udp = addresses[family] && { ...addresses[family], ip: endpoint.ip };
+    this.#update({
+      fields: { ...fields, ...endpointFields(endpoint, 'tcp') },
+      addresses: { ...addresses, [family]: udp },
     });
   }
 
-  learn(endpoint: Endpoint): Promise<Enr> {
-    return this.#update(({ addresses }) => ({
-      addresses: { ...addresses, [familyOf(endpoint.ip)]: endpoint },
-    }));
+  learn(endpoint: Endpoint): void {
+    this.#update({ addresses: { ...this.#draft.addresses, [familyOf(endpoint.ip)]: endpoint } });
   }
 
   /** Leaves an address out of the record, or puts it back. */
-  withhold(family: Family, isWithheld: boolean): Promise<Enr> {
-    return this.#update(({ withheld }) => ({ withheld: { ...withheld, [family]: isWithheld } }));
+  withhold(family: Family, isWithheld: boolean): void {
+    this.#update({ withheld: { ...this.#draft.withheld, [family]: isWithheld } });
   }
 
   /**
    * Renumbers the record if a peer says that it holds a later one, as it does after we were restored from an
    * old copy. The claim is not signed, so it is heeded once in a run, and only if it is plausible.
    */
-  overtake(heldSeq: bigint): Promise<Enr> | undefined {
+  overtake(heldSeq: bigint): void {
     const isPlausible = heldSeq > this.#enr.seq && heldSeq < this.#clock.wallMs() + MAX_SEQ_LEAD_MS;
-    if (this.#hasOvertaken || !isPlausible) return undefined;
+    if (this.#hasOvertaken || !isPlausible) return;
     this.#hasOvertaken = true;
-    return this.#update(() => ({}), heldSeq);
+    this.#publish(this.#sign(this.#draft, heldSeq));
   }
 
-  /** Resolves once no record is being saved. */
-  async settled(): Promise<void> {
-    await this.#lastUpdate;
+  #update(change: Partial<Draft>): void {
+    this.#draft = { ...this.#draft, ...change };
+    this.#publish(this.#successor(this.#enr, this.#draft));
   }
 
-  /** One at a time, each on top of the last. */
-  #update(change: (draft: Draft) => Partial<Draft>, aboveSeq = 0n): Promise<Enr> {
-    const update = this.#lastUpdate.then(async () => {
-      const draft = { ...this.#draft, ...change(this.#draft) };
-      const enr = aboveSeq >= this.#enr.seq ? this.#sign(draft, aboveSeq) : this.#successor(this.#enr, draft);
-      if (enr !== this.#enr) await this.#options.saveEnr?.(enr);
-      this.#draft = draft;
-      this.#enr = enr;
-      return enr;
-    });
-    this.#lastUpdate = update.catch(() => {});
-    return update;
+  #publish(enr: Enr): void {
+    if (enr === this.#enr) return;
+    this.#enr = enr;
+    this.#options.onRecord?.(enr);
+    this.onChange();
   }
 
   /** `previous` itself, if it already says what the draft does. */

@@ -2,7 +2,6 @@ import { type Endpoint, familiesOf, familyOf } from '../../base/address.ts';
 import { shuffled } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { BUCKET_SIZE, type Contact, sameEndpoint } from '../contact.ts';
-import type { Enr } from '../enr.ts';
 import type { LocalRecord } from './local-record.ts';
 import type { Pollster } from './poll.ts';
 import { ReachabilityCheck } from './reachability.ts';
@@ -26,21 +25,15 @@ export class OwnAddress {
   readonly #options: OwnAddressOptions;
   readonly #votes = new AddressVotes();
   readonly #checks: ReachabilityCheck[];
-  #isAdopting = false;
+  #hasJoined = false;
   #nextPollAtMs = -Infinity;
 
   constructor(options: OwnAddressOptions) {
     const { record, listen } = options;
     this.#options = options;
-    this.#checks = familiesOf(listen.ip).map(
-      (family) =>
-        new ReachabilityCheck({
-          ...options,
-          family,
-          address: () => record.addressOf(family),
-          withhold: (isWithheld) => this.#announce(record.withhold(family, isWithheld)),
-        }),
-    );
+    // Every peer is told, so that none goes on handing out an address that we have given up.
+    record.onChange = () => this.poll(Infinity);
+    this.#checks = familiesOf(listen.ip).map((family) => new ReachabilityCheck({ ...options, family }));
   }
 
   get reachability(): Reachability {
@@ -49,20 +42,24 @@ export class OwnAddress {
     return this.#checks.map(({ report }) => report).reduce((a, b) => (rank(b) < rank(a) ? b : a));
   }
 
-  startChecks(): void {
+  /** Call after the first attempt to join, when the table shows how many subnets the network has. */
+  start(): void {
+    this.#hasJoined = true;
+    if (!this.#options.record.addressIsFixed) this.poll();
     for (const check of this.#checks) check.start();
   }
 
   /** Fixes the address, on the operator's orders. */
-  advertise(endpoint: Endpoint, kind: 'udp' | 'tcp'): Promise<Enr> {
-    return this.#announce(this.#options.record.advertise(endpoint, kind)).finally(() => this.#checkSoon());
+  advertise(endpoint: Endpoint, kind: 'udp' | 'tcp'): void {
+    this.#options.record.advertise(endpoint, kind);
+    this.reconsider();
   }
 
   /** The way in has changed. Takes `endpoint` as the address, unless ours is fixed, and tests it afresh. */
-  async reconsider(endpoint?: Endpoint): Promise<void> {
+  reconsider(endpoint?: Endpoint): void {
     const { record } = this.#options;
-    if (endpoint && !record.addressIsFixed) await this.#announce(record.learn(endpoint));
-    this.#checkSoon();
+    if (endpoint && !record.addressIsFixed) record.learn(endpoint);
+    for (const check of this.#checks) check.checkSoon();
   }
 
   /** Pings some peers: they see our record's number, and tell us where they see us. */
@@ -75,50 +72,22 @@ export class OwnAddress {
     for (const check of this.#checks) check.noteMeeting(ip, meeting);
   }
 
-  /** A peer's challenge gave the number of the record of ours that it holds. */
-  noteHeldSeq(seq: bigint): void {
-    const update = this.#options.record.overtake(seq);
-    if (update) this.#announce(update).catch((error: unknown) => this.#warn(error));
-  }
-
   /** A peer's PONG said where it sees us. */
   noteObserved(voter: Contact, observed: Endpoint): void {
-    const { record, clock, closing } = this.#options;
+    const { record, livePeers, clock, log, closing } = this.#options;
+    for (const check of this.#checks) check.noteObserved(observed);
     if (record.addressIsFixed || closing.aborted) return;
     const nowMs = clock.nowMs();
     const current = record.addressOf(familyOf(voter.endpoint.ip));
-    const winner = this.#votes.cast(voter.endpoint, observed, nowMs);
-    if (winner && !sameEndpoint(current, winner)) this.#adopt(winner);
-    else if (!sameEndpoint(current, observed) && nowMs >= this.#nextPollAtMs) {
+    this.#votes.cast(voter.endpoint, observed, nowMs);
+    if (sameEndpoint(current, observed)) return;
+    const electorate = this.#hasJoined ? livePeers().map(({ endpoint }) => endpoint) : undefined;
+    if (this.#votes.isElected(observed, nowMs, electorate)) {
+      this.reconsider(observed);
+      log.info({ endpoint: observed }, 'learned our outside address from peers');
+    } else if (nowMs >= this.#nextPollAtMs) {
       this.#nextPollAtMs = nowMs + POLL_PAUSE_MS;
       this.poll();
     }
-  }
-
-  #adopt(endpoint: Endpoint): void {
-    if (this.#isAdopting) return;
-    this.#isAdopting = true;
-    this.reconsider(endpoint)
-      .then(() => this.#options.log.info({ endpoint }, 'learned our outside address from peers'))
-      .catch((error: unknown) => this.#warn(error))
-      .finally(() => {
-        this.#isAdopting = false;
-      });
-  }
-
-  /** Every peer is told, so that none goes on handing out an address that we have given up. */
-  async #announce(update: Promise<Enr>): Promise<Enr> {
-    const before = this.#options.record.enr;
-    const enr = await update;
-    if (enr !== before) this.poll(Infinity);
-    return enr;
-  }
-
-  #checkSoon(): void {
-    for (const check of this.#checks) check.checkSoon();
-  }
-
-  #warn(error: unknown): void {
-    this.#options.log.warn({ error }, 'could not update our record');
   }
 }

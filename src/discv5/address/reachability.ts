@@ -10,6 +10,7 @@ import { type Cancel, onAbort } from '../../base/async/abort.ts';
 import { jittered, shuffled } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { type Contact, originOf, sameEndpoint } from '../contact.ts';
+import type { LocalRecord } from './local-record.ts';
 import { type Pollster, pollPeers } from './poll.ts';
 import { describeVerdict, type Reachability, servesOnlyLocally, type Verdict } from './report.ts';
 import type { Meeting } from './strangers.ts';
@@ -17,11 +18,8 @@ import type { Meeting } from './strangers.ts';
 export interface ReachabilityOptions extends Runtime, Pollster {
   family: Family;
   listen: Endpoint;
-  /** The address that we advertise, or would. */
-  address(): Endpoint | undefined;
+  record: LocalRecord;
   livePeers(): Contact[];
-  /** Takes the address out of our record, or puts it back. */
-  withhold(isWithheld: boolean): Promise<unknown>;
   closing: AbortSignal;
 }
 
@@ -45,7 +43,9 @@ export class ReachabilityCheck {
   #verdict: Verdict = 'untested';
   #verdictAtMs = 0;
   /** The address that the evidence is about. */
-  #address: Endpoint | undefined;
+  #tested: Endpoint | undefined;
+  /** Where a peer last saw our packets come from. */
+  #seenAt: Endpoint | undefined;
   #strangerAtMs = -Infinity;
   /** Meetings that we began since `sinceMs`, when a stranger last came or the address was last published. */
   #oneSided = { meetings: 0, sinceMs: 0 };
@@ -61,12 +61,20 @@ export class ReachabilityCheck {
   }
 
   get report(): Reachability {
-    const { address, listen } = this.#options;
-    return describeVerdict(this.#verdict, {
-      address: address(),
-      audience: this.#audience,
-      port: listen.port,
-    });
+    const { record, listen } = this.#options;
+    const address = this.#address;
+    // A forwarded port may well differ from ours, as long as peers see our packets come from it.
+    const isPortInDoubt =
+      record.addressIsFixed &&
+      !!address &&
+      address.port !== listen.port &&
+      !sameEndpoint(this.#seenAt, address);
+    return describeVerdict(this.#verdict, { address, listen, audience: this.#audience, isPortInDoubt });
+  }
+
+  /** The address that we advertise, or would. */
+  get #address(): Endpoint | undefined {
+    return this.#options.record.addressOf(this.#options.family);
   }
 
   start(): void {
@@ -80,6 +88,10 @@ export class ReachabilityCheck {
     if (this.#pauseMs === PAUSE_MS.first) return;
     this.#pauseMs = PAUSE_MS.first;
     if (this.#cancelTimer) this.#schedule();
+  }
+
+  noteObserved(observed: Endpoint): void {
+    if (familyOf(observed.ip) === this.#options.family) this.#seenAt = observed;
   }
 
   noteMeeting(ip: string, meeting: Meeting): void {
@@ -101,26 +113,26 @@ export class ReachabilityCheck {
       this.#cancelTimer = undefined;
       this.#pauseMs = Math.min(PAUSE_MS.longest, 2 * this.#pauseMs);
       this.#check()
-        .catch((error: unknown) => log.warn({ error }, 'could not update our record'))
+        .catch((error: unknown) => log.warn({ error }, 'could not test our address'))
         .finally(() => this.#schedule());
     });
   }
 
   async #check(): Promise<void> {
-    const { address, withhold, clock, log, closing } = this.#options;
-    const tested = address();
-    if (tested && !sameEndpoint(this.#address, tested)) {
+    const { record, family, clock, log, closing } = this.#options;
+    const tested = this.#address;
+    if (tested && !sameEndpoint(this.#tested, tested)) {
       this.#strangerAtMs = -Infinity;
       this.#restartCount();
     }
-    this.#address = tested;
+    this.#tested = tested;
     this.#audience = this.#widestScope();
     const verdict = await this.#judge(tested);
-    if (!verdict || closing.aborted || tested !== address()) return;
+    if (!verdict || closing.aborted || tested !== this.#address) return;
 
     const before = this.report.state;
     const isBlocked = typeof verdict === 'object';
-    await withhold(isBlocked && !servesOnlyLocally(tested, this.#audience));
+    record.withhold(family, isBlocked && !servesOnlyLocally(tested, this.#audience));
     if (before === 'unreachable' || !tested) this.#restartCount();
     this.#verdict = verdict;
     this.#verdictAtMs = clock.nowMs();
@@ -167,8 +179,8 @@ export class ReachabilityCheck {
 
   /** Who should be able to reach us: the widest scope among our address and our peers. */
   #widestScope(): Scope {
-    const { address, listen, livePeers, family } = this.#options;
-    const ips = [address(), listen, ...livePeers().map(({ endpoint }) => endpoint)].flatMap((at) =>
+    const { listen, livePeers, family } = this.#options;
+    const ips = [this.#address, listen, ...livePeers().map(({ endpoint }) => endpoint)].flatMap((at) =>
       at && familyOf(at.ip) === family ? [at.ip] : [],
     );
     return widestScope(ips.map(scopeOf)) ?? 'public';

@@ -5,7 +5,7 @@ import type { Obstacle } from './poll.ts';
 export interface Reachability {
   /** `local` is for a node on loopback, or one that advertises nothing by choice: there is nothing to test. */
   readonly state: 'reachable' | 'unreachable' | 'unknown' | 'local';
-  /** The `IP:PORT` in question. While it is unreachable, the node's record leaves it out. */
+  /** The `IP:PORT` in question. Once peers have found it unreachable, the node's record leaves it out. */
   readonly address?: string;
   /** A sentence or two for the operator, with what to do if the node is unreachable. */
   readonly detail: string;
@@ -24,29 +24,45 @@ export function servesOnlyLocally(address: Endpoint | undefined, audience: Scope
   return (scope === 'private' || scope === 'loopback') && scope !== audience;
 }
 
-export function describeVerdict(
-  verdict: Verdict,
-  { address: endpoint, audience, port }: { address: Endpoint | undefined; audience: Scope; port: number },
-): Reachability {
+export interface Circumstances {
+  address: Endpoint | undefined;
+  listen: Endpoint;
+  audience: Scope;
+  /** The operator gave another port than the one that we listen on, and peers do not see us there. */
+  isPortInDoubt: boolean;
+}
+
+export function describeVerdict(verdict: Verdict, circumstances: Circumstances): Reachability {
+  const { address: endpoint, listen, audience, isPortInDoubt } = circumstances;
   const address = endpoint && formatEndpoint(endpoint);
   const report = (state: Reachability['state'], detail: string): Reachability => ({ state, address, detail });
+  if (endpoint && isPortInDoubt && verdict !== 'open' && !isElsewhere(verdict)) {
+    const mismatch = `--advertise names port ${endpoint.port}, but the node listens on port ${listen.port}.`;
+    // No router stands between two ports of this machine.
+    if (endpoint.ip === listen.ip || scopeOf(endpoint.ip) === 'loopback')
+      return report('unreachable', `${mismatch} Give --advertise and --listen the same port.`);
+    const advice = `Give both the same port, or forward UDP port ${endpoint.port} to ${listen.port}.`;
+    return report(verdict === 'untested' ? 'unknown' : 'unreachable', `${mismatch} ${advice}`);
+  }
   if (typeof verdict === 'object') {
     const effect = servesOnlyLocally(endpoint, audience)
       ? 'The node can fetch content, but it serves only local peers.'
       : 'The node can fetch content, but it stays out of routing tables and serves nobody.';
-    return report('unreachable', `${adviceOn(verdict, address, port)} ${effect}`);
+    return report('unreachable', `${adviceOn(verdict, address, listen.port)} ${effect}`);
   }
   if (audience === 'loopback') return report('local', 'This node talks only to other nodes on this machine.');
-  if (!address) {
+  if (!address)
     return report(
       'unknown',
-      'This node has no address to advertise until peers in three subnets agree on one, or --advertise gives it.',
+      'This node has no address until its peers agree on one, or --advertise gives it.',
     );
-  }
   if (verdict === 'untested') return report('unknown', `No stranger has tried ${address} yet.`);
   const who = audience === 'public' ? 'Strangers' : 'Strangers on the local network';
   return report('reachable', `${who} can reach this node at ${address}.`);
 }
+
+const isElsewhere = (verdict: Verdict): boolean =>
+  typeof verdict === 'object' && verdict.kind === 'elsewhere';
 
 function adviceOn(obstacle: Obstacle, address = 'this node', port: number): string {
   const forward = `Forward UDP port ${port} to this machine and open it in the firewall, or use --nat upnp.`;

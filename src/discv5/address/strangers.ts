@@ -17,13 +17,14 @@ const REMEMBERED_HOSTS = 8192;
 export class Strangers {
   readonly #clock: Clock;
   readonly #onMeeting: (ip: string, meeting: Meeting) => void;
-  readonly #startedAtMs: number;
+  readonly #countsFromMs: number;
   readonly #hosts = new Lru<string, { sentAtMs: number; hasAnswered: boolean }>(REMEMBERED_HOSTS);
 
-  constructor(clock: Clock, onMeeting: (ip: string, meeting: Meeting) => void) {
+  /** After a restart, packets may for a while come through openings that the last run made. */
+  constructor(clock: Clock, isRestart: boolean, onMeeting: (ip: string, meeting: Meeting) => void) {
     this.#clock = clock;
     this.#onMeeting = onMeeting;
-    this.#startedAtMs = clock.nowMs();
+    this.#countsFromMs = clock.nowMs() + (isRestart ? OPENING_LIFETIME_MS : 0);
   }
 
   noteSent(ip: string): void {
@@ -38,8 +39,7 @@ export class Strangers {
     const host = this.#recent(ip, nowMs);
     if (host?.hasAnswered) return;
     this.#hosts.set(ip, { sentAtMs: host?.sentAtMs ?? nowMs, hasAnswered: true });
-    // Until then, a packet may come through an opening that the last run made.
-    if (nowMs - this.#startedAtMs >= OPENING_LIFETIME_MS) this.#onMeeting(ip, host ? 'outbound' : 'inbound');
+    if (nowMs >= this.#countsFromMs) this.#onMeeting(ip, host ? 'outbound' : 'inbound');
   }
 
   #recent(ip: string, nowMs: number): { sentAtMs: number; hasAnswered: boolean } | undefined {

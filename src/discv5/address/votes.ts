@@ -1,42 +1,64 @@
-import { type Endpoint, isIpv6, type Scope, scopeOf, widestScope } from '../../base/address.ts';
+import { type Endpoint, isIpv6, scopeOf, widestScope } from '../../base/address.ts';
 import { Lru } from '../../base/lru.ts';
 import { originOf, sameEndpoint } from '../contact.ts';
 
+/** One subnet's vote: what its latest voter saw. */
 interface Vote {
   readonly observed: Endpoint;
-  readonly scope: Scope;
+  /** The IP addresses of up to a quorum of its peers that saw the same. */
+  readonly witnesses: readonly string[];
   readonly expiresAtMs: number;
 }
 
+/** Of peers, and of subnets too where the network has enough of them. */
 const QUORUM = 3;
-/** Only the latest voters count, so that one poll of a bucket's worth of peers can outvote an old address. */
-const VOTERS = 24;
+/** Only the latest subnets count, so that one poll of a bucket's worth of peers can outvote an old address. */
+const SUBNETS = 24;
 const VOTE_LIFETIME_MS = 600_000;
+
+const majorityOf = (count: number): number => Math.floor(count / 2) + 1;
 
 /** Where peers say that our packets come from. Each subnet has one vote for each IP family. */
 export class AddressVotes {
-  readonly #ipv4 = new Lru<string, Vote>(VOTERS);
-  readonly #ipv6 = new Lru<string, Vote>(VOTERS);
+  readonly #ipv4 = new Lru<string, Vote>(SUBNETS);
+  readonly #ipv6 = new Lru<string, Vote>(SUBNETS);
 
-  /** Returns the endpoint that a majority now agrees on for the voter's IP family, if there is one. */
-  cast(voter: Endpoint, observed: Endpoint, nowMs: number): Endpoint | undefined {
-    const scope = scopeOf(observed.ip);
-    // A peer sees us from where it stands: a local one knows nothing of our public address, nor the reverse.
-    if (scope !== scopeOf(voter.ip) || isIpv6(voter.ip) !== isIpv6(observed.ip) || observed.port === 0) {
-      return undefined;
-    }
-    const votes = isIpv6(voter.ip) ? this.#ipv6 : this.#ipv4;
-    votes.set(originOf(voter), { observed, scope, expiresAtMs: nowMs + VOTE_LIFETIME_MS });
-    return winnerOf(Array.from(votes, ([, vote]) => vote).filter(({ expiresAtMs }) => expiresAtMs > nowMs));
+  cast(voter: Endpoint, observed: Endpoint, nowMs: number): void {
+    if (!canSee(voter, observed) || observed.port === 0) return;
+    const votes = this.#votesOn(observed);
+    const last = votes.peek(originOf(voter));
+    const agreeing =
+      last && last.expiresAtMs > nowMs && sameEndpoint(last.observed, observed) ? last.witnesses : [];
+    const witnesses = [...new Set([voter.ip, ...agreeing])].slice(0, QUORUM);
+    votes.set(originOf(voter), { observed, witnesses, expiresAtMs: nowMs + VOTE_LIFETIME_MS });
+  }
+
+  /**
+   * Whether three peers and most of the voting subnets agree on `endpoint`. It takes three subnets, unless the
+   * `electorate`, which is every peer that we have, lies in fewer than four: then it takes most of those.
+   */
+  isElected(endpoint: Endpoint, nowMs: number, electorate?: readonly Endpoint[]): boolean {
+    const votes = Array.from(this.#votesOn(endpoint), ([, vote]) => vote).filter(
+      ({ expiresAtMs }) => expiresAtMs > nowMs,
+    );
+    // The address that reaches farthest is the one to publish, so only the widest scope is counted.
+    const widest = widestScope(votes.map(({ observed }) => scopeOf(observed.ip)));
+    const counted = votes.filter(({ observed }) => scopeOf(observed.ip) === widest);
+    const agreeing = counted.filter(({ observed }) => sameEndpoint(observed, endpoint));
+    const subnets = electorate && new Set(electorate.filter((peer) => canSee(peer, endpoint)).map(originOf));
+    const quorum = subnets ? Math.min(QUORUM, majorityOf(subnets.size)) : QUORUM;
+    return (
+      agreeing.length >= Math.max(quorum, majorityOf(counted.length)) &&
+      agreeing.flatMap(({ witnesses }) => witnesses).length >= QUORUM
+    );
+  }
+
+  #votesOn({ ip }: Endpoint): Lru<string, Vote> {
+    return isIpv6(ip) ? this.#ipv6 : this.#ipv4;
   }
 }
 
-/** The address that reaches farthest is the one to publish, so only the widest scope is counted. */
-function winnerOf(votes: Vote[]): Endpoint | undefined {
-  const widest = widestScope(votes.map(({ scope }) => scope));
-  const counted = votes.filter(({ scope }) => scope === widest).map(({ observed }) => observed);
-  const needed = Math.max(QUORUM, Math.floor(counted.length / 2) + 1);
-  return counted.find(
-    (endpoint) => counted.filter((other) => sameEndpoint(other, endpoint)).length >= needed,
-  );
+/** A peer sees us from where it stands: a local one knows nothing of our public address, nor the reverse. */
+function canSee(peer: Endpoint, observed: Endpoint): boolean {
+  return scopeOf(peer.ip) === scopeOf(observed.ip) && isIpv6(peer.ip) === isIpv6(observed.ip);
 }

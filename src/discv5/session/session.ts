@@ -1,6 +1,7 @@
 import { mapKey } from '../../base/bytes.ts';
 import type { Random } from '../../base/random.ts';
 import { type Contact, originOf } from '../contact.ts';
+import type { Enr } from '../enr.ts';
 import {
   encodeHeader,
   encodePacket,
@@ -27,6 +28,8 @@ export function nonceTagOf(nonce: Buffer): string {
 /** The keys and nonces that we share with one node at one endpoint. */
 export class Session {
   contact: Contact;
+  /** Our record, as it was at the last handshake. */
+  shownRecord: Enr | undefined;
   readonly origin: string;
   readonly #random: Random;
   readonly #mask: HeaderMask;
@@ -56,6 +59,11 @@ export class Session {
     this.#formerKeys = this.#keys;
     this.#keys = keys;
     this.#sent = 0;
+  }
+
+  /** Makes the peer ask for a new handshake, since it cannot read our next packet. We can still read its own. */
+  spoilWriteKey(): void {
+    this.#keys = { ...this.#keys, write: this.#random.bytes(16) };
   }
 
   /** One more packet would repeat a nonce. */

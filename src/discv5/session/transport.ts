@@ -66,6 +66,8 @@ export const TRIES = 6;
 
 const MAX_BACKLOG = 32;
 
+const isAddressed = (enr: Enr | undefined): boolean => (enr?.udp4 ?? enr?.udp6) !== undefined;
+
 /** Carries messages to and from peers, and opens the sessions that they need. */
 export class Transport {
   readonly traffic: Traffic = { packetsIn: 0, packetsOut: 0, bytesIn: 0, bytesOut: 0 };
@@ -112,6 +114,7 @@ export class Transport {
   trySend(to: Contact, message: Uint8Array): boolean {
     const session = this.#sessionFor(to);
     if (!session || this.#dials.has(session)) return false;
+    this.#showNewAddress(session);
     this.#sendMessage(session, message);
     return true;
   }
@@ -148,6 +151,14 @@ export class Transport {
     const session = this.#newSession(peer);
     this.#retryDial(session, this.#startDial(session));
     return session;
+  }
+
+  /** Nimbus takes a stranger's record only from a handshake, so one that showed no address must be made again. */
+  #showNewAddress(session: Session): void {
+    const { enr } = this.#self;
+    if (session.shownRecord === enr) return;
+    if (isAddressed(enr) && !isAddressed(session.shownRecord)) session.spoilWriteKey();
+    session.shownRecord = enr;
   }
 
   #newSession(peer: Contact): Session {
@@ -239,6 +250,7 @@ export class Transport {
       generatePrivateKey(random),
     );
     session.rekey(keys);
+    session.shownRecord = this.#self.enr;
     this.#sessions.renewTag(session, clock.nowMs());
     const dial = this.#dials.get(session) ?? this.#startDial(session);
     const message = this.#user.onChallenged(session.contact, messageRoom(authdata.length)) ?? this.#ping();
@@ -256,6 +268,7 @@ export class Transport {
     const session = this.#sessions.get(contact.key) ?? this.#newSession(contact);
     session.contact = newerContact(contact, session.contact);
     session.rekey(answer.keys);
+    session.shownRecord = this.#self.enr;
     this.#establish(session, message);
   }
 

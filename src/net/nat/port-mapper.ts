@@ -20,7 +20,7 @@ export interface PortMapperOptions extends Runtime {
   listen: Endpoint;
   outsidePort: number;
   /** Called for a new mapping, with its address if that is a public one. */
-  onMapped(outside: Endpoint | undefined): Promise<void>;
+  onMapped(outside: Endpoint | undefined): void;
 }
 
 /** Short, so that the mapping of a node that was killed soon lapses. */
@@ -83,7 +83,7 @@ export class PortMapper {
   async #attempt(): Promise<number> {
     try {
       const mapping = await this.#map();
-      await this.#noteMapped(mapping);
+      this.#noteMapped(mapping);
       this.#failures = 0;
       return Math.max(FIRST_RETRY_MS, (mapping.leaseSeconds * 1000) / 2);
     } catch (error) {
@@ -111,13 +111,13 @@ export class PortMapper {
     throw new WaystoneError('unreachable', reasons.join('; '));
   }
 
-  async #noteMapped(mapping: Mapping): Promise<void> {
+  #noteMapped(mapping: Mapping): void {
     const { log, onMapped } = this.#options;
     const status = { protocol: mapping.protocol, outside: formatEndpoint(mapping.outside) };
     this.#mapping = mapping;
     if (status.outside === this.#status.outside) return;
     const isPublic = scopeOf(mapping.outside.ip) === 'public' && mapping.outside.port > 0;
-    await onMapped(isPublic ? mapping.outside : undefined);
+    onMapped(isPublic ? mapping.outside : undefined);
     if (isPublic) {
       this.#status = status;
       log.info(status, 'the router forwards our port');

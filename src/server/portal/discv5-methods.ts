@@ -33,7 +33,7 @@ export function discv5Methods(node: PortalNode): Record<string, RpcMethod> {
       if (isTcp != null && typeof isTcp !== 'boolean') {
         throw new RpcError(RpcCode.invalidParams, 'isTcp: expected true or false');
       }
-      await discv5.setAdvertised(textParam('socketAddr', address, parseEndpoint), isTcp ? 'tcp' : 'udp');
+      discv5.setAdvertised(textParam('socketAddr', address, parseEndpoint), isTcp ? 'tcp' : 'udp');
       // The schema names the field localNodeId, and clients write nodeId.
       return { enr: node.enr, nodeId, localNodeId: nodeId };
     },
