@@ -8,8 +8,8 @@ import { STORES } from './lib/stores.js';
 
 const { damageIn } = await internal('base/store/damage');
 const { openDatabase } = await internal('base/store/disk-database');
-const { keyWithinTable, tableOf } = await internal('base/store/file/keys');
-const { salvaging } = await internal('base/store/file/salvage');
+const { readLabel, readTotals } = await internal('base/store/file/editor');
+const { RecordFile } = await internal('base/store/file/record-file');
 const { randomBelow } = await internal('base/random');
 const { seededRandom } = await internal('testing/seeded-random');
 
@@ -75,15 +75,13 @@ async function writeOriginal(load, dataDir) {
     '.sqlite',
   );
   const path = join(dataDir, `${name}.sqlite`);
-  return salvaging(path, async ({ label, records }) => ({
-    spec: { name, ...label },
-    file: readFileSync(path),
-    records: Array.from(records, ({ key, value }) => ({
-      table: tableOf(key),
-      key: keyWithinTable(key),
-      value,
-    })),
-  }));
+  const file = new RecordFile(path, 'ro');
+  const [label, tables] = [readLabel(file), [...readTotals(file).tables.keys()].filter(Boolean)];
+  const records = tables.flatMap((table) =>
+    Array.from(file.walk(table), ({ key }) => ({ table, key, value: file.read(table, key).value })),
+  );
+  file.close();
+  return { spec: { name, ...label }, file: readFileSync(path), records };
 }
 
 /** Much of a page is often empty. So most places are near one of its ends, where its pointers and records begin. */

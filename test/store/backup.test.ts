@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { contentKey, createHistoryNode } from '../../src/api/history.ts';
 import { generateSigner, signRoute } from '../../src/api/relay.ts';
@@ -80,13 +81,19 @@ test('a ruined store that peers can supply again does not fail the backup', asyn
   expect((await closedAtEnd(openDatabase(copy, spec))).table('t').count()).toBe(0);
 });
 
-test('an interrupted copy cannot be taken for a whole one', async () => {
+test('an interrupted copy leaves nothing, and what a kill would leave starts no node', async () => {
   const [dir, copy] = [tempDir(), tempDir()];
   await largeStore(dir);
-  await expect(backUp(dir, copy, { signal: AbortSignal.abort() })).rejects.toMatchObject({
-    name: 'AbortError',
-  });
-  await expect(openDatabase(copy, spec)).rejects.toEqual(failure('storage', /backup that was not finished/));
+  const interruption = new AbortController();
+  const copying = backUp(dir, copy, { signal: interruption.signal });
+  while (!existsSync(join(copy, 'test.sqlite'))) await nextTurn();
+  const opening = openDatabase(copy, spec);
+  interruption.abort();
+  await Promise.all([
+    expect(opening).rejects.toEqual(failure('storage', /backup that was not finished/)),
+    expect(copying).rejects.toMatchObject({ name: 'AbortError' }),
+  ]);
+  expect(readdirSync(copy)).toEqual([]);
 });
 
 test('it overwrites nothing, and says what is wrong with its directories', async () => {

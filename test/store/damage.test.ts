@@ -1,4 +1,5 @@
 import {
+  cpSync,
   existsSync,
   readdirSync,
   readFileSync,
@@ -58,8 +59,10 @@ test('a flipped bit in a body never leaves the node: it is logged, counted, drop
 
   expect(await peer.overlay.findContent(node.portal.enr, bodyKey(1))).toHaveProperty('closer');
   expect(log.lines).toMatchObject([{ file: path, message: 'a damaged record is being dropped' }]);
-  expect(damageIn(dataDir)).toContainEqual({ store: 'content-5000', records: 1, files: 0 });
   await expect.poll(() => node.overlay.getLocal(bodyKey(1))).toEqual(body);
+  await expect
+    .poll(() => damageIn(dataDir))
+    .toContainEqual({ store: 'content-5000', records: 1, mended: 1, lost: 0, files: 0 });
 });
 
 test('storing the right bytes replaces damaged ones that nobody has read', async () => {
@@ -136,7 +139,7 @@ test('an empty record whose size is lost is damaged, though its checksum still f
 test("a node's scrub finds damage that nobody reads", async () => {
   const { dir, path } = await directoryWith('items', 300, spec);
   flipBitOf(path, recordOf(123));
-  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] });
   onTestFinished(() => vi.useRealTimers());
   onTestFinished(await lockDirectory(dir));
   const database = await closedAtEnd(openDatabase(dir, spec));
@@ -145,6 +148,7 @@ test("a node's scrub finds damage that nobody reads", async () => {
   expect(await found).toMatchObject({ table: 'items', key: keyOf(123) });
   await database.write(() => {});
   expect(database.table('items').count()).toBe(299);
+  expect(damageIn(dir)).toMatchObject([{ records: 1, mended: 0, lost: 1 }]);
 });
 
 test('a node whose content file is deleted makes a new one, with the same budget', async () => {
@@ -197,6 +201,34 @@ test('a store of floors that has gone is not made again until the operator says 
   await expect(openDatabase(copy, floorSpec)).rejects.toEqual(failure('storage', /is missing/));
   rmSync(`${path}.expected`);
   expect((await closedAtEnd(openDatabase(dir, floorSpec))).table('floors').count()).toBe(0);
+});
+
+test('floors that a damaged log loses after a kill refuse the start, and a backup says so', async () => {
+  const { dir } = await directoryWith('floors', 3, floorSpec);
+  const database = await closedAtEnd(openDatabase(dir, floorSpec));
+  await database.write(() => database.table('floors').put(keyOf(1), recordOf(9)));
+  const [killed, damaged, copy] = [tempDir(), tempDir(), tempDir()];
+  for (const to of [killed, damaged]) cpSync(dir, to, { recursive: true });
+  expect((await closedAtEnd(openDatabase(killed, floorSpec))).table('floors').get(keyOf(1))).toEqual(
+    recordOf(9),
+  );
+
+  flipBitOf(join(damaged, 'test.sqlite-wal'), recordOf(9));
+  await expect(openDatabase(damaged, floorSpec)).rejects.toEqual(
+    failure('storage', /lost its latest writes/),
+  );
+  await expect(backUp(damaged, copy)).rejects.toEqual(failure('storage', /lacks the latest writes/));
+  expect((await closedAtEnd(openDatabase(copy, floorSpec))).copiedAtMs).toBeDefined();
+});
+
+test.each(['ANALYZE', 'VACUUM', 'REINDEX'])('a store is not taken for damaged after %s', async (command) => {
+  const { dir, path } = await directoryWith('floors', 300, floorSpec);
+  const raw = new DatabaseSync(path);
+  raw.exec(command);
+  raw.close();
+  const floors = (await closedAtEnd(openDatabase(dir, floorSpec))).table('floors');
+  expect([floors.get(keyOf(7)), floors.count()]).toEqual([recordOf(7), 300]);
+  expect(damageIn(dir)).toMatchObject([{ records: 0, files: 0 }]);
 });
 
 test('a floor that damage hides from the index is not taken for absent', async () => {

@@ -11,7 +11,6 @@ import { contentKey, createHistoryNode } from '../../src/api/history.ts';
 import { generateChain, headersOf } from '../../src/api/testing.ts';
 import { lockDirectory } from '../../src/base/store/directory-lock.ts';
 import { openDatabase } from '../../src/base/store/disk-database.ts';
-import { askNodeIn } from '../../src/base/store/writer/socket.ts';
 import { writeEra1 } from '../../src/testing/history/era1-writer.ts';
 import { runCli, spawnProgram, startCli } from '../support/cli.ts';
 import { tempDir } from '../support/temp-dir.ts';
@@ -104,15 +103,6 @@ test('processes lose none of each other’s writes while a node comes and goes',
   expect(await programs).toMatchObject([{ code: 0 }, { code: 0 }]);
   const database = await closedAtEnd(openDatabase(dataDir, spec));
   expect(Number(database.table('counter').get(Buffer.of(1)))).toBe(300);
-});
-
-test('a node is reached in a directory too deep for the name of a socket', async ({ skip }) => {
-  if (process.platform !== 'linux') skip('only Linux can');
-  const dataDir = join(tempDir(), 'deep'.repeat(40));
-  onTestFinished(await lockDirectory(dataDir));
-  expect(await askNodeIn(dataDir, { kind: 'settle', name: 'absent' })).toMatchObject({
-    reason: 'the file is gone',
-  });
 });
 
 test('a killed node leaves its directory free for commands and for the next node', async () => {

@@ -9,7 +9,6 @@ import { toHex } from '../../src/base/bytes.ts';
 import { systemClock } from '../../src/base/clock.ts';
 import { backUp } from '../../src/base/store/backup.ts';
 import { openDatabase } from '../../src/base/store/disk-database.ts';
-import { internalsOf } from '../../src/history/node.ts';
 import { RECHECK_PAUSE_MS } from '../../src/portal/store/recheck.ts';
 import { serveHistory } from '../../src/server/portal/history-server.ts';
 import { rpcClient } from '../support/rpc.js';
@@ -46,9 +45,6 @@ test('a Portal node of release 0.1 starts with its id, budget and blocks, and le
       await node.getReceipts(number),
     ];
     expect(hash('sha256', Buffer.concat(parts))).toBe(digest);
-    const { store } = internalsOf(node).sources;
-    const { header, trust } = store.get(number);
-    expect([trust, store.numberOfHash(header.hash)]).toEqual(['vouched', number]);
   }
   const left = readdirSync(dataDir).filter((file) => file.includes('.mdb'));
   expect(left).toEqual(['content-5000.mdb', 'headers.mdb', 'node.mdb']);

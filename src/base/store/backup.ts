@@ -3,15 +3,16 @@ import { copyFile, mkdir, readdir, rm, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import type { Abortable } from '../async/abort.ts';
 import { WaystoneError } from '../errors.ts';
+import { sumOf } from './file/editor.ts';
 import { cannot } from './file/faults.ts';
-import { buildFile, type Records } from './file/new-file.ts';
-import type { Label, Totals } from './file/own-records.ts';
+import { buildFile } from './file/new-file.ts';
 import {
+  expectedCommitOf,
   expectedMark,
   readyPath,
   refuseUnfinishedBackup,
   storePath,
-  unfinishedBackupMark,
+  UNFINISHED_BACKUP,
 } from './file/paths.ts';
 import { salvaging } from './file/salvage.ts';
 import { flush } from './flush.ts';
@@ -30,15 +31,15 @@ export interface BackupReport {
   readonly stores: readonly StoreCopy[];
 }
 
-interface Copied extends StoreCopy {
-  /** What it lacks, if no peer can supply that. */
-  readonly loss?: string;
+interface Copied extends Omit<StoreCopy, 'name'> {
+  /** What it lacks that no peer can supply. */
+  readonly losses: readonly string[];
 }
 
 /**
  * Copies a directory's keys and stores to a new directory, whether or not a node is running. Each store is copied
  * as it was at one moment, and every record is checked on the way. If damage has taken something irreplaceable,
- * the copy is finished with the rest, and then this throws `storage`.
+ * the copy is finished with the rest, and then this throws `storage`. Any other failure leaves no copy.
  */
 export async function backUp(
   dataDir: string,
@@ -46,29 +47,27 @@ export async function backUp(
   { signal }: Abortable = {},
 ): Promise<BackupReport> {
   const [from, to] = [resolve(dataDir), resolve(destination)];
+  const [stores, losses]: [StoreCopy[], string[]] = [[], []];
   try {
     const { keys, names } = await contentsOf(from);
-    await begin(to);
-    for (const key of keys) {
-      await copyFile(join(from, key), join(to, key));
-      await flush(join(to, key));
-    }
-    const copies: Copied[] = [];
-    for (const name of names) copies.push(await copyStore(name, from, to, signal));
-    await rm(unfinishedBackupMark(to));
-    await Promise.all([flush(to), flush(dirname(to))]);
-    const losses = copies.flatMap(({ name, loss }) => (loss ? `${loss} of the store "${name}"` : []));
-    if (losses.length > 0) {
-      throw new WaystoneError(
-        'storage',
-        `${from} is damaged: the copy in ${to} has all that was whole, and lacks ${losses.join(' and ')}`,
-      );
-    }
-    return { keys, stores: copies.map(({ name, records, isPartial }) => ({ name, records, isPartial })) };
+    await fillingNew(to, async () => {
+      for (const key of keys) await copyFile(join(from, key), join(to, key)).then(() => flush(join(to, key)));
+      for (const name of names) {
+        signal?.throwIfAborted();
+        const { losses: lacks, ...copied } = await copyStore(name, from, to, signal);
+        stores.push({ name, ...copied });
+        if (lacks.length > 0) losses.push(`${lacks.join(' and ')} of the store "${name}"`);
+      }
+    });
+    if (losses.length === 0) return { keys, stores };
   } catch (error) {
     signal?.throwIfAborted();
     throw cannot(`back ${from} up to ${to}`, error);
   }
+  throw new WaystoneError(
+    'storage',
+    `${from} is damaged: the copy in ${to} has all that was whole, and lacks ${losses.join(' and ')}`,
+  );
 }
 
 async function contentsOf(dataDir: string): Promise<{ keys: string[]; names: string[] }> {
@@ -84,45 +83,62 @@ async function contentsOf(dataDir: string): Promise<{ keys: string[]; names: str
   throw new WaystoneError('misuse', `${dataDir} is not a data directory: it has no keys and no stores`);
 }
 
-async function begin(destination: string): Promise<void> {
-  await mkdir(destination, { recursive: true, mode: 0o700 });
-  // The root of a new disk has this folder.
-  if ((await readdir(destination)).some((file) => file !== 'lost+found')) {
-    throw new WaystoneError('misuse', `${destination} is not empty: give each backup a new directory`);
+/** The directory is marked as unfinished meanwhile, in case of a kill. If `fill` fails, it is emptied again. */
+async function fillingNew(directory: string, fill: () => Promise<void>): Promise<void> {
+  const mark = join(directory, UNFINISHED_BACKUP);
+  // The root of a new disk has a folder lost+found.
+  const contents = async () => (await readdir(directory)).filter((file) => file !== 'lost+found');
+  await mkdir(directory, { recursive: true, mode: 0o700 });
+  if ((await contents()).length > 0) {
+    throw new WaystoneError('misuse', `${directory} is not empty: give each backup a new directory`);
   }
-  await writeFile(unfinishedBackupMark(destination), '', { flag: 'wx' });
-  await flush(destination);
+  await writeFile(mark, '', { flag: 'wx' });
+  try {
+    await flush(directory).then(fill);
+  } catch (error) {
+    for (const file of await contents()) if (file !== UNFINISHED_BACKUP) await rm(join(directory, file));
+    await rm(mark);
+    throw error;
+  }
+  await rm(mark);
+  await Promise.all([flush(directory), flush(dirname(directory))]);
 }
 
 async function copyStore(name: string, from: string, to: string, signal?: AbortSignal): Promise<Copied> {
-  signal?.throwIfAborted();
-  const [path, copy] = [storePath(from, name), storePath(to, name)];
-  const write = (label: Label, records: Records): Promise<Totals> =>
-    buildFile(copy, { ...label, copiedAtMs: Date.now() }, records, signal);
-  const hasFloors = existsSync(expectedMark(path)) || irreplaceableIn(lmdbPath(from, name)).length > 0;
-  const unreadable = { name, records: 0, isPartial: true, loss: hasFloors ? 'all' : undefined };
-
+  const [path, oldPath, copy] = [storePath(from, name), lmdbPath(from, name), storePath(to, name)];
+  const hasFloors = existsSync(expectedMark(path)) || irreplaceableIn(oldPath).length > 0;
   // With this mark, no node starts from a copy whose floors could not be read.
   if (hasFloors) await writeFile(expectedMark(copy), '');
-  if (hasLmdbStore(from, name) && !existsSync(path)) {
-    return readingLmdb(lmdbPath(from, name), async (old) => {
-      if (!old.label) return old.damage ? unreadable : { name, records: 0, isPartial: false };
-      const records = (await write(old.label, old.records)).all.count;
-      const isPartial = old.damage !== undefined;
-      return { name, records, isPartial, loss: isPartial && hasFloors ? 'part' : undefined };
-    });
-  }
   const source = [path, readyPath(path)].find((candidate) => existsSync(candidate));
-  if (!source) return unreadable;
-  return salvaging(source, async ({ label, totals, records }) => {
-    if (!label) return unreadable;
-    const copied = await write(label, records);
+  const isOld = source !== path && hasLmdbStore(from, name);
+  const copied = await (isOld ? copyOld(oldPath, copy, signal) : source && copyCurrent(source, copy, signal));
+  return copied || { records: 0, isPartial: true, losses: hasFloors ? ['all'] : [] };
+}
+
+function copyCurrent(source: string, copy: string, signal?: AbortSignal): Promise<Copied | undefined> {
+  const expectedId = expectedCommitOf(source);
+  return salvaging(source, async ({ label, copyTo, totals }) => {
+    const copied = await buildFile(copy, { ...label, copiedAtMs: Date.now() }, (editor) =>
+      copyTo(editor, signal),
+    );
+    const [whole, records] = [totals(), sumOf(copied, 'count')];
     const losses = label.irreplaceable.flatMap((table) => {
-      if (!totals) return `an unknown number of the ${table}`;
-      const lost = totals.of(table).count - copied.of(table).count;
+      if (!whole) return `an unknown number of the ${table}`;
+      const lost = (whole.tables.get(table)?.count ?? 0) - (copied.tables.get(table)?.count ?? 0);
       return lost > 0 ? `${lost} of the ${table}` : [];
     });
-    const isPartial = !totals || copied.all.count < totals.all.count;
-    return { name, records: copied.all.count, isPartial, loss: losses.join(' and ') };
+    if (whole && whole.id < expectedId) losses.push('the latest writes');
+    return { records, isPartial: !whole || records < sumOf(whole, 'count'), losses };
+  });
+}
+
+function copyOld(source: string, copy: string, signal?: AbortSignal): Promise<Copied | undefined> {
+  return readingLmdb(source, async (old) => {
+    if (!old.label) return old.damage ? undefined : { records: 0, isPartial: false, losses: [] };
+    const label = { ...old.label, copiedAtMs: Date.now() };
+    const copied = await buildFile(copy, label, (editor) => old.copyTo(editor, signal));
+    const isPartial = old.damage !== undefined;
+    const losses = isPartial && label.irreplaceable.length > 0 ? ['part'] : [];
+    return { records: sumOf(copied, 'count'), isPartial, losses };
   });
 }

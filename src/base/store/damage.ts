@@ -4,8 +4,12 @@ import { resolve } from 'node:path';
 export interface DamageCount {
   /** Such as `headers` or `content-5000`. */
   readonly store: string;
-  /** Records that failed their check. */
+  /** Records that failed their check, or that were lost with a broken file. */
   records: number;
+  /** Those of them that have been stored again. */
+  mended: number;
+  /** The rest. */
+  lost: number;
   /** Times that the file's own structure was found broken. */
   files: number;
   /** Why the latest write failed, if it did, as on a full disk. */
@@ -26,7 +30,7 @@ export function damageCountOf(dataDir: string, store: string): DamageCount {
   const counts = damageIn(dataDir);
   const known = counts.find((count) => count.store === store);
   if (known) return known;
-  const count = { store, records: 0, files: 0 };
+  const count = { store, records: 0, mended: 0, lost: 0, files: 0 };
   countsByDirectory.set(resolve(dataDir), [...counts, count]);
   return count;
 }

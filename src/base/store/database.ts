@@ -45,9 +45,8 @@ export interface Database {
    * Runs `change` alone, seeing every earlier change, and resolves once its writes are on disk. Readers see
    * all of them or none, and only after that. If it throws, nothing is written. Concurrent writes share a commit.
    *
-   * `change` runs again if another process has meanwhile altered a record that it read, or if the node that
-   * writes for this process was killed. So it must have no effect but on the tables.
-   * Counts and sizes of whole tables may lag behind other processes by a moment.
+   * `change` holds the file's write lock and this thread, so keep it short. It runs again if the file turns out
+   * to be broken and is rebuilt, so it must have no effect but on the tables.
    */
   write<T>(change: () => T): Promise<T>;
   /** Hears of each loss, once. */

@@ -4,11 +4,17 @@ import { Teardown } from '../async/teardown.ts';
 import { WaystoneError } from '../errors.ts';
 import { cannot } from './file/faults.ts';
 import { tryLock } from './file/lock.ts';
-import { becomeWriter } from './writer/writer.ts';
 
 export type Unlock = () => Promise<void>;
 
-/** Claims a data directory for one node, which from then on does the writing for every process there. */
+const claimed = new Set<string>();
+
+/** Whether this process runs the directory's node, rather than a command beside it. */
+export function runsNodeOn(dataDir: string): boolean {
+  return claimed.has(resolve(dataDir));
+}
+
+/** Claims a data directory for one node. */
 export function lockDirectory(dataDir: string): Promise<Unlock> {
   return Teardown.guarding(async (teardown) => {
     const pidPath = join(dataDir, 'running.pid');
@@ -19,7 +25,8 @@ export function lockDirectory(dataDir: string): Promise<Unlock> {
     // Only for the message below, so a full disk need not stop a start.
     await writeFile(pidPath, `${process.pid}\n`).catch(() => {});
     teardown.defer(() => rm(pidPath, { force: true }));
-    teardown.defer(await becomeWriter(resolve(dataDir)));
+    claimed.add(resolve(dataDir));
+    teardown.defer(() => void claimed.delete(resolve(dataDir)));
     return () => teardown.run();
   }).catch((error: unknown) => {
     throw cannot(`use ${dataDir}`, error);
@@ -30,6 +37,6 @@ async function alreadyRunning(dataDir: string, pidPath: string): Promise<Wayston
   const pid = Number(await readFile(pidPath, 'utf8').catch(() => ''));
   return new WaystoneError(
     'misuse',
-    `a node is already running on ${dataDir}${pid ? ` (process ${pid})` : ''}: stop it, or use another data directory`,
+    `a node is already running on ${dataDir}${pid ? ` (process ${pid})` : ''}: stop it, or use another data directory. A program that only reads can share it by passing visitor: true`,
   );
 }

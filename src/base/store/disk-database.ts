@@ -5,12 +5,12 @@ import { WaystoneError } from '../errors.ts';
 import { type Logger, runtimeFrom } from '../runtime.ts';
 import type { Database, DatabaseSpec } from './database.ts';
 import { cannot } from './file/faults.ts';
+import { checkLabel, type Label, labelFor } from './file/label.ts';
 import { withLock } from './file/lock.ts';
 import { install, prepareFile } from './file/new-file.ts';
-import { type Label, labelFor } from './file/own-records.ts';
 import { buildLockFor, expectedMark, readyPath, refuseUnfinishedBackup, storePath } from './file/paths.ts';
 import { memoryDatabase } from './memory-database.ts';
-import { OpenFile } from './open/open-file.ts';
+import { OpenStore } from './open/open-store.ts';
 import { convert, hasLmdbStore } from './released/convert.ts';
 
 /**
@@ -24,16 +24,17 @@ export async function openDatabase(
 ): Promise<Database> {
   if (dataDir === undefined) return memoryDatabase();
   const dir = resolve(dataDir);
-  let file: OpenFile | undefined;
+  let store: OpenStore | undefined;
   try {
     await ensureFile(dir, spec, log);
-    file = new OpenFile(dir, spec, log);
-    if (!isUpToDate(await file.open(), spec)) await upgrade(file, dir, spec, log);
+    store = new OpenStore(dir, spec, log);
+    await store.open();
+    if (!isUpToDate(store.label, spec)) await upgrade(store, dir, spec, log);
     if (spec.irreplaceable?.length)
       await writeFile(expectedMark(storePath(dir, spec.name)), '', { flag: 'a' });
-    return file;
+    return store;
   } catch (error) {
-    await file?.close();
+    await store?.close();
     throw cannot(`open ${storePath(dir, spec.name)}`, error);
   }
 }
@@ -62,14 +63,15 @@ function isUpToDate(label: Label, { format, irreplaceable = [] }: DatabaseSpec):
   return label.format === format && irreplaceable.every((table) => label.irreplaceable.includes(table));
 }
 
-function upgrade(file: OpenFile, dataDir: string, spec: DatabaseSpec, log: Logger): Promise<void> {
-  const waiting = saysWhyItWaits(storePath(dataDir, spec.name), log);
-  return withLock(join(dataDir, 'upgrading.lock'), waiting, async () => {
+function upgrade(store: OpenStore, dataDir: string, spec: DatabaseSpec, log: Logger): Promise<void> {
+  const path = storePath(dataDir, spec.name);
+  return withLock(join(dataDir, 'upgrading.lock'), saysWhyItWaits(path, log), async () => {
     // Another process may have done it while this one waited.
-    const label = file.readLabel();
+    const { label } = store;
+    checkLabel(path, label, spec);
     if (isUpToDate(label, spec)) return;
-    if (label.format < spec.format) await spec.upgrade?.(file, label.format);
-    await file.relabel({ ...label, ...labelFor(spec) });
+    if (label.format < spec.format) await spec.upgrade?.(store, label.format);
+    await store.relabel({ ...label, ...labelFor(spec) });
   });
 }
 

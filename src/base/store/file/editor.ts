@@ -1,34 +1,81 @@
-import { type RecordKey, tableOf } from './keys.ts';
-import { encodeOwn, LABEL_KEY, TOTALS_KEY, type Totals } from './own-records.ts';
+import { recordBytes } from '../disk-room.ts';
+import { BrokenFile } from './faults.ts';
+import type { Label } from './label.ts';
 import type { RecordFile } from './record-file.ts';
+
+/** The table with a file's two records about itself, both in JSON. */
+export const OWN_TABLE = '';
+const LABEL_KEY = Buffer.from('label');
+const TOTALS_KEY = Buffer.from('totals');
+/** The label is the first row, where a cut does not reach it and no index is needed to find it. */
+const LABEL_ID = 1;
+
+export interface Totals {
+  /** They are the last record of every commit, so their id names the file's state. */
+  readonly id: number;
+  readonly tables: Map<string, { readonly count: number; readonly bytes: number }>;
+}
+
+export function readLabel(file: RecordFile): Label {
+  const row = file.rowAfter(LABEL_ID - 1);
+  if (!row?.isWhole || row.id !== LABEL_ID) throw new BrokenFile('it has lost its label');
+  return JSON.parse(row.value.toString());
+}
+
+export function readTotals(file: RecordFile): Totals {
+  const row = file.read(OWN_TABLE, TOTALS_KEY);
+  if (!row?.isWhole) throw new BrokenFile('it has lost its totals');
+  return { id: row.id, tables: new Map(JSON.parse(row.value.toString())) };
+}
+
+/** Of every table but the file's own. */
+export function sumOf({ tables }: Totals, what: 'count' | 'bytes'): number {
+  return [...tables].reduce((sum, [table, totals]) => sum + (table === OWN_TABLE ? 0 : totals[what]), 0);
+}
 
 /** Changes records inside one open transaction, and keeps the totals in step. */
 export class Editor {
-  readonly #file: RecordFile;
-  readonly #totals: Totals;
+  readonly file: RecordFile;
+  totals: Totals;
+  /** The length of all keys and values that it has written or removed. */
+  changedBytes = 0;
+  /** How much larger the tables have become. */
+  grownBytes = 0;
   readonly #irreplaceable: readonly string[];
   #lastId: number;
 
   constructor(file: RecordFile, totals: Totals, irreplaceable: readonly string[]) {
-    this.#file = file;
-    this.#totals = totals;
+    this.file = file;
+    this.totals = totals;
     this.#irreplaceable = irreplaceable;
     this.#lastId = totals.id;
   }
 
   /** Without a value, it removes the record. */
-  set(key: RecordKey, value: Uint8Array | undefined): void {
-    const old = this.#file.find(key);
-    if (old) this.#file.delete(old.id);
-    // The label stays at the front, where a cut does not reach it. Without it, nothing in the file is salvaged.
-    const id = old && key === LABEL_KEY ? old.id : ++this.#lastId;
-    if (value) this.#file.insert(id, key, value, this.#irreplaceable.includes(tableOf(key)));
-    this.#totals.change(key, old?.size, value?.length);
+  set(table: string, key: Uint8Array, value: Uint8Array | undefined, id = this.#lastId + 1): void {
+    const old = this.file.find(table, key);
+    if (!old && !value) return;
+    const keyBytes = table.length + 1 + key.length;
+    if (old) this.file.delete(old.id);
+    if (value) this.file.insert(id, table, key, value, this.#irreplaceable.includes(table));
+    const growth =
+      (value ? recordBytes(keyBytes, value.length) : 0) - (old ? recordBytes(keyBytes, old.size) : 0);
+    const { count = 0, bytes = 0 } = this.totals.tables.get(table) ?? {};
+    this.totals.tables.set(table, { count: count + (value ? 1 : 0) - (old ? 1 : 0), bytes: bytes + growth });
+    this.grownBytes += growth;
+    this.#lastId = Math.max(this.#lastId, id);
+    this.changedBytes += keyBytes + (value?.length ?? 0);
+  }
+
+  setLabel(label: Label): void {
+    this.set(OWN_TABLE, LABEL_KEY, Buffer.from(JSON.stringify(label)), LABEL_ID);
   }
 
   commit(): void {
-    if (this.#totals.id > 0) this.#file.delete(this.#totals.id);
-    this.#file.insert(++this.#lastId, TOTALS_KEY, encodeOwn(this.#totals.entries), false);
-    this.#file.run('COMMIT');
+    const { id, tables } = this.totals;
+    if (id > 0) this.file.delete(id);
+    this.file.insert(++this.#lastId, OWN_TABLE, TOTALS_KEY, Buffer.from(JSON.stringify([...tables])), false);
+    this.file.run('COMMIT');
+    this.totals = { id: this.#lastId, tables };
   }
 }

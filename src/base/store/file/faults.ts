@@ -29,12 +29,27 @@ interface SqliteError {
 export class BrokenFile extends Error {}
 
 function codeOf(error: unknown): number {
-  return ((error as SqliteError).errcode ?? 0) & 0xff;
+  return ((error as SqliteError | undefined)?.errcode ?? 0) & 0xff;
 }
 
 export function isBroken(error: unknown): boolean {
   if (error instanceof BrokenFile || DAMAGE.includes(codeOf(error))) return true;
   return Object.values(UNREADABLE).includes((error as SqliteError).sqliteExtendedCode ?? 0);
+}
+
+/** Undefined if the file is too damaged for this. */
+export function unlessBroken<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (isBroken(error)) return undefined;
+    throw error;
+  }
+}
+
+/** Whether it came from the file or from SQLite, and not from a caller's code. */
+export function isFileFault(error: unknown): boolean {
+  return error instanceof BrokenFile || codeOf(error) !== 0;
 }
 
 /** Another connection holds the lock that was needed. */
@@ -49,6 +64,7 @@ export function isReadOnly(error: unknown): boolean {
 /** Says what the system refused, where SQLite would only say "disk I/O error". */
 export function reasonOf(error: unknown): string {
   if (codeOf(error) === SQLITE.full) return NO_ROOM;
+  if (isBusy(error)) return 'another process is in the middle of writing to it, and may be suspended';
   const { systemErrno = 0 } = error as SqliteError;
   const isSystems = [SQLITE.ioError, SQLITE.cannotOpen].includes(codeOf(error));
   return (isSystems && getSystemErrorMap().get(-systemErrno)?.[1]) || messageOf(error);

@@ -1,76 +1,50 @@
 import { rename, rm, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { requireRoom } from '../disk-room.ts';
 import { flush } from '../flush.ts';
-import { Editor } from './editor.ts';
-import type { RecordKey } from './keys.ts';
-import { encodeOwn, LABEL_KEY, type Label, Totals } from './own-records.ts';
+import { Editor, type Totals } from './editor.ts';
+import type { Label } from './label.ts';
 import { buildingPath, readyPath } from './paths.ts';
 import { RecordFile } from './record-file.ts';
 
-export interface StoredRecord {
-  readonly key: RecordKey;
-  readonly value: Uint8Array;
-}
-
-export type Records = Iterable<StoredRecord> | AsyncIterable<StoredRecord>;
-
 /** Keeps the index in memory while it is written in no order. */
 export const BUILD_CACHE_BYTES = 32 * 2 ** 20;
-/** A node may be serving while a file is built, so the event loop gets a turn this often. */
-const TURN_MS = 5;
+const SETTINGS = `PRAGMA store.journal_mode = OFF; PRAGMA store.synchronous = OFF; PRAGMA store.auto_vacuum = FULL;
+  PRAGMA store.cache_size = -${BUILD_CACHE_BYTES / 1024}; BEGIN`;
 
-/**
- * Writes a whole file and flushes it, or leaves none. It has no journal, so nobody may open what a kill leaves
- * of it.
- */
-export async function buildFile(
-  path: string,
-  label: Label,
-  records: Records = [],
-  signal?: AbortSignal,
-): Promise<Totals> {
-  const [file, totals] = [new RecordFile(), new Totals()];
+type Fill = (editor: Editor) => Promise<void>;
+
+/** Writes a whole file and flushes it, or leaves none. It has no journal, so what a kill leaves must not be opened. */
+export async function buildFile(path: string, label: Label, fill?: Fill): Promise<Totals> {
   try {
     await removeFile(path);
     requireRoom(path, 0);
     await writeFile(path, '', { mode: 0o600 });
-    file.attach(path, 'rw');
-    file.run(`PRAGMA store.journal_mode = OFF; PRAGMA store.synchronous = OFF; PRAGMA store.auto_vacuum = FULL;
-      PRAGMA store.cache_size = -${BUILD_CACHE_BYTES / 1024}; BEGIN`);
-    file.createSchema();
-    const editor = new Editor(file, totals, label.irreplaceable);
-    editor.set(LABEL_KEY, encodeOwn(label));
-    let turnEndsMs = performance.now() + TURN_MS;
-    for await (const { key, value } of records) {
-      editor.set(key, value);
-      if (performance.now() < turnEndsMs) continue;
-      await nextTurn(undefined, { signal });
-      turnEndsMs = performance.now() + TURN_MS;
+    const file = new RecordFile(path, 'rw', { after: SETTINGS });
+    const editor = new Editor(file, { id: 0, tables: new Map() }, label.irreplaceable);
+    try {
+      file.createSchema();
+      editor.setLabel(label);
+      await fill?.(editor);
+      editor.commit();
+      file.run('PRAGMA store.journal_mode = WAL');
+    } finally {
+      file.close();
     }
-    editor.commit();
-    file.run('PRAGMA store.journal_mode = WAL');
-    file.detach();
     await flush(path);
-    return totals;
+    return editor.totals;
   } catch (error) {
-    file.detach();
     await removeFile(path);
     throw error;
   }
 }
 
 /** Builds the file that is to have this path. Once it is whole, it waits for `install`. */
-export async function prepareFile(
-  path: string,
-  label: Label,
-  records: Records = [],
-  signal?: AbortSignal,
-): Promise<void> {
-  await buildFile(buildingPath(path), label, records, signal);
+export async function prepareFile(path: string, label: Label, fill?: Fill): Promise<Totals> {
+  const totals = await buildFile(buildingPath(path), label, fill);
   await rename(buildingPath(path), readyPath(path));
   await flush(dirname(path));
+  return totals;
 }
 
 /** Gives a prepared file its path, which no file has. */

@@ -1,4 +1,4 @@
-import { existsSync, statSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { WaystoneError } from '../../errors.ts';
 
@@ -25,18 +25,23 @@ export function setAsidePath(path: string): string {
   return `${path}.damaged`;
 }
 
-/** Beside a store with irreplaceable tables, so that its loss is not taken for a first start. */
+/**
+ * Beside a store with irreplaceable tables, so that its loss is not taken for a first start. It holds the id of a
+ * commit that is known to have reached the disk, so that the loss of the latest commits shows too.
+ */
 export function expectedMark(path: string): string {
   return `${path}.expected`;
 }
 
-/** In a directory that a backup is still writing. */
-export function unfinishedBackupMark(dataDir: string): string {
-  return join(dataDir, 'backup.unfinished');
+export function expectedCommitOf(path: string): number {
+  return existsSync(expectedMark(path)) ? Number(readFileSync(expectedMark(path), 'latin1')) : 0;
 }
 
+/** In a directory that a backup is still writing. */
+export const UNFINISHED_BACKUP = 'backup.unfinished';
+
 export function refuseUnfinishedBackup(dataDir: string): void {
-  if (existsSync(unfinishedBackupMark(dataDir))) {
+  if (existsSync(join(dataDir, UNFINISHED_BACKUP))) {
     throw new WaystoneError('storage', `${dataDir} is a backup that was not finished: use another one`);
   }
 }
@@ -44,8 +49,4 @@ export function refuseUnfinishedBackup(dataDir: string): void {
 /** Tells a file from one that has taken its name. Undefined if there is none. */
 export function inodeOf(path: string): bigint | undefined {
   return statSync(path, { bigint: true, throwIfNoEntry: false })?.ino;
-}
-
-export function logBytesOf(path: string): number {
-  return statSync(`${path}-wal`, { throwIfNoEntry: false })?.size ?? 0;
 }

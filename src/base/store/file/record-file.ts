@@ -1,10 +1,10 @@
 import { pathToFileURL } from 'node:url';
 import { crc32 } from 'node:zlib';
 import { DatabaseSync, type StatementSyncInstance } from '@photostructure/sqlite';
-import { EMPTY, mapKey } from '../../bytes.ts';
+import { asBuffer, EMPTY } from '../../bytes.ts';
 import { messageOf } from '../../errors.ts';
+import type { Range } from '../database.ts';
 import { BrokenFile } from './faults.ts';
-import { bytesOf, keyAfter, type RecordKey, type Span } from './keys.ts';
 
 // SQLite checks the shape of a page, but not what is in it. So each row has two checksums. `tag` covers the key,
 // id and size, and is in the index too, so that a search of the index alone is checked. `sum` carries on from the
@@ -16,29 +16,25 @@ const SCHEMA = [
   'INDEX witness ON records (key) WHERE irreplaceable',
 ];
 
-// As floats, since the binding throws at an integer that damage has made too large for JavaScript.
+// Numbers are read as floats, since the binding throws at an integer that damage has made too large. A parameter
+// has a plus sign, or else SQLite may compile the statement again for each value that is bound to it.
 const HEAD = 'id + 0.0, size + 0.0, tag + 0.0';
 const BY_KEY = 'FROM records INDEXED BY by_key WHERE';
-const IN_SPAN = `SELECT ${HEAD}, key ${BY_KEY} key >= ? AND key < ? ORDER BY key`;
+const IN_RANGE = `SELECT ${HEAD}, key ${BY_KEY} key >= +? AND key < +? ORDER BY key`;
 const SQL = {
-  find: `SELECT ${HEAD} ${BY_KEY} key = ?`,
-  read: `SELECT ${HEAD}, sum + 0.0, value ${BY_KEY} key = ?`,
-  // With a bare parameter as its limit, SQLite would compile the statement anew for every call.
-  forwards: `${IN_SPAN} LIMIT ? + 0`,
-  backwards: `${IN_SPAN} DESC LIMIT ? + 0`,
-  rowAfter: `SELECT ${HEAD}, sum + 0.0, value, key FROM records WHERE id > ? ORDER BY id LIMIT 1`,
-  witness: 'SELECT 1 FROM records INDEXED BY witness WHERE key = ? AND irreplaceable',
+  find: `SELECT ${HEAD} ${BY_KEY} key = +?`,
+  read: `SELECT ${HEAD}, sum + 0.0, value ${BY_KEY} key = +?`,
+  forwards: `${IN_RANGE} LIMIT ? + 0`,
+  backwards: `${IN_RANGE} DESC LIMIT ? + 0`,
+  rowAfter: `SELECT ${HEAD}, sum + 0.0, value, key FROM records WHERE id > +? ORDER BY id LIMIT 1`,
+  witness: 'SELECT 1 FROM records INDEXED BY witness WHERE key = +? AND irreplaceable',
   insert: 'INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)',
   delete: 'DELETE FROM records WHERE id = ?',
-  schema: 'SELECT sql FROM store.sqlite_schema ORDER BY rowid',
-  journal: 'PRAGMA store.journal_mode',
-  integrity: 'PRAGMA store.integrity_check(1)',
-  checkpoint: 'PRAGMA store.wal_checkpoint(TRUNCATE)',
-  begin: 'BEGIN',
+  schema: "SELECT sql FROM store.sqlite_schema WHERE tbl_name = 'records' ORDER BY type DESC, name",
 };
 
-/** Most walks want only their first key or two. */
-const PAGE = { first: 2, growth: 4, largest: 512 };
+/** How many keys a walk fetches at a time. Most walks want only their first key or two. */
+const WALK = { first: 2, growth: 4, largest: 512 };
 
 export interface Entry {
   /** Each write of a record gives it a new id, higher than any before. */
@@ -52,45 +48,46 @@ export interface Row extends Entry {
   readonly isWhole: boolean;
 }
 
+export interface Place {
+  readonly table: string;
+  readonly key: Uint8Array;
+}
+
 type Columns = [id: number, size: number, tag: number, ...rest: unknown[]];
 
-/**
- * Checked access to the rows of one SQLite file. Whatever finds the file itself unsound throws an error that
- * `isBroken` knows.
- *
- * The file is attached to a connection, rather than opened by one, as the binding keeps a closed connection's
- * file open and locked until its statements have been collected. Detaching lets go at once.
- */
+/** One connection to a store's file, which checks each row. If the file is unsound, it throws what `isBroken` knows. */
 export class RecordFile {
   readonly #connection = new DatabaseSync(':memory:', { returnArrays: true, defensive: false });
   readonly #statements = new Map<string, StatementSyncInstance>();
-  #isAttached = false;
 
-  /** The file must exist. */
-  attach(path: string, mode: 'ro' | 'rw'): void {
-    const uri = `${pathToFileURL(path)}?mode=${mode}`;
-    this.run(`ATTACH '${uri.replaceAll("'", '%27')}' AS store`);
-    this.#isAttached = true;
+  /**
+   * The file must exist. It is attached rather than opened, because the binding keeps a closed connection's file
+   * locked until its statements have been garbage-collected. Detaching lets go at once.
+   */
+  constructor(path: string, mode: 'ro' | 'rw', { before = '', after = '' } = {}) {
+    const uri = `${pathToFileURL(path)}?mode=${mode}`.replaceAll("'", '%27');
+    this.#connection.exec(`${before}; ATTACH '${uri}' AS store`);
+    try {
+      this.#connection.exec(after);
+    } catch (error) {
+      this.close();
+      throw error;
+    }
   }
 
-  /** Abandons a transaction that is still open. */
-  detach(): void {
+  close(): void {
+    this.rollBack();
+    this.#connection.exec('DETACH store');
+  }
+
+  /** Ends the open transaction, if there is one. */
+  rollBack(): void {
     if (this.#connection.isTransaction) this.run('ROLLBACK');
-    if (this.#isAttached) this.run('DETACH store');
-    this.#isAttached = false;
   }
 
-  run(sql: string): void {
-    this.#connection.exec(sql);
-  }
-
-  /** Until `release`, reads see one state of the file. */
-  holdSnapshot(): void {
-    this.#statement(SQL.begin).get();
-  }
-
-  release(): void {
-    if (this.#connection.isTransaction) this.run('ROLLBACK');
+  /** Runs one statement, and returns its first row. */
+  run(sql: string, ...values: unknown[]): Columns | undefined {
+    return this.#statement(sql).get(...values);
   }
 
   createSchema(): void {
@@ -98,82 +95,77 @@ export class RecordFile {
   }
 
   checkSchema(): void {
-    const found = this.#all(SQL.schema).join(';');
-    const isAsMade = found === SCHEMA.map((object) => `CREATE ${object}`).join(';');
-    if (!isAsMade || this.#all(SQL.journal).join() !== 'wal') throw new BrokenFile('its schema has changed');
+    const isAsMade = this.#all(SQL.schema).join() === SCHEMA.map((object) => `CREATE ${object}`).join();
+    if (!isAsMade || this.run('PRAGMA store.journal_mode')?.join() !== 'wal') {
+      throw new BrokenFile('its schema has changed');
+    }
   }
 
-  /** Reads the whole file. */
-  checkPages(): void {
-    if (this.#all(SQL.integrity).join() !== 'ok') throw new BrokenFile('its pages do not fit together');
+  find(table: string, key: Uint8Array): Entry | undefined {
+    const stored = storedKey(table, key);
+    const columns = this.run(SQL.find, stored);
+    return columns && entryOf(stored, columns);
   }
 
-  /** Moves the write-ahead log into the file, and empties it. False if a reader still needs the log. */
-  emptyLog(): boolean {
-    return this.#first(SQL.checkpoint)?.[0] === 0;
-  }
-
-  find(key: RecordKey): Entry | undefined {
-    const bytes = bytesOf(key);
-    const columns = this.#first(SQL.find, bytes);
-    return columns && entryOf(bytes, columns);
-  }
-
-  read(key: RecordKey): Row | undefined {
-    const bytes = bytesOf(key);
-    const columns = this.#first(SQL.read, bytes);
-    return columns && rowOf(bytes, columns);
+  read(table: string, key: Uint8Array): Row | undefined {
+    const stored = storedKey(table, key);
+    const columns = this.run(SQL.read, stored);
+    return columns && rowOf(stored, columns);
   }
 
   /** For an irreplaceable key that was not found. */
-  confirmAbsent(key: RecordKey): void {
-    if (this.#first(SQL.witness, bytesOf(key))) throw new BrokenFile('its index has lost a record');
+  confirmAbsent(table: string, key: Uint8Array): undefined {
+    if (this.run(SQL.witness, storedKey(table, key))) throw new BrokenFile('its index has lost a record');
   }
 
-  *walk({ low, high, reverse }: Span): Generator<Entry & { key: RecordKey }> {
-    for (let limit = PAGE.first; ; limit = Math.min(limit * PAGE.growth, PAGE.largest)) {
-      const page = this.#all(reverse ? SQL.backwards : SQL.forwards, bytesOf(low), bytesOf(high), limit);
+  /** No statement stays open between steps, so the table may change meanwhile. */
+  *walk(table: string, { from, reverse }: Range = {}): Generator<Entry & Place> {
+    let low = storedKey(table, from && !reverse ? from : EMPTY);
+    let high = from && reverse ? keyAfter(storedKey(table, from)) : Buffer.from(`${table}\x01`);
+    for (let limit = WALK.first; ; limit = Math.min(limit * WALK.growth, WALK.largest)) {
+      const page = this.#all(reverse ? SQL.backwards : SQL.forwards, low, high, limit);
       for (const columns of page) {
-        const bytes = blobOf(columns[3]);
-        const key = mapKey(bytes);
-        if (key < low || key >= high) throw new BrokenFile('its index is out of order');
-        if (reverse) high = key;
-        else low = keyAfter(key);
-        yield { key, ...entryOf(bytes, columns) };
+        const stored = blobOf(columns[3]);
+        if (stored.compare(low) < 0 || stored.compare(high) >= 0)
+          throw new BrokenFile('its index is out of order');
+        if (reverse) high = stored;
+        else low = keyAfter(stored);
+        yield { table, key: stored.subarray(table.length + 1), ...entryOf(stored, columns) };
       }
       if (page.length < limit) return;
     }
   }
 
-  /** In the order of writing, which needs no index. */
-  rowAfter(id: number): (Row & { key: RecordKey }) | undefined {
-    const columns = this.#first(SQL.rowAfter, id);
+  /** The next row in the order of writing, which needs no index. */
+  rowAfter(id: number): (Row & Place) | undefined {
+    const columns = this.run(SQL.rowAfter, id);
     if (!columns) return undefined;
     if (columns[0] <= id) throw new BrokenFile('its rows are out of order');
-    const bytes = blobOf(columns[5]);
-    return { key: mapKey(bytes), ...rowOf(bytes, columns) };
+    const stored = blobOf(columns[5]);
+    const end = stored.indexOf(0);
+    return {
+      ...rowOf(stored, columns),
+      table: stored.toString('latin1', 0, end),
+      key: stored.subarray(end + 1),
+    };
   }
 
-  insert(id: number, key: RecordKey, value: Uint8Array, isIrreplaceable: boolean): void {
-    const bytes = bytesOf(key);
-    const tag = tagOf(bytes, id, value.length);
-    this.#first(SQL.insert, id, bytes, value.length, tag, sumOf(value, tag), Number(isIrreplaceable), value);
+  insert(id: number, table: string, key: Uint8Array, value: Uint8Array, isIrreplaceable: boolean): void {
+    const stored = storedKey(table, key);
+    const tag = tagOf(stored, id, value.length);
+    this.run(SQL.insert, id, stored, value.length, tag, sumOf(value, tag), Number(isIrreplaceable), value);
   }
 
   delete(id: number): void {
     if (this.#statement(SQL.delete).run(id).changes !== 1) throw new BrokenFile('it has lost a row');
   }
 
-  #first(sql: string, ...values: unknown[]): Columns | undefined {
-    return this.#statement(sql).get(...values);
-  }
-
   #all(sql: string, ...values: unknown[]): Columns[] {
     try {
       return this.#statement(sql).all(...values);
     } catch (cause) {
-      // The binding's `all` leaves the code out of its errors. Any cause but damage also stops the first row.
-      this.#first(sql, ...values);
+      // The binding's `all` throws with no error code, so run it again for one. Only damage can spare the first row.
+      this.run(sql, ...values);
       throw new BrokenFile(messageOf(cause), { cause });
     }
   }
@@ -186,6 +178,19 @@ export class RecordFile {
     }
     return statement;
   }
+}
+
+/** All tables share the column `key`, which holds a table's name in ASCII, a zero, and the key within that table. */
+function storedKey(table: string, key: Uint8Array): Buffer {
+  const stored = Buffer.allocUnsafe(table.length + 1 + key.length);
+  for (let at = 0; at < table.length; at++) stored[at] = table.charCodeAt(at);
+  stored[table.length] = 0;
+  stored.set(key, table.length + 1);
+  return stored;
+}
+
+function keyAfter(key: Uint8Array): Buffer {
+  return Buffer.concat([key], key.length + 1);
 }
 
 function entryOf(key: Uint8Array, [id, size, tag]: Columns): Entry {
@@ -201,8 +206,8 @@ function rowOf(key: Uint8Array, columns: Columns): Row {
 }
 
 /** Damage can change a column's type. */
-function blobOf(column: unknown): Uint8Array {
-  return column instanceof Uint8Array ? column : EMPTY;
+function blobOf(column: unknown): Buffer {
+  return asBuffer(column instanceof Uint8Array ? column : EMPTY);
 }
 
 const numbers = Buffer.alloc(16);

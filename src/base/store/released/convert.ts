@@ -7,8 +7,8 @@ import type { Logger } from '../../runtime.ts';
 import { damageCountOf, SET_ASIDE } from '../damage.ts';
 import type { DatabaseSpec } from '../database.ts';
 import { cannot, damagedForGood } from '../file/faults.ts';
-import { prepareFile, type StoredRecord } from '../file/new-file.ts';
-import { checkLabel, labelFor } from '../file/own-records.ts';
+import { checkLabel, labelFor } from '../file/label.ts';
+import { prepareFile } from '../file/new-file.ts';
 import { setAsidePath, storePath } from '../file/paths.ts';
 import { flush } from '../flush.ts';
 
@@ -69,16 +69,15 @@ async function copy(old: string, path: string, spec: DatabaseSpec, log: Logger):
         `an earlier Waystone (process ${users[0]}) is using ${old}: stop it, so that this one can convert the file`,
       );
     }
-    async function* records(): AsyncGenerator<StoredRecord> {
-      yield* store.records;
-      if (store.damage !== undefined && irreplaceableIn(old).length > 0)
-        throw damagedForGood(old, store.damage);
-    }
     log.info(
       { file: old, size: formatSize((await stat(old)).size) },
       'converting a store of an earlier release',
     );
-    await prepareFile(path, { ...labelFor(spec), format: 1 }, records());
+    await prepareFile(path, { ...labelFor(spec), format: 1 }, async (editor) => {
+      await store.copyTo(editor);
+      if (store.damage !== undefined && irreplaceableIn(old).length > 0)
+        throw damagedForGood(old, store.damage);
+    });
     return store.damage;
   });
 }

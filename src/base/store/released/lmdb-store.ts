@@ -4,8 +4,8 @@ import { constants } from 'node:fs';
 import { access, mkdtemp, rm, stat } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import type { StoredRecord } from '../file/new-file.ts';
-import type { Label } from '../file/own-records.ts';
+import type { Editor } from '../file/editor.ts';
+import type { Label } from '../file/label.ts';
 
 export type LmdbMessage =
   | { kind: 'ready' | 'end' }
@@ -19,9 +19,9 @@ export interface LmdbStore {
   readonly label: Label | undefined;
   /** The ids of the processes that have it open. */
   readonly users: readonly number[];
-  /** They end early at damage. */
-  readonly records: AsyncIterable<StoredRecord>;
-  /** Why the records have ended early, if they have. */
+  /** Ends early at damage. */
+  copyTo(editor: Editor, signal?: AbortSignal): Promise<void>;
+  /** Why the file could not be read to its end, if it could not. */
   damage?: string;
 }
 
@@ -60,12 +60,14 @@ export async function readingLmdb<T>(path: string, use: (store: LmdbStore) => Pr
     return { kind: 'damaged', reason: `reading it ended in ${child.signalCode}` };
   }
 
-  async function* records(): AsyncGenerator<StoredRecord> {
+  async function copyTo(editor: Editor, signal?: AbortSignal): Promise<void> {
     while (store.damage === undefined) {
+      signal?.throwIfAborted();
       const message = await next();
       if (message.kind === 'damaged') store.damage = message.reason;
       if (message.kind !== 'records') return;
-      for (const [key, value] of message.records) yield { key: `${message.table}\0${key}`, value };
+      for (const [key, value] of message.records)
+        editor.set(message.table, Buffer.from(key, 'latin1'), value);
     }
   }
 
@@ -75,7 +77,7 @@ export async function readingLmdb<T>(path: string, use: (store: LmdbStore) => Pr
     const first =
       (await stat(path)).size > 0 ? await next() : ({ kind: 'damaged', reason: 'it is empty' } as const);
     const { label, users = [] } = first.kind === 'opened' ? first : {};
-    store = { label: label && { ...label, irreplaceable: irreplaceableIn(path) }, users, records: records() };
+    store = { label: label && { ...label, irreplaceable: irreplaceableIn(path) }, users, copyTo };
     if (first.kind === 'damaged') store.damage = first.reason;
     return await use(store);
   } finally {
