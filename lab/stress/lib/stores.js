@@ -49,7 +49,7 @@ async function content() {
 async function headers() {
   const { RLP } = await import('@ethereumjs/rlp');
   const { decodeHeader } = await internal('history/block/header');
-  const { HeaderStore } = await internal('history/headers/store');
+  const { HeaderStore } = await internal('history/chain/store/header-store');
   function headerOf(number) {
     const root = digestOf(number);
     const [address, bloom, nonce] = [20, 256, 8].map((length) => Buffer.alloc(length));
