@@ -1,21 +1,15 @@
-// Installs the last commit as a user would, from a tarball and from a git URL, with no compiler, and uses it.
+// Installs the last commit as a user would, from a tarball and from a git URL, with no compiler and with
+// --engine-strict, and uses it: as a command, as a library, bundled, and as the container file lays it out.
 import assert from 'node:assert/strict';
-import { spawnSync } from 'node:child_process';
-import {
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  writeFileSync,
-} from 'node:fs';
-import { tmpdir } from 'node:os';
-import { delimiter, join } from 'node:path';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
+import { checkEsbuild, checkNext } from '../lab/install/bundlers.js';
+import { checkContainerfile } from '../lab/install/container.js';
+import { CONFINED, directory, run } from '../lab/install/scratch.js';
 
-const BUILD_TOOLS = ['cc', 'c++', 'gcc', 'g++', 'clang', 'clang++', 'make', 'python', 'python3'];
-const STEP_TIMEOUT_MS = 600_000;
+/** inline-libp2p.js copies these into the package. */
+const INLINED = /^(libp2p|@libp2p\/(noise|tcp|yamux))$/;
 
 const PORTAL_ONLY =
   /\/dist\/(discv5|utp|portal|history)\/|\/node_modules\/(hysnappy|tiny-secp256k1|hash-wasm|crc-32)\//;
@@ -72,37 +66,7 @@ createRelayTestNetwork({ size: '1' });
 `;
 
 const root = fileURLToPath(new URL('..', import.meta.url));
-const scratch = mkdtempSync(join(tmpdir(), 'waystone-install-'));
 const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf8'));
-
-function directory(name) {
-  const path = join(scratch, name);
-  mkdirSync(path);
-  return path;
-}
-
-function withoutCompiler() {
-  const bin = directory('bin');
-  for (const tool of BUILD_TOOLS) writeFileSync(join(bin, tool), '#!/bin/sh\nexit 127\n', { mode: 0o755 });
-  return {
-    ...process.env,
-    PATH: bin + delimiter + process.env.PATH,
-    // Hides utp-native's prebuilt binary, as on a platform that has none.
-    UTP_NATIVE_PREBUILD: bin,
-    npm_config_audit: 'false',
-    npm_config_fund: 'false',
-    npm_config_prefer_offline: 'true',
-  };
-}
-
-const env = withoutCompiler();
-
-function run(cwd, program, args, extraEnv) {
-  const options = { cwd, env: { ...env, ...extraEnv }, encoding: 'utf8', timeout: STEP_TIMEOUT_MS };
-  const { status, stdout, stderr, error } = spawnSync(program, args, options);
-  assert.equal(status, 0, `${program} failed in ${cwd}: ${error ?? ''}\n${stdout}${stderr}`);
-  return stdout + stderr;
-}
 
 function checkDependencies(clone) {
   const sources = readdirSync(join(clone, 'src'), { recursive: true }).filter((name) => name.endsWith('.ts'));
@@ -115,7 +79,10 @@ function checkDependencies(clone) {
     .map(([, name]) => name)
     .filter((name) => !name.startsWith('node:'));
   const { dependencies, optionalDependencies } = readJson(clone, 'package.json');
-  assert.deepEqual(new Set(imported), new Set(Object.keys({ ...dependencies, ...optionalDependencies })));
+  assert.deepEqual(
+    new Set(imported.filter((name) => !INLINED.test(name))),
+    new Set(Object.keys({ ...dependencies, ...optionalDependencies })),
+  );
 
   const locked = Object.values(readJson(clone, 'package-lock.json').packages);
   const addresses = locked.map(({ resolved }) => resolved).filter((address) => address?.includes('://'));
@@ -169,18 +136,19 @@ function checkInstall(name, source, clone) {
   for (const shipped of readJson(clone, 'package.json').files) {
     assert(existsSync(join(app, 'node_modules/waystone', shipped)), `${shipped} is not in the package`);
   }
-  assert.match(run(app, join(app, 'node_modules/.bin/waystone'), ['demo']), /Every step held/);
+  assert.match(run(app, join(app, 'node_modules/.bin/waystone'), ['demo'], CONFINED), /Every step held/);
+  run(app, 'npm', ['ls', '--all']);
   checkImports(app);
   checkTypes(app, clone);
   console.log(`${name}: installs with no compiler, runs the demo, and imports with its types`);
+  return app;
 }
 
-try {
-  const clone = directory('clone');
-  run(root, 'git', ['clone', '--quiet', root, clone]);
-  checkDependencies(clone);
-  checkInstall('tarball', pack(clone), clone);
-  checkInstall('git', `git+${pathToFileURL(clone)}`, clone);
-} finally {
-  rmSync(scratch, { recursive: true, force: true });
-}
+const clone = directory('clone');
+run(root, 'git', ['clone', '--quiet', root, clone]);
+checkDependencies(clone);
+checkContainerfile(clone);
+const app = checkInstall('tarball', pack(clone), clone);
+checkEsbuild(app, clone);
+checkNext(app, clone);
+checkInstall('git', `git+${pathToFileURL(clone)}`, clone);
