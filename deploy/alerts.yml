@@ -1,4 +1,4 @@
-# Prometheus alert rules for both kinds of node. docs/operating/observing.md says how to load them.
+# Prometheus alert rules for both kinds of node. docs/operating/deployment.md says how to load them.
 groups:
   - name: waystone
     rules:
@@ -35,7 +35,7 @@ groups:
 
       # Damage found during a start is counted before the first scrape, so only this rule sees it.
       - alert: WaystoneWarning
-        expr: waystone_warning{code!="unreachable"} == 1
+        expr: waystone_warning{code!~"unreachable|client"} == 1
         for: 15m
         labels: { severity: warning }
         annotations:
@@ -53,14 +53,33 @@ groups:
           summary: "Over a quarter of the lookups on {{ $labels.instance }} fail"
           description: Peers do not answer, or transfers break. Check the link for loss.
 
+      # The range keeps a client that swings between two bad states from resetting the wait.
       - alert: WaystoneClientFailing
+        expr: max_over_time(waystone_client_state{state=~"failing|hanging|otherChain"}[2m]) == 1
+        for: 4m
+        labels: { severity: critical }
+        annotations:
+          summary: "The execution client of {{ $labels.instance }} cannot be used: {{ $labels.state }}"
+          description: "`waystone status` gives the cause, such as a refused connection or password."
+
+      - alert: WaystoneClientBehind
+        expr: waystone_client_head_age_seconds and on (job, instance) waystone_client_state{state="behind"} == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The execution client of {{ $labels.instance }} is {{ $value | humanizeDuration }} behind"
+          description: It is syncing, or has lost its consensus client or its peers.
+
+      # A client can give its head, and still fail every read.
+      - alert: WaystoneClientReadsFailing
         expr: |
           increase(waystone_source_reads_total{source="client",outcome="failed"}[10m]) > 0
             and ignoring (outcome) increase(waystone_source_reads_total{source="client",outcome="answered"}[10m]) == 0
+            unless on (job, instance) waystone_warning{code="client"}
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: "The execution client of {{ $labels.instance }} gives no answers"
+          summary: "The execution client of {{ $labels.instance }} fails every read"
           description: Without headers the node cannot check new content. Check the client named by --headers.
 
       - alert: WaystoneSourceLying

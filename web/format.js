@@ -17,11 +17,13 @@ export function size(bytes) {
 export const duration = (ms) =>
   ms < 1000 ? `${ms.toFixed(ms < 100 ? 1 : 0)} ms` : `${rounded(ms / 1000)} s`;
 
-/** A longer time, to the second or the minute. */
+/** A longer time, to the second, the minute or the day. */
 export function timeSpan(ms) {
   const minutes = Math.floor(ms / 60_000);
   if (minutes < 2) return `${Math.round(ms / 1000)} s`;
-  return minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  const hours = Math.floor(minutes / 60);
+  if (hours >= 48) return counted(Math.floor(hours / 24), 'day');
+  return hours === 0 ? `${minutes} min` : `${hours} h ${minutes % 60} min`;
 }
 
 /** With its date, unless that is today. */

@@ -22,7 +22,7 @@ const OUTCOMES = {
 
 const FAILURES = {
   not_found: 'Not found',
-  unreachable: 'Unreachable',
+  unreachable: 'No answer',
   invalid: 'Invalid',
   unverifiable: 'Cannot be verified',
   conflict: 'Conflict',
@@ -46,7 +46,8 @@ function announce(tone, headline, ...details) {
 function announceError({ code, message }, subject, ...details) {
   const tone = code === 'not_found' ? 'absent' : 'failed';
   const words = FAILURES[code] ?? 'Failed';
-  announce(tone, code === 'misuse' ? words : `${words} · ${subject}`, sentence(message), ...details);
+  const why = code === 'unreachable' ? `${sentence(message)} It may still exist.` : sentence(message);
+  announce(tone, code === 'misuse' ? words : `${words} · ${subject}`, why, ...details);
 }
 
 /** Cancels the lookup, and takes its result off the page. */
@@ -104,8 +105,10 @@ async function requestTrace(parameters, signal) {
 
 async function lookUp() {
   clear();
+  const text = byId('query').value.trim();
+  if (text === '') return;
   const query = QUERIES[node.kind];
-  const parameters = query.parameters(byId('query').value.trim());
+  const parameters = query.parameters(text);
   if (!parameters) return announce('failed', FAILURES.misuse, query.advice);
   if (!isAnswering) return announce('failed', NOT_ANSWERING);
 

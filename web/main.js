@@ -31,7 +31,7 @@ function draw(status) {
 
 function drawSilence() {
   document.title = 'Waystone · Not answering';
-  drawOutage(latest?.answeredAt);
+  drawOutage(latest);
   suspendLookups();
   interruptTraffic();
   if (latest) drawFigures(latest.status, { isCurrent: false });

@@ -1,6 +1,8 @@
 import { html, show } from './dom.js';
 import { sentence, timeOf } from './format.js';
 
+const notice = (tone, ...children) => html('p', { class: `notice ${tone}` }, ...children);
+
 function showHealth(state, words) {
   document.body.dataset.health = state;
   show('health', words);
@@ -15,16 +17,19 @@ export function drawHealth({ joined, reachability, warnings }) {
   show('outage');
   show(
     'warnings',
-    ...warnings.map(({ message }) => html('p', { class: 'notice warning' }, sentence(message))),
+    ...warnings.map(({ message }) => notice('warning', sentence(message))),
+    // No fault is known yet, but this says what the test of the address is waiting for.
+    ...(reachability?.state === 'unknown' ? [notice('plain', reachability.detail)] : []),
   );
 }
 
-/** `answeredAt` is the date of the node's last answer, if it has given one. */
-export function drawOutage(answeredAt) {
+/** `latest` is the node's last answer, if it has given one. Its warnings stay, as they may say why it stopped. */
+export function drawOutage(latest) {
   showHealth('down', 'Not answering');
-  const detail = answeredAt
-    ? ` Its last answer came at ${timeOf(answeredAt)}, and this page shows what it said then.`
-    : '';
-  show('outage', html('p', { class: 'notice failed' }, html('b', {}, 'The node is not answering.'), detail));
-  show('warnings');
+  const time = latest && timeOf(latest.answeredAt);
+  const detail = latest ? ` Its last answer came at ${time}, and this page shows what it said then.` : '';
+  show('outage', notice('failed', html('b', {}, 'The node is not answering.'), detail));
+  const old = ({ message }) =>
+    notice('plain', html('b', {}, `Old warning, from ${time}. `), sentence(message));
+  show('warnings', ...(latest?.status.warnings.map(old) ?? []));
 }

@@ -12,6 +12,15 @@ const REACHABILITY = {
   local: ['Locally', ''],
 };
 
+const CLIENT = {
+  ok: 'Answering',
+  failing: 'Failing',
+  hanging: 'Hanging',
+  behind: 'Behind',
+  otherChain: 'Other chain',
+  unknown: 'Untested',
+};
+
 const figure = (name, value, note, tone = '') =>
   html(
     'div',
@@ -21,8 +30,16 @@ const figure = (name, value, note, tone = '') =>
     html('dd', { class: 'note' }, ...[note].flat()),
   );
 
+const blockAged = (number, ageMs) => `block ${count(number)}${ageMs ? `, ${timeSpan(ageMs)} old` : ''}`;
+
 /** Figures that are true only of the moment come from `momentary`. */
-function portalFigures({ peers, discovery, reachability, radius }, momentary) {
+function clientFigure({ state, head, headAgeMs }, momentary) {
+  const note = head === undefined ? 'no head yet' : blockAged(head, headAgeMs);
+  const tone = state === 'ok' || state === 'unknown' ? '' : 'warning';
+  return momentary('Execution client', CLIENT[state], note, tone);
+}
+
+function portalFigures({ peers, discovery, reachability, radius, client }, momentary) {
   const [reachable, tone] = REACHABILITY[reachability.state];
   return [
     momentary('Peers', count(peers), `${count(discovery.peers)} in discovery`),
@@ -32,6 +49,7 @@ function portalFigures({ peers, discovery, reachability, radius }, momentary) {
       reachability.address ? `at ${reachability.address}` : 'no address yet',
       tone,
     ),
+    ...(client ? [clientFigure(client, momentary)] : []),
     figure('Radius', percent(shareOf(radius)), 'of the keyspace is kept'),
   ];
 }

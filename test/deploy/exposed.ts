@@ -1,6 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { onTestFinished } from 'vitest';
 import { createHistoryNode, serveGateway, serveHistory } from '../../src/api/history.ts';
+import { startHeaderServer } from '../../src/testing/history/header-server.ts';
+import { blocks, CHAIN_ID } from '../server/nodes.ts';
+import { lookAtClient } from '../server/observing.ts';
 import { servedNetwork } from '../server/relay-fixtures.ts';
 import { LOCAL } from '../store/support.ts';
 import { tempDir } from '../support/temp-dir.ts';
@@ -12,13 +15,23 @@ export const dashboardQueries = () =>
     targets.map(({ expr }) => expr),
   );
 
-/** The text of `/metrics` on a Portal node with a gateway, and on a relay. */
+/** The text of `/metrics` on a Portal node with a client and a gateway, and on a relay. */
 export async function exposedMetrics() {
-  const node = await createHistoryNode({ ...LOCAL, dataDir: tempDir() });
+  const client = await startHeaderServer({
+    chainId: CHAIN_ID,
+    headers: blocks.map(({ header }) => header.rlp),
+  });
+  const node = await createHistoryNode({
+    ...LOCAL,
+    chain: CHAIN_ID,
+    headers: client.url,
+    dataDir: tempDir(),
+  });
+  await lookAtClient(node);
   const gateway = await serveGateway(node, { listen: '127.0.0.1:0' });
   const server = await serveHistory(node, { listen: '127.0.0.1:0', gateway });
   onTestFinished(async () => {
-    for (const part of [server, gateway, node]) await part.close();
+    for (const part of [server, gateway, node, client]) await part.close();
   });
   const urls = [server.url, (await servedNetwork(1)).servers[0].admin];
   return Promise.all(urls.map(async (url) => (await fetch(`${url}/metrics`)).text()));

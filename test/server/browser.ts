@@ -1,7 +1,8 @@
-import { existsSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import { describeIfPresent } from '../support/shared-data.ts';
+import { tempDir } from '../support/temp-dir.ts';
 
 const QUIET = [
   '--disable-background-networking',
@@ -19,14 +20,22 @@ const executablePath =
     .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)))
     .find((path) => existsSync(path));
 
-/** A browser that can reach nothing but loopback. */
-export async function launchChromium() {
+function programIn(namespace) {
+  const path = join(tempDir(), 'chromium');
+  writeFileSync(path, `#!/bin/sh\nexec ip netns exec ${namespace} '${executablePath}' "$@"\n`, {
+    mode: 0o755,
+  });
+  return path;
+}
+
+/** A browser that can reach nothing but loopback: this machine's, or that of a network namespace. */
+export async function launchChromium(namespace = undefined) {
   const { chromium } = await import('playwright-core');
-  return chromium.launch({ executablePath, args: QUIET });
+  return chromium.launch({ executablePath: namespace ? programIn(namespace) : executablePath, args: QUIET });
 }
 
 /**
- * A suite that is given `open(url, contextOptions)`. A test fails if its page throws, breaks its own policy, or
+ * A suite that is given `open(url, { namespace, ...contextOptions })`. A test fails if its page throws, breaks its own policy, or
  * requests anything from another origin.
  */
 export function describeInBrowser(name, suite) {
@@ -37,11 +46,12 @@ export function describeInBrowser(name, suite) {
     });
     afterAll(() => browser?.close());
 
-    suite(async (url, options = {}) => {
-      const page = await browser.newPage(options);
+    suite(async (url, { namespace, ...options } = {}) => {
+      const own = namespace && (await launchChromium(namespace));
+      const page = await (own ?? browser).newPage(options);
       const faults = [];
       onTestFinished(async () => {
-        await page.close();
+        await (own ?? page).close();
         expect(faults).toEqual([]);
       });
       page.on('pageerror', (error) => faults.push(error.message));

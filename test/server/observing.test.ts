@@ -2,16 +2,17 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { get } from 'node:http';
 import { join } from 'node:path';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { contentKey, createHistoryNode } from '../../src/api/history.ts';
 import { headersOf } from '../../src/api/testing.ts';
 import { NO_ROOM, requireRoom } from '../../src/base/store/disk-room.ts';
 import { internalsOf } from '../../src/history/node.ts';
 import { MAX_DISTANCE } from '../../src/kademlia/keyspace.ts';
+import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { flipBitOf, LOCAL } from '../store/support.ts';
 import { tempDir } from '../support/temp-dir.ts';
-import { blocks, startNode, startNodes } from './nodes.ts';
-import { metricsAt, traceAt } from './observing.ts';
+import { blocks, CHAIN_ID, startNode, startNodes } from './nodes.ts';
+import { lookAtClient, metricsAt, traceAt } from './observing.ts';
 import { publishedAt, servedNetwork } from './relay-fixtures.ts';
 
 vi.mock('../../src/base/store/disk-room.ts', { spy: true });
@@ -149,6 +150,31 @@ test('a node with no headers says so until it has one, unless it is to store not
     isImported: true,
   });
   for (const quiet of [url, router.url]) expect((await statusAt(quiet)).warnings).toEqual([]);
+});
+
+test("a client's trouble shows in the health and the metrics until it ends, and its head keeps ageing", async () => {
+  const headers = blocks.map(({ header }) => header.rlp);
+  const client = await startHeaderServer({ chainId: CHAIN_ID, headers });
+  onTestFinished(client.close);
+  const { node, url } = await startNode({ headers: client.url });
+  const syncing = (method) => (method === 'eth_syncing' ? { result: { currentBlock: '0x7' } } : undefined);
+  for (const [settings, state, cause] of [
+    [{ faults: Array(99).fill(401) }, 'failing', /401/],
+    [{ faults: [], intercept: syncing }, 'behind', /at block 7 .*syncing/],
+    [{ intercept: undefined }, 'ok'],
+  ]) {
+    await lookAtClient(node);
+    Object.assign(client.settings, settings);
+    await lookAtClient(node);
+    const { warnings } = await (await fetch(`${url}/health`)).json();
+    expect(warnings).toEqual(cause ? [{ code: 'client', message: expect.stringMatching(cause) }] : []);
+    const metrics = await metricsAt(url);
+    expect(metrics).toMatchObject({ [`client_state{state="${state}"}`]: 1, client_head_block: 7 });
+    expect(metrics.client_head_age_seconds).toBeCloseTo(
+      Date.now() / 1000 - Number(blocks[7].header.timestamp),
+      -3,
+    );
+  }
 });
 
 test('a relay reports its peers and store, and keeps the steps of a failed lookup', async () => {

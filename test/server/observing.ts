@@ -1,3 +1,12 @@
+import { internalsOf } from '../../src/history/node.ts';
+
+/** Twice, since the first may only join a look that began before the test's last change. */
+export async function lookAtClient(node) {
+  const { watch } = internalsOf(node).reader.headers;
+  await watch.look();
+  await watch.look();
+}
+
 export async function traceAt(url, query) {
   const headers = { 'content-type': 'application/json' };
   return (await fetch(`${url}/trace`, { method: 'POST', headers, body: JSON.stringify(query) })).json();

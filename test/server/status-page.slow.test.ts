@@ -14,18 +14,9 @@ import { tempDir } from '../support/temp-dir.ts';
 import { describeInBrowser } from './browser.ts';
 import { blocks, CHAIN_ID, forgedBlocks, startForger, startNode, startNodes } from './nodes.ts';
 import { publishedAt, served, servedNetwork } from './relay-fixtures.ts';
+import { BLOCK, expectText, lookUp, PHONE } from './status-page.ts';
 
 const MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script></td><b>bold';
-
-const BLOCK = 'Block number or hash';
-const PHONE = { viewport: { width: 360, height: 640 }, hasTouch: true };
-
-const expectText = (page, selector) => expect.poll(() => page.locator(selector).innerText());
-
-async function lookUp(page, label, text) {
-  await page.getByLabel(label, { exact: true }).fill(text);
-  await page.keyboard.press('Enter');
-}
 
 async function peerCalling(clientInfo) {
   const peer = await createPortalNode({ listen: '127.0.0.1:0', bootnodes: [], chainId: CHAIN_ID });

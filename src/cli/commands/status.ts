@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { WaystoneError } from '../../base/errors.ts';
-import { formatSize } from '../../base/quantities.ts';
+import { formatDuration, formatSize } from '../../base/quantities.ts';
 import type { PortalStatusReport } from '../../server/observe/history-status.ts';
 import type { RelayStatusReport } from '../../server/relay/status.ts';
 import { printable } from '../output/printable.ts';
@@ -56,7 +56,13 @@ function describe(status: Status, { origin }: URL): string {
     status.kind === 'portal'
       ? [
           `Portal node on ${status.chain}`,
-          { id: status.nodeId, reach: reachOf(status), radius: radiusOf(status), enr: status.enr },
+          {
+            id: status.nodeId,
+            reach: reachOf(status),
+            client: clientOf(status),
+            radius: radiusOf(status),
+            enr: status.enr,
+          },
         ]
       : [
           'Relay',
@@ -85,6 +91,12 @@ function describe(status: Status, { origin }: URL): string {
 /** A node that is unreachable says why in a warning. */
 function reachOf({ reachability: { state, detail } }: PortalStatusReport): string {
   return state === 'unreachable' ? state : `${state}. ${detail}`;
+}
+
+function clientOf({ client }: PortalStatusReport): string | undefined {
+  if (client?.head === undefined) return client?.state;
+  const age = client.headAgeMs ? `, ${formatDuration(client.headAgeMs)} old` : '';
+  return `${client.state}, at block ${client.head}${age}`;
 }
 
 function radiusOf({ radius }: PortalStatusReport): string {

@@ -1,7 +1,8 @@
 import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { MAX_DISTANCE } from '../../kademlia/keyspace.ts';
 import type { GatewayStats } from '../gateway/stats.ts';
-import { byLabel, lookupMetric, type Metric } from './metrics.ts';
+import { byLabel, byState, lookupMetric, type Metric } from './metrics.ts';
+import { CLIENT_STATES, type ClientStatus } from './status.ts';
 
 const STATES = ['reachable', 'unreachable', 'unknown', 'local'];
 
@@ -9,13 +10,12 @@ export function portalMetrics(node: HistoryNode): Metric[] {
   const { storage, gossipBacklog, counters } = node.overlay;
   const { reachability, discv5 } = node.portal;
   const { lookups, offersSent, offersReceived, filled, repaired } = counters;
-  const states = Object.fromEntries(STATES.map((state) => [state, Number(state === reachability.state)]));
   const sourceReads = Object.entries(internalsOf(node).reader.sources.counters.reads).flatMap(
     ([source, outcomes]) =>
       Object.entries(outcomes).map(([outcome, value]) => ({ labels: { source, outcome }, value })),
   );
   return [
-    ['reachability', '1 for the state that holds.', byLabel('state', states)],
+    ['reachability', '1 for the state that holds.', byState(STATES, reachability.state)],
     [
       'radius_ratio',
       'The share of the keyspace that is kept.',
@@ -34,7 +34,15 @@ export function portalMetrics(node: HistoryNode): Metric[] {
     ['fill_misses_total', 'Lookups for such items that brought nothing.', filled.misses],
     ['repair_items_total', 'Copies sent because neighbours came or went.', repaired.items],
     ['repair_bytes_total', 'The size of those copies.', repaired.bytes],
-    ['source_reads_total', 'Reads of headers and content from outside Portal.', sourceReads],
+    ['source_reads_total', 'Reads from your client, and from untrusted mirrors and endpoints.', sourceReads],
+  ];
+}
+
+export function clientMetrics({ state, head, headAgeMs }: ClientStatus): Metric[] {
+  return [
+    ['client_state', "1 for the execution client's state.", byState(CLIENT_STATES, state)],
+    ['client_head_block', 'The newest block that it has reported.', head],
+    ['client_head_age_seconds', "The time since that block's timestamp.", headAgeMs && headAgeMs / 1000],
   ];
 }
 

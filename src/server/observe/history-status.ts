@@ -7,12 +7,19 @@ import type { BridgeStatus } from '../../history/bridge/bridge.ts';
 import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { type HttpReply, type HttpRequest, outcomeReply } from '../../net/http-server.ts';
 import type { PortMappingStatus } from '../../net/nat/port-mapper.ts';
-import type { PortalNode } from '../../portal/node.ts';
 import type { GatewayStats } from '../gateway/stats.ts';
-import { gatewayMetrics, portalMetrics } from './history-metrics.ts';
+import { clientMetrics, gatewayMetrics, portalMetrics } from './history-metrics.ts';
 import { traceContent } from './history-trace.ts';
 import { answerObserver } from './observe.ts';
-import { hex256, type NodeStatus, type PeerStatus, storeWarnings, type Warning } from './status.ts';
+import {
+  type ClientStatus,
+  hex256,
+  type NodeStatus,
+  type PeerStatus,
+  storeWarnings,
+  type Warning,
+  warningsOf,
+} from './status.ts';
 
 /** A Portal node's `GET /status`. The peers and the table are History's. */
 export interface PortalStatusReport extends NodeStatus {
@@ -22,6 +29,7 @@ export interface PortalStatusReport extends NodeStatus {
   readonly enr: string;
   readonly reachability: Reachability;
   readonly portMapping?: PortMappingStatus;
+  readonly client?: ClientStatus;
   readonly bridge?: BridgeStatus;
   readonly radius: Hex;
   readonly discovery: { readonly peers: number; readonly sessions: number };
@@ -30,6 +38,9 @@ export interface PortalStatusReport extends NodeStatus {
   /** `clientInfo` is the peer's own word. */
   readonly table: readonly (PeerStatus & { readonly address?: string; readonly clientInfo?: string })[];
 }
+
+const NO_HEADERS =
+  'The node has no headers to check content against, so it accepts none. Name an execution client with --headers, or run "waystone history import FROM..TO --headers-only".';
 
 /** Everything on the JSON-RPC port that is not JSON-RPC. */
 export function answerHistoryObserver(
@@ -41,13 +52,16 @@ export function answerHistoryObserver(
   return answerObserver(
     request,
     () => portalStatus(node),
-    () => [...portalMetrics(node), ...(gateway ? gatewayMetrics(gateway) : [])],
+    ({ client }) => [
+      ...portalMetrics(node),
+      ...(client ? clientMetrics(client) : []),
+      ...(gateway ? gatewayMetrics(gateway) : []),
+    ],
   );
 }
 
 function portalStatus(node: HistoryNode): PortalStatusReport {
   const { chain, overlay, portal } = node;
-  const bridge = internalsOf(node).bridge?.status;
   const { discv5, nodeId, enr, startedAtMs, reachability, portMapping, damage } = portal;
   const { table, storage, gossipBacklog } = overlay;
   return {
@@ -58,13 +72,9 @@ function portalStatus(node: HistoryNode): PortalStatusReport {
     peers: table.live().length,
     reachability,
     portMapping,
-    warnings: [
-      ...reachWarnings(portal),
-      ...storeWarnings(damage),
-      ...headerWarnings(node),
-      ...bridgeWarnings(bridge),
-    ],
-    bridge,
+    warnings: portalWarnings(node),
+    client: clientStatus(node),
+    bridge: internalsOf(node).bridge?.status,
     damage,
     chain: chain.name,
     nodeId,
@@ -90,27 +100,31 @@ function portalStatus(node: HistoryNode): PortalStatusReport {
   };
 }
 
-function reachWarnings({ reachability: { state, detail }, portMapping }: PortalNode): Warning[] {
-  const warnings = state === 'unreachable' ? [{ code: 'unreachable', message: detail }] : [];
-  // A node that strangers reach anyway has no need of the router.
-  if (portMapping?.problem && state !== 'reachable')
-    warnings.push({ code: 'nat', message: portMapping.problem });
-  return warnings;
+function clientStatus(node: HistoryNode): ClientStatus | undefined {
+  const { reader, runtime } = internalsOf(node);
+  if (!reader.headers.watch) return undefined;
+  const { head, problem } = reader.headers.watch;
+  const headAgeMs = head?.timestamp && Math.max(0, runtime.clock.wallMs() - 1000 * head.timestamp);
+  return { state: problem?.kind ?? (head ? 'ok' : 'unknown'), head: head?.number, headAgeMs };
 }
 
-/** Such a node looks healthy, and stays empty. One with no budget is meant to. */
-function headerWarnings(node: HistoryNode): Warning[] {
-  const {
-    sources,
-    headers: { store },
-  } = internalsOf(node).reader;
-  if (sources.trusted || node.overlay.storage.budgetBytes === 0) return [];
-  const [anyStored] = store.spans();
-  const message =
-    'The node has no headers to check content against, so it accepts none. Name an execution client with --headers, or run "waystone history import FROM..TO --headers-only".';
-  return anyStored ? [] : [{ code: 'headers', message }];
-}
-
-function bridgeWarnings(bridge: BridgeStatus | undefined): Warning[] {
-  return bridge?.problem ? [{ code: 'bridge', message: `The bridge is held up: ${bridge.problem}` }] : [];
+function portalWarnings(node: HistoryNode): Warning[] {
+  const { reader, bridge } = internalsOf(node);
+  const { watch, store } = reader.headers;
+  const { reachability, portMapping, damage } = node.portal;
+  const [anyHeader] = store.spans();
+  // Such a node looks healthy, and stays empty. One with no budget is meant to.
+  const lacksHeaders = !anyHeader && !reader.sources.trusted && node.overlay.storage.budgetBytes > 0;
+  return [
+    ...warningsOf({
+      client: watch?.problem?.message,
+      checkpoint: store.conflictWithCheckpoint?.message,
+      unreachable: reachability.state === 'unreachable' && reachability.detail,
+      // A node that strangers reach anyway has no need of the router.
+      nat: reachability.state !== 'reachable' && portMapping?.problem,
+      headers: lacksHeaders && NO_HEADERS,
+      bridge: bridge?.status.problem && `The bridge is held up: ${bridge.status.problem}`,
+    }),
+    ...storeWarnings(damage),
+  ];
 }

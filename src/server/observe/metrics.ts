@@ -10,11 +10,16 @@ interface Sample {
 }
 
 /** A name that ends in `_total` is a counter, one in `_duration_seconds` a histogram, and any other a gauge. */
-export type Metric = readonly [name: string, help: string, value: number | readonly Sample[]];
+export type Metric = readonly [name: string, help: string, value: number | undefined | readonly Sample[]];
 
 /** One sample for each entry, with its key as the value of `label`. */
 export function byLabel(label: string, values: Readonly<Record<string, number>>): Sample[] {
   return Object.entries(values).map(([name, value]) => ({ labels: { [label]: name }, value }));
+}
+
+/** 1 for the state that holds, and 0 for the others. */
+export function byState(states: readonly string[], current: string): Sample[] {
+  return states.map((state) => ({ labels: { state }, value: Number(state === current) }));
 }
 
 export function lookupMetric(byOutcome: Readonly<Record<string, Timings>>): Metric {
@@ -25,7 +30,11 @@ export function lookupMetric(byOutcome: Readonly<Record<string, Timings>>): Metr
     { suffix: '_sum', labels: { outcome }, value: totalMs / 1000 },
     { suffix: '_count', labels: { outcome }, value: count },
   ]);
-  return ['lookup_duration_seconds', 'Lookups on the network, by outcome and time taken.', samples];
+  return [
+    'lookup_duration_seconds',
+    "Callers' lookups on the network. The outcome is found, or the error's code.",
+    samples,
+  ];
 }
 
 export function commonMetrics(status: NodeStatus): Metric[] {
@@ -46,8 +55,12 @@ export function commonMetrics(status: NodeStatus): Metric[] {
     ['storage_budget_bytes', 'The storage budget.', storage.budgetBytes],
     ['damaged_records_total', 'Stored records that failed their check.', damaged('records')],
     ['damaged_files_total', "Times that a store's file was found broken.", damaged('files')],
-    ['received_bytes_total', 'Bytes from peers.', traffic.bytesIn],
-    ['sent_bytes_total', 'Bytes to peers.', traffic.bytesOut],
+    [
+      'received_bytes_total',
+      'Bytes from peers: UDP payloads, or frames without Yamux, Noise and TCP.',
+      traffic.bytesIn,
+    ],
+    ['sent_bytes_total', 'Bytes to peers, counted likewise.', traffic.bytesOut],
     ['process_resident_bytes', 'Resident memory of the whole process.', process.memoryUsage.rss()],
   ];
 }
@@ -55,7 +68,7 @@ export function commonMetrics(status: NodeStatus): Metric[] {
 /** Prometheus's text format, version 0.0.4. */
 export function formatMetrics(metrics: readonly Metric[]): string {
   return metrics
-    .flatMap(([shortName, help, values]) => {
+    .flatMap(([shortName, help, values = []]) => {
       const name = `waystone_${shortName}`;
       const samples = typeof values === 'number' ? [{ labels: {}, value: values }] : values;
       const lines = samples.map((sample) => formatSample(name, sample));

@@ -34,6 +34,11 @@ export interface Warning {
   readonly message: string;
 }
 
+/** A warning for each code that has a message. */
+export function warningsOf(messages: Readonly<Record<string, string | false | undefined>>): Warning[] {
+  return Object.entries(messages).flatMap(([code, message]) => (message ? [{ code, message }] : []));
+}
+
 export function storeWarnings(stores: readonly Readonly<DamageCount>[]): Warning[] {
   const warnings: Warning[] = [];
   const damaged = stores.filter(({ records, files }) => records + files > 0).map(({ store }) => store);
@@ -47,6 +52,15 @@ export function storeWarnings(stores: readonly Readonly<DamageCount>[]): Warning
     warnings.push({ code: 'storage', message });
   }
   return warnings;
+}
+
+export const CLIENT_STATES = ['ok', 'failing', 'hanging', 'behind', 'otherChain', 'unknown'] as const;
+
+/** The execution client. Its head is the last that it gave, which ages while it is silent. */
+export interface ClientStatus {
+  readonly state: (typeof CLIENT_STATES)[number];
+  readonly head?: number;
+  readonly headAgeMs?: number;
 }
 
 export interface PeerStatus {
