@@ -6,7 +6,12 @@ export type { ProofProgress } from '../history/chain/proofs/prover.ts';
 export type { Chain } from '../history/chains.ts';
 export { contentKey } from '../history/content-key.ts';
 export type { EthProvider } from '../history/eth/provider.ts';
-export { type ExportProgress, type ExportReport, exportHistory } from '../history/export/export.ts';
+export {
+  type ExportOptions,
+  type ExportProgress,
+  type ExportReport,
+  exportHistory,
+} from '../history/export/export.ts';
 export { importArchives, importHistory } from '../history/import/archives.ts';
 export { importBlocks } from '../history/import/blocks.ts';
 export type { ImportProgress, ImportReport } from '../history/import/destination.ts';

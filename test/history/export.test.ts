@@ -10,7 +10,7 @@ import { waystone } from '../cli/in-process.ts';
 import { jsonLinesIn } from '../support/json-lines.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { blockWith } from './eth/support.ts';
-import { nodeHolding, stoppingAfter } from './export-fixtures.ts';
+import { chainWith, nodeHolding, stoppingAfter } from './export-fixtures.ts';
 import { failure } from './fixtures.ts';
 import { clientOf, nodeWith } from './headers/setting.ts';
 
@@ -296,3 +296,34 @@ function deferred() {
   });
   return { promise, resolve };
 }
+
+describe('--columns', () => {
+  test.each([
+    ['logs', ['topic0', 'block_number'], 'body'],
+    ['transactions', ['value_string', 'to_address'], 'receipts'],
+    ['receipts', ['gas_used', 'transaction_index'], 'body'],
+  ])('%s with only %j come in that order, and need no %s', async (table, columns, unneeded) => {
+    const whole = await rowsOf(await nodeHolding(blocks), { table });
+    const node = await nodeHolding(blocks, { isMissing: (_, kind) => kind === unneeded });
+    const rows = await rowsOf(node, { table, columns });
+    expect(rows.map(Object.entries)).toEqual(whole.map((row) => columns.map((name) => [name, row[name]])));
+  });
+
+  test('no sender is recovered unless a column has it', async () => {
+    const unsigned = RLP.decode(blocks[2].body)[0].find(Array.isArray).with(7, 0);
+    const node = await nodeHolding([blockWith(blocks[2], [unsigned], [[0, 1, 21_000, []]])]);
+    const rowsWith = (columns) => rowsOf(node, { table: 'transactions', from: 2, to: 2, columns });
+    expect(await rowsWith(['nonce', 'r'])).toHaveLength(1);
+    await expect(rowsWith(['from_address'])).rejects.toEqual(failure('invalid', /gives no sender/));
+  });
+});
+
+test("Amsterdam's header fields are columns, and null before it", async () => {
+  const node = await nodeHolding(await chainWith([{}, { fields: [new Uint8Array(32).fill(7), 2n ** 40n] }]));
+  expect(
+    await rowsOf(node, { table: 'blocks', to: 1, columns: ['block_access_list_hash', 'slot_number'] }),
+  ).toEqual([
+    { block_access_list_hash: null, slot_number: null },
+    { block_access_list_hash: `0x${'07'.repeat(32)}`, slot_number: 2 ** 40 },
+  ]);
+});

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { Teardown } from '../../base/async/teardown.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import type { ExportOptions, ExportProgress } from '../../history/export/export.ts';
+import type { ExportOptions, ExportProgress, ExportReport } from '../../history/export/export.ts';
 import { type ProgressBar, progressBar } from '../output/progress.ts';
 import { configure, type Values } from '../settings/configure.ts';
 import { EXPORT } from '../settings/export.ts';
@@ -13,61 +13,81 @@ const settings = { ...EXPORT, ...NODE_SETTINGS, timeout: GENERAL.timeout };
 
 type ExportFlags = Values<typeof settings>;
 
-const UP_TO_TAG = /^([^.]*)\.\.\s*(finalized|safe|latest)\s*$/i;
-
 export function addExportCommand(history: Command): void {
   const command = history
     .command('export')
     .description('write verified blocks, transactions, receipts or logs as Parquet, CSV or JSON Lines')
-    .argument('<blocks>', 'NUMBER, FROM..TO or FROM..finalized');
+    .argument('<blocks>', 'FROM..TO, each a number, a date or a time; TO may be finalized');
   const examples = [
     'history export 1000000..1000999 --table transactions --out transactions.parquet',
-    'history export 22000000..finalized --table logs --address 0xC02aaA39b223FE8D0A0e5C4F27eAD9083C756Cc2 --out weth.csv',
+    "history export 2024-03-01..2024-03-31 --address 0xC02aaA39b223FE8D0A0e5C4F27eAD9083C756Cc2 --event 'Transfer(address indexed from, address indexed to, uint256 value)' --out weth/",
   ];
   configure(command, { settings, examples }, (flags: ExportFlags, blocks) =>
     withinTimeout(flags.timeout, (signal) => exportBlocks(blocks, flags, signal)),
   );
 }
 
+async function parseBounds(text: string): Promise<Pick<ExportOptions, 'from' | 'to'>> {
+  const { parseBlockNumber } = await import('../../history/range.ts');
+  // cryo's form, in which the end is left out. To take it for ours would be one block off.
+  if (/^[^-]*:/.test(text.split('..')[0] ?? ''))
+    throw new WaystoneError('misuse', 'write a range as FROM..TO, with both ends included');
+  const [from = '', to = from] = text.split(/\.\.(.*)/s).map((end) => end.trim());
+  const read = (end: string): number | string =>
+    /^(finalized|safe|latest)$|^\d{4}-\d\d?(-|$)|\//i.test(end) ? end.toLowerCase() : parseBlockNumber(end);
+  return { from: read(from), to: read(to) };
+}
+
 function exportBlocks(blocks: string, flags: ExportFlags, signal: AbortSignal): Promise<void> {
   return Teardown.scoped(async (teardown) => {
     const { createHistoryNode } = await import('../../history/node.ts');
     const { exportHistory } = await import('../../history/export/export.ts');
-    const { parseBlockRange } = await import('../../history/range.ts');
-    // cryo's form, in which the end is left out. To take it for ours would be one block off.
-    if (blocks.includes(':'))
-      throw new WaystoneError('misuse', 'write a range as FROM..TO, with both ends included');
-    const [, start = blocks, tag] = UP_TO_TAG.exec(blocks) ?? [];
-    const { from, to } = parseBlockRange(start);
+    const bounds = await parseBounds(blocks);
     const nodeOptions = nodeOptionsFrom(flags);
     const node = teardown.own(await createHistoryNode({ ...nodeOptions, visitor: true }));
 
     let bar: ProgressBar | undefined;
-    function onProgress({ to, resumedAt, blocks }: ExportProgress): void {
+    function onProgress({ from, to, resumedAt, blocks }: ExportProgress): void {
       if (!bar && resumedAt > from)
         nodeOptions.log.info({ block: resumedAt }, 'continuing an unfinished export');
       bar ??= progressBar({ total: to - resumedAt + 1, unit: 'blocks' });
       bar.update(from + blocks - resumedAt);
     }
-    const { table, out, overwrite, includeColumns, address } = flags;
+    const { out, overwrite, event, abi, columns, includeColumns, address, chunkSize, shard } = flags;
     const report = await exportHistory(node, {
-      table: table as ExportOptions['table'],
-      from,
-      to: (tag?.toLowerCase() ?? to) as ExportOptions['to'],
-      out,
-      overwrite,
-      includeColumns,
-      address,
+      ...{ ...bounds, out, overwrite, event, abi, columns, includeColumns, address, chunkSize, shard },
+      table: flags.table as ExportOptions['table'],
       topics: [flags.topic, flags.topic1, flags.topic2, flags.topic3],
       signal,
       onProgress,
     }).finally(() => bar?.finish());
 
-    const rows = `${report.rows.toLocaleString('en')} ${report.rows === 1 ? 'row' : 'rows'}`;
-    print(
-      flags,
-      { out, table, ...report },
-      `${out}: ${rows} of ${table}, from blocks ${from} to ${report.to}`,
-    );
+    const table = flags.table ?? 'logs';
+    print(flags, { out, table, ...report }, summaryOf(out, table, report));
   });
+}
+
+const counted = (count: number, thing: string): string =>
+  `${count.toLocaleString('en')} ${thing}${count === 1 ? '' : 's'}`;
+
+function summaryOf(out: string, table: string, { from, to, rows, undecoded, folder }: ExportReport): string {
+  const lines = [
+    from > to
+      ? `${out}: there are more shards than chunks, and this one has none`
+      : `${out}: ${counted(rows, 'row')} of ${table}, from blocks ${from} to ${to}`,
+  ];
+  if (undecoded > 0) {
+    const advice = rows === 0 ? ': check which parameters are indexed' : ", as ERC-721's Transfer has";
+    lines.push(`Left out: ${counted(undecoded, 'log')} with the event's topic and another shape${advice}.`);
+  }
+  if (folder?.missing.length === 0) {
+    const whole = `blocks ${folder.from} to ${folder.to}, ${counted(folder.rows, 'row')} in ${counted(folder.files, 'file')}`;
+    lines.push(`The folder is one linked chain, with no gap or repeat: ${whole}.`);
+  } else if (folder) {
+    const blocks = folder.missing.reduce((sum, gap) => sum + gap.to - gap.from + 1, 0);
+    lines.push(
+      `The folder still lacks ${counted(blocks, 'block')} of other shards, from ${folder.missing[0]?.from}.`,
+    );
+  }
+  return lines.join('\n');
 }

@@ -2,7 +2,8 @@ import type { Header } from '../block/header.ts';
 import { travellingReceipts } from '../block/receipts.ts';
 import type { ReadBlock } from './block.ts';
 import { ENTRY_TYPES, type EntryReader, encodeIndex } from './e2store.ts';
-import { checkEnd, checkIndex, checkRoom, ENTRY_NAMES, MAX_ENTRY_BYTES, type Parser } from './parser.ts';
+import { MAX_ENTRY_BYTES } from './packed.ts';
+import { checkEnd, checkIndex, checkRoom, ENTRY_NAMES, type Parser } from './parser.ts';
 
 /** The first number, where each block starts relative to the index's own entry, and the count. */
 export function blockIndex(first: number, blockOffsets: readonly number[], indexOffset: number): Uint8Array {

@@ -1,16 +1,8 @@
 import type { Header } from '../block/header.ts';
 import type { ReadBlock } from './block.ts';
 import { type EntryName, type EntryReader, encodeIndex } from './e2store.ts';
-import {
-  checkEnd,
-  checkIndex,
-  checkRoom,
-  ENTRY_NAMES,
-  invalid,
-  MAX_ENTRY_BYTES,
-  misplaced,
-  type Parser,
-} from './parser.ts';
+import { MAX_ENTRY_BYTES } from './packed.ts';
+import { checkEnd, checkIndex, checkRoom, ENTRY_NAMES, invalid, misplaced, type Parser } from './parser.ts';
 
 /** What a file may hold for each block. It has each for all of its blocks, or for none. */
 const COMPONENTS: readonly EntryName[] = ['header', 'body', 'slim receipts', 'total difficulty', 'proof'];

@@ -4,10 +4,8 @@ import { decodeHeader, type Header } from '../block/header.ts';
 import { MAX_CONTENT_BYTES, MAX_HEADER_BYTES } from '../block/limits.ts';
 import { accumulatorRoot, decodeTotalDifficulty, EPOCH_BLOCKS, headerRecord } from './accumulator.ts';
 import { ENTRY_TYPES, type EntryName, type EntryReader } from './e2store.ts';
+import { MAX_ENTRY_BYTES } from './packed.ts';
 import { unframe } from './snappy.ts';
-
-/** Leaves room for the blooms in archived receipts, and for snappy's framing. */
-export const MAX_ENTRY_BYTES: number = 2 * MAX_CONTENT_BYTES;
 
 export const ENTRY_NAMES: ReadonlyMap<number, EntryName> = new Map(
   Object.entries(ENTRY_TYPES).map(([name, type]) => [type, name as EntryName]),

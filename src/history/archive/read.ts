@@ -6,7 +6,8 @@ import type { ArchiveBlock, PartialBlock } from './block.ts';
 import { ENTRY_TYPES, EntryReader } from './e2store.ts';
 import { readEra1 } from './era1.ts';
 import { readEre } from './ere.ts';
-import { MAX_ENTRY_BYTES, Parser } from './parser.ts';
+import { MAX_ENTRY_BYTES } from './packed.ts';
+import { Parser } from './parser.ts';
 
 export interface ReadOptions extends Abortable {
   /** Called before each block is given, with how much of the file has been read: from 0 to 1. */

@@ -16,7 +16,7 @@ export function maskedChecksum(bytes: Uint8Array): number {
 }
 
 /** Unpacks a stream in snappy's framing format into fresh memory, of at most `maxBytes`. */
-export function unframe(framed: Uint8Array, maxBytes: number): Uint8Array {
+export function unframe(framed: Uint8Array, maxBytes: number, { checksums = true } = {}): Uint8Array {
   if (!equalBytes(framed.subarray(0, STREAM_IDENTIFIER.length), STREAM_IDENTIFIER)) {
     throw corrupt('has no stream identifier');
   }
@@ -35,7 +35,8 @@ export function unframe(framed: Uint8Array, maxBytes: number): Uint8Array {
     const part = type === CHUNK.compressed ? uncompress(data, MAX_CHUNK_BYTES) : data;
     total += part.length;
     if (total > maxBytes) throw corrupt(`unpacks to more than the limit of ${maxBytes} bytes`);
-    if (maskedChecksum(part) !== stream.readUInt32LE(at + 4)) throw corrupt('fails its checksum');
+    if (checksums && maskedChecksum(part) !== stream.readUInt32LE(at + 4))
+      throw corrupt('fails its checksum');
     if (part.length > 0) parts.push(part);
   }
   return Buffer.concat(parts, total);

@@ -1,141 +1,157 @@
-import { stat } from 'node:fs/promises';
+import { mkdir, rm, stat } from 'node:fs/promises';
 import type { Abortable } from '../../base/async/abort.ts';
-import { toHex } from '../../base/bytes.ts';
+import { sleep } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import type { AnchoredHeader } from '../chain/claims.ts';
-import { toBlockNumber } from '../content-key.ts';
-import { type HistoryNode, internalsOf } from '../node.ts';
-import type { BlockTag } from '../range.ts';
-import { readRange } from '../range.ts';
-import type { BlockReader } from '../read/reader.ts';
-import { rowReader } from './block-rows.ts';
-import { type FilterOptions, rowFilter } from './filter.ts';
-import { formatOf, preambleOf } from './formats.ts';
-import { PartialFile } from './partial-file.ts';
+import type { HistoryNode } from '../node.ts';
+import { type BoundOptions, isTag, rangeOf } from './bounds.ts';
+import { type Chunk, type ChunkOptions, checkChunkOptions, planChunks } from './chunks.ts';
+import { Folder, type FolderReport } from './folder.ts';
+import { formatOf } from './formats.ts';
+import { Busy, PartialFile, type Tally, writing } from './partial-file.ts';
+import { type Query, type QueryOptions, queryFrom } from './query.ts';
+import { type Source, sourceOf } from './source.ts';
 import { TableWriter } from './table-writer.ts';
-import { columnsOf, type Query, schemaOf, type TableName } from './tables.ts';
 
-export interface ExportOptions extends FilterOptions, Abortable {
-  table: TableName;
-  from: number;
-  /** Included. A tag is read once, at the start. */
-  to: number | BlockTag;
-  /** The file. Its extension names the format: `.parquet`, `.csv` or `.jsonl`. */
+export interface ExportOptions extends BoundOptions, QueryOptions, ChunkOptions, Abortable {
+  /** A file, whose extension names the format: `.parquet`, `.csv` or `.jsonl`. Or a folder, ending in `/`. */
   out: string;
-  /** For `blocks`: `size` or `uncles_hash`. Either makes the export fetch every block's body. */
-  includeColumns?: readonly string[];
-  /** Replace the file if it is there. It stays as it is until the new one is whole. */
+  /** Replace what is there. A file stays as it is until the new one is whole. */
   overwrite?: boolean;
   /** Called before the first block, and after each. */
   onProgress?: (progress: ExportProgress) => void;
 }
 
 export interface ExportProgress {
+  /** For a shard, its own part of the range. */
   readonly from: number;
   readonly to: number;
-  /** The block at which this call began. It is past `from` if an earlier call was cut short. */
+  /** The block at which this call began. It is past `from` if an earlier call did part of the work. */
   readonly resumedAt: number;
   /** Since `from`. */
   readonly blocks: number;
   readonly rows: number;
+  /** Logs that were left out, since they have an event's topic and another shape. */
+  readonly undecoded: number;
 }
 
 export interface ExportReport extends ExportProgress {
   readonly bytes: number;
+  readonly folder?: FolderReport;
 }
+
+/** How often to look whether another process has finished a chunk, or died. */
+const BUSY_RETRY_MS = 500;
+
+const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
 
 /** Writes one table of a range of verified blocks. After a failure or a kill, the same call continues it. */
 export async function exportHistory(node: HistoryNode, options: ExportOptions): Promise<ExportReport> {
-  const { table, from, out, signal, onProgress } = options;
-  const { reader, runtime } = internalsOf(node);
-  const { clock } = runtime;
-  const query = {
-    ...schemaOf(table, options.includeColumns),
-    chain: node.chain,
-    filter: rowFilter(table, options),
-  };
+  const { out, chunkSize, shard, signal } = options;
+  const [source, query] = [sourceOf(node, signal), await queryFrom(options, node.chain)];
+  const isChunked = chunkSize !== undefined || shard !== undefined;
+  if (/[/\\]$/.test(out) || (isChunked && !formatOf(out))) return exportChunks(source, query, options);
+  if (isChunked)
+    throw refusal(`chunks go into a folder, and ${out} names a file: give --out a name that ends in /`);
+  return exportFile(source, query, options);
+}
+
+async function exportFile(source: Source, query: Query, options: ExportOptions): Promise<ExportReport> {
+  const { out, overwrite } = options;
   const format = formatOf(out);
-  await checkTarget(options);
-  const to = await lastBlockOf(reader, options);
-
-  const file = await PartialFile.open(out);
-  try {
-    let previous: AnchoredHeader | undefined;
-    const preamble = preambleOf(format, columnsOf(query));
-    await file.rewind(describe(query, from), preamble, async ({ block, hash }) => {
-      const found = block <= to ? await reader.headers.headerAt(block, { signal }) : undefined;
-      previous = found && toHex(found.header.hash) === hash ? found : undefined;
-      return previous !== undefined;
-    });
-    const resumedAt = previous ? previous.header.number + 1 : from;
-
-    const { work } = reader;
-    const writer = new TableWriter(file, query, format, work, clock);
-    const progressAt = (next: number): ExportProgress => ({
-      from,
-      to,
-      resumedAt,
-      blocks: next - from,
-      rows: writer.rows,
-    });
-    onProgress?.(progressAt(resumedAt));
-    const rowsOf = rowReader({ node, reader, work }, format, query);
-    try {
-      const blocks = resumedAt > to ? [] : readRange({ from: resumedAt, to }, { signal, clock }, rowsOf);
-      for await (const block of blocks) {
-        if (previous) checkLink(previous, block.found);
-        previous = block.found;
-        await writer.add(block);
-        onProgress?.(progressAt(previous.header.number + 1));
-      }
-    } finally {
-      await writer.save();
-    }
-    await writer.finish();
-    return { ...progressAt(to + 1), bytes: file.bytes };
-  } finally {
-    await file.close();
-  }
-}
-
-/** What must be the same for one export to continue another. The last block need not be. */
-function describe(query: Query, from: number): object {
-  const { table, chain, filter } = query;
-  return {
-    table,
-    chainId: chain.id,
-    from,
-    addresses: [...filter.addresses],
-    topics: filter.topics.map((choices) => [...choices]),
-    columns: columnsOf(query).map(({ name, type }) => `${name} ${type}`),
-  };
-}
-
-async function checkTarget({ out, overwrite }: ExportOptions): Promise<void> {
+  if (!format)
+    throw refusal(`${out} names no format: end it in .parquet, .csv or .jsonl, or in / for a folder`);
   const existing = await stat(out).catch(() => undefined);
-  if (!existing) return;
-  if (!existing.isFile()) throw new WaystoneError('misuse', `${out} is there already, and is not a file`);
-  if (!overwrite) throw new WaystoneError('misuse', `${out} is there already: replace it with --overwrite`);
-}
+  if (existing && !existing.isFile()) throw refusal(`${out} is there already, and is not a file`);
+  if (existing && !overwrite) throw refusal(`${out} is there already: replace it with --overwrite`);
 
-async function lastBlockOf(reader: BlockReader, { from, to, signal }: ExportOptions): Promise<number> {
-  toBlockNumber(from);
-  if (to !== 'latest' && to !== 'safe' && to !== 'finalized') toBlockNumber(to);
-  const last = await reader.headers.numberOf(to, { signal });
-  if (from > last) {
-    const cause = to === last ? '' : `: the ${to} block is ${last}`;
-    throw new WaystoneError('misuse', `the range ${from}..${to} runs backwards${cause}`);
+  const range = await rangeOf(source, options);
+  const progress = new Progress(range.from, range.to, options);
+  const writer = new TableWriter({ source, query, format, lastBlock: range.to });
+  const file = await PartialFile.open(out, `${out}.partial`);
+  try {
+    progress.add(await writer.write(file, range, progress.show), file.bytes);
+    return progress.report;
+  } finally {
+    await Promise.all([writer.close(), file.close()]);
   }
-  // Checked first, so that the export does not fail only after all the rest of its work.
-  if (await reader.headers.find(last, { signal })) return last;
-  throw new WaystoneError('misuse', `block ${last} is past the head of the chain`);
 }
 
-/** A block that was not final when it was read may have been replaced before its child was read. */
-function checkLink(parent: AnchoredHeader, child: AnchoredHeader): void {
-  if ((parent.final && child.final) || toHex(child.header.parentHash) === toHex(parent.header.hash)) return;
-  throw new WaystoneError(
-    'conflict',
-    `the chain reorganised at block ${parent.header.number} during the export: run it again to continue`,
-  );
+async function exportChunks(source: Source, query: Query, options: ExportOptions): Promise<ExportReport> {
+  const { out, overwrite, signal } = options;
+  const chunking = { ...checkChunkOptions(options), overwrite };
+  if (chunking.shard.count > 1 && isTag(options.to))
+    throw refusal(`shards need the same range, and ${options.to} moves: end it at a number or a time`);
+  const range = await rangeOf(source, options);
+  await writing(out, () => mkdir(out, { recursive: true }));
+  const folder = new Folder(out, query);
+  const chunks = await planChunks(source, range, await folder.files(), chunking);
+
+  const [from, to] = [chunks[0]?.from ?? range.to + 1, chunks.at(-1)?.to ?? range.to];
+  const progress = new Progress(from, to, options);
+  const writer = new TableWriter({ source, query, format: 'parquet', lastBlock: to });
+
+  /** An engine may start a shard again while its first process still lives, so a busy chunk is waited for. */
+  async function write(chunk: Chunk, path: string, wasThere: boolean): Promise<Tally> {
+    const file = await PartialFile.open(path, folder.partialPathOf(chunk)).catch((error: unknown) => {
+      if (!(error instanceof Busy)) throw error;
+    });
+    if (!file) return sleep(source.clock, BUSY_RETRY_MS, signal).then(() => write(chunk, path, wasThere));
+    try {
+      const byAnother = wasThere ? undefined : await folder.fileAt(path);
+      if (!byAnother) return await writer.write(file, chunk, progress.show);
+      file.discard();
+      return byAnother;
+    } finally {
+      await file.close();
+    }
+  }
+
+  try {
+    for (const chunk of chunks) {
+      const path = folder.pathOf(chunk);
+      const tally = chunk.kept ?? (await write(chunk, path, chunk.replaces.includes(path)));
+      progress.add(tally, (await stat(path)).size);
+      for (const old of chunk.replaces) if (old !== path) await writing(old, () => rm(old, { force: true }));
+    }
+  } finally {
+    await writer.close();
+  }
+  return { ...progress.report, folder: await folder.check(range) };
+}
+
+/** Counts over all the files of one call. */
+class Progress {
+  readonly #onProgress: ExportOptions['onProgress'];
+  #finished: Omit<ExportReport, 'resumedAt'>;
+  #resumedAt: number | undefined;
+
+  constructor(from: number, to: number, { onProgress }: ExportOptions) {
+    this.#onProgress = onProgress;
+    this.#finished = { from, to, blocks: 0, rows: 0, undecoded: 0, bytes: 0 };
+  }
+
+  get report(): ExportReport {
+    return { ...this.#finished, resumedAt: this.#resumedAt ?? this.#finished.to + 1 };
+  }
+
+  /** Takes the state of the file that is being written. */
+  readonly show = (tally: Tally | undefined): void => {
+    const { bytes: _, ...counts } = tally ? this.#with(tally) : this.#finished;
+    this.#resumedAt ??= counts.from + counts.blocks;
+    this.#onProgress?.({ ...counts, resumedAt: this.#resumedAt });
+  };
+
+  add(tally: Tally, bytes: number): void {
+    this.#finished = { ...this.#with(tally), bytes: this.#finished.bytes + bytes };
+  }
+
+  #with(tally: Tally): Omit<ExportReport, 'resumedAt'> {
+    const { from, rows, undecoded } = this.#finished;
+    return {
+      ...this.#finished,
+      blocks: tally.to + 1 - from,
+      rows: rows + tally.rows,
+      undecoded: undecoded + tally.undecoded,
+    };
+  }
 }

@@ -18,22 +18,23 @@ const TOPIC = /^0x[0-9a-f]{64}$/i;
 
 const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
 
-export function rowFilter(table: string, { address, topics = [] }: FilterOptions): LogCriteria {
+export function rowFilter(
+  table: string,
+  { address, topics = [] }: FilterOptions,
+  eventTopics?: readonly Hex[],
+): LogCriteria {
   if (!Array.isArray(topics) || topics.length > MAX_TOPICS) {
     throw refusal(`topics is a list of at most ${MAX_TOPICS} positions`);
   }
   const addresses = choicesOf(address, readAddress);
   const positions = topics.map((topic) => choicesOf(topic, readTopic));
+  if (eventTopics && positions[0]?.size) throw refusal('an event names the first topic: leave out --topic');
+  if (eventTopics) positions[0] = choicesOf(eventTopics, readTopic);
   // In `eth_getLogs`, a position that takes anything still demands a topic. Here it demands nothing.
   while (positions.at(-1)?.size === 0) positions.pop();
   if (positions.length > 0 && table !== 'logs') throw refusal(`only logs have topics, and ${table} do not`);
   if (addresses.size > 0 && table === 'blocks') throw refusal('blocks cannot be chosen by address');
   return { addresses, topics: positions };
-}
-
-/** Whether a transaction, or its receipt, is from or to one of the filter's addresses. */
-export function involves({ addresses }: LogCriteria, { from, to }: { from: Hex; to: Hex | null }): boolean {
-  return addresses.size === 0 || addresses.has(from) || (to !== null && addresses.has(to));
 }
 
 /** Sorted, so that the same filter is known again in whatever order it is given. */

@@ -1,16 +1,18 @@
 import { extname } from 'node:path';
-import { WaystoneError } from '../../base/errors.ts';
-import type { VerifiedBlock } from '../block/verify.ts';
-import { asciiBytes } from '../views/fields.ts';
-import type { Cell, Column } from './columns.ts';
-import { packRows } from './packed-rows.ts';
-import { columnsOf, type Query, rowsOf } from './tables.ts';
+import { toHex } from '../../base/bytes.ts';
+import { type BulkBlock, type BulkOutcome, withVerified } from '../read/bulk-block.ts';
+import type { Cell, Column, Field } from './columns.ts';
+import { packColumns } from './packed-rows.ts';
+import { planOf, type Query } from './query.ts';
+import { logRows, transactionRows } from './rows.ts';
 
 export type Format = 'parquet' | 'csv' | 'jsonl';
 
-/** The rows of one block: lines of text, or for Parquet, cells that wait for their row group. */
+/** The rows of one block: lines of text, or for Parquet, columns that wait for their row group. */
 export interface EncodedRows {
-  readonly count: number;
+  readonly rows: number;
+  /** Logs that have an event's topic and another shape. They are not among the rows. */
+  readonly undecoded: number;
   readonly bytes: Uint8Array;
 }
 
@@ -21,41 +23,64 @@ const FORMAT_OF_EXTENSION: Partial<Record<string, Format>> = {
   '.ndjson': 'jsonl',
 };
 
-export function formatOf(path: string): Format {
-  const format = FORMAT_OF_EXTENSION[extname(path).toLowerCase()];
-  if (format) return format;
-  throw new WaystoneError('misuse', `${path} names no format: end it in .parquet, .csv or .jsonl`);
-}
+export const formatOf = (path: string): Format | undefined =>
+  FORMAT_OF_EXTENSION[extname(path).toLowerCase()];
 
 /** What a file holds before its first row. */
-export function preambleOf(format: Format, columns: readonly Column[]): Uint8Array {
-  return Buffer.from({ parquet: 'PAR1', csv: `${columns.map(({ name }) => name)}\n`, jsonl: '' }[format]);
+export function preambleOf(format: Format, fields: readonly Field[]): Uint8Array {
+  return Buffer.from({ parquet: 'PAR1', csv: `${fields.map(({ name }) => name)}\n`, jsonl: '' }[format]);
 }
 
-export function encodeRows(format: Format, query: Query, block: VerifiedBlock): EncodedRows {
-  const columns = columnsOf(query);
-  const rows = rowsOf(block, query);
-  if (format === 'parquet') return { count: rows.length, bytes: packRows(columns, rows) };
-  const lineOf = format === 'csv' ? csvLine : jsonLine;
-  return { count: rows.length, bytes: asciiBytes(rows.map((row) => lineOf(columns, row)).join('')) };
+export async function encodeRows(
+  format: Format,
+  query: Query,
+  bulk: BulkBlock,
+  blobGasPrice?: bigint,
+): Promise<BulkOutcome<EncodedRows>> {
+  const plan = await planOf(query);
+  const columns = plan.columns as Column<object>[];
+  function encoded(rows: readonly object[], undecoded = 0): EncodedRows {
+    const lineOf = format === 'csv' ? csvLine : jsonLine;
+    const bytes =
+      format === 'parquet'
+        ? packColumns(columns, rows)
+        : new TextEncoder().encode(rows.map((row) => lineOf(columns, row)).join(''));
+    return { rows: rows.length, undecoded, bytes };
+  }
+  return withVerified(bulk, (block) => {
+    if (query.table === 'blocks') return encoded([{ header: block.header, chainId: query.chain.id, block }]);
+    if (query.table !== 'logs') return encoded(transactionRows(block, query, blobGasPrice));
+    const { rows, undecoded } = logRows(block, query, plan.events?.decode);
+    return encoded(rows, undecoded);
+  });
 }
 
-// Cells are numbers, hex and decimal digits, so nothing needs escaping, and a spreadsheet sees no formula.
+/** Where a spreadsheet may begin a cell, whichever separator it splits by, and would then see a formula. */
+const FORMULA_START = /(^|[;\t\r\n])(?=[ "]*[=+\-@＝＋－＠])/g;
 
-function csvLine(columns: readonly Column[], row: readonly Cell[]): string {
-  return `${columns.map((column, at) => (row[at] === null ? '' : textOf(column, row[at])))}\n`;
+function csvLine(columns: readonly Column<object>[], row: object): string {
+  const cells = columns.map((column) => {
+    const cell = column.cellOf(row);
+    if (cell === null) return '';
+    if (column.type !== 'text') return textOf(column, cell);
+    return `"${String(cell).replace(FORMULA_START, "$1'").replaceAll('"', '""')}"`;
+  });
+  return `${cells}\n`;
 }
 
-function jsonLine(columns: readonly Column[], row: readonly Cell[]): string {
-  const members = columns.map((column, at) => {
-    const cell = row[at];
-    return `"${column.name}":${typeof cell === 'string' ? `"${cell}"` : textOf(column, cell)}`;
+function jsonLine(columns: readonly Column<object>[], row: object): string {
+  const members = columns.map((column) => {
+    const cell = column.cellOf(row);
+    if (cell === null || column.type === 'text') return `"${column.name}":${JSON.stringify(cell)}`;
+    const quote = column.type === 'binary' || column.type === 'decimal' ? '"' : '';
+    return `"${column.name}":${quote}${textOf(column, cell)}${quote}`;
   });
   return `{${members}}\n`;
 }
 
 /** Readers guess a column's type from its first rows, so a whole float is written with a fraction. */
-function textOf({ type }: Column, cell: Cell | undefined): string {
+function textOf({ type }: Field, cell: Cell): string {
+  if (cell instanceof Uint8Array) return toHex(cell);
   const text = String(cell);
-  return type === 'float64' && /^\d+$/.test(text) ? `${text}.0` : text;
+  return type === 'float64' && /^-?\d+$/.test(text) ? `${text}.0` : text;
 }

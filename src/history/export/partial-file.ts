@@ -6,13 +6,19 @@ import { messageOf, WaystoneError } from '../../base/errors.ts';
 import { tryLock } from '../../base/store/file/lock.ts';
 import { flush } from '../../base/store/flush.ts';
 
-/** A place from which an export can continue. */
-export interface Checkpoint {
-  /** The last block that is done. */
-  readonly block: number;
+/** What a file holds, from its first block on. */
+export interface Tally {
+  /** Of the first block. */
+  readonly parentHash: Hex;
+  /** The last block, and its hash. */
+  readonly to: number;
   readonly hash: Hex;
-  /** In the whole file, up to here. */
   readonly rows: number;
+  readonly undecoded: number;
+}
+
+/** A place from which an export can continue. */
+interface SavePoint extends Tally {
   readonly bytes: number;
   /** For the Parquet row group that ends here, if one does. */
   readonly footerEntry?: string;
@@ -21,9 +27,11 @@ export interface Checkpoint {
 const JOURNAL = 'checkpoints.jsonl';
 const DATA = 'data';
 
+export class Busy extends WaystoneError {}
+
 /**
- * An export under way, in the folder `FILE.partial`. FILE itself appears by a rename, once it is whole.
- * The journal's first line describes the export. Each other line is a checkpoint, added once its data is on disk.
+ * An export under way, in a folder of its own. The file itself appears by a rename, once it is whole.
+ * The journal's first line describes the export. Each other line is a save point, added once its data is on disk.
  */
 export class PartialFile {
   readonly #path: string;
@@ -33,42 +41,54 @@ export class PartialFile {
   readonly #journal: FileHandle;
   /** Until `rewind` has read the journal, it may hold work that must be kept. */
   #isWorthKeeping = true;
-  #checkpoints: Checkpoint[] = [];
+  #savePoints: SavePoint[] = [];
   #bytes = 0;
 
-  private constructor(path: string, teardown: Teardown, data: FileHandle, journal: FileHandle) {
+  private constructor(
+    path: string,
+    folder: string,
+    teardown: Teardown,
+    data: FileHandle,
+    journal: FileHandle,
+  ) {
     this.#path = path;
-    this.#folder = `${path}.partial`;
+    this.#folder = folder;
     this.#teardown = teardown;
     this.#data = data;
     this.#journal = journal;
   }
 
-  static open(path: string): Promise<PartialFile> {
-    const folder = `${path}.partial`;
+  /** Rejects with `Busy` while another export has the folder. */
+  static open(path: string, folder: string): Promise<PartialFile> {
     return writing(path, () =>
       Teardown.guarding(async (teardown) => {
         await makeFolder(folder);
         const journal = teardown.own(await open(join(folder, JOURNAL), 'a+'));
         teardown.defer(lock(folder, path));
-        return new PartialFile(path, teardown, teardown.own(await open(join(folder, DATA), 'a')), journal);
+        return new PartialFile(
+          path,
+          folder,
+          teardown,
+          teardown.own(await open(join(folder, DATA), 'a')),
+          journal,
+        );
       }),
     );
   }
 
-  get checkpoints(): readonly Checkpoint[] {
-    return this.#checkpoints;
+  get savePoints(): readonly SavePoint[] {
+    return this.#savePoints;
   }
 
   get bytes(): number {
     return this.#bytes;
   }
 
-  /** Goes back to the last checkpoint that `isUsable` accepts, or else to a file that holds only `preamble`. */
+  /** Goes back to the last save point that `isUsable` accepts, or else to a file that holds only `preamble`. */
   async rewind(
     description: object,
     preamble: Uint8Array,
-    isUsable: (checkpoint: Checkpoint) => Promise<boolean>,
+    isUsable: (savePoint: SavePoint) => Promise<boolean>,
   ): Promise<void> {
     const title = JSON.stringify(description);
     const [journal, { size }] = await writing(this.#path, () =>
@@ -82,12 +102,12 @@ export class PartialFile {
         `${this.#folder} holds an unfinished export of other rows or columns: finish that one, or delete the folder`,
       );
     }
-    const checkpoints = checkpointsIn(lines, size);
-    while (checkpoints.length > 0 && !(await isUsable(checkpoints.at(-1) as Checkpoint))) checkpoints.pop();
+    const savePoints = savePointsIn(lines, size);
+    while (savePoints.length > 0 && !(await isUsable(savePoints.at(-1) as SavePoint))) savePoints.pop();
 
-    const last = checkpoints.at(-1);
-    const kept = last ? [title, ...lines.slice(0, checkpoints.length), ''].join('\n') : '';
-    this.#checkpoints = checkpoints;
+    const last = savePoints.at(-1);
+    const kept = last ? [title, ...lines.slice(0, savePoints.length), ''].join('\n') : '';
+    this.#savePoints = savePoints;
     this.#isWorthKeeping = last !== undefined;
     this.#bytes = last?.bytes ?? preamble.length;
     await writing(this.#path, async () => {
@@ -100,12 +120,12 @@ export class PartialFile {
     });
   }
 
-  append(parts: readonly Uint8Array[], reached: Omit<Checkpoint, 'bytes'>): Promise<void> {
+  append(parts: readonly Uint8Array[], reached: Omit<SavePoint, 'bytes'>): Promise<void> {
     return writing(this.#path, async () => {
       await this.#write(parts);
-      const checkpoint = { ...reached, bytes: this.#bytes };
-      await this.#journal.appendFile(`${JSON.stringify(checkpoint)}\n`);
-      this.#checkpoints.push(checkpoint);
+      const savePoint = { ...reached, bytes: this.#bytes };
+      await this.#journal.appendFile(`${JSON.stringify(savePoint)}\n`);
+      this.#savePoints.push(savePoint);
       this.#isWorthKeeping = true;
     });
   }
@@ -119,6 +139,10 @@ export class PartialFile {
       this.#isWorthKeeping = false;
       await flush(dirname(this.#path));
     });
+  }
+
+  discard(): void {
+    this.#isWorthKeeping = false;
   }
 
   /** Leaves the folder only if a later export can continue from it. */
@@ -138,18 +162,18 @@ export class PartialFile {
 }
 
 /** Up to the first that is damaged, or whose data is no longer all there. */
-function checkpointsIn(lines: readonly string[], dataBytes: number): Checkpoint[] {
-  const checkpoints: Checkpoint[] = [];
+function savePointsIn(lines: readonly string[], dataBytes: number): SavePoint[] {
+  const savePoints: SavePoint[] = [];
   for (const line of lines) {
     try {
-      const checkpoint = JSON.parse(line) as Checkpoint;
-      if (!(checkpoint.bytes <= dataBytes)) break;
-      checkpoints.push(checkpoint);
+      const savePoint = JSON.parse(line) as SavePoint;
+      if (!(savePoint.bytes <= dataBytes)) break;
+      savePoints.push(savePoint);
     } catch {
       break;
     }
   }
-  return checkpoints;
+  return savePoints;
 }
 
 /** The folder is deleted in the end, so one that somebody else made is refused. */
@@ -167,11 +191,11 @@ async function makeFolder(folder: string): Promise<void> {
 /** Returns what releases it. A kill releases it too. */
 function lock(folder: string, path: string): () => void {
   const release = tryLock(resolve(folder, 'lock'));
-  if (!release) throw new WaystoneError('misuse', `another export is writing ${path}`);
+  if (!release) throw new Busy('misuse', `another export is writing ${path}`);
   return release;
 }
 
-async function writing<T>(path: string, work: () => Promise<T>): Promise<T> {
+export async function writing<T>(path: string, work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } catch (cause) {

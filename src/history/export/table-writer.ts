@@ -1,89 +1,152 @@
 import { toHex } from '../../base/bytes.ts';
-import type { Clock } from '../../base/clock.ts';
-import type { Work } from '../work.ts';
-import type { BlockRows } from './block-rows.ts';
-import type { Format } from './formats.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import type { BlockRange } from '../range.ts';
+import { type Format, preambleOf } from './formats.ts';
 import { encodeFooter, encodeRowGroup } from './parquet.ts';
-import type { PartialFile } from './partial-file.ts';
-import type { Schema } from './tables.ts';
+import type { PartialFile, Tally } from './partial-file.ts';
+import { describe, type Query } from './query.ts';
+import type { BlockRows, Source } from './source.ts';
+
+/** What a Parquet file says of itself, in its footer. */
+export interface Label extends Tally {
+  readonly from: number;
+  readonly query: object;
+}
+
+export interface Job {
+  readonly source: Source;
+  readonly query: Query;
+  readonly format: Format;
+  /** The last block of the last file. Reading goes on towards it while a file is being finished. */
+  readonly lastBlock: number;
+}
 
 /** Rows wait in memory until there is this much of them. In Parquet, they become one row group. */
-const MAX_WAITING = { rows: 50_000, bytes: 16 * 2 ** 20 };
+const MAX_WAITING_BYTES = 8 * 2 ** 20;
 /** Nor do they wait longer than a share of the time so far. A kill then loses little, and row groups stay few. */
 const MAX_WAIT = { share: 0.25, atLeastMs: 1000, atMostMs: 60_000 };
 
-/** Gathers the rows of consecutive blocks, and saves them with a checkpoint from time to time. */
+/** Writes the rows of consecutive blocks to one file after another, and saves them from time to time. */
 export class TableWriter {
-  readonly #file: PartialFile;
-  readonly #schema: Schema;
-  readonly #format: Format;
-  readonly #work: Work;
-  readonly #clock: Clock;
+  readonly #job: Job;
   readonly #beganMs: number;
   #savedAtMs: number;
+  #reading: { blocks: AsyncGenerator<BlockRows, void>; next: number } | undefined;
   #waiting: Uint8Array[] = [];
   #waitingBytes = 0;
-  /** The last block that was added, until it is saved. */
-  #unsaved: BlockRows | undefined;
-  #rows: number;
+  /** Up to the last block that was added, until it is saved. */
+  #unsaved: Tally | undefined;
+  /** The save under way. Reading goes on meanwhile. */
+  #saving: Promise<void> = Promise.resolve();
 
-  constructor(file: PartialFile, schema: Schema, format: Format, work: Work, clock: Clock) {
-    this.#file = file;
-    this.#schema = schema;
-    this.#format = format;
-    this.#work = work;
-    this.#clock = clock;
-    this.#beganMs = this.#savedAtMs = clock.nowMs();
-    this.#rows = this.#savedRows;
+  constructor(job: Job) {
+    this.#job = job;
+    this.#beganMs = this.#savedAtMs = job.source.clock.nowMs();
   }
 
-  /** Saved or not. */
-  get rows(): number {
-    return this.#rows;
-  }
-
-  get #savedRows(): number {
-    return this.#file.checkpoints.at(-1)?.rows ?? 0;
-  }
-
-  async add(block: BlockRows): Promise<void> {
-    this.#unsaved = block;
-    if (block.count > 0) {
-      this.#rows += block.count;
-      this.#waiting.push(block.bytes);
-      this.#waitingBytes += block.bytes.length;
+  /** `onProgress` is called before the first block, with what an earlier export left, and after each block. */
+  async write(
+    file: PartialFile,
+    { from, to }: BlockRange,
+    onProgress: (tally: Tally | undefined) => void,
+  ): Promise<Label> {
+    const { source, query, format } = this.#job;
+    const title = { from, query: describe(query) };
+    await file.rewind(
+      title,
+      preambleOf(format, query.fields),
+      async (saved) => saved.to <= to && source.isOnChain(saved),
+    );
+    let tally: Tally | undefined = file.savePoints.at(-1);
+    onProgress(tally);
+    try {
+      while (!tally || tally.to < to) {
+        const block = await this.#read(tally ? tally.to + 1 : from);
+        tally = extended(tally, block);
+        this.#add(block, tally);
+        if (this.#isSaveDue()) {
+          await this.#saving;
+          this.#saving = this.#save(file);
+          this.#saving.catch(() => {});
+        }
+        onProgress(tally);
+      }
+    } finally {
+      await this.#saving;
+      await this.#save(file);
     }
+    const { parentHash, hash, rows, undecoded } = tally;
+    const label = { from, to, parentHash, hash, rows, undecoded, query: title.query };
+    const entries = file.savePoints.flatMap(({ footerEntry }) => footerEntry ?? []);
+    const load = { bytes: entries.reduce((sum, entry) => sum + entry.length, 0) };
+    await file.finish(
+      format === 'parquet' ? [await source.work.run(encodeFooter, [query, entries, label], load)] : [],
+    );
+    return label;
+  }
+
+  async close(): Promise<void> {
+    await this.#reading?.blocks.return();
+  }
+
+  async #read(blockNumber: number): Promise<BlockRows> {
+    const { source, query, format, lastBlock } = this.#job;
+    if (this.#reading?.next !== blockNumber) {
+      await this.close();
+      this.#reading = {
+        blocks: source.rows({ from: blockNumber, to: lastBlock }, query, format),
+        next: blockNumber,
+      };
+    }
+    this.#reading.next++;
+    return (await this.#reading.blocks.next()).value as BlockRows;
+  }
+
+  #add({ rows, bytes }: BlockRows, tally: Tally): void {
+    this.#unsaved = tally;
+    if (rows === 0) return;
+    this.#waiting.push(bytes);
+    this.#waitingBytes += bytes.length;
+  }
+
+  #isSaveDue(): boolean {
     const { share, atLeastMs, atMostMs } = MAX_WAIT;
     const waitMs = Math.min(atMostMs, Math.max(atLeastMs, share * (this.#savedAtMs - this.#beganMs)));
-    const isDue = this.#clock.nowMs() - this.#savedAtMs >= waitMs;
-    const waitingRows = this.#rows - this.#savedRows;
-    if (isDue || waitingRows >= MAX_WAITING.rows || this.#waitingBytes >= MAX_WAITING.bytes)
-      await this.save();
+    return (
+      this.#waitingBytes >= MAX_WAITING_BYTES || this.#job.source.clock.nowMs() - this.#savedAtMs >= waitMs
+    );
   }
 
   /** If this fails, the rows that waited are gone, so add no more. */
-  async save(): Promise<void> {
-    if (!this.#unsaved) return;
-    const { header } = this.#unsaved.found;
-    const reached = { block: header.number, hash: toHex(header.hash), rows: this.#rows };
-    const [waiting, bytes] = [this.#waiting, this.#waitingBytes];
+  async #save(file: PartialFile): Promise<void> {
+    const { source, query, format } = this.#job;
+    const [tally, waiting, bytes] = [this.#unsaved, this.#waiting, this.#waitingBytes];
+    if (!tally) return;
     [this.#unsaved, this.#waiting, this.#waitingBytes] = [undefined, [], 0];
-    if (this.#format === 'parquet' && waiting.length > 0) {
-      const group = await this.#work.run(encodeRowGroup, [this.#schema, waiting, this.#file.bytes], {
-        bytes,
-      });
-      await this.#file.append([group.bytes], { ...reached, footerEntry: group.footerEntry });
+    this.#savedAtMs = source.clock.nowMs();
+    if (format === 'parquet' && waiting.length > 0) {
+      const group = await source.work.run(encodeRowGroup, [query.fields, waiting, file.bytes], { bytes });
+      await file.append([group.bytes], { ...tally, footerEntry: group.footerEntry });
     } else {
-      await this.#file.append([Buffer.concat(waiting)], reached);
+      await file.append([Buffer.concat(waiting)], tally);
     }
-    this.#savedAtMs = this.#clock.nowMs();
   }
+}
 
-  async finish(): Promise<void> {
-    await this.save();
-    if (this.#format !== 'parquet') return this.#file.finish([]);
-    const entries = this.#file.checkpoints.flatMap(({ footerEntry }) => footerEntry ?? []);
-    const bytes = entries.reduce((sum, entry) => sum + entry.length, 0);
-    await this.#file.finish([await this.#work.run(encodeFooter, [this.#schema, entries], { bytes })]);
+/** The link is checked here as well as by the reader, since an earlier run may have written the parent. */
+function extended(tally: Tally | undefined, { header, rows, undecoded }: BlockRows): Tally {
+  const parentHash = toHex(header.parentHash);
+  if (tally && tally.hash !== parentHash) {
+    throw new WaystoneError(
+      'conflict',
+      `the chain reorganised at block ${tally.to} during the export: run it again to continue`,
+    );
   }
+  return {
+    parentHash: tally?.parentHash ?? parentHash,
+    to: header.number,
+    hash: toHex(header.hash),
+    rows: (tally?.rows ?? 0) + rows,
+    undecoded: (tally?.undecoded ?? 0) + undecoded,
+  };
 }

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import { hasCode, ignoring, WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
@@ -6,15 +7,14 @@ import type { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 import { readAtMost } from '../../net/calling/read-at-most.ts';
 import { decodeTotalDifficulty, EPOCH_BLOCKS, epochOf } from '../archive/accumulator.ts';
 import type { EntryName } from '../archive/e2store.ts';
-import { MAX_ENTRY_BYTES } from '../archive/parser.ts';
+import { type PackedContent, unpackContent } from '../archive/packed.ts';
 import { unframe } from '../archive/snappy.ts';
 import type { Header } from '../block/header.ts';
 import { MAX_CONTENT_BYTES, MAX_HEADER_BYTES } from '../block/limits.ts';
-import { travellingReceipts } from '../block/receipts.ts';
 import type { Chain } from '../chains.ts';
 import type { ContentKind } from '../content-key.ts';
 import { type FilePart, MirrorFiles } from './mirror-files.ts';
-import { RemoteArchive, type Span } from './remote-archive.ts';
+import { RemoteArchive, type Span, type Stretch } from './remote-archive.ts';
 import { lacks, type UntrustedSource } from './source.ts';
 
 type Signal = AbortSignal | undefined;
@@ -27,10 +27,12 @@ const MAX_LIST_BYTES = 8 * 1024 * 1024;
 const RELIST_AFTER_MS = 10 * 60_000;
 const OPEN_ARCHIVES = 16;
 /** Content is read in stretches of about this size, since neighbouring blocks are mostly wanted next. */
-const STRETCH_BYTES = 512 * 1024;
+const USUAL_STRETCH: Stretch = { bytes: 512 * 1024, from: 0, to: Infinity };
 const CACHED_STRETCHES = 16;
+const MAX_CACHED_STRETCH_BYTES = 2 * 1024 * 1024;
 /** A run of mainnet's headers takes under 700 kB. */
 const MAX_RUN_BYTES = 16 * 1024 * 1024;
+const HEADERS_PER_TURN = 128;
 
 /** A folder of ere files on a web server, read by range. An era1 file there gives content, but no headers. */
 export class Mirror implements UntrustedSource {
@@ -44,7 +46,7 @@ export class Mirror implements UntrustedSource {
   readonly #archives = new Remembered<RemoteArchive>(OPEN_ARCHIVES);
   readonly #stretches = new Remembered<FilePart>(
     CACHED_STRETCHES,
-    ({ bytes }) => bytes.length <= 4 * STRETCH_BYTES,
+    ({ bytes }) => bytes.length <= MAX_CACHED_STRETCH_BYTES,
   );
   #names = new Map<number, string>();
   #listedAtMs = -Infinity;
@@ -63,12 +65,15 @@ export class Mirror implements UntrustedSource {
       throw lacks(`ere file for block ${to}, only an era1 file, whose headers cannot be read alone`);
     const first = Math.max(from, archive.first);
     const part = await this.#read(archive, archive.span('header', first, to), MAX_RUN_BYTES, signal);
-    let room = MAX_RUN_BYTES;
-    return Array.from({ length: to - first + 1 }, (_, offset) => {
-      const rlp = unframe(archive.entryIn(part, 'header', first + offset), Math.min(MAX_HEADER_BYTES, room));
+    const rlps: Uint8Array[] = [];
+    for (let number = first, room = MAX_RUN_BYTES; number <= to; number++) {
+      // Lets packets in.
+      if (rlps.length % HEADERS_PER_TURN === HEADERS_PER_TURN - 1) await setImmediate();
+      const rlp = unframe(archive.entryIn(part, 'header', number), Math.min(MAX_HEADER_BYTES, room));
       room -= rlp.length;
-      return rlp;
-    });
+      rlps.push(rlp);
+    }
+    return rlps;
   }
 
   async totalDifficulty(blockNumber: number, signal: Signal): Promise<bigint> {
@@ -83,16 +88,27 @@ export class Mirror implements UntrustedSource {
   }
 
   async content(kind: ContentKind, { number }: Header, signal: Signal): Promise<Uint8Array> {
+    return unpackContent(await this.packed(kind, number, USUAL_STRETCH, signal));
+  }
+
+  /** In memory of its own, since a view would take its whole stretch along to a worker. */
+  async packed(
+    kind: ContentKind,
+    blockNumber: number,
+    stretch: Stretch,
+    signal: Signal,
+  ): Promise<PackedContent> {
     const column = kind === 'body' ? 'body' : 'slim receipts';
-    const archive = await this.#archiveWith(column, number, signal);
-    const span = archive.spanAround(column, number, STRETCH_BYTES);
+    const archive = await this.#archiveWith(column, blockNumber, signal);
+    const span = archive.spanAround(column, blockNumber, stretch);
     const read = (shared: AbortSignal) =>
-      this.#read(archive, span, STRETCH_BYTES + MAX_CONTENT_BYTES, shared);
+      this.#read(archive, span, stretch.bytes + MAX_CONTENT_BYTES, shared);
     const part = await this.#stretches.get(`${archive.name} ${span.offset} ${span.length}`, read, signal);
-    if (kind === 'receipts' && archive.isEra1) {
-      return travellingReceipts(unframe(archive.entryIn(part, 'receipts', number), MAX_ENTRY_BYTES));
-    }
-    return unframe(archive.entryIn(part, column, number), MAX_CONTENT_BYTES);
+    const hasBlooms = kind === 'receipts' && archive.isEra1;
+    return {
+      framed: new Uint8Array(archive.entryIn(part, hasBlooms ? 'receipts' : column, blockNumber)),
+      hasBlooms,
+    };
   }
 
   download<T>(

@@ -1,6 +1,7 @@
 import { WaystoneError } from '../../base/errors.ts';
 import { EPOCH_BLOCKS } from '../archive/accumulator.ts';
 import { ENTRY_HEAD_BYTES, ENTRY_TYPES, type EntryName } from '../archive/e2store.ts';
+import type { BlockRange } from '../range.ts';
 import type { FilePart, MirrorFiles } from './mirror-files.ts';
 
 type Signal = AbortSignal | undefined;
@@ -12,6 +13,11 @@ type Column = Float64Array;
 export interface Span {
   readonly offset: number;
   readonly length: number;
+}
+
+/** How much to read around a block: about so many bytes, and no block outside the range. */
+export interface Stretch extends BlockRange {
+  readonly bytes: number;
 }
 
 const MAX_COLUMNS = 5;
@@ -59,13 +65,15 @@ export class RemoteArchive {
     return { offset, length: (column[to + 1 - this.first] as number) - offset };
   }
 
-  /** The entries that begin in the same stretch of `bytes` as the block's. Neighbouring blocks get the same span. */
-  spanAround(entry: EntryName, blockNumber: number, bytes: number): Span {
-    const stretchOf = (number: number): number => Math.floor(this.span(entry, number).offset / bytes);
-    const stretch = stretchOf(blockNumber);
+  /** The entries that begin in the same stretch of the file as the block's. Neighbouring blocks get the same span. */
+  spanAround(entry: EntryName, blockNumber: number, stretch: Stretch): Span {
+    const column = this.#column(entry) as Column;
+    const indexOf = (number: number): number =>
+      Math.floor((column[number - this.first] as number) / stretch.bytes);
+    const index = indexOf(blockNumber);
     let [from, to] = [blockNumber, blockNumber];
-    while (from > this.first && stretchOf(from - 1) === stretch) from--;
-    while (to < this.last && stretchOf(to + 1) === stretch) to++;
+    while (from > Math.max(this.first, stretch.from) && indexOf(from - 1) === index) from--;
+    while (to < Math.min(this.last, stretch.to) && indexOf(to + 1) === index) to++;
     return this.span(entry, from, to);
   }
 

@@ -33,6 +33,13 @@ export function certainBlobGasPrice(chain: Chain, header: Header): bigint | unde
   return chain.blobScheduleUntil && excessBlobGas < EXCESS_AT_ONE_WEI ? 1n : undefined;
 }
 
+/** The price that came with the block, or else the one that the chain's schedule makes certain. */
+export function blobGasPriceIn(chain: Chain, block: { header: Header; blobGasPrice?: bigint }): bigint {
+  const price = block.blobGasPrice ?? certainBlobGasPrice(chain, block.header);
+  if (price === undefined) throw unknownBlobPrice(chain, block.header);
+  return price;
+}
+
 export function unknownBlobPrice({ name, blobSchedule }: Chain, header: Header, why?: string): WaystoneError {
   const reason = blobSchedule
     ? `it may follow a fork that is newer than the blob schedule of ${name}${why ? `, as ${why}` : ''}`

@@ -5,7 +5,7 @@ import { decodeHeader, type Header } from '../block/header.ts';
 import { headerToJson, toQuantity } from '../block/header-json.ts';
 import type { VerifiedBlock } from '../block/verify.ts';
 import type { Chain } from '../chains.ts';
-import { certainBlobGasPrice, unknownBlobPrice } from './blob-gas.ts';
+import { blobGasPriceIn } from './blob-gas.ts';
 import { asciiBytes, naming, readAddress, readQuantity } from './fields.ts';
 import { receiptViewer } from './receipt.ts';
 import type { EthBlock, EthHeader, EthReceipt, EthTransaction } from './shapes.ts';
@@ -32,13 +32,9 @@ export function blockLine(chain: Chain, block: VerifiedBlock): Uint8Array {
 /** Shows any of a block's receipts, given its transaction. */
 export function receiptsIn(
   chain: Chain,
-  { header, receipts, blobGasPrice }: Omit<VerifiedBlock, 'body'>,
+  block: Omit<VerifiedBlock, 'body'>,
 ): (transaction: EthTransaction, index: number) => EthReceipt {
-  return receiptViewer(header, receipts, () => {
-    blobGasPrice ??= certainBlobGasPrice(chain, header);
-    if (blobGasPrice === undefined) throw unknownBlobPrice(chain, header);
-    return blobGasPrice;
-  });
+  return receiptViewer(block.header, block.receipts, () => blobGasPriceIn(chain, block));
 }
 
 /** A block, with each transaction as `view` shows it. */

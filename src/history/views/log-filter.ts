@@ -1,5 +1,6 @@
-import { fromHex, type Hex } from '../../base/bytes.ts';
+import { asBuffer, fromHex, type Hex } from '../../base/bytes.ts';
 import { keccak256 } from '../../base/keccak.ts';
+import type { RlpReader } from '../../base/rlp.ts';
 import { mayHold } from '../block/bloom.ts';
 import type { Header } from '../block/header.ts';
 import type { VerifiedBlock } from '../block/verify.ts';
@@ -46,9 +47,20 @@ export function bloomTest({ addresses, topics }: LogCriteria): (bloom: Uint8Arra
 }
 
 export function hasMatchingLog(header: Header, receipts: Uint8Array, criteria: LogCriteria): boolean {
-  return receiptsOf(header, receipts).some((receipt) =>
-    logsOf(header, receipt).some((log) => matchesLog(criteria, log)),
+  return logsMatching(header, receipts, criteria).length > 0;
+}
+
+export function logsMatching(header: Header, receipts: Uint8Array, criteria: LogCriteria): Log[] {
+  // Most logs are of other contracts, and an address's last bytes show that with no need for its hex.
+  const endings = new Set(
+    Array.from(criteria.addresses, (address) => Number.parseInt(address.slice(-6), 16)),
   );
+  const mayMatch = (log: RlpReader): boolean =>
+    endings.size === 0 || endings.has(asBuffer(log.source).readUIntBE(log.stringStart(20) + 17, 3));
+  const matching: Log[] = [];
+  for (const receipt of receiptsOf(header, receipts))
+    for (const log of logsOf(header, receipt, mayMatch)) if (matchesLog(criteria, log)) matching.push(log);
+  return matching;
 }
 
 /** Each with its transaction's hash. It recovers no sender, and hashes only the transactions that it returns. */
@@ -57,10 +69,10 @@ export function matchingLogs(
   criteria: LogCriteria,
 ): { log: Log; hash: Hex }[] {
   const transactions = transactionsOf(body);
-  return receiptsOf(header, receipts).flatMap((receipt, index) => {
-    const matching = logsOf(header, receipt).filter((log) => matchesLog(criteria, log));
-    if (matching.length === 0) return [];
-    const hash = transactionHash(header, ofTransaction(header, transactions, index), index);
-    return matching.map((log) => ({ log, hash }));
+  const hashes: Hex[] = [];
+  return logsMatching(header, receipts, criteria).map((log) => {
+    const index = log.transactionIndex;
+    hashes[index] ??= transactionHash(header, ofTransaction(header, transactions, index), index);
+    return { log, hash: hashes[index] };
   });
 }

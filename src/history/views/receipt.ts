@@ -1,12 +1,12 @@
-import { fromHex, type Hex, toBigInt, toHex } from '../../base/bytes.ts';
+import { type Hex, toBigInt, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { encodeRlp, RlpReader } from '../../base/rlp.ts';
+import { RlpReader } from '../../base/rlp.ts';
 import { Blooms } from '../block/bloom.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
 import { GAS_PER_BLOB } from './blob-gas.ts';
 import { naming, placeOf, readAddress, readHash } from './fields.ts';
-import { addressFrom } from './sender.ts';
+import { createdAddress } from './sender.ts';
 import type { EthLog, EthPlace, EthReceipt, EthTransaction } from './shapes.ts';
 
 /** What receipts alone say of a log. */
@@ -19,7 +19,7 @@ export interface Log {
 }
 
 /** A receipt whose logs have been counted, and not yet decoded. */
-interface Receipt {
+export interface Receipt {
   readonly transactionIndex: number;
   /** A status, or before Byzantium a state root. */
   readonly outcome: Uint8Array;
@@ -42,20 +42,22 @@ export function receiptsOf(header: Header, receipts: Uint8Array): Receipt[] {
   );
 }
 
-export function logsOf(header: Header, { transactionIndex, encodedLogs, firstLogIndex }: Receipt): Log[] {
-  let logIndex = firstLogIndex;
-  return naming(header, `receipt ${transactionIndex}`, () =>
-    encodedLogs.fork().each((list) => {
+/** `isWanted` may look at a log's fields, to spare decoding it. */
+export function logsOf(
+  header: Header,
+  { transactionIndex, encodedLogs, firstLogIndex }: Receipt,
+  isWanted?: (fields: RlpReader) => boolean,
+): Log[] {
+  return naming(header, `receipt ${transactionIndex}`, () => {
+    const logs: Log[] = [];
+    for (let list = encodedLogs.fork(), logIndex = firstLogIndex; list.hasMore; logIndex++) {
       const log = list.list();
-      return {
-        transactionIndex,
-        logIndex: logIndex++,
-        address: readAddress(log),
-        topics: log.list().each(readHash),
-        data: log.string(),
-      };
-    }),
-  );
+      if (isWanted && !isWanted(log.fork())) continue;
+      const [address, topics, data] = [readAddress(log), log.list().each(readHash), log.string()];
+      logs.push({ transactionIndex, logIndex, address, topics, data });
+    }
+    return logs;
+  });
 }
 
 export function gasUsedBy(receipts: readonly Receipt[], index: number): bigint {
@@ -108,7 +110,7 @@ export function receiptViewer(
       type,
       from,
       to,
-      contractAddress: to ? null : addressFrom(encodeRlp([fromHex(from), BigInt(nonce)])),
+      contractAddress: to ? null : createdAddress(from, nonce),
       cumulativeGasUsed: toQuantity(receipt.cumulativeGas),
       gasUsed: toQuantity(gasUsedBy(receipts, index)),
       effectiveGasPrice: gasPrice,

@@ -1,8 +1,9 @@
 import { createRequire } from 'node:module';
 import { recover } from 'tiny-secp256k1';
-import { type Hex, toHex } from '../../base/bytes.ts';
+import { fromHex, type Hex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
+import { encodeRlp } from '../../base/rlp.ts';
 
 /** Gives the uncompressed public key. For a signature that has none, it throws or gives null. */
 type Recover = (digest: Uint8Array, signature: Uint8Array, parity: 0 | 1) => Uint8Array | null;
@@ -27,8 +28,13 @@ export function loadNativeRecover(): Recover | undefined {
 let recoverKey: Recover | undefined;
 
 /** An address is the last 20 bytes of a hash. */
-export function addressFrom(preimage: Uint8Array): Hex {
+function addressFrom(preimage: Uint8Array): Hex {
   return toHex(keccak256(preimage).subarray(12));
+}
+
+/** Of the contract that a transaction with no recipient creates. */
+export function createdAddress(sender: Hex, nonce: Hex): Hex {
+  return addressFrom(encodeRlp([fromHex(sender), BigInt(nonce)]));
 }
 
 /** Takes a high `s` too, as Frontier did. */

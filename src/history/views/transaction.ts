@@ -46,7 +46,7 @@ const READERS: { [Name in TransactionField]: (fields: RlpReader) => EthTransacti
 
 type Fees = Partial<Pick<EthTransaction, 'gasPrice' | 'maxFeePerGas' | 'maxPriorityFeePerGas'>>;
 /** What a transaction's own bytes say. */
-type Signed = Omit<EthTransaction, keyof EthPlace | 'gasPrice'> & Fees;
+type Signed = Omit<EthTransaction, keyof EthPlace | 'gasPrice' | 'from'> & Fees;
 
 /** Each transaction of a body as it is hashed: an RLP list, or a type and then its payload. */
 export function transactionsOf(body: Uint8Array): Uint8Array[] {
@@ -66,8 +66,15 @@ export function transactionHash(header: Header, encoded: Uint8Array, index: numb
   return toHex(keccak256(encoded));
 }
 
-/** Recovers the sender, which takes far longer than all the rest. */
 export function viewTransaction(header: Header, encoded: Uint8Array, index: number): EthTransaction {
+  return Object.assign(viewWithoutSender(header, encoded, index), { from: senderOf(header, encoded, index) });
+}
+
+export function viewWithoutSender(
+  header: Header,
+  encoded: Uint8Array,
+  index: number,
+): Omit<EthTransaction, 'from'> {
   return naming(header, `transaction ${index}`, () => {
     const view = decodeSigned(encoded, placeOf(header, index));
     view.gasPrice ??= toQuantity(priceIn(header, view));
@@ -75,12 +82,17 @@ export function viewTransaction(header: Header, encoded: Uint8Array, index: numb
   });
 }
 
+/** This takes far longer than all the rest of a view. */
+export function senderOf(header: Header, encoded: Uint8Array, index: number): Hex {
+  return naming(header, `transaction ${index}`, () => recoverSender(encoded));
+}
+
 /** In no block yet, so its price is the most that it may pay. */
 export function viewPendingTransaction(encoded: Uint8Array): EthPendingTransaction {
   const nowhere = { blockHash: null, blockNumber: null, blockTimestamp: null, transactionIndex: null };
   const view = decodeSigned(encoded, nowhere);
   view.gasPrice ??= view.maxFeePerGas;
-  return view as EthPendingTransaction;
+  return Object.assign(view, { from: recoverSender(encoded) }) as EthPendingTransaction;
 }
 
 /** What a transaction paid for each unit of gas. */
@@ -100,28 +112,35 @@ function decodeSigned<Place extends object>(encoded: Uint8Array, place: Place): 
   view.hash = toHex(keccak256(encoded));
   view.type = toQuantity(type);
   const fields = openPayload(type, encoded);
-  const start = fields.fork();
   readInto(view, fields, layout);
-  const signed = { encoded: fields.since(start) };
   const v = fields.bigint();
   if (type > 0) view.yParity = toQuantity(v);
   view.v = toQuantity(v);
   view.r = fields.quantity();
   view.s = fields.quantity();
   fields.finish();
-
-  // A legacy v is 27 plus the parity or, with EIP-155, 35 plus twice the chain id plus the parity.
-  const chainId = type === 0 && v >= 35n ? (v - 35n) / 2n : undefined;
-  const parity = type > 0 ? v : v - (chainId === undefined ? 27n : 35n + 2n * chainId);
+  const chainId = legacyChainId(type, v);
   if (chainId !== undefined) view.chainId = toQuantity(chainId);
-  const list = chainId === undefined ? [signed] : [signed, chainId, 0, 0];
-  view.from = signerOf(
-    keccak256(type > 0 ? encodeTyped(type, list) : encodeRlp(list)),
-    view.r,
-    view.s,
-    parity,
-  );
   return view;
+}
+
+/** A legacy v is 27 plus the parity or, with EIP-155, 35 plus twice the chain id plus the parity. */
+function legacyChainId(type: number, v: bigint): bigint | undefined {
+  return type === 0 && v >= 35n ? (v - 35n) / 2n : undefined;
+}
+
+function recoverSender(encoded: Uint8Array): Hex {
+  const { type, layout } = envelopeOf(encoded);
+  const fields = openPayload(type, encoded);
+  const start = fields.fork();
+  for (const _ of layout) fields.skip();
+  const signed = { encoded: fields.since(start) };
+  const v = fields.bigint();
+  const chainId = legacyChainId(type, v);
+  const parity = type > 0 ? v : v - (chainId === undefined ? 27n : 35n + 2n * chainId);
+  const list = chainId === undefined ? [signed] : [signed, chainId, 0, 0];
+  const digest = keccak256(type > 0 ? encodeTyped(type, list) : encodeRlp(list));
+  return signerOf(digest, fields.quantity(), fields.quantity(), parity);
 }
 
 function envelopeOf(encoded: Uint8Array): { type: number; layout: readonly TransactionField[] } {

@@ -62,7 +62,7 @@ export function withTotalDifficulty(
   });
 }
 
-function frame(bytes: Uint8Array): Uint8Array {
+export function frame(bytes: Uint8Array): Uint8Array {
   const parts = [STREAM_IDENTIFIER];
   for (let at = 0; at < bytes.length; at += MAX_CHUNK_BYTES) {
     const plain = bytes.subarray(at, at + MAX_CHUNK_BYTES);

@@ -1,0 +1,97 @@
+import { z } from 'zod';
+import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { readTextFile } from '../../base/text-file.ts';
+
+export interface EventOptions {
+  /** A signature as Solidity declares it, or with `abi` a name. Only these logs are written, with decoded columns. */
+  event?: string | readonly string[];
+  /** An ABI, an artifact of Hardhat or Foundry, or the path of a file with either. Without `event`, all its events. */
+  abi?: string | object;
+}
+
+/** An artifact also holds its contract's code and syntax tree. */
+const MAX_ABI_MIB = 16;
+const EXAMPLE = 'Transfer(address indexed from, address indexed to, uint256 value)';
+
+const Parameter = z.object({
+  type: z.string(),
+  name: z.string().nullish(),
+  indexed: z.boolean().nullish(),
+  get components() {
+    return z.array(Parameter).nullish();
+  },
+});
+const Item = z.object({
+  type: z.string().nullish(),
+  name: z.string().nullish(),
+  anonymous: z.boolean().nullish(),
+  inputs: z.array(Parameter).nullish(),
+});
+type Item = z.infer<typeof Item>;
+/** ethers and viem also take an ABI as a list of declarations. */
+const Abi = z.array(z.union([z.string(), Item]));
+const AbiOrArtifact = z.union([Abi, z.object({ abi: Abi }).transform(({ abi }) => abi)]);
+
+const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
+
+/** The declaration of each chosen event, in one spelling. */
+export async function chosenEvents({ event = [], abi }: EventOptions): Promise<string[]> {
+  const { parseAbiItem } = await import('micro-eth-signer/abi.js');
+  function parse(text: string): Item {
+    try {
+      return Item.parse(parseAbiItem(text.replace(/^\s*(event\s+)?/, 'event ').replace(/;\s*$/, '')));
+    } catch (error) {
+      const cause = messageOf(error).replace('parseAbi: ', '');
+      throw refusal(`${JSON.stringify(text)} is not an event such as "${EXAMPLE}": ${cause}`);
+    }
+  }
+  const declared = (abi === undefined ? [] : await eventsIn(abi)).map(parse);
+  function named(name: string): Item[] {
+    const found = declared.filter((item) => item.name === name);
+    if (found.length > 0) return found;
+    if (abi === undefined)
+      throw refusal(`give all of ${JSON.stringify(name)}, as in "${EXAMPLE}", or an --abi`);
+    throw refusal(
+      `the ABI has no event ${JSON.stringify(name)}: it has ${declared.map((item) => item.name).join(', ')}`,
+    );
+  }
+
+  const asked = [event].flat().flatMap((text) => (text.includes('(') ? parse(text) : named(text.trim())));
+  const anonymous = asked.find((item) => item.anonymous);
+  if (anonymous) throw refusal(`${anonymous.name} is anonymous, so nothing tells its logs from others`);
+  const chosen = asked.length > 0 ? asked : declared.filter((item) => !item.anonymous);
+  if (chosen.length === 0) throw refusal('the ABI has only anonymous events');
+  return [...new Set(chosen.map(declarationOf))];
+}
+
+async function eventsIn(abi: string | object): Promise<string[]> {
+  const name = typeof abi === 'string' ? abi : 'the ABI';
+  const json =
+    typeof abi === 'string' ? parseJson(await readTextFile(abi, { name, maxMiB: MAX_ABI_MIB }), name) : abi;
+  const { data } = AbiOrArtifact.safeParse(json);
+  if (!data) throw refusal(`${name} is neither an ABI, which is a JSON array, nor an artifact with an "abi"`);
+  const events = data
+    .filter((item) => (typeof item === 'string' ? /^\s*event\s/.test(item) : item.type === 'event'))
+    .map((item) => (typeof item === 'string' ? item : declarationOf(item)));
+  if (events.length > 0) return events;
+  throw refusal(`${name} declares no events; for a proxy, give the ABI of the contract behind it`);
+}
+
+function parseJson(text: string, path: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw refusal(`${path} is not JSON: ${messageOf(error)}`);
+  }
+}
+
+function declarationOf({ name, inputs, anonymous }: Item): string {
+  return `event ${name}${listOf(inputs)}${anonymous ? ' anonymous' : ''}`;
+}
+
+function listOf(parameters: Item['inputs']): string {
+  const declarations = (parameters ?? []).map(({ type, components, indexed, name }) =>
+    [type.replace(/^tuple/, () => listOf(components)), indexed && 'indexed', name].filter(Boolean).join(' '),
+  );
+  return `(${declarations.join(', ')})`;
+}

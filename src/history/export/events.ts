@@ -1,0 +1,115 @@
+import { type Hex, toHex } from '../../base/bytes.ts';
+import { WaystoneError } from '../../base/errors.ts';
+import { keccak256 } from '../../base/keccak.ts';
+import type { Log } from '../views/receipt.ts';
+import { type Column, columnsFor } from './columns.ts';
+
+interface Parameter {
+  readonly type: string;
+  readonly name?: string;
+  readonly indexed?: boolean;
+  readonly components?: readonly Parameter[];
+}
+
+export interface DecodedEvent {
+  readonly name: string;
+  /** Which of the chosen events it is. */
+  readonly choice: number;
+  /** In the order of its parameters. */
+  readonly values: readonly unknown[];
+}
+
+/** Undefined for a log that has an event's topic and not its shape. */
+export type EventDecoder = (log: Log) => DecodedEvent | undefined;
+
+type Row = { readonly event: DecodedEvent | undefined };
+
+export interface Events {
+  readonly topics: readonly Hex[];
+  readonly columns: readonly Column<Row>[];
+  readonly decode: EventDecoder;
+}
+
+const kinds = columnsFor<Row>('receipts');
+const isCompound = (type: string): boolean => /^tuple|]$/.test(type);
+
+/** Takes what `chosenEvents` gave. */
+export async function compileEvents(declarations: readonly string[]): Promise<Events> {
+  const library = await import('micro-eth-signer/abi.js');
+  const events = declarations.map((declaration) => {
+    const { name, inputs } = library.parseAbiItem(declaration) as { name: string; inputs: Parameter[] };
+    if (inputs.filter(({ indexed }) => indexed).length > 3)
+      throw new WaystoneError('misuse', `${name} has more indexed parameters than a log has room for`);
+    // Without names, values come in order. As bytes, a string that is not UTF-8 does not cost its log.
+    const plain = inputs.map((input) => ({
+      ...input,
+      name: '',
+      type: input.type.replace(/^string$/, 'bytes'),
+    }));
+    const abi = [{ type: 'event', name: 'any', anonymous: true, inputs: plain }];
+    const coder = library.events(abi as never).any as { decode(topics: Hex[], data: Hex): unknown[] };
+    return { name, inputs, coder, topic: toHex(keccak256(Buffer.from(name + typesOf(inputs)))) };
+  });
+
+  function decode({ topics: [first, ...indexed], data }: Log): DecodedEvent | undefined {
+    for (const [choice, { name, topic, coder }] of events.entries()) {
+      if (topic !== first) continue;
+      try {
+        return { name, choice, values: coder.decode(indexed, toHex(data)) };
+      } catch {
+        // ERC-20 and ERC-721 share Transfer's topic, so another of the events may fit.
+      }
+    }
+    return undefined;
+  }
+  return { topics: events.map(({ topic }) => topic), columns: columnsOf(events), decode };
+}
+
+function typesOf(parameters: readonly Parameter[] = []): string {
+  return `(${parameters.map(({ type, components }) => type.replace(/^tuple/, () => typesOf(components)))})`;
+}
+
+/** Events share the columns of parameters that have the same name. */
+function columnsOf(events: readonly { name: string; inputs: readonly Parameter[] }[]): Column<Row>[] {
+  const byName = new Map<string, Column<Row>[]>();
+  for (const [choice, { name, inputs }] of events.entries()) {
+    for (const column of inputs.flatMap(columnsOfParameter)) {
+      const sharing = byName.get(column.name) ?? [];
+      if (sharing[choice])
+        throw new WaystoneError('misuse', `two parameters of ${name} would be ${column.name}`);
+      const rival = sharing.findIndex((other) => other && other.type !== column.type);
+      if (rival >= 0) {
+        throw new WaystoneError(
+          'misuse',
+          `${column.name} has one type in ${events[rival]?.name} and another in ${name}: export them apart, with --event`,
+        );
+      }
+      sharing[choice] = column;
+      byName.set(column.name, sharing);
+    }
+  }
+  const shared = Array.from(byName.values(), (sharing) => ({
+    ...(sharing.find(Boolean) as Column<Row>),
+    cellOf: (row: Row) => sharing[(row.event as DecodedEvent).choice]?.cellOf(row) ?? null,
+  }));
+  return events.length > 1 ? [...kinds.text('event_name', ({ event }) => event?.name), ...shared] : shared;
+}
+
+function columnsOfParameter({ type, name, indexed }: Parameter, position: number): Column<Row>[] {
+  const column = `event__${name || `arg${position}`}`;
+  const read = ({ event }: Row): never => event?.values[position] as never;
+  const [, sign, bits] = /^(u?)int(\d+)$/.exec(type) ?? [];
+  if (bits) return kinds[Number(bits) > 64 ? 'wide' : sign ? 'uint64' : 'int64'](column, read);
+  if (type === 'bool') return kinds.boolean(column, read);
+  // A topic holds only the hash of a string, an array or a tuple.
+  if (!indexed && type === 'string')
+    return kinds.text(column, (row) => Buffer.from(read(row) as Uint8Array).toString());
+  if (!indexed && isCompound(type)) return kinds.text(column, (row) => JSON.stringify(read(row), exactly));
+  return kinds.binary(column, read);
+}
+
+/** JSON's numbers would round an integer. */
+function exactly(_key: string, value: unknown): unknown {
+  if (typeof value === 'bigint') return String(value);
+  return value instanceof Uint8Array ? toHex(value) : value;
+}

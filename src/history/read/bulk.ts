@@ -1,0 +1,167 @@
+import type { Abortable } from '../../base/async/abort.ts';
+import { Quota } from '../../base/async/quota.ts';
+import type { Clock } from '../../base/clock.ts';
+import { hasCode, ignoring } from '../../base/errors.ts';
+import type { Overlay } from '../../portal/overlay.ts';
+import { epochOf } from '../archive/accumulator.ts';
+import { emptyContent } from '../block/empty.ts';
+import type { Header } from '../block/header.ts';
+import type { AnchoredHeader } from '../chain/claims.ts';
+import { type ContentKind, contentKey } from '../content-key.ts';
+import type { BlockRange } from '../range.ts';
+import { Mirror } from '../sources/mirror.ts';
+import { POOL_SIZE } from '../work.ts';
+import type { BulkBlock, BulkOutcome, Half } from './bulk-block.ts';
+import type { BlockReader } from './reader.ts';
+
+/** What to make of each block of a long range. */
+export interface BulkJob<T> extends Abortable {
+  readonly range: BlockRange;
+  /** The halves that `run` is sure to touch. Undefined to pass over a block. */
+  needs(header: Header): readonly ContentKind[] | undefined;
+  /** Hands the block to a task, which opens it with `withVerified`. */
+  run(block: BulkBlock, header: Header, signal: AbortSignal): Promise<BulkOutcome<T>>;
+}
+
+interface Parts {
+  readonly reader: BlockReader;
+  readonly overlay: Pick<Overlay, 'getLocal'>;
+  readonly clock: Clock;
+}
+
+/** About half a second of work, which hides a distant mirror's delay. */
+const BLOCKS_AHEAD = 256;
+/** Peers and clients are asked for each block apart, so fewer are asked for at once. */
+const SINGLE_READS = 128;
+/** Enough to keep the workers busy. With more, other tasks would wait behind them. */
+const TASKS_AT_ONCE = 3 * POOL_SIZE;
+const STRETCH_BYTES = 2 ** 20;
+/** Where more than this share of blocks need a half, it is cheaper to read past the others than to ask for each. */
+const DENSE = 1 / 8;
+/** The share is taken over about this many blocks. */
+const RECENT_BLOCKS = 32;
+/** For this long after a mirror has failed, blocks take the reader's usual way, which finds out who is at fault. */
+const MIRROR_REST_MS = 60_000;
+
+/**
+ * Runs a job over a linked range, and stores no content. Each block is unpacked, verified and used in one visit to a
+ * worker. Bytes come from the store, the user's client or a mirror, and failing those from the reader.
+ */
+export function readInBulk<T>(
+  { reader, overlay, clock }: Parts,
+  job: BulkJob<T>,
+): AsyncGenerator<{ header: Header; value: T | undefined }, void> {
+  const { client, untrusted } = reader.sources;
+  const singleReads = limited(SINGLE_READS);
+  const tasks = limited(TASKS_AT_ONCE);
+  const share = { body: 0, receipts: 0 };
+  let probe: { epoch: number; done: Promise<unknown> } | undefined;
+  let mirrorFailedAtMs = -Infinity;
+
+  function noteUse(kind: ContentKind, isUsed: boolean): void {
+    share[kind] += (Number(isUsed) - share[kind]) / RECENT_BLOCKS;
+  }
+
+  /** One block in each epoch shows whether the client has pruned it. */
+  async function fromClient(
+    kind: ContentKind,
+    found: AnchoredHeader,
+    signal: AbortSignal,
+  ): Promise<Half | undefined> {
+    if (!client) return undefined;
+    const ask = () =>
+      singleReads(signal, () => client.content(kind, found.header, signal).catch(ignoring('unverifiable')));
+    if (!client.isLikelyToHave(found)) {
+      const epoch = epochOf(found.header.number);
+      if (!probe || probe.epoch < epoch) probe = { epoch, done: ask() };
+      await probe.done;
+    }
+    const unverified = client.isLikelyToHave(found) ? await ask() : undefined;
+    return unverified && { unverified };
+  }
+
+  async function fromMirror(
+    kind: ContentKind,
+    { header, final }: AnchoredHeader,
+    signal: AbortSignal,
+  ): Promise<Half | undefined> {
+    if (!final || untrusted.isEmpty || clock.nowMs() - mirrorFailedAtMs < MIRROR_REST_MS) return undefined;
+    const stretch = { ...job.range, bytes: share[kind] > DENSE ? STRETCH_BYTES : 1 };
+    try {
+      return await untrusted.first((source) =>
+        source instanceof Mirror ? source.packed(kind, header.number, stretch, signal) : undefined,
+      );
+    } catch (error) {
+      if (hasCode(error, 'unreachable', 'invalid')) mirrorFailedAtMs = clock.nowMs();
+      else if (!hasCode(error, 'not_found')) throw error;
+      return undefined;
+    }
+  }
+
+  async function unverified(
+    kind: ContentKind,
+    found: AnchoredHeader,
+    signal: AbortSignal,
+  ): Promise<Half | undefined> {
+    const atHand =
+      emptyContent(kind, found.header) ?? overlay.getLocal(contentKey(kind, found.header.number));
+    if (atHand) return { unverified: atHand };
+    return (await fromClient(kind, found, signal)) ?? fromMirror(kind, found, signal);
+  }
+
+  async function verified(kind: ContentKind, found: AnchoredHeader, signal: AbortSignal): Promise<Half> {
+    return {
+      verified: await singleReads(signal, () => reader.content(kind, found, { signal, storesNothing: true })),
+    };
+  }
+
+  async function visit(found: AnchoredHeader, signal: AbortSignal): Promise<T | undefined> {
+    const { header } = found;
+    const needed = job.needs(header);
+    noteUse('receipts', needed?.includes('receipts') ?? false);
+    if (!needed || needed.includes('body')) noteUse('body', needed !== undefined);
+    if (!needed) return undefined;
+
+    let halves: BulkBlock['halves'] = {};
+    const fetch = async (kind: ContentKind): Promise<void> => {
+      halves[kind] = (await unverified(kind, found, signal)) ?? (await verified(kind, found, signal));
+    };
+    // A body that is only likely to be needed is not worth a lookup, nor a failure.
+    const guess = async (): Promise<void> => {
+      halves.body = await unverified('body', found, signal);
+    };
+    const isBodyLikely = !needed.includes('body') && share.body > DENSE;
+    await Promise.all([...needed.map(fetch), isBodyLikely && guess()]);
+
+    const rlp = new Uint8Array(header.rlp);
+    for (let isFirstVisit = true; ; isFirstVisit = false) {
+      const outcome = await tasks(signal, () => job.run({ header: rlp, halves }, header, signal));
+      if (isFirstVisit && !needed.includes('body')) noteUse('body', outcome.touched.includes('body'));
+      if ('value' in outcome) return outcome.value;
+      const lacks = outcome.touched.at(-1) as ContentKind;
+      const wrong = halves[lacks];
+      halves = outcome.halves;
+      if (wrong && 'framed' in wrong) mirrorFailedAtMs = clock.nowMs();
+      if (wrong) halves[lacks] = await verified(lacks, found, signal);
+      else await fetch(lacks);
+    }
+  }
+
+  return reader.range(
+    job.range,
+    { signal: job.signal, concurrency: BLOCKS_AHEAD },
+    async (found, signal) => ({
+      header: found.header,
+      value: await visit(found, signal),
+    }),
+  );
+}
+
+/** Makes a function that lets only `total` calls run at once. */
+function limited(total: number): <T>(signal: AbortSignal, call: () => Promise<T>) => Promise<T> {
+  const turns = new Quota({ total, perPeer: Infinity });
+  return async (signal, call) => {
+    const release = await turns.take('', 1, signal);
+    return call().finally(release);
+  };
+}
