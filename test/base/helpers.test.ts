@@ -84,7 +84,7 @@ test('endpoints, sizes and hex read as people write them, or are refused', () =>
   expect(['2GB', '1.5 gib', '500M', '0'].map(parseSize)).toEqual([2e9, 1.5 * 2 ** 30, 5e8, 0]);
   for (const text of ['', '-1GB', '1,5GB', 'big']) expect(() => parseSize(text)).toThrow('not a size');
   expect([0, 999_999, 1_590_000].map(formatSize)).toEqual(['0 B', '1 MB', '1.59 MB']);
-  for (const text of ['0xabc', '0xzz', '0x12 4']) expect(() => fromHex(text)).toThrow('hex');
+  for (const text of ['0xabc', '0xzz', '0x12 4', '0x1\u0161']) expect(() => fromHex(text)).toThrow('hex');
 });
 
 test.each([0, 1, 32_768, 70_001])('the hex digits of %i bytes are those that Buffer gives', (length) => {
