@@ -26,13 +26,13 @@ export function hexDigits(bytes: Uint8Array): Buffer {
   return digits;
 }
 
-/** Reads hex with or without `0x`. Buffer alone would stop silently at the first bad digit. */
+/** Reads hex with or without `0x`. */
 export function fromHex(text: string): Uint8Array {
-  const digits = text.replace(/^0x/i, '');
-  if (digits.length % 2 !== 0 || /[^0-9a-f]/i.test(digits)) {
-    throw new WaystoneError('invalid', 'expected an even number of hex digits');
-  }
-  return Buffer.from(digits, 'hex');
+  const digits = /^0x/i.test(text) ? text.slice(2) : text;
+  const bytes = Buffer.from(digits, 'hex');
+  // Buffer stops silently at a bad digit, and reads only the low byte of a wide character. A pattern is far slower.
+  if (2 * bytes.length === Buffer.byteLength(digits)) return bytes;
+  throw new WaystoneError('invalid', 'expected an even number of hex digits');
 }
 
 export function equalBytes(a: Uint8Array, b: Uint8Array): boolean {

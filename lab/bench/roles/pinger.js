@@ -9,8 +9,9 @@ let peer;
 let pings;
 let timer;
 
-export async function join(enr) {
-  node = await createHistoryNode({ chain: CHAIN, listen: '127.0.0.1:0', bootnodes: [enr], visitor: true });
+export async function join(enr, chain = CHAIN) {
+  await node?.close();
+  node = await createHistoryNode({ chain, listen: '127.0.0.1:0', bootnodes: [enr], visitor: true });
   peer = parseEnr(enr);
   await node.overlay.joined;
 }

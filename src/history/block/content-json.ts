@@ -31,7 +31,9 @@ const listOf =
     encodeList(asList(json[name] ?? [], name).map((item) => encode(item, name)));
 
 /** A list of 32-byte words, which may have lost their leading zeros. */
-const words = listOf((word, name) => encodeString(fromBigInt(fromQuantity(word, name), 32)));
+const words = listOf((word, name) =>
+  encodeString(String(word).length === 66 ? fromData(word, name) : fromBigInt(fromQuantity(word, name), 32)),
+);
 
 /** A list of objects, each with these fields in this order. */
 const records = (fields: Record<string, Encoder>): Encoder =>

@@ -43,8 +43,9 @@ export function fromQuantity(value: unknown, name: string): bigint {
 }
 
 export function fromData(value: unknown, name: string): Uint8Array {
-  if (typeof value === 'string' && value.length % 2 === 0 && /^0x[0-9a-f]*$/i.test(value))
-    return fromHex(value);
+  try {
+    if (typeof value === 'string' && /^0x/i.test(value)) return fromHex(value);
+  } catch {}
   throw new WaystoneError('invalid', `its ${name} is not hex data`);
 }
 

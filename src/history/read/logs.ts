@@ -43,7 +43,7 @@ export async function searchLogs<T>(
   async function visit(found: AnchoredHeader, signal: AbortSignal): Promise<[T, number] | undefined> {
     const { header } = found;
     const receipts = await content.getInRange('receipts', found, signal);
-    const load = { bytes: receipts.length / 4, signal };
+    const load = { bytes: receipts.length / 16, signal };
     if (
       !takesEveryLog(criteria) &&
       !(await reader.work.run(hasMatchingLog, [header, receipts, criteria], load))

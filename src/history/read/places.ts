@@ -8,17 +8,18 @@ export interface ContentRequest {
   readonly kind: ContentKind;
   readonly header: Header;
   readonly signal: AbortSignal | undefined;
-  /** Checks the content against the header, and throws 'invalid' if it fails. */
-  accept(content: Uint8Array): Promise<void>;
   /** What else the user could try, if no place has it. */
   readonly advice?: string;
 }
 
+/** Checks the content against the header, and throws 'invalid' if it fails. */
+type Accept = (content: Uint8Array) => Promise<void>;
+
 /** One place to get content. It throws 'not_found' if it has none. */
 export type ContentPlace = (request: ContentRequest) => Promise<Uint8Array>;
 
-export function clientPlace(client: ExecutionClient): ContentPlace {
-  return async ({ kind, header, signal, accept }) => {
+export function clientPlace(client: ExecutionClient, accept: Accept): ContentPlace {
+  return async ({ kind, header, signal }) => {
     const content = await client.content(kind, header, signal).catch((error: unknown) => {
       if (!hasCode(error, 'unverifiable')) throw error;
       // The header is at hand, so the trouble is only what the client did.
@@ -36,8 +37,8 @@ export function clientPlace(client: ExecutionClient): ContentPlace {
   };
 }
 
-export function untrustedPlace(sources: UntrustedSources): ContentPlace {
-  return ({ kind, header, signal, accept }) =>
+export function untrustedPlace(sources: UntrustedSources, accept: Accept): ContentPlace {
+  return ({ kind, header, signal }) =>
     sources.first(async (source) => {
       const content = await source.content(kind, header, signal);
       if (content) await accept(content);

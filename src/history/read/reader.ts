@@ -35,6 +35,8 @@ export interface ContentOptions extends BlockOptions {
   preferClient?: boolean;
   /** Leaves the store as it is. Otherwise the content of a final block is kept, if it lies within the radius. */
   storesNothing?: boolean;
+  /** For one of many blocks. What the user's own client gives is then not worth a second copy. */
+  isBulk?: boolean;
 }
 
 export interface RangeOptions extends BlockOptions, RangePace {
@@ -162,7 +164,7 @@ export class BlockReader {
     found: AnchoredHeader,
     options: ContentOptions,
   ): Promise<Uint8Array> {
-    const { signal, preferClient, storesNothing, onLookup } = options;
+    const { signal, preferClient, storesNothing, isBulk, onLookup } = options;
     const { client, untrusted } = this.sources;
     const { header } = found;
     const overlay = this.#overlay;
@@ -181,20 +183,19 @@ export class BlockReader {
         await this.#verifier.verifyRetrieved(kind, header, content);
         return content;
       });
-    const fromClient = client && clientPlace(client);
+    const accepting = (keeps: boolean) => async (content: Uint8Array) => {
+      await this.#verifier.verify(kind, header, content);
+      if (keeps) await this.#store.putFetched({ ref, content });
+    };
+    const fromClient = client && clientPlace(client, accepting(isKept && !isBulk));
     // The head of the chain must never wait for a miss on Portal.
     const nearby =
       preferClient || client?.isLikelyToHave(found) ? [fromClient, portal] : [portal, fromClient];
-    const places = [...nearby, untrusted.isEmpty ? undefined : untrustedPlace(untrusted)];
-
-    const accept = async (content: Uint8Array): Promise<void> => {
-      await this.#verifier.verify(kind, header, content);
-      if (isKept) await this.#store.putFetched({ ref, content });
-    };
+    const places = [...nearby, untrusted.isEmpty ? undefined : untrustedPlace(untrusted, accepting(isKept))];
     const advice = untrusted.isEmpty && found.final ? 'a --mirror or a --public-rpc may have it' : undefined;
     return firstContent(
       places.filter((place) => place !== undefined),
-      { kind, header, signal, accept, advice },
+      { kind, header, signal, advice },
     );
   }
 }

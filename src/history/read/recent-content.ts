@@ -37,7 +37,9 @@ export class RecentContent {
 
   /** For one of many blocks. A long range of old ones is not kept, as it would push out what is asked for again. */
   getInRange(kind: ContentKind, found: AnchoredHeader, signal: AbortSignal | undefined): Promise<Uint8Array> {
-    return found.final ? this.#reader.content(kind, found, { signal }) : this.get(kind, found, signal);
+    return found.final
+      ? this.#reader.content(kind, found, { signal, isBulk: true })
+      : this.get(kind, found, signal);
   }
 
   #keep(key: string, content: Uint8Array): void {

@@ -10,9 +10,12 @@ import type { Header } from '../block/header.ts';
 import { fromData, headerRlpFromJson, toQuantity } from '../block/header-json.ts';
 import { MAX_TYPE, travellingReceipts } from '../block/receipts.ts';
 import type { ContentKind } from '../content-key.ts';
+import { threaded } from '../work.ts';
 
 /** Calls under way for one block whose receipts or ommers must be asked for one by one. */
 const CALLS_AHEAD = 100;
+
+const USUAL_CONTENT_BYTES = 100_000;
 
 const RAW_METHODS = { body: 'debug_getRawBlock', receipts: 'debug_getRawReceipts' };
 
@@ -38,6 +41,7 @@ export class ClientContent {
   async fetch(kind: ContentKind, header: Header, { signal }: Abortable): Promise<Uint8Array | undefined> {
     const rawMethod = RAW_METHODS[kind];
     const raw = await this.#askUnlessLacking(rawMethod, header, signal);
+    await inTurn();
     const content = kind === 'body' ? bodyFromRaw(header, raw?.result) : receiptsFromRaw(header, raw?.result);
     if (content) return content;
     try {
@@ -61,6 +65,7 @@ export class ClientContent {
     const ommers = await this.#askEach('eth_getUncleByBlockHashAndIndex', places, signal);
     if (!ommers) return undefined;
     const encodedOmmers = ommers.map((ommer) => headerRlpFromJson(asObject(ommer, 'uncle')));
+    await inTurn();
     return bodyFromJson(header, block, encodedOmmers);
   }
 
@@ -68,6 +73,7 @@ export class ClientContent {
     const all = await this.#askUnlessLacking('eth_getBlockReceipts', header, signal);
     const receipts =
       listIn(header, all?.result, 'receipts') ?? (await this.#receiptsOneByOne(header, signal));
+    await inTurn();
     return receipts && receiptsFromJson(header, receipts);
   }
 
@@ -114,6 +120,9 @@ export class ClientContent {
     return results;
   }
 }
+
+/** One reply may bring many blocks. To encode them all in one go would hold up the node's packets. */
+const inTurn = (): Promise<void> => threaded.pace(USUAL_CONTENT_BYTES);
 
 function bodyFromRaw(header: Header, raw: unknown): Uint8Array | undefined {
   if (!raw || raw === '0x') return undefined;
