@@ -100,7 +100,7 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       runtime,
       teardown,
     );
-    if (!options.visitor) headers.watch?.follow();
+    if (!options.visitor) for (const follower of [headers.watch, headers.finality]) follower?.follow();
     // Before any peer can ask for what is stored.
     if (isClientUp) await headers.watch?.settled(undefined);
     const portal = teardown.own(await createPortalNode({ ...options, chainId: chain.id }));

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { WaystoneError } from '../../base/errors.ts';
 import { TRUST_WORDS } from '../../history/chain/claims.ts';
-import type { ImportOptions, ImportReport } from '../../history/import/destination.ts';
+import type { ImportOptions, ImportProgress, ImportReport } from '../../history/import/destination.ts';
 import { type ProgressBar, progressBar } from '../output/progress.ts';
 import { configure, type Values } from '../settings/configure.ts';
 import { PORTAL } from '../settings/portal.ts';
@@ -18,7 +18,7 @@ export function addImportCommand(history: Command): void {
   const command = history
     .command('import')
     .description('prove and store era1 and ere archives, or a range of blocks from a mirror or your client')
-    .argument('<what...>', 'files, folders of them, or one range as FROM..TO');
+    .argument('<what...>', 'files, folders of them, or one range as FROM..TO or FROM..finalized');
   const examples = [
     'history import mainnet-00000-5ec1ffb8.era1',
     'history import archives/ --chain sepolia --anchors anchors/',
@@ -62,21 +62,26 @@ async function importFiles(paths: string[], options: ImportOptions, flags: Impor
 
 async function importRange(text: string, options: ImportOptions, flags: ImportFlags): Promise<void> {
   const { importBlocks } = await import('../../api/history.ts');
-  const { parseBlockRange } = await import('../../history/range.ts');
-  const range = parseBlockRange(text);
-  const bar = progressBar({ total: range.to - range.from + 1, unit: 'blocks' });
-  const importing = importBlocks(range, { ...options, onProgress: ({ blocks }) => bar.update(blocks) });
-  announce(await importing.finally(() => bar.finish()), bar, flags);
+  const { parseBlockNumber, parseBlockRange } = await import('../../history/range.ts');
+  const [, from] = /^(.*)\.\.\s*finalized\s*$/i.exec(text) ?? [];
+  const range = from ? ({ from: parseBlockNumber(from), to: 'finalized' } as const) : parseBlockRange(text);
+  let bar: ProgressBar | undefined;
+  const onProgress = ({ blocks, fraction }: ImportProgress): void => {
+    // Only the import knows which block is finalized.
+    bar ??= progressBar({ total: blocks / fraction, unit: 'blocks' });
+    bar.update(blocks);
+  };
+  announce(await importBlocks(range, { ...options, onProgress }).finally(() => bar?.finish()), bar, flags);
 }
 
-function announce(report: ImportReport, bar: ProgressBar, flags: ImportFlags): void {
+function announce(report: ImportReport, bar: ProgressBar | undefined, flags: ImportFlags): void {
   const { file, first, last, hasReceipts, trust, replaced } = report;
   const part = flags.headersOnly ? 'the headers of ' : hasReceipts ? '' : 'the headers and bodies of ';
   const mended =
     replaced > 0
       ? `; removed ${replaced} false ${replaced === 1 ? 'header' : 'headers'}, and their content`
       : '';
-  bar.finish();
+  bar?.finish();
   print(
     flags,
     report,

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { addAnchorsCommand } from './history-anchors.ts';
 import { addExportCommand } from './history-export.ts';
 import { addGetCommand } from './history-get.ts';
 import { addImportCommand } from './history-import.ts';
@@ -9,5 +10,6 @@ export function addHistoryCommands(program: Command): void {
   addGetCommand(history);
   addExportCommand(history);
   addImportCommand(history);
+  addAnchorsCommand(history);
   addSeedCommand(history);
 }

@@ -17,6 +17,7 @@ export function nodeOptionsFrom(
   values: Values<typeof NODE_SETTINGS>,
 ): HistoryNodeOptions & { dataDir: string; log: Logger } {
   const { chain, genesis, headers, mirror, publicRpc, anchors, checkpoint, bootnodes } = values;
+  const { beacon, beaconCheckpoint, beaconConfig } = values;
   const log = createLogger(values.logLevel);
   const dataDir = values.dataDir ?? defaultDataDir((genesis?.chain ?? chain)?.name ?? 'mainnet');
   return {
@@ -28,6 +29,9 @@ export function nodeOptionsFrom(
     publicRpc,
     anchors,
     checkpoint,
+    beacon,
+    beaconCheckpoint,
+    beaconConfig,
     bootnodes,
     log,
     onProof: proofReporter(log),

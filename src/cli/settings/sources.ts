@@ -1,5 +1,5 @@
 import type { Chain } from '../../history/chains.ts';
-import { section, toggle } from './definition.ts';
+import { file, section, toggle } from './definition.ts';
 import { listOf, readPath, readUrl } from './values.ts';
 
 async function readCheckpoint(text: string): Promise<string> {
@@ -43,6 +43,19 @@ export const SOURCES = section('portal.', {
     about: 'a block that you vouch for, which proves those before it',
     read: readCheckpoint,
   },
+  beacon: {
+    value: 'urls',
+    about: 'beacon APIs, not trusted, from which a light client proves every finalized block',
+    isList: true,
+    read: listOf(async (text) => readUrl(text)),
+  },
+  beaconCheckpoint: {
+    value: 'root',
+    about:
+      'a beacon block root that you vouch for, where the light client starts; a built-in one if not given',
+    read: async (text: string) => (await import('../../history/chain/beacon/config.ts')).parseBlockRoot(text),
+  },
+  beaconConfig: file("a network's config.yaml, for a private chain or a fork newer than this release"),
 });
 
 export const IMPORT = section('import.', {

@@ -7,6 +7,8 @@ export type Trust =
   | 'anchor'
   /** The user's checkpoint. Under another checkpoint, or none, the header counts as vouched for. */
   | 'checkpoint'
+  /** A finalized beacon block. Once the light client withdraws its blocks, the header counts as vouched for. */
+  | 'beacon'
   /** The user's execution client or header function. */
   | 'client'
   /** A file that nothing proved. */
@@ -29,11 +31,12 @@ export interface AnchoredHeader {
 export const TRUST_WORDS: Record<Trust, string> = {
   anchor: 'proven against a public anchor',
   checkpoint: 'proven from your checkpoint',
+  beacon: 'proven from a finalized beacon block',
   client: 'confirmed by your header source',
   vouched: 'only vouched for',
 };
 
-const RANK: Record<Trust, number> = { vouched: 0, checkpoint: 1, client: 1, anchor: 2 };
+const RANK: Record<Trust, number> = { vouched: 0, beacon: 1, checkpoint: 1, client: 1, anchor: 2 };
 
 /** Every anchor but the user's bare word, strongest first. */
 export const PROVING_TRUSTS = (Object.keys(RANK) as Trust[])

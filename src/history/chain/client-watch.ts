@@ -7,6 +7,7 @@ import type { Runtime } from '../../base/runtime.ts';
 import type { Chain } from '../chains.ts';
 import type { ExecutionClient } from '../sources/client.ts';
 import type { ClientHead } from '../sources/client-probe.ts';
+import type { Finality } from './beacon/finality.ts';
 import { type Claim, decide, TRUST_WORDS } from './claims.ts';
 import type { HeaderStore } from './store/header-store.ts';
 
@@ -20,6 +21,7 @@ interface Parts {
   readonly client: ExecutionClient;
   readonly store: HeaderStore;
   readonly checkpoint: Claim | undefined;
+  readonly finality: Finality | undefined;
   readonly chain: Chain;
   readonly closing: AbortSignal;
 }
@@ -61,8 +63,8 @@ export class ClientWatch {
   /** Resolves when the comparison is recent, or the client cannot give one in time. */
   async settled(signal: AbortSignal | undefined): Promise<void> {
     if (this.#runtime.clock.nowMs() - this.#comparedAtMs < COMPARISON_LASTS_MS) return;
-    const { client, store, checkpoint } = this.#parts;
-    if (!client.newestFinal && !checkpoint && store.isEmpty) return;
+    const { client, store, checkpoint, finality } = this.#parts;
+    if (!client.newestFinal && !checkpoint && !finality && store.isEmpty) return;
     void this.look();
     if (this.problem?.kind !== 'hanging' && this.#looking)
       await untilAborted(this.#looking.doneOrLate, signal);
@@ -99,14 +101,14 @@ export class ClientWatch {
   }
 
   async #compare(signal: AbortSignal): Promise<void> {
-    const { client, store, checkpoint } = this.#parts;
+    const { client, store, checkpoint, finality } = this.#parts;
     const head = await client.probe.head(signal);
     const differs = async (claim: Claim): Promise<boolean> => {
       const header = await client.probe.headerAt(claim.number, signal).catch(ignoring('not_found'));
       return header !== undefined && decide(claim, { hash: header.hash, trust: 'client' }) === 'conflict';
     };
-    const claims = [...store.samplesUpTo(head.number), ...(checkpoint ? [checkpoint] : [])].filter(
-      ({ number }) => number <= head.number,
+    const claims = [...store.samplesUpTo(head.number), checkpoint, finality?.lastClaim].flatMap((claim) =>
+      claim && claim.number <= head.number ? claim : [],
     );
     const remembered = client.newestFinal;
     const [isMemoryStale, ...verdicts] = await Promise.all([

@@ -6,6 +6,7 @@ import type { EvidenceOptions } from '../../portal/definition.ts';
 import type { Header } from '../block/header.ts';
 import type { BlockId, BlockRange, BlockTag } from '../range.ts';
 import type { Sources } from '../sources/open.ts';
+import type { Finality } from './beacon/finality.ts';
 import { type AnchoredHeader, claimOnParent } from './claims.ts';
 import type { ClientWatch } from './client-watch.ts';
 import type { Prover } from './proofs/prover.ts';
@@ -16,28 +17,33 @@ interface Parts {
   readonly store: HeaderStore;
   readonly prover: Prover;
   readonly watch: ClientWatch | undefined;
+  readonly finality: Finality | undefined;
   readonly log: Logger;
 }
 
 const READING_OFFLINE =
-  'To read it on your own word, as when offline, pass --mirror none and no --headers, --public-rpc or --checkpoint';
+  'To read it on your own word, as when offline, pass --mirror none and no --headers, --public-rpc, --beacon or --checkpoint';
 
 /** The only way to a header. Each descends from a named anchor, and comes from the store, the client or a proof. */
 export class HeaderChain {
   readonly store: HeaderStore;
   readonly prover: Prover;
   readonly watch: ClientWatch | undefined;
-  /** Whether a client, a mirror, an endpoint or a checkpoint is configured. */
+  readonly finality: Finality | undefined;
+  /** Whether a client, a mirror, an endpoint, a beacon API or a checkpoint is configured. */
   readonly hasSource: boolean;
   readonly #sources: Sources;
   readonly #log: Logger;
   #hasWarnedOfVouched = false;
 
-  constructor({ sources, store, prover, watch, log }: Parts) {
+  constructor({ sources, store, prover, watch, finality, log }: Parts) {
+    this.finality = finality;
     this.store = store;
     this.prover = prover;
     this.watch = watch;
-    this.hasSource = Boolean(sources.trusted || !sources.untrusted.isEmpty || prover.checkpoint);
+    this.hasSource = Boolean(
+      sources.trusted || !sources.untrusted.isEmpty || prover.checkpoint || finality?.client,
+    );
     this.#sources = sources;
     this.#log = log;
   }
@@ -69,21 +75,32 @@ export class HeaderChain {
     throw publicError('unverifiable', `the execution client knows no block ${toHex(id)}`);
   }
 
-  /** With a header source, only that says where the chain ends, so that an outage never moves `latest` back. */
+  /**
+   * With a header source, only that says where the chain ends, so that an outage never moves `latest` back. With a
+   * light client and no execution client, every tag is the last finalized block, and `latest` any later one at hand.
+   */
   async numberOf(id: number | BlockTag, options?: Abortable): Promise<number> {
     if (typeof id === 'number') return id;
     const { trusted, client } = this.#sources;
-    const blockNumber = trusted
-      ? ((await client?.numberOfTag(id, options)) ?? -1)
-      : Math.max(this.store.highestImported ?? -1, this.prover.checkpoint?.number ?? -1);
+    const finality = !client && this.finality?.client ? this.finality : undefined;
+    const named =
+      (await client?.numberOfTag(id, options)) ?? (await finality?.newest(options?.signal))?.number ?? -1;
+    const blockNumber =
+      trusted || (finality && id !== 'latest')
+        ? named
+        : Math.max(named, this.store.highestImported ?? -1, this.prover.checkpoint?.number ?? -1);
     if (blockNumber >= 0) return blockNumber;
-    throw publicError('unverifiable', `no header source names the ${id} block: give a block number`);
+    throw publicError(
+      'unverifiable',
+      `no header source names the ${id} block: give a block number, or --beacon`,
+    );
   }
 
   /** The last block that the client has or, with no client, that an anchor or an import covers. */
   async newestNumber(options?: Abortable): Promise<number> {
     const { trusted, untrusted } = this.#sources;
-    if (trusted || untrusted.isEmpty || this.prover.lastAnchored < 0) return this.numberOf('latest', options);
+    if (trusted || this.finality?.client || untrusted.isEmpty || this.prover.lastAnchored < 0)
+      return this.numberOf('latest', options);
     return Math.max(this.prover.lastAnchored, this.store.highestImported ?? 0);
   }
 
@@ -112,6 +129,7 @@ export class HeaderChain {
 
   /** Throws 'conflict' if the store is of another chain than the client or the checkpoint. */
   async checkStore(signal: AbortSignal | undefined): Promise<void> {
+    await this.finality?.settled(signal);
     await this.watch?.settled(signal);
     if (this.#conflict) throw this.#conflict;
   }

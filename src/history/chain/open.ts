@@ -1,12 +1,14 @@
 import type { Teardown } from '../../base/async/teardown.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import { databaseExists } from '../../base/store/disk-database.ts';
 import type { Sources } from '../sources/open.ts';
 import type { Work } from '../work.ts';
 import { Anchors } from './anchors/anchors.ts';
 import { parseCheckpoint } from './anchors/checkpoint.ts';
 import { AnchorFiles } from './anchors/files.ts';
 import { PUBLIC_ANCHORS } from './anchors/public.ts';
+import type { Finality } from './beacon/finality.ts';
 import { ClientWatch } from './client-watch.ts';
 import { HeaderChain } from './header-chain.ts';
 import { type ProofProgress, Prover } from './proofs/prover.ts';
@@ -18,6 +20,12 @@ export interface AnchorOptions {
   anchors?: string;
   /** `NUMBER:HASH` of a block that you vouch for. It proves that block and all before it. */
   checkpoint?: string;
+  /** URLs of beacon APIs, which are not believed. A light client then proves every finalized block. */
+  beacon?: string | readonly string[];
+  /** A beacon block root that you vouch for, where the light client starts. Default: a built-in one. */
+  beaconCheckpoint?: string;
+  /** The path of a network's config.yaml, for a private chain or a fork that is newer than this release. */
+  beaconConfig?: string;
   /** Called as a proof reads its headers. */
   onProof?: (progress: ProofProgress) => void;
 }
@@ -35,14 +43,44 @@ export async function openHeaderChain(
   const checkpoint = options.checkpoint === undefined ? undefined : parseCheckpoint(options.checkpoint);
   const files = new AnchorFiles({ dataDir, origin: options.anchors }, runtime);
   const anchors = new Anchors(PUBLIC_ANCHORS[chain.id] ?? {}, files);
-  const store = teardown.own(await HeaderStore.open({ dataDir, chain, checkpoint, dropContent, log }));
-
   const controller = new AbortController();
   const closing = controller.signal;
+  const finality = await openFinality(options, closing, runtime, teardown);
+  const beaconLineage = (): Uint8Array | undefined => finality?.lineage();
+  const store = teardown.own(
+    await HeaderStore.open({ dataDir, chain, checkpoint, beaconLineage, dropContent, log }),
+  );
+
   teardown.defer(() => controller.abort(new WaystoneError('closed', 'the node is closed')));
   const { client } = sources;
-  const watch = client && new ClientWatch({ client, store, checkpoint, chain, closing }, runtime);
+  const watch = client && new ClientWatch({ client, store, checkpoint, finality, chain, closing }, runtime);
   const onProgress = options.onProof;
-  const prover = new Prover({ store, anchors, sources, checkpoint, onProgress, closing, work, log });
-  return new HeaderChain({ sources, store, prover, watch, log });
+  const prover = new Prover({
+    store,
+    anchors,
+    sources,
+    checkpoint,
+    finality,
+    onProgress,
+    closing,
+    work,
+    log,
+  });
+  return new HeaderChain({ sources, store, prover, watch, finality, log });
+}
+
+/** Its code is loaded only where there is a server, or what an earlier run kept. */
+async function openFinality(
+  options: OpenOptions,
+  closing: AbortSignal,
+  runtime: Runtime,
+  teardown: Teardown,
+): Promise<Finality | undefined> {
+  const urls = [options.beacon ?? []].flat();
+  if (urls.length === 0 && (options.beaconCheckpoint ?? options.beaconConfig) !== undefined) {
+    runtime.log.warn({}, '--beacon-checkpoint and --beacon-config do nothing without --beacon');
+  }
+  if (urls.length === 0 && !databaseExists(options.dataDir, 'beacon')) return undefined;
+  const { Finality } = await import('./beacon/finality.ts');
+  return Finality.open({ ...options, urls, chainId: options.chain.id, closing }, runtime, teardown);
 }

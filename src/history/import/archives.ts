@@ -175,7 +175,8 @@ class ArchiveImport {
       refuseForeignName(this.#chain, path);
       const { headers, sources } = destination.reader;
       // A private chain has no anchors, so there a file is the user's word unless they named a way to check it.
-      if ((this.#chain.genesisHash || sources.trusted || headers.prover.checkpoint) && !this.#options.trust) {
+      const canCheck = sources.trusted || headers.prover.checkpoint || headers.finality?.client;
+      if ((this.#chain.genesisHash || canCheck) && !this.#options.trust) {
         const { firstUnproven, last } = evidence;
         throw new WaystoneError(
           'unverifiable',

@@ -16,12 +16,15 @@ const HEADERS_AHEAD = 200;
  * fetched, so after an interruption the same call goes on where it stopped.
  */
 export function importBlocks(
-  ends: Record<keyof BlockRange, number | bigint>,
+  { from, to }: { from: number | bigint; to: number | bigint | 'finalized' },
   options: ImportOptions,
 ): Promise<ImportReport> {
   return Teardown.scoped(async (teardown) => {
-    const range = toBlockRange(ends);
+    // A mistaken range is refused before a directory is made.
+    const given = toBlockRange({ from, to: to === 'finalized' ? from : to });
     const destination = await Destination.open(await chainFrom(options), options, teardown);
+    const range =
+      to === 'finalized' ? await destination.reader.headers.rangeOf({ ...given, to }, options) : given;
     return new RangeImport(range, destination, options).run();
   });
 }

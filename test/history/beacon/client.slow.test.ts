@@ -39,19 +39,13 @@ describe('following finality', () => {
     expect(servers[0].requests).toEqual(['genesis', 'finality_update']);
   });
 
-  test('follows in the background, through the first epochs of a period', async () => {
-    const { client, store, servers } = await following([chain.servedAt(40)], {
-      clock: { ...hurried, after: (ms, callback) => systemClock.after(ms < 10_000 ? 5 : ms, callback) },
-    });
-    const stop = new AbortController();
-    const followed = client.follow(stop.signal);
+  test('goes through the first epochs of a period, whose update finalizes nothing in it yet', async () => {
+    const { client, store, servers } = await following([{}]);
     for (const slot of [40, 56, 64, 80]) {
       Object.assign(servers[0].data, chain.servedAt(slot));
-      await expect.poll(() => store.newest()?.slot).toBe(slot);
+      await client.sync();
+      expect(store.newest().slot).toBe(slot);
     }
-    stop.abort();
-    await followed;
-    expect(client.status().servers[0].failures).toBe(0);
   });
 
   test('needs two thirds of the committee', async () => {
@@ -240,7 +234,7 @@ describe('conflicts', () => {
       { ...chain.servedAt(32), finality: rival() },
     ]);
     await expect(client.sync()).rejects.toMatchObject({ code: 'conflict' });
-    expect(slotsIn(store)).toEqual([8]);
+    expect(slotsIn(store)).toEqual([]);
     expect(client.problem).toMatch(/stopped.*--beacon-checkpoint/);
     const restarted = await following([chain.servedAt(40)], { database });
     await expect(restarted.client.sync()).rejects.toMatchObject({ code: 'conflict' });

@@ -26,28 +26,28 @@ const FIRST_ROOT_AT = 8;
 
 /** What the public anchors of one chain say. Reading one may fetch its file, and throws if that cannot be had. */
 export class Anchors {
-  readonly #anchors: PublicAnchors;
+  readonly published: PublicAnchors;
   readonly #files: AnchorFiles;
 
   constructor(anchors: PublicAnchors, files: AnchorFiles) {
-    this.#anchors = anchors;
+    this.published = anchors;
     this.#files = files;
   }
 
   /** The last block that they can prove, or -1. */
   get lastBlock(): number {
-    const { epochRoots, fileDigests, hashList, pinned } = this.#anchors;
+    const { epochRoots, fileDigests, hashList, pinned } = this.published;
     return pinned?.number ?? (hashList ?? epochRoots ?? fileDigests)?.lastBlock ?? -1;
   }
 
   /** Which kind of anchor covers a block's whole epoch, if any does. */
   epochKindFor(blockNumber: number): 'root' | 'digest' | undefined {
-    if (blockNumber <= (this.#anchors.epochRoots?.lastBlock ?? -1)) return 'root';
-    return blockNumber <= (this.#anchors.fileDigests?.lastBlock ?? -1) ? 'digest' : undefined;
+    if (blockNumber <= (this.published.epochRoots?.lastBlock ?? -1)) return 'root';
+    return blockNumber <= (this.published.fileDigests?.lastBlock ?? -1) ? 'digest' : undefined;
   }
 
   async epoch(epoch: number, signal: Signal): Promise<EpochAnchor | undefined> {
-    const { epochRoots } = this.#anchors;
+    const { epochRoots } = this.published;
     const first = epoch * EPOCH_BLOCKS;
     if (!epochRoots || first > epochRoots.lastBlock) return undefined;
     const at = FIRST_ROOT_AT + 32 * epoch;
@@ -56,7 +56,7 @@ export class Anchors {
   }
 
   async listedFile(epoch: number, signal: Signal): Promise<ListedFile | undefined> {
-    const { fileDigests } = this.#anchors;
+    const { fileDigests } = this.published;
     if (!fileDigests || epoch * EPOCH_BLOCKS > fileDigests.lastBlock) return undefined;
     const lines = asBuffer(await this.#files.read(fileDigests.file, signal))
       .toString()
@@ -69,7 +69,7 @@ export class Anchors {
 
   /** The blocks from this one on whose hashes they give, in order. */
   async hashesFrom(blockNumber: number, signal: Signal): Promise<Claim[]> {
-    const { hashList, pinned } = this.#anchors;
+    const { hashList, pinned } = this.published;
     const listed: { blockNumber: number; blockId: string }[] =
       hashList && blockNumber <= hashList.lastBlock
         ? JSON.parse(asBuffer(await this.#files.read(hashList.file, signal)).toString())

@@ -1,7 +1,7 @@
 import type { Abortable } from '../../../base/async/abort.ts';
-import { repeat } from '../../../base/async/repeat.ts';
+
 import { SharedWork } from '../../../base/async/shared-work.ts';
-import { type ErrorCode, hasCode, ignoring, WaystoneError } from '../../../base/errors.ts';
+import { type ErrorCode, hasCode, WaystoneError } from '../../../base/errors.ts';
 import { formatDuration } from '../../../base/quantities.ts';
 import type { Runtime } from '../../../base/runtime.ts';
 import { BeaconApi } from '../../sources/beacon-api.ts';
@@ -76,12 +76,14 @@ export class BeaconClient {
     return this.#syncing.run('sync', (shared) => this.#askAll(shared), signal);
   }
 
-  /** Syncs now and once a slot, until the signal aborts. Failures show in the log and in `status`. */
-  async follow(signal: AbortSignal): Promise<void> {
-    const poll = (): Promise<void> => this.sync(signal).catch(ignoring('conflict', ...SERVER_FAULTS));
-    const failure = 'the light client could not follow finality';
-    await poll().catch((error) => signal.aborted || this.#runtime.log.warn({ error }, failure));
-    await repeat({ ...this.#runtime, signal }, this.#parts.network.slotMs, failure, poll);
+  /** Whether the user names a root that the store has not taken. */
+  hasNewRoot(): boolean {
+    const { store, checkpoint } = this.#parts;
+    return checkpoint !== undefined && !store.state()?.roots.includes(checkpoint);
+  }
+
+  get slotMs(): number {
+    return this.#parts.network.slotMs;
   }
 
   status(): BeaconStatus {
@@ -91,7 +93,7 @@ export class BeaconClient {
     return {
       finalized,
       isStale: (finalized?.ageMs ?? 0) > STALE_AFTER_EPOCHS * network.slotsPerEpoch * network.slotMs,
-      conflict: store.state()?.conflict,
+      conflict: store.conflict(),
       servers: this.#servers.map(({ api, failure, failures }) => ({
         name: api.name,
         failure: failure?.error.message,
@@ -116,10 +118,9 @@ export class BeaconClient {
   }
 
   async #askAll(signal: AbortSignal): Promise<void> {
-    const { store, checkpoint, clock } = this.#parts;
-    const state = store.state();
-    // A stopped client asks nobody, unless it has a new root to start from.
-    if (state?.conflict && (!checkpoint || state.roots.includes(checkpoint))) throw stopped(state.conflict);
+    const { store, clock } = this.#parts;
+    const conflict = store.conflict();
+    if (conflict && !this.hasNewRoot()) throw stopped(conflict);
     const passedOver = this.#servers.filter(
       ({ failure }) => failure && clock.nowMs() - failure.atMs < PASSED_OVER_MS,
     );

@@ -37,8 +37,9 @@ export async function beaconNetworkOf(chainId: number, configPath?: string): Pro
 
 async function readConfig(path: string): Promise<Record<string, unknown>> {
   const { parseDocument } = await import('yaml');
+  const text = await readTextFile(path, { name: FILE });
   // The failsafe schema leaves each value as text, so a version keeps its leading zeros.
-  const document = parseDocument(await readTextFile(path, { name: FILE }), { schema: 'failsafe' });
+  const document = parseDocument(text.replace(/\r\n?/g, '\n'), { schema: 'failsafe' });
   // The parser's own message quotes the file, and a file named by mistake may hold a secret.
   const [error] = document.errors;
   if (error) throw refusal(`it is not YAML at line ${error.linePos?.[0].line} (${error.code})`);

@@ -30,8 +30,9 @@ const MAX_CLOCK_ERROR_MS = 5 * 60_000;
 /** About the weak subjectivity period: after it, a committee's members may have withdrawn their stake. */
 const SAFE_AGE_MS = 14 * 86_400_000;
 const MAX_REMEMBERED_ROOTS = 64;
+const LINEAGE_BYTES = 8;
 
-export interface FollowerParts extends Pick<Runtime, 'clock' | 'log'> {
+export interface FollowerParts extends Pick<Runtime, 'clock' | 'log' | 'random'> {
   readonly store: BeaconStore;
   readonly network: BeaconNetwork;
   /** The root that the user vouches for. */
@@ -105,13 +106,14 @@ class Visit {
     if (!payload) throw new WaystoneError('not_found', `it has no bootstrap for the block root ${root}`);
     const start = startAt(this.#network, root, decode(this.#network, 'bootstrap', payload));
     const { block } = start;
+    const lineage = this.#parts.random.bytes(LINEAGE_BYTES);
     await this.#parts.store.update(this.#network.slotsPerPeriod, (state) => {
       if (state?.roots.includes(root)) return undefined;
       const roots = [...(state?.roots ?? []), root].slice(-MAX_REMEMBERED_ROOTS);
-      if (state?.conflict || this.#contradicted(state?.position ?? start, start)) {
-        return { state: { position: start, roots }, keep: block, withdrawFrom: 0 };
+      if (!state || state.conflict || this.#contradicted(state.position, start)) {
+        return { state: { position: start, roots }, keep: block, restart: { lineage } };
       }
-      const position = state && state.position.block.slot >= block.slot ? state.position : start;
+      const position = state.position.block.slot >= block.slot ? state.position : start;
       return { state: { position, roots }, keep: block };
     });
   }
@@ -141,7 +143,7 @@ class Visit {
           roots,
           conflict: `the finalized beacon blocks ${both.join(' and ')} conflict`,
         },
-        withdrawFrom: Math.min(rival.slot, claim.block.slot),
+        restart: {},
       };
     }
     const position = advance(this.#network, known, claim);
@@ -165,7 +167,9 @@ class Visit {
 }
 
 export const stopped = (conflict: string): WaystoneError =>
-  new WaystoneError('conflict', `the light client has stopped: ${conflict}. ${NEW_CHECKPOINT}`);
+  new WaystoneError('conflict', `the light client has stopped: ${conflict}. ${NEW_CHECKPOINT}`, {
+    publicMessage: 'two finalized beacon blocks conflict',
+  });
 
 export const noStart = (): WaystoneError =>
   new WaystoneError('misuse', `the light client has no block to start from. ${NEW_CHECKPOINT}`);

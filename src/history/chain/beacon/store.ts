@@ -3,10 +3,8 @@ import type { Database, DatabaseSpec, Table } from '../../../base/store/database
 import { isZero } from './ssz.ts';
 import type { FinalizedBlock, Position } from './verify.ts';
 
-export const BEACON_STORE = 'beacon';
-
 export const beaconStoreSpec = (chainId: number): DatabaseSpec => ({
-  name: BEACON_STORE,
+  name: 'beacon',
   format: 1,
   network: `chain ${chainId}`,
 });
@@ -22,11 +20,12 @@ export interface ClientState {
 export interface Change {
   readonly state: ClientState;
   readonly keep?: FinalizedBlock;
-  /** Drops the blocks from this slot on, before `keep` is added. */
-  readonly withdrawFrom?: number;
+  /** Withdraws all blocks, before `keep` is added. Those kept from then on have this lineage. */
+  readonly restart?: { readonly lineage?: Uint8Array };
 }
 
 const STATE_KEY = Buffer.from('state');
+const LINEAGE_KEY = Buffer.from('lineage');
 const keyOf = (slot: number): Uint8Array => fromBigInt(BigInt(slot), 8);
 const encode = (value: unknown): Uint8Array => Buffer.from(JSON.stringify(value));
 
@@ -48,7 +47,19 @@ export class BeaconStore {
   }
 
   state(): ClientState | undefined {
-    return read(this.#client, STATE_KEY);
+    const state = read<ClientState>(this.#client, STATE_KEY);
+    // If the lineage was lost to damage, the client starts again.
+    return state?.conflict || this.lineage() ? state : undefined;
+  }
+
+  /** A random name for the kept blocks. There is none before the start, or after a conflict. */
+  lineage(): Uint8Array | undefined {
+    return this.#client.get(LINEAGE_KEY);
+  }
+
+  conflict(): string | undefined {
+    // The state is large, so it is not read while all is well.
+    return this.lineage() ? undefined : this.state()?.conflict;
   }
 
   /** Oldest first. */
@@ -73,14 +84,23 @@ export class BeaconStore {
     return this.#database.write(() => {
       const change = decide(this.state());
       if (!change) return undefined;
-      const { state, keep, withdrawFrom } = change;
+      const { state, keep, restart } = change;
       this.#client.put(STATE_KEY, encode(state));
-      if (withdrawFrom !== undefined) {
-        for (const key of [...this.#blocks.keys({ from: keyOf(withdrawFrom) })]) this.#blocks.remove(key);
+      if (restart) {
+        for (const key of [...this.#blocks.keys()]) this.#blocks.remove(key);
+        if (restart.lineage) this.#client.put(LINEAGE_KEY, restart.lineage);
+        else this.#client.remove(LINEAGE_KEY);
       }
       // The beacon chain's genesis block has no execution block.
       if (keep && !isZero(fromHex(keep.hash))) this.#keep(keep, slotsPerPeriod);
       return change;
+    });
+  }
+
+  setNumber({ slot, hash }: FinalizedBlock, number: number): Promise<void> {
+    return this.#database.write(() => {
+      const kept = read<FinalizedBlock>(this.#blocks, keyOf(slot));
+      if (kept?.hash === hash) this.#blocks.put(keyOf(slot), encode({ ...kept, number }));
     });
   }
 

@@ -23,7 +23,7 @@ interface Options {
   readonly signal: AbortSignal | undefined;
 }
 
-type Witness = 'client' | 'anchors' | 'proof';
+type Witness = 'client' | 'beacon' | 'anchors' | 'proof';
 
 /** Holds the headers of archive files against every anchor that the chain has. */
 export class FileProver {
@@ -37,7 +37,7 @@ export class FileProver {
     this.#options = options;
   }
 
-  /** The evidence that needs all of a file's hashes: the store, the checkpoint, the client and the anchors. */
+  /** The evidence that needs all of a file's hashes: the store, the checkpoint, both clients and the anchors. */
   async examine(file: FileHeaders, evidence: FileEvidence): Promise<void> {
     const { trusted, hasOwnAnchors, signal } = this.#options;
     const { checkpoint } = this.#headers.prover;
@@ -61,6 +61,7 @@ export class FileProver {
     });
     if (!isSettled || hasOwnAnchors)
       await this.#consult('anchors', () => this.#compareWithAnchors(file, evidence));
+    if (!evidence.isProven) await this.#consult('beacon', () => this.#compareWithFinalized(file, evidence));
   }
 
   /** The evidence that needs only the file's last hash: `next`, the file after it, and then a proof. */
@@ -106,6 +107,16 @@ export class FileProver {
     for (const listed of await this.#headers.prover.anchors.hashesFrom(first.number, this.#options.signal)) {
       const own = file.headers[listed.number - first.number];
       if (own) evidence.require(own.hash, listed, 'the public anchor');
+    }
+  }
+
+  async #compareWithFinalized({ headers }: FileHeaders, evidence: FileEvidence): Promise<void> {
+    for (let next = evidence.first.number; next <= evidence.last.number; ) {
+      const claim = await this.#headers.finality?.claimFrom(next, this.#options.signal);
+      const own = claim && headers[claim.number - evidence.first.number];
+      if (!own) return;
+      evidence.require(own.hash, claim, 'a finalized beacon block');
+      next = claim.number + 1;
     }
   }
 

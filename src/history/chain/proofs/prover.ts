@@ -3,13 +3,15 @@ import { Quota } from '../../../base/async/quota.ts';
 import { SharedWork } from '../../../base/async/shared-work.ts';
 import { equalBytes } from '../../../base/bytes.ts';
 import { hasCode, ignoring, WaystoneError } from '../../../base/errors.ts';
+import { formatDuration } from '../../../base/quantities.ts';
 import type { Logger } from '../../../base/runtime.ts';
 import { EPOCH_BLOCKS, epochOf } from '../../archive/accumulator.ts';
 import type { Sources } from '../../sources/open.ts';
 import { MAX_RUN_HEADERS } from '../../sources/source.ts';
 import type { Work } from '../../work.ts';
 import type { Anchors } from '../anchors/anchors.ts';
-import { type AnchoredHeader, type Claim, TRUST_WORDS } from '../claims.ts';
+import type { Finality } from '../beacon/finality.ts';
+import { type AnchoredHeader, type Claim, claimOf, TRUST_WORDS } from '../claims.ts';
 import { type HeaderStore, WAYPOINT_SPACING, warnUnstored } from '../store/header-store.ts';
 import { proveByDigest, proveByRoot } from './epoch.ts';
 import { ProvenRun } from './run.ts';
@@ -28,6 +30,7 @@ export interface ProverOptions {
   anchors: Anchors;
   sources: Sources;
   checkpoint: Claim | undefined;
+  finality: Finality | undefined;
   onProgress: ((progress: ProofProgress) => void) | undefined;
   /** Aborts when the node closes. */
   closing: AbortSignal;
@@ -91,7 +94,7 @@ export class Prover {
     }
   }
 
-  /** Whether a public anchor or the checkpoint lies at or after the block. */
+  /** Whether a public anchor, a finalized block or the checkpoint lies at or after the block. */
   hasAnchorFor(blockNumber: number): boolean {
     return blockNumber <= this.lastAnchored;
   }
@@ -103,10 +106,15 @@ export class Prover {
     const otherwise =
       'take headers from an execution client that has it (--headers), or import an archive that holds it';
     if (blockNumber <= last) return `name ${source}, ${otherwise}`;
+    const finalized = this.#options.finality?.client?.status().finalized;
+    if (finalized) {
+      const age = formatDuration(finalized.ageMs);
+      return `it is past block ${count(last)}, and the last finalized block is ${age} old: wait, or take headers from an execution client (--headers)`;
+    }
     const reason =
       last < 0 ? 'this chain has no public anchor' : `it is past the last anchor, block ${count(last)}`;
     const also = this.#sources.isEmpty ? ` and ${source}` : '';
-    return `${reason}, so give a later block that you trust (--checkpoint NUMBER:HASH)${also}, ${otherwise}`;
+    return `${reason}, so give a beacon API (--beacon) or a later block that you trust (--checkpoint NUMBER:HASH)${also}, ${otherwise}`;
   }
 
   /** Only a suggestion. */
@@ -116,7 +124,16 @@ export class Prover {
   }
 
   get lastAnchored(): number {
-    return Math.max(this.anchors.lastBlock, this.checkpoint?.number ?? -1);
+    const finalized = this.#options.finality?.lastClaim;
+    return Math.max(this.anchors.lastBlock, this.checkpoint?.number ?? -1, finalized?.number ?? -1);
+  }
+
+  /** The client's finalized block anchors a walk to headers that it no longer has. */
+  async clientFinalized(signal: AbortSignal): Promise<Claim | undefined> {
+    const { client } = this.#options.sources;
+    const number = await client?.numberOfTag('finalized', { signal });
+    const found = number === undefined ? undefined : await client?.headerAt(number, { signal });
+    return found?.final ? claimOf({ header: found.header, trust: 'client' }) : undefined;
   }
 
   async #prove(blockNumber: number, signal: AbortSignal): Promise<ProvenRun | undefined> {
@@ -125,7 +142,10 @@ export class Prover {
     if (near && near.number - blockNumber < EPOCH_BLOCKS) return this.#walk(near, blockNumber, signal);
 
     // With no source, the stored headers are all that there is to walk over.
-    if (this.#sources.isEmpty) return near && this.#walk(near, blockNumber, signal);
+    if (this.#sources.isEmpty) {
+      const start = near ?? (await this.#options.finality?.claimFrom(blockNumber, signal));
+      return start && this.#walk(start, blockNumber, signal);
+    }
 
     const kind = this.anchors.epochKindFor(blockNumber);
     if (!kind) {
@@ -151,25 +171,22 @@ export class Prover {
     return nearest(blockNumber, [this.#store.provenHashFrom(blockNumber), this.checkpoint]);
   }
 
+  /** The nearest anchor for a walk. One that fails is an error only if no other can stand in. */
   async #startFor(blockNumber: number, signal: AbortSignal): Promise<Claim | undefined> {
-    const [listed] = await this.anchors.hashesFrom(blockNumber, signal).catch((error: unknown) => {
-      // The user's own checkpoint needs no file.
-      if (hasCode(error, 'unverifiable') && nearest(blockNumber, [this.checkpoint])) return [];
-      throw error;
-    });
-    return (
-      nearest(blockNumber, [listed, this.#nearestClaim(blockNumber)]) ??
-      this.#finalizedFrom(blockNumber, signal)
-    );
-  }
-
-  /** The client's finalized block anchors a walk to headers that it no longer has. */
-  async #finalizedFrom(blockNumber: number, signal: AbortSignal): Promise<Claim | undefined> {
-    const { client } = this.#options.sources;
-    const number = await client?.numberOfTag('finalized', { signal });
-    if (number === undefined || number <= blockNumber) return undefined;
-    const found = await client?.headerAt(number, { signal });
-    return found?.final ? { number, hash: found.header.hash, trust: 'client' } : undefined;
+    const failures: WaystoneError[] = [];
+    const noteFailure = (error: unknown): undefined => {
+      if (!hasCode(error, 'unverifiable', 'conflict')) throw error;
+      failures.push(error);
+    };
+    const listed = await this.anchors.hashesFrom(blockNumber, signal).catch(noteFailure);
+    const finalized = await this.#options.finality?.claimFrom(blockNumber, signal).catch(noteFailure);
+    // Without the list, only an anchor that the user named is worth what may be a far longer walk.
+    if (!listed && !nearest(blockNumber, [this.checkpoint, finalized])) throw failures[0];
+    const start =
+      nearest(blockNumber, [listed?.[0], this.#nearestClaim(blockNumber), finalized]) ??
+      nearest(blockNumber + 1, [await this.clientFinalized(signal)]);
+    if (!start && failures[0]) throw failures[0];
+    return start;
   }
 
   #proveEpoch(blockNumber: number, signal: AbortSignal): Promise<ProvenRun> {

@@ -18,7 +18,7 @@ import {
   type Verdict,
 } from '../claims.ts';
 import { upgradeFromFormat1 } from './migrate.ts';
-import { decodeTrust, type Entry, encodeTrust, PAGE_HEADERS } from './page.ts';
+import { type AnchorIds, decodeTrust, type Entry, encodeTrust, PAGE_HEADERS } from './page.ts';
 import { HeaderTables, numberIn, numberKey } from './tables.ts';
 
 export interface HeaderStoreOptions {
@@ -27,6 +27,8 @@ export interface HeaderStoreOptions {
   chain: Chain;
   log: Logger;
   checkpoint?: Claim;
+  /** Names the light client's blocks as they are now. */
+  beaconLineage?(): Uint8Array | undefined;
   /** Removes the content of blocks whose headers have turned out to be false. */
   dropContent?(blockNumbers: readonly number[]): Promise<unknown>;
 }
@@ -35,7 +37,8 @@ export interface StoredHeader extends AnchoredHeader {
   readonly isImported: boolean;
 }
 
-const FORMAT = 2;
+/** Format 2 differs only in having no header from a beacon block. */
+const FORMAT = 3;
 /** About 170 MB on disk, and 20 MB in memory. */
 const CACHED_HEADERS = { onDisk: 262_144, inMemory: 32_768 };
 /** A proven hash is kept for good at this spacing, so that no later walk is longer. */
@@ -53,6 +56,7 @@ export class HeaderStore {
   /** Proven hashes, keyed by how each is known and then by its block's number. */
   readonly #waypoints: Table;
   readonly #options: HeaderStoreOptions;
+  readonly #anchorIds: AnchorIds;
   #isClosed = false;
 
   private constructor(database: Database, options: HeaderStoreOptions) {
@@ -60,7 +64,8 @@ export class HeaderStore {
     this.#tables = new HeaderTables(database);
     this.#waypoints = database.table('waypoints');
     this.#options = options;
-    const { checkpoint } = options;
+    const { checkpoint, beaconLineage } = options;
+    this.#anchorIds = { checkpoint: () => checkpoint?.hash, beacon: () => beaconLineage?.() };
     const stored = checkpoint && this.get(checkpoint.number);
     const isContradicted = stored && decide(claimOf(stored), checkpoint) === 'conflict';
     this.conflictWithCheckpoint = isContradicted ? conflictAt(claimOf(stored), 'your checkpoint') : undefined;
@@ -69,7 +74,9 @@ export class HeaderStore {
   static async open(options: HeaderStoreOptions): Promise<HeaderStore> {
     const { dataDir, chain, log } = options;
     await loadKeccak();
-    const upgrade = (database: Database): Promise<void> => upgradeFromFormat1(database, log);
+    const upgrade = async (database: Database, format: number): Promise<void> => {
+      if (format === 1) await upgradeFromFormat1(database, log);
+    };
     const spec = { name: 'headers', format: FORMAT, network: `chain ${chain.id}`, upgrade };
     return new HeaderStore(await openDatabase(dataDir, spec, log), options);
   }
@@ -267,10 +274,11 @@ export class HeaderStore {
   }
 
   #markWaypoints(headers: readonly Header[], trust: Trust): void {
-    if (trust === 'vouched') return;
+    const basis = this.#basisOf(trust);
+    if (decodeTrust(basis, this.#anchorIds) === 'vouched') return;
     for (const { number, parentHash } of headers) {
       if (number === 0 || number % WAYPOINT_SPACING !== 0) continue;
-      this.#waypoints.put(Buffer.concat([this.#basisOf(trust), numberKey(number - 1)]), parentHash);
+      this.#waypoints.put(Buffer.concat([basis, numberKey(number - 1)]), parentHash);
     }
   }
 
@@ -301,11 +309,11 @@ export class HeaderStore {
   }
 
   #basisOf(trust: Trust): Uint8Array {
-    return encodeTrust(trust, this.#options.checkpoint?.hash);
+    return encodeTrust(trust, this.#anchorIds);
   }
 
   #trustOf({ basis }: Entry): Trust {
-    return decodeTrust(basis, this.#options.checkpoint?.hash);
+    return decodeTrust(basis, this.#anchorIds);
   }
 
   #checkOpen(): void {

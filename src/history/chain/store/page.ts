@@ -1,4 +1,4 @@
-import { asBuffer, EMPTY } from '../../../base/bytes.ts';
+import { asBuffer, EMPTY, equalBytes } from '../../../base/bytes.ts';
 import { compress, uncompress } from '../../archive/snappy.ts';
 import type { Trust } from '../claims.ts';
 
@@ -19,19 +19,26 @@ export type Page = Map<number, Entry>;
 /** An entry is its place, its length in three bytes, its basis and its RLP. The place's top bit says "imported". */
 const HEAD_BYTES = 4;
 const IMPORTED = 0x80;
-const TRUSTS: readonly Trust[] = ['vouched', 'client', 'anchor', 'checkpoint'];
-const CHECKPOINT_ID_BYTES = 8;
+const TRUSTS: readonly Trust[] = ['vouched', 'client', 'anchor', 'checkpoint', 'beacon'];
+const ANCHOR_ID_BYTES = 8;
 
-/** One byte. What a checkpoint proved also carries the start of that checkpoint's hash. */
-export function encodeTrust(trust: Trust, checkpointHash: Uint8Array = EMPTY): Uint8Array {
-  const id = trust === 'checkpoint' ? Buffer.concat([checkpointHash], CHECKPOINT_ID_BYTES) : EMPTY;
+/** What tells one checkpoint, or one lineage of finalized blocks, from another. Undefined while there is none. */
+export type AnchorIds = Record<'checkpoint' | 'beacon', () => Uint8Array | undefined>;
+
+const hasId = (trust: Trust | undefined): trust is keyof AnchorIds =>
+  trust === 'checkpoint' || trust === 'beacon';
+
+/** One byte. What an anchor that can be withdrawn proved also carries the start of that anchor's id. */
+export function encodeTrust(trust: Trust, ids?: AnchorIds): Uint8Array {
+  const id = hasId(trust) ? Buffer.concat([ids?.[trust]() ?? EMPTY], ANCHOR_ID_BYTES) : EMPTY;
   return Buffer.concat([Uint8Array.of(TRUSTS.indexOf(trust)), id]);
 }
 
-export function decodeTrust(basis: Uint8Array, checkpointHash: Uint8Array | undefined): Trust {
+export function decodeTrust(basis: Uint8Array, ids: AnchorIds): Trust {
   const trust = TRUSTS[basis[0] as number] ?? 'vouched';
-  if (trust !== 'checkpoint') return trust;
-  return checkpointHash && asBuffer(basis).equals(encodeTrust(trust, checkpointHash)) ? trust : 'vouched';
+  if (!hasId(trust)) return trust;
+  const id = ids[trust]()?.subarray(0, ANCHOR_ID_BYTES);
+  return id && equalBytes(id, basis.subarray(1)) ? trust : 'vouched';
 }
 
 export function encodePage(page: Page): Uint8Array {
@@ -54,7 +61,7 @@ export function decodePage(record: Uint8Array | undefined): Page {
   for (let at = 0, end = 0; at < bytes.length; at = end) {
     const first = bytes[at] as number;
     const basisAt = at + HEAD_BYTES;
-    const rlpAt = basisAt + 1 + (TRUSTS[bytes[basisAt] as number] === 'checkpoint' ? CHECKPOINT_ID_BYTES : 0);
+    const rlpAt = basisAt + 1 + (hasId(TRUSTS[bytes[basisAt] as number]) ? ANCHOR_ID_BYTES : 0);
     end = rlpAt + bytes.readUIntBE(at + 1, 3);
     const place = first & ~IMPORTED;
     const [basis, rlp] = [bytes.subarray(basisAt, rlpAt), bytes.subarray(rlpAt, end)];

@@ -1,0 +1,62 @@
+import type { Command } from 'commander';
+import { Teardown } from '../../base/async/teardown.ts';
+import { formatDuration } from '../../base/quantities.ts';
+import { runtimeFrom } from '../../base/runtime.ts';
+import type { AnchorReport, ReportedAnchor } from '../../history/chain/anchors/report.ts';
+import { configure, type Values } from '../settings/configure.ts';
+import { GENERAL } from '../settings/general.ts';
+import { NODE_SETTINGS, nodeOptionsFrom } from '../settings/portal-options.ts';
+import { print, table, withinTimeout } from '../shared.ts';
+
+const settings = { ...NODE_SETTINGS, timeout: GENERAL.timeout };
+
+const LABELS: Record<ReportedAnchor['anchor'], string> = {
+  epochRoots: 'public epoch roots',
+  fileDigests: 'public file digests',
+  hashList: 'public block hashes',
+  builtIn: 'built-in block hash',
+  checkpoint: 'your checkpoint',
+  client: 'your client',
+  imported: 'imported headers',
+  beacon: 'beacon light client',
+};
+
+export function addAnchorsCommand(history: Command): void {
+  const command = history
+    .command('anchors')
+    .description('bring the light client up to date, and print what can be proven and from what');
+  const examples = ['history anchors', 'history anchors --beacon http://127.0.0.1:5052 --json'];
+  configure(command, { settings, examples }, (flags) =>
+    withinTimeout(flags.timeout, (signal) => showAnchors(flags, signal)),
+  );
+}
+
+function showAnchors(flags: Values<typeof settings>, signal: AbortSignal): Promise<void> {
+  return Teardown.scoped(async (teardown) => {
+    const { openHeaderChain } = await import('../../history/chain/open.ts');
+    const { reportAnchors } = await import('../../history/chain/anchors/report.ts');
+    const { chainFrom } = await import('../../history/genesis.ts');
+    const { openSources } = await import('../../history/sources/open.ts');
+    const { threaded: work } = await import('../../history/work.ts');
+    const given = nodeOptionsFrom(flags);
+    const [options, runtime] = [{ ...given, chain: await chainFrom(given) }, runtimeFrom(given)];
+    const sources = openSources(options, runtime, teardown);
+    const headers = await openHeaderChain({ ...options, sources, work }, runtime, teardown);
+    const { report, failure } = await reportAnchors(headers, runtime.clock, signal);
+    print(flags, { chain: options.chain.name, ...report }, textOf(options.chain.name, report));
+    if (failure) throw failure;
+  });
+}
+
+function textOf(chain: string, { anchors, newest }: AnchorReport): string {
+  if (anchors.length === 0)
+    return `Nothing proves blocks of ${chain} yet: give --beacon, --checkpoint or --headers`;
+  const rows = anchors.map((each) => [LABELS[each.anchor], `up to ${blockOf(each)}`]);
+  const last = newest ? `\nNewest proven: ${blockOf(newest)}` : '';
+  return `Blocks of ${chain} can be proven from:\n${table(Object.fromEntries(rows), '  ')}${last}`;
+}
+
+function blockOf({ number, hash, slot, ageSeconds = 0 }: ReportedAnchor): string {
+  const block = ['block', number?.toLocaleString('en'), hash].filter(Boolean).join(' ');
+  return slot === undefined ? block : `${block} (slot ${slot}, ${formatDuration(1000 * ageSeconds)} old)`;
+}
