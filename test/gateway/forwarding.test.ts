@@ -37,8 +37,7 @@ describe('the allow list', () => {
     const { url } = await startGateway(await startClient(), { upstream: upstream.url });
     const { call } = await openWebSocket(url);
     upstream.calls.length = 0;
-    const barred =
-      `eth_sendTransaction eth_sign eth_signTransaction eth_signTypedData_v4 eth_accounts eth_coinbase
+    const barred = `eth_sendTransaction eth_sign eth_signTransaction eth_signTypedData_v4 eth_coinbase
       personal_sign admin_addPeer debug_setHead debug_traceCall miner_start txpool_content engine_getPayloadV3
       anvil_mine portal_historyStore discv5_nodeInfo ETH_CALL constructor __proto__`.split(/\s+/);
     const answers = await exchange(
@@ -64,6 +63,40 @@ describe('the allow list', () => {
       '{"id":1,"method":"eth_sign","method":"eth_call","Method":"eth_sendTransaction","params":[]}',
     );
     expect(lengths).toEqual([JSON.stringify(callOf(1, 'eth_call')).length]);
+  });
+
+  test("takes the operator's methods, and by a wildcard none that signs or administers", async () => {
+    const upstream = await startClient(obliging);
+    const forward = ['trace_*', 'debug_*', 'eth_*', 'txpool_con*', 'anvil_mine'];
+    const { url, rpc } = await startGateway(await startClient(), { upstream: upstream.url, forward });
+    const passed = 'trace_block debug_traceCall txpool_content eth_getAccount anvil_mine'.split(' ');
+    const barred =
+      `eth_sign eth_sendTransaction eth_signTypedData_v4 eth_resend debug_setHead debug_getConfigValue
+      debug_traceBlockFromFile debug_standardTraceBlockToFile debug_cpuProfile txpool_status anvil_reset trace_*`.split(
+        /\s+/,
+      );
+    const answers = await exchange(
+      url,
+      [...passed, ...barred].map((method) => callOf(1, method)),
+    );
+    expect(answers.map(({ result, error }) => result ?? error.code)).toEqual([
+      ...passed,
+      ...barred.map(() => -32601),
+    ]);
+    expect([await rpc('eth_accounts'), await rpc('eth_getLogs', {})]).toEqual([[], chain[23].logs]);
+  });
+
+  test.each([
+    [{ forward: ['*'] }, /is not a method/],
+    [{ forward: ['admin_*'] }, /name each in full/],
+    [{ forward: 'trace_*' }, /is an array/],
+    [{ forward: ['eth_getLogs'] }, /answers itself/],
+    [{ forward: ['trace_*'], upstream: 'none' }, /needs an execution client/],
+  ])('refuses %j', async (options, message) => {
+    await expect(startGateway(await startClient(), options)).rejects.toMatchObject({
+      code: 'misuse',
+      message: expect.stringMatching(message),
+    });
   });
 
   test('is history alone with no upstream client', async () => {
@@ -119,8 +152,26 @@ describe("the client's answer", () => {
     await expect.poll(() => client.paramsOf('eth_call')).toHaveLength(1);
     await clock.advance(61_000);
     expect(await failing).toMatchObject({ code: -39100 });
-    expect(logged.at(-1)).toMatchObject({ level: 'warn', reason: 'no answer in 60 s' });
+    expect(logged.at(-1)).toMatchObject({ level: 'warn', reason: 'it was silent for 60 s' });
   });
+});
+
+test.each([
+  ['eth_sendRawTransaction', 1],
+  ['eth_getFilterChanges', 1],
+  ['anvil_mine', 1],
+  ['eth_call', 2],
+])('when a kept connection drops after %s was sent, it has been sent %i times', async (name, times) => {
+  const client = await startClient({
+    intercept(method, _, request) {
+      if (method !== name) return;
+      if (client.paramsOf(name).length === 1) request.socket.destroy();
+      return { result: 1 };
+    },
+  });
+  const { rpc } = await startGateway(client, { forward: ['anvil_mine'] });
+  expect(await rpc(name, '0x01').catch(({ code }) => code)).toBe(times === 1 ? -39100 : 1);
+  expect(client.paramsOf(name)).toHaveLength(times);
 });
 
 describe('a client of another chain', () => {
@@ -271,7 +322,7 @@ describe('a caller', () => {
     expect(refusals).toEqual([0, 0, 0, 0, 0, 1000, 0]);
   });
 
-  test('keeps the client busy with 64 calls at most, and its others wait', async () => {
+  test('keeps the client busy with a third of the turns at most, and its others wait', async () => {
     const waiting = [];
     const client = await startClient(
       onCall(([isSlow]) => (isSlow ? new Promise((resolve) => waiting.push(resolve)) : { result: 1 })),
@@ -279,9 +330,9 @@ describe('a caller', () => {
     const { url } = await startGateway(client);
     await exchange(url, callOf(1, 'eth_call'));
     const batches = [1, 2, 3].map(() => exchange(url, Array(30).fill(callOf(1, 'eth_call', true))));
-    await expect.poll(() => waiting.length).toBe(64);
+    await expect.poll(() => waiting.length).toBe(86);
     expect((await exchange(url, callOf(1, 'eth_call'), from('10.0.0.2'))).result).toBe(1);
-    expect(waiting).toHaveLength(64);
+    expect(waiting).toHaveLength(86);
     client.intercept = () => ({ result: 1 });
     for (const answer of waiting) answer({ result: 1 });
     expect((await Promise.all(batches)).flat().filter(({ result }) => result)).toHaveLength(90);
@@ -311,7 +362,7 @@ describe('eth_feeHistory', () => {
     expect(client.paramsOf('eth_getBlockReceipts')).toHaveLength(2);
   });
 
-  test('runs four at a time for one caller, since each may read many blocks', async () => {
+  test('over many blocks runs three at a time for one caller', async () => {
     const waiting = [];
     let isSlow = true;
     async function headers(number) {
@@ -319,12 +370,12 @@ describe('eth_feeHistory', () => {
       return chain[number]?.header.rlp;
     }
     const { url } = await startGateway(await startClient(), { headers });
-    const slow = exchange(url, Array(8).fill(callOf(1, 'eth_feeHistory', '0x1', '0x9')));
-    await expect.poll(() => waiting.length).toBeGreaterThanOrEqual(4);
+    const slow = exchange(url, Array(8).fill(callOf(1, 'eth_feeHistory', '0x400', '0x9')));
+    await expect.poll(() => waiting.length).toBeGreaterThanOrEqual(3);
     const another = await exchange(url, callOf(1, 'eth_feeHistory', '0x1', '0x2'), from('10.0.0.2'));
-    expect([another.result.oldestBlock, waiting.length]).toEqual(['0x2', 4]);
+    expect([another.result.oldestBlock, waiting.length]).toEqual(['0x2', 3]);
     isSlow = false;
     for (const answer of waiting) answer();
-    expect((await slow).map(({ result }) => result.oldestBlock)).toEqual(Array(8).fill('0x9'));
+    expect((await slow).map(({ result }) => result.oldestBlock)).toEqual(Array(8).fill('0x0'));
   });
 });

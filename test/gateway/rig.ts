@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { expect, onTestFinished } from 'vitest';
 import { contentKey, createHistoryNode, viewBlock } from '../../src/api/history.ts';
@@ -9,7 +11,6 @@ import { decodeHeader } from '../../src/history/block/header.ts';
 import { toQuantity } from '../../src/history/block/header-json.ts';
 import { resolveChain } from '../../src/history/chains.ts';
 import { serveGateway } from '../../src/server/gateway/gateway.ts';
-import { serveOnLoopback } from '../../src/testing/loopback-server.ts';
 import { rpcClient } from '../support/rpc.js';
 
 export const CHAIN_ID = 1337;
@@ -70,7 +71,7 @@ export async function startClient(settings = {}) {
     };
   }
 
-  const server = await serveOnLoopback(async (request, response) => {
+  async function serve(request, response) {
     const message = await json(request);
     const replies = [];
     for (const { id, method, params } of [message].flat()) {
@@ -80,10 +81,16 @@ export async function startClient(settings = {}) {
       replies.push({ jsonrpc: '2.0', id, ...outcome });
     }
     response.end(`${JSON.stringify(Array.isArray(message) ? replies : replies[0])}\n`);
-  });
-  onTestFinished(server.close);
+  }
+  const server = createServer((request, response) =>
+    serve(request, response).catch(() => response.destroy()),
+  );
+  if (client.maxConnections) server.maxConnections = client.maxConnections;
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const close = async () => server.close().closeAllConnections();
+  onTestFinished(close);
   const paramsOf = (name) => client.calls.flatMap(({ method, params }) => (method === name ? [params] : []));
-  return Object.assign(client, server, { paramsOf });
+  return Object.assign(client, { url: `http://127.0.0.1:${server.address().port}`, close, paramsOf });
 }
 
 /** Real time, but for the wait between looks at the chain's head, which is short. */

@@ -7,7 +7,7 @@ import { callOf, exchange, MIB, open, send, sendWithoutReading, serveMethods } f
 import { openWebSocket } from './websocket.ts';
 
 const LARGE = new RawJson('"', Buffer.alloc(MIB, 'a'), '"');
-const TIGHT = { replies: { totalBytes: 8 * MIB, perCallerBytes: 8 * MIB, perReplyBytes: 4 * MIB } };
+const TIGHT = { scheduled: { turns: 384, bytes: 16 * MIB } };
 const batchOf = (length, method) => Array.from({ length }, (_, id) => callOf(id, method));
 const from = (caller) => ({ headers: { 'x-caller': caller } });
 
@@ -40,14 +40,14 @@ describe('a long reply', () => {
   test('may be far larger than the bound on memory, if its client reads', async () => {
     let most = 0;
     const large = () => {
-      most = Math.max(most, rpc.replies.usedBytes);
+      most = Math.max(most, rpc.scheduler.usedBytes);
       return LARGE;
     };
     const { url, rpc } = await serveMethods({ large }, { limits: TIGHT });
-    const answers = await exchange(url, batchOf(24, 'large'));
+    const answers = await exchange(url, batchOf(48, 'large'));
     expect(answers.map(({ id, result }) => [id, result.length])).toEqual(answers.map((_, id) => [id, MIB]));
-    expect(most).toBeLessThan(6 * MIB);
-    await expect.poll(() => rpc.replies.usedBytes).toBe(0);
+    expect(most).toBeLessThan(12 * MIB);
+    await expect.poll(() => rpc.scheduler.usedBytes).toBe(0);
   });
 
   test('is not spoilt where a slice ends inside a character', async () => {
@@ -66,20 +66,20 @@ describe('clients that never read', () => {
     const clock = new VirtualClock();
     let most = 0;
     const large = () => {
-      most = Math.max(most, rpc.replies.usedBytes);
+      most = Math.max(most, rpc.scheduler.usedBytes);
       return LARGE;
     };
     const { url, rpc } = await serveMethods({ large, small: () => 1 }, { limits: TIGHT, clock });
     await exchange(url, callOf(1, 'small'));
     for (let client = 0; client < 24; client++) sendWithoutReading(url, batchOf(40, 'large'));
-    await expect.poll(() => rpc.replies.usedBytes).toBeGreaterThanOrEqual(8 * MIB);
+    await expect.poll(() => rpc.scheduler.usedBytes).toBeGreaterThanOrEqual(5 * MIB);
     expect((await exchange(url, callOf(1, 'small'))).result).toBe(1);
 
     const answered = vi.fn();
     exchange(url, callOf(1, 'large')).then(answered);
     await expect.poll(() => clock.advance(1000).then(() => answered.mock.calls.length)).toBe(1);
     expect(answered.mock.calls[0][0].result).toHaveLength(MIB);
-    expect(most).toBeLessThan(10 * MIB);
+    expect(most).toBeLessThan(32 * MIB);
   });
 
   test('are dropped after a minute even with memory to spare, and leave nothing held', async () => {
@@ -87,18 +87,20 @@ describe('clients that never read', () => {
     const { url, rpc } = await serveMethods({ large: () => LARGE }, { clock });
     // The second request's reply waits behind the first's.
     sendWithoutReading(url, batchOf(200, 'large'), callOf(1, 'large'));
-    await expect.poll(() => rpc.replies.usedBytes).toBeGreaterThan(32 * MIB);
+    await expect.poll(() => rpc.scheduler.usedBytes).toBeGreaterThan(30 * MIB);
     await clock.advance(50_000);
-    expect(rpc.replies.droppedConnections).toBe(0);
-    await expect.poll(() => clock.advance(20_000).then(() => rpc.replies.usedBytes)).toBe(0);
-    expect(rpc.replies.droppedConnections).toBeGreaterThan(0);
+    expect(rpc.writer.droppedConnections).toBe(0);
+    await expect.poll(() => clock.advance(20_000).then(() => rpc.scheduler.usedBytes)).toBe(0);
+    expect(rpc.writer.droppedConnections).toBeGreaterThan(0);
   });
 
   test("take no more than their caller's share, so other callers do not wait", async () => {
-    const limits = { replies: { ...TIGHT.replies, perCallerBytes: 4 * MIB } };
-    const { url, rpc } = await serveMethods({ large: () => LARGE }, { limits, clock: new VirtualClock() });
+    const { url, rpc } = await serveMethods(
+      { large: () => LARGE },
+      { limits: TIGHT, clock: new VirtualClock() },
+    );
     for (let client = 0; client < 4; client++) sendWithoutReading(url, batchOf(40, 'large'));
-    await expect.poll(() => rpc.replies.usedBytes).toBeGreaterThanOrEqual(4 * MIB);
+    await expect.poll(() => rpc.scheduler.usedBytes).toBeGreaterThanOrEqual(4 * MIB);
     expect((await exchange(url, callOf(1, 'large'), from('another'))).result).toHaveLength(MIB);
   });
 
@@ -109,46 +111,50 @@ describe('clients that never read', () => {
     socket.pause();
     for (const call of batchOf(200, 'large')) socket.send(JSON.stringify(call));
     await expect.poll(() => clock.advance(1000).then(() => connections[0].signal.aborted)).toBe(true);
-    expect(rpc.replies.droppedConnections).toBe(1);
-    await expect.poll(() => rpc.replies.usedBytes).toBe(0);
+    expect(rpc.writer.droppedConnections).toBe(1);
+    await expect.poll(() => rpc.scheduler.usedBytes).toBe(0);
   });
 
   test('are dropped when their notifications pile up', async () => {
     const { url, rpc, connections } = await serveMethods({}, { limits: TIGHT });
     (await openWebSocket(url)).socket.pause();
     const [connection] = connections;
-    for (let count = 0; count < 3; count++) connection.notify(LARGE.text, Promise.resolve());
+    const notify = () =>
+      connection.notify({ opening: '', results: [LARGE.parts[1]], closing: '' }, Promise.resolve());
+    for (let count = 0; count < 5; count++) notify();
     expect(connection.signal.aborted).toBe(false);
-    connection.notify(LARGE.text, Promise.resolve());
-    expect([connection.signal.aborted, rpc.replies.usedBytes]).toEqual([true, 0]);
+    notify();
+    expect([connection.signal.aborted, rpc.writer.droppedConnections]).toEqual([true, 1]);
+    await expect.poll(() => rpc.scheduler.usedBytes).toBe(0);
   });
 });
 
-test('answers far larger than their method gave before are refused past twice the bound', async () => {
+test('answers that come all at once are refused past twice the bound', async () => {
   const large = gated(LARGE);
-  const grows = ([isLarge]) => (isLarge ? large() : 1);
-  const { url } = await serveMethods({ grows }, { limits: TIGHT });
-  await exchange(url, callOf(1, 'grows', false));
-  const answering = exchange(url, Array(32).fill(callOf(1, 'grows', true)));
+  const { url } = await serveMethods({ large }, { limits: { scheduled: { turns: 384, bytes: 8 * MIB } } });
+  const answering = exchange(url, batchOf(32, 'large'));
   await expect.poll(() => large.mock.calls.length).toBe(32);
   large.letGo();
   const codes = (await answering).map(({ error }) => error?.code);
   expect(codes).toEqual([...Array(15).fill(undefined), ...Array(17).fill(-32005)]);
 });
 
-test('so are small answers to single calls, which do not wait for room', async () => {
-  const small = gated('a'.repeat(60_000));
-  const limits = { replies: { totalBytes: MIB, perCallerBytes: MIB, perReplyBytes: MIB } };
-  const { url } = await serveMethods({ grows: ([isGated]) => (isGated ? small() : 1) }, { limits });
-  const { call } = await openWebSocket(url);
-  await call('grows', false);
-  const answering = Promise.allSettled(Array.from({ length: 64 }, () => call('grows', true)));
-  await expect.poll(() => small.mock.calls.length).toBe(64);
-  small.letGo();
-  const answers = await answering;
-  const keptBytes = answers.reduce((total, { value = '' }) => total + value.length, 0);
-  expect(keptBytes).toBeGreaterThan(MIB);
-  expect(keptBytes).toBeLessThan(2 * MIB);
+test('calls that count their answers as they grow are paused instead, and all are answered', async () => {
+  const start = gated();
+  let most = 0;
+  const grows = async (_, __, { hold }) => {
+    await start();
+    for (let piece = 0; piece < 16; piece++) await hold(MIB / 16);
+    most = Math.max(most, rpc.scheduler.usedBytes);
+    return LARGE;
+  };
+  const limits = { scheduled: { turns: 384, bytes: 8 * MIB } };
+  const { url, rpc } = await serveMethods({ grows }, { limits });
+  const answering = exchange(url, batchOf(32, 'grows'));
+  await expect.poll(() => start.mock.calls.length).toBe(32);
+  start.letGo();
+  expect((await answering).map(({ result }) => result?.length)).toEqual(Array(32).fill(MIB));
+  expect(most).toBeLessThan(16 * MIB);
 });
 
 describe('requests in memory', () => {
@@ -206,13 +212,24 @@ describe('a WebSocket', () => {
     const { url } = await serveMethods({ large: () => LARGE }, { limits: TIGHT });
     const { socket, messages } = await openWebSocket(url);
     socket.send('{');
-    socket.send(JSON.stringify(batchOf(8, 'large')));
+    socket.send(JSON.stringify(batchOf(40, 'large')));
     await expect.poll(() => messages.length).toBe(2);
     expect(messages[0].error.code).toBe(-32700);
-    expect(messages[1].map(({ result, error }) => result?.length ?? error.code)).toEqual([
-      ...Array(4).fill(MIB),
-      ...Array(4).fill(-32005),
-    ]);
+    const outcomes = messages[1].map(({ result, error }) => result?.length ?? error.code);
+    expect(outcomes.slice(0, 4)).toEqual(Array(4).fill(MIB));
+    expect(outcomes.slice(16)).toEqual(Array(24).fill(-32005));
+  });
+
+  test('gets notifications of every length whole and in order, between its replies', async () => {
+    const { url, connections } = await serveMethods({ large: () => LARGE });
+    const { call, messages } = await openWebSocket(url);
+    const texts = [0, 116, 117, 118, 65_526, 65_527, 65_528, MIB].map((length) => 'a'.repeat(length));
+    const results = [...texts, 'é', ...texts].map((text) => Buffer.from(JSON.stringify(text)));
+    const calls = Promise.all([call('large'), call('large')]);
+    connections[0].notify({ opening: '{"is":', results, closing: '}' }, Promise.resolve());
+    await calls;
+    await expect.poll(() => messages.length).toBe(results.length + 2);
+    expect(messages.flatMap(({ is }) => is ?? [])).toEqual([...texts, 'é', ...texts]);
   });
 
   test('is closed at a message over the limit, or when it stops answering pings', async () => {

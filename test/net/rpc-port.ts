@@ -45,14 +45,13 @@ const LIMITS = {
   maxRequestBytes: MIB,
   maxRequestValues: 100_000,
   requestBytes: { total: 8 * MIB, perPeer: 8 * MIB },
-  replies: { totalBytes: 128 * MIB, perCallerBytes: 128 * MIB, perReplyBytes: 32 * MIB },
 };
 
 /** Serves `methods` over HTTP and WebSocket. A caller is whoever the `x-caller` header names. */
-export async function serveMethods(methods, { limits, clock } = {}) {
+export async function serveMethods(methods, { limits, clock, turnsFor } = {}) {
   const log = { error: vi.fn() };
   const runtime = runtimeFrom({ clock, log });
-  const rpc = new RpcServer({ ...runtime, limits: { ...LIMITS, ...limits } });
+  const rpc = new RpcServer({ ...runtime, turnsFor, limits: { ...LIMITS, ...limits } });
   const webSockets = new RpcWebSockets(rpc, runtime);
   const byName = new Map(Object.entries(methods));
   const connections = [];

@@ -10,8 +10,8 @@ import { UPKEEP, upkeepOptionsFrom } from '../settings/upkeep.ts';
 import { print, table, untilInterrupted } from '../shared.ts';
 
 const { listen, advertise, storage, keepNearest, bridge } = PORTAL;
-const { rpc, gateway, upstream, trustLogsFrom, allowOrigin, allowHost, callerRate } = PORTAL;
-const serving = { rpc, gateway, upstream, trustLogsFrom, allowOrigin, allowHost, callerRate };
+const { rpc, gateway, upstream, forward, trustLogsFrom, allowOrigin, allowHost, callerRate } = PORTAL;
+const serving = { rpc, gateway, upstream, forward, trustLogsFrom, allowOrigin, allowHost, callerRate };
 const settings = { listen, advertise, ...serving, storage, keepNearest, bridge, ...UPKEEP, ...NODE_SETTINGS };
 
 export function addPortalCommands(program: Command): void {
@@ -68,16 +68,17 @@ async function serve(
 ): Promise<{ rpc: string; gateway?: string }> {
   const { serveHistory } = await import('../../server/portal/history-server.ts');
   const { serveGateway } = await import('../../server/gateway/gateway.ts');
-  const { upstream, trustLogsFrom, allowOrigin, allowHost, callerRate } = values;
-  if (!values.gateway && (upstream || allowOrigin || callerRate || trustLogsFrom !== undefined)) {
+  const { upstream, forward, trustLogsFrom, allowOrigin, allowHost, callerRate } = values;
+  if (!values.gateway && (upstream || forward || allowOrigin || callerRate || trustLogsFrom !== undefined)) {
     log.warn(
       {},
-      '--upstream, --trust-logs-from, --allow-origin and --caller-rate do nothing without --gateway',
+      '--upstream, --forward, --trust-logs-from, --allow-origin and --caller-rate do nothing without --gateway',
     );
   }
   const options = {
     listen: values.gateway,
     upstream,
+    forward,
     trustLogsFrom,
     allowOrigin,
     allowHost,

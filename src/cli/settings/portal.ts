@@ -19,6 +19,12 @@ export const PORTAL = section('portal.', {
     about: "none, or the execution client for the gateway's state and transactions; --headers if not given",
     read: (text: string) => (text === 'none' ? text : readUrl(text)),
   },
+  forward: {
+    value: 'methods',
+    about: 'more methods for the gateway to pass to the client, such as trace_* or txpool_status',
+    isList: true,
+    read: listOf(async (text) => (await import('../../server/gateway/forwarding.ts')).parseForwarded(text)),
+  },
   trustLogsFrom: {
     value: 'block',
     about: "from this block on, the gateway takes logs from the client's index, unverified",

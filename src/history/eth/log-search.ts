@@ -12,6 +12,9 @@ const MAX_RANGE_BLOCKS = 10_000;
 export const MAX_LOGS = 20_000;
 const MAX_LOG_DATA_BYTES = 16 * 2 ** 20;
 
+/** Tells a server of each part of a large answer. The server may pause the call until it has room. */
+export type Hold = (bytes: number) => Promise<void> | undefined;
+
 interface Sources {
   readonly reader: BlockReader;
   readonly content: RecentContent;
@@ -32,6 +35,7 @@ export async function getLogs(
   filter: LogFilter,
   { reader, content, recent }: Sources,
   signal: AbortSignal | undefined,
+  hold?: Hold,
 ): Promise<RawJson> {
   const { headers, work } = reader;
   const blocks = await (filter.blocks instanceof Uint8Array
@@ -49,8 +53,12 @@ export async function getLogs(
       blocks,
       criteria: filter,
       signal,
-      view: (block, signal) =>
-        work.run(logsAnswer, [block, filter], { bytes: block.body.length + block.receipts.length, signal }),
+      async view(block, signal) {
+        const load = { bytes: block.body.length + block.receipts.length, signal };
+        const logs = await work.run(logsAnswer, [block, filter], load);
+        await hold?.(logs.json.length);
+        return logs;
+      },
       take(logs, blockNumber) {
         count += logs.count;
         dataBytes += logs.dataBytes;

@@ -24,6 +24,17 @@ export interface EthLogFilter {
   readonly topics?: readonly OneOrMore<string | null>[] | null;
 }
 
+type Changes = { index: Hex; value: Hex }[];
+
+interface AccountAccess {
+  address: Hex;
+  storageChanges: { key: Hex; changes: Changes }[];
+  storageReads: Hex[];
+  balanceChanges: Changes;
+  nonceChanges: Changes;
+  codeChanges: { index: Hex; code: Hex }[];
+}
+
 /** Each method's parameters and result. */
 interface Methods {
   web3_clientVersion(): string;
@@ -32,6 +43,14 @@ interface Methods {
   eth_chainId(): Hex;
   eth_syncing(): false | { startingBlock: Hex; currentBlock: Hex; highestBlock: Hex };
   eth_blockNumber(): Hex;
+  eth_accounts(): Hex[];
+  eth_baseFee(): Hex | null;
+  eth_getHeaderByNumber(block: Block): Omit<EthHeader, 'size' | 'uncles'> | null;
+  eth_getHeaderByHash(hash: string): Omit<EthHeader, 'size' | 'uncles'> | null;
+  eth_getBlockAccessList(block: BlockOrHash): AccountAccess[] | null;
+  eth_getRawTransactionByHash(hash: string): Hex;
+  eth_getRawTransactionByBlockNumberAndIndex(block: Block, index: string): Hex;
+  eth_getRawTransactionByBlockHashAndIndex(hash: string, index: string): Hex;
   eth_getBlockByNumber(block: Block, fullTransactions?: boolean): EthBlock<EthTransaction | Hex> | null;
   eth_getBlockByHash(hash: string, fullTransactions?: boolean): EthBlock<EthTransaction | Hex> | null;
   eth_getBlockTransactionCountByNumber(block: Block): Hex | null;
@@ -53,6 +72,7 @@ interface Methods {
   ): EthFeeHistory;
   debug_getRawHeader(block: BlockOrHash): Hex | null;
   debug_getRawBlock(block: BlockOrHash): Hex | null;
+  debug_getRawBlockAccessList(block: BlockOrHash): Hex | null;
   debug_getRawReceipts(block: BlockOrHash): Hex[] | null;
   debug_getRawTransaction(hash: string): Hex | null;
 }

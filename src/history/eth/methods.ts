@@ -2,11 +2,13 @@ import { toHex } from '../../base/bytes.ts';
 import { clientVersion } from '../../base/version.ts';
 import { resultOf } from '../../net/calling/rpc-client.ts';
 import { RawJson } from '../../net/raw-json.ts';
+import { RpcError } from '../../net/rpc-error.ts';
 import type { Header } from '../block/header.ts';
-import { toQuantity } from '../block/header-json.ts';
+import { headerToJson, toQuantity } from '../block/header-json.ts';
 import type { AnchoredHeader } from '../chain/claims.ts';
 import type { Chain } from '../chains.ts';
 import type { BlockId } from '../range.ts';
+import { readAccessList, viewAccessList } from '../read/access-list.ts';
 import { type FinderParts, TransactionFinder } from '../read/transactions/finder.ts';
 import { fingerprintOf } from '../read/transactions/recent.ts';
 import { unclesOf, viewUncle } from '../views/block.ts';
@@ -26,8 +28,8 @@ import {
   receiptsAnswer,
 } from './answers.ts';
 import type { BlobMarket } from './fees/blob-market.ts';
-import { feeHistory } from './fees/fee-history.ts';
-import { getLogs } from './log-search.ts';
+import { baseFeeAfter, feeHistory } from './fees/fee-history.ts';
+import { getLogs, type Hold } from './log-search.ts';
 import type { EthMethodName } from './method-types.ts';
 import {
   blockOrHashParam,
@@ -40,7 +42,11 @@ import {
 } from './params.ts';
 
 /** Returns a value for JSON, or a RawJson. */
-export type EthMethod = (params: readonly unknown[], signal?: AbortSignal) => unknown;
+export type EthMethod = (
+  params: readonly unknown[],
+  signal?: AbortSignal,
+  server?: { hold: Hold },
+) => unknown;
 
 export interface EthSources extends FinderParts {
   readonly chain: Chain;
@@ -49,6 +55,10 @@ export interface EthSources extends FinderParts {
 }
 
 type Signal = AbortSignal | undefined;
+type IdParam = (value: unknown) => BlockId;
+
+/** The raw methods that only go-ethereum defines give this, where the others give null. */
+const NO_BYTES = new Uint8Array();
 
 /** Checks the parameter that follows the block, before anything is fetched, and says what to show of the body. */
 type BodyQuery = (param: unknown) => (header: Header, body: Uint8Array, signal: Signal) => unknown;
@@ -66,7 +76,12 @@ export function ethMethods(sources: EthSources): ReadonlyMap<string, EthMethod> 
     eth_syncing: async (_, signal) =>
       client ? resultOf(await client.call('eth_syncing', [], signal)) : false,
     eth_blockNumber: async (_, signal) => toQuantity(await reader.headers.numberOf('latest', { signal })),
-    eth_getLogs: ([filter], signal) => getLogs(filterParam(filter), sources, signal),
+    eth_accounts: () => [],
+    eth_baseFee: async (_, signal) => {
+      const { header } = await reader.headers.headerOf('latest', { signal });
+      return header.baseFeePerGas === undefined ? null : toQuantity(baseFeeAfter(header, undefined));
+    },
+    eth_getLogs: ([filter], signal, server) => getLogs(filterParam(filter), sources, signal, server?.hold),
     eth_feeHistory: (params, signal) => feeHistory(feeHistoryParams(params), sources, signal),
     ...blockMethods(sources),
     ...transactionMethods(sources),
@@ -97,6 +112,10 @@ function blockMethods({ chain, reader, content, recent, blobs, work }: EthSource
       return view;
     };
   };
+  const rawTransactionAt: BodyQuery = (param) => {
+    const index = quantityParam('index', param);
+    return (_, body) => toHex(transactionsOf(body)[index] ?? NO_BYTES);
+  };
   const uncleAt: BodyQuery = (param) => {
     const index = quantityParam('index', param);
     return (header, body) => {
@@ -110,20 +129,41 @@ function blockMethods({ chain, reader, content, recent, blobs, work }: EthSource
     new RawJson(await work.run(rawBlockJson, [header, body], { bytes: body.length, signal }));
 
   const ofBody =
-    (idParam: (value: unknown) => BlockId, query: BodyQuery): EthMethod =>
+    (idParam: IdParam, query: BodyQuery, missing: unknown = null): EthMethod =>
     async ([block, param], signal) => {
       const [id, view] = [idParam(block), query(param)];
       const found = await reader.headers.find(id, { signal });
-      return found ? view(found.header, await content.get('body', found, signal), signal) : null;
+      return found ? view(found.header, await content.get('body', found, signal), signal) : missing;
     };
   const ofBlock =
-    (answer: (found: AnchoredHeader, signal: Signal) => unknown): EthMethod =>
+    (
+      answer: (found: AnchoredHeader, signal: Signal) => unknown,
+      idParam: IdParam = blockOrHashParam,
+    ): EthMethod =>
     async ([block], signal) => {
-      const found = await reader.headers.find(blockOrHashParam(block), { signal });
+      const found = await reader.headers.find(idParam(block), { signal });
       return found ? answer(found, signal) : null;
     };
 
+  /** The two errors are those of execution-apis. */
+  async function accessList({ header }: AnchoredHeader, signal: Signal): Promise<Uint8Array> {
+    if (!header.blockAccessListHash)
+      throw new RpcError(-32001, `Resource not found: block ${header.number} is from before access lists`);
+    const rlp = await readAccessList(reader.sources.client, header, signal);
+    if (rlp) return rlp;
+    throw new RpcError(
+      4444,
+      `Pruned history unavailable: no client has the access list of block ${header.number}`,
+    );
+  }
+
   return {
+    eth_getHeaderByNumber: ofBlock(({ header }) => headerToJson(header), blockParam),
+    eth_getHeaderByHash: ofBlock(({ header }) => headerToJson(header), hashParam),
+    eth_getBlockAccessList: ofBlock(async (...call) => viewAccessList(await accessList(...call))),
+    debug_getRawBlockAccessList: ofBlock(async (...call) => toHex(await accessList(...call))),
+    eth_getRawTransactionByBlockNumberAndIndex: ofBody(blockParam, rawTransactionAt, toHex(NO_BYTES)),
+    eth_getRawTransactionByBlockHashAndIndex: ofBody(hashParam, rawTransactionAt, toHex(NO_BYTES)),
     eth_getBlockByNumber: ofBody(blockParam, block),
     eth_getBlockByHash: ofBody(hashParam, block),
     eth_getBlockTransactionCountByNumber: ofBody(blockParam, transactionTotal),
@@ -184,6 +224,9 @@ function transactionMethods(sources: EthSources) {
       return new RawJson(
         await work.run(receiptJson, [chain, { header, receipts, blobGasPrice }, transaction], load),
       );
+    },
+    async eth_getRawTransactionByHash([hash], signal) {
+      return toHex((await find(hash, signal))?.encoded ?? NO_BYTES);
     },
     async debug_getRawTransaction([hash], signal) {
       const found = await find(hash, signal);

@@ -51,9 +51,7 @@ export class RpcHeaders {
       isThere ??= await exists?.();
       if (isThere === false) return undefined;
     }
-    const lacking = BY_NUMBER.slice(0, 2).filter((method) => this.#unsupported.has(method));
-    const advice =
-      lacking.length > 0 ? `; if it has pruned the block, enable ${lacking.join(' or ')} on it` : '';
+    const advice = await this.#advice(signal);
     throw lacks(`header for block ${blockNumber}${refusal ? ` (${refusal})` : ''}${advice}`);
   }
 
@@ -71,6 +69,16 @@ export class RpcHeaders {
     // A refusal, unlike null, does not say that there is no such block.
     if (standard) resultOf(standard);
     return undefined;
+  }
+
+  async #advice(signal: Signal): Promise<string> {
+    const lacking = BY_NUMBER.slice(0, 2).filter((method) => this.#unsupported.has(method));
+    if (lacking.length === 0) return '';
+    const { result: version } = await this.#rpc.call('web3_clientVersion', [], signal);
+    // Each of Besu's methods reads the whole block.
+    return typeof version === 'string' && /^besu/i.test(version)
+      ? '; Besu gives no header of a block that it has pruned, so that must be proven from a --mirror or imported'
+      : `; if it has pruned the block, enable ${lacking.join(' or ')} on it`;
   }
 
   async #ask(method: string, block: string, signal: Signal): Promise<Outcome | undefined> {

@@ -73,12 +73,13 @@ export class RpcClient {
   readonly #runtime: Runtime;
   readonly #pace: RequestPacer;
   readonly #batchSize = new BatchSize();
-  readonly #queue: Call[] = [];
+  #queue: Call[] = [];
   readonly #patience: Patience;
   /** Unclear errors that went away when the call was sent again, and so mean "slow down" on this server. */
   readonly #passingErrors = new Lru<string, true>(PASSING_ERRORS);
   readonly #closing = new AbortController();
-  #inFlight = 0;
+  /** The method of each request that is on its way. */
+  readonly #inFlight: string[] = [];
   #nextId = 1;
   #cancelFlush: Cancel | undefined;
 
@@ -134,24 +135,36 @@ export class RpcClient {
     this.endpoint.close();
   }
 
-  get #canSend(): boolean {
-    return this.#queue.length > 0 && this.#inFlight < MAX_REQUESTS_IN_FLIGHT;
+  /**
+   * A method with no request on its way goes first, and even past the limit, so that a question about the head does
+   * not wait behind a range's receipts.
+   */
+  get #next(): Call | undefined {
+    const idle = this.#queue.find(({ request }) => !this.#inFlight.includes(request.method));
+    return idle ?? (this.#inFlight.length < MAX_REQUESTS_IN_FLIGHT ? this.#queue[0] : undefined);
   }
 
   #scheduleFlush(): void {
-    if (!this.#canSend) return;
-    this.#cancelFlush ??= this.#runtime.clock.after(this.#pace.delayMs, () => {
+    if (this.#cancelFlush || !this.#next) return;
+    this.#cancelFlush = this.#runtime.clock.after(this.#pace.delayMs, () => {
       this.#cancelFlush = undefined;
-      while (this.#canSend && this.#pace.delayMs < 1) void this.#send(this.#nextBatch());
+      for (let next = this.#next; next && this.#pace.delayMs < 1; next = this.#next)
+        void this.#send(this.#takeBatchWith(next));
       this.#scheduleFlush();
     });
   }
 
-  #nextBatch(): Call[] {
-    const most = Math.min(this.#batchSize.calls, this.#pace.maxCalls);
-    // A batch that fails is sent again in parts, so a call that must go once goes alone.
-    const single = this.#queue.slice(0, most).findIndex(({ once }) => once);
-    return this.#queue.splice(0, single < 0 ? most : Math.max(1, single));
+  /** Calls of one method. A batch that fails is sent again in parts, so a call that must go once goes alone. */
+  #takeBatchWith(first: Call): Call[] {
+    const most = first.once ? 1 : Math.min(this.#batchSize.calls, this.#pace.maxCalls);
+    const batch = [first];
+    this.#queue = this.#queue.filter((call) => {
+      const joins =
+        batch.length < most && call !== first && !call.once && call.request.method === first.request.method;
+      if (joins) batch.push(call);
+      return !joins && call !== first;
+    });
+    return batch;
   }
 
   /** They go first, so that a range is not held up by its oldest block. */
@@ -160,7 +173,8 @@ export class RpcClient {
   }
 
   async #send(batch: Call[]): Promise<void> {
-    this.#inFlight++;
+    const { method } = (batch[0] as Call).request;
+    this.#inFlight.push(method);
     this.#pace.noteSent(batch.length);
     const sentAtMs = this.#runtime.clock.nowMs();
     try {
@@ -170,7 +184,7 @@ export class RpcClient {
       else if (hasCode(error, 'limit') && batch.length > 1) this.#split(batch, batch.length);
       else for (const call of batch) call.reject(error);
     } finally {
-      this.#inFlight--;
+      this.#inFlight.splice(this.#inFlight.indexOf(method), 1);
       this.#scheduleFlush();
     }
   }

@@ -1,103 +1,87 @@
 import { type Cancel, onAbort } from '../../base/async/abort.ts';
+import type { Clock } from '../../base/clock.ts';
 import type { RawJson } from '../raw-json.ts';
-import { LIMIT_EXCEEDED, type ParsedRequest } from '../rpc-message.ts';
-import type { ReplyAccount } from './reply-memory.ts';
+import type { Scheduler } from './scheduler.ts';
 
 export type Parts = RawJson['parts'];
 
 /** The way back to a client: an HTTP response, or a WebSocket. */
 export interface ReplyRoute {
+  readonly caller: string;
   /** Aborts when the client goes away. */
   readonly signal: AbortSignal;
   /** Calls `done` when the operating system has taken the slice. */
   write(slice: Parts, isLast: boolean, done: () => void): void;
   hangUp(): void;
-  /** Called before anything is written. `bytes` is the reply's length, if that is known. */
-  onReply?(bytes: number | undefined, isOverLimit: boolean): void;
-  /** Given by a WebSocket, whose replies must not mix: each is completed first, and then sent in its turn. */
-  inTurn?(send: () => Promise<void>): Promise<void>;
 }
 
-/** A batch's small answers are gathered, so that each does not cost a packet. */
-const GATHERED_BYTES = 16 * 1024;
 /** A client shows that it is reading by taking one of these. */
 const SLICE_BYTES = 256 * 1024;
+/** How long a client may leave a slice unread, with memory to spare and without. */
+const PATIENCE_SECONDS = 60;
+const PATIENCE_WHEN_FULL_SECONDS = 5;
 
-/** Frames a request's answers, and sends them as the client reads. */
-export class Reply {
-  readonly #request: ParsedRequest;
-  readonly #route: ReplyRoute;
-  readonly #account: ReplyAccount;
-  #parts: Parts[number][] = [];
-  #bytes = 0;
-  #answers = 0;
-  #hasBegun = false;
+/** Sends replies no faster than clients read. One that has stopped loses its connection, and so frees its memory. */
+export class ReplyWriter {
+  readonly #scheduler: Scheduler;
+  readonly #clock: Clock;
+  readonly #unread = new Set<{ readonly route: ReplyRoute; seconds: number }>();
+  #cancelSweep: Cancel | undefined;
+  #dropped = 0;
 
-  constructor(request: ParsedRequest, route: ReplyRoute, account: ReplyAccount) {
-    this.#request = request;
-    this.#route = route;
-    this.#account = account;
+  constructor(scheduler: Scheduler, clock: Clock) {
+    this.#scheduler = scheduler;
+    this.#clock = clock;
   }
 
-  get heldBytes(): number {
-    return this.#bytes;
+  get droppedConnections(): number {
+    return this.#dropped;
   }
 
-  async add(answer: RawJson | undefined): Promise<void> {
-    if (!answer) return;
-    const { isBatch } = this.#request;
-    const bytes = answer.byteLength;
-    if (isBatch) this.#parts.push(this.#answers === 0 ? '[' : ',');
-    for (const part of answer.parts) this.#parts.push(part);
-    this.#bytes += bytes + Number(isBatch);
-    this.#answers++;
-    if (!isBatch || this.#route.inTurn) return;
-    if (this.#bytes >= GATHERED_BYTES) await this.#send(false);
-    // The few bytes that are still gathered count as sent. Otherwise many batches could fill the memory with them,
-    // and each would wait for the others to free it.
-    this.#account.change(-bytes);
-  }
-
-  async end(): Promise<void> {
-    if (this.#answers === 0) return;
-    if (this.#request.isBatch) {
-      this.#parts.push(']');
-      this.#bytes++;
+  /** Hands the parts over a slice at a time, each once the last has been taken. */
+  async write(route: ReplyRoute, parts: Parts, endsReply: boolean): Promise<void> {
+    const slices = slicesOf(parts);
+    for (const slice of slices) {
+      await this.untilTaken(route, (done) => route.write(slice, endsReply && slice === slices.at(-1), done));
     }
-    await (this.#route.inTurn?.(() => this.#send(true)) ?? this.#send(true));
   }
 
-  #send(isLast: boolean): Promise<void> {
-    if (!this.#hasBegun) {
-      const [first] = this.#request.calls;
-      const isOverLimit = first?.method === undefined && first?.refusal.code === LIMIT_EXCEEDED;
-      this.#route.onReply?.(isLast ? this.#bytes : undefined, isOverLimit);
-    }
-    const parts = this.#parts;
-    this.#hasBegun = true;
-    this.#parts = [];
-    this.#bytes = 0;
-    return writeInSlices(parts, isLast, this.#route, this.#account);
-  }
-}
-
-/** Hands the parts over a slice at a time, each once the last has been taken. */
-export async function writeInSlices(
-  parts: Parts,
-  endsReply: boolean,
-  route: ReplyRoute,
-  account: ReplyAccount,
-): Promise<void> {
-  const slices = slicesOf(parts);
-  for (const [index, slice] of slices.entries()) {
-    if (route.signal.aborted) return;
-    const stopWaiting = account.awaitReader();
-    const stopListening = await new Promise<Cancel>((resolve) => {
-      const stop = onAbort(route.signal, () => resolve(stop));
-      route.write(slice, endsReply && index === slices.length - 1, () => resolve(stop));
+  /** Resolves when `write` is done, or the client has gone. */
+  untilTaken(route: ReplyRoute, write: (done: () => void) => void): Promise<void> {
+    return new Promise((resolve) => {
+      if (route.signal.aborted) return resolve();
+      const wait = { route, seconds: 0 };
+      const done = (): void => {
+        this.#unread.delete(wait);
+        stopListening();
+        resolve();
+      };
+      const stopListening = onAbort(route.signal, done);
+      this.#unread.add(wait);
+      this.#cancelSweep ??= this.#clock.after(1000, () => this.#sweep());
+      write(done);
     });
-    stopListening();
-    stopWaiting();
+  }
+
+  drop(route: ReplyRoute): void {
+    this.#dropped++;
+    route.hangUp();
+  }
+
+  close(): void {
+    this.#unread.clear();
+    this.#cancelSweep?.();
+  }
+
+  /** Counts sweeps and not time, so that a pause of this process is not held against a client. */
+  #sweep(): void {
+    const overdue = [...this.#unread].filter(
+      (wait) =>
+        ++wait.seconds > PATIENCE_WHEN_FULL_SECONDS &&
+        (wait.seconds > PATIENCE_SECONDS || this.#scheduler.isShortOfBytes(wait.route.caller)),
+    );
+    for (const wait of overdue) if (this.#unread.delete(wait)) this.drop(wait.route);
+    this.#cancelSweep = this.#unread.size > 0 ? this.#clock.after(1000, () => this.#sweep()) : undefined;
   }
 }
 

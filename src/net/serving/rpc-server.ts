@@ -13,11 +13,16 @@ import {
   requestText,
   success,
 } from '../rpc-message.ts';
-import { type ReplyAccount, type ReplyLimits, ReplyMemory } from './reply-memory.ts';
-import { Reply, type ReplyRoute } from './reply-writer.ts';
+import { type FramedRoute, Reply } from './reply.ts';
+import { ReplyWriter } from './reply-writer.ts';
+import { NO_ROOM, type Resources, Scheduler, type Share } from './scheduler.ts';
 
-/** `caller` names who asked, for limits of the method's own. */
-export type RpcMethod = (params: readonly unknown[], signal: AbortSignal, caller: string) => unknown;
+export interface CallContext extends Pick<Share, 'hold'> {
+  /** Who asked, for limits of the method's own. */
+  readonly caller: string;
+}
+
+export type RpcMethod = (params: readonly unknown[], signal: AbortSignal, context: CallContext) => unknown;
 export type RpcMethods = Pick<ReadonlyMap<string, RpcMethod>, 'get'>;
 
 export interface RpcLimits {
@@ -25,13 +30,16 @@ export interface RpcLimits {
   readonly maxRequestValues: number;
   /** Requests that are arriving or being answered. */
   readonly requestBytes: QuotaLimits;
-  readonly replies: ReplyLimits;
+  /** What running calls and their answers share. */
+  readonly scheduled?: Resources;
 }
 
 export interface RpcServerOptions extends Pick<Runtime, 'clock' | 'log'> {
   readonly limits: RpcLimits;
   /** Whether the caller's rate allows one more call. */
   mayCall?(caller: string): boolean;
+  /** How many reads a call has under way at once. Default: 1. */
+  turnsFor?(method: string, params: readonly unknown[]): number;
   /** What a caller is told of a failure. Undefined for one that is this program's fault. */
   explain?(error: unknown): RpcError | undefined;
 }
@@ -44,38 +52,42 @@ export interface RequestShare {
 }
 
 /** One request, and the way back to its client. */
-export interface RpcExchange extends ReplyRoute {
+export interface RpcExchange extends FramedRoute {
   readonly methods: RpcMethods;
-  readonly caller: string;
   readonly share: RequestShare;
+}
+
+/** An answer, or nothing for a notification, and the memory that it counts against until it has been sent. */
+interface Answer {
+  readonly json: RawJson | undefined;
+  readonly share: Share;
 }
 
 const TOO_FAST = new RpcError(LIMIT_EXCEEDED, 'rate limit exceeded: slow down, and ask again');
 export const TOO_MANY_REQUESTS = new RpcError(LIMIT_EXCEEDED, 'too many requests are open: wait for answers');
-const NO_ROOM = new RpcError(LIMIT_EXCEEDED, 'too many large replies are waiting to be read: ask again');
+const INTERNAL_ERROR = new RpcError(RpcCode.internal, 'internal error');
 const TOO_LONG = new RpcError(LIMIT_EXCEEDED, "not run: the batch's reply is too large, so send fewer calls");
 
+const SCHEDULED: Resources = { turns: 384, bytes: 128 * 2 ** 20 };
+/** Calls of one batch that are running, or whose answers wait to be sent. */
 const BATCH_CALLS_AT_ONCE = 32;
 /** What a request costs besides its text. */
 const BYTES_PER_REQUEST = 4096;
 const BYTES_PER_VALUE = 64;
-/** A call reserves what its method's answers have lately taken, within these, until its own size is known. */
-const FIRST_GUESS_BYTES = 2 ** 20;
-const LEAST_GUESS_BYTES = 16 * 1024;
-const GUESS_DECAY = 0.9;
 
 /** JSON-RPC 2.0 with batches and notifications, over any transport, in bounded memory. */
 export class RpcServer {
   readonly limits: RpcLimits;
-  readonly replies: ReplyMemory;
+  readonly scheduler: Scheduler;
+  readonly writer: ReplyWriter;
   readonly #options: RpcServerOptions;
   readonly #requests: Quota;
-  readonly #usualBytes = new Map<string, number>();
   #refused = 0;
 
   constructor(options: RpcServerOptions) {
     this.limits = options.limits;
-    this.replies = new ReplyMemory(options.limits.replies, options.clock);
+    this.scheduler = new Scheduler(options.limits.scheduled ?? SCHEDULED);
+    this.writer = new ReplyWriter(this.scheduler, options.clock);
     this.#options = options;
     this.#requests = new Quota(options.limits.requestBytes);
   }
@@ -83,6 +95,11 @@ export class RpcServer {
   /** Calls and requests that were refused for a limit on rate or memory. */
   get refusals(): number {
     return this.#refused;
+  }
+
+  /** The most that a WebSocket may gather for one batch, or fall behind with notifications. */
+  get maxBacklogBytes(): number {
+    return this.scheduler.limits.bytes / 4;
   }
 
   requestShare(caller: string): RequestShare {
@@ -100,18 +117,20 @@ export class RpcServer {
 
   /** Resolves when the reply has been sent, or its client has gone. Notifications alone get none. */
   async answer(body: Uint8Array, exchange: RpcExchange): Promise<void> {
-    const account = this.replies.open(exchange.caller, exchange.hangUp);
+    const request = this.#admit(body, exchange);
+    const reply = new Reply(request, exchange, this.writer);
     try {
-      await this.#answerCalls(this.#admit(body, exchange), exchange, account);
+      if (request.isBatch) return await this.#answerBatch(request, reply, exchange);
+      const call = request.calls[0] as RpcCall;
+      const { json, share } = await this.#run(call, await this.#start(call, exchange), exchange);
+      await reply.add(json).finally(share.release);
     } catch (error) {
       if (!exchange.signal.aborted) throw error;
-    } finally {
-      account.close();
     }
   }
 
   close(): void {
-    this.replies.close();
+    this.writer.close();
   }
 
   #admit(body: Uint8Array, { caller, share }: RpcExchange): ParsedRequest {
@@ -134,74 +153,65 @@ export class RpcServer {
   }
 
   /** Calls start in order, so the answer that is due next never waits for room that later ones hold. */
-  async #answerCalls(request: ParsedRequest, exchange: RpcExchange, account: ReplyAccount): Promise<void> {
-    const { signal, inTurn } = exchange;
-    const reply = new Reply(request, exchange, account);
-    const running = new Set<Promise<unknown>>();
-    let passedOn: Promise<void> = Promise.resolve();
-    for (let call of request.calls) {
-      if (running.size === BATCH_CALLS_AT_ONCE) await Promise.race(running);
-      const guess = this.#guessFor(call, exchange.methods);
-      if (inTurn && call !== request.calls[0]) {
-        // A WebSocket's reply frees no memory until it is whole, so two that waited for room could block each
-        // other for ever. Without room, it runs one call at a time instead.
-        if (!account.hasRoomFor(guess)) await passedOn;
-        if (reply.heldBytes > this.limits.replies.perReplyBytes)
-          call = { id: call.id ?? null, refusal: TOO_LONG };
-        account.change(guess);
-      } else {
-        await account.reserve(guess, signal);
+  async #answerBatch({ calls }: ParsedRequest, reply: Reply, exchange: RpcExchange): Promise<void> {
+    // Apart from the methods' lanes, so that each of those can always empty and start its next call.
+    const gathered = this.scheduler.open({ caller: exchange.caller, signal: exchange.signal, kind: 'batch' });
+    const passedOn: Promise<void>[] = [];
+    const passOn = async (running: Promise<Answer>, previous: Promise<void> | undefined): Promise<void> => {
+      const { json, share } = await running;
+      await previous;
+      await reply.add(json);
+      gathered.finish(reply.gatheredBytes);
+      share.release();
+    };
+    try {
+      for (let call of calls) {
+        await passedOn.at(-BATCH_CALLS_AT_ONCE);
+        const share = await this.#start(call, exchange);
+        if (reply.gatheredBytes > this.maxBacklogBytes) call = { id: call.id ?? null, refusal: TOO_LONG };
+        passedOn.push(passOn(this.#run(call, share, exchange), passedOn.at(-1)));
       }
-      signal.throwIfAborted();
-      const answer: Promise<RawJson | undefined> = this.#run(call, exchange).then((json) => {
-        running.delete(answer);
-        return this.#keep(call, json, guess, account);
-      });
-      running.add(answer);
-      passedOn = passedOn.then(async () => reply.add(await answer));
+      await passedOn.at(-1);
+      await reply.endBatch();
+    } finally {
+      gathered.release();
     }
-    await passedOn;
-    await reply.end();
   }
 
-  #guessFor({ method }: RpcCall, methods: RpcMethods): number {
-    if (method === undefined || !methods.get(method)) return LEAST_GUESS_BYTES;
-    return this.#usualBytes.get(method) ?? FIRST_GUESS_BYTES;
+  #start(call: RpcCall, { methods, caller, signal }: RpcExchange): Share | Promise<Share> {
+    const isKnown = call.method !== undefined && methods.get(call.method);
+    const turns = isKnown && Array.isArray(call.params) && this.#options.turnsFor?.(call.method, call.params);
+    return this.scheduler.start({ caller, signal, kind: isKnown ? call.method : '', turns: turns || 1 });
   }
 
   /** Never rejects. */
-  async #run(call: RpcCall, { methods, signal, caller }: RpcExchange): Promise<RawJson | undefined> {
+  async #run(call: RpcCall, share: Share, exchange: RpcExchange): Promise<Answer> {
+    let json = await this.#outcomeOf(call, share, exchange);
+    if (!share.canKeep(json?.byteLength ?? 0)) {
+      this.#refused++;
+      json = failure(call.id ?? null, NO_ROOM);
+    }
+    share.finish(json?.byteLength ?? 0);
+    return { json, share };
+  }
+
+  async #outcomeOf(call: RpcCall, share: Share, exchange: RpcExchange): Promise<RawJson | undefined> {
     if (call.method === undefined) return failure(call.id, call.refusal);
-    const { id, method: name, params } = call;
+    const { methods, signal, caller } = exchange;
+    const { id, method: name } = call;
     try {
       const method = methods.get(name);
       if (!method) throw new RpcError(RpcCode.methodNotFound, `there is no method ${name}`);
-      const list = params ?? [];
-      if (!Array.isArray(list)) throw new RpcError(RpcCode.invalidParams, 'params must be an array');
-      const result = await method(list, signal, caller);
-      if (id === undefined) return undefined;
-      const json = success(id, result);
-      const fading = Math.ceil((this.#usualBytes.get(name) ?? 0) * GUESS_DECAY);
-      this.#usualBytes.set(name, Math.max(json.byteLength, fading, LEAST_GUESS_BYTES));
-      return json;
+      const params = call.params ?? [];
+      if (!Array.isArray(params)) throw new RpcError(RpcCode.invalidParams, 'params must be an array');
+      const result = await method(params, signal, { caller, hold: share.hold });
+      return id === undefined ? undefined : success(id, result);
     } catch (error) {
       const { explain = asRpcError, log } = this.#options;
       const known = explain(error);
       if (!known && !signal.aborted) log.error({ error, method: name }, 'a JSON-RPC call failed');
-      return id === undefined
-        ? undefined
-        : failure(id, known ?? new RpcError(RpcCode.internal, 'internal error'));
+      if (error === NO_ROOM) this.#refused++;
+      return id === undefined ? undefined : failure(id, known ?? INTERNAL_ERROR);
     }
-  }
-
-  /** Puts the answer's real size in the place of the guess. */
-  #keep(call: RpcCall, json: RawJson | undefined, guess: number, account: ReplyAccount): RawJson | undefined {
-    const bytes = json?.byteLength ?? 0;
-    account.change(bytes - guess);
-    if (!account.cannotKeep(bytes)) return json;
-    this.#refused++;
-    const refusal = failure(call.id ?? null, NO_ROOM);
-    account.change(refusal.byteLength - bytes);
-    return refusal;
   }
 }

@@ -5,8 +5,9 @@ import type { Cancel } from '../../base/async/abort.ts';
 import { Quota } from '../../base/async/quota.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { BYTES_PER_CHUNK } from '../http-server.ts';
-import type { ReplyAccount } from './reply-memory.ts';
-import { type Parts, type ReplyRoute, writeInSlices } from './reply-writer.ts';
+import { type Notifications, Notifier } from './notifier.ts';
+import type { FramedRoute } from './reply.ts';
+import type { Parts } from './reply-writer.ts';
 import { type RpcMethods, type RpcServer, TOO_MANY_REQUESTS } from './rpc-server.ts';
 
 /** A client's WebSocket, for methods that go on talking after they have answered. */
@@ -14,8 +15,8 @@ export interface RpcConnection {
   readonly caller: string;
   /** Aborts when the connection closes. */
   readonly signal: AbortSignal;
-  /** Sends a message in its turn, and not before `after`. A client that falls too far behind is disconnected. */
-  notify(json: string, after: Promise<void>): void;
+  /** Sends them in their turn, and not before `after`. A client that falls too far behind is disconnected. */
+  notify(notifications: Notifications, after: Promise<void>): void;
   /** Tells the client why, so that it knows to connect again. */
   close(reason: string): void;
 }
@@ -62,7 +63,7 @@ export class RpcWebSockets {
     open: (connection: RpcConnection) => MethodsFor,
   ): void {
     this.#server.handleUpgrade(message, socket, head, (webSocket) => {
-      const connection = new Connection(this.#rpc, this.#runtime, webSocket, caller);
+      const connection = new Connection(this.#rpc, this.#runtime, [webSocket, socket], caller);
       this.#connections.add(connection);
       webSocket.on('close', () => this.#connections.delete(connection));
       connection.serve(socket, open(connection));
@@ -77,26 +78,28 @@ class Connection implements RpcConnection {
   readonly #webSocket: WebSocket;
   readonly #closed = new AbortController();
   readonly #turns = new Quota({ total: MESSAGES_AT_ONCE, perPeer: MESSAGES_AT_ONCE });
-  readonly #route: Required<Omit<ReplyRoute, 'onReply'>>;
-  readonly #notifications: ReplyAccount;
+  readonly #route: Required<Omit<FramedRoute, 'onReply'>>;
+  readonly #notifier: Notifier;
   #lastSend: Promise<void> = Promise.resolve();
-  #lastNotification: Promise<void> = Promise.resolve();
   #openMessages = 0;
   #cancelPing: Cancel | undefined;
 
-  constructor(rpc: RpcServer, runtime: Runtime, webSocket: WebSocket, caller: string) {
+  constructor(rpc: RpcServer, runtime: Runtime, [webSocket, socket]: [WebSocket, Duplex], caller: string) {
     this.caller = caller;
     this.#rpc = rpc;
     this.#runtime = runtime;
     this.#webSocket = webSocket;
     this.#route = {
+      caller,
       signal: this.signal,
       write: (slice, fin, done) => webSocket.send(joined(slice), { binary: false, fin }, done),
       hangUp: () => this.hangUp(),
       // The fragments of two messages must not mix.
       inTurn: (send) => (this.#lastSend = this.#lastSend.then(send)),
     };
-    this.#notifications = rpc.replies.open(caller, this.#route.hangUp);
+    this.#notifier = new Notifier(rpc, this.#route, (frames, done) =>
+      webSocket.readyState === webSocket.OPEN ? socket.write(frames, done) : done(),
+    );
   }
 
   get signal(): AbortSignal {
@@ -128,18 +131,8 @@ class Connection implements RpcConnection {
     this.#cancelPing = this.#runtime.clock.after(PING_INTERVAL_MS, ping);
   }
 
-  notify(json: string, after: Promise<void>): void {
-    if (this.signal.aborted) return;
-    const account = this.#notifications;
-    account.change(json.length);
-    if (account.bytes > this.#rpc.limits.replies.perReplyBytes || account.cannotKeep(account.bytes)) {
-      return void this.hangUp();
-    }
-    this.#lastNotification = this.#lastNotification.then(async () => {
-      await after;
-      await this.#route.inTurn(() => writeInSlices([json], true, this.#route, account));
-      account.change(-json.length);
-    });
+  notify(notifications: Notifications, after: Promise<void>): void {
+    this.#notifier.add(notifications, after);
   }
 
   close(reason: string): void {
@@ -178,7 +171,7 @@ class Connection implements RpcConnection {
     const methods = methodsFor(new Promise((resolve) => (onAnswered = resolve)));
     try {
       const endTurn = await this.#turns.take('', 1, signal);
-      await this.#rpc.answer(body, { ...this.#route, methods, caller, share }).finally(endTurn);
+      await this.#rpc.answer(body, { ...this.#route, methods, share }).finally(endTurn);
     } finally {
       onAnswered();
       share.release();
@@ -193,7 +186,6 @@ class Connection implements RpcConnection {
 
   #stop(): void {
     this.#cancelPing?.();
-    this.#notifications.close();
     this.#closed.abort();
   }
 }

@@ -15,7 +15,8 @@ import { decoded } from './upstream.ts';
 export interface Follower {
   /** Without one, it gets each new header. */
   readonly filter: LogFilter | undefined;
-  send(json: string): void;
+  /** One block's header or logs, in JSON. The bytes are shared with other followers. */
+  send(results: readonly Uint8Array[]): void;
   /** Something can no longer be delivered, so the follower must not take silence for the truth. */
   onGap(reason: string): void;
 }
@@ -26,10 +27,10 @@ interface Following extends Follower {
   mayMatch(bloom: Uint8Array): boolean;
 }
 
-/** A block that followers have heard of, with the logs that some were sent. */
+/** A block that followers have heard of, with the logs that some were sent, in JSON. */
 interface Announced {
   readonly header: Header;
-  readonly logs: readonly EthLog[];
+  readonly logs: readonly Buffer[];
   readonly lastSerial: number;
 }
 
@@ -45,6 +46,8 @@ interface Run {
 
 /** A filter counts as one more for this many addresses and topics, since it takes memory. */
 const CHOICES_PER_FOLLOWER = 100;
+/** Testing a log against a filter takes about as long as hashing this many bytes. */
+const MATCH_COST_BYTES = 10;
 const POLL_MS = 1000;
 const MAX_REORG_BLOCKS = 64;
 /** Known before the first announcement, so that a reorganisation just after a subscription can be followed. */
@@ -161,34 +164,44 @@ export class ChainFeed {
       this.#reportGap('the chain has reorganised too deeply');
       return false;
     }
-    this.#sendLogs(chain.pop() as Announced, true);
+    const dropped = chain.pop() as Announced;
+    await this.#sendLogs(
+      dropped,
+      dropped.logs.map((json) => ({ ...JSON.parse(String(json)), removed: true })),
+    );
     return true;
   }
 
   async #announce(header: Header, signal: AbortSignal): Promise<Announced> {
     const lastSerial = this.#serial;
-    const interested = [...this.#followers].filter(({ mayMatch }) => mayMatch(header.logsBloom));
-    const all =
-      interested.length > 0 ? await this.#verifiedLogs([{ blockHash: toHex(header.hash) }], signal) : [];
+    const isWanted = [...this.#followers].some(({ mayMatch }) => mayMatch(header.logsBloom));
+    const logs = isWanted ? await this.#verifiedLogs([{ blockHash: toHex(header.hash) }], signal) : [];
     signal.throwIfAborted();
-    const logs = (decoded(all) as EthLog[]).filter((log) =>
-      interested.some(({ filter }) => filter && matchesLog(filter, log)),
-    );
-    const json = JSON.stringify(headerToJson(header));
-    for (const { filter, serial, send } of this.#followers) if (!filter && serial <= lastSerial) send(json);
-    const block = { header, logs, lastSerial };
-    this.#sendLogs(block, false);
-    return block;
+    const head = [Buffer.from(JSON.stringify(headerToJson(header)))];
+    for (const { filter, serial, send } of this.#followers) if (!filter && serial <= lastSerial) send(head);
+    return {
+      header,
+      lastSerial,
+      logs: await this.#sendLogs({ header, lastSerial }, decoded(logs) as EthLog[]),
+    };
   }
 
-  #sendLogs({ header, logs, lastSerial }: Announced, removed: boolean): void {
-    for (const log of logs) {
-      const json = JSON.stringify({ ...log, removed });
-      for (const { filter, serial, send } of this.#followers) {
-        if (filter && serial <= lastSerial && covers(filter, header.number) && matchesLog(filter, log))
-          send(json);
-      }
+  /** Encodes each log once, however many get it, and gives those that anyone got. */
+  async #sendLogs(
+    { header, lastSerial }: Omit<Announced, 'logs'>,
+    logs: readonly EthLog[],
+  ): Promise<Buffer[]> {
+    const encoded: Buffer[] = [];
+    const jsonAt = (at: number): Buffer => (encoded[at] ??= Buffer.from(JSON.stringify(logs[at])));
+    for (const { filter, serial, mayMatch, send } of this.#followers) {
+      if (!filter || serial > lastSerial || !covers(filter, header.number) || !mayMatch(header.logsBloom))
+        continue;
+      const matching: Buffer[] = [];
+      for (const [at, log] of logs.entries()) if (matchesLog(filter, log)) matching.push(jsonAt(at));
+      send(matching);
+      await this.#reader.work.pace(logs.length * MATCH_COST_BYTES);
     }
+    return encoded.filter(Boolean);
   }
 
   #reportGap(reason: string): void {

@@ -9,7 +9,7 @@ import { filterParam } from '../../history/eth/params.ts';
 import type { BlockReader } from '../../history/read/reader.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { RpcError } from '../../net/rpc-error.ts';
-import type { RpcMethod } from '../../net/serving/rpc-server.ts';
+import type { CallContext, RpcMethod } from '../../net/serving/rpc-server.ts';
 import { type ChainFeed, weightOf } from './chain-feed.ts';
 import { FILTERS } from './limits.ts';
 
@@ -23,8 +23,8 @@ interface Parts {
 
 interface Filter {
   readonly given: EthLogFilter;
-  /** The logs since the last poll, in JSON. The strings are shared with other filters. */
-  readonly changes: string[];
+  /** The logs since the last poll, in JSON. Each is shared with other filters. */
+  readonly changes: Uint8Array[];
   /** Set anew by each use. */
   cancelExpiry: Cancel;
   end(): void;
@@ -32,6 +32,8 @@ interface Filter {
 
 /** As in go-ethereum. */
 const EXPIRY_MS = 5 * 60_000;
+
+const COMMA = Buffer.from(',');
 
 /** go-ethereum's words, on which libraries install a filter again. */
 const notFound = (): never => {
@@ -54,11 +56,11 @@ export class LogFilters {
     const { forward } = this.#parts;
     const [changesOf, uninstall] = [forward?.('eth_getFilterChanges'), forward?.('eth_uninstallFilter')];
     return {
-      eth_newFilter: ([given], _, caller) => this.#install(given, caller),
+      eth_newFilter: ([given], _, { caller }) => this.#install(given, caller),
       eth_getFilterLogs: ([id], ...context) =>
         this.#logsSoFar((this.#use(id) ?? notFound()).given, ...context),
-      eth_getFilterChanges: ([id], signal, caller) =>
-        this.#use(id) ? this.#changes(id, signal) : (changesOf ?? notFound)([id], signal, caller),
+      eth_getFilterChanges: ([id], signal, context) =>
+        this.#use(id) ? this.#changes(id, signal) : (changesOf ?? notFound)([id], signal, context),
       eth_uninstallFilter: ([id], ...context) => this.#remove(id) || (uninstall?.([id], ...context) ?? false),
     };
   }
@@ -80,10 +82,11 @@ export class LogFilters {
     if (!release) throw publicError('limit', 'too many filters: end some with eth_uninstallFilter');
 
     const id = toHex(this.#runtime.random.bytes(16));
-    const changes: string[] = [];
+    const changes: Uint8Array[] = [];
     // A filter that cannot have every change is removed, so that its owner does not take silence for the truth.
     const onGap = (): unknown => this.#remove(id);
-    const send = (json: string): unknown => changes.push(json) > MAX_LOGS && onGap();
+    const send = (logs: readonly Uint8Array[]): unknown =>
+      changes.length + logs.length > MAX_LOGS ? onGap() : changes.push(...logs);
     const following = reader.sources.client && !blockHash ? feed.follow({ filter, send, onGap }) : undefined;
     const end = (): void => {
       following?.stop();
@@ -100,20 +103,21 @@ export class LogFilters {
 
   async #changes(id: unknown, signal: AbortSignal): Promise<RawJson> {
     if (!this.#use(id)?.given.blockHash) await this.#parts.feed.catchUp(signal);
-    return new RawJson(`[${(this.#use(id) ?? notFound()).changes.splice(0).join()}]`);
+    const logs = (this.#use(id) ?? notFound()).changes.splice(0);
+    return new RawJson('[', Buffer.concat(logs.flatMap((log) => [COMMA, log]).slice(1)), ']');
   }
 
   /** Unlike a search, a filter may reach past the head. */
-  async #logsSoFar(filter: EthLogFilter, signal: AbortSignal, caller: string): Promise<unknown> {
+  async #logsSoFar(filter: EthLogFilter, signal: AbortSignal, context: CallContext): Promise<unknown> {
     const { reader, getLogs } = this.#parts;
     // Without a client, `latest` is only the last block that the node knows, and to stop there would hide logs.
-    if (!reader.sources.client) return getLogs([filter], signal, caller);
+    if (!reader.sources.client) return getLogs([filter], signal, context);
     const head = await reader.headers.numberOf('latest', { signal });
     if (Number(filter.fromBlock) > head) return [];
     return getLogs(
       [Number(filter.toBlock) > head ? { ...filter, toBlock: 'latest' } : filter],
       signal,
-      caller,
+      context,
     );
   }
 

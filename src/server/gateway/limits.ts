@@ -5,7 +5,7 @@ import { RateLimit } from '../../base/async/rate-limit.ts';
 import type { Clock } from '../../base/clock.ts';
 import { resolveLimits } from '../../base/limits.ts';
 import { callerAt, forwardedAddress, isLocal, withoutZone } from '../../net/callers.ts';
-import type { RpcLimits, RpcMethod } from '../../net/serving/rpc-server.ts';
+import type { RpcLimits } from '../../net/serving/rpc-server.ts';
 
 const MIB = 2 ** 20;
 
@@ -14,24 +14,17 @@ export const RPC_LIMITS: RpcLimits = {
   maxRequestBytes: 5 * MIB,
   maxRequestValues: 100_000,
   requestBytes: { total: 128 * MIB, perPeer: 32 * MIB },
-  replies: { totalBytes: 128 * MIB, perCallerBytes: 64 * MIB, perReplyBytes: 32 * MIB },
+  scheduled: { turns: 256, bytes: 128 * MIB },
 };
 export const ARRIVAL_TIMEOUT_MS = 30_000;
 
-/** Calls that run at once. Others wait their turn. */
-export const TURNS = {
-  history: { total: 512, perPeer: 128 },
-  logs: { total: 16, perPeer: 4 },
-  receiptSearches: { total: 3, perPeer: 2 },
-  // One call may read 1,024 blocks, 16 at a time.
-  feeHistories: { total: 12, perPeer: 4 },
-  forwarded: { total: 256, perPeer: 64 },
-} satisfies Record<string, QuotaLimits>;
 export const FILTERS: QuotaLimits = { total: 1024, perPeer: 256 };
 export const SUBSCRIPTIONS: QuotaLimits = { total: 8192, perPeer: 1024 };
 
 /** Two quotas, so that public callers cannot shut out local programs. A local address may be a proxy's, with many clients. */
 const CONNECTIONS = { local: { total: 4096, perPeer: 2048 }, public: { total: 2048, perPeer: 128 } };
+/** A range of headers alone reads this many in the place of one block. */
+const HEADERS_PER_BLOCK = 12;
 const CALLS_PER_SECOND = 1000;
 const BURST_SECONDS = 2;
 const LOOPBACK = 'loopback ';
@@ -74,15 +67,16 @@ export class Callers {
   }
 }
 
-/** Makes methods that share these limits on how many run at once, so that no caller can take every turn. */
-export function takingTurns(limits: QuotaLimits): (method: RpcMethod) => RpcMethod {
-  const turns = new Quota(limits);
-  return (method) => async (params, signal, caller) => {
-    const endTurn = turns.tryTake(caller) ?? (await turns.take(caller, 1, signal));
-    try {
-      return await method(params, signal, caller);
-    } finally {
-      endTurn();
-    }
-  };
+/** A call over a range reads up to 16 blocks at once, and for each a body and receipts. */
+export function turnsFor(method: string, [first, , percentiles]: readonly unknown[]): number {
+  const forBlocks = (count: number): number => (count < 16 ? Math.max(1, 2 * Math.floor(count)) : 32);
+  if (method === 'eth_getFilterLogs') return forBlocks(Infinity);
+  if (method === 'eth_feeHistory')
+    return forBlocks(numberIn(first) / (Object(percentiles).length > 0 ? 1 : HEADERS_PER_BLOCK));
+  if (method !== 'eth_getLogs') return 1;
+  const { fromBlock = 'latest', toBlock = 'latest' } = Object(first);
+  return forBlocks(fromBlock === toBlock ? 1 : numberIn(toBlock) - numberIn(fromBlock) + 1);
 }
+
+/** The parameters have not been checked yet. */
+const numberIn = (value: unknown): number => (typeof value === 'object' ? Number.NaN : Number(value));

@@ -1,44 +1,24 @@
 import type { Teardown } from '../../base/async/teardown.ts';
+import { toHex } from '../../base/bytes.ts';
 import { type ErrorCode, hasCode, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import { toQuantity } from '../../history/block/header-json.ts';
 import type { EthMethod } from '../../history/eth/methods.ts';
 import type { EthService } from '../../history/eth/service.ts';
 import type { BlockReader } from '../../history/read/reader.ts';
 import { asRpcError, RpcCode, RpcError } from '../../net/rpc-error.ts';
-import type { RpcMethod } from '../../net/serving/rpc-server.ts';
+import type { RpcMethod, RpcMethods } from '../../net/serving/rpc-server.ts';
 import type { ChainFeed } from './chain-feed.ts';
 import { LogFilters } from './filters.ts';
-import { TURNS, takingTurns } from './limits.ts';
+import { FORWARDED, forwardedBy } from './forwarding.ts';
 import { trustedLogs } from './trusted-logs.ts';
 import type { Upstream } from './upstream.ts';
-
-/**
- * With the polling of their filters, these are all that a caller can make the client do. They read state, or submit what
- * the caller has signed: none uses the client's keys or changes its settings.
- */
-const FORWARDED = [
-  'eth_call',
-  'eth_estimateGas',
-  'eth_createAccessList',
-  'eth_simulateV1',
-  'eth_getBalance',
-  'eth_getCode',
-  'eth_getStorageAt',
-  'eth_getTransactionCount',
-  'eth_getProof',
-  'eth_gasPrice',
-  'eth_maxPriorityFeePerGas',
-  'eth_blobBaseFee',
-  'eth_config',
-  'eth_sendRawTransaction',
-  'eth_sendRawTransactionSync',
-  'eth_newBlockFilter',
-  'eth_newPendingTransactionFilter',
-];
 
 /** The pending block is not history, so only the client has it. */
 const MAY_NAME_PENDING = [
   'eth_getBlockByNumber',
+  'eth_getHeaderByNumber',
+  'eth_getRawTransactionByBlockNumberAndIndex',
   'eth_getBlockTransactionCountByNumber',
   'eth_getTransactionByBlockNumberAndIndex',
   'eth_getUncleCountByBlockNumber',
@@ -51,63 +31,76 @@ interface GatewayParts {
   readonly rememberLogs: EthService['rememberLogs'];
   readonly upstream: Upstream | undefined;
   readonly trustLogsFrom: number | undefined;
+  /** The operator's further methods for the client. */
+  readonly forwarded: readonly string[];
+  readonly portalPeers: () => number;
   readonly feed: ChainFeed;
   readonly counts: { answeredCalls: number; forwardedCalls: number };
 }
 
 /** The allow list. A method that is not here does not exist. */
-export function gatewayMethods(
-  { history, reader, rememberLogs, upstream, trustLogsFrom, feed, counts }: GatewayParts,
-  runtime: Runtime,
-  teardown: Teardown,
-): Map<string, RpcMethod> {
-  const counted =
-    (count: keyof GatewayParts['counts'], method: RpcMethod): RpcMethod =>
-    (params, signal, caller) => {
-      counts[count]++;
-      return method(params, signal, caller);
-    };
-  const asHistory = takingTurns(TURNS.history);
+export function gatewayMethods(parts: GatewayParts, runtime: Runtime, teardown: Teardown): RpcMethods {
+  const { history, reader, rememberLogs, upstream, trustLogsFrom, forwarded, feed, counts } = parts;
   const methods = new Map<string, RpcMethod>();
-  for (const [name, method] of history) methods.set(name, counted('answeredCalls', asHistory(method)));
+  function answer(name: string, method: RpcMethod): RpcMethod {
+    const counted: RpcMethod = (...call) => {
+      counts.answeredCalls++;
+      return method(...call);
+    };
+    methods.set(name, counted);
+    return counted;
+  }
+  const forward =
+    upstream &&
+    ((name: string): RpcMethod =>
+      (params, signal, { hold }) => {
+        counts.forwardedCalls++;
+        return upstream.call(name, params, signal, hold);
+      });
 
-  const feeHistory = takingTurns(TURNS.feeHistories)(history.get('eth_feeHistory') as EthMethod);
-  methods.set('eth_feeHistory', counted('answeredCalls', feeHistory));
-
-  const ownLogs = history.get('eth_getLogs') as EthMethod;
-  const search = takingTurns(TURNS.receiptSearches)(ownLogs);
-  const verified: RpcMethod = (params, ...context) =>
-    (Object(params[0]).blockHash ? ownLogs : search)(params, ...context);
+  for (const [name, method] of history) answer(name, method);
+  const verified = history.get('eth_getLogs') as EthMethod;
   const logs =
     upstream && trustLogsFrom !== undefined
       ? trustedLogs({ trustedFrom: trustLogsFrom, headers: reader.headers, upstream, verified, rememberLogs })
       : verified;
-  const getLogs = counted('answeredCalls', takingTurns(TURNS.logs)(againAfterConflict(logs)));
-  methods.set('eth_getLogs', getLogs);
-  methods.set('eth_subscribe', () => {
+  const getLogs = answer('eth_getLogs', againAfterConflict(logs));
+  const filters = teardown.own(new LogFilters({ reader, feed, getLogs, forward }, runtime));
+  for (const [name, method] of Object.entries(filters.methods)) methods.set(name, method);
+  answer('eth_capabilities', (_, signal) => capabilities(parts, signal));
+  answer('eth_subscribe', () => {
     throw new RpcError(RpcCode.methodNotFound, 'subscriptions need a WebSocket, which this port serves too');
   });
 
-  const asForwarded = takingTurns(TURNS.forwarded);
-  const forward =
-    upstream &&
-    ((name: string): RpcMethod =>
-      counted(
-        'forwardedCalls',
-        asForwarded((params, signal) => upstream.call(name, params, signal)),
-      ));
-  const filters = teardown.own(new LogFilters({ reader, feed, getLogs, forward }, runtime));
-  for (const [name, method] of Object.entries(filters.methods)) methods.set(name, method);
+  const isForwarded = forwardedBy(forwarded);
+  // The gateway has no accounts, but an operator who forwards signing needs the client's.
+  if (isForwarded('eth_accounts')) methods.delete('eth_accounts');
+  const own = forwarded.find((name) => methods.has(name));
+  if (own)
+    throw new WaystoneError('misuse', `--forward cannot take ${own}, which the gateway answers itself`);
+  answer('net_peerCount', () => toQuantity(parts.portalPeers()));
   if (!forward) return methods;
 
   for (const name of FORWARDED) methods.set(name, forward(name));
   for (const name of MAY_NAME_PENDING) {
-    const [own, forwarded] = [methods.get(name) as RpcMethod, forward(name)];
-    methods.set(name, (params, ...context) =>
-      (params[0] === 'pending' ? forwarded : own)(params, ...context),
-    );
+    const [own, pending] = [methods.get(name) as RpcMethod, forward(name)];
+    methods.set(name, (params, ...context) => (params[0] === 'pending' ? pending : own)(params, ...context));
   }
-  return methods;
+  return { get: (name) => methods.get(name) ?? (isForwarded(name) ? forward(name) : undefined) };
+}
+
+/** History reaches back to the first block. State, and the index of transactions, reach as far as the client's. */
+async function capabilities({ reader, upstream }: GatewayParts, signal: AbortSignal): Promise<object> {
+  const { header } = await reader.headers.headerOf('latest', { signal });
+  const clients = await upstream?.call('eth_capabilities', [], signal).catch((error: unknown) => {
+    if (!(error instanceof RpcError)) throw error;
+  });
+  const head = { number: toQuantity(header.number), hash: toHex(header.hash) };
+  const all = { disabled: false, oldestBlock: '0x0' };
+  const atHead = { disabled: false, oldestBlock: head.number };
+  const unstated = upstream ? atHead : { disabled: true };
+  const { state = unstated, stateproofs = unstated, tx = atHead } = Object(clients);
+  return { head, state, tx, logs: all, receipts: all, blocks: all, stateproofs };
 }
 
 /** Few applications ask again by themselves when the chain has reorganised under a search. */

@@ -11,6 +11,8 @@ export interface GatewayOptions extends AccessOptions {
   upstream?: string;
   /** From this block on, `eth_getLogs` is answered from the upstream client's index, unverified. */
   trustLogsFrom?: number | bigint;
+  /** More methods to pass to the upstream client, such as `txpool_status` or `trace_*`. */
+  forward?: readonly string[];
   /** Calls a second for each caller. Default: 1,000, and no limit on loopback. */
   callerRate?: number;
   log?: Logger;

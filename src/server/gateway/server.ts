@@ -10,7 +10,8 @@ import { answerOverHttp, type RpcPortSettings, startRpcPort } from '../../net/se
 import { RpcServer } from '../../net/serving/rpc-server.ts';
 import { RpcWebSockets } from '../../net/serving/rpc-websocket.ts';
 import { ChainFeed } from './chain-feed.ts';
-import { ARRIVAL_TIMEOUT_MS, Callers, RPC_LIMITS } from './limits.ts';
+import { healthReply } from './health.ts';
+import { ARRIVAL_TIMEOUT_MS, Callers, RPC_LIMITS, turnsFor } from './limits.ts';
 import { gatewayMethods, publicErrorFor } from './methods.ts';
 import type { Gateway, GatewayOptions } from './options.ts';
 import { Subscriptions } from './subscriptions.ts';
@@ -24,15 +25,16 @@ export function startGateway(node: HistoryNode, options: GatewayOptions): Promis
     const { listen = '127.0.0.1:8566', upstream: url = clientUrl ?? 'none' } = options;
     const trustLogsFrom =
       options.trustLogsFrom === undefined ? undefined : toBlockNumber(options.trustLogsFrom);
-    if (trustLogsFrom !== undefined && url === 'none')
-      throw new WaystoneError(
-        'misuse',
-        '--trust-logs-from needs an execution client (--headers or --upstream)',
-      );
+    if (trustLogsFrom !== undefined && url === 'none') throw needsClient('--trust-logs-from');
+    const { forward: forwarded = [] } = options;
+    if (forwarded.length > 0 && url === 'none') throw needsClient('--forward');
     const access = new HttpAccess(options);
     const callers = new Callers(clock, options.callerRate);
     const upstream = url === 'none' ? undefined : teardown.own(new Upstream(url, node.chain, runtime));
     await Promise.all([upstream?.start(), loadKeccak()]);
+    // The node watches its own client.
+    const otherClient = url === clientUrl ? undefined : upstream;
+    otherClient?.watch();
     if (upstream && !reader.sources.client) {
       log.warn(
         {},
@@ -44,10 +46,21 @@ export function startGateway(node: HistoryNode, options: GatewayOptions): Promis
     const counts = { answeredCalls: 0, forwardedCalls: 0 };
     const feed = new ChainFeed(reader, history.get('eth_getLogs') as EthMethod, runtime);
     const { rememberLogs } = eth;
-    const parts = { history, reader, rememberLogs, upstream, trustLogsFrom, feed, counts };
+    const portalPeers = (): number => node.overlay.table.size;
+    const parts = {
+      history,
+      reader,
+      rememberLogs,
+      upstream,
+      trustLogsFrom,
+      forwarded,
+      portalPeers,
+      feed,
+      counts,
+    };
     const methods = gatewayMethods(parts, runtime, teardown);
     const mayCall = (caller: string): boolean => callers.mayCall(caller);
-    const rpc = new RpcServer({ clock, log, limits: RPC_LIMITS, mayCall, explain: publicErrorFor });
+    const rpc = new RpcServer({ clock, log, limits: RPC_LIMITS, mayCall, turnsFor, explain: publicErrorFor });
     const webSockets = teardown.own(new RpcWebSockets(rpc, runtime));
     const subscriptions = new Subscriptions(feed, random);
     const settings: RpcPortSettings = {
@@ -63,7 +76,9 @@ export function startGateway(node: HistoryNode, options: GatewayOptions): Promis
     };
     const server = teardown.own(
       await startRpcPort(rpc, settings, (request) =>
-        answerOverHttp(rpc, request, { methods, caller: callers.of(request.message) }),
+        request.url.pathname === '/health' && request.message.method !== 'POST'
+          ? healthReply(reader.headers, otherClient?.problem !== undefined)
+          : answerOverHttp(rpc, request, { methods, caller: callers.of(request.message) }),
       ),
     );
 
@@ -73,14 +88,19 @@ export function startGateway(node: HistoryNode, options: GatewayOptions): Promis
         return {
           ...counts,
           upstreamFailures: upstream?.failures ?? 0,
+          upstreamProblem: otherClient?.problem,
           refusedCalls: rpc.refusals,
-          droppedConnections: rpc.replies.droppedConnections,
+          droppedConnections: rpc.writer.droppedConnections,
           webSockets: webSockets.count,
           subscriptions: feed.followers,
-          replyBytes: rpc.replies.usedBytes,
+          replyBytes: rpc.scheduler.usedBytes,
         };
       },
       close: () => teardown.run(),
     };
   });
+}
+
+function needsClient(flag: string): WaystoneError {
+  return new WaystoneError('misuse', `${flag} needs an execution client (--headers or --upstream)`);
 }

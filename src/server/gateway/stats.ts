@@ -6,12 +6,14 @@ export interface GatewayStats {
   readonly forwardedCalls: number;
   /** Times that the upstream client gave no answer. Its own errors, such as a revert, are answers. */
   readonly upstreamFailures: number;
+  /** Why an upstream client other than the node's own cannot be used, while it cannot. */
+  readonly upstreamProblem?: string;
   /** Calls and requests that were refused for a limit on rate or memory. */
   readonly refusedCalls: number;
   /** Connections that were closed because their client had stopped reading. */
   readonly droppedConnections: number;
   readonly webSockets: number;
   readonly subscriptions: number;
-  /** Replies in memory, with the room that running calls have reserved. */
+  /** Answers in memory: those being made, and those that their clients have yet to read. */
   readonly replyBytes: number;
 }

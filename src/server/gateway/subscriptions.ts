@@ -4,7 +4,7 @@ import { toHex } from '../../base/bytes.ts';
 import { publicError } from '../../base/errors.ts';
 import type { Random } from '../../base/random.ts';
 import { filterParam, type LogFilter } from '../../history/eth/params.ts';
-import type { RpcMethod, RpcMethods } from '../../net/serving/rpc-server.ts';
+import type { RpcMethods } from '../../net/serving/rpc-server.ts';
 import type { MethodsFor, RpcConnection } from '../../net/serving/rpc-websocket.ts';
 import { type ChainFeed, weightOf } from './chain-feed.ts';
 import { SUBSCRIPTIONS } from './limits.ts';
@@ -23,7 +23,7 @@ export class Subscriptions {
   /** A connection's methods: these two, and the `others`. */
   methodsOn(connection: RpcConnection, others: RpcMethods): MethodsFor {
     const endings = new Map<unknown, () => void>();
-    const unsubscribe: RpcMethod = ([id]) => {
+    const unsubscribe = ([id]: readonly unknown[]): boolean => {
       endings.get(id)?.();
       return endings.delete(id);
     };
@@ -43,7 +43,7 @@ export class Subscriptions {
       const { started, stop } = this.#feed.follow({
         filter,
         // A client ignores what comes before it knows the id.
-        send: (json) => connection.notify(`${opening}${json}}}`, answered),
+        send: (results) => connection.notify({ opening, results, closing: '}}' }, answered),
         onGap: (reason) => connection.close(reason),
       });
       endings.set(id, () => {
@@ -55,7 +55,7 @@ export class Subscriptions {
         connection.signal.throwIfAborted();
         return id;
       } catch (error) {
-        unsubscribe([id], connection.signal, connection.caller);
+        unsubscribe([id]);
         throw error;
       }
     };

@@ -9,7 +9,7 @@ import type { EthService } from '../../history/eth/service.ts';
 import type { BlockRange } from '../../history/range.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { RpcError } from '../../net/rpc-error.ts';
-import type { RpcMethod } from '../../net/serving/rpc-server.ts';
+import type { CallContext, RpcMethod } from '../../net/serving/rpc-server.ts';
 import { decoded, type Upstream } from './upstream.ts';
 
 interface Parts {
@@ -32,6 +32,7 @@ export function trustedLogs({ trustedFrom, headers, upstream, verified, remember
     filter: object,
     { header, final }: AnchoredHeader,
     signal: AbortSignal,
+    { hold }: CallContext,
   ): Promise<RawJson | undefined> {
     const agrees = async (): Promise<boolean> => {
       const block = decoded(
@@ -40,7 +41,7 @@ export function trustedLogs({ trustedFrom, headers, upstream, verified, remember
       return Object(block).hash === toHex(header.hash);
     };
     if (!(await agrees())) return undefined;
-    const logs = await upstream.call('eth_getLogs', [filter], signal);
+    const logs = await upstream.call('eth_getLogs', [filter], signal, hold);
     if (!final && !(await agrees())) return undefined;
     return Array.isArray(logs)
       ? new RawJson(JSON.stringify(logs))
@@ -49,9 +50,9 @@ export function trustedLogs({ trustedFrom, headers, upstream, verified, remember
         : undefined;
   }
 
-  return async ([filter], signal, caller) => {
+  return async ([filter], signal, context) => {
     const { blocks } = filterParam(filter);
-    if (blocks instanceof Uint8Array) return verified([filter], signal, caller);
+    if (blocks instanceof Uint8Array) return verified([filter], signal, context);
     const { from, to } = await headers.rangeOf(blocks, { signal });
     const narrowed = (range: BlockRange): object => ({
       ...(filter as object),
@@ -59,16 +60,18 @@ export function trustedLogs({ trustedFrom, headers, upstream, verified, remember
       toBlock: toQuantity(range.to),
     });
     const search = async (range: BlockRange): Promise<RawJson> =>
-      (await verified([narrowed(range)], signal, caller)) as RawJson;
+      (await verified([narrowed(range)], signal, context)) as RawJson;
     if (to < trustedFrom) return search({ from, to });
 
     const split = Math.max(from, trustedFrom);
     const last = await headers.headerAt(to, { signal });
-    const newer = await askClient(narrowed({ from: split, to }), last, signal).catch((error: unknown) => {
-      if (hasCode(error, 'limit') && from < to)
-        throw tooManyLogs('the execution client can send', from, from + Math.floor((to - from) / 2));
-      if (!(error instanceof RpcError) && !hasCode(error, 'unreachable', 'limit')) throw error;
-    });
+    const newer = await askClient(narrowed({ from: split, to }), last, signal, context).catch(
+      (error: unknown) => {
+        if (hasCode(error, 'limit') && from < to)
+          throw tooManyLogs('the execution client can send', from, from + Math.floor((to - from) / 2));
+        if (!(error instanceof RpcError) && !hasCode(error, 'unreachable', 'limit')) throw error;
+      },
+    );
     if (!newer) return search({ from, to });
     await rememberLogs(newer, signal);
     if (split === from) return newer;

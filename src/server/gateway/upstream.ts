@@ -1,16 +1,22 @@
 import { onAbort } from '../../base/async/abort.ts';
+import { repeat } from '../../base/async/repeat.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import { hasCode, messageOf, publicError, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Chain } from '../../history/chains.ts';
+import type { Hold } from '../../history/eth/log-search.ts';
+import { CallFailure, statusFailure } from '../../net/calling/failure.ts';
 import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 import { readAtMost } from '../../net/calling/read-at-most.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { RpcCode, RpcError } from '../../net/rpc-error.ts';
 import { LIMIT_EXCEEDED } from '../../net/rpc-message.ts';
+import { onlyReads } from './forwarding.ts';
 
 const TIMEOUT_MS = 60_000;
 const CHAIN_CHECK_TIMEOUT_MS = 5000;
+const WATCH_INTERVAL_MS = 12_000;
+const PROBE = encodeCall('eth_chainId', []);
 const MAX_REPLY_BYTES = 32 * 2 ** 20;
 /** Parsing a larger reply, only to encode it again, would hold up the node's packets. */
 const PARSED_UP_TO_BYTES = 64 * 1024;
@@ -21,16 +27,18 @@ const ENVELOPES = [
   ['{"jsonrpc":"2.0","result":', ',"id":1}'],
 ] as const;
 
-/** The execution client behind a gateway. Each call is sent once, as it comes: the caller decides on retries. */
+/** The execution client behind a gateway. Each call is sent as it comes, and the caller decides on retries. */
 export class Upstream {
+  /** For the operator: why the last call got no answer. */
+  problem: string | undefined;
   readonly #endpoint: HttpEndpoint;
   readonly #chain: Chain;
   readonly #runtime: Runtime;
   readonly #chainChecks = new SharedWork<undefined, void>();
   /** Making a signal and listening to it is a large part of what a call costs, so those that never fired are reused. */
   readonly #spareControllers: AbortController[] = [];
+  readonly #closing = new AbortController();
   #isOnChain = false;
-  #lastWarning: string | undefined;
   #failures = 0;
 
   constructor(url: string, chain: Chain, runtime: Runtime) {
@@ -51,15 +59,26 @@ export class Upstream {
     });
   }
 
+  /** Keeps `problem` current while no calls come, as when a load balancer has stopped sending any. */
+  watch(): void {
+    const running = { ...this.#runtime, signal: this.#closing.signal };
+    const look = (): Promise<void> =>
+      this.#checkChain().then(
+        () => this.#answered(),
+        (error: unknown) => void (running.signal.aborted || this.#failed(error)),
+      );
+    void repeat(running, WATCH_INTERVAL_MS, 'cannot watch the upstream client', look);
+  }
+
   /**
    * The client's result, which is a `RawJson` if it is large. Throws the client's own `RpcError`, `limit` if
    * the reply is too large, and `unreachable` if there is none.
    */
-  async call(method: string, params: readonly unknown[], signal: AbortSignal): Promise<unknown> {
+  async call(method: string, params: readonly unknown[], signal: AbortSignal, hold?: Hold): Promise<unknown> {
     try {
       if (!this.#isOnChain) await this.#chainChecks.run(undefined, () => this.#checkChain(), signal);
-      const result = await this.#send(method, params, TIMEOUT_MS, signal);
-      this.#lastWarning = undefined;
+      const result = await this.#send(method, params, TIMEOUT_MS, signal, hold);
+      this.#answered();
       return result;
     } catch (error) {
       signal.throwIfAborted();
@@ -69,6 +88,7 @@ export class Upstream {
   }
 
   close(): void {
+    this.#closing.abort();
     this.#endpoint.close();
   }
 
@@ -86,17 +106,24 @@ export class Upstream {
     );
   }
 
-  /** Tells the operator why, and the caller only that it failed. */
+  #answered(): void {
+    if (this.problem) this.#runtime.log.info({}, 'the upstream client answers again');
+    this.problem = undefined;
+  }
+
+  /** Tells the operator which client and why, and the caller only what kind of failure it was. */
   #failed(error: unknown): WaystoneError {
+    const { label } = this.#endpoint;
     const reason = this.#endpoint.redact(messageOf(error));
-    if (reason !== this.#lastWarning) {
-      this.#runtime.log.warn({ url: this.#endpoint.label, reason }, 'the upstream client cannot be used');
-    }
-    this.#lastWarning = reason;
+    const problem = `The upstream client at ${label} cannot be used: ${reason}. Check it, and --upstream.`;
+    if (problem !== this.problem)
+      this.#runtime.log.warn({ url: label, reason }, 'the upstream client cannot be used');
+    this.problem = problem;
     this.#failures++;
     // What comes back after an outage may be another client.
     this.#isOnChain = false;
-    const trouble = hasCode(error, 'misuse') ? 'follows another chain' : 'did not answer';
+    const cause = error instanceof CallFailure ? `: ${error.message}` : '';
+    const trouble = hasCode(error, 'misuse') ? 'follows another chain' : `did not answer${cause}`;
     return publicError('unreachable', `the execution client behind this gateway ${trouble}`);
   }
 
@@ -105,17 +132,19 @@ export class Upstream {
     params: readonly unknown[],
     timeoutMs: number,
     signal?: AbortSignal,
+    hold?: Hold,
   ): Promise<unknown> {
     // Never the caller's own text: with a repeated key, the client might read another method in it than we did.
     const body = encodeCall(method, params);
     const controller = this.#spareControllers.pop() ?? new AbortController();
     const stopListening = onAbort(signal, (reason) => controller.abort(reason));
     const cancelTimer = this.#runtime.clock.after(timeoutMs, () =>
-      controller.abort(new Error(`no answer in ${timeoutMs / 1000} s`)),
+      controller.abort(new CallFailure('hanging', `it was silent for ${timeoutMs / 1000} s`)),
     );
     try {
-      const reply = await this.#endpoint.send({ body, signal: controller.signal });
-      const bytes = await readAtMost(reply.body, MAX_REPLY_BYTES);
+      const request = { body, signal: controller.signal, once: !onlyReads(method), probe: PROBE };
+      const reply = await this.#endpoint.send(request);
+      const bytes = await readAtMost(reply.body, MAX_REPLY_BYTES, hold);
       if (!bytes) throw publicError('limit', `the answer is over the limit of ${MAX_REPLY_BYTES} bytes`);
       return largeResultIn(bytes) ?? this.#resultIn(bytes, reply.status);
     } catch (error) {
@@ -130,10 +159,11 @@ export class Upstream {
 
   #resultIn(bytes: Buffer, status: number): unknown {
     const { result, error } = parsedObject(bytes);
-    if (error) throw this.#withoutSecrets(error);
+    // That we lack the client's password is no answer to the caller's call.
+    if (error && status !== 401) throw this.#withoutSecrets(error);
     if (status === 429) throw new RpcError(LIMIT_EXCEEDED, 'rate limit exceeded at the execution client');
-    if (status !== 200) throw new Error(`it answered with status ${status}`);
-    if (result === undefined) throw new Error('its reply is not JSON-RPC');
+    if (status !== 200) throw statusFailure(status);
+    if (result === undefined) throw new CallFailure('broken', 'its reply is not JSON-RPC');
     return result;
   }
 

@@ -24,7 +24,6 @@ const LIMITS: RpcLimits = {
   maxRequestBytes: 65 * MIB,
   maxRequestValues: 500_000,
   requestBytes: { total: 256 * MIB, perPeer: 256 * MIB },
-  replies: { totalBytes: 128 * MIB, perCallerBytes: 128 * MIB, perReplyBytes: 32 * MIB },
 };
 
 /** Serves a node's JSON-RPC, status page, health and metrics over HTTP. Closing the server leaves the node running. */

@@ -65,7 +65,7 @@ export async function feeHistory(
 }
 
 /** The child's own base fee, which is right across London too. For the head, what EIP-1559 makes of it. */
-function baseFeeAfter(parent: Header, child: Header | undefined): bigint {
+export function baseFeeAfter(parent: Header, child: Header | undefined): bigint {
   if (child && equalBytes(child.parentHash, parent.hash)) return child.baseFeePerGas ?? 0n;
   const { baseFeePerGas: baseFee, gasUsed, gasLimit } = parent;
   const target = gasLimit / 2n;
