@@ -1,7 +1,8 @@
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { expect, test } from 'vitest';
+import { DatabaseSync } from '@photostructure/sqlite';
+import { expect, onTestFinished, test } from 'vitest';
 import { contentKey, createHistoryNode } from '../../src/api/history.ts';
 import { generateSigner, signRoute } from '../../src/api/relay.ts';
 import { createRelayTestNetwork, generateChain, headersOf } from '../../src/api/testing.ts';
@@ -72,6 +73,38 @@ test('a store that changes all the while is copied as it was at one moment', asy
   expect((await copying).stores).toEqual([{ name: 'test', records: 1000, isPartial: false }]);
   const table = (await closedAtEnd(openDatabase(copy, spec))).table('t');
   expect(new Set(Array.from(table.keys(), (key) => table.get(key)[0])).size).toBe(1);
+});
+
+test('records that are removed during a copy are not in it, and the log is emptied meanwhile', async () => {
+  const [dir, copy] = [tempDir(), tempDir()];
+  const database = await closedAtEnd(openDatabase(dir, spec));
+  const [table, keyOf] = [database.table('t'), (n) => Buffer.of(n >> 16, n >> 8, n)];
+  const RECORDS = 20_000;
+  await database.write(() => {
+    for (let n = 0; n < RECORDS; n++) table.put(keyOf(n), Buffer.of());
+  });
+  const raw = new DatabaseSync(join(dir, 'test.sqlite'));
+  onTestFinished(() => raw.close());
+
+  let isCopying = true;
+  const copying = backUp(dir, copy).finally(() => {
+    isCopying = false;
+  });
+  while (!existsSync(join(copy, 'test.sqlite'))) await nextTurn();
+  const logWasEmptied = [];
+  for (let n = 0; isCopying; n++) {
+    await database.write(() => {
+      table.remove(keyOf(n));
+      table.put(keyOf(RECORDS + n), Buffer.of());
+    });
+    logWasEmptied.push(raw.prepare('PRAGMA wal_checkpoint(TRUNCATE)').get().busy === 0);
+  }
+  await copying;
+  expect(logWasEmptied.slice(0, 3)).toEqual([true, true, true]);
+  const numbers = Array.from((await closedAtEnd(openDatabase(copy, spec))).table('t').keys(), (key) =>
+    key.readUIntBE(0, 3),
+  );
+  expect([numbers.length, numbers[0] > 0, numbers.at(-1) - numbers[0]]).toEqual([RECORDS, true, RECORDS - 1]);
 });
 
 test('a ruined store that peers can supply again does not fail the backup', async () => {

@@ -1,4 +1,6 @@
+import { spawn } from 'node:child_process';
 import { hash } from 'node:crypto';
+import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, rmSync, statSync, truncateSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { open as openLmdb } from 'lmdb';
@@ -7,10 +9,12 @@ import { contentKey, createHistoryNode } from '../../src/api/history.ts';
 import { createRelayTestNetwork, generateChain, headersOf } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
 import { systemClock } from '../../src/base/clock.ts';
+import { randomBelow } from '../../src/base/random.ts';
 import { backUp } from '../../src/base/store/backup.ts';
 import { openDatabase } from '../../src/base/store/disk-database.ts';
 import { RECHECK_PAUSE_MS } from '../../src/portal/store/recheck.ts';
 import { serveHistory } from '../../src/server/portal/history-server.ts';
+import { seededRandom } from '../../src/testing/seeded-random.ts';
 import { rpcClient } from '../support/rpc.js';
 import { tempDir } from '../support/temp-dir.ts';
 import {
@@ -18,11 +22,16 @@ import {
   failure,
   flipBitOf,
   LOCAL,
+  overwrite,
   recordingLog,
   recordsOf,
   released,
   releasedDirectory,
 } from './support.ts';
+
+const HOLD_OPEN = `require('lmdb').open({ path: process.argv[1], keyEncoding: 'binary' }).doesExist(Buffer.of(1));
+  console.log('open');
+  process.stdin.resume();`;
 
 const storeNamed = (name) => released.stores.find((store) => store.name === name);
 const open = (dir, { name, network }, log) =>
@@ -65,10 +74,13 @@ test('a file of another network, or one that the old release is using, is refuse
     failure('misuse', /belongs to neo:0/),
   );
 
-  const inUse = openLmdb({ path, keyEncoding: 'binary' });
-  onTestFinished(() => inUse.close());
-  inUse.doesExist(Buffer.from('label'));
-  await expect(open(dir, store)).rejects.toEqual(failure('misuse', `process ${process.pid}.*stop it`));
+  // The layout of a lock file depends on the machine that made it.
+  rmSync(`${path}-lock`);
+  const oldRelease = spawn(process.execPath, ['-e', HOLD_OPEN, path]);
+  const ended = once(oldRelease, 'exit');
+  onTestFinished(() => oldRelease.kill());
+  await once(oldRelease.stdout, 'data');
+  await expect(open(dir, store)).rejects.toEqual(failure('misuse', `process ${oldRelease.pid}.*stop it`));
   // A backup needs no such thing, so one can be made before an upgrade.
   const copy = tempDir();
   await backUp(dir, copy);
@@ -77,6 +89,50 @@ test('a file of another network, or one that the old release is using, is refuse
     true,
     false,
   ]);
+
+  oldRelease.kill('SIGKILL');
+  await ended;
+  expectWhole(await open(dir, store), store);
+});
+
+/** A store as LMDB itself writes it, with deep trees, values of many pages, and pages that have been reused. */
+async function largeOldStore() {
+  const [dir, random, binary] = [
+    tempDir(),
+    seededRandom('lmdb'),
+    { encoding: 'binary', keyEncoding: 'binary' },
+  ];
+  const file = openLmdb({ path: join(dir, 'large.mdb'), ...binary, overlappingSync: false });
+  const [label, items] = ['label', 'items', 'empty'].map((name) => file.openDB({ name, ...binary }));
+  const keys = Array.from({ length: 1500 }, (_, n) => Buffer.from(random.bytes(1 + (n % 400))));
+  const sizeOf = (n) => [0, 4096 - 24, 4096 - 23, 70_000][n % 250] ?? randomBelow(random, 100);
+  await label.put(Buffer.from('label'), Buffer.from('{"format":1,"network":"test"}'));
+  await Promise.all(keys.map((key, n) => items.put(key, Buffer.from(random.bytes(sizeOf(n))))));
+  await Promise.all(keys.slice(1000).map((key) => items.remove(key)));
+  await Promise.all(keys.slice(900, 1100).map((key) => items.put(key, key)));
+  const dump = Array.from(items.getRange(), ({ key, value }) => [key.toString('hex'), hash('sha256', value)]);
+  expect(items.getStats().treeDepth).toBeGreaterThan(2);
+  await file.close();
+  return { dir, name: 'large', network: 'test', records: { items: dump, empty: [] } };
+}
+
+test('a large old store opens with every record that LMDB reads from it', async () => {
+  const store = await largeOldStore();
+  expectWhole(await open(store.dir, store), store);
+});
+
+test('a damaged page of old content costs only its own records', async () => {
+  const store = await largeOldStore();
+  const path = join(store.dir, 'large.mdb');
+  const [file, key] = [readFileSync(path), Buffer.from(store.records.items[500][0], 'hex')];
+  for (let at = file.indexOf(key); at >= 0; at = file.indexOf(key, at + 1)) {
+    overwrite(path, at - (at % 4096), Buffer.alloc(4096, 0xfe));
+  }
+  const { items } = recordsOf(await open(store.dir, store, recordingLog()), ['items']);
+  const written = new Set(store.records.items.map(String));
+  expect(items.filter((item) => !written.has(String(item)))).toEqual([]);
+  expect([items.length < written.size, items.length > 0.8 * written.size]).toEqual([true, true]);
+  expect(existsSync(`${path}.damaged`)).toBe(true);
 });
 
 test('an old file that is put back beside the new one is not passed over', async () => {

@@ -3,7 +3,7 @@ import { copyFile, mkdir, readdir, rm, writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import type { Abortable } from '../async/abort.ts';
 import { WaystoneError } from '../errors.ts';
-import { sumOf } from './file/editor.ts';
+import { countIn } from './file/editor.ts';
 import { cannot } from './file/faults.ts';
 import { buildFile } from './file/new-file.ts';
 import {
@@ -14,10 +14,10 @@ import {
   storePath,
   UNFINISHED_BACKUP,
 } from './file/paths.ts';
-import { salvaging } from './file/salvage.ts';
+import { lostFrom, salvaging } from './file/salvage.ts';
 import { flush } from './flush.ts';
 import { hasLmdbStore, lmdbPath, lmdbStoresIn } from './released/convert.ts';
-import { irreplaceableIn, readingLmdb } from './released/lmdb-store.ts';
+import { irreplaceableIn, salvagingLmdb } from './released/lmdb-file.ts';
 
 export interface StoreCopy {
   readonly name: string;
@@ -109,36 +109,22 @@ async function copyStore(name: string, from: string, to: string, signal?: AbortS
   const hasFloors = existsSync(expectedMark(path)) || irreplaceableIn(oldPath).length > 0;
   // With this mark, no node starts from a copy whose floors could not be read.
   if (hasFloors) await writeFile(expectedMark(copy), '');
-  const source = [path, readyPath(path)].find((candidate) => existsSync(candidate));
-  const isOld = source !== path && hasLmdbStore(from, name);
-  const copied = await (isOld ? copyOld(oldPath, copy, signal) : source && copyCurrent(source, copy, signal));
-  return copied || { records: 0, isPartial: true, losses: hasFloors ? ['all'] : [] };
-}
+  const isOld = !existsSync(path) && hasLmdbStore(from, name);
+  const source = isOld ? oldPath : [path, readyPath(path)].find((candidate) => existsSync(candidate));
+  const unreadable = { records: 0, isPartial: true, losses: hasFloors ? ['all'] : [] };
+  if (!source) return unreadable;
 
-function copyCurrent(source: string, copy: string, signal?: AbortSignal): Promise<Copied | undefined> {
   const expectedId = expectedCommitOf(source);
-  return salvaging(source, async ({ label, copyTo, totals }) => {
-    const copied = await buildFile(copy, { ...label, copiedAtMs: Date.now() }, (editor) =>
-      copyTo(editor, signal),
-    );
-    const [whole, records] = [totals(), sumOf(copied, 'count')];
+  const copied = await (isOld ? salvagingLmdb : salvaging)(source, async (original) => {
+    const label = { ...original.label, copiedAtMs: Date.now() };
+    const saved = await buildFile(copy, label, (editor) => original.copyTo(editor, signal));
+    const totals = original.totals();
     const losses = label.irreplaceable.flatMap((table) => {
-      if (!whole) return `an unknown number of the ${table}`;
-      const lost = (whole.tables.get(table)?.count ?? 0) - (copied.tables.get(table)?.count ?? 0);
-      return lost > 0 ? `${lost} of the ${table}` : [];
+      const lost = totals ? lostFrom(original, saved, table) : 'an unknown number';
+      return lost === 0 ? [] : `${lost} of the ${table}`;
     });
-    if (whole && whole.id < expectedId) losses.push('the latest writes');
-    return { records, isPartial: !whole || records < sumOf(whole, 'count'), losses };
+    if (totals && totals.id < expectedId) losses.push('the latest writes');
+    return { records: countIn(saved), isPartial: !totals || lostFrom(original, saved) > 0, losses };
   });
-}
-
-function copyOld(source: string, copy: string, signal?: AbortSignal): Promise<Copied | undefined> {
-  return readingLmdb(source, async (old) => {
-    if (!old.label) return old.damage ? undefined : { records: 0, isPartial: false, losses: [] };
-    const label = { ...old.label, copiedAtMs: Date.now() };
-    const copied = await buildFile(copy, label, (editor) => old.copyTo(editor, signal));
-    const isPartial = old.damage !== undefined;
-    const losses = isPartial && label.irreplaceable.length > 0 ? ['part'] : [];
-    return { records: sumOf(copied, 'count'), isPartial, losses };
-  });
+  return copied ?? unreadable;
 }

@@ -28,9 +28,10 @@ export function readTotals(file: RecordFile): Totals {
   return { id: row.id, tables: new Map(JSON.parse(row.value.toString())) };
 }
 
-/** Of every table but the file's own. */
-export function sumOf({ tables }: Totals, what: 'count' | 'bytes'): number {
-  return [...tables].reduce((sum, [table, totals]) => sum + (table === OWN_TABLE ? 0 : totals[what]), 0);
+/** The records of one table, or of all but the file's own. */
+export function countIn({ tables }: Totals, table?: string): number {
+  const names = table === undefined ? [...tables.keys()].filter((name) => name !== OWN_TABLE) : [table];
+  return names.reduce((sum, name) => sum + (tables.get(name)?.count ?? 0), 0);
 }
 
 /** Changes records inside one open transaction, and keeps the totals in step. */

@@ -1,13 +1,12 @@
 import { rename, rm, stat } from 'node:fs/promises';
 import { hasRoom } from '../disk-room.ts';
-import { sumOf } from './editor.ts';
 import { isBusy } from './faults.ts';
 import type { Label } from './label.ts';
 import { withLock } from './lock.ts';
 import { BUILD_CACHE_BYTES, install, prepareFile } from './new-file.ts';
 import { buildLockFor, inodeOf, setAsidePath } from './paths.ts';
 import { RecordFile } from './record-file.ts';
-import { salvaging } from './salvage.ts';
+import { lostFrom, salvaging } from './salvage.ts';
 
 /**
  * Replaces a broken or deleted file with a new one that has all that was whole in it, and returns how many records
@@ -41,12 +40,12 @@ export function rebuild(
 }
 
 function prepareFromSalvage(path: string, signal: AbortSignal): Promise<number | undefined> {
-  return salvaging(path, async ({ label, copyTo, totals }) => {
+  return salvaging(path, async (old) => {
     // If the disk is filling up, a part of the store is better than no repair.
-    const saved = await prepareFile(path, label, (editor) =>
-      copyTo(editor, signal, () => hasRoom(path, 2 * Math.min(editor.changedBytes, BUILD_CACHE_BYTES))),
+    const saved = await prepareFile(path, old.label, (editor) =>
+      old.copyTo(editor, signal, () => hasRoom(path, 2 * Math.min(editor.changedBytes, BUILD_CACHE_BYTES))),
     );
-    return sumOf(totals() ?? saved, 'count') - sumOf(saved, 'count');
+    return lostFrom(old, saved);
   });
 }
 

@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { type Editor, OWN_TABLE, readLabel, readTotals, type Totals } from './editor.ts';
+import { countIn, type Editor, OWN_TABLE, readLabel, readTotals, type Totals } from './editor.ts';
 import { unlessBroken } from './faults.ts';
 import type { Label } from './label.ts';
 import { type Place, RecordFile, type Row } from './record-file.ts';
@@ -19,6 +19,11 @@ export interface Salvage {
   copyTo(editor: Editor, signal?: AbortSignal, hasRoom?: () => boolean): Promise<void>;
   /** What the file should hold, at the moment that was copied. Undefined if it can no longer say. */
   totals(): Totals | undefined;
+}
+
+/** How many records are known to be missing from a copy: of one table, or of all. */
+export function lostFrom(salvage: Salvage, copied: Totals, table?: string): number {
+  return countIn(salvage.totals() ?? copied, table) - countIn(copied, table);
 }
 
 /** Resolves with undefined if the label is lost, as nothing then says whose records these are. */

@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
-import { rename, rm, stat, writeFile } from 'node:fs/promises';
+import { rename, rm, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { WaystoneError } from '../../errors.ts';
 import { formatSize } from '../../quantities.ts';
@@ -10,7 +10,9 @@ import { cannot, damagedForGood } from '../file/faults.ts';
 import { checkLabel, labelFor } from '../file/label.ts';
 import { prepareFile } from '../file/new-file.ts';
 import { setAsidePath, storePath } from '../file/paths.ts';
+import { lostFrom, type Salvage } from '../file/salvage.ts';
 import { flush } from '../flush.ts';
+import { irreplaceableIn, salvagingLmdb, userOf } from './lmdb-file.ts';
 
 // The new file is built under a name of its own. Then a note takes the old file's place, which is the moment at
 // which the store has moved, and last the new file gets its name. After a kill, the next opening starts again if
@@ -43,12 +45,12 @@ export async function convert(dataDir: string, spec: DatabaseSpec, log: Logger):
       `${old} and ${path} are two versions of one store: move one of them away`,
     );
   }
-  const damage = await copy(old, path, spec, log).catch((error: unknown) => {
+  const isWhole = await copy(old, path, spec, log).catch((error: unknown) => {
     throw cannot(`convert ${old} to this release's format`, error);
   });
-  if (damage !== undefined) {
+  if (!isWhole) {
     damageCountOf(dataDir, spec.name).files++;
-    log.error({ file: old, reason: damage }, SET_ASIDE);
+    log.error({ file: old }, SET_ASIDE);
     await rename(old, setAsidePath(old));
   }
   await writeFile(`${old}.note`, NOTE, { flush: true });
@@ -57,29 +59,28 @@ export async function convert(dataDir: string, spec: DatabaseSpec, log: Logger):
   await removeLockFiles(dataDir, old);
 }
 
-/** Returns why the old file could not be read to its end, if it could not. */
-async function copy(old: string, path: string, spec: DatabaseSpec, log: Logger): Promise<string | undefined> {
-  const { irreplaceableIn, readingLmdb } = await import('./lmdb-store.ts');
-  return readingLmdb(old, async (store) => {
-    const { label, users } = store;
-    if (label) checkLabel(old, label, spec);
-    if (users.length > 0) {
-      throw new WaystoneError(
-        'misuse',
-        `an earlier Waystone (process ${users[0]}) is using ${old}: stop it, so that this one can convert the file`,
-      );
-    }
-    log.info(
-      { file: old, size: formatSize((await stat(old)).size) },
-      'converting a store of an earlier release',
+/** Returns whether every record could be read. */
+async function copy(old: string, path: string, spec: DatabaseSpec, log: Logger): Promise<boolean> {
+  const user = userOf(old);
+  if (user !== undefined) {
+    throw new WaystoneError(
+      'misuse',
+      `an earlier Waystone (process ${user}) is using ${old}: stop it, so that this one can convert the file. If that process is something else, delete ${old}-lock`,
     );
-    await prepareFile(path, { ...labelFor(spec), format: 1 }, async (editor) => {
-      await store.copyTo(editor);
-      if (store.damage !== undefined && irreplaceableIn(old).length > 0)
-        throw damagedForGood(old, store.damage);
-    });
-    return store.damage;
+  }
+  log.info({ file: old, size: formatSize(statSync(old).size) }, 'converting a store of an earlier release');
+  const label = { ...labelFor(spec), format: 1 };
+  let isWhole = false;
+  await prepareFile(path, label, async (editor) => {
+    const copyAll = async (salvage: Salvage): Promise<void> => {
+      checkLabel(old, salvage.label, spec);
+      await salvage.copyTo(editor);
+      isWhole = lostFrom(salvage, editor.totals) === 0;
+    };
+    await salvagingLmdb(old, copyAll, label);
+    if (!isWhole && irreplaceableIn(old).length > 0) throw damagedForGood(old, 'a part of it cannot be read');
   });
+  return isWhole;
 }
 
 async function removeLockFiles(dataDir: string, converted: string): Promise<void> {
