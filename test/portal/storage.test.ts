@@ -25,8 +25,15 @@ function itemMaker(seed = 1) {
   });
 }
 
-async function open(dataDir, storageBytes, { definition = blobs, warnings = [], keepNearest } = {}) {
-  const log = { warn: (fields, message) => warnings.push({ ...fields, message }) };
+async function open(
+  dataDir,
+  storageBytes,
+  { definition = blobs, warnings = [], keepNearest, progress = [] } = {},
+) {
+  const log = {
+    info: ({ percent }) => progress.push(percent),
+    warn: (fields, message) => warnings.push({ ...fields, message }),
+  };
   const store = await ContentStore.open({
     dataDir,
     chainId: 1,
@@ -126,6 +133,38 @@ test('a lower budget shrinks the file while someone else has it open, and the lo
     },
   ]);
   expect([other.count > 0, other.budgetBytes, fileBytes(dir) <= MB]).toEqual([true, MB, true]);
+});
+
+test('a much lower budget does not hold up the start: pruning goes on with progress, and after a restart', async () => {
+  const dir = tempDir();
+  const full = await open(dir, 50 * MB);
+  const items = await overfill(full, 20, 400_000);
+  await full.close();
+
+  const [progress, warnings] = [[], []];
+  const interrupted = await open(dir, 2 * MB);
+  expect(interrupted.count).toBe(items.length);
+  await interrupted.close();
+  const store = await open(dir, undefined, { progress, warnings });
+  expect(store.usedBytes).toBeGreaterThan(20 * MB);
+  await expect.poll(() => warnings).toMatchObject([{ message: 'pruned content to fit the budget' }]);
+  expect([progress.length > 5, progress.at(-1), fileBytes(dir) <= 2 * MB]).toEqual([true, 100, true]);
+  expectExactlyTheNearest(store, items);
+});
+
+test('an item in doubt leaves the node only if it passes again, and is kept either way', async () => {
+  let verifierFor;
+  const definition = { ...blobs, isInDoubt: () => true, verifierFor: () => verifierFor() };
+  const store = await open(undefined, MB, { definition });
+  const item = itemMaker()(100);
+  await store.put([item]);
+  const leaves = async (given) => {
+    verifierFor = given;
+    return (await store.getChecked(item.ref, new AbortController().signal)) !== undefined;
+  };
+  expect(await leaves(() => Promise.reject(new Error('no header')))).toBe(false);
+  expect(await leaves(() => ({ verify: () => false }))).toBe(false);
+  expect(await leaves(() => ({ verify: () => true }))).toBe(true);
 });
 
 test('imported content outlives a smaller budget and later arrivals, until the user lets it go', async () => {

@@ -5,8 +5,8 @@ import { Items } from './items.ts';
 
 /** A table's size is an estimate, and pruning leaves pages part empty, so content gets less than the whole. */
 const USABLE_SHARE = 0.85;
-/** Pruning reads on the main thread, so one commit looks at only so many. */
-const ITEMS_PER_STEP = 256;
+/** Pruning runs on the thread that handles packets, so one commit looks at, and removes, only so much. */
+const STEP = { items: 256, bytes: 2 * 2 ** 20 };
 
 const RADIUS = Buffer.from('radius');
 const BUDGET = Buffer.from('budget');
@@ -51,6 +51,11 @@ export class Budget {
     return Math.max(Math.floor(this.bytes * USABLE_SHARE), Number(this.#read(INHERITED) ?? 0));
   }
 
+  /** How much must go, if it is more than 0. */
+  get excessBytes(): number {
+    return this.#items.bytes - this.usableBytes;
+  }
+
   get radius(): bigint {
     return this.#read(RADIUS) ?? MAX_DISTANCE;
   }
@@ -74,10 +79,9 @@ export class Budget {
 
   /** Removes the farthest items within distance `from`, and draws the radius in behind them. */
   pruneSome(from: bigint, { sparesImported }: { sparesImported: boolean }): Progress {
-    const { usableBytes } = this;
-    let [next, looked] = [from, 0];
-    while (this.#items.bytes > usableBytes) {
-      if (looked >= ITEMS_PER_STEP) return next;
+    const [usableBytes, bytesBefore] = [this.usableBytes, this.#items.bytes];
+    let [next, looked, isDone] = [from, 0, bytesBefore <= usableBytes];
+    while (!isDone && looked < STEP.items && bytesBefore - this.#items.bytes < STEP.bytes) {
       // Items at one distance go together, as the radius cannot come between them.
       const { distance, slots } = this.#items.farthestWithin(next);
       for (const slot of slots) {
@@ -85,10 +89,10 @@ export class Budget {
       }
       looked += slots.length;
       next = distance > 0n ? distance - 1n : 0n;
-      if (next < this.radius) this.#write(RADIUS, next);
-      if (distance === 0n) break;
+      isDone = distance === 0n || this.#items.bytes <= usableBytes;
     }
-    return 'done';
+    if (bytesBefore > usableBytes && next < this.radius) this.#write(RADIUS, next);
+    return isDone ? 'done' : next;
   }
 
   #read(name: Uint8Array): bigint | undefined {

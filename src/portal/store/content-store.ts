@@ -48,7 +48,10 @@ const DEFAULT_DISK_BYTES = 2_000_000_000;
 const DEFAULT_MEMORY_BYTES = 100_000_000;
 /** Pruning may take several commits to catch up with one, so that one must not overshoot the budget by much. */
 const COMMIT_SHARE = 0.1;
-const MAX_COMMIT_BYTES = 16 * 2 ** 20;
+/** A commit is written on the thread that handles packets. This takes about 10 ms. */
+const MAX_COMMIT_BYTES = 4 * 2 ** 20;
+/** A start waits for a pruning of less than this. */
+const SHORT_PRUNING_BYTES = 16 * 2 ** 20;
 /** Besides its own bytes, an item makes the commit write a page of the index. */
 const PAGE_BYTES = 4096;
 
@@ -74,6 +77,8 @@ export class ContentStore {
   readonly #maxRadius: bigint;
   readonly #sparesImported: boolean;
   readonly #log: Logger;
+  #backgroundPruning: Promise<void> | undefined;
+  #isClosing = false;
   readonly #stored = new Listeners<StoredItem>();
   readonly #damaged = new Listeners<Uint8Array | undefined>();
   readonly #writes = new Batcher<PendingItem>({
@@ -102,7 +107,7 @@ export class ContentStore {
     });
   }
 
-  /** Prunes to `storageBytes`, if that is given. */
+  /** Prunes to `storageBytes`, if that is given. A long pruning goes on in the background. */
   static async open(options: ContentStoreOptions): Promise<ContentStore> {
     const { dataDir, chainId, nodeId, definition, storageBytes, log } = options;
     const spec = {
@@ -115,7 +120,9 @@ export class ContentStore {
     const database = await openDatabase(dataDir, spec, log);
     try {
       const store = new ContentStore(database, options);
-      await store.setBudget(storageBytes ?? store.budgetBytes);
+      await store.#saveBudget(storageBytes ?? store.budgetBytes);
+      if (store.#budget.excessBytes < SHORT_PRUNING_BYTES) await store.#pruneToBudget();
+      else store.#pruneInBackground();
       return store;
     } catch (error) {
       await database.close();
@@ -162,12 +169,18 @@ export class ContentStore {
     return this.#unwritten.get(ref) ?? this.#items.content(this.#slotOf(ref), ref.key);
   }
 
-  /** `get`, for content that leaves the node. It waits only to verify what release 0.1 stored without a checksum. */
+  /** `get`, for content that leaves the node. It waits only if the item must be verified again. */
   getChecked(ref: ContentRef, signal: AbortSignal): Uint8Array | undefined | Promise<Uint8Array | undefined> {
-    const slot = this.#slotOf(ref);
-    const content = (): Uint8Array | undefined =>
-      this.#unwritten.get(ref) ?? this.#items.content(slot, ref.key);
-    return this.#recheck.isDue(slot) ? this.#recheck.check(slot, signal).then(content) : content();
+    const { key } = ref;
+    if (this.#definition.isInDoubt?.(key)) {
+      const content = this.get(ref);
+      return (
+        content &&
+        this.#recheck.judge({ key, content }, signal).then((is) => (is === 'whole' ? content : undefined))
+      );
+    }
+    if (this.#recheck.isOver) return this.get(ref);
+    return this.#recheck.check(this.#slotOf(ref), signal).then(() => this.get(ref));
   }
 
   /** The keys of all content from a distance on, nearest first, without reading large items. The store may change between steps. */
@@ -231,33 +244,58 @@ export class ContentStore {
 
   /** A larger budget opens the radius fully. A smaller one prunes, and logs what that cost. */
   async setBudget(bytes: number): Promise<void> {
+    await this.#saveBudget(bytes);
+    await this.#backgroundPruning;
+    await this.#pruneToBudget();
+  }
+
+  /** The next start finishes a pruning that this cuts short. */
+  async close(): Promise<void> {
+    await this.#writes.idle();
+    this.#isClosing = true;
+    await this.#backgroundPruning;
+    await this.#database.close();
+  }
+
+  async #saveBudget(bytes: number): Promise<void> {
     if (!Number.isSafeInteger(bytes) || bytes < 0) {
       throw new WaystoneError('misuse', 'storageBytes must be a whole number of bytes, 0 or more');
     }
-    if (!this.#budget.isSet || bytes !== this.budgetBytes) {
+    if (!this.#budget.isSet || bytes !== this.budgetBytes)
       await this.#database.write(() => this.#budget.set(bytes));
-    }
-    if (!this.#isOverBudget) return;
-    const before = this.count;
+  }
+
+  #pruneInBackground(): void {
+    this.#backgroundPruning = this.#pruneToBudget()
+      .catch((error: unknown) => this.#log.error({ error }, 'cannot prune content to fit the budget'))
+      .finally(() => {
+        this.#backgroundPruning = undefined;
+      });
+  }
+
+  async #pruneToBudget(): Promise<void> {
+    const [before, excessBytes, budget] = [
+      this.count,
+      this.#budget.excessBytes,
+      formatSize(this.budgetBytes),
+    ];
+    if (excessBytes <= 0) return;
     // Imported content may have pushed the radius in. Now that it can go, pruning finds the true one.
     if (!this.#sparesImported) await this.#database.write(() => this.#budget.openRadius());
-    await this.#prune(this.#budget.radius);
-    const [removed, kept, budget] = [before - this.count, this.count, formatSize(bytes)];
+    let loggedPercent: number | undefined;
+    await this.#prune(this.#budget.radius, () => {
+      const percent = 10 * Math.floor(10 * (1 - Math.max(0, this.#budget.excessBytes) / excessBytes));
+      if (percent !== loggedPercent && this.#backgroundPruning)
+        this.#log.info({ percent, budget }, 'pruning content');
+      loggedPercent = percent;
+    });
+    const [removed, kept] = [before - this.count, this.count];
     if (removed > 0) this.#log.warn({ removed, kept, budget }, 'pruned content to fit the budget');
-    if (!this.#isOverBudget) return;
+    if (this.#budget.excessBytes <= 0 || this.#isClosing) return;
     this.#log.warn(
       { kept, budget, needed: formatSize(this.budgetFor(0) * 1.01) },
       'imported content is over the budget, so it is all kept and nothing else is stored: raise --storage, or prune it with --keep-nearest',
     );
-  }
-
-  async close(): Promise<void> {
-    await this.#writes.idle();
-    await this.#database.close();
-  }
-
-  get #isOverBudget(): boolean {
-    return this.usedBytes > this.#budget.usableBytes;
   }
 
   async #commit(items: readonly PendingItem[]): Promise<void> {
@@ -271,7 +309,7 @@ export class ContentStore {
       // Only imported items lie beyond the radius.
       return { added, progress: this.#pruneSome(this.#sparesImported ? this.#budget.radius : MAX_DISTANCE) };
     });
-    await this.#prune(progress);
+    if (!this.#backgroundPruning) await this.#prune(progress);
     if (this.#stored.isEmpty) return;
     for (const { ref, content } of added) if (this.has(ref)) this.#stored.emit({ ref, content });
   }
@@ -286,8 +324,8 @@ export class ContentStore {
     return !held;
   }
 
-  async #prune(start: Progress): Promise<void> {
-    for (let progress = start; progress !== 'done'; ) {
+  async #prune(start: Progress, afterStep?: () => void): Promise<void> {
+    for (let progress = start; progress !== 'done' && !this.#isClosing; afterStep?.()) {
       const from: bigint = progress;
       progress = await this.#database.write(() => this.#pruneSome(from));
     }

@@ -1,4 +1,5 @@
-import { asBuffer, equalBytes, fromBigInt, sha256, toBigInt } from '../../base/bytes.ts';
+import { hash } from 'node:crypto';
+import { asBuffer, fromBigInt, toBigInt } from '../../base/bytes.ts';
 import type { Database, Table } from '../../base/store/database.ts';
 import { recordBytes } from '../../base/store/disk-room.ts';
 import type { ContentItem } from '../content.ts';
@@ -114,7 +115,8 @@ export function diskBytesFor({ key, content }: ContentItem): number {
 }
 
 export function slotFor(distance: bigint, key: Uint8Array): Uint8Array {
-  return Buffer.concat([firstSlotAt(distance), hashOf(key)]);
+  // Through hex, which takes one buffer where joining the parts would take three. Every read comes this way.
+  return Buffer.from(distance.toString(16).padStart(2 * DISTANCE_BYTES, '0') + hexHashOf(key), 'hex');
 }
 
 /** Sorts before every slot at this distance. */
@@ -132,7 +134,7 @@ export function headIn(record: Uint8Array): Head {
 export function itemIn(slot: Uint8Array, record: Uint8Array): ContentItem | undefined {
   if (record.length < KEY_LENGTH_BYTES) return undefined;
   const { key } = headIn(record);
-  const isWhole = equalBytes(hashOf(key), slot.subarray(DISTANCE_BYTES));
+  const isWhole = hexHashOf(key) === asBuffer(slot).toString('hex', DISTANCE_BYTES);
   return isWhole ? { key, content: record.subarray(contentOffset(key)) } : undefined;
 }
 
@@ -140,6 +142,6 @@ function contentOffset(key: Uint8Array): number {
   return KEY_LENGTH_BYTES + key.length;
 }
 
-function hashOf(key: Uint8Array): Uint8Array {
-  return sha256(key).subarray(0, KEY_HASH_BYTES);
+function hexHashOf(key: Uint8Array): string {
+  return hash('sha256', key).slice(0, 2 * KEY_HASH_BYTES);
 }

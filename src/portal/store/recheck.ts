@@ -43,12 +43,14 @@ export class Recheck {
     this.#uncheckedFrom = this.#settings.get(UNCHECKED);
   }
 
-  isDue(slot: Uint8Array): boolean {
-    return this.#uncheckedFrom !== undefined && Buffer.compare(slot, this.#uncheckedFrom) >= 0;
+  /** Whether no item is left to check. */
+  get isOver(): boolean {
+    return this.#uncheckedFrom === undefined;
   }
 
-  /** Removes the item if it is damaged. */
+  /** Removes the item if it has not been checked yet, and turns out to be damaged. */
   async check(slot: Uint8Array, signal: AbortSignal): Promise<void> {
+    if (!this.#uncheckedFrom || Buffer.compare(slot, this.#uncheckedFrom) < 0) return;
     const record = this.#items.record(slot);
     if (record) await this.#checkRecord(slot, record, signal);
   }
@@ -78,7 +80,7 @@ export class Recheck {
   async #checkRecord(slot: Uint8Array, record: Uint8Array, signal: AbortSignal): Promise<Verdict> {
     const { database, onDamaged } = this.#options;
     const item = itemIn(slot, record);
-    const verdict = item ? await this.#judge(item, signal) : 'damaged';
+    const verdict = item ? await this.judge(item, signal) : 'damaged';
     if (verdict === 'damaged') {
       await database.write(() => this.#items.remove(slot));
       onDamaged(item?.key);
@@ -86,7 +88,8 @@ export class Recheck {
     return verdict;
   }
 
-  async #judge({ key, content }: ContentItem, signal: AbortSignal): Promise<Verdict> {
+  /** By the evidence that is at hand. */
+  async judge({ key, content }: ContentItem, signal: AbortSignal): Promise<Verdict> {
     const { definition } = this.#options;
     try {
       const verifier = await verifierFor(definition, locate(definition, key), signal, { atHandOnly: true });
