@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { isAddressSpaceTight } from '../base/address-space.ts';
+import { suspendOnlyBetweenCommits } from '../base/store/suspension.ts';
 
 const EXIT_LIMIT = 8;
 
@@ -7,6 +8,8 @@ const EXIT_LIMIT = 8;
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') throw error;
 });
+
+suspendOnlyBetweenCommits();
 
 // A limit of the system can strike while any module loads, so the program is loaded in here.
 try {

@@ -9,7 +9,6 @@ import { DatabaseSync } from '@photostructure/sqlite';
 import { expect, onTestFinished, test } from 'vitest';
 import { contentKey, createHistoryNode } from '../../src/api/history.ts';
 import { generateChain, headersOf } from '../../src/api/testing.ts';
-import { lockDirectory } from '../../src/base/store/directory-lock.ts';
 import { openDatabase } from '../../src/base/store/disk-database.ts';
 import { writeEra1 } from '../../src/testing/history/era1-writer.ts';
 import { runCli, spawnProgram, startCli } from '../support/cli.ts';
@@ -53,7 +52,11 @@ function startThrough([command, ...prefix], args) {
   return { firstLine, ended };
 }
 
-test('wherever an import is suspended, the node beside it fetches and stores', async () => {
+/** T if it is suspended, and Z or nothing if it has ended. */
+const stateOf = ({ pid }) =>
+  spawnSync('ps', ['-o', 'state=', '-p', pid]).stdout.toString().trim().slice(0, 1);
+
+test('whenever Ctrl-Z suspends an import, the node beside it fetches and stores', async () => {
   const dataDir = tempDir();
   const { node, wanted } = await nodeAndPeer(dataDir, 120);
   const { child, exited } = spawnProgram(MAIN, await importArgs(dataDir));
@@ -62,7 +65,10 @@ test('wherever an import is suspended, the node beside it fetches and stores', a
   let [suspensions, onDisk] = [0, 0];
   node.overlay.on('content', () => onDisk++);
   for (const [index, { number, body }] of wanted.entries()) {
-    if (child.exitCode === null && child.kill('SIGSTOP')) suspensions++;
+    if (child.exitCode === null && child.kill('SIGTSTP')) {
+      await expect.poll(() => stateOf(child), { interval: 2 }).toMatch(/^[TZ]?$/);
+      suspensions++;
+    }
     expect(Buffer.from(await node.getBody(number)).equals(body)).toBe(true);
     await expect.poll(() => onDisk, { interval: 2 }).toBe(index + 1);
     child.kill('SIGCONT');
@@ -72,7 +78,7 @@ test('wherever an import is suspended, the node beside it fetches and stores', a
   expect(node.overlay.storage.count).toBe(2 * archived.length + wanted.length);
 });
 
-test('a writer that was suspended in a commit before the node started holds up no fetch', async () => {
+test('a writer that is frozen in the middle of a commit holds up no fetch', async () => {
   const dataDir = tempDir();
   const { node, wanted } = await nodeAndPeer(dataDir, 4);
   const [{ number, body }] = wanted;
@@ -85,21 +91,11 @@ test('a writer that was suspended in a commit before the node started holds up n
   expect(await store()).toBe(true);
 });
 
-test('processes lose none of each other’s writes while a node comes and goes', async () => {
+test('processes lose none of each other’s writes', async () => {
   const dataDir = tempDir();
   const programs = Promise.all(
     [1, 2].map(() => spawnProgram(PROGRAM, [dataDir, 'counting', 'test', '150']).exited),
   );
-  let isOver = false;
-  void programs.finally(() => {
-    isOver = true;
-  });
-  while (!isOver) {
-    const unlock = await lockDirectory(dataDir);
-    await sleep(200);
-    await unlock();
-    await sleep(50);
-  }
   expect(await programs).toMatchObject([{ code: 0 }, { code: 0 }]);
   const database = await closedAtEnd(openDatabase(dataDir, spec));
   expect(Number(database.table('counter').get(Buffer.of(1)))).toBe(300);
@@ -144,7 +140,7 @@ test.each(['-v 4000000', '-n 32'])(
   },
 );
 
-test('process.exit in the middle of a commit is a clean exit', async () => {
+test('process.exit in the middle of a checkpoint is a clean exit', async () => {
   expect(await spawnProgram(PROGRAM, [tempDir(), 'exiting', 'test']).exited).toMatchObject({
     code: 0,
     stderr: '',

@@ -32,13 +32,12 @@ const ROLES = {
   async exiting() {
     const database = await open();
     const table = database.table('t');
-    const writeMany = () =>
-      database.write(() => {
-        for (let n = 0; n < 20_000; n++) table.put(Buffer.of(n >> 8, n), Buffer.alloc(100));
-      });
-    await writeMany();
-    void writeMany();
-    setImmediate(() => setTimeout(() => process.exit(0), 100));
+    const writeMuch = () => database.write(() => table.put(Buffer.of(1), Buffer.alloc(30_000_000)));
+    await writeMuch();
+    void writeMuch();
+    // The store listens for the exit while its thread is at work.
+    process.on('newListener', (event) => event === 'exit' && setTimeout(() => process.exit(0), 5));
+    process.exitCode = 1;
   },
 };
 await ROLES[role]();

@@ -1,11 +1,17 @@
 // Uses each store and each kind of node, on a disk that its parent fills and frees when asked.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
+import { mkdtemp, readdir, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { contentKey, createHistoryNode } from 'waystone/history';
 import { generateSigner, signRoute } from 'waystone/relay';
 import { createHistoryTestNetwork, createRelayTestNetwork, generateChain, headersOf } from 'waystone/testing';
+import { internal } from './internal.js';
 import { STORES } from './stores.js';
+
+const { backUp } = await internal('base/store/backup');
+const { openDatabase } = await internal('base/store/disk-database');
 
 const [root, reason] = [process.argv[2], new RegExp(process.argv[3], 'i')];
 const reopens = process.argv[4] === 'true';
@@ -100,7 +106,42 @@ async function useRelays(dataDir) {
   return 'refused to publish, declined a PUT, resolved while full, recovered';
 }
 
+async function useRestart(dataDir) {
+  const blocks = await generateChain({ length: 3 });
+  const start = (address) =>
+    createHistoryNode({
+      chain: 1337,
+      listen: '127.0.0.1:0',
+      advertise: address,
+      bootnodes: [],
+      headers: headersOf(blocks),
+      dataDir,
+    });
+  const [first, key] = [await start('127.0.0.1:9001'), contentKey('body', 2)];
+  await first.overlay.store(key, blocks[2].body).finally(first.close);
+  await whileFull(async () => {
+    const node = await start('127.0.0.1:9002');
+    assert.ok(node.overlay.getLocal(key).equals(blocks[2].body));
+    await node.close();
+  });
+  return 'started on another port while full, with its content';
+}
+
+/** The copy runs out of room part of the way through. */
+async function useBackup(copy) {
+  const dataDir = await mkdtemp(join(tmpdir(), 'waystone-large-'));
+  const database = await openDatabase(dataDir, { name: 'large', format: 1, network: 'test' });
+  await database.write(() => {
+    for (let n = 0; n < 1000; n++) database.table('t').put(Buffer.of(n >> 8, n), Buffer.alloc(50_000));
+  });
+  await database.close();
+  await assertRefused(backUp(dataDir, copy)).finally(() => rm(dataDir, { recursive: true }));
+  assert.deepEqual(await readdir(copy), []);
+  return 'refused, and left nothing';
+}
+
 const uses = { 'History nodes': useHistory, relays: useRelays };
+if (reopens) Object.assign(uses, { 'a restart': useRestart, 'a backup': useBackup });
 for (const [name, load] of Object.entries(STORES)) uses[name] = async (dir) => useStore(await load(), dir);
 for (const [index, [label, use]] of Object.entries(uses).entries()) {
   const figure = await use(join(root, String(index))).then(
