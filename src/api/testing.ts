@@ -13,6 +13,11 @@ export {
   type PortalSimulation,
   type SimulatedPortal,
 } from '../testing/portal/simulation.ts';
-export { createRelayTestNetwork, type RelayTestNetwork } from '../testing/relay/network.ts';
-export { RelaySimulation, type SimRelay } from '../testing/relay/simulation.ts';
+export type { Trick } from '../testing/relay/cabal.ts';
+export {
+  createRelayTestNetwork,
+  type RelayTestNetwork,
+  type RelayTestNetworkOptions,
+} from '../testing/relay/network.ts';
+export { type Colluder, RelaySimulation, type SimRelay } from '../testing/relay/simulation.ts';
 export type { VirtualClock } from '../testing/virtual-clock.ts';

@@ -6,8 +6,9 @@ import type { CallTarget } from './calls/caller.ts';
 import type { RegistryStatus } from './membership/membership.ts';
 import type { Json, JsonObject } from './objects/json.ts';
 import type { AccountRoute, RouteDraft } from './objects/route.ts';
+import type { DeviceStates } from './routes/device-states.ts';
 import type { AuthorizeRoute, CosignOptions, Publication } from './routes/publisher.ts';
-import type { LocalRoute, Resolution, RouteTrace } from './routes/resolver.ts';
+import type { LocalRoute, Resolution, ResolveOptions, RouteTrace } from './routes/resolver.ts';
 import type { AccountMove, StoreStatus } from './routes/store.ts';
 
 /** How the program around a relay takes part in it. */
@@ -60,16 +61,16 @@ export interface RelayDht {
   /** An active relay's verified descriptor. Fails with `invalid` if it is not active, or else `unverifiable`. */
   descriptorOf(relayId: string, options?: Abortable): Promise<Uint8Array>;
   /**
-   * Co-signs a route that names this relay, commits it, and writes it to the relays around its key. Fails with
-   * `conflict` if its revision is stale or taken, and `unreachable` if too few acknowledge it. Publishing the same
-   * draft again is safe. Bytes are parsed strictly.
+   * Co-signs a route that names this relay, commits it, and writes it to the relays around its key until a
+   * quorum has it. Fails with `conflict` if its revision is stale or taken, and `unreachable` if too few answer.
+   * Publishing the same draft again is safe. Bytes are parsed strictly.
    */
   publish(draft: RouteDraft | Uint8Array, options?: CosignOptions): Promise<Publication>;
   /**
    * Asks all of the relays around the account's key, and gives its newest valid route. Fails with `not_found`,
    * `unreachable`, `invalid`, `unverifiable` or `conflict`.
    */
-  resolve(account: string, options?: Abortable): Promise<Resolution>;
+  resolve(account: string, options?: ResolveOptions): Promise<Resolution>;
   /** Like `resolve`, but returns a lookup's failure, with its steps, instead of throwing it. */
   trace(account: string, options?: Abortable): Promise<RouteTrace>;
   /** The valid route that this relay holds for the account, if any, with no lookup. A newer one may exist. */
@@ -79,6 +80,7 @@ export interface RelayDht {
    * the error to send to whoever called about the account: `route_stale`, `target_not_local` or `invalid_state`.
    */
   confirmHome(account: string, options?: Abortable): Promise<AccountRoute>;
+  readonly deviceStates: DeviceStates;
   /** Calls a method of a relay, or of an account's home. It follows a move, unless the old home may have acted. */
   call(target: CallTarget, method: string, params?: JsonObject, options?: Abortable): Promise<Json>;
   /** Like `call`, but the other relay sends nothing back, not even a refusal. */

@@ -1,6 +1,5 @@
-import { type Abortable, untilAborted, withAnySignal } from '../base/async/abort.ts';
+import { untilAborted, withAnySignal } from '../base/async/abort.ts';
 import { withDeadline } from '../base/async/deadline.ts';
-import { OutcomeTimes } from '../base/outcome-times.ts';
 import { formatDuration } from '../base/quantities.ts';
 import type { Runtime } from '../base/runtime.ts';
 import { answerCall } from './calls/answer.ts';
@@ -11,14 +10,15 @@ import type { Membership } from './membership/membership.ts';
 import { type RouteDraft, routeKeyOf } from './objects/route.ts';
 import { Answerer } from './routes/answer.ts';
 import { ClockCheck } from './routes/clock-check.ts';
+import { deviceStates, type Guard } from './routes/device-states.ts';
+import { quorumAmong } from './routes/evidence.ts';
 import { Publisher } from './routes/publisher.ts';
 import { Recovery } from './routes/recovery.ts';
 import { Replicator } from './routes/replicator.ts';
 import { Resolver } from './routes/resolver.ts';
 import type { RouteStore } from './routes/store.ts';
-import { surveyor } from './routes/survey.ts';
 import { RouteVerifier } from './routes/verifier.ts';
-import { putValue, quorumAmong } from './routes/writes.ts';
+import { putValue } from './routes/writes.ts';
 import { Router } from './routing/router.ts';
 import { parsePeer, type RelayPeer } from './transport/peer.ts';
 import type { RelayTransport } from './transport/transport.ts';
@@ -29,6 +29,8 @@ export interface DhtSettings extends Runtime, EmbedderOptions {
   store: RouteStore;
   /** Relays to join through. */
   seeds: readonly RelayPeer[];
+  /** Awaited once the relay answers its peers, before it tries to join. */
+  beforeJoining?(dht: RelayDht): unknown;
   /** Stops the DHT. */
   signal: AbortSignal;
 }
@@ -36,58 +38,22 @@ export interface DhtSettings extends Runtime, EmbedderOptions {
 /** A whole relay, short of sockets and files. It has tried to join when it resolves. */
 export async function startDht(settings: DhtSettings): Promise<RelayDht> {
   const { transport, membership, store, clock, random, log, signal } = settings;
-  const { authorizeRoute, newAccountsPerPeer } = settings;
   const { context, relayId, peerId, directory } = membership;
-  const quorum = (): number => quorumAmong(membership.otherRelays);
-  const lookups = new OutcomeTimes(['found', 'not_found', 'unreachable']);
   const callSettings = { handler: settings.relayRpc, log };
 
   const router = new Router({ membership, transport, clock, random, log, signal });
   const verifier = new RouteVerifier(context, directory, clock);
-  const clockCheck = new ClockCheck({ clock, log, witnessesNeeded: quorum });
-  const survey = surveyor({ router, verifier, store, clockCheck });
-  const recovery = new Recovery({ store, survey, quorum, clock, log, signal });
-  const replicator = new Replicator({
-    membership,
-    router,
-    survey,
-    verifier,
-    store,
-    clock,
-    random,
-    log,
-    signal,
-  });
-  const publisher = new Publisher({
-    membership,
-    router,
-    survey,
-    verifier,
-    store,
-    authorizeRoute,
-    clock,
-    signal,
-  });
-  const resolver = new Resolver({
-    membership,
-    survey,
-    store,
-    replicator,
-    recovery,
-    clock,
-    lookups,
-  });
-  const answerer = new Answerer({
-    router,
-    directory,
-    verifier,
-    store,
-    recovery,
-    clockCheck,
-    newAccountsPerPeer,
+  const clockCheck = new ClockCheck({
     clock,
     log,
+    witnessesNeeded: () => quorumAmong(membership.otherRelays),
   });
+  const parts = { membership, router, verifier, store, clockCheck, clock, random, log, signal };
+  const recovery = new Recovery(parts);
+  const replicator = new Replicator(parts);
+  const publisher = new Publisher(parts, settings.authorizeRoute);
+  const resolver = new Resolver(parts, recovery, replicator);
+  const answerer = new Answerer(parts, recovery, settings.newAccountsPerPeer);
   const caller = new Caller({
     membership,
     transport,
@@ -114,14 +80,10 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
         untilAborted(answerCall(callSettings, router.heardFrom(remote).descriptor, call), inTime),
       ),
   });
-  await router.join(settings.seeds);
-  if (router.hasPeers) await membership.untilMapped();
-  void recovery.run();
-  void replicator.run();
 
-  const run = <T>(options: Abortable | undefined, work: (either: AbortSignal) => Promise<T>): Promise<T> =>
+  const run: Guard = (options, work) =>
     withAnySignal([signal, options?.signal], work).catch(throwWithProtocolCode);
-  return {
+  const dht: RelayDht = {
     context,
     relayId,
     peerId,
@@ -138,7 +100,7 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
       peers: router.live().length,
       store: store.status(),
       registry: membership.status(),
-      lookups: lookups.byOutcome,
+      lookups: resolver.lookups.byOutcome,
       warnings: warningsOf(membership, clockCheck, recovery),
     }),
     floorOf(account) {
@@ -154,10 +116,12 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
       run(options, async (either) => new Uint8Array((await caller.descriptorOf(id, either)).bytes)),
     publish: (draft, options) =>
       run(options, (either) => publisher.publish(bytesOf(draft), options?.deviceState, either)),
-    resolve: (account, options) => run(options, (either) => resolver.resolve(account, either)),
+    resolve: (account, options) =>
+      run(options, (either) => resolver.resolve(account, either, options?.maxAgeMs)),
     trace: (account, options) => run(options, (either) => resolver.trace(account, either)),
     localRoute: (account, options) => run(options, (either) => resolver.local(account, either)),
     confirmHome: (account, options) => run(options, (either) => resolver.confirmHome(account, either)),
+    deviceStates: deviceStates(store, resolver, run),
     call: (target, method, params = {}, options = {}) =>
       run(options, (either) => caller.call(target, method, params, either)),
     notify: (target, method, params = {}, options = {}) =>
@@ -168,6 +132,13 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
         return putValue(router, parsePeer(multiaddr), record, either);
       }),
   };
+
+  await settings.beforeJoining?.(dht);
+  await router.join(settings.seeds);
+  if (router.hasPeers) await membership.untilMapped();
+  void recovery.run();
+  void replicator.run();
+  return dht;
 }
 
 function bytesOf(route: RouteDraft | Uint8Array): Uint8Array {
@@ -179,12 +150,13 @@ function warningsOf(
   clockCheck: ClockCheck,
   recovery: Recovery,
 ): RelayWarning[] {
-  const { isFailing, graceLeftMs } = roster.status();
+  const { graceLeftMs } = roster.status();
   const consequence =
     graceLeftMs > 0 ? `stops serving in ${formatDuration(graceLeftMs)}` : 'has stopped serving';
   const messages: Record<RelayWarning['code'], string | false | undefined> = {
     clock: clockCheck.warning(),
-    registry: isFailing && `the Registry cannot be read, so this relay ${consequence}`,
+    registry:
+      roster.trouble && `the Registry cannot be read, so this relay ${consequence}. ${roster.trouble}`,
     inactive: !roster.active.has(relayId) && 'this relay is not active in the Registry',
     restoring:
       recovery.isUnderWay &&

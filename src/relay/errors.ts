@@ -70,7 +70,7 @@ export class RelayError extends WaystoneError {
     this.protocolCode = protocolCode;
     this.rpcCode = rpcCode;
     this.httpStatus = httpStatus;
-    this.data = options.data;
+    this.data = options.data && withWholeSeconds(options.data);
     this.sentTo = options.sentTo;
     this.#publicMessage = options.publicMessage ?? message;
   }
@@ -78,6 +78,12 @@ export class RelayError extends WaystoneError {
   toJSON(): { code: ProtocolCode; message: string; data?: JsonObject } {
     return { code: this.protocolCode, message: this.#publicMessage, ...(this.data && { data: this.data }) };
   }
+}
+
+/** The protocol's JSON has no fractions, and `retry_after` is the least time to wait. */
+function withWholeSeconds(data: JsonObject): JsonObject {
+  const { retry_after: seconds } = data;
+  return typeof seconds === 'number' ? { ...data, retry_after: Math.max(0, Math.ceil(seconds)) } : data;
 }
 
 export function hasProtocolCode(error: unknown, ...codes: ProtocolCode[]): error is RelayError {

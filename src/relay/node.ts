@@ -39,6 +39,8 @@ export interface RelayNodeOptions
   peers?: readonly string[];
   /** Past this size, 2 GiB by default, routes of new accounts are refused. */
   storageBytes?: number;
+  /** Awaited before the node joins, which can take half a minute. Begin serving its descriptor here. */
+  onListening?(node: RelayNode): unknown;
 }
 
 export interface RelayStatus
@@ -98,20 +100,26 @@ export async function createRelayNode(options: RelayNodeOptions): Promise<RelayN
     });
     const { relayId } = membership;
     const store = new RouteStore({ database, clock: runtime.clock, relayId, storageBytes });
-    const dht = await startDht({ ...options, ...runtime, transport, membership, store, seeds, signal });
-    running.signal.throwIfAborted();
-    const [dhtStatus, startedAtMs] = [dht.status, runtime.clock.wallMs()];
-    const status = (): RelayStatus => ({
-      context,
-      relayId,
-      peerId,
-      multiaddr: dht.multiaddr,
-      ...dhtStatus(),
-      startedAtMs,
-      traffic: { ...transport.traffic },
-      damage: damageIn(dataDir).map((count) => ({ ...count })),
-    });
-    return Object.assign(dht, { status, close });
+    const startedAtMs = runtime.clock.wallMs();
+    const beforeJoining = (dht: RelayDht): unknown => {
+      const dhtStatus = dht.status;
+      const status = (): RelayStatus => ({
+        context,
+        relayId,
+        peerId,
+        multiaddr: dht.multiaddr,
+        ...dhtStatus(),
+        startedAtMs,
+        traffic: { ...transport.traffic },
+        damage: damageIn(dataDir).map((count) => ({ ...count })),
+      });
+      const node = Object.assign(dht, { status, close });
+      return options.onListening?.(node);
+    };
+    const parts = { transport, membership, store, seeds, signal, beforeJoining };
+    const node = (await startDht({ ...options, ...runtime, ...parts })) as RelayNode;
+    signal.throwIfAborted();
+    return node;
   } catch (error) {
     await close();
     throw error;

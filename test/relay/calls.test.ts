@@ -65,6 +65,9 @@ describe('by relay id', () => {
       ...{ code: 'limit', protocolCode: 'rate_limited', rpcCode: -32030, httpStatus: 429 },
       data: { retry_after: 30 },
     });
+    const withData = (data) => failWith(new RelayError('rate_limited', 'wait', { data }));
+    expect((await withData({ retry_after: 1.5 })).data).toEqual({ retry_after: 2 });
+    expect(await withData({ load: 0.5 })).toEqual(refusal('internal_error'));
     expect(await failWith(new Error('a secret'))).toEqual(refusal('internal_error', /"internal error"$/));
   });
 

@@ -18,11 +18,13 @@ describe('publishing', () => {
   test('among 40 relays, a route goes to the true closest 20 and is found from every one', async () => {
     const { relays, run } = await virtualNetwork(40);
     const [home, ...others] = relays;
-    const { route, replicas, writes } = await run(home.publish(await home.draft(alice)));
+    const { route, replicas, allWrites } = await run(home.publish(await home.draft(alice)));
+    const writes = await run(allWrites());
     const peers = others.map(({ peerId }) => relayPeer(peerId, []));
     const closest = nearestFirst(peers, pointOf(routeKeyOf(context, account))).slice(0, 20);
-    expect(replicas).toBe(writes.length);
-    expect(replicas).toBeLessThan(30);
+    expect(replicas).toBe(3);
+    expect(writes.filter(({ outcome }) => outcome !== 'stored')).toEqual([]);
+    expect(writes.length).toBeLessThan(30);
     expect(peerIdsOf(writes)).toEqual(expect.arrayContaining(peerIdsOf(closest)));
     for (const found of await run(Promise.all(relays.map((relay) => relay.resolve(account))))) {
       expect(found.route).toEqual(route);
@@ -191,6 +193,7 @@ describe('membership', () => {
     home.entry.status = 'suspended';
     await clock.advance(90_000);
     expect(peerIdsOf(reader.peers())).toEqual([holder.peerId]);
+    await clock.advance(600_000);
     await expect(run(reader.resolve(account))).rejects.toEqual(failure('not_found'));
     await expect(run(reader.putValue(holder.multiaddr, route))).rejects.toEqual(
       expect.objectContaining({ code: 'unreachable', cause: failure('invalid', /not active/) }),

@@ -18,7 +18,7 @@ import { served } from '../server/relay-fixtures.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { context, entryFor, failure, refusal, signerNamed } from './fixtures.ts';
 import { virtualNetwork } from './virtual-network.ts';
-import { ours, startNode } from './wire-peers.ts';
+import { ours, startNode, theirs } from './wire-peers.ts';
 
 const alice = signerNamed('alice');
 const account = accountOf(context, alice.publicKey);
@@ -87,8 +87,8 @@ test('a former home hears of a move at once, however far it is from the key, and
     throw new Error("the embedder's own");
   };
   const { relays, run, clock } = await virtualNetwork(30, { onAccountMoved });
-  const { writes } = await run(relays[0].publish(await relays[0].draft(alice, { revision: 1 })));
-  const far = relays.slice(1).find(({ peerId }) => !writes.some((write) => write.peerId === peerId));
+  const first = await run(relays[0].publish(await relays[0].draft(alice, { revision: 1 })));
+  const far = relays.slice(1).find(({ peerId }) => !first.steps.some((step) => step.peerId === peerId));
   await run(far.publish(await far.draft(alice, { revision: 2 }), { deviceState: state('phone') }));
   await run(far.publish(await far.draft(alice, { revision: 3 })));
   await clock.advance(1000);
@@ -96,7 +96,7 @@ test('a former home hears of a move at once, however far it is from the key, and
 
   const moved = await run(relays[0].publish(await relays[0].draft(alice, { revision: 4 })));
   await clock.advance(1000);
-  expect(moved.writes.map(({ peerId }) => peerId)).not.toContain(far.peerId);
+  expect(moved.steps.map(({ peerId }) => peerId)).not.toContain(far.peerId);
   expect(moves).toEqual([{ account, route: moved.route, deviceState: Buffer.from('phone') }]);
   expect(await far.localRoute(account)).toEqual({ route: moved.route, deviceState: undefined });
 });
@@ -131,10 +131,11 @@ test("every refusal of a route has the protocol's code", async () => {
   await expect(run(home.resolve(accountOf(context, home.signer.publicKey)))).rejects.toEqual(
     refusal('not_found', /\(1 relay answered\)/),
   );
-  other.silent = true;
+  other.tamper = (reply) => ({ ...reply, value: undefined });
   await expect(run(home.publish(draft))).rejects.toEqual(
     refusal('temporarily_unavailable', /already serving/),
   );
+  other.silent = true;
   await expect(run(home.resolve(account))).rejects.toEqual(refusal('temporarily_unavailable'));
 });
 
@@ -158,6 +159,17 @@ test('the descriptor carries capabilities and a WSS endpoint, and a malformed on
     failure('misuse', /endpoints\[1\]/),
   );
   await expect(add({ capabilities: ['a', 'a'] })).rejects.toEqual(failure('misuse', /capabilities/));
+});
+
+test('the descriptor can be served before the node joins', async () => {
+  const seed = await startNode({ signer: theirs });
+  let seen;
+  async function onListening(node) {
+    const reply = await fetch(`${(await served(node)).http}/meshline/v1/relay/descriptor`);
+    seen = { descriptor: await reply.json(), peers: node.status().peers };
+  }
+  const node = await startNode({ peers: [seed.multiaddr], onListening });
+  expect([seen, node.status().peers]).toEqual([{ descriptor: parseJson(node.descriptor()), peers: 0 }, 1]);
 });
 
 test('any signed object can be checked, in its own network only', async () => {

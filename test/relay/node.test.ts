@@ -38,13 +38,21 @@ const start = (options) =>
 describe('a network on one loopback address', () => {
   test('each of 12 relays finds a route, and no request fails', async () => {
     const { nodes } = await closing(createRelayTestNetwork({ size: 12 }));
-    const { route, replicas } = await publishAt(nodes[7], 1);
-    expect(replicas).toBe(11);
+    const { route, allWrites } = await publishAt(nodes[7], 1);
+    expect((await allWrites()).map(({ outcome }) => outcome)).toEqual(Array(11).fill('stored'));
     for (const node of nodes) {
       const found = await node.resolve(route.account);
       expect(found.route).toEqual(route);
       expect(found.steps.filter(({ outcome }) => outcome === 'failed')).toEqual([]);
     }
+  });
+
+  test('relays answer calls with `relayRpc`, which learns who was called', async () => {
+    const relayRpc = ({ relayId }, node) => [relayId, node.relayId];
+    const { nodes } = await closing(createRelayTestNetwork({ size: 2, relayRpc }));
+    expect(await nodes[0].call({ relayId: nodes[1].relayId }, 'any')).toEqual(
+      nodes.map(({ relayId }) => relayId),
+    );
   });
 
   test('routes and floors outlast a restart of every relay', async () => {
@@ -108,7 +116,7 @@ describe('starting', () => {
     [{ context: context.toUpperCase() }, /not a context/],
     [{ listen: '127.0.0.1:4201' }, /not a TCP multiaddr/],
     [{ peers: ['/ip4/127.0.0.1/tcp/1'] }, /Peer ID/],
-    [{ registry: '/no/such/file' }, /ENOENT/],
+    [{ registry: '/no/such/file' }, /no such file/],
     [{ signer: undefined }, /needs the entry \{"relay_id":"0x/],
   ])('%o is refused with the reason', async (options, reason) => {
     await expect(start(options)).rejects.toEqual(failure('misuse', reason));

@@ -5,7 +5,7 @@ import { systemClock } from '../../src/base/clock.ts';
 import { backUp } from '../../src/base/store/backup.ts';
 import { memoryDatabase } from '../../src/base/store/memory-database.ts';
 import { routeKeyOf } from '../../src/relay/objects/route.ts';
-import { GET_VALUE } from '../../src/relay/transport/messages.ts';
+import { GET_VALUE, PUT_VALUE } from '../../src/relay/transport/messages.ts';
 import { skewedClock } from '../../src/testing/virtual-clock.ts';
 import { served } from '../server/relay-fixtures.ts';
 import { flipBitOf, recordingLog } from '../store/support.ts';
@@ -64,13 +64,15 @@ test('among three relays, an account moves away from a home that is dead', async
   expect((await world.run(reader.resolve(account))).route).toEqual(route);
 });
 
-test('an unreadable Registry is a warning, with the time left', async () => {
+test('an unreadable Registry is a warning, with the time left, the cause and a remedy', async () => {
   const { relays, registry, clock } = await virtualNetwork(1);
   registry.outage = new WaystoneError('unreachable', 'down');
   await clock.advance(3_600_000);
   expect(relays[0].status()).toMatchObject({
     registry: { isFailing: true, graceLeftMs: 5 * 3_600_000 },
-    warnings: [{ code: 'registry', message: expect.stringMatching(/stops serving in 5h/) }],
+    warnings: [
+      { code: 'registry', message: expect.stringMatching(/stops serving in 5h.*Cause: down\. Mend/) },
+    ],
   });
 });
 
@@ -145,6 +147,35 @@ describe('a relay restored from an old copy', () => {
     await clock.advance(60_000);
     expect([await served(), warningsOf(relay)]).toEqual([2, []]);
     expect((await relay.localRoute(account)).route).toEqual(route);
+  });
+
+  test('gives its old route to nobody while too few peers answer, by any way out', async () => {
+    const world = await virtualNetwork(8);
+    const [old, behind, home, ...others] = world.relays;
+    await publishAt(world, old, 1);
+    await world.clock.advance(1000);
+    old.stop();
+    behind.silent = true;
+    await publishAt(world, home, 2);
+    await world.clock.advance(20_000);
+    for (const relay of world.relays) relay.silent = relay !== behind;
+    const relay = await world.restart(old, {
+      database: { ...old.database, copiedAtMs: 1 },
+      through: [behind],
+    });
+    const sent = [];
+    world.network.onRequest = (from, _, { type }) => from === relay && type === PUT_VALUE && sent.push(type);
+
+    const unavailable = refusal('temporarily_unavailable');
+    await expect(world.run(relay.resolve(account))).rejects.toEqual(unavailable);
+    await expect(world.run(relay.call({ account }, 'any'))).rejects.toEqual(unavailable);
+    await expect(publishAt(world, relay, 3)).rejects.toEqual(unavailable);
+    await expect(world.run(relay.confirmHome(account))).rejects.toEqual(refusal('target_not_local'));
+    await world.clock.advance(2 * 3_600_000);
+    expect([sent, warningsOf(relay)]).toEqual([[], ['restoring']]);
+
+    for (const other of others) other.silent = false;
+    expect((await world.run(relay.resolve(account))).route.revision).toBe(2);
   });
 
   test('begins again if it is stopped first, and only then', async () => {

@@ -1,10 +1,11 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { createRelayNode } from '../../src/api/relay.ts';
+import { createRelayNode, signRoute } from '../../src/api/relay.ts';
 import { neoRegistry } from '../../src/relay/membership/neo-registry.ts';
-import { startNeoServer } from '../../src/testing/relay/neo-server.ts';
+import { PUBLIC_CONTEXT } from '../../src/relay/objects/context.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { context, entryFor, failure, LOOPBACK, signerNamed } from './fixtures.ts';
+import { startNeoServer } from './neo-server.ts';
 
 const entries = Array.from({ length: 250 }, (_, index) => ({
   relay_id: `0x${index.toString(16).padStart(40, '0')}`,
@@ -145,4 +146,30 @@ test('relays on a chain admit a newcomer at once, and restart during an outage',
   server.settings.outage = 503;
   await expect(start({ signer: signers[1] })).rejects.toEqual(failure('unreachable', /503/));
   expect((await start({ signer: signers[1], dataDir })).peers()).toMatchObject([{ relayId: first.relayId }]);
+});
+
+test('relays on a chain use private addresses, and co-sign without device state, only with `privateChain`', async () => {
+  const signers = ['first', 'second'].map(signerNamed);
+  const { server } = await chain({ entries: signers.map((signer) => entryFor(signer)) });
+  async function startBoth(options) {
+    const nodes = [];
+    for (const signer of signers) {
+      const fetch = async () => new Response(nodes[0]?.descriptor());
+      nodes.push(
+        await createRelayNode({ context, registry: server.url, listen: LOOPBACK, signer, fetch, ...options }),
+      );
+      onTestFinished(nodes.at(-1).close);
+    }
+    const publish = async () =>
+      nodes[1].publish(await signRoute({ ...nodes[1], signer: signerNamed('alice') }));
+    return { peers: nodes[1].peers(), publish };
+  }
+  const open = await startBoth();
+  expect(open.peers).toEqual([]);
+  await expect(open.publish()).rejects.toEqual(failure('misuse', /device state/));
+  const own = await startBoth({ privateChain: true });
+  expect([own.peers.length, (await own.publish()).replicas]).toEqual([1, 1]);
+  await expect(startBoth({ privateChain: true, context: PUBLIC_CONTEXT })).rejects.toEqual(
+    failure('misuse', /not a private chain/),
+  );
 });

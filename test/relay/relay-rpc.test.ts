@@ -1,10 +1,11 @@
+import { setTimeout } from 'node:timers/promises';
 import { multiaddr } from '@multiformats/multiaddr';
-import { expect, test } from 'vitest';
-import { RelayError } from '../../src/api/relay.ts';
+import { expect, onTestFinished, test } from 'vitest';
+import { RelayError, signRoute } from '../../src/api/relay.ts';
 import { FrameReader, frame } from '../../src/relay/transport/frames.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
-import { idOf, json, refusal } from './fixtures.ts';
-import { descriptorOf, showing, startNode, startPeer, suspended, theirs } from './wire-peers.ts';
+import { entryFor, idOf, json, refusal, signerNamed } from './fixtures.ts';
+import { alice, descriptorOf, ours, showing, startNode, startPeer, suspended, theirs } from './wire-peers.ts';
 
 const request = { jsonrpc: '2.0', id: 7, method: 'device.status' };
 
@@ -84,6 +85,42 @@ test('calls cross TCP in their hundreds, with frames of nearly 1 MiB', async () 
   expect(await echo('x'.repeat(1_000_000))).toHaveLength(1_000_000);
   await caller.notify({ relayId: callee.relayId }, 'echo');
   expect(callee.status().traffic.refused).toBe(0);
+});
+
+test.each([
+  ['requests', { text: 'x'.repeat(500_000) }],
+  ['responses', { length: 500_000 }],
+])('32 calls at once with large %s wait their turn', async (_, params) => {
+  async function relayRpc({ params: { length = 1 } }) {
+    await setTimeout(5);
+    return 'x'.repeat(length);
+  }
+  const callee = await startNode({ relayRpc });
+  const caller = await startNode({ signer: theirs, peers: [callee.multiaddr] });
+  const calls = Array.from({ length: 32 }, () => caller.call({ relayId: callee.relayId }, 'any', params));
+  expect((await Promise.all(calls)).map(({ length }) => length)).toEqual(Array(32).fill(params.length ?? 1));
+  expect(callee.status().traffic.refused).toBe(0);
+});
+
+test('many calls and lookups that share one signal cause no warning', async () => {
+  const warnings = [];
+  const onWarning = (warning) => warnings.push(warning);
+  process.on('warning', onWarning);
+  onTestFinished(() => process.off('warning', onWarning));
+  const callee = await startNode({ relayRpc: () => 1 });
+  const registry = {
+    list: async () => [entryFor(ours), entryFor(theirs)],
+    get: (_, { signal }) => setTimeout(5, undefined, { signal }),
+  };
+  const caller = await startNode({ signer: theirs, peers: [callee.multiaddr], registry });
+  const { account } = (await callee.publish(await signRoute({ ...callee, signer: alice }))).route;
+  const { signal } = new AbortController();
+  const both = () => [caller.call({ account }, 'any', {}, { signal }), caller.resolve(account, { signal })];
+  await Promise.all(Array.from({ length: 100 }, both).flat());
+  const callStranger = (_, at) => caller.call({ relayId: idOf(signerNamed(`${at}`)) }, 'any', {}, { signal });
+  await Promise.allSettled(Array.from({ length: 20 }, callStranger));
+  await setTimeout(0);
+  expect(warnings.map(({ stack }) => stack)).toEqual([]);
 });
 
 test('a call past the rate gets rate_limited, with a wait', async () => {

@@ -6,7 +6,7 @@ import { routeKeyOf } from '../../src/relay/objects/route.ts';
 import { GET_VALUE, PUT_VALUE } from '../../src/relay/transport/messages.ts';
 import { peerIdBytes, pointOf } from '../../src/relay/transport/peer.ts';
 import { context, failure, finalRoute, signerNamed } from './fixtures.ts';
-import { virtualNetwork } from './virtual-network.ts';
+import { misbehave, virtualNetwork } from './virtual-network.ts';
 
 const HOUR_MS = 3_600_000;
 const owner = signerNamed('owner');
@@ -64,9 +64,10 @@ test('with 8 of the closest 20 down, a publication counts only true acknowledgem
   const network = await virtualNetwork(21);
   const [home, ...others] = network.relays;
   for (const relay of others.slice(0, 8)) relay.silent = true;
-  expect((await network.run(home.publish(await home.draft(owner)))).replicas).toBe(12);
+  const { allWrites } = await network.run(home.publish(await home.draft(owner)));
+  expect((await network.run(allWrites())).filter(({ outcome }) => outcome === 'stored')).toHaveLength(12);
   expect(holders(others)).toHaveLength(12);
-  for (const relay of others) relay.silent = true;
+  for (const relay of others) misbehave(relay, 'reset', PUT_VALUE);
   await expect(publishAt(network, home)).rejects.toEqual(failure('unreachable', /^0 of the 3/));
 });
 
@@ -116,6 +117,7 @@ test('expiry frees the space and keeps the floor', async () => {
   const network = await virtualNetwork(4);
   const [home, other] = network.relays;
   const route = await publishAt(network, home, { revision: 5, lifetimeSeconds: 600 });
+  await network.clock.advance(1000);
   const usedBytes = other.status().store.usedBytes;
   await network.clock.advance(2 * HOUR_MS);
   for (const relay of network.relays) expect(relay.status().store).toMatchObject({ accounts: 1, routes: 0 });

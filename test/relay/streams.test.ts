@@ -63,7 +63,8 @@ describe('sending', () => {
     onTestFinished(close);
     const publish = async (at) =>
       nodes[0].publish(await signRoute({ ...nodes[0], signer: signerNamed(`user ${at}`) }));
-    expect((await times(64, publish)).map(({ replicas }) => replicas)).toEqual(Array(64).fill(3));
+    const writes = await times(64, async (at) => (await publish(at)).allWrites());
+    expect(writes.flat().map(({ outcome }) => outcome)).toEqual(Array(64 * 3).fill('stored'));
   });
 
   test('2,500 writes at once are paced below the default limits, and a read overtakes them', async () => {
@@ -90,9 +91,7 @@ describe('backoff', () => {
     );
     const clock = new VirtualClock();
     const client = await startTransport({ clock });
-    expect(await times(3, () => client.ask(peer.address))).toEqual(
-      Array(3).fill(expect.stringMatching(/without a reply/)),
-    );
+    expect(await client.ask(peer.address)).toMatch(/without a reply/);
     for (const waitMs of [100, 200, 400]) {
       const result = client.ask(peer.address);
       await clock.advance(waitMs - 1);
@@ -105,7 +104,28 @@ describe('backoff', () => {
     await clock.advance(801);
     expect(await result).toBe('ok');
     client.resetStream(peer.peerId.toString(), GET_VALUE);
-    expect([await client.ask(peer.address), peer.streams]).toEqual(['ok', 8]);
+    expect([await client.ask(peer.address), peer.streams]).toEqual(['ok', 6]);
+  });
+
+  test.each([
+    ['resets', (stream) => stream.abort(new Error('too many'))],
+    ['closes', (stream) => stream.close().catch(() => {})],
+  ])('a read is sent again only after a pause, when a peer %s the stream as a rate limit', async (_, end) => {
+    let requests = 0;
+    const peer = await scripted((request, stream) =>
+      ++requests === 3 ? end(stream) : stream.send(framed(request)),
+    );
+    const clock = new VirtualClock();
+    const client = await startTransport({ clock });
+    for (const _ of [1, 2]) expect(await client.ask(peer.address)).toBe('ok');
+    const result = client.ask(peer.address);
+    await until(() => requests === 3 && peer.getConnections()[0].streams.length === 0);
+    // A round trip on the stream for writes, in which a read that was sent again would arrive too.
+    await client.ask(peer.address, write);
+    await clock.advance(99);
+    expect(requests).toBe(4);
+    await clock.advance(1);
+    expect([await result, requests]).toEqual(['ok', 5]);
   });
 
   test('requests do not queue for ever behind a peer that refuses them all', async () => {
@@ -114,13 +134,13 @@ describe('backoff', () => {
     const client = await startTransport({ clock });
     let settled = 0;
     const results = times(100, () => client.ask(peer.address).finally(() => settled++));
-    await until(() => settled >= 3);
+    await until(() => settled >= 1);
     for (let waitMs = 100, before = settled; settled < 100; waitMs *= 2, before = settled) {
       await clock.advance(waitMs);
       await until(() => settled > before);
     }
     expect((await results).at(-1)).toMatch(/keep failing/);
-    expect(peer.streams).toBe(9);
+    expect(peer.streams).toBe(7);
   });
 
   async function failedThrice() {

@@ -63,7 +63,8 @@ test('over TCP, 20 listed relays beside a key who acknowledge writes and return 
   }
 
   const [home, ...readers] = honest;
-  const { route, writes } = await home.publish(await signRoute({ ...home, signer: victim }));
+  const { route, allWrites } = await home.publish(await signRoute({ ...home, signer: victim }));
+  const writes = await allWrites();
   expect(
     writes
       .slice(0, 20)

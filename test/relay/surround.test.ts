@@ -52,8 +52,12 @@ async function surrounded(count, trick, tamper) {
     });
   }
   await world.clock.advance(80_000);
-  const publish = async (revision) =>
-    world.run(honest[0].publish(await honest[0].draft(alice, { revision })));
+  async function publish(revision) {
+    const { route, allWrites } = await world.run(
+      honest[0].publish(await honest[0].draft(alice, { revision })),
+    );
+    return { route, writes: await world.run(allWrites()) };
+  }
   return { ...world, honest, publish };
 }
 
@@ -88,6 +92,17 @@ describe('with colluders nearer to a key than every honest relay', () => {
     expect([found.route, found.replicas > 5]).toEqual([route, true]);
     expect(found.steps.filter(({ outcome }) => outcome === 'failed').length).toBeGreaterThan(50);
     expect(found.durationMs).toBeLessThan(20_000);
+  });
+
+  test('honest relays that are back from an outage are heard, though the colluders answer first', async () => {
+    const { honest, publish, run } = await surrounded(20, 'withhold');
+    const [reader, ...others] = honest.toReversed();
+    for (const relay of others) relay.silent = true;
+    await run(reader.trace(account));
+    for (const relay of honest) relay.silent = relay === reader;
+    const { route } = await publish(1);
+    reader.silent = false;
+    expect((await run(reader.resolve(account))).route).toEqual(route);
   });
 
   test('an honest holder goes on replicating, though 20 nearer relays acknowledge every write', async () => {
@@ -151,12 +166,14 @@ test('a false claim to a Peer ID, at a dead address, does not hide the relay tha
     lookUpRegion({
       ...{ self: 0n, seeds: [], unplacedRelays: 0, clock, signal: new AbortController().signal },
       region: regionAround(truth.point, [liar, truth], 2),
-      wasSilent: () => false,
+      closest: [liar, truth],
+      isSilent: () => false,
+      isEnough: async () => true,
       ask: async (peer) => (peer === truth ? { closer: [] } : Promise.reject(new Error('refused'))),
       onStep() {},
     }),
   );
-  expect(outcome).toEqual({ holders: [truth], failed: [] });
+  expect(outcome).toMatchObject({ holders: [truth], silent: [] });
 });
 
 test('a relay that only its peers know of is asked too', async () => {
@@ -164,8 +181,8 @@ test('a relay that only its peers know of is asked too', async () => {
   const hidden = await add({ through: [relays[1]], host: { endpoint: () => new Promise(() => {}) } });
   hidden.tamper = (reply) => (reply.type === GET_VALUE ? { ...reply, closerPeers: [] } : reply);
   const newcomer = await add({ fetchDescriptor: () => Promise.reject(new Error('no HTTPS')) });
-  const { writes } = await run(newcomer.publish(await newcomer.draft(alice)));
-  expect(writes.map(({ peerId }) => peerId)).toContain(hidden.peerId);
+  const { allWrites } = await run(newcomer.publish(await newcomer.draft(alice)));
+  expect((await run(allWrites())).map(({ peerId }) => peerId)).toContain(hidden.peerId);
 });
 
 describe('a region', () => {

@@ -16,6 +16,20 @@ import { context, entryFor, idOf, peerIdNamed, signerNamed } from './fixtures.ts
 
 const NO_ENDPOINT = new WaystoneError('unreachable', 'nothing is at that endpoint');
 
+const CONDUCT = {
+  reset: () => Promise.reject(new WaystoneError('limit', 'too many requests')),
+  decline: async ({ type, key }) => ({ type, key }),
+  hang: () => new Promise(() => {}),
+};
+
+/** Makes a relay reset, decline or hang on one type of request, until the returned function is called. */
+export function misbehave({ service }, conduct, type) {
+  const { answer } = service;
+  service.answer = (remote, request) =>
+    request.type === type ? CONDUCT[conduct](request) : answer(remote, request);
+  return () => Object.assign(service, { answer });
+}
+
 /**
  * Real relays on the simulator's memory network, 50 ms apart, with handles for a test. On a relay, set `silent` to
  * cut it off, `tamper` to change its replies, `endpoint` to change what its HTTPS address serves, and `entry.status`

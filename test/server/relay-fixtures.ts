@@ -26,7 +26,11 @@ export async function servedNetwork(size) {
 
 /** The route of a new account. */
 export async function publishedAt(home, revision) {
-  return (await home.publish(await signRoute({ ...home, signer: generateSigner(), revision }))).route;
+  const { route, allWrites } = await home.publish(
+    await signRoute({ ...home, signer: generateSigner(), revision }),
+  );
+  await allWrites();
+  return route;
 }
 
 /** A Registry endpoint on a port of our own, which hangs up on everyone. */

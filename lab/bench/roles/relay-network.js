@@ -1,11 +1,14 @@
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { generateSigner, signRoute } from 'waystone/relay';
-import { createRelayTestNetwork } from 'waystone/testing';
 
 let network;
 let drafts;
 let turn = 0;
 
-export async function start(size, dataDir) {
+/** `build` is a built checkout: this one, or an earlier one to compare with. */
+export async function start(build, size, dataDir) {
+  const { createRelayTestNetwork } = await import(pathToFileURL(join(build, 'dist/api/testing.js')));
   network = await createRelayTestNetwork({ size, dataDir });
 }
 
@@ -23,7 +26,9 @@ export async function prepare(count) {
 export async function publish() {
   let bytes;
   for (const { home, draft } of drafts) {
-    const { replicas, route } = await network.nodes[home].publish(draft);
+    const { route, writes, allWrites = () => writes } = await network.nodes[home].publish(draft);
+    // The writes after the quorum are part of the cost.
+    const replicas = (await allWrites()).filter(({ outcome }) => outcome === 'stored').length;
     if (replicas < 20) throw new Error(`${replicas} replicas`);
     bytes = JSON.stringify(route).length;
   }

@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import type { Command } from 'commander';
+import type { RelayNode } from '../../api/relay.ts';
 import { Teardown } from '../../base/async/teardown.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { TlsIdentity } from '../../net/http-server.ts';
@@ -61,14 +62,30 @@ async function run(flags: Values<typeof RUN> & KeyFlags): Promise<void> {
   const interrupted = once(signal, 'abort');
   const { createRelayNode, serveRelay } = await import('../../api/relay.ts');
   const log = createLogger(flags.logLevel);
-  const options = { dataDir, context, registry, listen, announce, peers, storageBytes, signer, log, signal };
+  const options = {
+    dataDir,
+    context,
+    registry,
+    listen,
+    announce,
+    peers,
+    storageBytes,
+    signer,
+    log,
+  };
 
   await Teardown.scoped(async (teardown) => {
-    const node = teardown.own(await createRelayNode(options).catch(adviseOnPort('--listen')));
-    const { http, admin } = teardown.own(
-      await serveRelay(node, { http: flags.http, admin: flags.admin, tls, log }).catch(
-        adviseOnPort('--http or --admin'),
-      ),
+    let [portFlags, http, admin] = ['--listen', '', ''];
+    // Relays that start together fetch each other's descriptors while they join.
+    async function onListening(node: RelayNode): Promise<void> {
+      teardown.own(node);
+      portFlags = '--http or --admin';
+      ({ http, admin } = teardown.own(
+        await serveRelay(node, { http: flags.http, admin: flags.admin, tls, log }),
+      ));
+    }
+    const node = await createRelayNode({ ...options, signal, onListening }).catch((error: unknown) =>
+      adviseOnPort(portFlags)(error),
     );
     const { relayId, peerId, multiaddr } = node;
     const fields = table({ data: dataDir, dht: multiaddr, http, admin, status: `${admin}/` }, '  ');

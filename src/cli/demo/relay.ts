@@ -44,10 +44,11 @@ async function tellStory(context: string, nodes: readonly RelayNode[], report: R
     const publication = await home.publish(
       await signRoute({ context, signer, relayId: home.relayId, revision }),
     );
+    const stored = (await publication.allWrites()).filter(({ outcome }) => outcome === 'stored');
     reportLookup(
       report,
       'published',
-      publication,
+      { ...publication, replicas: stored.length },
       `Published revision ${revision} of ${publication.route.account} at ${name(home)}`,
     );
     return publication;

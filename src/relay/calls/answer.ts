@@ -55,25 +55,37 @@ export async function answerCall(
   }
   const { jsonrpc, id, method, params = {} } = isObject(request) ? request : ({} as JsonObject);
   const hasId = typeof id === 'number' || (typeof id === 'string' && Buffer.byteLength(id) <= MAX_ID_BYTES);
+  const replyId = hasId ? id : null;
   if (jsonrpc !== '2.0' || typeof method !== 'string' || (id !== undefined && !hasId)) {
-    return refuse(hasId ? id : null, RpcCode.invalidRequest, 'not a JSON-RPC 2.0 request');
+    return refuse(replyId, RpcCode.invalidRequest, 'not a JSON-RPC 2.0 request');
   }
 
+  async function respond(): Promise<string> {
+    try {
+      if (isOverRate) throw OVER_RATE;
+      if (!handler) throw new RelayError('method_not_found', 'this relay serves only the DHT');
+      if (!isObject(params)) throw new RelayError('bad_request', 'params must be an object');
+      const call = { relayId, peerId, method: method as string, params, isNotification: !hasId };
+      return success(replyId, await handler(call)).text;
+    } catch (error) {
+      if (!(error instanceof RelayError)) throw error;
+      return refusalOf(replyId, error);
+    }
+  }
   try {
-    if (isOverRate) throw OVER_RATE;
-    if (!handler) throw new RelayError('method_not_found', 'this relay serves only the DHT');
-    if (!isObject(params)) throw new RelayError('bad_request', 'params must be an object');
-    const result = await handler({ relayId, peerId, method, params, isNotification: !hasId });
-    return hasId ? sendable(success(id, result).text) : undefined;
+    const response = await respond();
+    return hasId ? sendable(response) : undefined;
   } catch (error) {
-    if (!(error instanceof RelayError)) log.error({ peerId, method, error }, 'the relay RPC handler failed');
-    const refusal = error instanceof RelayError ? error : INTERNAL;
-    const sent = new RpcError(refusal.rpcCode, refusal.toJSON().message, refusal.data);
-    return hasId ? Buffer.from(failure(id, sent).text) : undefined;
+    log.error({ peerId, method, error }, 'the relay RPC handler failed');
+    return hasId ? Buffer.from(refusalOf(replyId, INTERNAL)) : undefined;
   }
 }
 
-/** A result that the peer would have to refuse is the handler's fault, and belongs in our log. */
+function refusalOf(id: RpcId, error: RelayError): string {
+  return failure(id, new RpcError(error.rpcCode, error.toJSON().message, error.data)).text;
+}
+
+/** A response that the peer would have to refuse is the handler's fault, and belongs in our log. */
 function sendable(text: string): Uint8Array {
   const bytes = Buffer.from(text);
   if (bytes.length > MAX_FRAME_BYTES) throw new RangeError(`the response is over ${MAX_FRAME_BYTES} bytes`);

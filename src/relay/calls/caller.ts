@@ -8,7 +8,7 @@ import type { Membership } from '../membership/membership.ts';
 import type { Descriptor } from '../objects/descriptor.ts';
 import type { Json, JsonObject } from '../objects/json.ts';
 import { isRelayId } from '../objects/neo.ts';
-import type { Resolver } from '../routes/resolver.ts';
+import { RECENT_MS, type Resolver } from '../routes/resolver.ts';
 import type { RelayTransport } from '../transport/transport.ts';
 import { badResponse, encodeCall, readResponse } from './envelope.ts';
 
@@ -78,7 +78,7 @@ export class Caller {
    */
   async #sendToHome(account: string, outgoing: Outgoing): Promise<Json> {
     const { resolver } = this.#settings;
-    let route = await resolver.recent(account, outgoing.signal).catch((cause: unknown) => {
+    let { route } = await resolver.resolve(account, outgoing.signal, RECENT_MS).catch((cause: unknown) => {
       if (!hasProtocolCode(cause, 'not_found')) throw cause;
       throw new RelayError('route_not_found', cause.message, { cause });
     });

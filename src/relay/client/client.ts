@@ -16,12 +16,12 @@ export interface RouteClientOptions extends SourceOptions, Partial<Runtime> {
   dataDir: string;
 }
 
-export interface ResolveOptions extends Abortable {
+export interface ClientResolveOptions extends Abortable {
   /** The base address of any Meshline relay. With no path, `/meshline/v1` is meant. */
   relay: string;
 }
 
-export interface PublishOptions extends Abortable {
+export interface ClientPublishOptions extends Abortable {
   /** The admin URL of the relay that is to be the account's home. */
   admin: string;
   /** 180 days by default, and at most 3,650. */
@@ -44,9 +44,9 @@ export interface RouteClient {
    * Asks a relay for an account's route, and verifies all of it here. Fails with `not_found`, `unreachable`,
    * `invalid`, `unverifiable`, or `conflict`, which includes a revision below one seen before.
    */
-  resolve(account: string, options: ResolveOptions): Promise<ResolvedRoute>;
+  resolve(account: string, options: ClientResolveOptions): Promise<ResolvedRoute>;
   /** Signs a route at a revision above any that the relay finds or this client remembers, and publishes it. */
-  publish(signer: Signer, options: PublishOptions): Promise<PublishedRoute>;
+  publish(signer: Signer, options: ClientPublishOptions): Promise<PublishedRoute>;
   /** Calls in flight fail with `closed`. Safe to call twice. */
   close(): Promise<void>;
 }
@@ -79,7 +79,7 @@ export async function createRouteClient(options: RouteClientOptions): Promise<Ro
 async function resolve(
   client: ClientParts,
   account: string,
-  { relay }: ResolveOptions,
+  { relay }: ClientResolveOptions,
 ): Promise<ResolvedRoute> {
   const { context, ledger } = client;
   checkAccount(context, account);
@@ -106,7 +106,7 @@ const MAX_CLAIMED_REVISION = 2 ** 52;
 async function publish(
   client: ClientParts,
   signer: Signer,
-  { admin, lifetimeSeconds }: PublishOptions,
+  { admin, lifetimeSeconds }: ClientPublishOptions,
 ): Promise<PublishedRoute> {
   const { context, ledger, clock } = client;
   const base = baseUrlOf(admin);

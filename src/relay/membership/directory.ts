@@ -17,7 +17,7 @@ export interface DirectorySettings extends SavedTableSettings {
 /** Peers choose when we need a descriptor, so they must not be able to make us flood an endpoint. */
 const FETCHES_PER_RELAY = { perSecond: 1 / 30, burst: 2 };
 
-/** The newest verified descriptor of each active relay. They outlast a restart. */
+/** The latest verified descriptor of each active relay. They outlast a restart. */
 export class Directory {
   /** Called when a descriptor comes or goes. */
   onChange: () => void = () => {};
@@ -59,11 +59,19 @@ export class Directory {
     return this.#roster.active.has(relayId) && expiresAtMs > this.#settings.clock.wallMs();
   }
 
-  /** Verifies a descriptor, checks it against the Registry, and remembers it unless one that lasts longer is known. */
-  async learn(bytes: Uint8Array): Promise<Descriptor> {
+  /**
+   * Verifies the descriptor of a relay that has proved `peerId`, and checks it against the Registry. It replaces a
+   * known one with that Peer ID whatever their expiries, since a relay whose clock was wrong signs shorter ones later.
+   */
+  async learn(bytes: Uint8Array, peerId: string): Promise<Descriptor> {
     const descriptor = this.#verify(bytes);
-    await this.#roster.confirm(descriptor.relayId);
-    this.#rememberIfNewer(descriptor);
+    const { relayId, expiresAtMs } = descriptor;
+    if (descriptor.peerId !== peerId) {
+      throw new WaystoneError('invalid', `the descriptor of relay ${relayId} names another Peer ID`);
+    }
+    await this.#roster.confirm(relayId);
+    const known = this.#descriptors.get(relayId);
+    if (!known || known.peerId === peerId || known.expiresAtMs <= expiresAtMs) this.#remember(descriptor);
     return descriptor;
   }
 
@@ -117,12 +125,8 @@ export class Directory {
       throw new WaystoneError('invalid', "its endpoint serves another relay's");
     }
     await this.#roster.confirm(relayId);
-    // A handshake that came meanwhile may be the later news, even at the same expiry.
-    const known = this.#descriptors.get(relayId);
-    if (known !== before && known && known.expiresAtMs >= descriptor.expiresAtMs) return descriptor;
-    // Descriptors carry no date of issue, so on a change of Peer ID the endpoint decides.
-    if (known?.peerId !== descriptor.peerId) this.#remember(descriptor);
-    else this.#rememberIfNewer(descriptor);
+    // Descriptors carry no date of issue, so the endpoint decides, unless a handshake has brought later news.
+    if (this.#descriptors.get(relayId) === before) this.#remember(descriptor);
     return descriptor;
   }
 
@@ -130,14 +134,9 @@ export class Directory {
     return verifyDescriptor(this.#settings.context, bytes, this.#settings.clock.wallMs());
   }
 
-  #rememberIfNewer(descriptor: Descriptor): void {
-    const known = this.#descriptors.get(descriptor.relayId);
-    if (known && (known.expiresAtMs > descriptor.expiresAtMs || equalBytes(known.bytes, descriptor.bytes)))
-      return;
-    this.#remember(descriptor);
-  }
-
   #remember(descriptor: Descriptor): void {
+    const known = this.#descriptors.get(descriptor.relayId);
+    if (known && equalBytes(known.bytes, descriptor.bytes)) return;
     this.#descriptors.set(descriptor.relayId, descriptor);
     this.#saved.put(descriptor.relayId, descriptor.bytes);
     this.onChange();

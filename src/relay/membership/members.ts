@@ -39,11 +39,8 @@ export class Members {
   }
 
   async admit({ peerId, ip }: Remote, descriptorBytes: Uint8Array): Promise<Member> {
-    const descriptor = await this.#directory.learn(descriptorBytes);
+    const descriptor = await this.#directory.learn(descriptorBytes, peerId);
     const { relayId } = descriptor;
-    if (descriptor.peerId !== peerId) {
-      throw new WaystoneError('invalid', `the descriptor of relay ${relayId} names another Peer ID`);
-    }
     if (relayId === this.#ownId)
       throw new WaystoneError('invalid', "the peer runs under this relay's own id");
     await this.#checkNotSuperseded(descriptor);

@@ -91,6 +91,7 @@ export function neoRegistry({ url, context, clock = systemClock }: NeoRegistryOp
 
   return {
     isPublic: true,
+    remedy: 'Check that this Neo node is running and serves JSON-RPC, or name another one as the registry',
     list: ({ signal }) => read(signal, (call) => listRelays(call, contract)),
     get: (relayId, { signal }) => read(signal, (call) => getRelay(call, contract, relayId)),
   };

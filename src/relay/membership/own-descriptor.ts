@@ -44,7 +44,7 @@ export async function describeSelf(
   const signedAtMs = clock.wallMs();
   const expiresAtMs = signedAtMs + LIFETIME_MS;
   const bytes = await signDescriptor(context, signer, { endpoints, capabilities, expiresAtMs });
-  await directory.learn(bytes).catch((cause: unknown) => {
+  await directory.learn(bytes, peerId).catch((cause: unknown) => {
     if (!hasCode(cause, 'invalid')) throw cause;
     const reason = `this relay's descriptor would be invalid: ${cause.message} (endpoints: ${endpoints.join(', ')})`;
     throw new WaystoneError('misuse', reason, { cause });

@@ -1,7 +1,7 @@
-import { createReadStream, unwatchFile, watchFile } from 'node:fs';
+import { unwatchFile, watchFile } from 'node:fs';
 import type { Abortable, Cancel } from '../../base/async/abort.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
-import { readAtMost } from '../../net/calling/read-at-most.ts';
+import { readTextFile } from '../../base/text-file.ts';
 import { isBaseUrl } from '../objects/endpoints.ts';
 import { badField, isObject, type Json, parseJson, stringField } from '../objects/json.ts';
 import { isRelayId } from '../objects/neo.ts';
@@ -9,7 +9,7 @@ import { isRelayId } from '../objects/neo.ts';
 export const STATUSES = ['active', 'disabled', 'suspended'] as const;
 const WATCH_INTERVAL_MS = 500;
 /** Room for about 100,000 entries. */
-const MAX_FILE_BYTES = 16 * 2 ** 20;
+const MAX_FILE_MIB = 16;
 
 export interface RegistryEntry {
   readonly relay_id: string;
@@ -22,6 +22,8 @@ export interface RegistryEntry {
 export interface Registry {
   /** Anyone can register in it, as on a chain, so its entries are not trusted as the operator's own are. */
   readonly isPublic?: boolean;
+  /** What the operator is told to do while it cannot be read. */
+  readonly remedy?: string;
   /**
    * Every entry as it is now. If it rejects, a running node keeps the entries that it had, for a time.
    * A frozen array is taken never to change, entries and all.
@@ -52,24 +54,19 @@ export function isChainUrl(registry: string): boolean {
 /** A JSON array of entries, read anew whenever the file changes. */
 export function fileRegistry(path: string): Registry {
   return {
+    remedy: 'Correct the file, which is read again as soon as it changes',
     watch(onChange) {
       // Polling follows the path through renames, symbolic links and network mounts, which change events do not.
       watchFile(path, { interval: WATCH_INTERVAL_MS, persistent: false }, onChange);
       return () => unwatchFile(path, onChange);
     },
     async list({ signal }) {
+      const name = `the Registry file ${path}`;
+      const text = await readTextFile(path, { name, maxMiB: MAX_FILE_MIB, signal });
       try {
-        const bytes = await readAtMost(createReadStream(path, { signal }), MAX_FILE_BYTES);
-        if (!bytes) throw badField('it', `at most ${MAX_FILE_BYTES} bytes`);
-        // Decoding drops the byte order mark that an editor may add, and that the protocol's JSON forbids.
-        const text = new TextDecoder().decode(bytes);
         return readEntries(parseJson(Buffer.from(text)));
       } catch (cause) {
-        signal?.throwIfAborted();
-        const code = cause instanceof WaystoneError ? cause.code : 'misuse';
-        throw new WaystoneError(code, `cannot read the Registry file ${path}: ${messageOf(cause)}`, {
-          cause,
-        });
+        throw new WaystoneError('invalid', `cannot read ${name}: ${messageOf(cause)}`, { cause });
       }
     },
   };

@@ -2,7 +2,8 @@ import { onAbort } from '../../base/async/abort.ts';
 import { RateLimit } from '../../base/async/rate-limit.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import type { Clock } from '../../base/clock.ts';
-import { hasCode, WaystoneError } from '../../base/errors.ts';
+import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
+import { Lru } from '../../base/lru.ts';
 import { activeIn, type Registry, type RegistryEntry } from './registry.ts';
 import { SavedTable, type SavedTableSettings } from './saved-table.ts';
 
@@ -28,6 +29,16 @@ const GRACE_MS = 6 * HOUR_MS;
 /** Peers choose when we ask about a stranger, so they must not be able to make us flood the Registry. */
 const EARLY_READS = { perSecond: 1 / 5, burst: 2 };
 const SINGLE_READS = { perSecond: 1, burst: 10 };
+/** A node that lags behind the chain, or a pool of nodes, can drop a relay for a few readings. */
+const FLAP_MS = 10 * 60_000;
+const MAX_LEAVERS = 4096;
+
+/** By our view of the Registry. A peer's may be newer. */
+export class InactiveRelay extends WaystoneError {
+  constructor(relayId: string) {
+    super('invalid', `relay ${relayId} is not active in the Registry`);
+  }
+}
 
 /** The relays that were active when the Registry was last read. */
 export class Roster {
@@ -37,12 +48,13 @@ export class Roster {
   readonly #saved: SavedTable;
   readonly #strangerLimit: RateLimit<'registry'>;
   readonly #singleReads = new SharedWork<string, void>();
+  readonly #leftAtMs = new Lru<string, number>(MAX_LEAVERS);
   #active = new Map<string, RegistryEntry>();
   /** What `#active` was made from, unless it has been added to since. */
   #list: readonly RegistryEntry[] | undefined;
   /** Monotonic, so that setting the clock neither ends nor extends the grace. */
   #readAtMs = -Infinity;
-  #isFailing = false;
+  #failure: string | undefined;
   #refreshing: Promise<void> | undefined;
 
   constructor(settings: RosterSettings) {
@@ -60,6 +72,17 @@ export class Roster {
     return this.#ageMs <= GRACE_MS;
   }
 
+  /** The cause and the remedy, if the last attempt to read the Registry failed. */
+  get trouble(): string | undefined {
+    const { remedy = 'Mend its source' } = this.#settings.registry;
+    return this.#failure === undefined ? undefined : `Cause: ${this.#failure}. ${remedy}`;
+  }
+
+  /** Whether the relay stopped being active so lately that the next reading may list it again. */
+  hasJustLeft(relayId: string): boolean {
+    return this.#settings.clock.nowMs() - (this.#leftAtMs.peek(relayId) ?? -Infinity) < FLAP_MS;
+  }
+
   checkFresh(): void {
     if (this.isFresh) return;
     throw new WaystoneError(
@@ -71,7 +94,7 @@ export class Roster {
   status(): RosterStatus {
     const registryAgeMs = Math.floor(this.#ageMs);
     const graceLeftMs = Math.max(0, GRACE_MS - registryAgeMs);
-    return { active: this.#active.size, registryAgeMs, isFailing: this.#isFailing, graceLeftMs };
+    return { active: this.#active.size, registryAgeMs, isFailing: this.#failure !== undefined, graceLeftMs };
   }
 
   /** The first reading. In an outage a recent saved one serves, but never in place of a mistaken setting. */
@@ -102,7 +125,7 @@ export class Roster {
     this.checkFresh();
     const entry = this.#active.get(relayId);
     if (entry) return entry;
-    if (hasAnswered) throw new WaystoneError('invalid', `relay ${relayId} is not active in the Registry`);
+    if (hasAnswered) throw new InactiveRelay(relayId);
     throw new WaystoneError('unverifiable', `the Registry cannot be asked about relay ${relayId} now`);
   }
 
@@ -114,12 +137,14 @@ export class Roster {
   async #askAbout(relayId: string): Promise<boolean> {
     const isSingle = this.#settings.registry.get !== undefined && this.isFresh;
     const isUnderWay = isSingle ? this.#singleReads.has(relayId) : this.#refreshing !== undefined;
-    if (!isUnderWay && !this.#strangerLimit.take('registry')) return !this.#isFailing;
+    if (!isUnderWay && !this.#strangerLimit.take('registry')) return this.#failure === undefined;
     try {
-      await (isSingle ? this.#singleReads.run(relayId, () => this.#readOne(relayId)) : this.refresh());
+      // Each gets a signal of its own, since Node warns when many listen to one.
+      const readOne = (signal: AbortSignal): Promise<void> => this.#readOne(relayId, signal);
+      await (isSingle ? this.#singleReads.run(relayId, readOne, this.#settings.signal) : this.refresh());
       return true;
     } catch (error) {
-      this.#isFailing = true;
+      this.#failure = messageOf(error);
       this.#warn(error);
       return false;
     }
@@ -136,9 +161,9 @@ export class Roster {
     let hasChanged: boolean;
     try {
       hasChanged = this.#adopt(await registry.list({ signal }));
-      this.#isFailing = false;
+      this.#failure = undefined;
     } catch (error) {
-      this.#isFailing = true;
+      this.#failure = messageOf(error);
       throw error;
     }
     signal.throwIfAborted();
@@ -155,12 +180,15 @@ export class Roster {
     if (list === listBefore && Object.isFrozen(list)) return false;
     this.#list = list;
     this.#active = activeIn(list);
+    for (const relayId of before.keys()) {
+      if (!this.#active.has(relayId)) this.#leftAtMs.set(relayId, this.#settings.clock.nowMs());
+    }
     if (!listBefore || before.size !== this.#active.size) return true;
     return [...before].some(([relayId, { endpoint }]) => this.#active.get(relayId)?.endpoint !== endpoint);
   }
 
-  async #readOne(relayId: string): Promise<void> {
-    const { registry, signal } = this.#settings;
+  async #readOne(relayId: string, signal: AbortSignal): Promise<void> {
+    const { registry } = this.#settings;
     const readAtMs = this.#readAtMs;
     const entry = await registry.get?.(relayId, { signal });
     // A full reading that ended meanwhile is the more recent.

@@ -1,4 +1,6 @@
+import { WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import { PUBLIC_CONTEXT } from '../objects/context.ts';
 import type { DirectorySettings } from './directory.ts';
 import { type Fetch, fetchDescriptor } from './fetch-descriptor.ts';
 import { neoRegistry } from './neo-registry.ts';
@@ -9,6 +11,11 @@ export interface SourceOptions {
   context: string;
   /** A Neo node's URL, the path of a Registry file, or any other source. It must list this relay as active. */
   registry: string | Registry;
+  /**
+   * The Neo chain is the operator's own, and as trusted as a Registry file: its relays may have private addresses,
+   * and co-sign without device state. Never set it where strangers can register.
+   */
+  privateChain?: boolean;
   /** Downloads other relays' descriptors. One that you supply must itself keep away from private addresses. */
   fetch?: Fetch;
 }
@@ -24,7 +31,14 @@ export function sourcesFrom(options: SourceOptions, runtime: Runtime): Sources {
   return { registry, fetchDescriptor: (endpoint, signal) => fetchDescriptor(settings, endpoint, signal) };
 }
 
-function registryFrom({ registry, context }: SourceOptions, { clock }: Runtime): Registry {
+function registryFrom({ registry, context, privateChain }: SourceOptions, { clock }: Runtime): Registry {
+  if (privateChain && context === PUBLIC_CONTEXT) {
+    throw new WaystoneError(
+      'misuse',
+      "Meshline's public network is not a private chain: anyone can register in it",
+    );
+  }
   if (typeof registry !== 'string') return registry;
-  return isChainUrl(registry) ? neoRegistry({ url: registry, context, clock }) : fileRegistry(registry);
+  if (!isChainUrl(registry)) return fileRegistry(registry);
+  return { ...neoRegistry({ url: registry, context, clock }), isPublic: !privateChain };
 }

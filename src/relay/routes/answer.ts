@@ -1,29 +1,12 @@
 import { type Rate, RateLimit } from '../../base/async/rate-limit.ts';
-import { type Clock, within } from '../../base/clock.ts';
+import { within } from '../../base/clock.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
-import type { Logger } from '../../base/runtime.ts';
-import type { Directory } from '../membership/directory.ts';
 import { FutureRoute } from '../objects/route.ts';
-import type { Router } from '../routing/router.ts';
 import { FIND_NODE, type Message, PUT_VALUE } from '../transport/messages.ts';
 import type { Remote } from '../transport/transport.ts';
-import type { ClockCheck } from './clock-check.ts';
 import type { Recovery } from './recovery.ts';
-import type { RouteStore } from './store.ts';
-import type { RouteVerifier } from './verifier.ts';
+import type { RouteParts } from './survey.ts';
 import { isAccepted } from './versions.ts';
-
-export interface AnswererSettings {
-  router: Router;
-  directory: Directory;
-  verifier: RouteVerifier;
-  store: RouteStore;
-  recovery: Recovery;
-  clockCheck: ClockCheck;
-  newAccountsPerPeer: Rate | undefined;
-  clock: Clock;
-  log: Logger;
-}
 
 const NEW_ACCOUNTS_PER_PEER: Rate = { perSecond: 1, burst: 10_000 };
 /** How long a write waits for the Registry or a descriptor. Well within the 10 s that its sender waits. */
@@ -33,18 +16,21 @@ const RECOVERY_WAIT_MS = 2000;
 
 /** Answers FIND_NODE, GET_VALUE and PUT_VALUE. */
 export class Answerer {
-  readonly #settings: AnswererSettings;
+  readonly #parts: RouteParts;
+  readonly #recovery: Recovery;
   /** Spent, by Peer ID, for each account that we hear of first from that peer. */
   readonly #newAccounts: RateLimit<string>;
 
-  constructor(settings: AnswererSettings) {
-    this.#settings = settings;
-    this.#newAccounts = new RateLimit(settings.clock, settings.newAccountsPerPeer ?? NEW_ACCOUNTS_PER_PEER);
+  constructor(parts: RouteParts, recovery: Recovery, newAccountsPerPeer = NEW_ACCOUNTS_PER_PEER) {
+    this.#parts = parts;
+    this.#recovery = recovery;
+    this.#newAccounts = new RateLimit(parts.clock, newAccountsPerPeer);
   }
 
   /** Rejects if the request is invalid, or past a limit. */
   async answer(remote: Remote, { type, key, value }: Message): Promise<Message> {
-    const { router, store, recovery, clock } = this.#settings;
+    const { router, store, clock } = this.#parts;
+    const recovery = this.#recovery;
     const { peer } = router.heardFrom(remote);
     if (type === PUT_VALUE) {
       if (!value) throw new WaystoneError('invalid', 'PUT_VALUE needs a record');
@@ -62,7 +48,8 @@ export class Answerer {
 
   /** Other reads queue behind this one, so it never waits for the Registry or for a descriptor. */
   #servableRoute(key: Uint8Array): Uint8Array | undefined {
-    const { store, directory } = this.#settings;
+    const { store, membership } = this.#parts;
+    const { directory } = membership;
     const held = store.held(key);
     if (!held || directory.knownDescriptorOf(held.homeRelayId)) return held?.bytes;
     // For the next reader.
@@ -72,7 +59,7 @@ export class Answerer {
 
   /** True once the route is on disk. False if it is stale or conflicting, or cannot be checked or stored now. */
   async #take({ peerId }: Remote, key: Uint8Array, value: Uint8Array): Promise<boolean> {
-    const { verifier, store, clockCheck, clock, log } = this.#settings;
+    const { verifier, store, clockCheck, clock, log } = this.#parts;
     try {
       const route = await within(clock, VERIFY_WAIT_MS, verifier.verify(key, value));
       return route !== undefined && isAccepted(await store.accept(route));

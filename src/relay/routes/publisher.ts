@@ -1,8 +1,7 @@
 import { type Abortable, untilAborted } from '../../base/async/abort.ts';
-import type { Clock } from '../../base/clock.ts';
-import { WaystoneError } from '../../base/errors.ts';
+import { sleep } from '../../base/clock.ts';
+import { Backoff } from '../backoff.ts';
 import { RelayError } from '../errors.ts';
-import type { Membership } from '../membership/membership.ts';
 import {
   type AccountRoute,
   checkTimes,
@@ -13,23 +12,26 @@ import {
   type RouteDraft,
   readRoute,
 } from '../objects/route.ts';
-import type { Router } from '../routing/router.ts';
-import type { RouteStore } from './store.ts';
-import type { LookupStep, Surveyor } from './survey.ts';
-import type { RouteVerifier } from './verifier.ts';
+import type { RelayPeer } from '../transport/peer.ts';
+import { copyOfDeviceState } from './device-states.ts';
+import { quorumAmong } from './evidence.ts';
+import { type LookupStep, type RouteParts, type Survey, survey } from './survey.ts';
 import { isAccepted, judge, type Verdict } from './versions.ts';
-import { countOf, quorumAmong, type Write, writeTo } from './writes.ts';
+import { countOf, type Write, writeTo } from './writes.ts';
 
 export interface Publication {
   /** The draft, with the relay's signature added. */
   readonly route: AccountRoute;
-  /** The peers that acknowledged having it on disk. This node is not counted. */
+  /** The peers that had it on disk when the quorum was reached. This node is not counted. */
   readonly replicas: number;
   /** The depth of the lookup. */
   readonly hops: number;
   readonly durationMs: number;
   readonly steps: readonly LookupStep[];
+  /** Those that had ended by then. */
   readonly writes: readonly Write[];
+  /** Every write, once the last has ended. They go on whether or not this is called. */
+  allWrites(): Promise<readonly Write[]>;
 }
 
 export interface CosignOptions extends Abortable {
@@ -42,26 +44,17 @@ export interface CosignOptions extends Abortable {
 
 export type AuthorizeRoute = (draft: RouteDraft) => boolean | Promise<boolean>;
 
-export interface PublisherSettings {
-  membership: Membership;
-  router: Router;
-  survey: Surveyor;
-  verifier: RouteVerifier;
-  store: RouteStore;
-  authorizeRoute: AuthorizeRoute | undefined;
-  clock: Clock;
-  /** Aborts when the node closes. */
-  signal: AbortSignal;
-}
-
-const MAX_DEVICE_STATE_BYTES = 1 << 20;
+/** Peers refuse a relay that is new in the Registry until they have read it, which most do within seconds. */
+const LOOKUP_RETRIES = { firstMs: 500, maxMs: 8000, withinMs: 16_000 };
 
 /** Makes this relay an account's home. */
 export class Publisher {
-  readonly #settings: PublisherSettings;
+  readonly #parts: RouteParts;
+  readonly #authorizeRoute: AuthorizeRoute | undefined;
 
-  constructor(settings: PublisherSettings) {
-    this.#settings = settings;
+  constructor(parts: RouteParts, authorizeRoute: AuthorizeRoute | undefined) {
+    this.#parts = parts;
+    this.#authorizeRoute = authorizeRoute;
   }
 
   async publish(
@@ -69,22 +62,24 @@ export class Publisher {
     given: Uint8Array | undefined,
     signal: AbortSignal,
   ): Promise<Publication> {
-    const { router, survey, verifier, store, clock } = this.#settings;
+    const { verifier, store, clock } = this.#parts;
     const startedAtMs = clock.nowMs();
     const draft = this.#readDraft(draftBytes);
     const deviceState = given === undefined ? undefined : copyOfDeviceState(given);
-    await untilAborted(this.#authorize(draft, deviceState !== undefined), signal);
-    this.#requireAccepted(draft);
+    const check = deviceState ? () => {} : this.#deviceStateCheck(draft);
+    const revisionBefore = store.floor(draft.key)?.revision;
+    await this.#requireAllowed(draft, check, signal);
     // The lookup comes before the signature, so that we do not sign into a conflict that peers already know of.
-    const { steps, holders } = await survey(draft.key, signal);
+    const { steps, holders, silent } = await this.#lookUp(draft.key, signal);
+    // It may have shown that the account had moved away, and taken its device state along.
+    if (store.floor(draft.key)?.revision !== revisionBefore) await this.#requireAllowed(draft, check, signal);
     this.#requireAccepted(draft);
     const route = await verifier.verify(draft.key, await untilAborted(this.#cosign(draft), signal));
-    const formerHomeId = store.held(route.key)?.homeRelayId;
-    this.#requireAccepted(route, await store.adopt(route, deviceState));
+    const peers = this.#withFormerHome(route, [...holders, ...silent]);
+    this.#requireAccepted(route, await store.adopt(route, { deviceState, check }));
 
-    if (formerHomeId) this.#tellFormerHome(formerHomeId, route, new Set(holders.map(({ peerId }) => peerId)));
-    const writes = await writeTo(router, holders, route, signal);
-    signal.throwIfAborted();
+    const writing = writeTo(this.#parts, peers, route);
+    const writes = await untilAborted(writing.atQuorum, signal);
     this.#requireQuorum(route, writes);
     return {
       route: documentOf(route.bytes),
@@ -93,11 +88,12 @@ export class Publisher {
       durationMs: clock.nowMs() - startedAtMs,
       steps,
       writes,
+      allWrites: () => writing.all,
     };
   }
 
   #readDraft(bytes: Uint8Array): Route {
-    const { membership, clock } = this.#settings;
+    const { membership, clock } = this.#parts;
     const { context, relayId, roster } = membership;
     const draft = readRoute(context, bytes);
     checkTimes(draft, clock.wallMs());
@@ -115,24 +111,45 @@ export class Publisher {
     return draft;
   }
 
-  /** A home relay without the account's device state would be sent messages that it cannot deliver. */
-  async #authorize({ key, bytes, document }: Route, bringsDeviceState: boolean): Promise<void> {
-    const { authorizeRoute, membership, store } = this.#settings;
-    const isAllowed = authorizeRoute
-      ? (await authorizeRoute(documentOf(bytes))) === true
-      : !membership.isPublic || bringsDeviceState || store.deviceState(key) !== undefined;
-    if (isAllowed) return;
-    const reason = authorizeRoute
-      ? 'authorizeRoute refused it'
+  /**
+   * A home relay without the account's device state would be sent messages that it cannot deliver. A route that
+   * brings none relies on what is held now, so the check that this gives is made again inside the commit.
+   */
+  #deviceStateCheck({ key, document }: Route): () => void {
+    const { membership, store } = this.#parts;
+    const isHeld = (): boolean => store.devices.states.has(key);
+    const wasHeld = isHeld();
+    const reason = wasHeld
+      ? 'its device state has been dropped, so publish it with deviceState'
       : "on a public network a home relay must hold the account's device state, which only a program that embeds this node can supply, with deviceState or authorizeRoute";
-    throw new RelayError('state_conflict', `cannot co-sign the route of ${document.account}: ${reason}`, {
-      code: 'misuse',
-      publicMessage: 'this relay holds no usable device state for the account',
-    });
+    const isNeeded = wasHeld || (membership.isPublic && !this.#authorizeRoute);
+    return () => {
+      if (isNeeded && !isHeld()) throw refusalToCosign(document, reason);
+    };
+  }
+
+  async #requireAllowed(draft: Route, checkDeviceState: () => void, signal: AbortSignal): Promise<void> {
+    const authorize = this.#authorizeRoute ?? (() => true);
+    if ((await untilAborted(Promise.resolve(authorize(documentOf(draft.bytes))), signal)) !== true) {
+      throw refusalToCosign(draft.document, 'authorizeRoute refused it');
+    }
+    this.#requireAccepted(draft);
+    checkDeviceState();
+  }
+
+  async #lookUp(key: Uint8Array, signal: AbortSignal): Promise<Survey> {
+    const { clock } = this.#parts;
+    const backoff = new Backoff(clock, LOOKUP_RETRIES);
+    for (const untilMs = clock.nowMs() + LOOKUP_RETRIES.withinMs; ; ) {
+      const surveyed = await survey(this.#parts, key, signal);
+      if (!surveyed.shortfall) return surveyed;
+      if (clock.nowMs() + backoff.fail() > untilMs) throw surveyed.shortfall;
+      await sleep(clock, backoff.remainingMs, signal);
+    }
   }
 
   #requireAccepted(route: Route, given?: Verdict): void {
-    const floor = this.#settings.store.floor(route.key);
+    const floor = this.#parts.store.floor(route.key);
     const verdict = given ?? judge(floor, route);
     if (isAccepted(verdict)) return;
     const advice = `sign one above ${floor?.revision}`;
@@ -142,7 +159,7 @@ export class Publisher {
   }
 
   #requireQuorum(route: Route, writes: readonly Write[]): void {
-    const [stored, needed] = [countOf(writes, 'stored'), quorumAmong(this.#settings.membership.otherRelays)];
+    const [stored, needed] = [countOf(writes, 'stored'), quorumAmong(this.#parts.membership.otherRelays)];
     if (stored >= needed) return;
     this.#requireAccepted(route);
     const others = `${countOf(writes, 'declined')} declined, ${countOf(writes, 'failed')} failed`;
@@ -154,23 +171,25 @@ export class Publisher {
 
   /** An identical retry gets the signature that it got before. */
   async #cosign({ key, document }: Route): Promise<Uint8Array> {
-    const { membership, store } = this.#settings;
+    const { membership, store } = this.#parts;
     const held = store.held(key)?.bytes;
     const isRetry = held && documentOf(held).account_signature === document.account_signature;
     return isRetry ? held : cosignRoute(membership.context, document, membership.signer);
   }
 
-  /** It would otherwise learn of the move only at its next lookup. It may be down, so nothing waits for this. */
-  #tellFormerHome(relayId: string, route: Route, holderIds: Set<string>): void {
-    const { membership, router, signal } = this.#settings;
+  /** It would otherwise learn of the move only at its next lookup. */
+  #withFormerHome({ key }: Route, peers: RelayPeer[]): RelayPeer[] {
+    const { membership, store } = this.#parts;
+    const relayId = store.held(key)?.homeRelayId ?? membership.relayId;
     const descriptor = relayId !== membership.relayId && membership.directory.knownDescriptorOf(relayId);
-    if (!descriptor || holderIds.has(descriptor.peerId)) return;
-    void writeTo(router, [membership.map.peerOf(descriptor)], route, signal);
+    if (!descriptor || peers.some(({ peerId }) => peerId === descriptor.peerId)) return peers;
+    return [...peers, membership.map.peerOf(descriptor)];
   }
 }
 
-function copyOfDeviceState(bytes: Uint8Array): Uint8Array {
-  if (!(bytes instanceof Uint8Array)) throw new WaystoneError('misuse', 'deviceState must be a Uint8Array');
-  if (bytes.length <= MAX_DEVICE_STATE_BYTES) return new Uint8Array(bytes);
-  throw new RelayError('request_too_large', `device state must be at most ${MAX_DEVICE_STATE_BYTES} bytes`);
+function refusalToCosign({ account }: RouteDraft, reason: string): RelayError {
+  return new RelayError('state_conflict', `cannot co-sign the route of ${account}: ${reason}`, {
+    code: 'misuse',
+    publicMessage: 'this relay holds no usable device state for the account',
+  });
 }

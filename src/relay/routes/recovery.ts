@@ -2,26 +2,13 @@ import { onAbort } from '../../base/async/abort.ts';
 import { inParallel } from '../../base/async/in-parallel.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import { mapKey } from '../../base/bytes.ts';
-import { type Clock, sleep } from '../../base/clock.ts';
-import { WaystoneError } from '../../base/errors.ts';
+import { sleep } from '../../base/clock.ts';
 import { Lru } from '../../base/lru.ts';
-import type { Logger } from '../../base/runtime.ts';
-import type { RouteStore } from './store.ts';
-import type { Surveyor } from './survey.ts';
-
-export interface RecoverySettings {
-  store: RouteStore;
-  survey: Surveyor;
-  /** How many peers must have answered for a lookup to count. */
-  quorum(): number;
-  clock: Clock;
-  log: Logger;
-  /** Aborts when the node closes. */
-  signal: AbortSignal;
-}
+import { Backoff } from '../backoff.ts';
+import { type RouteParts, survey } from './survey.ts';
 
 const LOOKUPS_AT_ONCE = 8;
-const RETRY_MS = 10_000;
+const RETRIES = { firstMs: 2000, maxMs: 60_000 };
 const MAX_CONFIRMED_EARLY = 16_384;
 
 /**
@@ -29,16 +16,16 @@ const MAX_CONFIRMED_EARLY = 16_384;
  * have since been replaced, so none of them is served before a lookup of its account.
  */
 export class Recovery {
-  readonly #settings: RecoverySettings;
+  readonly #parts: RouteParts;
   readonly #lookups = new SharedWork<string, void>();
   /** Keys that were looked up before the pass came to them. */
   readonly #confirmedEarly = new Lru<string, true>(MAX_CONFIRMED_EARLY);
   /** The pass goes in the order of keys, and has confirmed all up to this one. Undefined if there is no pass. */
   #confirmedUpTo: string | undefined;
 
-  constructor(settings: RecoverySettings) {
-    const { store, signal } = settings;
-    this.#settings = settings;
+  constructor(parts: RouteParts) {
+    const { store, signal } = parts;
+    this.#parts = parts;
     this.#confirmedUpTo = store.isRestored ? '' : undefined;
     const fetchAgain = (key: Uint8Array): void => void this.confirm(key).catch(() => {});
     onAbort(signal, store.onDamagedRoute(fetchAgain));
@@ -53,25 +40,23 @@ export class Recovery {
     if (this.#confirmedUpTo === undefined) return false;
     const name = mapKey(key);
     if (name <= this.#confirmedUpTo || this.#confirmedEarly.peek(name)) return false;
-    return this.#settings.store.held(key) !== undefined;
+    return this.#parts.store.held(key) !== undefined;
   }
 
   /** Looks the key up, which puts any newer route in the store. Fails with `unreachable` if too few answer. */
   confirm(key: Uint8Array): Promise<void> {
-    const { survey, quorum, signal } = this.#settings;
     const name = mapKey(key);
     return this.#lookups.run(name, async () => {
-      const { holders } = await survey(key, signal);
-      if (holders.length < quorum()) {
-        throw new WaystoneError('unreachable', 'too few relays answered to confirm a restored route');
-      }
+      const { shortfall } = await survey(this.#parts, key, this.#parts.signal);
+      if (shortfall) throw shortfall;
       if (this.isUnderWay) this.#confirmedEarly.set(name, true);
     });
   }
 
   /** Confirms every route of a restored store. If the node stops first, its next start begins again. */
   async run(): Promise<void> {
-    const { store, clock, log, signal } = this.#settings;
+    const { store, clock, log, signal } = this.#parts;
+    const backoff = new Backoff(clock, RETRIES);
     if (this.isUnderWay)
       log.info({}, 'restored from a backup: asking peers about each route before serving it');
     while (this.isUnderWay && !signal.aborted) {
@@ -79,6 +64,7 @@ export class Recovery {
         for (const keys of store.keyBatches()) {
           await inParallel(keys, LOOKUPS_AT_ONCE, async (key) => this.isInDoubt(key) && this.confirm(key));
           this.#confirmedUpTo = mapKey(keys.at(-1) as Uint8Array);
+          backoff.reset();
         }
         await store.finishRestore();
         this.#confirmedUpTo = undefined;
@@ -86,7 +72,7 @@ export class Recovery {
         log.info({}, 'peers have been asked about every restored route');
       } catch (error) {
         log.debug({ error }, 'cannot confirm the restored routes yet');
-        await sleep(clock, RETRY_MS, signal).catch(() => {});
+        await sleep(clock, backoff.fail(), signal).catch(() => {});
       }
     }
   }

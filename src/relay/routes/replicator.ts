@@ -2,41 +2,34 @@ import { inParallel } from '../../base/async/in-parallel.ts';
 import { mapKey } from '../../base/bytes.ts';
 import { sleep } from '../../base/clock.ts';
 import { hasCode } from '../../base/errors.ts';
+import { Lru } from '../../base/lru.ts';
 import { jittered, shuffled } from '../../base/random.ts';
-import type { Runtime } from '../../base/runtime.ts';
-import type { Membership } from '../membership/membership.ts';
+import { Backoff } from '../backoff.ts';
 import { K } from '../routing/region.ts';
-import type { Router } from '../routing/router.ts';
 import type { RelayPeer } from '../transport/peer.ts';
-import { REPLICATION_MS, type RouteStore } from './store.ts';
-import type { Surveyor } from './survey.ts';
-import type { RouteVerifier } from './verifier.ts';
-import { countOf, type KeyedRoute, quorumAmong, writeTo } from './writes.ts';
-
-export interface ReplicatorSettings extends Runtime {
-  membership: Pick<Membership, 'relayId' | 'otherRelays'>;
-  router: Router;
-  survey: Surveyor;
-  verifier: RouteVerifier;
-  store: RouteStore;
-  /** Aborts when the node closes. */
-  signal: AbortSignal;
-}
+import { quorumAmong } from './evidence.ts';
+import { REPLICATION_MS } from './store.ts';
+import { type RouteParts, survey } from './survey.ts';
+import { countOf, type KeyedRoute, writeTo } from './writes.ts';
 
 const REPUBLICATION_MS = 12 * 3_600_000;
 /** Before the first pass, and between looks for a peer while there is none. */
 const SHORT_PAUSE_MS = 30_000;
 const ROUTES_AT_ONCE = 8;
 const MAX_REPAIRS = 64;
+const AFTER_REFUSAL = { firstMs: 60_000, maxMs: REPLICATION_MS };
+const MAX_REFUSING_PEERS = 4096;
 
 /** Keeps routes on the relays that should hold them, as those come and go. */
 export class Replicator {
-  readonly #settings: ReplicatorSettings;
+  readonly #parts: RouteParts;
   /** The keys whose replicas are being repaired. */
   readonly #repairing = new Set<string>();
+  /** By Peer ID, for those that did not store the last repair that they were sent. */
+  readonly #refusals = new Lru<string, Backoff>(MAX_REFUSING_PEERS);
 
-  constructor(settings: ReplicatorSettings) {
-    this.#settings = settings;
+  constructor(parts: RouteParts) {
+    this.#parts = parts;
   }
 
   /**
@@ -44,7 +37,7 @@ export class Replicator {
    * others have not, and republishes our own routes at the start and every twelve hours.
    */
   async run(): Promise<void> {
-    const { membership, router, clock, random, log, signal } = this.#settings;
+    const { membership, router, clock, random, log, signal } = this.#parts;
     let republishAtMs = 0;
     for (let pauseMs = SHORT_PAUSE_MS; !signal.aborted; pauseMs = REPLICATION_MS) {
       try {
@@ -60,19 +53,26 @@ export class Replicator {
   }
 
   /** Gives a resolved route to peers that lacked it. Never rejects, and is skipped under load. */
-  async repair(peers: readonly RelayPeer[], route: KeyedRoute): Promise<void> {
-    const { router, random, signal } = this.#settings;
+  async repair(lacking: readonly RelayPeer[], route: KeyedRoute): Promise<void> {
+    const { clock, random } = this.#parts;
     const name = mapKey(route.key);
-    if (peers.length === 0 || this.#repairing.has(name) || this.#repairing.size >= MAX_REPAIRS) return;
+    const willing = lacking.filter(({ peerId }) => !this.#refusals.peek(peerId)?.remainingMs);
+    if (willing.length === 0 || this.#repairing.has(name) || this.#repairing.size >= MAX_REPAIRS) return;
     this.#repairing.add(name);
     // Colluders may lack it for ever, and be the nearest. So of many, a few are picked by chance.
-    await writeTo(router, peers.length > K ? shuffled(random, peers).slice(0, K) : peers, route, signal);
+    const peers = willing.length > K ? shuffled(random, willing).slice(0, K) : willing;
+    for (const { peerId, outcome } of await writeTo(this.#parts, peers, route).all) {
+      const backoff = this.#refusals.peek(peerId) ?? new Backoff(clock, AFTER_REFUSAL);
+      if (outcome === 'stored') backoff.reset();
+      else if (backoff.remainingMs === 0) backoff.fail();
+      this.#refusals.set(peerId, backoff);
+    }
     this.#repairing.delete(name);
   }
 
   /** Returns whether it republished all of our own routes. */
   async #pass(shouldRepublish: boolean): Promise<boolean> {
-    const { membership, store, clock, signal } = this.#settings;
+    const { membership, store, clock, signal } = this.#parts;
     let isRepublished = shouldRepublish;
     for (const keys of store.keyBatches()) {
       await store.dropExpired(keys);
@@ -94,15 +94,17 @@ export class Replicator {
    * superseded elsewhere is replaced instead of spread. False if it should be tried again.
    */
   async #sendOn(key: Uint8Array): Promise<boolean> {
-    const { membership, router, survey, verifier, store, signal } = this.#settings;
+    const { membership, router, verifier, store, log, signal } = this.#parts;
     try {
-      const { holders } = await survey(key, signal);
+      const { holders, shortfall } = await survey(this.#parts, key, signal);
       const held = store.held(key);
-      if (!held) return true;
-      const writes = await writeTo(router, holders, await verifier.verify(key, held.bytes), signal);
-      const stored = countOf(writes, 'stored');
-      if (stored >= K && !router.isHolderOf(key, holders)) await store.stopReplicating(key);
-      return stored >= quorumAmong(membership.otherRelays);
+      if (!held || shortfall) return !held;
+      const { atQuorum, all } = writeTo(this.#parts, holders, await verifier.verify(key, held.bytes));
+      all
+        .then((writes) => countOf(writes, 'stored') >= K && !router.isHolderOf(key, holders))
+        .then((isHandedOver) => (isHandedOver ? store.stopReplicating(key) : undefined))
+        .catch((error: unknown) => log.debug({ error }, 'cannot note that a route has been handed over'));
+      return countOf(await atQuorum, 'stored') >= quorumAmong(membership.otherRelays);
     } catch (error) {
       if (!hasCode(error, 'invalid', 'unverifiable', 'limit')) throw error;
       return false;

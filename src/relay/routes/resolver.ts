@@ -1,26 +1,33 @@
-import { untilAborted } from '../../base/async/abort.ts';
+import { type Abortable, untilAborted } from '../../base/async/abort.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
-import type { Clock } from '../../base/clock.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
-import type { OutcomeTimes } from '../../base/outcome-times.ts';
+import { OutcomeTimes } from '../../base/outcome-times.ts';
 import { asRelayError, countRelays, RelayError } from '../errors.ts';
-import type { Membership } from '../membership/membership.ts';
 import { checkAccount } from '../objects/neo.ts';
 import { type AccountRoute, documentOf, routeKeyOf } from '../objects/route.ts';
 import type { Recovery } from './recovery.ts';
 import type { Replicator } from './replicator.ts';
-import type { RouteStore } from './store.ts';
-import type { LookupStep, Survey, Surveyor } from './survey.ts';
+import { type LookupStep, peersWith, type RouteParts, type Survey, survey } from './survey.ts';
 
 export interface Resolution {
   readonly route: AccountRoute;
-  /** The peers that returned this revision. */
+  /** How many peers returned this revision. */
   readonly replicas: number;
-  /** To the first of those peers. 0 if only this node holds the route. */
+  /** The relay ids of all that answered, with or without it. */
+  readonly answeredBy: readonly string[];
+  /** To the first peer that returned it. 0 if only this node holds the route. */
   readonly hops: number;
+  /** Since the lookup began, if an earlier one served. Otherwise 0. */
+  readonly ageMs: number;
   readonly durationMs: number;
+  /** Empty if an earlier lookup served. */
   readonly steps: readonly LookupStep[];
+}
+
+export interface ResolveOptions extends Abortable {
+  /** A lookup that began less than this long ago will do, and callers share one that is under way. */
+  maxAgeMs?: number;
 }
 
 /** How a lookup went, whether or not it found a route. */
@@ -31,118 +38,142 @@ export type RouteTrace =
 /** What this relay has of an account, without a lookup. */
 export interface LocalRoute {
   readonly route: AccountRoute;
-  /** What was last published with a route that names this relay. It goes when the account moves away. */
+  /** Held only while the account's home is this relay. */
   readonly deviceState: Uint8Array | undefined;
+  /** Present if a restore may have lost a later device state. */
+  readonly deviceStateMayBeStale?: true;
 }
 
-export interface ResolverSettings {
-  membership: Membership;
-  survey: Surveyor;
-  store: RouteStore;
-  replicator: Replicator;
-  recovery: Recovery;
-  clock: Clock;
-  /** Counts every lookup that runs to its end. */
-  lookups: OutcomeTimes;
-}
+type Found = Pick<Resolution, 'replicas' | 'answeredBy' | 'hops'>;
 
-/** For this long after a lookup, calls go by the stored route. */
-const RECENT_MS = 60_000;
+/** For this long after a lookup, calls and `confirmHome` go by the stored route. */
+export const RECENT_MS = 60_000;
 const MAX_RECENT_ACCOUNTS = 16_384;
 
 /** Finds accounts' routes. Every result is read from the store, so nothing bypasses a floor, a conflict or an expiry. */
 export class Resolver {
-  readonly #settings: ResolverSettings;
-  readonly #resolvedAtMs = new Lru<string, number>(MAX_RECENT_ACCOUNTS);
+  /** Counts every lookup that runs to its end. */
+  readonly lookups: OutcomeTimes = new OutcomeTimes(['found', 'not_found', 'unreachable']);
+  readonly #parts: RouteParts;
+  readonly #recovery: Recovery;
+  readonly #replicator: Replicator;
+  readonly #recent = new Lru<string, { beganAtMs: number; found: Found }>(MAX_RECENT_ACCOUNTS);
   readonly #sharedLookups = new SharedWork<string, Resolution>();
 
-  constructor(settings: ResolverSettings) {
-    this.#settings = settings;
+  constructor(parts: RouteParts, recovery: Recovery, replicator: Replicator) {
+    this.#parts = parts;
+    this.#recovery = recovery;
+    this.#replicator = replicator;
   }
 
-  async resolve(account: string, signal: AbortSignal): Promise<Resolution> {
-    const traced = await this.trace(account, signal);
-    if (traced.error) throw traced.error;
-    return traced;
+  async resolve(account: string, signal: AbortSignal, maxAgeMs = 0): Promise<Resolution> {
+    if (!(maxAgeMs > 0)) {
+      const traced = await this.trace(account, signal);
+      if (traced.error) throw traced.error;
+      return traced;
+    }
+    const recent = this.#recent.get(account);
+    const ageMs = this.#parts.clock.nowMs() - (recent?.beganAtMs ?? -Infinity);
+    const bytes = ageMs < maxAgeMs && (await this.#usableRoute(this.keyOf(account), signal));
+    if (recent && bytes)
+      return { ...recent.found, route: documentOf(bytes), ageMs, durationMs: 0, steps: [] };
+    const shared = await this.#sharedLookups.run(account, (all) => this.resolve(account, all), signal);
+    return { ...shared, route: structuredClone(shared.route) };
   }
 
   async trace(account: string, signal: AbortSignal): Promise<RouteTrace> {
-    const { survey, clock, lookups } = this.#settings;
-    const key = this.#keyOf(account);
-    const startedAtMs = clock.nowMs();
-    const surveyed = await survey(key, signal);
-    const outcome = await this.#conclude(account, key, surveyed, signal).catch((error: unknown) => {
+    const { clock } = this.#parts;
+    const key = this.keyOf(account);
+    const beganAtMs = clock.nowMs();
+    const surveyed = await survey(this.#parts, key, signal);
+    let outcome: Omit<Resolution, 'durationMs' | 'steps'> | { error: RelayError };
+    try {
+      const { route, ...found } = await this.#conclude(account, key, surveyed, signal);
+      this.#recent.set(account, { beganAtMs, found });
+      outcome = { route, ...found, ageMs: 0 };
+    } catch (error) {
       if (signal.aborted || !(error instanceof WaystoneError)) throw error;
-      return { error: asRelayError(error) };
-    });
-    const traced = { ...outcome, durationMs: clock.nowMs() - startedAtMs, steps: surveyed.steps };
-    if (!traced.error) this.#resolvedAtMs.set(account, startedAtMs);
-    lookups.record({ outcome: traced.error?.code ?? 'found', durationMs: traced.durationMs });
+      outcome = { error: asRelayError(error) };
+    }
+    const traced: RouteTrace = { ...outcome, durationMs: clock.nowMs() - beganAtMs, steps: surveyed.steps };
+    this.lookups.record({ outcome: traced.error?.code ?? 'found', durationMs: traced.durationMs });
     return traced;
   }
 
-  /** As `resolve`, but a recent lookup serves, and callers share one. */
-  async recent(account: string, signal: AbortSignal): Promise<AccountRoute> {
-    const ageMs = this.#settings.clock.nowMs() - (this.#resolvedAtMs.get(account) ?? -Infinity);
-    const bytes = ageMs < RECENT_MS && (await this.#usableRoute(this.#keyOf(account), signal));
-    if (bytes) return documentOf(bytes);
-    const { route } = await this.#sharedLookups.run(
-      account,
-      (shared) => this.resolve(account, shared),
-      signal,
-    );
-    return structuredClone(route);
-  }
-
-  /** Makes the next `recent` look the account up again. */
+  /** Makes the next `resolve` look the account up again, whatever age it allows. */
   expireLookup(account: string): void {
-    this.#resolvedAtMs.delete(account);
+    this.#recent.delete(account);
   }
 
   async local(account: string, signal: AbortSignal): Promise<LocalRoute | undefined> {
-    const { store, recovery } = this.#settings;
-    const key = this.#keyOf(account);
-    if (recovery.isInDoubt(key)) await untilAborted(recovery.confirm(key), signal);
+    const key = this.keyOf(account);
+    if (this.#recovery.isInDoubt(key)) await untilAborted(this.#recovery.confirm(key), signal);
     const bytes = await this.#usableRoute(key, signal);
-    return bytes && { route: documentOf(bytes), deviceState: store.deviceState(key) };
+    if (!bytes) return undefined;
+    const state = this.#parts.store.devices.get(key);
+    const mark = state?.mayBeStale ? ({ deviceStateMayBeStale: true } as const) : undefined;
+    return { route: documentOf(bytes), deviceState: state?.bytes, ...mark };
   }
 
   /** What the protocol asks of a relay that is called about an account. */
   async confirmHome(account: string, signal: AbortSignal): Promise<AccountRoute> {
-    const { membership, store } = this.#settings;
-    const isHere = (route: AccountRoute | undefined): boolean => route?.relay_id === membership.relayId;
+    const { relayId } = this.#parts.membership;
     let route: AccountRoute | undefined;
     try {
       route = (await this.local(account, signal))?.route;
       // A home relay keeps its routes, so a caller cannot make us look up accounts that are not ours.
-      if (isHere(route)) route = await this.recent(account, signal);
+      if (route?.relay_id === relayId) ({ route } = await this.resolve(account, signal, RECENT_MS));
     } catch (error) {
       if (!hasCode(error, 'not_found', 'invalid', 'unreachable', 'unverifiable')) throw error;
       route = undefined;
     }
-    if (route && isHere(route)) return route;
-    if (route) throw new RelayError('route_stale', `${account} is served by relay ${route.relay_id}`);
-    requireNoConflict(store, account, this.#keyOf(account));
-    throw new RelayError('target_not_local', `this relay cannot confirm that it serves ${account}`);
+    if (route?.relay_id === relayId) return route;
+    throw this.#whyNotHome(account, route?.relay_id);
   }
 
-  #keyOf(account: string): Uint8Array {
-    const { context } = this.#settings.membership;
+  /** The same check against the store alone, so that it can be part of a commit. Gives the account's key. */
+  requireHeldAtHome(account: string): Uint8Array {
+    const key = this.keyOf(account);
+    const homeId = this.#parts.store.held(key)?.homeRelayId;
+    if (homeId === this.#parts.membership.relayId) return key;
+    throw this.#whyNotHome(account, homeId);
+  }
+
+  keyOf(account: string): Uint8Array {
+    const { context } = this.#parts.membership;
     checkAccount(context, account);
     return routeKeyOf(context, account);
   }
 
+  #whyNotHome(account: string, homeId: string | undefined): RelayError {
+    if (homeId) return new RelayError('route_stale', `${account} is served by relay ${homeId}`);
+    return (
+      this.#conflictOf(account, this.keyOf(account)) ??
+      new RelayError('target_not_local', `this relay cannot confirm that it serves ${account}`)
+    );
+  }
+
+  #conflictOf(account: string, key: Uint8Array): RelayError | undefined {
+    const floor = this.#parts.store.floor(key);
+    if (!floor?.conflicted) return undefined;
+    return new RelayError(
+      'invalid_state',
+      `${account} has signed two routes at revision ${floor.revision}, and has none until it signs a higher one`,
+    );
+  }
+
   /** The route that we hold, while its home relay is eligible. Fails with `unverifiable` if we cannot tell. */
   async #usableRoute(key: Uint8Array, signal: AbortSignal): Promise<Uint8Array | undefined> {
-    const { store, membership } = this.#settings;
+    const { store, membership } = this.#parts;
     // The route may be replaced while we wait, so it is read again afterwards.
     for (let held = store.held(key); held; held = store.held(key)) {
       if (membership.directory.knownDescriptorOf(held.homeRelayId)) return held.bytes;
       try {
         await untilAborted(membership.directory.descriptorOf(held.homeRelayId), signal);
       } catch (error) {
-        if (hasCode(error, 'invalid')) return undefined;
-        throw error;
+        if (!hasCode(error, 'invalid')) throw error;
+        if (!membership.roster.hasJustLeft(held.homeRelayId)) return undefined;
+        throw new WaystoneError('unverifiable', `${error.message}, though it was minutes ago`);
       }
     }
     return undefined;
@@ -153,53 +184,37 @@ export class Resolver {
     key: Uint8Array,
     surveyed: Survey,
     signal: AbortSignal,
-  ): Promise<Pick<Resolution, 'route' | 'replicas' | 'hops'> & { error?: undefined }> {
-    const { store, membership, replicator } = this.#settings;
-    const { steps, holders } = surveyed;
-    const bytes = await this.#usableRoute(key, signal);
-    requireNoConflict(store, account, key);
-    // Our own copy proves nothing about newer ones, unless we are the whole network.
-    if (holders.length === 0 && membership.otherRelays > 0) {
-      const reason =
-        steps.length > 0 ? `no answer from ${countRelays(steps.length)}` : 'no other relay is known';
-      throw new RelayError('temporarily_unavailable', `cannot resolve ${account}: ${reason}`);
-    }
-    if (!bytes) throw whyAbsent(account, surveyed);
+  ): Promise<Found & { route: AccountRoute }> {
+    const { steps, holders, shortfall } = surveyed;
+    const bytes = shortfall ? undefined : await this.#usableRoute(key, signal);
+    if (!bytes) throw this.#conflictOf(account, key) ?? shortfall ?? whyNoRoute(account, surveyed);
 
     const route = documentOf(bytes);
-    const current = steps.filter((step) => step.outcome === 'route' && step.revision === route.revision);
-    const currentIds = new Set(current.map(({ peerId }) => peerId));
-    const lacking = holders.filter(({ peerId }) => !currentIds.has(peerId));
-    void replicator.repair(lacking, { key, bytes });
-    const hops = current.length > 0 ? current.reduce((least, { hop }) => Math.min(least, hop), Infinity) : 0;
-    return { route, replicas: currentIds.size, hops };
+    const current = peersWith(steps, route.revision);
+    const lacking = holders.filter(({ peerId }) => !current.has(peerId));
+    void this.#replicator.repair(lacking, { key, bytes });
+    const hops = current.size > 0 ? Math.min(...Array.from(current.values(), ({ hop }) => hop)) : 0;
+    return { route, replicas: current.size, answeredBy: Object.freeze(answerersIn(steps)), hops };
   }
 }
 
-function requireNoConflict(store: RouteStore, account: string, key: Uint8Array): void {
-  const floor = store.floor(key);
-  if (!floor?.conflicted) return;
-  throw new RelayError(
-    'invalid_state',
-    `${account} has signed two routes at revision ${floor.revision}, and has none until it signs a higher one`,
-  );
+function answerersIn(steps: readonly LookupStep[]): string[] {
+  return [...new Set(steps.flatMap(({ relayId }) => relayId ?? []))];
 }
 
-function whyAbsent(account: string, { steps, futureRoute }: Survey): WaystoneError {
-  const discarded = (outcome: 'invalid' | 'unverifiable'): string | undefined => {
-    const step = steps.find((each) => each.outcome === outcome);
-    return step?.outcome === outcome
-      ? `the route found for ${account} is ${outcome}: ${step.reason}`
-      : undefined;
-  };
-  if (futureRoute) {
-    const reason = `cannot accept the route of ${account}: ${futureRoute.message}`;
+function whyNoRoute(account: string, { steps, doubt }: Survey): RelayError {
+  const found = `the route found for ${account}`;
+  if (doubt) {
+    const reason = `${found} is unverifiable: ${doubt.message}`;
+    // A failed fetch may name an address, so strangers get the general words for it.
+    if (doubt.code === 'unverifiable') return asRelayError(new WaystoneError('unverifiable', reason));
     return new RelayError('temporarily_unavailable', reason, { code: 'unverifiable' });
   }
-  const [unverifiable, invalid] = [discarded('unverifiable'), discarded('invalid')];
-  if (unverifiable) return new WaystoneError('unverifiable', unverifiable);
+  const invalid = steps.find(({ outcome }) => outcome === 'invalid');
   // The protocol's rule: with no valid record, there is none.
-  if (invalid) return new RelayError('not_found', invalid, { code: 'invalid' });
-  const answers = steps.filter(({ outcome }) => outcome !== 'failed').length;
-  return new RelayError('not_found', `${account} has no current route (${countRelays(answers)} answered)`);
+  if (invalid?.outcome === 'invalid') {
+    return new RelayError('not_found', `${found} is invalid: ${invalid.reason}`, { code: 'invalid' });
+  }
+  const answers = countRelays(answerersIn(steps).length);
+  return new RelayError('not_found', `${account} has no current route (${answers} answered)`);
 }

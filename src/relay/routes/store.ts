@@ -4,6 +4,7 @@ import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Database, DatabaseSpec, Table } from '../../base/store/database.ts';
 import { type AccountRoute, documentOf, type Route } from '../objects/route.ts';
+import { DeviceTable } from './device-table.ts';
 import { type Floor, isAccepted, judge, type Verdict } from './versions.ts';
 
 export interface RouteStoreSettings {
@@ -39,11 +40,11 @@ export interface AccountMove {
   readonly deviceState: Uint8Array | undefined;
 }
 
-interface Arrival {
-  readonly replicateAtMs: number;
-  /** We have just co-signed it, and nobody else has seen it. */
-  readonly isOurs: boolean;
+/** What the publisher commits with a route that it has just co-signed, and that nobody else has seen. */
+export interface Adoption {
   readonly deviceState?: Uint8Array;
+  /** Runs inside the commit, and throws to refuse it. */
+  check?(): void;
 }
 
 /** The layout of the tables below. */
@@ -63,7 +64,26 @@ export const REPLICATION_MS = 3_600_000;
 const NATURAL_GROWTH_BYTES = 32;
 
 export function routeStoreSpec(context: string): DatabaseSpec {
-  return { name: 'routes', format: STORE_FORMAT, network: context, irreplaceable: ['floors', 'devices'] };
+  return {
+    name: 'routes',
+    format: STORE_FORMAT,
+    network: context,
+    irreplaceable: ['floors', 'devices', 'deviceNotes'],
+  };
+}
+
+/** A table's keys, in order. The table may change between batches. */
+export function* keyBatchesOf(table: Table): Generator<Uint8Array[], void> {
+  for (let from: Uint8Array | undefined; ; ) {
+    const keys: Uint8Array[] = [];
+    for (const key of table.keys({ from })) {
+      if (keys.push(new Uint8Array(key)) === KEYS_PER_BATCH) break;
+    }
+    const last = keys.at(-1);
+    if (!last) return;
+    from = Buffer.concat([last, Uint8Array.of(0)]);
+    yield keys;
+  }
 }
 
 /**
@@ -72,17 +92,17 @@ export function routeStoreSpec(context: string): DatabaseSpec {
  */
 export class RouteStore {
   onMove: (move: AccountMove) => void = () => {};
+  readonly devices: DeviceTable;
   readonly #settings: RouteStoreSettings;
   readonly #floors: Table;
   readonly #routes: Table;
-  readonly #devices: Table;
   readonly #restore: Table;
 
   constructor(settings: RouteStoreSettings) {
     this.#settings = settings;
     this.#floors = settings.database.table('floors');
     this.#routes = settings.database.table('routes');
-    this.#devices = settings.database.table('devices');
+    this.devices = new DeviceTable(settings.database);
     this.#restore = settings.database.table('restore');
   }
 
@@ -108,8 +128,13 @@ export class RouteStore {
     return this.#floors.has(key);
   }
 
-  deviceState(key: Uint8Array): Uint8Array | undefined {
-    return this.#devices.get(key);
+  /** One commit, for changes to `devices`. */
+  write(change: () => void): Promise<void> {
+    return this.#settings.database.write(change);
+  }
+
+  requireRoomFor(key: Uint8Array, deviceState: Uint8Array): void {
+    if (this.#isFull && this.#stateGrowth(key, deviceState) > NATURAL_GROWTH_BYTES) throw this.#noRoom();
   }
 
   floor(key: Uint8Array): Floor | undefined {
@@ -135,18 +160,9 @@ export class RouteStore {
     };
   }
 
-  /** The keys that have a route, expired or not, in order. The store may change between batches. */
-  *keyBatches(): Generator<Uint8Array[], void> {
-    for (let from: Uint8Array | undefined; ; ) {
-      const keys: Uint8Array[] = [];
-      for (const key of this.#routes.keys({ from })) {
-        if (keys.push(new Uint8Array(key)) === KEYS_PER_BATCH) break;
-      }
-      const last = keys.at(-1);
-      if (!last) return;
-      from = Buffer.concat([last, Uint8Array.of(0)]);
-      yield keys;
-    }
+  /** The keys that have a route, expired or not. */
+  keyBatches(): Iterable<Uint8Array[]> {
+    return keyBatchesOf(this.#routes);
   }
 
   status(): StoreStatus {
@@ -161,8 +177,7 @@ export class RouteStore {
 
   /** For a route that was sent to us to hold. */
   accept(route: Route): Promise<Verdict> {
-    const replicateAtMs = this.#settings.clock.wallMs() + REPLICATION_MS;
-    return this.#apply(route, { replicateAtMs, isOurs: false });
+    return this.#apply(route, this.#settings.clock.wallMs() + REPLICATION_MS);
   }
 
   /** For a route that a lookup came across. Seeing a held route again does not renew it. */
@@ -170,12 +185,12 @@ export class RouteStore {
     const held = this.held(route.key);
     if (held && judge(this.floor(route.key), route) === 'same') return 'same';
     // A holder of the older revision is a holder of this one.
-    return this.#apply(route, { replicateAtMs: held?.replicateAtMs ?? Infinity, isOurs: false });
+    return this.#apply(route, held?.replicateAtMs ?? Infinity);
   }
 
   /** For a route that we have just co-signed. If it is refused nobody will see it, so it makes no conflict. */
-  adopt(route: Route, deviceState?: Uint8Array): Promise<Verdict> {
-    return this.#apply(route, { replicateAtMs: Infinity, isOurs: true, deviceState });
+  adopt(route: Route, adoption: Adoption = {}): Promise<Verdict> {
+    return this.#apply(route, Infinity, adoption);
   }
 
   /** For a route that other relays should hold instead, and now do. It is still served until it lapses. */
@@ -199,60 +214,75 @@ export class RouteStore {
   }
 
   get #usedBytes(): number {
-    return this.#floors.bytes() + this.#routes.bytes() + this.#devices.bytes();
+    return this.#floors.bytes() + this.#routes.bytes() + this.devices.states.bytes();
   }
 
-  async #apply(route: Route, arrival: Arrival): Promise<Verdict> {
-    const { database, storageBytes } = this.#settings;
+  get #isFull(): boolean {
+    return this.#usedBytes >= this.#settings.storageBytes;
+  }
+
+  #noRoom(): WaystoneError {
+    const { storageBytes } = this.#settings;
+    const reason = `the store has reached ${storageBytes} bytes, and takes no new accounts or larger routes`;
+    return new WaystoneError('limit', reason);
+  }
+
+  async #apply(route: Route, replicateAtMs: number, ours?: Adoption): Promise<Verdict> {
     // Floors only rise, so this needs no turn at the disk.
     if (judge(this.floor(route.key), route) === 'stale') return 'stale';
-    const { verdict, move } = await database.write(() => this.#write(route, arrival));
-    if (move) this.onMove(move);
-    if (verdict !== 'full') return verdict;
-    throw new WaystoneError(
-      'limit',
-      `the store has reached ${storageBytes} bytes, and takes no new accounts or larger routes`,
+    const { verdict, move } = await this.#settings.database.write(() =>
+      this.#put(route, replicateAtMs, ours),
     );
+    if (move) this.onMove(move);
+    if (verdict === 'full') throw this.#noRoom();
+    return verdict;
   }
 
-  #write(route: Route, arrival: Arrival): { verdict: Verdict | 'full'; move?: AccountMove } {
-    const { key } = route;
-    const { deviceState } = arrival;
-    const isFull = this.#usedBytes >= this.#settings.storageBytes;
+  #put(
+    route: Route,
+    replicateAtMs: number,
+    ours?: Adoption,
+  ): { verdict: Verdict | 'full'; move?: AccountMove } {
+    const { key, document } = route;
     const floor = this.floor(key);
     const verdict = judge(floor, route);
-    if (verdict === 'conflicting' && !arrival.isOurs) this.#markConflict(key);
+    if (verdict === 'conflicting' && !ours) this.#markConflict(key);
     if (!isAccepted(verdict)) return { verdict };
-    const hasRoom = !isFull || (floor !== undefined && !this.#wouldGrow(route, deviceState));
+    ours?.check?.();
+    const hasRoom = !this.#isFull || (floor !== undefined && !this.#wouldGrow(route, ours?.deviceState));
     // A route of our own has gone nowhere yet, so refusing it leaves all as it was.
-    if (!hasRoom && (!floor || arrival.isOurs)) return { verdict: 'full' };
+    if (!hasRoom && (!floor || ours)) return { verdict: 'full' };
 
-    const move = floor && verdict === 'newer' ? this.#giveUpIfMoved(route) : undefined;
+    const move = floor && verdict === 'newer' && !ours ? this.#followNewer(route) : undefined;
     if (verdict === 'newer') this.#putFloor(key, { ...route, conflicted: false });
     if (!hasRoom) {
       // The floor has risen all the same, so the older route must go.
       if (verdict === 'newer') this.#routes.remove(key);
       return { verdict: 'full', move };
     }
-    this.#hold(route, arrival.replicateAtMs);
-    if (deviceState) this.#devices.put(key, deviceState);
+    this.#hold(route, replicateAtMs);
+    if (ours?.deviceState) this.devices.put(key, document.account, ours.deviceState);
     return { verdict, move };
   }
 
-  /** Given a newer route, lets go of an account that was ours and that it sends elsewhere. */
-  #giveUpIfMoved({ key, bytes, document }: Route): AccountMove | undefined {
+  /** Brings device state into line with a newer route that came from a peer. */
+  #followNewer({ key, bytes, document }: Route): AccountMove | undefined {
     const { relayId } = this.#settings;
-    if (document.relay_id === relayId) return undefined;
-    const deviceState = this.#devices.get(key);
+    // We signed it and have forgotten, so we may have forgotten the state that came with it.
+    if (document.relay_id === relayId) return void this.devices.markStale(key, document.account);
+    const deviceState = this.devices.states.get(key);
     if (!deviceState && this.held(key)?.homeRelayId !== relayId) return undefined;
-    this.#devices.remove(key);
+    this.devices.remove(key);
     return { account: document.account, route: documentOf(bytes), deviceState };
   }
 
   #wouldGrow({ key, bytes }: Route, deviceState: Uint8Array | undefined): boolean {
     const routeGrowth = HELD.bytes + bytes.length - (this.#routes.sizeOf(key) ?? 0);
-    const stateGrowth = deviceState ? deviceState.length - (this.#devices.sizeOf(key) ?? 0) : 0;
-    return routeGrowth + stateGrowth > NATURAL_GROWTH_BYTES;
+    return routeGrowth + this.#stateGrowth(key, deviceState) > NATURAL_GROWTH_BYTES;
+  }
+
+  #stateGrowth(key: Uint8Array, deviceState: Uint8Array | undefined): number {
+    return deviceState ? deviceState.length - (this.devices.states.sizeOf(key) ?? 0) : 0;
   }
 
   #markConflict(key: Uint8Array): void {

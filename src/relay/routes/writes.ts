@@ -1,9 +1,12 @@
+import { deferred } from '../../base/async/deferred.ts';
 import { equalBytes } from '../../base/bytes.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
 import type { Route } from '../objects/route.ts';
 import type { Router } from '../routing/router.ts';
 import { PUT_VALUE } from '../transport/messages.ts';
 import type { RelayPeer } from '../transport/peer.ts';
+import { quorumAmong } from './evidence.ts';
+import type { RouteParts } from './survey.ts';
 
 export type KeyedRoute = Pick<Route, 'key' | 'bytes'>;
 
@@ -12,13 +15,6 @@ export type Write = { readonly peerId: string } & (
   | { readonly outcome: 'stored' | 'declined' }
   | { readonly outcome: 'failed'; readonly reason: string }
 );
-
-const QUORUM = 3;
-
-/** How many peers must hold a route for it to count as published. A small network may have half of them down. */
-export function quorumAmong(otherRelays: number): number {
-  return Math.min(QUORUM, Math.ceil(otherRelays / 2));
-}
 
 export function countOf(writes: readonly Write[], wanted: Write['outcome']): number {
   return writes.filter(({ outcome }) => outcome === wanted).length;
@@ -37,17 +33,28 @@ export async function putValue(
   throw new WaystoneError('invalid', 'the peer echoed another record');
 }
 
-/** Never rejects. */
-export function writeTo(
-  router: Router,
-  peers: readonly RelayPeer[],
-  route: KeyedRoute,
-  signal: AbortSignal,
-): Promise<Write[]> {
-  const write = (peer: RelayPeer): Promise<Write> =>
-    putValue(router, peer, route, signal).then(
-      (isStored) => ({ peerId: peer.peerId, outcome: isStored ? 'stored' : 'declined' }),
-      (error: unknown) => ({ peerId: peer.peerId, outcome: 'failed', reason: messageOf(error) }),
-    );
-  return Promise.all(peers.map(write));
+/** Writes to many peers at once. Neither promise rejects. */
+export interface Writing {
+  /** The writes that had ended when `quorum` peers had stored the route, or when the last one ended. */
+  readonly atQuorum: Promise<Write[]>;
+  readonly all: Promise<Write[]>;
+}
+
+/** The writes go on until the node closes, whoever waits for them. */
+export function writeTo(parts: RouteParts, peers: readonly RelayPeer[], route: KeyedRoute): Writing {
+  const { membership, router, signal } = parts;
+  const quorum = quorumAmong(membership.otherRelays);
+  const ended: Write[] = [];
+  const reached = deferred<Write[]>();
+  async function write(peer: RelayPeer): Promise<void> {
+    const { peerId } = peer;
+    try {
+      ended.push({ peerId, outcome: (await putValue(router, peer, route, signal)) ? 'stored' : 'declined' });
+      if (countOf(ended, 'stored') >= quorum) reached.resolve([...ended]);
+    } catch (error) {
+      ended.push({ peerId, outcome: 'failed', reason: messageOf(error) });
+    }
+  }
+  const all = Promise.all(peers.map(write)).then(() => ended);
+  return { atQuorum: Promise.race([reached.promise, all]), all };
 }

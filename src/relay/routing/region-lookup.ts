@@ -1,5 +1,5 @@
 import { untilAborted } from '../../base/async/abort.ts';
-import type { Clock } from '../../base/clock.ts';
+import { type Clock, within } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { nearestFirst, type Point } from '../../kademlia/keyspace.ts';
 import { type Candidate, MAX_REQUESTS_PER_RESULT } from '../../kademlia/lookup.ts';
@@ -7,27 +7,43 @@ import { type Reply, type Step, search } from '../../kademlia/search.ts';
 import { mergePeers, type RelayPeer } from '../transport/peer.ts';
 import { isInRegion, K, type RouteRegion } from './region.ts';
 
-export interface RegionLookupSettings<R extends Reply<RelayPeer>> {
+/** How many of the relays nearest to a key have answered. */
+export interface Turnout {
+  readonly answered: number;
+  /** How many were expected to: K, or fewer in a small network. */
+  readonly nearest: number;
+}
+
+/** How the caller follows a lookup. */
+export interface LookupObserver<R> {
+  signal: AbortSignal;
+  onStep(step: Step<RelayPeer, R>): void;
+  /** Until this is true, even silent relays are waited for. */
+  isEnough(turnout: Turnout): Promise<boolean>;
+}
+
+export interface RegionLookupSettings<R extends Reply<RelayPeer>> extends LookupObserver<R> {
   self: Point;
   region: RouteRegion;
+  /** The K closest relays that may still be running. With the region, they make up the turnout. */
+  closest: readonly RelayPeer[];
   /** From the routing table. */
   seeds: readonly RelayPeer[];
   /** How many active relays we have no descriptor of. Any of them could be in the region. */
   unplacedRelays: number;
   clock: Clock;
-  signal: AbortSignal;
-  /** Whether the peer failed when it was last asked. It is asked again, but the lookup does not wait for it. */
-  wasSilent(peer: RelayPeer): boolean;
+  /** A silent peer is asked like any other, but the lookup does not wait for it. */
+  isSilent(peer: RelayPeer): boolean;
   /** Must settle by itself, with a timeout of its own. It may outlast the lookup. */
   ask(peer: RelayPeer): Promise<R>;
-  onStep(step: Step<RelayPeer, R>): void;
 }
 
 export interface RegionOutcome {
   /** Those that answered, and are in the region or among the K closest. Nearest first. */
   readonly holders: RelayPeer[];
-  /** Those of the region's relays that failed at the addresses in their own descriptors. */
-  readonly failed: RelayPeer[];
+  /** Those in the region that were not waited for, and may yet answer. */
+  readonly silent: RelayPeer[];
+  readonly turnout: Turnout;
 }
 
 /** What every Kademlia lookup of a relay has in common. */
@@ -35,7 +51,7 @@ export const LOOKUP = { k: K, parallelism: 10, patienceMs: 1000, merge: mergePee
 
 /** Peers can invent ever closer peers, each of which takes seconds to fail. This bounds how long that can go on. */
 const REFERRAL_TIME_MS = 8000;
-const TOO_LATE = new WaystoneError('limit', 'the lookup follows no more referrals');
+const NOT_AWAITED = new WaystoneError('limit', 'the lookup does not wait for this peer');
 
 /**
  * Asks every relay in a region at once, and beside that runs the ordinary Kademlia lookup, which makes sure of the
@@ -44,17 +60,26 @@ const TOO_LATE = new WaystoneError('limit', 'the lookup follows no more referral
 export async function lookUpRegion<R extends Reply<RelayPeer>>(
   settings: RegionLookupSettings<R>,
 ): Promise<RegionOutcome> {
-  const { self, region, seeds, clock, signal, wasSilent, ask, onStep } = settings;
+  const { self, region, closest, seeds, clock, signal, isSilent, isEnough, ask, onStep } = settings;
   const beganAtMs = clock.nowMs();
   const requests = new Map<Point, Promise<R>>();
   /** The requests to the region that must settle before the lookup ends. */
   const awaited: Promise<R>[] = [];
   const answered = new Map<Point, RelayPeer>();
-  const failed: RelayPeer[] = [];
+  /** The requests in flight. These promises never reject. */
+  const pending = new Map<Promise<unknown>, RelayPeer>();
   let unplacedLeft = Math.min(settings.unplacedRelays, K * MAX_REQUESTS_PER_RESULT);
   let isOver = false;
 
   const isLate = (): boolean => answered.size >= K && clock.nowMs() - beganAtMs > REFERRAL_TIME_MS;
+
+  function turnout(): Turnout {
+    const { target } = region;
+    const edge = closest[K - 1]?.point;
+    const isNear = (point: Point): boolean =>
+      edge === undefined || (point ^ target) <= (edge ^ target) || isInRegion(region, point);
+    return { answered: [...answered.keys()].filter(isNear).length, nearest: closest.length };
+  }
 
   async function send(candidate: Candidate<RelayPeer>): Promise<R> {
     const sentAtMs = clock.nowMs();
@@ -76,10 +101,17 @@ export async function lookUpRegion<R extends Reply<RelayPeer>>(
   function request(candidate: Candidate<RelayPeer>): Promise<R> {
     const earlier = requests.get(candidate.peer.point);
     const sending = send(candidate);
+    const ending: Promise<unknown> = sending.catch(() => {}).then(() => pending.delete(ending));
+    pending.set(ending, candidate.peer);
     const either = earlier ? Promise.any([earlier, sending]) : sending;
     either.catch(() => {});
     requests.set(candidate.peer.point, either);
     return either;
+  }
+
+  function askInRegion(candidate: Candidate<RelayPeer>): void {
+    const replying = request(candidate);
+    if (!isSilent(candidate.peer)) awaited.push(replying);
   }
 
   function askUnplaced(referrals: readonly RelayPeer[], { peer: via, hop }: Candidate<RelayPeer>): void {
@@ -87,39 +119,43 @@ export async function lookUpRegion<R extends Reply<RelayPeer>>(
       if (unplacedLeft <= 0 || isOver || isLate()) return;
       if (peer.point === self || requests.has(peer.point) || !isInRegion(region, peer.point)) continue;
       unplacedLeft--;
-      awaited.push(request({ peer, via, hop: hop + 1 }));
+      askInRegion({ peer, via, hop: hop + 1 });
     }
   }
 
   try {
     signal.throwIfAborted();
-    const expected: RelayPeer[] = [];
-    for (const peer of region.relays) {
-      if (peer.point === self) continue;
-      const replying = request({ peer, via: undefined, hop: 1 });
-      replying.catch(() => failed.push(peer));
-      if (wasSilent(peer)) continue;
-      expected.push(peer);
-      awaited.push(replying);
-    }
+    for (const peer of region.relays) if (peer.point !== self) askInRegion({ peer, via: undefined, hop: 1 });
     await search({
       ...LOOKUP,
       self,
       target: region.target,
-      seeds: [...expected, ...seeds],
+      seeds: [...region.relays, ...seeds],
       clock,
       signal,
-      ask: (peer, _, origin) =>
-        requests.get(peer.point) ?? (isLate() ? Promise.reject(TOO_LATE) : request({ peer, ...origin })),
+      ask(peer, _, origin) {
+        const replying = requests.get(peer.point) ?? (isLate() ? undefined : request({ peer, ...origin }));
+        return replying && !isSilent(peer) ? replying : Promise.reject(NOT_AWAITED);
+      },
     }).drain();
-    // With nobody else to go by, even a relay that was silent before is worth the wait.
-    if (answered.size === 0) awaited.push(...requests.values());
     while (awaited.length > 0) await untilAborted(Promise.allSettled(awaited.splice(0)), signal);
+
+    const silent = (): RelayPeer[] => [...pending.values()].filter((peer) => region.relays.includes(peer));
+    // So many could be all of the region's honest relays, back from an outage, behind colluders who answered at once.
+    if (silent().length >= K / 2) {
+      await untilAborted(within(clock, LOOKUP.patienceMs, Promise.all(pending.keys())), signal);
+    }
+    while (pending.size > 0) {
+      const next = Promise.race(pending.keys());
+      if (await isEnough(turnout())) break;
+      await untilAborted(next, signal);
+    }
 
     const nearest = nearestFirst(answered.values(), region.target);
     return {
       holders: nearest.filter(({ point }, rank) => rank < K || isInRegion(region, point)),
-      failed: failed.filter(({ point }) => !answered.has(point)),
+      silent: silent().filter(({ point }) => !answered.has(point)),
+      turnout: turnout(),
     };
   } finally {
     isOver = true;

@@ -3,7 +3,7 @@ import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Point } from '../../kademlia/keyspace.ts';
-import { type Step, search } from '../../kademlia/search.ts';
+import { search } from '../../kademlia/search.ts';
 import { RoutingTable } from '../../kademlia/table.ts';
 import { startUpkeep, type UpkeepPace } from '../../kademlia/upkeep.ts';
 import type { Member } from '../membership/members.ts';
@@ -20,7 +20,7 @@ import {
 import type { RelayTransport, Remote } from '../transport/transport.ts';
 import { keepHeartbeat } from './heartbeat.ts';
 import { isInRegion, K, type RouteRegion, regionAround } from './region.ts';
-import { LOOKUP, lookUpRegion } from './region-lookup.ts';
+import { LOOKUP, type LookupObserver, lookUpRegion, type RegionOutcome } from './region-lookup.ts';
 
 export interface RouterSettings extends Runtime {
   membership: Membership;
@@ -30,6 +30,7 @@ export interface RouterSettings extends Runtime {
 }
 
 export interface PeerReply {
+  readonly relayId: string;
   readonly value: Uint8Array | undefined;
   readonly closer: readonly RelayPeer[];
 }
@@ -43,6 +44,10 @@ const UPKEEP_PACE: UpkeepPace = {
   maxProbeMs: 15 * MINUTE_MS,
   refreshMs: 60 * MINUTE_MS,
 };
+/** A peer that takes longer than this over a read counts as silent. It leaves time for a new connection. */
+const PROMPT_MS = 3000;
+/** By now the routes of a relay that fell silent have been replicated to others, so nobody counts on its answer. */
+const GONE_MS = 60 * MINUTE_MS;
 const MAX_SILENT_PEERS = 16_384;
 /** Enough to hit the buckets of a network of 100,000 relays, in some 20 ms at worst. */
 const MAX_KEY_GUESSES = 1 << 14;
@@ -54,8 +59,8 @@ export class Router {
   readonly #membership: Membership;
   readonly #ownKey: Uint8Array;
   readonly #table: RoutingTable<RelayPeer>;
-  /** Peer IDs that failed in a lookup, and have not been heard from since. */
-  readonly #silent = new Lru<string, true>(MAX_SILENT_PEERS);
+  /** By Peer ID. Only a prompt answer to a read ends a silence, since a peer that hangs may do all else well. */
+  readonly #silentSinceMs = new Lru<string, number>(MAX_SILENT_PEERS);
   #heardAtMs: number;
 
   constructor(settings: RouterSettings) {
@@ -123,7 +128,6 @@ export class Router {
   /** Checks a handshake, and gives the peer a place in the table if there is one. */
   async admit(remote: Remote, descriptor: Uint8Array): Promise<void> {
     const { peer } = await this.#membership.admit(remote, descriptor);
-    this.#silent.delete(peer.peerId);
     this.#table.add(peer);
   }
 
@@ -134,7 +138,6 @@ export class Router {
   heardFrom({ peerId }: Remote): Member {
     const member = this.#membership.memberOf(peerId);
     this.#heardAtMs = this.#settings.clock.nowMs();
-    this.#silent.delete(peerId);
     this.#table.markAnswered(member.peer);
     return member;
   }
@@ -143,28 +146,42 @@ export class Router {
     return this.#table.closestLive(pointOf(key), K, asker.point).map(({ encoded }) => encoded);
   }
 
-  /** Sends GET_VALUE to the key's region and its K closest relays. Gives those of them that answered. */
-  async lookUp(
-    key: Uint8Array,
-    signal: AbortSignal,
-    onStep: (step: Step<RelayPeer, PeerReply>) => void,
-  ): Promise<RelayPeer[]> {
+  /** Sends GET_VALUE to the key's region and its K closest relays. */
+  async lookUp(key: Uint8Array, observer: LookupObserver<PeerReply>): Promise<RegionOutcome> {
+    const { clock } = this.#settings;
+    const { members, map, otherRelays } = this.#membership;
     this.#membership.checkActive();
     const region = this.#regionOf(key);
-    const { holders, failed } = await lookUpRegion({
+    const [ended, prompt] = [new Set<RelayPeer>(), new Set<string>()];
+    const ask = async (peer: RelayPeer): Promise<PeerReply> => {
+      const sentAtMs = clock.nowMs();
+      const reply = await this.ask(peer, { type: GET_VALUE, key }, observer.signal).finally(() =>
+        ended.add(peer),
+      );
+      if (clock.nowMs() - sentAtMs > PROMPT_MS) return reply;
+      prompt.add(peer.peerId);
+      this.#silentSinceMs.delete(peer.peerId);
+      return reply;
+    };
+    const outcome = await lookUpRegion({
+      ...observer,
       self: this.#table.self,
       region,
+      closest: this.#closestNotGone(region.target),
       seeds: this.#table.seedsFor(region.target),
-      unplacedRelays: this.#membership.otherRelays - this.#membership.map.size,
-      clock: this.#settings.clock,
-      signal,
-      wasSilent: ({ peerId }) => this.#silent.peek(peerId) === true,
-      ask: (peer) => this.ask(peer, { type: GET_VALUE, key }, signal),
-      onStep,
+      unplacedRelays: otherRelays - map.size,
+      clock,
+      isSilent: ({ peerId }) => this.#silentSinceMs.peek(peerId) !== undefined,
+      ask,
     });
-    // When most fail, our own link is the likelier cause.
-    if (failed.length <= holders.length) for (const { peerId } of failed) this.#silent.set(peerId, true);
-    return holders;
+    // If nobody was prompt, our own link is the likelier cause.
+    for (const peer of prompt.size > 0 ? ended : []) {
+      if (prompt.has(peer.peerId) || this.#silentSinceMs.peek(peer.peerId) !== undefined) continue;
+      // A referral with a false address must not silence the relay that it names.
+      const wasAtOwnAddress = region.relays.includes(peer) || members.get(peer.peerId);
+      if (wasAtOwnAddress) this.#silentSinceMs.set(peer.peerId, clock.nowMs());
+    }
+    return outcome;
   }
 
   /** Whether this relay is one of those that should hold the key's route, given what a lookup found. */
@@ -175,6 +192,7 @@ export class Router {
 
   ask(peer: RelayPeer, request: Message, signal: AbortSignal): Promise<PeerReply> {
     return this.#exchange(peer, request, signal, (from, { value, closerPeers = [] }) => ({
+      relayId: this.#membership.memberOf(from.peerId).descriptor.relayId,
       value,
       closer: closerPeers.flatMap((encoded) => this.#readReferral(from, encoded) ?? []),
     }));
@@ -189,6 +207,16 @@ export class Router {
     const { map, otherRelays } = this.#membership;
     const target = pointOf(key);
     return regionAround(target, map.nearest(target), otherRelays);
+  }
+
+  #closestNotGone(target: Point): RelayPeer[] {
+    const nowMs = this.#settings.clock.nowMs();
+    const closest: RelayPeer[] = [];
+    for (const peer of this.#membership.map.nearest(target)) {
+      const isGone = nowMs - (this.#silentSinceMs.peek(peer.peerId) ?? nowMs) > GONE_MS;
+      if (!isGone && closest.push(peer) === K) break;
+    }
+    return closest;
   }
 
   async #exchange<T>(

@@ -1,5 +1,5 @@
 import { untilAborted } from '../../base/async/abort.ts';
-import { type Clock, sleep } from '../../base/clock.ts';
+import { type Clock, sleep, within } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Message } from '../../relay/transport/messages.ts';
 import type { RelayTransport, Remote, Service } from '../../relay/transport/transport.ts';
@@ -50,7 +50,12 @@ export class MemoryNetwork {
       request: async ({ peerId }, request, signal) => {
         this.onRequest(host, this.#hosts.get(peerId), request);
         const to = await this.#reach(host, peerId, signal);
-        const reply = await (to.service as Service).answer(host, request).catch(asReset);
+        const reply = await within(
+          this.#clock,
+          TIMEOUT_MS,
+          (to.service as Service).answer(host, request).catch(asReset),
+        );
+        if (!reply) throw NO_REPLY;
         return { from: to, reply: to.tamper?.(reply) ?? reply };
       },
       call: async (peerId, payload, signal) => {

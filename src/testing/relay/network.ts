@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { WaystoneError } from '../../base/errors.ts';
+import type { RelayCall, RelayRpcHandler } from '../../relay/calls/answer.ts';
 import type { RegistryEntry } from '../../relay/membership/registry.ts';
 import { createRelayNode, type RelayNode } from '../../relay/node.ts';
 import { generateSigner, relayIdOf } from '../../relay/objects/neo.ts';
@@ -9,6 +10,8 @@ export interface RelayTestNetworkOptions {
   size: number;
   /** Each relay gets a directory of its own in it. Without it, stores are in memory. */
   dataDir?: string;
+  /** Answers every relay's calls. `node` is the one that was called. */
+  relayRpc?(call: RelayCall, node: RelayNode): ReturnType<RelayRpcHandler>;
 }
 
 export interface RelayTestNetwork {
@@ -25,6 +28,7 @@ const CONTEXT = `neo:0:0x${'00'.repeat(20)}`;
 export async function createRelayTestNetwork({
   size,
   dataDir,
+  relayRpc,
 }: RelayTestNetworkOptions): Promise<RelayTestNetwork> {
   if (!Number.isInteger(size) || size < 1)
     throw new WaystoneError('misuse', 'size must be a whole number, 1 or more');
@@ -43,11 +47,12 @@ export async function createRelayTestNetwork({
     const signer = signers[index];
     if (!signer) throw new WaystoneError('misuse', `the network has no relay ${index}`);
     await nodes[index]?.close();
-    const node = await createRelayNode({
+    return createRelayNode({
       context: CONTEXT,
       registry: { list: async () => entries },
       dataDir: dataDir && join(dataDir, `relay-${index}`),
       signer,
+      relayRpc: relayRpc && ((call) => relayRpc(call, nodes[index] as RelayNode)),
       listen: '/ip4/127.0.0.1/tcp/0',
       peers: nodes
         .filter((other) => !closed.has(other))
@@ -55,16 +60,15 @@ export async function createRelayTestNetwork({
         .map(({ multiaddr }) => multiaddr),
       // Stands in for each relay's HTTPS endpoint, and outlives the relay.
       fetch: async (url) => new Response(nodes[Number(url.split('/')[3])]?.descriptor()),
-    });
-    const member: RelayNode = {
-      ...node,
-      close() {
-        closed.add(member);
-        return node.close();
+      onListening(node) {
+        const { close } = node;
+        node.close = () => {
+          closed.add(node);
+          return close();
+        };
+        nodes[index] = node;
       },
-    };
-    nodes[index] = member;
-    return member;
+    });
   }
 
   const close = async (): Promise<void> => void (await Promise.all(nodes.map((node) => node.close())));

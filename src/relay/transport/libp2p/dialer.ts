@@ -6,13 +6,15 @@ import { mapKey } from '../../../base/bytes.ts';
 import { type Clock, within } from '../../../base/clock.ts';
 import { messageOf, WaystoneError } from '../../../base/errors.ts';
 import { Lru } from '../../../base/lru.ts';
+import { Backoff } from '../../backoff.ts';
 import { mayResolveTo, type PeerAddress, type RelayPeer } from '../peer.ts';
-import { Backoff } from './backoff.ts';
 import type { Stack } from './stack.ts';
 
 /** A DNS name's IP addresses. */
 export type ResolveName = (name: string) => Promise<readonly string[]>;
 
+/** A restart is ordinary, and the dials that it fails cost no wait. */
+const REDIALS = { firstMs: 100, maxMs: 10_000, freeFailures: 2 };
 const RESOLVE_TIMEOUT_MS = 4000;
 const MAX_IPS_PER_NAME = 3;
 const MAX_PEERS = 4096;
@@ -48,7 +50,7 @@ export class Dialer {
 
   #backoffOf(peerId: string, key: string): Backoff {
     const backoffs = this.#backoffs.get(peerId) ?? new Lru<string, Backoff>(MAX_ADDRESS_SETS_PER_PEER);
-    const backoff = backoffs.get(key) ?? new Backoff(this.#clock);
+    const backoff = backoffs.get(key) ?? new Backoff(this.#clock, REDIALS);
     this.#backoffs.set(peerId, backoffs);
     backoffs.set(key, backoff);
     return backoff;

@@ -30,7 +30,7 @@ export interface Libp2pTransport extends RelayTransport {
 }
 
 export interface TransportOptions {
-  /** docs/relay/protocol.md gives the defaults. */
+  /** docs/limits.md gives the defaults. */
   limits?: Partial<StreamLimits>;
   /** For DNS names in multiaddrs. By default, the system's resolver. */
   resolveName?: ResolveName;
@@ -38,8 +38,10 @@ export interface TransportOptions {
 
 /** One each way, and one more from a peer that restarted before we noticed. */
 const MAX_CONNECTIONS_PER_PEER = 3;
-/** Our calls in flight. Half of a peer's streams, since it may not have let go of those that we have ended. */
-const CALLS_AT_ONCE = { total: Infinity, perPeer: MAX_STREAMS / 2 };
+/** Our calls in flight to one peer. Half of its streams, since it may not have let go of those that we have ended. */
+const CALLS_AT_ONCE = MAX_STREAMS / 2;
+/** What they may weigh together: half of what a Waystone allows us, which leaves room for the responses. */
+const CALL_BYTES = DEFAULT_LIMITS.bytesPerPeer / 2;
 
 /** The transport of a real relay: TCP, Noise and Yamux. */
 export async function listen(
@@ -53,7 +55,7 @@ export async function listen(
   const memory = new FairQuota({ total: limits.bytesInTotal, perPeer: limits.bytesPerPeer });
   const [inbound, outbound] = [inboundAllowance(clock, limits), outboundAllowance(clock, limits)];
   const offences = new Offences(clock, limits);
-  const calls = new Quota(CALLS_AT_ONCE);
+  const calls = new Quota({ total: Infinity, perPeer: CALL_BYTES });
   /** Each peer's connections, the newest last. */
   const links = new Map<string, PeerLink[]>();
   let current: Service | undefined;
@@ -168,7 +170,7 @@ export async function listen(
       return { from: link.remote, reply: await untilAborted(replying, signal) };
     },
     async call(peerId, payload, signal) {
-      const release = await calls.take(peerId, 1, signal);
+      const release = await calls.take(peerId, Math.max(payload.length, CALL_BYTES / CALLS_AT_ONCE), signal);
       try {
         const { connection, context } = openLink(peerId);
         const response = await sendCall(connection, context, payload, signal);

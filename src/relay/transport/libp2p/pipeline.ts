@@ -1,9 +1,9 @@
 import type { Connection, Stream } from '@libp2p/interface';
 import type { Cancel } from '../../../base/async/abort.ts';
 import { messageOf, WaystoneError } from '../../../base/errors.ts';
+import { Backoff } from '../../backoff.ts';
 import { FrameReader, frame } from '../frames.ts';
 import { decodeMessage, encodeMessage, type Message, PROTOCOL } from '../messages.ts';
-import { Backoff } from './backoff.ts';
 import type { Allowance } from './conduct.ts';
 import { type StreamContext, StreamMemory } from './stream-memory.ts';
 
@@ -24,6 +24,7 @@ interface PendingRequest {
   reject(error: unknown): void;
 }
 
+const NEW_STREAMS = { firstMs: 100, maxMs: 10_000 };
 const REPLY_TIMEOUT_MS = 10_000;
 /** How long a request waits on a peer whose streams keep failing. */
 const PATIENCE_MS = 10_000;
@@ -41,7 +42,7 @@ const SINGLE_USE_STREAMS = 64;
  * A peer refuses a request by resetting the stream in that request's turn. Some peers also end a stream after
  * each reply. So a new stream carries one request until it has had a reply, and if it ends before that, the
  * request fails. After that, a reset fails the oldest unanswered write, since a peer counts each refusal against
- * us. All other unanswered requests move to a new stream.
+ * us. All other unanswered requests move to a new stream, after a pause if the peer may have been limiting us.
  */
 export class Pipeline {
   readonly #connection: Connection;
@@ -62,7 +63,7 @@ export class Pipeline {
   constructor(connection: Connection, settings: PipelineSettings) {
     this.#connection = connection;
     this.#settings = settings;
-    this.#backoff = new Backoff(settings.clock);
+    this.#backoff = new Backoff(settings.clock, NEW_STREAMS);
     connection.addEventListener('close', () => {
       this.#stopPause?.();
       this.#stopReplyTimer?.();
@@ -225,12 +226,17 @@ export class Pipeline {
 
   #onEnd(stream: Stream): void {
     if (this.#stream !== stream) return;
-    const isRefusal = this.#settings.isForWrites && stream.status === 'reset' && this.#sent.length > 0;
+    const isRefusal = stream.status === 'reset' && this.#sent.length > 0;
     const isEarly = this.#replies === 1 && (this.#sent.length > 0 || this.#hasWaiting());
     this.#earlyEnds = isEarly ? this.#earlyEnds + 1 : 0;
     if (this.#earlyEnds >= EARLY_ENDS_FOR_SINGLE_USE) this.#singleUsesLeft = SINGLE_USE_STREAMS;
-    if (this.#replies > 0 && !isRefusal) this.#leave(stream);
-    else this.#abandon(stream, new WaystoneError('unreachable', 'the peer ended the stream without a reply'));
+    if (this.#replies === 0 || (isRefusal && this.#settings.isForWrites)) {
+      this.#abandon(stream, new WaystoneError('unreachable', 'the peer ended the stream without a reply'));
+      return;
+    }
+    // The protocol lets a peer refuse by closing, too, but one that closes after every reply is not refusing.
+    if (isRefusal || (this.#replies > 1 && this.#sent.length > 0)) this.#backoff.fail();
+    this.#leave(stream);
   }
 
   /** Fails the request whose turn it was. */

@@ -1,8 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { fromHex } from '../../base/bytes.ts';
-import { magicOf } from '../../relay/objects/context.ts';
-import { serveOnLoopback } from '../loopback-server.ts';
+import { fromHex } from '../../src/base/bytes.ts';
+import { magicOf } from '../../src/relay/objects/context.ts';
+import { serveOnLoopback } from '../../src/testing/loopback-server.ts';
 
 /** How the server behaves. Each may be changed while it runs. */
 export interface NeoServerSettings {
