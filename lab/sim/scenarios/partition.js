@@ -26,13 +26,23 @@ export async function run({ seed, small }) {
       side,
     );
   }
+  // A relay that hears too few of an account's holders refuses to publish it, and the account knows.
+  const highestOf = ({ id }) => Math.max(...sim.online.map(({ node }) => node.floorOf(id)?.revision ?? 0));
+  const published = accounts.filter((account) => highestOf(account) === 3);
   await sim.clock.advance(30 * MINUTE_MS);
   const everywhere = async () => {
     const found = [];
-    for (const side of [...sides, ...sides]) found.push(...(await findAll(sim, accounts, 3, side)));
+    for (const side of [...sides, ...sides]) found.push(...(await findAll(sim, published, 3, side)));
     return found;
   };
-  const figures = [shareOf('During the cut: resolutions that give the highest revision', await everywhere())];
+  const figures = [
+    shareOf(
+      'During the cut: highest revisions that a side could publish',
+      accounts.map((account) => published.includes(account)),
+      0.8,
+    ),
+    shareOf('Resolutions that give them', await everywhere()),
+  ];
   heal();
   await sim.clock.advance(30 * MINUTE_MS);
   figures.push(shareOf('Half an hour after it heals', await everywhere(), 1));

@@ -21,6 +21,18 @@ export class Audit {
     if (!this.#signed.has(identityOf(route))) this.invalidValues++;
   }
 
+  /** A copy of a relay's floors and routes, as `waystone backup` would make at that time. */
+  async backUp(original: Database, copiedAtMs: number): Promise<Database> {
+    const copy = this.database();
+    await copy.write(() => {
+      for (const name of ['floors', 'routes']) {
+        const table = original.table(name);
+        for (const key of table.keys()) copy.table(name).put(key, table.get(key) as Uint8Array);
+      }
+    });
+    return { ...copy, copiedAtMs };
+  }
+
   /** A database for one relay, whose floors and routes are checked as they are written. */
   database(): Database {
     const database = memoryDatabase();
@@ -50,7 +62,7 @@ export class Audit {
         if (held) this.checkRoute(documentOf(held.subarray(asBuffer(held).indexOf('{"$type"'))));
       }),
     };
-    // The other tables serve only a restart, which no scenario has, and would hold n² descriptors.
+    // The other tables only speed up a restart, and would hold n² descriptors.
     return { ...database, table: (name) => tables[name] ?? { ...database.table(name), put() {} } };
   }
 }

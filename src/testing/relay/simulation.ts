@@ -4,6 +4,7 @@ import { sleep } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { type Random, randomBelow, randomFraction } from '../../base/random.ts';
 import { runtimeFrom } from '../../base/runtime.ts';
+import type { Database } from '../../base/store/database.ts';
 import { nearestFirst, type Point } from '../../kademlia/keyspace.ts';
 import { startDht } from '../../relay/dht.ts';
 import type { RelayDht } from '../../relay/dht-types.ts';
@@ -38,6 +39,9 @@ interface Listed extends MemoryHost {
 export interface SimRelay extends Listed {
   readonly node: RelayDht;
   readonly stopping: AbortController;
+  readonly database: Database;
+  /** Set it to a reading of `entries`, and the relay's Registry lags there until it is unset. */
+  registryView?: readonly RegistryEntry[];
 }
 
 export interface Colluder extends Listed {
@@ -86,6 +90,11 @@ export class RelaySimulation {
   /** Stands for who asked whom, and when. */
   get fingerprint(): string {
     return (this.#digest >>> 0).toString(16).padStart(8, '0');
+  }
+
+  /** The Registry as it is now. */
+  get entries(): readonly RegistryEntry[] {
+    return this.#entries;
   }
 
   pick<T>(items: readonly T[]): T {
@@ -149,6 +158,12 @@ export class RelaySimulation {
     this.online.splice(this.online.indexOf(relay), 1);
   }
 
+  /** Stops the relay, and starts it again on a database from `audit.backUp`. */
+  restore(relay: SimRelay, backup: Database): Promise<SimRelay> {
+    this.stop(relay);
+    return this.#start({ ...relay, connected: new Set(), service: undefined, silent: false }, 0, backup);
+  }
+
   /** Cuts these relays off from the rest, until the returned function is called. Endpoints are not cut off. */
   partition(relays: Iterable<SimRelay>): Cancel {
     const island = new Set<MemoryHost>(relays);
@@ -199,13 +214,12 @@ export class RelaySimulation {
     return listed;
   }
 
-  async #start(listed: Listed, delayMs: number): Promise<SimRelay> {
+  async #start(listed: Listed, delayMs: number, database = this.audit.database()): Promise<SimRelay> {
     const { context, random } = this;
     const { signer, peerId, entry, address } = listed;
     const clock = skewedClock(this.clock, MAX_SKEW_MS * (2 * randomFraction(random) - 1));
     const stopping = new AbortController();
     const common = { ...runtimeFrom({ clock, random }), signal: stopping.signal };
-    const database = this.audit.database();
     const transport = this.#network.attach(listed);
     const membership = await Membership.open({
       ...common,
@@ -213,7 +227,7 @@ export class RelaySimulation {
       signer,
       peerId,
       database,
-      registry: { list: async () => this.#entries },
+      registry: { list: async () => (listed as SimRelay).registryView ?? this.#entries },
       fetchDescriptor: (endpoint) => this.#download(endpoint),
       addresses: () => [address],
     });
@@ -221,7 +235,7 @@ export class RelaySimulation {
     await sleep(clock, delayMs);
     const store = new RouteStore({ database, clock, relayId: entry.relay_id, storageBytes: STORAGE_BYTES });
     const node = await startDht({ ...common, transport, membership, store, seeds: [] });
-    const relay = Object.assign(listed, { node, stopping });
+    const relay = Object.assign(listed, { node, stopping, database });
     this.online.push(relay);
     return relay;
   }
