@@ -117,11 +117,13 @@ test('damage shows in the metrics, and as a warning', async () => {
   node.overlay.getLocal(key);
   expect(await metricsAt(url)).toMatchObject({
     'damaged_records_total{store="content-5000"}': 1,
+    'mended_records_total{store="content-5000"}': 0,
+    'lost_records{store="content-5000"}': 1,
     'damaged_records_total{store="headers"}': 0,
     'warning{code="damage"}': 1,
   });
   expect((await statusAt(url)).warnings).toEqual([
-    { code: 'damage', message: expect.stringContaining('content-5000') },
+    { code: 'damage', message: expect.stringContaining('"content-5000": 1 found, 0 mended, 1 lost') },
   ]);
 });
 

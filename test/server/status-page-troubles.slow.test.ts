@@ -1,10 +1,12 @@
 // What the page tells an operator when something is wrong.
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
 import { contentKey } from '../../src/api/history.ts';
 import { systemClock } from '../../src/base/clock.ts';
 import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { buildRig, canBuildRig, NEEDS, OUTSIDE_IP } from '../nat/rig.ts';
+import { flipBitOf } from '../store/support.ts';
 import { describeIfPresent } from '../support/shared-data.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { describeInBrowser } from './browser.ts';
@@ -68,6 +70,22 @@ describeInBrowser('the status page', (open) => {
       /--advertise names port 1, but the node listens on port \d{4,5}\. Give --advertise/,
     );
     await expectText(page, '#figures .warning').toMatch(/^Reachable\s+No/);
+  });
+
+  test('counts the damaged records that were found, mended and lost', async () => {
+    const dataDir = tempDir();
+    const damaged = blocks.filter(({ body }) => body.length > 300).slice(0, 2);
+    const keyOf = ({ header }) => contentKey('body', header.number);
+    const writer = await startNode({ dataDir });
+    for (const block of damaged) await writer.node.overlay.store(keyOf(block), block.body);
+    await writer.node.close();
+    for (const { body } of damaged) flipBitOf(join(dataDir, 'content-5000.sqlite'), body.subarray(100, 200));
+    const { node, url } = await startNode({ dataDir, clock: systemClock });
+    const page = await open(url);
+    for (const block of damaged) node.overlay.getLocal(keyOf(block));
+    await expectText(page, '#warnings').toContain('"content-5000": 2 found, 0 mended, 2 lost.');
+    await node.overlay.store(keyOf(damaged[0]), damaged[0].body);
+    await expectText(page, '#warnings').toContain('"content-5000": 2 found, 1 mended, 1 lost.');
   });
 
   test('does not call a block absent when its holder is silent', async () => {

@@ -39,7 +39,7 @@ export function lookupMetric(byOutcome: Readonly<Record<string, Timings>>): Metr
 
 export function commonMetrics(status: NodeStatus): Metric[] {
   const { kind, version, joined, peers, storage, traffic, warnings, damage } = status;
-  const damaged = (what: 'records' | 'files'): Sample[] =>
+  const damaged = (what: 'records' | 'mended' | 'lost' | 'files'): Sample[] =>
     damage.map((count) => ({ labels: { store: count.store }, value: count[what] }));
   return [
     ['info', 'Always 1. Its labels say what is running.', [{ labels: { kind, version }, value: 1 }]],
@@ -54,6 +54,8 @@ export function commonMetrics(status: NodeStatus): Metric[] {
     ['storage_used_bytes', 'What counts against the storage budget.', storage.usedBytes],
     ['storage_budget_bytes', 'The storage budget.', storage.budgetBytes],
     ['damaged_records_total', 'Stored records that failed their check.', damaged('records')],
+    ['mended_records_total', 'Those of them that have been stored again.', damaged('mended')],
+    ['lost_records', 'Those that have not, so far.', damaged('lost')],
     ['damaged_files_total', "Times that a store's file was found broken.", damaged('files')],
     [
       'received_bytes_total',

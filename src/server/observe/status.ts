@@ -40,18 +40,19 @@ export function warningsOf(messages: Readonly<Record<string, string | false | un
 }
 
 export function storeWarnings(stores: readonly Readonly<DamageCount>[]): Warning[] {
-  const warnings: Warning[] = [];
-  const damaged = stores.filter(({ records, files }) => records + files > 0).map(({ store }) => store);
-  if (damaged.length > 0) {
-    const message = `Damaged data was found, and not used, in: ${damaged.join(', ')}. Check the disk.`;
-    warnings.push({ code: 'damage', message });
-  }
+  const damaged = stores.filter(({ records, files }) => records + files > 0).map(describeDamage);
   const failing = stores.find(({ writeFailure }) => writeFailure !== undefined);
-  if (failing) {
-    const message = `The latest write to the store "${failing.store}" failed (${failing.writeFailure}). The node still serves what it has.`;
-    warnings.push({ code: 'storage', message });
-  }
-  return warnings;
+  return warningsOf({
+    damage: damaged.length > 0 && `${damaged.join(' ')} Damaged data is never used. Check the disk.`,
+    storage:
+      failing &&
+      `The latest write to the store "${failing.store}" failed (${failing.writeFailure}). The node still serves what it has.`,
+  });
+}
+
+function describeDamage({ store, records, mended, lost, files }: DamageCount): string {
+  const file = files > 0 ? ' Its file was found broken.' : '';
+  return `Damaged records in the store "${store}": ${records} found, ${mended} mended, ${lost} lost.${file}`;
 }
 
 export const CLIENT_STATES = ['ok', 'failing', 'hanging', 'behind', 'otherChain', 'unknown'] as const;
