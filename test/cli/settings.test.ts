@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -11,7 +10,7 @@ import { PORTAL } from '../../src/cli/settings/portal.ts';
 import { RELAY } from '../../src/cli/settings/relay.ts';
 import { SOURCES } from '../../src/cli/settings/sources.ts';
 import { failure } from '../relay/fixtures.ts';
-import { saved, savedOnWindows } from './in-process.ts';
+import { saved, savedOnWindows, waystone } from './in-process.ts';
 
 const portal = (flags, env = {}) => loadSettings({ ...GENERAL, ...PORTAL, ...SOURCES }, flags, env);
 
@@ -160,13 +159,32 @@ test('durations read as people write them', () => {
   }
 });
 
-test('the manual lists every setting with its variable and default', () => {
-  const rows = readFileSync(new URL('../../docs/commands.md', import.meta.url), 'utf8').split('\n');
-  for (const { key, variable, default: fallback = '' } of SETTINGS) {
-    const row = rows.find((row) => row.startsWith(`| \`${key}\``));
-    expect(row, key).toContain(`\`${variable}\``);
-    expect(row, key).toContain(fallback);
-  }
+test("some command's help gives each setting's variable and default", async () => {
+  let help = '';
+  const write = vi.spyOn(process.stdout, 'write').mockImplementation((text) => (help += text));
+  const commands = ['portal run', 'relay run', 'route publish', 'route resolve'];
+  for (const command of [...commands, 'history import', 'history export'])
+    await waystone(...command.split(' '), '--help');
+  write.mockRestore();
+  const unlisted = SETTINGS.filter(({ variable, default: fallback }) => {
+    const notes = fallback === undefined ? variable : `default: ${fallback}; ${variable}`;
+    return !help.replaceAll(/\s+/g, ' ').includes(`(${notes})`);
+  });
+  expect(unlisted.map(({ key }) => key)).toEqual([]);
+});
+
+test('every key that has been released is still known', () => {
+  const released = `
+    log-level timeout context registry portal.data-dir portal.chain portal.genesis portal.listen
+    portal.advertise portal.rpc portal.bootnodes portal.headers portal.mirror portal.public-rpc
+    portal.anchors portal.checkpoint portal.storage portal.keep-nearest portal.fill-rate portal.nat
+    portal.bridge portal.gateway portal.upstream portal.allow-origin portal.allow-host portal.caller-rate
+    import.headers-only import.index-transactions import.trust export.table export.out export.overwrite
+    export.include-columns export.address export.topic export.topic1 export.topic2 export.topic3
+    relay.data-dir relay.listen relay.announce relay.peer relay.http relay.admin relay.tls-cert
+    relay.tls-key relay.storage relay.wallet relay.address relay.password-file relay.wif-file route.data-dir
+    route.relay route.admin route.days route.wallet route.address route.password-file route.wif-file`;
+  expect(SETTINGS.map(({ key }) => key)).toEqual(expect.arrayContaining(released.match(/\S+/g)));
 });
 
 test('every setting that a command takes is known as a variable and as a key', () => {
