@@ -1,16 +1,15 @@
 import { type Abortable, untilAborted } from '../base/async/abort.ts';
 import { SharedWork } from '../base/async/shared-work.ts';
-import type { Clock } from '../base/clock.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
 import { Lru } from '../base/lru.ts';
-import type { Logger } from '../base/runtime.ts';
 import { clientVersion } from '../base/version.ts';
 import { type Contact, contactTable, markFailedAt, mayEnter } from '../discv5/contact.ts';
 import type { Enr } from '../discv5/enr.ts';
-import type { Discv5, TalkOptions } from '../discv5/node.ts';
+import type { TalkOptions } from '../discv5/node.ts';
 import { logDistance, type Point } from '../kademlia/keyspace.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
 import type { OverlayDefinition } from './definition.ts';
+import type { NodeServices } from './services.ts';
 import { decodeMessage, encodeMessage, REPLY_TO, type ReplyTo, type Request } from './wire/messages.ts';
 import { decodePayload, encodePayload, PayloadType, type PingPayload } from './wire/ping-payloads.ts';
 
@@ -42,15 +41,6 @@ export interface ContentReply {
   readonly wasRepeated?: boolean;
 }
 
-export interface NeighboursOptions {
-  definition: OverlayDefinition;
-  discv5: Discv5;
-  clock: Clock;
-  log: Logger;
-  isCompatible(enr: Enr): boolean;
-  ourRadius(): bigint;
-}
-
 export const SET_ASIDE_MS = 30 * 60_000;
 const REMEMBERED_PEERS = 4096;
 
@@ -58,31 +48,33 @@ const REMEMBERED_PEERS = 4096;
 export class Neighbours {
   readonly table: RoutingTable<Contact>;
   readonly protocol: Uint8Array;
-  readonly #options: NeighboursOptions;
+  readonly #services: NodeServices;
+  readonly #ourRadius: () => bigint;
   readonly #clientInfo = clientVersion();
   readonly #profiles = new Lru<Point, PeerProfile>(REMEMBERED_PEERS);
   readonly #setAsideUntilMs = new Lru<Point, number>(REMEMBERED_PEERS);
   readonly #greetings = new SharedWork<Point, unknown>();
   readonly #recordRequests = new SharedWork<Point, unknown>();
 
-  constructor(options: NeighboursOptions) {
-    const { definition, discv5, clock } = options;
+  constructor(services: NodeServices, definition: OverlayDefinition, ourRadius: () => bigint) {
+    const { discv5, clock } = services;
     this.table = contactTable({ self: discv5.enr.point, clock, metric: definition.distance });
     this.protocol = Uint8Array.of(definition.protocolId >> 8, definition.protocolId);
-    this.#options = options;
+    this.#services = services;
+    this.#ourRadius = ourRadius;
   }
 
   admits(enr: Enr): boolean {
     const untilMs = this.#setAsideUntilMs.peek(enr.point);
     return (
-      this.#options.isCompatible(enr) && (untilMs === undefined || untilMs <= this.#options.clock.nowMs())
+      this.#services.isCompatible(enr) && (untilMs === undefined || untilMs <= this.#services.clock.nowMs())
     );
   }
 
   /** For a peer that sent invalid content: it is neither asked nor answered for a time. */
   setAside(peer: Contact, error: unknown): void {
-    this.#options.log.debug({ peer: peer.key, error }, 'setting a peer aside');
-    this.#setAsideUntilMs.set(peer.point, this.#options.clock.nowMs() + SET_ASIDE_MS);
+    this.#services.log.debug({ peer: peer.key, error }, 'setting a peer aside');
+    this.#setAsideUntilMs.set(peer.point, this.#services.clock.nowMs() + SET_ASIDE_MS);
     this.table.remove(peer.point);
   }
 
@@ -128,7 +120,7 @@ export class Neighbours {
     }
     let reply: ReplyTo<R> | undefined;
     try {
-      const bytes = await this.#options.discv5.talk(peer, this.protocol, encodeMessage(request), options);
+      const bytes = await this.#services.discv5.talk(peer, this.protocol, encodeMessage(request), options);
       reply = bytes.length > 0 ? (decodeMessage(bytes) as ReplyTo<R>) : undefined;
       if (reply && reply.type !== REPLY_TO[request.type]) {
         throw new WaystoneError('invalid', `the peer answered ${request.type} with ${reply.type}`);
@@ -152,7 +144,7 @@ export class Neighbours {
     const sent = this.ourPayload(
       payloadType ?? (listsRadius ? PayloadType.radius : PayloadType.capabilities),
     );
-    const ping = { type: 'ping', enrSeq: this.#options.discv5.enr.seq, ...encodePayload(sent) } as const;
+    const ping = { type: 'ping', enrSeq: this.#services.discv5.enr.seq, ...encodePayload(sent) } as const;
     const pong = await this.request(peer, ping, { signal });
     const answer = decodePayload(pong);
     if (!answer || (answer.type !== sent.type && answer.type !== PayloadType.error)) {
@@ -166,7 +158,7 @@ export class Neighbours {
   }
 
   ourPayload(type: AskedType): PingPayload {
-    const radius = this.#options.ourRadius();
+    const radius = this.#ourRadius();
     if (type === PayloadType.radius) return { type, radius };
     return { type, radius, clientInfo: this.#clientInfo, capabilities: Object.values(PayloadType) };
   }
@@ -189,7 +181,7 @@ export class Neighbours {
     const { enrs } = await this.request(peer, { type: 'findNodes', distances: sorted }, options);
     const wasRequested = (enr: Enr): boolean =>
       distances.includes(logDistance(this.table.metric(peer.point, enr.point)));
-    return this.#options.discv5.referrals(peer, enrs, wasRequested);
+    return this.#services.discv5.referrals(peer, enrs, wasRequested);
   }
 
   async findContent(peer: Contact, key: Uint8Array, { signal }: Abortable = {}): Promise<ContentReply> {
@@ -200,7 +192,7 @@ export class Neighbours {
     const reply = await this.request(peer, { type: 'findContent', key }, { signal, onRepeat });
     if (reply.form === 'inline') return { closer: [], content: Buffer.from(reply.content) };
     if (reply.form === 'utp') return { closer: [], connectionId: reply.connectionId };
-    const closer = this.#options.discv5.referrals(peer, reply.enrs).filter(({ enr }) => this.admits(enr));
+    const closer = this.#services.discv5.referrals(peer, reply.enrs).filter(({ enr }) => this.admits(enr));
     return { closer, wasRepeated };
   }
 

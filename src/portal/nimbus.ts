@@ -1,9 +1,9 @@
 // What the overlay does for Nimbus's sake. utp/nimbus.ts has the same for uTP, and docs/contributing/interop.md
 // describes both.
 import { untilAborted } from '../base/async/abort.ts';
-import { type Clock, sleep } from '../base/clock.ts';
+import { sleep } from '../base/clock.ts';
 import type { Contact } from '../discv5/contact.ts';
-import type { Neighbours } from './neighbours.ts';
+import type { OverlayScope } from './scope.ts';
 
 /** Nimbus waits 15 s for a SYN. */
 const LOST_TRANSFER_EXPIRY_MS = 15_500;
@@ -16,7 +16,7 @@ const LOST_TRANSFER_EXPIRY_MS = 15_500;
  * Waystone, whose denials are meant: it answers a resent request as it did the first.
  */
 export async function outwaitDenial(
-  { neighbours, clock }: { neighbours: Neighbours; clock: Clock },
+  { neighbours, clock }: OverlayScope,
   peer: Contact,
   deniedAtMs: number,
   signal: AbortSignal,

@@ -1,8 +1,9 @@
+import { repeat } from '../base/async/repeat.ts';
 import { Teardown } from '../base/async/teardown.ts';
 import { type Hex, toHex } from '../base/bytes.ts';
 import { within } from '../base/clock.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
-import { type Runtime, runtimeFrom } from '../base/runtime.ts';
+import { runtimeFrom } from '../base/runtime.ts';
 import { type DamageCount, damageIn } from '../base/store/damage.ts';
 import { lockDirectory } from '../base/store/directory-lock.ts';
 import type { Reachability } from '../discv5/address/report.ts';
@@ -79,7 +80,14 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
       [...bootnodes, ...state.peers(network)].flatMap((enr) =>
         enr.point !== discv5.enr.point && services.isCompatible(enr) ? (discv5.contactOf(enr) ?? []) : [],
       );
-    if (!visitor) keepSavingPeers(state, tables, runtime, teardown);
+    if (!visitor) {
+      const savePeers = async (): Promise<void> =>
+        void (await Promise.all(Array.from(tables, ([network, table]) => state.savePeers(network, table))));
+      void repeat({ ...runtime, signal: closing.signal }, SAVE_PEERS_MS, 'cannot save peers', savePeers);
+      teardown.defer(() =>
+        savePeers().catch((error: unknown) => runtime.log.warn({ error }, 'cannot save peers')),
+      );
+    }
     const discovered = visitor
       ? Promise.resolve()
       : discv5.join(() => knownPeers(DISCOVERY), portMapper?.firstAttempt);
@@ -149,27 +157,6 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
         await teardown.run();
       },
     };
-  });
-}
-
-function keepSavingPeers(
-  state: NodeState,
-  tables: Map<string, RoutingTable<Contact>>,
-  { clock, log }: Runtime,
-  teardown: Teardown,
-): void {
-  const save = (): Promise<unknown> =>
-    Promise.all(Array.from(tables, ([network, table]) => state.savePeers(network, table))).catch(
-      (error: unknown) => log.warn({ error }, 'cannot save peers'),
-    );
-  const tick = (): void => {
-    void save();
-    cancel = clock.after(SAVE_PEERS_MS, tick);
-  };
-  let cancel = clock.after(SAVE_PEERS_MS, tick);
-  teardown.defer(() => {
-    cancel();
-    return save();
   });
 }
 

@@ -19,7 +19,7 @@ import { Responder } from './responder.ts';
 import type { NodeServices } from './services.ts';
 import { Gossip } from './spread/gossip.ts';
 import { Inbox } from './spread/inbox.ts';
-import { heldInMemory, Offers } from './spread/offer.ts';
+import { heldInMemory, type OfferingScope, Offers } from './spread/offer.ts';
 import { type ReplicationSettings, startReplication } from './spread/replication.ts';
 import { Seeding, type SeedOptions, type SeedReport } from './spread/seed.ts';
 import type { ContentStore } from './store/content-store.ts';
@@ -41,11 +41,8 @@ export class Overlay {
   /** Resolves when the first attempt to join is over, whether or not anybody answered. */
   readonly joined: Promise<void>;
   readonly storage: StorageView;
-  readonly #services: NodeServices;
-  readonly #store: ContentStore;
+  readonly #scope: OfferingScope;
   readonly #listeners: OverlayListeners;
-  readonly #neighbours: Neighbours;
-  readonly #offers: Offers;
   readonly #gossip: Gossip;
   readonly #retriever: Retriever;
   readonly #counters: () => OverlayCounters;
@@ -58,22 +55,14 @@ export class Overlay {
     seeds: () => Promise<Contact[]>,
     replication: ReplicationSettings,
   ) {
-    const { discv5, transfers, lookups, isCompatible, closing, clock, random, log } = services;
-    const runtime = { clock, random, log };
-    const listeners = new OverlayListeners(log);
-    const arrivals = new Arrivals();
-    const ourRadius = (): bigint => store.radius;
-    const neighbours = new Neighbours({ definition, discv5, clock, log, isCompatible, ourRadius });
-    const offers = new Offers({ neighbours, transfers, clock });
-    const gossip = new Gossip({ ...runtime, store, neighbours, offers, closing });
-    const receiving = { definition, store, arrivals, neighbours, transfers, closing };
-    const inbox = new Inbox({
-      ...receiving,
-      clock,
-      log,
-      onReceived: (ref, _, from) => gossip.spread(ref, from),
-    });
-    const responder = new Responder({ ...receiving, ...runtime, discv5, inbox });
+    const { discv5, closing } = services;
+    const listeners = new OverlayListeners(services.log);
+    const neighbours = new Neighbours(services, definition, () => store.radius);
+    const shared = { ...services, definition, store, neighbours, arrivals: new Arrivals() };
+    const scope = { ...shared, offers: new Offers(shared) };
+    const gossip = new Gossip(scope);
+    const inbox = new Inbox(scope, gossip);
+    const responder = new Responder(scope, inbox);
     discv5.handle(
       neighbours.protocol,
       (from, request) => responder.respond(from, request),
@@ -85,47 +74,31 @@ export class Overlay {
 
     this.definition = definition;
     this.storage = viewOf(store);
-    this.#services = services;
-    this.#store = store;
+    this.#scope = scope;
     this.#listeners = listeners;
-    this.#neighbours = neighbours;
-    this.#offers = offers;
     this.#gossip = gossip;
     this.joined = startUpkeep({
-      ...runtime,
+      ...services,
       table: neighbours.table,
       pace: UPKEEP_PACE,
       signal: closing,
       seeds,
       probe: (peer) => neighbours.ping(peer),
-      explore: (target, isEnough) => findClosest({ neighbours, clock, signal: closing }, target, isEnough),
+      explore: (target, isEnough) => findClosest(scope, target, closing, isEnough),
     });
-    this.#retriever = new Retriever({
-      ...receiving,
-      lookups,
-      listeners,
-      clock,
-      joined: this.joined,
-      poke: (ref, content, lacking) => gossip.poke(ref, content, lacking),
-    });
-    const replicated = startReplication({
-      ...runtime,
-      ...receiving,
-      ...replication,
-      offers,
-      lookUp: (ref, verifier) => this.#retriever.fetchInBackground(ref, verifier),
-    });
-    this.#counters = keepCounters({ listeners, offers, inbox, replicated });
+    this.#retriever = new Retriever({ ...scope, listeners, gossip, joined: this.joined });
+    const replicated = startReplication(scope, this.#retriever, replication);
+    this.#counters = keepCounters({ listeners, offers: scope.offers, inbox, replicated });
   }
 
   /** @internal */
   get table(): RoutingTable<Contact> {
-    return this.#neighbours.table;
+    return this.#scope.neighbours.table;
   }
 
   /** @internal It takes content without verifying it. */
   get contentStore(): ContentStore {
-    return this.#store;
+    return this.#scope.store;
   }
 
   /** @internal Gossip offers that are waiting or under way. */
@@ -166,7 +139,7 @@ export class Overlay {
 
   getLocal(key: Uint8Array): Uint8Array | undefined {
     const ref = this.#locate(key);
-    return this.definition.isInDoubt?.(key) ? undefined : this.#store.get(ref);
+    return this.definition.isInDoubt?.(key) ? undefined : this.#scope.store.get(ref);
   }
 
   /** @internal */
@@ -183,7 +156,7 @@ export class Overlay {
 
   /** Removes content from this node's store. False if it was not there. Peers keep theirs, and may offer it again. */
   async delete(key: Uint8Array): Promise<boolean> {
-    return (await this.#store.delete([this.#locate(key)])) > 0;
+    return (await this.#scope.store.delete([this.#locate(key)])) > 0;
   }
 
   /** Verifies content, stores it if it is within the radius, and sends it to interested peers. */
@@ -194,7 +167,7 @@ export class Overlay {
       const peers = await this.#interestedPeers(ref, signal);
       const item = heldInMemory(ref.key, content);
       const offers = await Promise.allSettled(
-        peers.map((peer) => this.#offers.sendPersistently(peer, item, signal)),
+        peers.map((peer) => this.#scope.offers.sendPersistently(peer, item, signal)),
       );
       signal.throwIfAborted();
       const codes = offers.flatMap((offer) => (offer.status === 'fulfilled' ? offer.value : []));
@@ -206,18 +179,14 @@ export class Overlay {
   seed(options: SeedOptions = {}): Promise<SeedReport> {
     return this.#run(options, async (signal) => {
       await untilAborted(this.joined, signal);
-      const { clock, log } = this.#services;
-      const [store, neighbours, offers] = [this.#store, this.#neighbours, this.#offers];
-      return new Seeding({ definition: this.definition, store, neighbours, offers, clock, log }, signal).run(
-        options.onProgress,
-      );
+      return new Seeding(this.#scope, signal).run(options.onProgress);
     });
   }
 
   /** Puts a peer in the table on the caller's word. False if it is incompatible, or its bucket is full. */
   addPeer(record: PeerRecord): boolean {
-    const neighbours = this.#neighbours;
-    const peer = this.#services.discv5.contactOf(enrOf(record));
+    const { neighbours, discv5 } = this.#scope;
+    const peer = discv5.contactOf(enrOf(record));
     if (!peer || !neighbours.admits(peer.enr) || !this.table.markAnswered(peer)) return false;
     void neighbours.greet(peer);
     return true;
@@ -225,35 +194,31 @@ export class Overlay {
 
   /** @internal */
   profileOf(point: Point): PeerProfile | undefined {
-    return this.#neighbours.profileOf(point);
+    return this.#scope.neighbours.profileOf(point);
   }
 
   /** The closest peers to a point that answer, nearest first. */
   closestPeers(target: Point, options?: Abortable): Promise<Contact[]> {
-    const scope = { neighbours: this.#neighbours, clock: this.#services.clock };
-    return this.#run(options, (signal) => findClosest({ ...scope, signal }, target));
+    return this.#run(options, (signal) => findClosest(this.#scope, target, signal));
   }
 
   async ping(peer: PeerRecord, request?: PingRequest): Promise<Pong> {
-    return this.#neighbours.ping(this.#contact(peer), request);
+    return this.#scope.neighbours.ping(this.#contact(peer), request);
   }
 
   async findNodes(peer: PeerRecord, distances: number[], options?: Abortable): Promise<Enr[]> {
     if (!areValidDistances(distances) || distances.length > 256) {
       throw new WaystoneError('misuse', 'give at most 256 different distances, each from 0 to 256');
     }
-    return (await this.#neighbours.findNodes(this.#contact(peer), distances, options)).map(({ enr }) => enr);
+    return (await this.#scope.neighbours.findNodes(this.#contact(peer), distances, options)).map(
+      ({ enr }) => enr,
+    );
   }
 
   /** Asks one peer, with no lookup. Stores nothing. */
   findContent(peer: PeerRecord, key: Uint8Array, options?: Abortable): Promise<Found | { closer: Enr[] }> {
-    const scope = {
-      definition: this.definition,
-      neighbours: this.#neighbours,
-      transfers: this.#services.transfers,
-    };
     return this.#run(options, (signal) =>
-      fetchFromPeer(scope, this.#contact(peer), this.#locate(key), signal),
+      fetchFromPeer(this.#scope, this.#contact(peer), this.#locate(key), signal),
     );
   }
 
@@ -262,21 +227,21 @@ export class Overlay {
     return this.#run(options, async (signal) => {
       await Promise.all(items.map((item) => this.#verified(item, signal)));
       const offered = items.map(({ key, content }) => heldInMemory(key, content));
-      return this.#offers.send(this.#contact(peer), offered, signal);
+      return this.#scope.offers.send(this.#contact(peer), offered, signal);
     });
   }
 
   #run<T>(options: Abortable | undefined, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    return withAnySignal([options?.signal, this.#services.closing], work);
+    return withAnySignal([options?.signal, this.#scope.closing], work);
   }
 
   #locate(key: Uint8Array): ContentRef {
-    this.#services.closing.throwIfAborted();
+    this.#scope.closing.throwIfAborted();
     return locate(this.definition, key);
   }
 
   #contact(record: PeerRecord): Contact {
-    return contactFor(this.#services.discv5, record);
+    return contactFor(this.#scope.discv5, record);
   }
 
   async #verified({ key, content }: ContentItem, signal: AbortSignal): Promise<ContentRef> {
@@ -294,14 +259,14 @@ export class Overlay {
   }
 
   async #keep(ref: ContentRef, content: Uint8Array): Promise<boolean> {
-    await this.#store.put([{ ref, content }]);
-    return this.#store.has(ref);
+    await this.#scope.store.put([{ ref, content }]);
+    return this.#scope.store.has(ref);
   }
 
   /** Always from a lookup too: a few members that claim the whole keyspace could otherwise swallow every put. */
   async #interestedPeers(ref: ContentRef, signal: AbortSignal): Promise<Contact[]> {
     await untilAborted(this.joined, signal);
     const closest = await this.closestPeers(ref.point, { signal });
-    return this.#gossip.choosePeers(ref, await this.#neighbours.candidatesWith(closest, signal));
+    return this.#gossip.choosePeers(ref, await this.#scope.neighbours.candidatesWith(closest, signal));
   }
 }

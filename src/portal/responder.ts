@@ -2,17 +2,11 @@ import { EMPTY } from '../base/bytes.ts';
 import { within } from '../base/clock.ts';
 import { hasCode } from '../base/errors.ts';
 import { shuffled } from '../base/random.ts';
-import type { Runtime } from '../base/runtime.ts';
 import { type Contact, referralsFor } from '../discv5/contact.ts';
-import type { Discv5 } from '../discv5/node.ts';
 import { nearestFirst } from '../kademlia/keyspace.ts';
 import { type ContentRef, locate } from './content.ts';
-import type { OverlayDefinition } from './definition.ts';
-import type { Neighbours } from './neighbours.ts';
+import type { OverlayScope } from './scope.ts';
 import type { Inbox } from './spread/inbox.ts';
-import type { ContentStore } from './store/content-store.ts';
-import type { Arrivals } from './transfer/arrivals.ts';
-import type { Transfers } from './transfer/transfers.ts';
 import {
   decodeMessage,
   encodeMessage,
@@ -35,28 +29,19 @@ type Answer = Message | undefined;
 /** A sender sees success when its bytes are acknowledged, a moment before we have stored them. */
 const ARRIVAL_WAIT_MS = 300;
 
-export interface ResponderOptions extends Runtime {
-  definition: OverlayDefinition;
-  discv5: Pick<Discv5, 'enr'>;
-  store: ContentStore;
-  arrivals: Arrivals;
-  neighbours: Neighbours;
-  transfers: Transfers;
-  inbox: Inbox;
-  closing: AbortSignal;
-}
-
 /** Answers the requests that peers send to one overlay. */
 export class Responder {
-  readonly #options: ResponderOptions;
+  readonly #scope: OverlayScope;
+  readonly #inbox: Inbox;
 
-  constructor(options: ResponderOptions) {
-    this.#options = options;
+  constructor(scope: OverlayScope, inbox: Inbox) {
+    this.#inbox = inbox;
+    this.#scope = scope;
   }
 
   /** Whatever is malformed or unsupported gets an empty reply. */
   respond(from: Contact, request: Uint8Array): Uint8Array | Promise<Uint8Array> {
-    const { neighbours } = this.#options;
+    const { neighbours } = this.#scope;
     const encode = (answer: Answer): Uint8Array => (answer ? encodeMessage(answer) : EMPTY);
     if (!neighbours.admits(from.enr)) return EMPTY;
     try {
@@ -74,7 +59,7 @@ export class Responder {
    * so content that went inside the reply now goes over uTP.
    */
   respondBriefly(from: Contact, request: Uint8Array): Uint8Array | undefined {
-    const { definition, store, log } = this.#options;
+    const { definition, store, log } = this.#scope;
     try {
       const message = decodeMessage(request);
       if (message.type !== 'findContent') return undefined;
@@ -89,7 +74,7 @@ export class Responder {
   }
 
   #dispatch(from: Contact, message: Message): Answer | Promise<Answer> {
-    const { definition, discv5, inbox } = this.#options;
+    const { definition, discv5 } = this.#scope;
     switch (message.type) {
       case 'ping':
         return {
@@ -102,14 +87,14 @@ export class Responder {
       case 'findContent':
         return this.#answerFindContent(from, locate(definition, message.key));
       case 'offer':
-        return message.keys.length > 0 ? inbox.answer(from, message.keys) : undefined;
+        return message.keys.length > 0 ? this.#inbox.answer(from, message.keys) : undefined;
       default:
         return undefined;
     }
   }
 
   #answerPing(from: Contact, ping: MessageOf<'ping'>): PingPayload {
-    const { neighbours } = this.#options;
+    const { neighbours } = this.#scope;
     let payload: PingPayload | undefined;
     try {
       payload = decodePayload(ping);
@@ -125,7 +110,7 @@ export class Responder {
 
   /** Few records fit, so each requested bucket gives one in turn, and a different one each time. */
   #answerFindNodes(from: Contact, distances: number[]): Answer {
-    const { neighbours, discv5, random } = this.#options;
+    const { neighbours, discv5, random } = this.#scope;
     const records = distances
       .flatMap((distance) => {
         const others = referralsFor(from, neighbours.table.liveAt(distance));
@@ -138,7 +123,7 @@ export class Responder {
   }
 
   #answerFindContent(from: Contact, ref: ContentRef): Answer | Promise<Answer> {
-    const { arrivals, transfers, clock, closing } = this.#options;
+    const { arrivals, transfers, clock, closing } = this.#scope;
     const arrival = arrivals.of(ref);
     const permit = arrival && transfers.permitUpload(from);
     if (!arrival || !permit) return this.#contentOrCloser(from, ref);
@@ -149,17 +134,22 @@ export class Responder {
   }
 
   #contentOrCloser(from: Contact, ref: ContentRef): Answer | Promise<Answer> {
-    const { store, closing } = this.#options;
+    const { definition, store, closing } = this.#scope;
     const size = store.sizeOf(ref);
-    if (size !== undefined && size > MAX_INLINE_BYTES) return this.#upload(from, ref, size);
-    const answer = (content: Uint8Array | undefined): Answer =>
-      content ? { type: 'content', form: 'inline', content } : this.#closer(from, ref);
-    const content = size === undefined ? undefined : store.getChecked(ref, closing);
+    if (size === undefined) return this.#closer(from, ref);
+    const isLarge = size > MAX_INLINE_BYTES;
+    // An item in doubt may be withheld, and an upload must not be promised before that is settled.
+    if (isLarge && !definition.isInDoubt?.(ref.key)) return this.#upload(from, ref, size);
+    const answer = (content: Uint8Array | undefined): Answer => {
+      if (!content) return this.#closer(from, ref);
+      return isLarge ? this.#upload(from, ref, size) : { type: 'content', form: 'inline', content };
+    };
+    const content = store.getChecked(ref, closing);
     return content instanceof Promise ? content.then(answer) : answer(content);
   }
 
   #closer(from: Contact, ref: ContentRef): Answer {
-    const { table } = this.#options.neighbours;
+    const { table } = this.#scope.neighbours;
     const closest = nearestFirst(table.live(), ref.point, table.metric);
     const records = referralsFor(from, closest).map(({ enr }) => enr.bytes);
     return { type: 'content', form: 'closer', enrs: enrsThatFit('content', records) };
@@ -167,7 +157,7 @@ export class Responder {
 
   /** A node too busy to upload refuses. Naming other peers instead would say that it lacks the content. */
   #upload(from: Contact, ref: ContentRef, size: number): Answer {
-    const { transfers, store, log } = this.#options;
+    const { transfers, store, log } = this.#scope;
     const permit = transfers.permitUpload(from);
     if (!permit) return undefined;
     const { connectionId, done } = permit.listen((transfer) =>

@@ -4,7 +4,7 @@ import type { Enr } from '../discv5/enr.ts';
 import type { Discv5 } from '../discv5/node.ts';
 import type { Transfers } from './transfer/transfers.ts';
 
-/** What the overlays of one node share. An `Overlay` hands each of its parts only what that part uses. */
+/** What the overlays of one node share. */
 export interface NodeServices extends Runtime {
   readonly discv5: Discv5;
   readonly transfers: Transfers;

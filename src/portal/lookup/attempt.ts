@@ -1,27 +1,22 @@
-import type { Clock } from '../../base/clock.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import type { UtpStream } from '../../utp/socket.ts';
 import { verify } from '../content.ts';
-import type { OverlayDefinition, Verifier } from '../definition.ts';
-import type { Neighbours } from '../neighbours.ts';
+import type { Verifier } from '../definition.ts';
+import type { OverlayScope } from '../scope.ts';
 import type { Turn } from '../transfer/download-queue.ts';
 import type { Transfer } from '../transfer/transfer.ts';
-import type { Transfers } from '../transfer/transfers.ts';
 import type { HolderSearch, Lead } from './holder-search.ts';
 import type { Found } from './trace.ts';
 import type { Visits } from './visits.ts';
 
 const OVERTAKEN = new WaystoneError('closed', 'another holder was quicker');
 
-export interface AttemptOptions {
-  definition: OverlayDefinition;
+/** The lookup that an attempt is part of. */
+interface Lookup {
   verifier: Verifier;
   holders: HolderSearch;
   visits: Visits;
-  neighbours: Neighbours;
-  transfers: Transfers;
-  clock: Clock;
 }
 
 /** One try at getting an item from one holder, and verifying it. */
@@ -29,7 +24,8 @@ export class Attempt {
   readonly peer: Contact;
   /** Undefined if it failed: the peer's visit then says how. Never rejects. */
   readonly result: Promise<Found | undefined>;
-  readonly #options: AttemptOptions;
+  readonly #scope: OverlayScope;
+  readonly #lookup: Lookup;
   readonly #turn: Turn | undefined;
   readonly #stopping = new AbortController();
   #stream: UtpStream | undefined;
@@ -38,11 +34,12 @@ export class Attempt {
   #measured: { atMs: number; bytes: number };
 
   /** Content that came inside a reply needs no turn. */
-  constructor(options: AttemptOptions, lead: Lead, turn: Turn | undefined) {
+  constructor(scope: OverlayScope, lookup: Lookup, lead: Lead, turn: Turn | undefined) {
     this.peer = lead.peer;
-    this.#options = options;
+    this.#scope = scope;
+    this.#lookup = lookup;
     this.#turn = turn;
-    this.#measured = { atMs: options.clock.nowMs(), bytes: 0 };
+    this.#measured = { atMs: scope.clock.nowMs(), bytes: 0 };
     this.result = this.#run(lead);
   }
 
@@ -50,7 +47,7 @@ export class Attempt {
   measure(): number {
     if (this.#hasArrived) return 0;
     const before = this.#measured;
-    const now = { atMs: this.#options.clock.nowMs(), bytes: this.#transfer?.bytesMoved ?? 0 };
+    const now = { atMs: this.#scope.clock.nowMs(), bytes: this.#transfer?.bytesMoved ?? 0 };
     this.#measured = now;
     const bytesPerMs = (now.bytes - before.bytes) / (now.atMs - before.atMs) || 0;
     return Math.max(1, (this.#transfer?.itemBytes ?? 0) - now.bytes) / bytesPerMs;
@@ -60,7 +57,7 @@ export class Attempt {
   markSlow(): void {
     const hasConnected = (this.#transfer?.bytesMoved ?? 0) > 0;
     const outcome = hasConnected ? 'utpTransferFailed' : this.#stream ? 'utpConnectionFailed' : 'noReply';
-    this.#options.visits.record(this.peer, outcome);
+    this.#lookup.visits.record(this.peer, outcome);
   }
 
   stop(): void {
@@ -69,7 +66,7 @@ export class Attempt {
   }
 
   async #run(lead: Lead): Promise<Found | undefined> {
-    const { definition, verifier, visits, neighbours } = this.#options;
+    const [{ definition, neighbours }, { verifier, visits }] = [this.#scope, this.#lookup];
     try {
       const content = lead.inline ?? (await this.#fetch(lead));
       if (!content) return undefined;
@@ -97,7 +94,7 @@ export class Attempt {
   }
 
   async #fetch({ peer, ticket }: Lead): Promise<Uint8Array | undefined> {
-    const { definition, holders, visits, transfers } = this.#options;
+    const [{ definition, transfers }, { holders, visits }] = [this.#scope, this.#lookup];
     const { signal } = this.#stopping;
     let connectionId = ticket?.take();
     if (connectionId === undefined) {

@@ -1,17 +1,14 @@
 import { untilAborted } from '../../base/async/abort.ts';
 import type { Release } from '../../base/async/quota.ts';
-import { type Clock, within } from '../../base/clock.ts';
+import { within } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import type { ContentRef } from '../content.ts';
-import type { OverlayDefinition, Verifier } from '../definition.ts';
-import type { Neighbours } from '../neighbours.ts';
+import type { Verifier } from '../definition.ts';
 import { outwaitDenial } from '../nimbus.ts';
-import type { ContentStore } from '../store/content-store.ts';
-import type { Arrivals } from '../transfer/arrivals.ts';
+import type { OverlayScope } from '../scope.ts';
 import type { Turn } from '../transfer/download-queue.ts';
-import type { Transfers } from '../transfer/transfers.ts';
-import { Attempt, type AttemptOptions } from './attempt.ts';
+import { Attempt } from './attempt.ts';
 import { HolderSearch } from './holder-search.ts';
 import { Race } from './race.ts';
 import type { Region } from './regions.ts';
@@ -23,15 +20,6 @@ const OFFER_WAIT_MS = 2000;
 /** After this long a wait for a busy holder, while our own link has room, other holders are sought. */
 const TURN_WAIT_MS = 2000;
 const SEARCH_ENDED = new WaystoneError('closed', 'the search has ended');
-
-export interface ContentSearchOptions {
-  definition: OverlayDefinition;
-  store: ContentStore;
-  arrivals: Arrivals;
-  neighbours: Neighbours;
-  transfers: Transfers;
-  clock: Clock;
-}
 
 export interface Wanted {
   ref: ContentRef;
@@ -46,7 +34,7 @@ export interface Wanted {
 /** One lookup for content. It goes on past holders that fail or lie. */
 export class ContentSearch {
   readonly visits: Visits;
-  readonly #options: ContentSearchOptions;
+  readonly #scope: OverlayScope;
   readonly #wanted: Wanted;
   readonly #ended = new AbortController();
   readonly #holders: HolderSearch;
@@ -56,21 +44,12 @@ export class ContentSearch {
   #arrived: Release | undefined;
 
   /** It must be `run`. */
-  constructor(options: ContentSearchOptions, wanted: Wanted) {
-    const { neighbours, transfers, clock } = options;
-    const [{ ref, region }, { signal }] = [wanted, this.#ended];
+  constructor(scope: OverlayScope, wanted: Wanted) {
+    const { transfers, clock } = scope;
     this.visits = new Visits(clock);
-    this.#options = options;
+    this.#scope = scope;
     this.#wanted = wanted;
-    this.#holders = new HolderSearch({
-      ref,
-      region,
-      visits: this.visits,
-      neighbours,
-      transfers,
-      clock,
-      signal,
-    });
+    this.#holders = new HolderSearch(scope, { ...wanted, visits: this.visits, signal: this.#ended.signal });
     this.#race = new Race(clock, transfers.queue, (peer, hasWon) => this.#onAttemptOver(peer, hasWon));
   }
 
@@ -114,13 +93,13 @@ export class ContentSearch {
 
   /** Nimbus ignores a repeated SYN, so only a new request makes up for a lost reply to the first. */
   async *#secondChances(): AsyncGenerator<Contact> {
-    const { neighbours } = this.#options;
+    const { neighbours } = this.#scope;
     const { doubted } = this.#holders;
     yield* [...this.#failed].filter((peer) => !doubted.has(this.visits.to(peer)));
     for (const { peer, endedAtMs, outcome } of [...doubted]) {
       if (!neighbours.profileOf(peer.point)) await neighbours.greet(peer);
       if (outcome === 'closer' && !neighbours.isInterested(peer, this.#wanted.ref.point)) continue;
-      if (await outwaitDenial(this.#options, peer, endedAtMs, this.#ended.signal)) yield peer;
+      if (await outwaitDenial(this.#scope, peer, endedAtMs, this.#ended.signal)) yield peer;
     }
   }
 
@@ -129,7 +108,7 @@ export class ContentSearch {
     while (await holders.findAnother()) {
       const { inlineHolder } = holders;
       if (inlineHolder) {
-        this.#race.enter(new Attempt(this.#attemptOptions, holders.take(inlineHolder), undefined));
+        this.#enter(inlineHolder, undefined);
         return true;
       }
       if (await this.#startWith(() => holders.untried())) return true;
@@ -148,7 +127,7 @@ export class ContentSearch {
       if (offered) {
         turn.release();
         this.#race.win({ content: offered, overUtp: true });
-      } else this.#race.enter(new Attempt(this.#attemptOptions, this.#holders.take(turn.peer), turn));
+      } else this.#enter(turn.peer, turn);
       return true;
     } catch (error) {
       turn.release();
@@ -157,7 +136,7 @@ export class ContentSearch {
   }
 
   #awaitTurn(holders: () => Contact[]): Promise<Turn | undefined> {
-    const { transfers, clock } = this.#options;
+    const { transfers, clock } = this.#scope;
     const check = (): void => {
       if (transfers.queue.isLinkUnderused) this.#holders.findTheRest().catch(() => {});
       else cancel = clock.after(TURN_WAIT_MS, check);
@@ -168,7 +147,7 @@ export class ContentSearch {
 
   /** The content, if an offer has brought it meanwhile or soon does. Otherwise offers of it are now declined. */
   async #awaitOffered(): Promise<Uint8Array | undefined> {
-    const { arrivals, store, clock } = this.#options;
+    const { arrivals, store, clock } = this.#scope;
     const [{ ref, verifier }, { signal }] = [this.#wanted, this.#ended];
     if (this.#arrived || verifier.provisional) return undefined;
     const arrival = arrivals.of(ref);
@@ -179,8 +158,9 @@ export class ContentSearch {
     return content;
   }
 
-  get #attemptOptions(): AttemptOptions {
-    return { ...this.#options, verifier: this.#wanted.verifier, holders: this.#holders, visits: this.visits };
+  #enter(peer: Contact, turn: Turn | undefined): void {
+    const lookup = { verifier: this.#wanted.verifier, holders: this.#holders, visits: this.visits };
+    this.#race.enter(new Attempt(this.#scope, lookup, this.#holders.take(peer), turn));
   }
 
   #onAttemptOver(peer: Contact, hasWon: boolean): void {

@@ -1,12 +1,10 @@
-import type { Clock } from '../../base/clock.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import { nearestFirst, type Point } from '../../kademlia/keyspace.ts';
 import type { Reply } from '../../kademlia/search.ts';
 import type { ContentRef } from '../content.ts';
-import type { Neighbours } from '../neighbours.ts';
+import type { OverlayScope } from '../scope.ts';
 import { Ticket } from '../transfer/ticket.ts';
-import type { Transfers } from '../transfer/transfers.ts';
 import { FULL_REPLY_RECORDS, findClosest, searchOverlay } from './node-search.ts';
 import type { Region } from './regions.ts';
 import type { Visit, Visits } from './visits.ts';
@@ -19,9 +17,6 @@ export interface HolderSearchOptions {
   ref: ContentRef;
   region: Region;
   visits: Visits;
-  neighbours: Neighbours;
-  transfers: Transfers;
-  clock: Clock;
   signal: AbortSignal;
 }
 
@@ -37,6 +32,7 @@ export class HolderSearch {
   /** Peers whose "I do not have it" may be the result of a lost packet. */
   readonly doubted = new Set<Visit>();
   readonly #options: HolderSearchOptions;
+  readonly #scope: OverlayScope;
   readonly #leads = new Map<Point, Lead>();
   readonly #claimants = new Set<Point>();
   readonly #tickets: Ticket[] = [];
@@ -45,7 +41,8 @@ export class HolderSearch {
   #walk: { steps: AsyncIterator<unknown>; end(): void } | undefined;
   #isClosed = false;
 
-  constructor(options: HolderSearchOptions) {
+  constructor(scope: OverlayScope, options: HolderSearchOptions) {
+    this.#scope = scope;
     this.#options = options;
     this.#trustsRegion = options.region.enter();
   }
@@ -58,10 +55,10 @@ export class HolderSearch {
 
   /** The likely holders that have not been taken. */
   untried(): Contact[] {
-    const { region, visits, neighbours } = this.#options;
+    const { region, visits } = this.#options;
     const nearby = this.#trustsRegion ? region.holders.filter((peer) => !visits.find(peer)) : [];
     const leads = Array.from(this.#leads.values(), ({ peer }) => peer);
-    return [...leads, ...nearby].filter(({ enr }) => neighbours.admits(enr));
+    return [...leads, ...nearby].filter(({ enr }) => this.#scope.neighbours.admits(enr));
   }
 
   /** Searches until there is an untried holder. False if there is nobody left to ask. */
@@ -87,9 +84,9 @@ export class HolderSearch {
    * name the same half. This finds the others by FindNodes, and asks them too.
    */
   async askThoseNotNamed(): Promise<void> {
-    const { ref, visits } = this.#options;
+    const { ref, visits, signal } = this.#options;
     if (!visits.lacking.some((peer) => visits.to(peer).closer.length >= FULL_REPLY_RECORDS)) return;
-    const unasked = (await findClosest(this.#options, ref.point)).filter((peer) => !visits.find(peer));
+    const unasked = (await findClosest(this.#scope, ref.point, signal)).filter((peer) => !visits.find(peer));
     await Promise.all(unasked.map((peer) => this.#visit(visits.to(peer))));
   }
 
@@ -109,7 +106,7 @@ export class HolderSearch {
    * It is not aborted with the lookup, since a late reply may carry a connection id that should be declined.
    */
   async ask(peer: Contact): Promise<Lead | undefined> {
-    const { ref, region, visits, neighbours } = this.#options;
+    const [{ ref, region, visits }, { neighbours }] = [this.#options, this.#scope];
     try {
       const { closer, content, connectionId, wasRepeated } = await neighbours.findContent(peer, ref.key);
       if (content || connectionId !== undefined) {
@@ -134,7 +131,7 @@ export class HolderSearch {
 
   /** A peer that refuses while it sends us other items is only full, so it becomes a lead again. */
   retryIfFull(peer: Contact): boolean {
-    const { visits, transfers } = this.#options;
+    const [{ visits }, { transfers }] = [this.#options, this.#scope];
     const isFull = visits.find(peer)?.outcome === 'refused' && transfers.queue.isDownloadingFrom(peer);
     if (!isFull || ++this.#refusals > MAX_REFUSALS) return false;
     this.putBack({ peer });
@@ -146,7 +143,7 @@ export class HolderSearch {
    * is among the nearest and known to want it. Dead referrals are common, so the others must be half of the nearest.
    */
   get mayHoldersBeSilent(): boolean {
-    const { ref, region, visits, neighbours } = this.#options;
+    const [{ ref, region, visits }, { neighbours }] = [this.#options, this.#scope];
     const { k, metric } = neighbours.table;
     const { silent, lacking } = visits;
     const nearest = nearestFirst([...silent, ...lacking], ref.point, metric).slice(0, k);
@@ -167,8 +164,8 @@ export class HolderSearch {
   }
 
   #startWalk(): { steps: AsyncIterator<unknown>; end(): void } {
-    const { ref, region, visits, neighbours, clock, signal } = this.#options;
-    const search = searchOverlay({ neighbours, clock, signal }, ref.point, async (peer, _, origin) => {
+    const { ref, region, visits, signal } = this.#options;
+    const search = searchOverlay(this.#scope, ref.point, signal, async (peer, _, origin) => {
       if (!visits.find(peer)) await this.#visit(visits.to(peer, origin));
       return referralsOf(visits.to(peer));
     });
@@ -191,7 +188,7 @@ export class HolderSearch {
 
   #ticketFor(peer: Contact, connectionId: number | undefined): Ticket | undefined {
     if (connectionId === undefined) return undefined;
-    const { transfers, clock } = this.#options;
+    const { transfers, clock } = this.#scope;
     const ticket = new Ticket(connectionId, clock, (id) => transfers.decline(peer, id));
     if (this.#isClosed) ticket.decline();
     else this.#tickets.push(ticket);
@@ -206,16 +203,10 @@ function referralsOf({ outcome, closer }: Visit): Reply<Contact> {
 }
 
 /** Asks all the peers near an item whether they hold it, so that the region knows every holder. */
-export async function surveyRegion({
-  ref,
-  region,
-  neighbours,
-  transfers,
-  clock,
-  signal,
-}: Omit<HolderSearchOptions, 'visits'>): Promise<void> {
+export async function surveyRegion(scope: OverlayScope, ref: ContentRef, region: Region): Promise<void> {
+  const { neighbours, transfers, closing } = scope;
   const known = new Set(region.holders.map(({ point }) => point));
-  await searchOverlay({ neighbours, clock, signal }, ref.point, async (peer) => {
+  await searchOverlay(scope, ref.point, closing, async (peer) => {
     if (known.has(peer.point)) return { closer: [] };
     const reply = await neighbours.findContent(peer, ref.key);
     if (reply.connectionId !== undefined) transfers.decline(peer, reply.connectionId);

@@ -1,49 +1,36 @@
-import type { Clock } from '../../base/clock.ts';
 import { type Contact, distancesByNearness, newerContact } from '../../discv5/contact.ts';
 import { logDistance, type Metric, type Point } from '../../kademlia/keyspace.ts';
 import { type Reply, type Search, type SearchOptions, search } from '../../kademlia/search.ts';
-import type { Neighbours } from '../neighbours.ts';
+import type { OverlayScope } from '../scope.ts';
 
-const PARALLELISM = 3;
-const PATIENCE_MS = 500;
+const PACING = { parallelism: 3, patienceMs: 500 };
 /** A reply has room for about eight records, so one with this many may have left others out. */
 export const FULL_REPLY_RECORDS = 6;
 
-export interface SearchScope {
-  neighbours: Neighbours;
-  clock: Clock;
-  signal: AbortSignal;
-}
-
 /** A lookup among one overlay's peers. */
 export function searchOverlay<R extends Reply<Contact>>(
-  { neighbours: { table }, clock, signal }: SearchScope,
+  { neighbours: { table }, clock }: OverlayScope,
   target: Point,
+  signal: AbortSignal,
   ask: SearchOptions<Contact, R>['ask'],
 ): Search<Contact, R> {
   const { self, k, metric } = table;
-  const pacing = { parallelism: PARALLELISM, patienceMs: PATIENCE_MS };
-  return search({
-    self,
-    k,
-    metric,
-    target,
-    seeds: table.seedsFor(target),
-    merge: newerContact,
-    ...pacing,
-    clock,
-    signal,
-    ask,
-  });
+  const seeds = table.seedsFor(target);
+  return search({ self, k, metric, target, seeds, merge: newerContact, ...PACING, clock, signal, ask });
 }
 
 /** The closest peers to `target` that answer, nearest first. It stops early once `isEnough`. */
-export function findClosest(scope: SearchScope, target: Point, isEnough?: () => boolean): Promise<Contact[]> {
+export function findClosest(
+  scope: OverlayScope,
+  target: Point,
+  signal: AbortSignal,
+  isEnough?: () => boolean,
+): Promise<Contact[]> {
   const { neighbours } = scope;
-  return searchOverlay(scope, target, async (peer, signal) => {
+  return searchOverlay(scope, target, signal, async (peer, ended) => {
     const closer: Contact[] = [];
     for (const distances of ringsToward(peer, target, neighbours.table.metric)) {
-      const referrals = await neighbours.findNodes(peer, distances, { signal });
+      const referrals = await neighbours.findNodes(peer, distances, { signal: ended });
       closer.push(...referrals.filter(({ enr }) => neighbours.admits(enr)));
       if (closer.length >= FULL_REPLY_RECORDS) break;
     }

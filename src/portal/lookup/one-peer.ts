@@ -2,18 +2,12 @@ import { hasCode } from '../../base/errors.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import type { Enr } from '../../discv5/enr.ts';
 import { type ContentRef, verifierFor, verify } from '../content.ts';
-import type { OverlayDefinition } from '../definition.ts';
-import type { Neighbours } from '../neighbours.ts';
-import type { Transfers } from '../transfer/transfers.ts';
+import type { OverlayScope } from '../scope.ts';
 import type { Found } from './trace.ts';
 
 /** One request to one peer, with no lookup and no wait for a turn. Gives the verified content if it has any. */
 export async function fetchFromPeer(
-  {
-    definition,
-    neighbours,
-    transfers,
-  }: { definition: OverlayDefinition; neighbours: Neighbours; transfers: Transfers },
+  { definition, neighbours, transfers }: OverlayScope,
   peer: Contact,
   ref: ContentRef,
   signal: AbortSignal,

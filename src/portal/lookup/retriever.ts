@@ -1,23 +1,20 @@
 import { untilAborted, withAnySignal } from '../../base/async/abort.ts';
-import type { Quota } from '../../base/async/quota.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import type { Contact } from '../../discv5/contact.ts';
 import { type ContentRef, verifierFor, verify } from '../content.ts';
 import type { Verifier } from '../definition.ts';
 import type { OverlayListeners } from '../events.ts';
-import { ContentSearch, type ContentSearchOptions } from './content-search.ts';
+import type { OverlayScope } from '../scope.ts';
+import type { Gossip } from '../spread/gossip.ts';
+import { ContentSearch } from './content-search.ts';
 import { surveyRegion } from './holder-search.ts';
 import { Regions } from './regions.ts';
 import type { Retrieval } from './trace.ts';
 
-export interface RetrieverOptions extends ContentSearchOptions {
-  lookups: Quota;
-  listeners: OverlayListeners;
-  joined: Promise<void>;
-  closing: AbortSignal;
-  /** Passes on content that a lookup found. `lacking` are the peers that it asked in vain. */
-  poke(ref: ContentRef, content: Uint8Array, lacking: readonly Contact[]): void;
+export interface RetrieverScope extends OverlayScope {
+  readonly listeners: OverlayListeners;
+  readonly gossip: Gossip;
+  readonly joined: Promise<void>;
 }
 
 export interface GetOptions {
@@ -40,15 +37,15 @@ interface Job extends GetOptions {
 
 /** Gets content for the node's own callers: from the store, or else by one lookup for all who want the key. */
 export class Retriever {
-  readonly #options: RetrieverOptions;
+  readonly #scope: RetrieverScope;
   readonly #regions: Regions;
   readonly #shared = new SharedWork<string, Retrieval>();
   /** How many callers have yet to be given the result of each shared lookup. */
   readonly #waiting = new Map<string, number>();
 
-  constructor(options: RetrieverOptions) {
-    this.#options = options;
-    this.#regions = new Regions(options.clock);
+  constructor(scope: RetrieverScope) {
+    this.#scope = scope;
+    this.#regions = new Regions(scope.clock);
   }
 
   retrieve(ref: ContentRef, { signal, verifier, failFast }: GetOptions = {}): Promise<Retrieval> {
@@ -69,7 +66,7 @@ export class Retriever {
     given: Verifier | undefined,
     signal: AbortSignal,
   ): Promise<Uint8Array | undefined> {
-    const { definition, store } = this.#options;
+    const { definition, store } = this.#scope;
     if (!given && !definition.rechecksStored && !definition.isInDoubt?.(ref.key))
       return store.getChecked(ref, signal);
     const content = store.get(ref);
@@ -116,8 +113,8 @@ export class Retriever {
   }
 
   async #traced(ref: ContentRef, job: Job): Promise<Retrieval> {
-    const { definition, neighbours, transfers, lookups, listeners, joined, clock, closing } = this.#options;
-    const { store, poke } = this.#options;
+    const { definition, neighbours, transfers, lookups, listeners, joined, clock, closing } = this.#scope;
+    const { store, gossip } = this.#scope;
     const [startedAtMs, beganMs] = [clock.wallMs(), clock.nowMs()];
     const rank = job.isBackground ? Infinity : transfers.queue.nextRank();
     let search: ContentSearch | undefined;
@@ -130,14 +127,13 @@ export class Retriever {
         if (neighbours.table.size === 0) await untilAborted(joined, signal);
         const release = await lookups.take('', 1, signal);
         const region = this.#regions.around(ref.point);
-        search = new ContentSearch(this.#options, { ref, verifier, region, rank, isPatient: !job.failFast });
+        search = new ContentSearch(this.#scope, { ref, verifier, region, rank, isPatient: !job.failFast });
         const { visits } = search;
         const keep = async (content: Uint8Array): Promise<void> => {
           release();
-          if (region.claimSurvey())
-            surveyRegion({ ...this.#options, ref, region, signal: closing }).catch(() => {});
+          if (region.claimSurvey()) surveyRegion(this.#scope, ref, region).catch(() => {});
           if (verifier.provisional) return;
-          poke(ref, content, visits.lacking);
+          gossip.poke(ref, content, visits.lacking);
           // Filling needs to know whether the store has kept it.
           await store.putFetched({ ref, content }, { waitsForDisk: job.isBackground });
         };

@@ -1,10 +1,8 @@
 import { sleep } from '../../base/clock.ts';
 import { jittered } from '../../base/random.ts';
-import type { Runtime } from '../../base/runtime.ts';
 import { type ContentRef, locate, verifierFor } from '../content.ts';
-import type { OverlayDefinition, Verifier } from '../definition.ts';
-import type { Retrieval } from '../lookup/trace.ts';
-import type { ContentStore } from '../store/content-store.ts';
+import type { Retriever } from '../lookup/retriever.ts';
+import type { OverlayScope } from '../scope.ts';
 import type { BackgroundRate } from './background-rate.ts';
 
 export interface FillScope {
@@ -18,15 +16,9 @@ export interface FillScope {
 /** Lists keys that the node should hold, ideally nearest first. Those stored or beyond the radius are skipped. */
 export type KeysToFill = (scope: FillScope) => Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
-export interface FillerOptions extends Runtime {
-  keysToFill?: KeysToFill;
-  definition: OverlayDefinition;
-  store: Pick<ContentStore, 'origin' | 'radius' | 'has' | 'covers'>;
-  rate: BackgroundRate;
-  hasPeers(): boolean;
-  /** Looks an item up on the network, and stores it. */
-  lookUp(ref: ContentRef, verifier: Verifier): Promise<Retrieval>;
-  closing: AbortSignal;
+export interface FillerScope extends OverlayScope {
+  readonly rate: BackgroundRate;
+  readonly retriever: Retriever;
 }
 
 export interface FillCounts {
@@ -59,26 +51,26 @@ const MAX_REFETCHES = 256;
 /** Fetches, in the background, what lies within the radius and is not stored. */
 export class Filler {
   readonly counts: FillCounts = { items: 0, bytes: 0, misses: 0 };
-  readonly #options: FillerOptions;
+  readonly #scope: FillerScope;
   readonly #refetching = new Set<string>();
   #lastFetch: Promise<unknown> = Promise.resolve();
   #missesInARow = 0;
   #nextPassAtMs = 0;
 
-  constructor(options: FillerOptions) {
-    this.#options = options;
+  constructor(scope: FillerScope) {
+    this.#scope = scope;
   }
 
   /** Makes passes over the overlay's keys until the node closes. */
-  async run(): Promise<void> {
-    const { definition, keysToFill, store, hasPeers, clock, random, log, closing } = this.#options;
+  async run(keysToFill: KeysToFill): Promise<void> {
+    const { definition, store, neighbours, clock, random, log, closing } = this.#scope;
     let [restMs, lastRadius] = [REST_MS.least, store.radius];
-    while (keysToFill && !closing.aborted) {
+    while (!closing.aborted) {
       try {
         await sleep(clock, jittered(random, TICK_MS), closing);
         const isDue = clock.nowMs() >= this.#nextPassAtMs || store.radius > lastRadius;
         lastRadius = store.radius;
-        if (!isDue || !hasPeers()) continue;
+        if (!isDue || !neighbours.table.hasLive) continue;
         this.#nextPassAtMs = Infinity;
         const [beganMs, lookupsBefore] = [clock.nowMs(), this.#lookups];
         const items = await this.#pass(keysToFill);
@@ -100,7 +92,7 @@ export class Filler {
 
   /** For an item that was dropped as damaged. Without a key, unknown items were lost. */
   refetch(key: Uint8Array | undefined): void {
-    const { definition, log, closing } = this.#options;
+    const { definition, log, closing } = this.#scope;
     if (!key || this.#refetching.size >= MAX_REFETCHES) {
       this.#nextPassAtMs = 0;
       return;
@@ -116,7 +108,7 @@ export class Filler {
   }
 
   async #fetchPersistently(key: Uint8Array): Promise<void> {
-    const { definition, store, clock, closing } = this.#options;
+    const { definition, store, clock, closing } = this.#scope;
     const ref = locate(definition, key);
     if (this.#refetching.has(ref.id)) return;
     this.#refetching.add(ref.id);
@@ -132,7 +124,7 @@ export class Filler {
 
   /** Returns how many items it stored. */
   async #pass(keysToFill: KeysToFill): Promise<number> {
-    const { definition, store, hasPeers, clock, closing } = this.#options;
+    const { definition, store, neighbours, clock, closing } = this.#scope;
     const scope = { origin: store.origin, radius: () => store.radius, signal: closing };
     let [seen, stored, refusedInARow] = [0, 0, 0];
     for await (const key of keysToFill(scope)) {
@@ -140,7 +132,7 @@ export class Filler {
       closing.throwIfAborted();
       const ref = locate(definition, key);
       if (!store.covers(ref) || store.has(ref)) continue;
-      if (!hasPeers()) break;
+      if (!neighbours.table.hasLive) break;
       if (!(await this.#fetch(ref))) continue;
       const isKept = store.has(ref);
       if (isKept) stored++;
@@ -152,7 +144,7 @@ export class Filler {
 
   /** One at a time. Resolves to whether the item was found. */
   #fetch(ref: ContentRef): Promise<boolean> {
-    const { rate, store, closing } = this.#options;
+    const { rate, store, closing } = this.#scope;
     const fetching = this.#lastFetch.then(() =>
       // A peer may have offered it while it waited.
       rate.run(closing, async () => (store.has(ref) ? { isFound: true, costBytes: 0 } : this.#lookUp(ref))),
@@ -162,10 +154,10 @@ export class Filler {
   }
 
   async #lookUp(ref: ContentRef): Promise<{ isFound: boolean; costBytes: number }> {
-    const { definition, lookUp, closing } = this.#options;
+    const { definition, retriever, closing } = this.#scope;
     const verifier = await verifierFor(definition, ref, closing, { atHandOnly: true }).catch(() => undefined);
     if (!verifier || verifier.provisional) return { isFound: false, costBytes: EVIDENCE_BYTES };
-    const size = (await lookUp(ref, verifier)).content?.length;
+    const size = (await retriever.fetchInBackground(ref, verifier)).content?.length;
     if (size === undefined) {
       this.counts.misses++;
       return { isFound: false, costBytes: LOOKUP_BYTES * Math.min(MAX_MISS_WEIGHT, ++this.#missesInARow) };

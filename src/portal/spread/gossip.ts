@@ -1,13 +1,10 @@
 import { sleep } from '../../base/clock.ts';
 import { shuffled } from '../../base/random.ts';
-import type { Runtime } from '../../base/runtime.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import { nearestFirst } from '../../kademlia/keyspace.ts';
 import type { ContentRef } from '../content.ts';
-import type { Neighbours } from '../neighbours.ts';
-import type { ContentStore } from '../store/content-store.ts';
 import { itemsThatFit } from '../wire/messages.ts';
-import { heldInMemory, type Offerable, type Offers, readFromStore } from './offer.ts';
+import { heldInMemory, type Offerable, type OfferingScope, readFromStore } from './offer.ts';
 
 const GOSSIP_FANOUT = 8;
 /** Gossip that would exceed these is dropped. Repair and filling make up for it later. */
@@ -20,22 +17,15 @@ interface Queued extends Offerable {
   readonly heldBytes: number;
 }
 
-export interface GossipOptions extends Runtime {
-  store: ContentStore;
-  neighbours: Neighbours;
-  offers: Offers;
-  closing: AbortSignal;
-}
-
 /** Passes verified content on, in the background, to peers whose radius covers it. */
 export class Gossip {
-  readonly #options: GossipOptions;
+  readonly #scope: OfferingScope;
   readonly #queues = new Map<string, Queued[]>();
   #queued = 0;
   #heldBytes = 0;
 
-  constructor(options: GossipOptions) {
-    this.#options = options;
+  constructor(scope: OfferingScope) {
+    this.#scope = scope;
   }
 
   /** Offers that are waiting or under way. */
@@ -45,7 +35,7 @@ export class Gossip {
 
   /** Half are the nearest interested peers, which must have it. The rest are random, so that it reaches distant ones too. */
   choosePeers(ref: ContentRef, candidates: readonly Contact[]): Contact[] {
-    const { neighbours, random } = this.#options;
+    const { neighbours, random } = this.#scope;
     const interested = candidates.filter((peer) => neighbours.isInterested(peer, ref.point));
     const others = nearestFirst(interested, ref.point, neighbours.table.metric);
     const nearest = others.splice(0, GOSSIP_FANOUT / 2);
@@ -54,7 +44,7 @@ export class Gossip {
 
   /** Neighbourhood gossip of content that `source` gave us and that we stored. */
   spread(ref: ContentRef, source: Contact): void {
-    const { store, neighbours } = this.#options;
+    const { store, neighbours } = this.#scope;
     const stored = readFromStore(store, ref);
     if (!stored) return;
     const item = { ...stored, heldBytes: 0 };
@@ -85,7 +75,7 @@ export class Gossip {
   }
 
   async #drain(peer: Contact, queue: Queued[]): Promise<void> {
-    const { offers, clock, closing, log } = this.#options;
+    const { offers, clock, closing, log } = this.#scope;
     this.#queues.set(peer.key, queue);
     try {
       await sleep(clock, GATHER_MS, closing);

@@ -1,16 +1,14 @@
 import type { Release } from '../../base/async/quota.ts';
-import { type Clock, within } from '../../base/clock.ts';
+import { within } from '../../base/clock.ts';
 import { hasCode } from '../../base/errors.ts';
-import type { Logger } from '../../base/runtime.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import { type ContentRef, locate, verifierFor, verify } from '../content.ts';
-import type { OverlayDefinition, Verifier } from '../definition.ts';
-import type { Neighbours } from '../neighbours.ts';
-import type { ContentStore } from '../store/content-store.ts';
-import type { Arrivals } from '../transfer/arrivals.ts';
-import type { Permit, Transfers } from '../transfer/transfers.ts';
+import type { Verifier } from '../definition.ts';
+import type { OverlayScope } from '../scope.ts';
+import type { Permit } from '../transfer/transfers.ts';
 import { AcceptCode, type Message } from '../wire/messages.ts';
 import { type AcceptCounts, countAnswers, noAnswers } from './accept-counts.ts';
+import type { Gossip } from './gossip.ts';
 
 /** Accept must leave well before the offer times out, so evidence that takes longer counts as missing. */
 const EVIDENCE_WAIT_MS = 1500;
@@ -26,32 +24,21 @@ interface Accepted extends Judgeable {
   readonly arrived: Release;
 }
 
-export interface InboxOptions {
-  definition: OverlayDefinition;
-  store: ContentStore;
-  arrivals: Arrivals;
-  neighbours: Neighbours;
-  transfers: Transfers;
-  clock: Clock;
-  log: Logger;
-  closing: AbortSignal;
-  /** Called for each item that passed, once the store has been given it. */
-  onReceived(ref: ContentRef, content: Uint8Array, from: Contact): void;
-}
-
 /** Judges peers' offers, and receives what it accepts. */
 export class Inbox {
   readonly answers: AcceptCounts = noAnswers();
-  readonly #options: InboxOptions;
+  readonly #scope: OverlayScope;
+  readonly #gossip: Gossip;
   #restsUntilMs = -Infinity;
 
-  constructor(options: InboxOptions) {
-    this.#options = options;
+  constructor(scope: OverlayScope, gossip: Gossip) {
+    this.#gossip = gossip;
+    this.#scope = scope;
   }
 
   /** Gives each offered key its code, and goes on to receive the accepted ones. */
   async answer(from: Contact, keys: Uint8Array[]): Promise<Message | undefined> {
-    const { transfers, arrivals, clock, closing } = this.#options;
+    const { transfers, arrivals, clock, closing } = this.#scope;
     const screened = keys.map((key) => this.#screen(key));
     // An offer of nothing that we want must not displace another.
     const isWanted = screened.some((ref) => typeof ref !== 'number');
@@ -91,7 +78,7 @@ export class Inbox {
   /** The content that a key names, or the code that declines it. */
   #screen(key: Uint8Array): ContentRef | number {
     try {
-      const ref = locate(this.#options.definition, key);
+      const ref = locate(this.#scope.definition, key);
       return this.#reasonToDecline(ref) ?? ref;
     } catch {
       return AcceptCode.declined;
@@ -99,7 +86,7 @@ export class Inbox {
   }
 
   async #gatherEvidence(ref: ContentRef): Promise<Judgeable | number> {
-    const { definition, clock, closing } = this.#options;
+    const { definition, clock, closing } = this.#scope;
     try {
       const verifier = await within(
         clock,
@@ -113,7 +100,7 @@ export class Inbox {
   }
 
   #reasonToDecline(ref: ContentRef): number | undefined {
-    const { store, arrivals } = this.#options;
+    const { store, arrivals } = this.#scope;
     if (store.has(ref)) return AcceptCode.alreadyStored;
     if (!store.covers(ref)) return AcceptCode.outsideRadius;
     return arrivals.of(ref) ? AcceptCode.transferInProgress : undefined;
@@ -121,12 +108,12 @@ export class Inbox {
 
   /** Each item is kept as it arrives, so neither a bad one nor a broken stream loses those before it. */
   #receive(from: Contact, permit: Permit, accepted: Accepted[]): ReturnType<Permit['listen']> {
-    const { definition, neighbours, store, clock, closing, log, onReceived } = this.#options;
+    const { definition, neighbours, store, clock, closing, log } = this.#scope;
 
     const keep = async ({ ref, verifier }: Accepted, content: Uint8Array): Promise<void> => {
       await verify(definition, verifier, content);
       await store.put([{ ref, content }]);
-      if (!closing.aborted) onReceived(ref, content, from);
+      if (!closing.aborted) this.#gossip.spread(ref, from);
     };
     const noteFailure = (error: unknown): void => {
       if (hasCode(error, 'invalid')) neighbours.setAside(from, error);

@@ -1,12 +1,11 @@
-import { type Clock, sleep } from '../../base/clock.ts';
+import { sleep } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import type { ContentRef } from '../content.ts';
-import type { Neighbours } from '../neighbours.ts';
 import { outwaitDenial } from '../nimbus.ts';
+import type { OverlayScope } from '../scope.ts';
 import type { ContentStore } from '../store/content-store.ts';
 import type { Outgoing } from '../transfer/transfer.ts';
-import type { Transfers } from '../transfer/transfers.ts';
 import { AcceptCode, itemsThatFit } from '../wire/messages.ts';
 import { type AcceptCounts, countAnswers, noAnswers } from './accept-counts.ts';
 
@@ -32,25 +31,24 @@ export function readFromStore(store: ContentStore, ref: ContentRef): Offerable |
     : { key: ref.key, size, load: (signal) => store.getChecked(ref, signal) };
 }
 
-export interface OffersOptions {
-  neighbours: Neighbours;
-  transfers: Transfers;
-  clock: Clock;
+/** For the parts of an overlay that make offers. */
+export interface OfferingScope extends OverlayScope {
+  readonly offers: Offers;
 }
 
 /** Our offers to peers, and the transfers that follow them. */
 export class Offers {
   readonly answers: AcceptCounts = noAnswers();
-  readonly #options: OffersOptions;
+  readonly #scope: OverlayScope;
   readonly #placed = new WeakSet<Offerable>();
 
-  constructor(options: OffersOptions) {
-    this.#options = options;
+  constructor(scope: OverlayScope) {
+    this.#scope = scope;
   }
 
   /** Offers items to a peer, in as many messages as they need, and sends those it accepts. Returns its codes. */
   async send(peer: Contact, items: readonly Offerable[], signal: AbortSignal): Promise<number[]> {
-    const release = await this.#options.transfers.turnToOffer(peer, signal);
+    const release = await this.#scope.transfers.turnToOffer(peer, signal);
     try {
       const codes: number[] = [];
       while (codes.length < items.length) {
@@ -77,7 +75,7 @@ export class Offers {
       if (isBusy ? this.#placed.has(item) : code !== AcceptCode.transferInProgress) return codes;
       const pauseMs = (isBusy ? busyPausesMs : inProgressPausesMs).shift();
       if (pauseMs === undefined) return codes;
-      await sleep(this.#options.clock, pauseMs, signal);
+      await sleep(this.#scope.clock, pauseMs, signal);
     }
   }
 
@@ -88,7 +86,7 @@ export class Offers {
     signal: AbortSignal,
     mayRetry = true,
   ): Promise<Uint8Array> {
-    const { neighbours, transfers, clock } = this.#options;
+    const { neighbours, transfers, clock } = this.#scope;
     const retry = (): Promise<Uint8Array> => this.#sendBatch(peer, items, signal, false);
     let wasRepeated = false;
     const onRepeat = (): void => {
@@ -110,7 +108,7 @@ export class Offers {
     const accepted = items.filter((_, index) => codes[index] === AcceptCode.accepted);
     if (accepted.length === 0) {
       const isInDoubt = mayRetry && wasRepeated && codes.includes(AcceptCode.transferInProgress);
-      return isInDoubt && (await outwaitDenial(this.#options, peer, clock.nowMs(), signal)) ? retry() : codes;
+      return isInDoubt && (await outwaitDenial(this.#scope, peer, clock.nowMs(), signal)) ? retry() : codes;
     }
 
     const stream = transfers.connect(peer, connectionId);

@@ -2,25 +2,12 @@ import { inParallel } from '../../base/async/in-parallel.ts';
 import { repeat } from '../../base/async/repeat.ts';
 import { sleep } from '../../base/clock.ts';
 import { Lru } from '../../base/lru.ts';
-import type { Runtime } from '../../base/runtime.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import { nearestFirst, type Point } from '../../kademlia/keyspace.ts';
 import { locate } from '../content.ts';
-import type { OverlayDefinition } from '../definition.ts';
-import type { Neighbours } from '../neighbours.ts';
-import type { ContentStore } from '../store/content-store.ts';
 import { AcceptCode, itemsThatFit } from '../wire/messages.ts';
 import type { BackgroundRate } from './background-rate.ts';
-import { type Offerable, type Offers, readFromStore } from './offer.ts';
-
-export interface RepairOptions extends Runtime {
-  definition: OverlayDefinition;
-  store: ContentStore;
-  neighbours: Pick<Neighbours, 'table' | 'profileOf'>;
-  offers: Pick<Offers, 'send'>;
-  rate: BackgroundRate;
-  closing: AbortSignal;
-}
+import { type Offerable, type OfferingScope, readFromStore } from './offer.ts';
 
 export interface RepairCounts {
   /** Copies that peers accepted from repair. */
@@ -62,26 +49,28 @@ const LEAST_COST_BYTES = 4000;
  */
 export class Repair {
   readonly counts: RepairCounts = { items: 0, bytes: 0 };
-  readonly #options: RepairOptions;
+  readonly #scope: OfferingScope;
+  readonly #rate: BackgroundRate;
   readonly #resting = new Lru<Point, { forMs: number; untilMs: number }>(RESTING_PEERS);
   /** The neighbours that have been offered their share. */
   #served: View = new Map();
   #refreshAtMs = 0;
 
-  constructor(options: RepairOptions) {
-    this.#options = options;
+  constructor(scope: OfferingScope, rate: BackgroundRate) {
+    this.#rate = rate;
+    this.#scope = scope;
   }
 
   /** Until the node closes. */
   run(): Promise<void> {
-    const { closing: signal, ...runtime } = this.#options;
+    const { closing: signal, ...runtime } = this.#scope;
     return repeat({ ...runtime, signal }, LOOK_MS, 'could not copy content to neighbours', () =>
       this.#round(),
     );
   }
 
   async #round(): Promise<void> {
-    const nowMs = this.#options.clock.nowMs();
+    const nowMs = this.#scope.clock.nowMs();
     if (nowMs >= this.#refreshAtMs) {
       this.#served = new Map();
       this.#refreshAtMs = nowMs + REFRESH_MS;
@@ -109,12 +98,12 @@ export class Repair {
   #rest(point: Point): void {
     const last = this.#resting.peek(point);
     const forMs = last ? Math.min(REFRESH_MS, 4 * last.forMs) : FIRST_REST_MS;
-    this.#resting.set(point, { forMs, untilMs: this.#options.clock.nowMs() + forMs });
+    this.#resting.set(point, { forMs, untilMs: this.#scope.clock.nowMs() + forMs });
   }
 
   /** The live peers that have settled, are not resting, and whose radius may overlap ours. */
   #view(): View {
-    const { neighbours, store, clock } = this.#options;
+    const { neighbours, store, clock } = this.#scope;
     const { table } = neighbours;
     const [ourRadius, nowMs] = [store.radius, clock.nowMs()];
     const view = new Map<Point, Neighbour>();
@@ -131,7 +120,7 @@ export class Repair {
 
   /** What each peer is to be offered, a window at a time. */
   async *#plan(changed: Neighbour[], before: View, now: View): AsyncGenerator<Map<Neighbour, Offerable[]>> {
-    const { definition, store, clock, closing } = this.#options;
+    const { definition, store, clock, closing } = this.#scope;
     let shares = new Map<Neighbour, Offerable[]>();
     let [seen, copies] = [0, 0];
     for (const key of store.keys()) {
@@ -159,7 +148,7 @@ export class Repair {
 
   /** None if we are not among the item's holders ourselves: those nearer know its neighbourhood better. */
   #newHolders(target: Point, before: View, now: View): Neighbour[] {
-    const { metric, self, k } = this.#options.neighbours.table;
+    const { metric, self, k } = this.#scope.neighbours.table;
     const nearestIn = (view: View): Neighbour[] =>
       nearestFirst(
         [...view.values()].filter((peer) => this.#covers(peer, target)),
@@ -178,12 +167,12 @@ export class Repair {
   }
 
   #covers({ point, radius }: Neighbour, target: Point): boolean {
-    return this.#options.neighbours.table.metric(point, target) <= radius;
+    return this.#scope.neighbours.table.metric(point, target) <= radius;
   }
 
   /** False if the peer was busy, or an offer failed. */
   async #deliver(peer: Contact, share: readonly Offerable[]): Promise<boolean> {
-    const { rate, closing } = this.#options;
+    const [rate, { closing }] = [this.#rate, this.#scope];
     for (let rest = share; rest.length > 0; ) {
       let roomBytes = OFFER_SECONDS * rate.bytesPerSecond;
       const batch = itemsThatFit(rest).filter(({ size }, at) => {
@@ -197,7 +186,7 @@ export class Repair {
   }
 
   async #offer(peer: Contact, batch: readonly Offerable[]): Promise<{ isDone: boolean; costBytes: number }> {
-    const { offers, log, closing } = this.#options;
+    const { offers, log, closing } = this.#scope;
     try {
       const codes = await offers.send(peer, batch, closing);
       let costBytes = LEAST_COST_BYTES;

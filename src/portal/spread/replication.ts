@@ -1,6 +1,8 @@
+import type { Retriever } from '../lookup/retriever.ts';
 import { BackgroundRate, DEFAULT_FILL_BYTES_PER_SECOND } from './background-rate.ts';
-import { type FillCounts, Filler, type FillerOptions, type KeysToFill } from './fill.ts';
-import { Repair, type RepairCounts, type RepairOptions } from './repair.ts';
+import { type FillCounts, Filler, type KeysToFill } from './fill.ts';
+import type { OfferingScope } from './offer.ts';
+import { Repair, type RepairCounts } from './repair.ts';
 
 export interface ReplicationSettings {
   /** For filling and for repair, each. With 0, only damaged items are fetched. */
@@ -8,24 +10,22 @@ export interface ReplicationSettings {
   keysToFill?: KeysToFill;
 }
 
-export type ReplicationOptions = ReplicationSettings &
-  Omit<RepairOptions, 'rate'> &
-  Pick<FillerOptions, 'lookUp'>;
-
 export interface ReplicationCounts {
   readonly filled: Readonly<FillCounts>;
   readonly repaired: Readonly<RepairCounts>;
 }
 
 /** Keeps an overlay's store full and its content on several nodes, until the node closes. Returns live counts. */
-export function startReplication(options: ReplicationOptions): ReplicationCounts {
-  const { store, neighbours, clock, bytesPerSecond } = options;
+export function startReplication(
+  scope: OfferingScope,
+  retriever: Retriever,
+  { bytesPerSecond, keysToFill }: ReplicationSettings,
+): ReplicationCounts {
   const newRate = (): BackgroundRate =>
-    new BackgroundRate(clock, bytesPerSecond || DEFAULT_FILL_BYTES_PER_SECOND);
-
-  const filler = new Filler({ ...options, rate: newRate(), hasPeers: () => neighbours.table.hasLive });
-  const repair = new Repair({ ...options, rate: newRate() });
-  store.onDamage((key) => filler.refetch(key));
-  if (bytesPerSecond > 0) void Promise.all([filler.run(), repair.run()]);
+    new BackgroundRate(scope.clock, bytesPerSecond || DEFAULT_FILL_BYTES_PER_SECOND);
+  const filler = new Filler({ ...scope, retriever, rate: newRate() });
+  const repair = new Repair(scope, newRate());
+  scope.store.onDamage((key) => filler.refetch(key));
+  if (bytesPerSecond > 0) void Promise.all([keysToFill && filler.run(keysToFill), repair.run()]);
   return { filled: filler.counts, repaired: repair.counts };
 }

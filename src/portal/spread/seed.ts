@@ -1,17 +1,13 @@
 import type { Abortable } from '../../base/async/abort.ts';
-import { type Clock, sleep } from '../../base/clock.ts';
+import { sleep } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
-import type { Logger } from '../../base/runtime.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import { KEYSPACE_BITS, logDistance, nearestFirst, type Point } from '../../kademlia/keyspace.ts';
 import { type ContentRef, locate } from '../content.ts';
-import type { OverlayDefinition } from '../definition.ts';
 import { findClosest } from '../lookup/node-search.ts';
-import type { Neighbours } from '../neighbours.ts';
-import type { ContentStore } from '../store/content-store.ts';
 import { AcceptCode, itemsThatFit } from '../wire/messages.ts';
-import { type Offerable, type Offers, readFromStore } from './offer.ts';
+import { type Offerable, type OfferingScope, readFromStore } from './offer.ts';
 
 /** Each item is counted once, under the first of the five outcomes that is true of it. */
 export interface SeedReport {
@@ -69,28 +65,19 @@ interface Region {
   readonly peers: readonly Contact[];
 }
 
-export interface SeedingOptions {
-  definition: OverlayDefinition;
-  store: ContentStore;
-  neighbours: Neighbours;
-  offers: Offers;
-  clock: Clock;
-  log: Logger;
-}
-
 /** One pass over the store. Its order is by distance from the node, so neighbouring keys share their peers. */
 export class Seeding {
-  readonly #options: SeedingOptions;
+  readonly #scope: OfferingScope;
   readonly #signal: AbortSignal;
   readonly #restingUntilMs = new Lru<Point, number>(RESTING_PEERS);
 
-  constructor(options: SeedingOptions, signal: AbortSignal) {
-    this.#options = options;
+  constructor(scope: OfferingScope, signal: AbortSignal) {
+    this.#scope = scope;
     this.#signal = signal;
   }
 
   async run(onProgress: SeedOptions['onProgress']): Promise<SeedReport> {
-    const { store } = this.#options;
+    const { store } = this.#scope;
     const report = { items: 0, accepted: 0, alreadyHeld: 0, failed: 0, unverifiable: 0, unwanted: 0 };
     for (const keys = store.keys(); ; ) {
       const items = await this.#nextWindow(keys);
@@ -103,7 +90,7 @@ export class Seeding {
   }
 
   async #nextWindow(keys: Iterator<Uint8Array>): Promise<Item[]> {
-    const { definition, store, neighbours } = this.#options;
+    const { definition, store, neighbours } = this.#scope;
     const { metric, k } = neighbours.table;
     const items: Item[] = [];
     let region: Region | undefined;
@@ -128,14 +115,14 @@ export class Seeding {
   }
 
   async #survey(centre: Point): Promise<Region> {
-    const { neighbours, store, clock } = this.#options;
+    const { neighbours, store } = this.#scope;
     const { table } = neighbours;
     const signal = this.#signal;
     // To a visitor, the node on its own directory looks like a peer that holds everything.
     const isOther = ({ point }: Contact): boolean => point !== store.origin;
     for (let failures = 0; failures < MAX_FAILURES; failures++) {
       if (failures > 0) await this.#pause(failures);
-      const closest = await findClosest({ neighbours, clock, signal }, centre);
+      const closest = await findClosest(this.#scope, centre, signal);
       if (!closest.some(isOther)) continue;
       const candidates = await neighbours.candidatesWith(closest, signal);
       // The lookup found every peer in the buckets inside its farthest one. If it ran short, it found them all.
@@ -164,7 +151,7 @@ export class Seeding {
 
   /** One offer at a time, so the peer sets the pace. */
   async #deliver(peer: Contact, share: readonly Item[]): Promise<void> {
-    const { clock, store } = this.#options;
+    const { clock, store } = this.#scope;
     const isResting = (): boolean => (this.#restingUntilMs.peek(peer.point) ?? -1) > clock.nowMs();
     let queue = share;
     let [setbacks, failures] = [0, 0];
@@ -194,16 +181,16 @@ export class Seeding {
   /** The peer's codes, or undefined if the offer or its transfer failed. */
   async #offer(peer: Contact, batch: readonly Item[]): Promise<number[] | undefined> {
     try {
-      return await this.#options.offers.send(peer, batch, this.#signal);
+      return await this.#scope.offers.send(peer, batch, this.#signal);
     } catch (error) {
       this.#signal.throwIfAborted();
-      this.#options.log.debug({ peer: peer.key, error }, 'seeding a peer failed');
+      this.#scope.log.debug({ peer: peer.key, error }, 'seeding a peer failed');
       return undefined;
     }
   }
 
   #pause(setbacks: number): Promise<void> {
-    return sleep(this.#options.clock, FIRST_PAUSE_MS * 2 ** (setbacks - 1), this.#signal);
+    return sleep(this.#scope.clock, FIRST_PAUSE_MS * 2 ** (setbacks - 1), this.#signal);
   }
 }
 
