@@ -1,5 +1,6 @@
 import type { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
+import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import { Teardown } from '../../base/async/teardown.ts';
 import { fromHex, toHex } from '../../base/bytes.ts';
@@ -24,6 +25,8 @@ type GetFlags = Values<typeof settings> & { raw?: boolean; out?: string; trace?:
 
 /** No reorganisation goes deeper. A file that differs from the chain for longer is of another chain. */
 const MAX_REWOUND_BLOCKS = 128;
+/** Room for a few lines, which then leave in one write. */
+const WRITE_BUFFER_BYTES = 2 * 2 ** 20;
 
 export function addGetCommand(history: Command): void {
   const get = history
@@ -45,6 +48,9 @@ export function addGetCommand(history: Command): void {
 }
 
 function getBlocks(blocks: string, flags: GetFlags, signal: AbortSignal): Promise<void> {
+  // V8 counts buffers against the headroom of our small heap, and so would collect all of it every few blocks.
+  // This is the most headroom that it gives by itself.
+  setFlagsFromString('--heap-growing-percent=300');
   return Teardown.scoped(async (teardown) => {
     const { createHistoryNode, internalsOf } = await import('../../history/node.ts');
     const { parseBlockSpan } = await import('../../history/range.ts');
@@ -70,7 +76,7 @@ function getBlocks(blocks: string, flags: GetFlags, signal: AbortSignal): Promis
     if (range.from <= to)
       await write(
         linesOf(node, read, to - range.from + 1, flags, signal),
-        file?.handle.createWriteStream() ?? process.stdout,
+        file?.handle.createWriteStream({ highWaterMark: WRITE_BUFFER_BYTES }) ?? process.stdout,
       );
   });
 }
@@ -124,7 +130,7 @@ async function* linesOf(
   try {
     const blocks = read({ signal, onLookup });
     for await (const line of blockLines(blocks, { chain: node.chain, raw: flags.raw === true })) {
-      yield line;
+      yield* line;
       bar?.update(++done);
     }
   } finally {
