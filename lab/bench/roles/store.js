@@ -1,15 +1,10 @@
 import { hash } from 'node:crypto';
-import { createPortalNode, defineOverlay } from 'waystone/portal';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { inFlight } from '../lib/measure.js';
 
 const ITEM_BYTES = 256;
 const sha256 = (bytes) => hash('sha256', bytes, 'buffer');
-const blobs = defineOverlay({
-  name: 'blobs',
-  protocolId: 0x5080,
-  maxContentBytes: ITEM_BYTES,
-  validate: (key, content) => sha256(content).equals(key),
-});
 
 let overlay;
 let stored = 0;
@@ -20,7 +15,10 @@ function item(index) {
   return [sha256(content), content];
 }
 
-export async function start(dataDir) {
+export async function start(dataDir, build) {
+  const { createPortalNode, defineOverlay } = await import(pathToFileURL(join(build, 'dist/api/portal.js')));
+  const validate = (key, content) => sha256(content).equals(key);
+  const blobs = defineOverlay({ name: 'blobs', protocolId: 0x5080, maxContentBytes: ITEM_BYTES, validate });
   const node = await createPortalNode({ dataDir, listen: '127.0.0.1:0', bootnodes: [] });
   overlay = await node.addOverlay(blobs);
 }

@@ -1,3 +1,4 @@
+import { THIS_BUILD } from '../lib/builds.js';
 import { scratchDir } from '../lib/data.js';
 import { compare, describeRate } from '../lib/measure.js';
 import { spawnRole } from '../lib/process.js';
@@ -10,7 +11,7 @@ const WRITES = 512;
 export async function* run(scope) {
   const stores = SIZES.map(() => spawnRole(scope, 'store'));
   for (const [index, store] of stores.entries()) {
-    await store.call('start', scratchDir(scope));
+    await store.call('start', scratchDir(scope), THIS_BUILD);
     await store.call('write', SIZES[index], 4000);
   }
   const works = {
