@@ -24,7 +24,13 @@ export async function serve(dataDir) {
 
 /** As `history get` does it. With `everyItem`, each item is looked up, even an empty one that its header proves. */
 export async function fetchRange(dataDir, holder, first, count, everyItem) {
-  const node = await api.createHistoryNode({ ...OFFLINE, listen, dataDir, bootnodes: [holder], visitor: true });
+  const node = await api.createHistoryNode({
+    ...OFFLINE,
+    listen,
+    dataDir,
+    bootnodes: [holder],
+    visitor: true,
+  });
   const lookUp = (index) =>
     Promise.all(['body', 'receipts'].map((kind) => node.overlay.get(api.contentKey(kind, first + index))));
   if (everyItem) await inFlight(64, count, lookUp);

@@ -27,7 +27,9 @@ export class Attempt {
   readonly #scope: OverlayScope;
   readonly #lookup: Lookup;
   readonly #turn: Turn | undefined;
+  /** Its signal is costly, and is made at first use, so content that comes inside a reply does without. */
   readonly #stopping = new AbortController();
+  #isStopped = false;
   #stream: UtpStream | undefined;
   #transfer: Transfer | undefined;
   #hasArrived = false;
@@ -61,6 +63,7 @@ export class Attempt {
   }
 
   stop(): void {
+    this.#isStopped = true;
     this.#stopping.abort(OVERTAKEN);
     this.#turn?.release();
   }
@@ -76,7 +79,7 @@ export class Attempt {
       visits.record(this.peer, 'content');
       return { content, overUtp: this.#stream !== undefined };
     } catch (error) {
-      if (this.#stopping.signal.aborted) return undefined;
+      if (this.#isStopped) return undefined;
       if (hasCode(error, 'invalid')) {
         visits.record(this.peer, 'invalidContent', error);
         // With provisional evidence, it may be we who are wrong.
@@ -95,11 +98,10 @@ export class Attempt {
 
   async #fetch({ peer, ticket }: Lead): Promise<Uint8Array | undefined> {
     const [{ definition, transfers }, { holders, visits }] = [this.#scope, this.#lookup];
-    const { signal } = this.#stopping;
     let connectionId = ticket?.take();
     if (connectionId === undefined) {
       const fresh = await holders.ask(peer);
-      if (signal.aborted) {
+      if (this.#isStopped) {
         // Its rival may yet fail.
         if (fresh) holders.putBack(fresh);
         return undefined;
@@ -110,7 +112,7 @@ export class Attempt {
     }
     this.#stream = transfers.connect(peer, connectionId);
     this.#turn?.measure(this.#stream);
-    return transfers.run(peer, this.#stream, { signal }, (transfer) => {
+    return transfers.run(peer, this.#stream, { signal: this.#stopping.signal }, (transfer) => {
       this.#transfer = transfer;
       return transfer.receiveOne(definition.maxContentBytes);
     });

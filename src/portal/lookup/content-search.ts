@@ -45,11 +45,11 @@ export class ContentSearch {
 
   /** It must be `run`. */
   constructor(scope: OverlayScope, wanted: Wanted) {
-    const { transfers, clock } = scope;
+    const [{ transfers, clock }, { ref, region }] = [scope, wanted];
     this.visits = new Visits(clock);
     this.#scope = scope;
     this.#wanted = wanted;
-    this.#holders = new HolderSearch(scope, { ...wanted, visits: this.visits, signal: this.#ended.signal });
+    this.#holders = new HolderSearch(scope, { ref, region, visits: this.visits, signal: this.#ended.signal });
     this.#race = new Race(clock, transfers.queue, (peer, hasWon) => this.#onAttemptOver(peer, hasWon));
   }
 

@@ -1,6 +1,6 @@
 import { untilAborted, withAnySignal } from '../../base/async/abort.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
-import { WaystoneError } from '../../base/errors.ts';
+import { type ErrorCode, WaystoneError } from '../../base/errors.ts';
 import { type ContentRef, verifierFor, verify } from '../content.ts';
 import type { Verifier } from '../definition.ts';
 import type { OverlayListeners } from '../events.ts';
@@ -39,24 +39,26 @@ interface Job extends GetOptions {
 export class Retriever {
   readonly #scope: RetrieverScope;
   readonly #regions: Regions;
-  readonly #shared = new SharedWork<string, Retrieval>();
+  readonly #shared: SharedWork<string, Retrieval>;
   /** How many callers have yet to be given the result of each shared lookup. */
   readonly #waiting = new Map<string, number>();
 
   constructor(scope: RetrieverScope) {
     this.#scope = scope;
     this.#regions = new Regions(scope.clock);
+    this.#shared = new SharedWork(scope.closing);
   }
 
   retrieve(ref: ContentRef, { signal, verifier, failFast }: GetOptions = {}): Promise<Retrieval> {
     if (!verifier) return this.#share(ref, '', { signal, failFast });
     // The caller's evidence vouches for this call alone, so nothing is shared, stored or passed on.
     const provisional: Verifier = { verify: (content) => verifier.verify(content), provisional: true };
-    return this.#traced(ref, { signal, failFast, verifier: provisional });
+    const job = { failFast, verifier: provisional };
+    return withAnySignal([signal, this.#scope.closing], (either) => this.#traced(ref, job, either));
   }
 
-  lookUp(ref: ContentRef, evidence: NamedEvidence, options: GetOptions): Promise<Retrieval> {
-    const job = { ...options, verifier: evidence, skipsStore: true };
+  lookUp(ref: ContentRef, evidence: NamedEvidence, { signal, failFast }: GetOptions): Promise<Retrieval> {
+    const job = { signal, failFast, verifier: evidence, skipsStore: true };
     return this.#share(ref, `${evidence.provisional} ${evidence.id}`, job);
   }
 
@@ -84,7 +86,8 @@ export class Retriever {
 
   /** For the node's own upkeep. Its downloads wait for the callers', and listeners do not hear of the lookup. */
   fetchInBackground(ref: ContentRef, verifier: Verifier): Promise<Retrieval> {
-    return this.#traced(ref, { verifier, failFast: true, isBackground: true });
+    const job = { verifier, failFast: true, isBackground: true };
+    return withAnySignal([this.#scope.closing], (signal) => this.#traced(ref, job, signal));
   }
 
   /** Each caller may change its bytes, so all but the last to be served get a copy. */
@@ -98,11 +101,7 @@ export class Retriever {
     };
     countCallers(1);
     try {
-      const retrieval = await this.#shared.run(
-        id,
-        (shared) => this.#traced(ref, { ...job, signal: shared }),
-        job.signal,
-      );
+      const retrieval = await this.#shared.run(id, (shared) => this.#traced(ref, job, shared), job.signal);
       const isLast = this.#waiting.get(id) === 1;
       return isLast || retrieval.error
         ? retrieval
@@ -112,43 +111,42 @@ export class Retriever {
     }
   }
 
-  async #traced(ref: ContentRef, job: Job): Promise<Retrieval> {
-    const { definition, neighbours, transfers, lookups, listeners, joined, clock, closing } = this.#scope;
-    const { store, gossip } = this.#scope;
+  async #traced(ref: ContentRef, job: Job, signal: AbortSignal): Promise<Retrieval> {
+    const { definition, neighbours, transfers, lookups, listeners, joined, clock, store, gossip } =
+      this.#scope;
     const [startedAtMs, beganMs] = [clock.wallMs(), clock.nowMs()];
     const rank = job.isBackground ? Infinity : transfers.queue.nextRank();
     let search: ContentSearch | undefined;
+    const traceOf = (outcome: ErrorCode | 'found'): Retrieval['trace'] => {
+      const durationMs = clock.nowMs() - beganMs;
+      if (search && !job.isBackground)
+        listeners.emit('lookup', () => ({ key: ref.key.slice(), outcome, durationMs }));
+      return { target: ref.point, startedAtMs, durationMs, steps: search?.visits.steps ?? [] };
+    };
 
-    const outcome = await withAnySignal([job.signal, closing], async (signal) => {
-      try {
-        const content = job.skipsStore ? undefined : await this.fromStore(ref, job.verifier, signal);
-        if (content) return { content, overUtp: false };
-        const verifier = job.verifier ?? (await verifierFor(definition, ref, signal));
-        if (neighbours.table.size === 0) await untilAborted(joined, signal);
-        const release = await lookups.take('', 1, signal);
-        const region = this.#regions.around(ref.point);
-        search = new ContentSearch(this.#scope, { ref, verifier, region, rank, isPatient: !job.failFast });
-        const { visits } = search;
-        const keep = async (content: Uint8Array): Promise<void> => {
-          release();
-          if (region.claimSurvey()) surveyRegion(this.#scope, ref, region).catch(() => {});
-          if (verifier.provisional) return;
-          gossip.poke(ref, content, visits.lacking);
-          // Filling needs to know whether the store has kept it.
-          await store.putFetched({ ref, content }, { waitsForDisk: job.isBackground });
-        };
-        return await search.run(signal, keep).finally(release);
-      } catch (error) {
-        if (signal.aborted || !(error instanceof WaystoneError)) throw error;
-        return { error };
-      }
-    });
-    const durationMs = clock.nowMs() - beganMs;
-    if (search && !job.isBackground) {
-      const code = 'error' in outcome ? outcome.error.code : 'found';
-      listeners.emit('lookup', () => ({ key: ref.key.slice(), outcome: code, durationMs }));
+    try {
+      signal.throwIfAborted();
+      const stored = job.skipsStore ? undefined : await this.fromStore(ref, job.verifier, signal);
+      if (stored) return { content: stored, overUtp: false, trace: traceOf('found') };
+      const verifier = job.verifier ?? (await verifierFor(definition, ref, signal));
+      if (neighbours.table.size === 0) await untilAborted(joined, signal);
+      const release = await lookups.take('', 1, signal);
+      const region = this.#regions.around(ref.point);
+      search = new ContentSearch(this.#scope, { ref, verifier, region, rank, isPatient: !job.failFast });
+      const { visits } = search;
+      const keep = async (content: Uint8Array): Promise<void> => {
+        release();
+        if (region.claimSurvey()) surveyRegion(this.#scope, ref, region).catch(() => {});
+        if (verifier.provisional) return;
+        gossip.poke(ref, content, visits.lacking);
+        // Filling needs to know whether the store has kept it.
+        await store.putFetched({ ref, content }, { waitsForDisk: job.isBackground });
+      };
+      const { content, overUtp } = await search.run(signal, keep).finally(release);
+      return { content, overUtp, trace: traceOf('found') };
+    } catch (error) {
+      if (signal.aborted || !(error instanceof WaystoneError)) throw error;
+      return { error, trace: traceOf(error.code) };
     }
-    const steps = search?.visits.steps ?? [];
-    return { ...outcome, trace: { target: ref.point, startedAtMs, durationMs, steps } };
   }
 }

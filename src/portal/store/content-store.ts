@@ -208,9 +208,9 @@ export class ContentStore {
   async putFetched({ ref, content }: StoredItem, { waitsForDisk = false } = {}): Promise<void> {
     if (!this.covers(ref)) return;
     // A copy, since the caller owns what the lookup returned.
-    const item = { ref, content: Buffer.from(content) };
+    const item = { ref, content: Buffer.from(content), imported: false };
     const written = this.#unwritten
-      .holdUntil(this.put([item]), ref, item.content)
+      .holdUntil(this.#writes.add(item), ref, item.content)
       .catch((error: unknown) => this.#log.error({ error }, 'cannot store fetched content'));
     if (waitsForDisk || this.#unwritten.isFull) await written;
   }
