@@ -52,30 +52,46 @@ function startThrough([command, ...prefix], args) {
   return { firstLine, ended };
 }
 
-/** T if it is suspended, and Z or nothing if it has ended. */
-const stateOf = ({ pid }) =>
-  spawnSync('ps', ['-o', 'state=', '-p', pid]).stdout.toString().trim().slice(0, 1);
-
-test('whenever Ctrl-Z suspends an import, the node beside it fetches and stores', async () => {
+test('during an import, the node beside it fetches and stores, and then has the imported content', async () => {
   const dataDir = tempDir();
   const { node, wanted } = await nodeAndPeer(dataDir, 120);
-  const { child, exited } = spawnProgram(MAIN, await importArgs(dataDir));
-  const hasBegun = () => node.getHeader(0).then(Boolean, () => false);
-  await expect.poll(hasBegun, { interval: 2 }).toBe(true);
-  let [suspensions, onDisk] = [0, 0];
-  node.overlay.on('content', () => onDisk++);
-  for (const [index, { number, body }] of wanted.entries()) {
-    if (child.exitCode === null && child.kill('SIGTSTP')) {
-      await expect.poll(() => stateOf(child), { interval: 2 }).toMatch(/^[TZ]?$/);
-      suspensions++;
-    }
+  const { exited } = spawnProgram(MAIN, await importArgs(dataDir));
+  await expect.poll(() => node.overlay.storage.count, { interval: 2, timeout: 100_000 }).toBeGreaterThan(0);
+  for (const { number, body } of wanted)
     expect(Buffer.from(await node.getBody(number)).equals(body)).toBe(true);
-    await expect.poll(() => onDisk, { interval: 2 }).toBe(index + 1);
+  expect((await exited).code).toBe(0);
+  await expect.poll(() => node.overlay.storage.count).toBe(2 * archived.length + wanted.length);
+});
+
+test('whenever Ctrl-Z suspends a command, it holds no lock on the store or on its log', async () => {
+  const dataDir = tempDir();
+  const database = await closedAtEnd(openDatabase(dataDir, spec));
+  const { child } = spawnProgram(PROGRAM, [dataDir, 'busy', 'test']);
+  const raw = new DatabaseSync(join(dataDir, 'revisions.sqlite'));
+  onTestFinished(() => raw.close());
+  const stateOf = () => spawnSync('ps', ['-o', 'state=', '-p', child.pid]).stdout.toString();
+  for (let round = 0; round < 20; round++) {
+    const count = database.table('t').count();
+    await expect.poll(() => database.table('t').count(), { interval: 2 }).toBeGreaterThan(count);
+    await sleep(round);
+    child.kill('SIGTSTP');
+    await expect.poll(stateOf, { interval: 2 }).toMatch(/^T/);
+    expect(raw.prepare('PRAGMA wal_checkpoint(TRUNCATE)').get().busy).toBe(0);
     child.kill('SIGCONT');
-    await sleep(2);
   }
-  expect([(await exited).code, suspensions > 0]).toEqual([0, true]);
-  expect(node.overlay.storage.count).toBe(2 * archived.length + wanted.length);
+});
+
+test('a node moves to the file that a command has rebuilt, and sees what it wrote there', async () => {
+  const dataDir = tempDir();
+  const database = await closedAtEnd(openDatabase(dataDir, spec));
+  await database.write(() => database.table('kept').put(Buffer.of(1), Buffer.of(2)));
+  const raw = new DatabaseSync(join(dataDir, 'revisions.sqlite'));
+  raw.exec('DROP INDEX witness');
+  raw.close();
+  expect(await spawnProgram(PROGRAM, [dataDir, 'counting', 'test', '3']).exited).toMatchObject({ code: 0 });
+  await expect.poll(() => Number(database.table('counter').get(Buffer.of(1)))).toBe(3);
+  await database.write(() => database.table('kept').put(Buffer.of(3), Buffer.of(4)));
+  expect(database.table('kept').count()).toBe(2);
 });
 
 test('a writer that is frozen in the middle of a commit holds up no fetch', async () => {

@@ -2,6 +2,7 @@
 import fs from 'node:fs/promises';
 import { syncBuiltinESMExports } from 'node:module';
 import { openDatabase } from '../../dist/base/store/disk-database.js';
+import { suspendOnlyBetweenCommits } from '../../dist/base/store/suspension.js';
 
 const [dataDir, role, network, step] = process.argv.slice(2);
 const open = () => openDatabase(dataDir, { name: 'revisions', format: 1, network });
@@ -28,6 +29,13 @@ const ROLES = {
       await database.write(() => table.put(key, Buffer.from(String(Number(table.get(key) ?? 0) + 1))));
     }
     await database.close();
+  },
+  async busy() {
+    suspendOnlyBetweenCommits();
+    const database = await open();
+    for (let n = 0; ; n++) {
+      await database.write(() => database.table('t').put(Buffer.from(String(n)), Buffer.alloc(200_000)));
+    }
   },
   async exiting() {
     const database = await open();
