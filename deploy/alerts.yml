@@ -82,6 +82,14 @@ groups:
           summary: "The execution client of {{ $labels.instance }} fails every read"
           description: Without headers the node cannot check new content. Check the client named by --headers.
 
+      # A failing beacon server, or finality that has stalled, fires WaystoneWarning.
+      - alert: WaystoneBeaconConflict
+        expr: waystone_beacon_conflict == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has seen two finalized beacon blocks that conflict"
+          description: The light client has stopped. `waystone status` says how to start it again.
+
       - alert: WaystoneSourceLying
         expr: increase(waystone_source_reads_total{outcome="invalid"}[1h]) > 0
         labels: { severity: warning }

@@ -39,7 +39,15 @@ function clientFigure({ state, head, headAgeMs }, momentary) {
   return momentary('Execution client', CLIENT[state], note, tone);
 }
 
-function portalFigures({ peers, discovery, reachability, radius, client }, momentary) {
+function finalityFigure({ finalized, isStale, conflict }, momentary) {
+  const tone = isStale || conflict ? 'warning' : '';
+  if (!finalized) return momentary('Finalized', 'None yet', 'by the beacon chain', tone);
+  const { number, slot, ageMs } = finalized;
+  const note = `${number === undefined ? 'slot' : 'block'}, ${timeSpan(ageMs)} old`;
+  return momentary('Finalized', count(number ?? slot), note, tone);
+}
+
+function portalFigures({ peers, discovery, reachability, radius, client, beacon }, momentary) {
   const [reachable, tone] = REACHABILITY[reachability.state];
   return [
     momentary('Peers', count(peers), `${count(discovery.peers)} in discovery`),
@@ -50,6 +58,7 @@ function portalFigures({ peers, discovery, reachability, radius, client }, momen
       tone,
     ),
     ...(client ? [clientFigure(client, momentary)] : []),
+    ...(beacon ? [finalityFigure(beacon, momentary)] : []),
     figure('Radius', percent(shareOf(radius)), 'of the keyspace is kept'),
   ];
 }

@@ -3,7 +3,7 @@ import { onTestFinished } from 'vitest';
 import { createHistoryNode, serveGateway, serveHistory } from '../../src/api/history.ts';
 import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { blocks, CHAIN_ID } from '../server/nodes.ts';
-import { lookAtClient } from '../server/observing.ts';
+import { lookAtClient, startBeacon, syncBeacon } from '../server/observing.ts';
 import { servedNetwork } from '../server/relay-fixtures.ts';
 import { LOCAL } from '../store/support.ts';
 import { tempDir } from '../support/temp-dir.ts';
@@ -15,7 +15,7 @@ export const dashboardQueries = () =>
     targets.map(({ expr }) => expr),
   );
 
-/** The text of `/metrics` on a Portal node with a client and a gateway, and on a relay. */
+/** The text of `/metrics` on a Portal node with a client, a beacon API and a gateway, and on a relay. */
 export async function exposedMetrics() {
   const client = await startHeaderServer({
     chainId: CHAIN_ID,
@@ -25,9 +25,10 @@ export async function exposedMetrics() {
     ...LOCAL,
     chain: CHAIN_ID,
     headers: client.url,
+    ...(await startBeacon({ nowSlot: 56 })).options,
     dataDir: tempDir(),
   });
-  await lookAtClient(node);
+  await Promise.all([lookAtClient(node), syncBeacon(node)]);
   const gateway = await serveGateway(node, { listen: '127.0.0.1:0' });
   const server = await serveHistory(node, { listen: '127.0.0.1:0', gateway });
   onTestFinished(async () => {

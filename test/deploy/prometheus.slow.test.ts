@@ -28,6 +28,7 @@ const HEALTHY = {
   'waystone_source_reads_total{source="client",outcome="failed"}': series(0, 1),
   'waystone_client_state{state="ok"}': series(1),
   'waystone_client_state{state="hanging"}': '0x35 1 0x4',
+  'waystone_beacon_conflict{}': series(0),
   'waystone_client_head_age_seconds{}': series(6),
   'waystone_gateway_upstream_failures_total{}': series(3),
   'waystone_gateway_calls_total{outcome="refused"}': series(0, 1),
@@ -55,6 +56,7 @@ const TROUBLES = {
   WaystoneClientReadsFailing: {
     'waystone_source_reads_total{source="client",outcome="answered"}': series(9),
   },
+  WaystoneBeaconConflict: { 'waystone_beacon_conflict{}': series(1) },
   WaystoneSourceLying: { 'waystone_source_reads_total{source="untrusted",outcome="invalid"}': '0x20 1x20' },
   WaystoneUpstreamFailing: { 'waystone_gateway_upstream_failures_total{}': series(0, 1) },
   WaystoneGatewayRefusing: { 'waystone_gateway_calls_total{outcome="refused"}': series(0, 600) },

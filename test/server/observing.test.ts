@@ -3,13 +3,15 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { get } from 'node:http';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { contentKey, createHistoryNode } from '../../src/api/history.ts';
+import { contentKey, createHistoryNode, serveGateway, serveHistory } from '../../src/api/history.ts';
 import { headersOf } from '../../src/api/testing.ts';
+import { systemClock } from '../../src/base/clock.ts';
 import { NO_ROOM, requireRoom } from '../../src/base/store/disk-room.ts';
 import { internalsOf } from '../../src/history/node.ts';
 import { MAX_DISTANCE } from '../../src/kademlia/keyspace.ts';
 import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { flipBitOf, LOCAL } from '../store/support.ts';
+import { rpcClient } from '../support/rpc.js';
 import { tempDir } from '../support/temp-dir.ts';
 import { blocks, CHAIN_ID, startNode, startNodes } from './nodes.ts';
 import { lookAtClient, metricsAt, traceAt } from './observing.ts';
@@ -177,6 +179,19 @@ test("a client's trouble shows in the health and the metrics until it ends, and 
       -3,
     );
   }
+});
+
+test("a gateway's own upstream that is dead gives a warning", async () => {
+  const client = await startHeaderServer({ chainId: CHAIN_ID, headers: [] });
+  const { node } = await startNode({ clock: systemClock });
+  const gateway = await serveGateway(node, { listen: '127.0.0.1:0', upstream: client.url });
+  const server = await serveHistory(node, { listen: '127.0.0.1:0', gateway });
+  onTestFinished(() => Promise.all([server.close(), gateway.close()]));
+  await client.close();
+  await expect(rpcClient(gateway.url)('eth_gasPrice')).rejects.toThrow();
+  expect((await statusAt(server.url)).warnings).toEqual([
+    { code: 'upstream', message: expect.stringContaining('--upstream') },
+  ]);
 });
 
 test('a relay reports its peers and store, and keeps the steps of a failed lookup', async () => {

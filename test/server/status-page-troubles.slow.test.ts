@@ -11,7 +11,7 @@ import { describeIfPresent } from '../support/shared-data.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { describeInBrowser } from './browser.ts';
 import { blocks, CHAIN_ID, startNode, startNodes } from './nodes.ts';
-import { lookAtClient } from './observing.ts';
+import { lookAtClient, startBeacon, syncBeacon } from './observing.ts';
 import { servedNetwork } from './relay-fixtures.ts';
 import { BLOCK, expectText, lookUp, PHONE } from './status-page.ts';
 
@@ -48,6 +48,18 @@ describeInBrowser('the status page', (open) => {
     await expectText(page, '#health').toBe('Joined, with warnings');
     expect(await page.locator('#figures .warning .value').innerText()).toBe(state);
     expect(await page.content()).not.toContain('hunter2');
+  });
+
+  test('warns of a beacon server that has stalled, and then of one that is dead', async () => {
+    const { server, options } = await startBeacon({ nowSlot: 1000 });
+    const { node, url } = await startNode(options);
+    await syncBeacon(node);
+    const page = await open(url);
+    await expectText(page, '#warnings').toMatch(/^The newest finalized block is .* old: .*--beacon/);
+    await expectText(page, '#figures .warning').toMatch(/^Finalized\s+5\s+block, .* old/);
+    await server.close();
+    await expect(syncBeacon(node)).rejects.toThrow();
+    await expectText(page, '#warnings').toContain('Check the servers given to --beacon');
   });
 
   test('does not advise --headers when a lookup fails on a node that has it', async () => {

@@ -1,3 +1,5 @@
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
 import { contentKey } from '../../src/api/history.ts';
@@ -288,30 +290,23 @@ describeInBrowser('the status page', (open) => {
     expect(await page.locator('main').innerText()).not.toMatch(/\b1 (relay|request|connection|replica)s/);
   });
 
-  test('warns, with the time left, for as long as the Registry cannot be read', async () => {
+  test('warns, with the time left, the cause and the remedy, for as long as the Registry cannot be read', async () => {
     const signer = generateSigner();
     const entries = [
       { relay_id: relayIdOf(signer.publicKey), endpoint: 'https://127.0.0.1:0/0', status: 'active' },
     ];
-    let [isDown, reread] = [false, undefined];
-    const registry = {
-      list: async () => (isDown ? Promise.reject(new Error('down')) : entries),
-      watch(onChange) {
-        reread = onChange;
-        return () => {};
-      },
-    };
+    const registry = join(tempDir(), 'registry.json');
+    writeFileSync(registry, JSON.stringify(entries));
     const context = `neo:0:0x${'00'.repeat(20)}`;
     const node = await createRelayNode({ context, signer, registry, listen: '/ip4/127.0.0.1/tcp/0' });
     onTestFinished(() => node.close());
     const page = await open((await served(node)).admin);
 
-    isDown = true;
-    reread();
+    rmSync(registry);
     await expectText(page, '#warnings').toMatch(/Registry cannot be read.*(5 ?h 5\d|6 ?h)/);
+    expect(await page.locator('#warnings').innerText()).toMatch(/Cause: .*no such file\. Correct the file/);
     expect(await page.locator('#figures .warning').innerText()).toContain('Registry read');
-    isDown = false;
-    reread();
+    writeFileSync(registry, JSON.stringify(entries));
     await expectText(page, '#warnings').not.toContain('Registry');
   });
 

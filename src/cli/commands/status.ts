@@ -52,53 +52,38 @@ async function showStatus(flags: Values<typeof settings>, url?: string): Promise
 
 function describe(status: Status, { origin }: URL): string {
   const { version, joined, peers, storage, traffic, warnings } = status;
-  const [title, own] =
-    status.kind === 'portal'
-      ? [
-          `Portal node on ${status.chain}`,
-          {
-            id: status.nodeId,
-            reach: reachOf(status),
-            client: clientOf(status),
-            radius: radiusOf(status),
-            enr: status.enr,
-          },
-        ]
-      : [
-          'Relay',
-          {
-            context: status.context,
-            id: status.relayId,
-            dht: status.multiaddr,
-            registry: `${status.registry.active} active`,
-          },
-        ];
-  const noun = status.kind === 'portal' ? 'item' : 'route';
+  const isPortal = status.kind === 'portal';
+  const items = `${storage.items} ${isPortal ? 'item' : 'route'}${storage.items === 1 ? '' : 's'}`;
   const fields = {
     peers,
-    storage: `${storage.items} ${noun}${storage.items === 1 ? '' : 's'}, ${formatSize(storage.usedBytes)} of ${formatSize(storage.budgetBytes)}`,
+    storage: `${items}, ${formatSize(storage.usedBytes)} of ${formatSize(storage.budgetBytes)}`,
     traffic: `${formatSize(traffic.bytesIn)} in, ${formatSize(traffic.bytesOut)} out`,
-    ...own,
+    ...(isPortal ? portalFields(status) : relayFields(status)),
     version,
     status: `${origin}/`,
   };
-  const isCutOff = status.kind === 'portal' && status.reachability.state === 'unreachable';
+  const title = isPortal ? `Portal node on ${status.chain}` : 'Relay';
+  const isCutOff = isPortal && status.reachability.state === 'unreachable';
   const state = joined ? `joined${isCutOff ? ' but unreachable' : ''}` : 'running but not joined';
   const notices = warnings.map(({ message }) => `warning: ${printable(message)}`);
   return [`${title}, ${state}`, table(fields, '  '), ...notices].join('\n');
 }
 
-/** A node that is unreachable says why in a warning. */
-function reachOf({ reachability: { state, detail } }: PortalStatusReport): string {
-  return state === 'unreachable' ? state : `${state}. ${detail}`;
+function portalFields({ nodeId, reachability, client, beacon, radius, enr }: PortalStatusReport): object {
+  const { state, detail } = reachability;
+  const age = (ms?: number): string => (ms ? `, ${formatDuration(ms)} old` : '');
+  const head = client?.head === undefined ? '' : `, at block ${client.head}${age(client.headAgeMs)}`;
+  return {
+    id: nodeId,
+    // A node that is unreachable says why in a warning.
+    reach: state === 'unreachable' ? state : `${state}. ${detail}`,
+    client: client && client.state + head,
+    finalized: beacon?.finalized && `slot ${beacon.finalized.slot}${age(beacon.finalized.ageMs)}`,
+    radius: `${Number(((100 * Number(radius)) / 2 ** 256).toPrecision(3))}% of the keyspace`,
+    enr,
+  };
 }
 
-function clientOf({ client }: PortalStatusReport): string | undefined {
-  if (client?.head === undefined) return client?.state;
-  const age = client.headAgeMs ? `, ${formatDuration(client.headAgeMs)} old` : '';
-  return `${client.state}, at block ${client.head}${age}`;
-}
-
-function radiusOf({ radius }: PortalStatusReport): string {
-  return `${Number(((100 * Number(radius)) / 2 ** 256).toPrecision(3))}% of the keyspace`;
+function relayFields({ context, relayId, multiaddr, registry }: RelayStatusReport): object {
+  return { context, id: relayId, dht: multiaddr, registry: `${registry.active} active` };
 }

@@ -1,3 +1,4 @@
+import type { BeaconStatus } from '../../history/chain/beacon/client.ts';
 import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { MAX_DISTANCE } from '../../kademlia/keyspace.ts';
 import type { GatewayStats } from '../gateway/stats.ts';
@@ -46,6 +47,20 @@ export function clientMetrics({ state, head, headAgeMs }: ClientStatus): Metric[
   ];
 }
 
+export function beaconMetrics({ finalized, conflict, servers }: BeaconStatus): Metric[] {
+  const failing = servers.filter(({ failure }) => failure).length;
+  return [
+    ['beacon_finalized_slot', 'The newest finalized slot that has been proven.', finalized?.slot],
+    ['beacon_finalized_age_seconds', 'The time since it began.', finalized && finalized.ageMs / 1000],
+    ['beacon_conflict', '1 if the light client has stopped at a conflict.', Number(conflict !== undefined)],
+    [
+      'beacon_servers',
+      'Beacon APIs, by how their last request went.',
+      byLabel('state', { ok: servers.length - failing, failing }),
+    ],
+  ];
+}
+
 export function gatewayMetrics(stats: GatewayStats): Metric[] {
   const calls = {
     answered: stats.answeredCalls,
@@ -70,6 +85,6 @@ export function gatewayMetrics(stats: GatewayStats): Metric[] {
     ],
     ['gateway_websockets', 'Open WebSocket connections.', stats.webSockets],
     ['gateway_subscriptions', 'Subscriptions on them.', stats.subscriptions],
-    ['gateway_reply_bytes', 'Replies in memory, and room reserved for running calls.', stats.replyBytes],
+    ['gateway_reply_bytes', 'Answers in memory, being made or waiting to be read.', stats.replyBytes],
   ];
 }

@@ -4,11 +4,12 @@ import { packageVersion } from '../../base/version.ts';
 import type { Reachability } from '../../discv5/address/report.ts';
 import type { Traffic } from '../../discv5/session/transport.ts';
 import type { BridgeStatus } from '../../history/bridge/bridge.ts';
+import type { BeaconStatus } from '../../history/chain/beacon/client.ts';
 import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { type HttpReply, type HttpRequest, outcomeReply } from '../../net/http-server.ts';
 import type { PortMappingStatus } from '../../net/nat/port-mapper.ts';
 import type { GatewayStats } from '../gateway/stats.ts';
-import { clientMetrics, gatewayMetrics, portalMetrics } from './history-metrics.ts';
+import { beaconMetrics, clientMetrics, gatewayMetrics, portalMetrics } from './history-metrics.ts';
 import { traceContent } from './history-trace.ts';
 import { answerObserver } from './observe.ts';
 import {
@@ -30,6 +31,7 @@ export interface PortalStatusReport extends NodeStatus {
   readonly reachability: Reachability;
   readonly portMapping?: PortMappingStatus;
   readonly client?: ClientStatus;
+  readonly beacon?: BeaconStatus;
   readonly bridge?: BridgeStatus;
   readonly radius: Hex;
   readonly discovery: { readonly peers: number; readonly sessions: number };
@@ -51,16 +53,18 @@ export function answerHistoryObserver(
   if (request.url.pathname === '/trace') return outcomeReply(() => traceContent(node, request));
   return answerObserver(
     request,
-    () => portalStatus(node),
-    ({ client }) => [
+    () => portalStatus(node, gateway),
+    ({ client, beacon }) => [
       ...portalMetrics(node),
       ...(client ? clientMetrics(client) : []),
+      ...(beacon ? beaconMetrics(beacon) : []),
       ...(gateway ? gatewayMetrics(gateway) : []),
     ],
   );
 }
 
-function portalStatus(node: HistoryNode): PortalStatusReport {
+function portalStatus(node: HistoryNode, gateway?: GatewayStats): PortalStatusReport {
+  const { reader, bridge } = internalsOf(node);
   const { chain, overlay, portal } = node;
   const { discv5, nodeId, enr, startedAtMs, reachability, portMapping, damage } = portal;
   const { table, storage, gossipBacklog } = overlay;
@@ -72,9 +76,10 @@ function portalStatus(node: HistoryNode): PortalStatusReport {
     peers: table.live().length,
     reachability,
     portMapping,
-    warnings: portalWarnings(node),
+    warnings: portalWarnings(node, gateway),
     client: clientStatus(node),
-    bridge: internalsOf(node).bridge?.status,
+    beacon: reader.headers.finality?.client?.status(),
+    bridge: bridge?.status,
     damage,
     chain: chain.name,
     nodeId,
@@ -108,9 +113,9 @@ function clientStatus(node: HistoryNode): ClientStatus | undefined {
   return { state: problem?.kind ?? (head ? 'ok' : 'unknown'), head: head?.number, headAgeMs };
 }
 
-function portalWarnings(node: HistoryNode): Warning[] {
+function portalWarnings(node: HistoryNode, gateway?: GatewayStats): Warning[] {
   const { reader, bridge } = internalsOf(node);
-  const { watch, store } = reader.headers;
+  const { watch, finality, store } = reader.headers;
   const { reachability, portMapping, damage } = node.portal;
   const [anyHeader] = store.spans();
   // Such a node looks healthy, and stays empty. One with no budget is meant to.
@@ -118,6 +123,8 @@ function portalWarnings(node: HistoryNode): Warning[] {
   return [
     ...warningsOf({
       client: watch?.problem?.message,
+      upstream: gateway?.upstreamProblem,
+      beacon: finality?.client?.problem,
       checkpoint: store.conflictWithCheckpoint?.message,
       unreachable: reachability.state === 'unreachable' && reachability.detail,
       // A node that strangers reach anyway has no need of the router.
