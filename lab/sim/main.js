@@ -4,6 +4,7 @@ import { chosenFrom, runScenarios } from './lib/runner.js';
 // The longest first, so that the cores finish together.
 const { names, options } = chosenFrom([
   'turnover',
+  'strangers',
   'surround',
   'churn',
   'collusion',
@@ -11,6 +12,7 @@ const { names, options } = chosenFrom([
   'portal',
   'fleet',
   'partition',
+  'pace',
 ]);
 await runScenarios(names, options);
 console.log(

@@ -6,14 +6,22 @@ import { context, idOf, signerNamed } from '../relay/fixtures.ts';
 const runSmall = async (name, seed) =>
   (await import(`../../lab/sim/scenarios/${name}.js`)).run({ seed, small: true });
 
-test.each(['scale', 'surround', 'collusion', 'churn', 'partition', 'portal', 'fleet', 'turnover'])(
-  'a small %s scenario holds',
-  async (name) => {
-    const judged = (await runSmall(name, 1)).figures.filter(({ holds }) => holds !== undefined);
-    expect(judged.length).toBeGreaterThan(1);
-    expect(judged.filter(({ holds }) => !holds)).toEqual([]);
-  },
-);
+test.each([
+  'scale',
+  'surround',
+  'collusion',
+  'churn',
+  'partition',
+  'portal',
+  'fleet',
+  'turnover',
+  'strangers',
+  'pace',
+])('a small %s scenario holds', async (name) => {
+  const judged = (await runSmall(name, 1)).figures.filter(({ holds }) => holds !== undefined);
+  expect(judged.length).toBeGreaterThan(1);
+  expect(judged.filter(({ holds }) => !holds)).toEqual([]);
+});
 
 test('one seed replays a run exactly, and another gives another', async () => {
   const [first, again, other] = [
