@@ -1,8 +1,9 @@
+import { withDeadline } from '../../base/async/deadline.ts';
 import type { Hex } from '../../base/bytes.ts';
 import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { readBody } from '../../net/calling/http-client.ts';
-import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
+import { type EndpointReply, HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 
 /** One message, not yet decoded, with the name that the server gave its fork. */
 export type Payload = { fork?: string } & ({ ssz: Uint8Array } | { json: unknown });
@@ -12,6 +13,8 @@ const MAX_MESSAGE_BYTES = 256 * 1024;
 const MAX_UPDATES_BYTES = 4 * 2 ** 20;
 /** The most that the API lets one reply hold. */
 const MAX_UPDATES = 128;
+/** Servers are asked in turn, so one that trickles must not hold up the others for long. */
+const MAX_REPLY_MS = 60_000;
 /** In SSZ, each update follows its length and a fork digest that the length includes. */
 const LENGTH_BYTES = 8;
 const DIGEST_BYTES = 4;
@@ -24,9 +27,11 @@ type Reply = { fork?: unknown } & ({ ssz: Buffer } | { json: unknown });
 export class BeaconApi {
   readonly name: string;
   readonly #endpoint: HttpEndpoint;
+  readonly #clock: Clock;
 
   constructor(url: string, clock: Clock) {
     this.#endpoint = new HttpEndpoint(url, 'a beacon API', clock);
+    this.#clock = clock;
     this.name = this.#endpoint.label;
   }
 
@@ -75,8 +80,8 @@ export class BeaconApi {
     signal: AbortSignal,
     query?: Record<string, string>,
   ): Promise<Reply | undefined> {
-    const request = { file: `eth/v1/beacon/${path}`, query, headers: { accept: ACCEPT }, signal };
-    return this.#endpoint.exchange(request, async (reply) => {
+    const request = { file: `eth/v1/beacon/${path}`, query, headers: { accept: ACCEPT } };
+    const read = async (reply: EndpointReply): Promise<Reply | undefined> => {
       // Some servers answer 500 for what they lack.
       if (reply.status === 404 || reply.status === 500) return undefined;
       const body = await readBody(reply, maxBytes);
@@ -88,7 +93,10 @@ export class BeaconApi {
       } catch {
         throw new WaystoneError('invalid', 'its reply is not JSON');
       }
-    });
+    };
+    return withDeadline({ clock: this.#clock, signal }, MAX_REPLY_MS, (signal) =>
+      this.#endpoint.exchange({ ...request, signal }, read),
+    );
   }
 }
 

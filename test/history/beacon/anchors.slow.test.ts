@@ -17,7 +17,7 @@ import { rpcClient } from '../../support/rpc.js';
 import { describeWithData, sharedJson } from '../../support/shared-data.ts';
 import { tempDir } from '../../support/temp-dir.ts';
 import { archiveOf, failure } from '../fixtures.ts';
-import { madeChain } from './made-chain.ts';
+import { madeChain, serveMainnetBeacon } from './made-chain.ts';
 import { mainnetSet, ROOTS } from './server.js';
 import { serve } from './support.ts';
 
@@ -204,6 +204,15 @@ describe('history anchors', () => {
   });
 });
 
+test("the README's command proves mainnet's finalized block", async () => {
+  const [beacon, endpoint] = [await serveMainnetBeacon(blocks[5].header), await startClient({ chainId: 1 })];
+  onTestFinished(beacon.close);
+  const flags = ['--beacon', beacon.url, '--beacon-checkpoint', beacon.root, '--public-rpc', endpoint.url];
+  const local = ['--data-dir', tempDir(), '--bootnodes', 'none', '--anchors', 'none'];
+  const { stdout } = await runCli(['history', 'get', 'finalized', ...flags, ...local]);
+  expect(JSON.parse(stdout).block.hash).toBe(hashOf(5));
+});
+
 describeWithData('on mainnet', () => {
   // The release has that block's hash built in. Under another chain id, only the light client can prove it.
   test.each([
@@ -250,12 +259,12 @@ describeWithData('on mainnet', () => {
       '--beacon-checkpoint',
       ROOTS['deneb-60-periods'],
     ]);
-    await expect.poll(() => server.requests).toContain('updates?start_period=1363&count=16');
+    await expect.poll(() => server.requests).toContain('updates?start_period=1355&count=8');
     await first.stop('SIGKILL');
     Object.assign(server.data, { intercept: undefined, bootstraps: {} });
     server.requests.length = 0;
     const { stdout } = await runCli(args);
     expect(stdout).toContain('22,301,287 0x6df9f1c5b4afff37fc45162e246cca1e4cdb487f199860d3952e4e5845bc1543');
-    expect(server.requests[1]).toBe('updates?start_period=1362&count=16');
+    expect(server.requests[1]).toBe('updates?start_period=1354&count=8');
   });
 });

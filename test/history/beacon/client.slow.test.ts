@@ -11,11 +11,11 @@ import { tempDir } from '../../support/temp-dir.ts';
 import { madeChain } from './made-chain.ts';
 import { clientOf, serve } from './support.ts';
 
-const chain = madeChain({ nowSlot: 180 });
+const chain = madeChain({ nowSlot: 170 });
 const OTHER_BLOCK = { number: 32, hash: Buffer.alloc(32, 7) };
 const slotsIn = (store) => store.blocks().map(({ slot }) => slot);
-/** Runs every timer of a second or more a hundred times as fast. */
-const hurried = { ...systemClock, after: (ms, callback) => systemClock.after(ms / 100, callback) };
+/** Sees a stall a hundred times as soon. */
+const hurried = { ...systemClock, after: (ms, run) => systemClock.after(ms < 60_000 ? ms / 100 : ms, run) };
 
 async function following(data, { of = chain, without, ...options } = {}) {
   const servers = await Promise.all(data.map((each) => serve(each)));
@@ -70,7 +70,9 @@ describe('following finality', () => {
     await client.sync();
     expect(store.newest().slot).toBe(88);
     expect(client.status().servers.map(({ failures }) => failures)).toEqual([0, 0, 0]);
-    expect(client.problem).toMatch(/^The newest finalized block is 9m \d+s old: the beacon APIs are behind/);
+    expect(client.problem).toMatch(
+      /^The newest finalized block is \d+m \d+s old: the beacon APIs are behind/,
+    );
     expect(servers[0].requests).toContain('updates?start_period=0&count=1');
   });
 
@@ -194,14 +196,34 @@ describe('a bad server is named and passed over', () => {
     expect(error.message).toContain(alone.servers[0].url);
     expect(alone.store.newest()?.slot ?? 0).toBeLessThan(24);
 
-    const { client, store, servers, logged } = await following([data(), chain.servedAt(32)]);
+    const { client, store, servers, logged } = await following([data(), chain.servedAt(160)]);
     await client.sync();
-    expect(store.newest().slot).toBe(32);
+    expect(store.newest().slot).toBe(160);
     expect(logged).toContainEqual(expect.objectContaining({ server: servers[0].url }));
     expect(client.problem).toContain(servers[0].url);
     servers[0].requests.length = 0;
     await client.sync();
     expect(servers[0].requests).toEqual([]);
+  });
+
+  test('but is asked again while the others are behind', async () => {
+    const failing = { ...chain.servedAt(160), intercept: (response) => response.writeHead(503).end() };
+    const { client, store } = await following([failing, chain.servedAt(24)]);
+    await client.sync();
+    failing.intercept = undefined;
+    await client.sync();
+    expect(store.newest().slot).toBe(160);
+  });
+
+  test('that trickles', async () => {
+    const intercept = (response) => {
+      const timer = setInterval(() => response.write(Buffer.alloc(32 * 1024)), 100);
+      return response.on('close', () => clearInterval(timer));
+    };
+    // Only the deadline of a minute is hurried.
+    const clock = { ...systemClock, after: (ms, run) => systemClock.after(ms === 60_000 ? 50 : ms, run) };
+    const { client } = await following([{ intercept }], { clock });
+    await expect(client.sync()).rejects.toThrow('it took more than 60 s');
   });
 
   test('that stalls, and is used again once it answers', async () => {

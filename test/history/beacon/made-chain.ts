@@ -1,12 +1,12 @@
-// A beacon chain in the minimal preset whose committees sign whatever a test asks for.
+// A beacon chain whose committees sign whatever a test asks for.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { bls12_381 } from '@noble/curves/bls12-381.js';
-import { fromHex, sha256, toHex } from '../../../src/base/bytes.ts';
+import { fromBigInt, fromHex, sha256, toHex } from '../../../src/base/bytes.ts';
 import { beaconHeader, committeeType, executionRoot } from '../../../src/history/chain/beacon/messages.ts';
-import { LAYOUTS, PRESETS } from '../../../src/history/chain/beacon/network.ts';
+import { LAYOUTS, PRESETS, PUBLIC_NETWORKS } from '../../../src/history/chain/beacon/network.ts';
 import { hashPair } from '../../../src/history/chain/beacon/ssz.ts';
-import { asJson } from './server.js';
+import { asJson, serveBeacon } from './server.js';
 
 const { G1, longSignatures: bls } = bls12_381;
 const ZERO = new Uint8Array(32);
@@ -23,29 +23,35 @@ function tree(leaves) {
   return { root: node(1), branch };
 }
 
-/** Small consecutive secrets make the keys cheap. */
-const secretsOf = (seed) => Array.from({ length: 32 }, (_, index) => BigInt(32 * seed + index + 1));
+/** Small secrets make the keys cheap. A large committee has the same 32 members several times. */
+const secretsOf = (seed, size) =>
+  Array.from({ length: size }, (_, index) => BigInt(32 * seed + (index % 32) + 1));
 const sum = (secrets) => secrets.reduce((a, b) => a + b);
-const keyOf = (secret) => G1.Point.BASE.multiplyUnsafe(secret).toBytes();
-const committees = new Map();
-function committeeOf(seed) {
-  const secrets = secretsOf(seed);
-  if (!committees.has(seed))
-    committees.set(seed, { pubkeys: secrets.map(keyOf), aggregate_pubkey: keyOf(sum(secrets)) });
-  return committees.get(seed);
+const keys = new Map();
+function keyOf(secret) {
+  if (!keys.has(secret)) keys.set(secret, G1.Point.BASE.multiplyUnsafe(secret).toBytes());
+  return keys.get(secret);
 }
-const committeeRoot = (committee) => committeeType(PRESETS.minimal).root(committee);
 
 /** `blockAt(slot)` gives each slot's execution block. Slot `nowSlot` begins at this moment. */
 export function madeChain({
   blockAt = (slot) => ({ number: slot, hash: sha256(Buffer.from(`block ${slot}`)) }),
   epochs = {},
   nowSlot = 400,
+  preset = PRESETS.minimal,
+  versions = VERSIONS,
+  validatorsRoot = VALIDATORS_ROOT,
 } = {}) {
+  const { committeeSize, slotsPerEpoch, slotsPerPeriod } = preset;
+  const committeeRoot = committeeType(preset).root;
+  const committeeOf = (seed) => {
+    const secrets = secretsOf(seed, committeeSize);
+    return { pubkeys: Buffer.concat(secrets.map(keyOf)), aggregate_pubkey: keyOf(sum(secrets)) };
+  };
   const forks = Object.entries({ electra: 0, ...epochs });
-  const forkAt = (slot) => forks.findLast(([, epoch]) => 8 * epoch <= slot)[0];
+  const forkAt = (slot) => forks.findLast(([, epoch]) => slotsPerEpoch * epoch <= slot)[0];
   const layoutAt = (slot) => LAYOUTS[forkAt(slot)] ?? LAYOUTS.gloas;
-  const periodOf = (slot) => Math.floor(slot / 64);
+  const periodOf = (slot) => Math.floor(slot / slotsPerPeriod);
   const padded = (branch, index) => [
     ...Array(Math.floor(Math.log2(index)) - branch.length).fill(ZERO),
     ...branch,
@@ -96,7 +102,7 @@ export function madeChain({
 
   function update(
     finalizedSlot,
-    { slot = finalizedSlot + 16, signers = 32, block, nextSeed = periodOf(slot) + 1 } = {},
+    { slot = finalizedSlot + 16, signers = committeeSize, block, nextSeed = periodOf(slot) + 1 } = {},
   ) {
     const layout = layoutAt(slot);
     const finalized = header(finalizedSlot, { block, format: layout });
@@ -106,15 +112,14 @@ export function madeChain({
       [layout.nextCommittee]: committeeRoot(next),
     });
     const attested = header(slot, { state });
-    const forkRoot = hashPair(Buffer.concat([fromHex(VERSIONS[forkAt(slot)])], 32), VALIDATORS_ROOT);
+    const forkRoot = hashPair(Buffer.concat([fromHex(versions[forkAt(slot)])], 32), validatorsRoot);
     const message = hashPair(
       beaconHeader.root(attested.beacon),
       Buffer.concat([fromHex('07000000'), forkRoot], 32),
     );
     const point = bls.hash(message, 'BLS_SIG_BLS12381G2_XMD:SHA-256_SSWU_RO_POP_');
-    const bits = Buffer.alloc(4);
-    bits.writeUInt32LE(2 ** signers - 1);
-    const secret = sum(secretsOf(periodOf(slot + 1)).slice(0, signers));
+    const bits = fromBigInt(2n ** BigInt(signers) - 1n, committeeSize / 8).reverse();
+    const secret = sum(secretsOf(periodOf(slot + 1), committeeSize).slice(0, signers));
     const data = {
       attested_header: attested,
       next_sync_committee: next,
@@ -144,7 +149,7 @@ export function madeChain({
 
   const genesis = {
     genesis_time: String(Math.floor(Date.now() / 1000) - 6 * nowSlot),
-    genesis_validators_root: toHex(VALIDATORS_ROOT),
+    genesis_validators_root: toHex(validatorsRoot),
   };
   const [start, best] = [bootstrap(8), []];
   return {
@@ -161,12 +166,29 @@ export function madeChain({
     writeConfig(dir, without = '') {
       const stated = [['capella', 0], ['deneb', 0], ...forks].filter(([name]) => name !== without);
       const lines = stated.flatMap(([name, epoch]) => [
-        `${name.toUpperCase()}_FORK_VERSION: ${VERSIONS[name] ?? '0x03000001'}`,
+        `${name.toUpperCase()}_FORK_VERSION: ${versions[name] ?? '0x03000001'}`,
         `${name.toUpperCase()}_FORK_EPOCH: ${epoch}`,
       ]);
       const path = join(dir, `config${without}.yaml`);
       writeFileSync(path, ["PRESET_BASE: 'minimal'", ...lines].join('\n'));
       return path;
     },
+  };
+}
+
+/** A beacon API in mainnet's form, in which this header is finalized. `root` is the checkpoint to give. */
+export async function serveMainnetBeacon(header) {
+  const { forks, genesis } = PUBLIC_NETWORKS[1];
+  const chain = madeChain({
+    preset: PRESETS.mainnet,
+    versions: { electra: forks.fulu.version },
+    validatorsRoot: fromHex(genesis.validatorsRoot),
+    blockAt: () => header,
+  });
+  const slot = 32 * forks.fulu.epoch;
+  const { root, reply } = chain.bootstrap(slot, { number: header.number - 1, hash: header.parentHash });
+  return {
+    root,
+    ...(await serveBeacon({ bootstraps: { [root]: reply }, finality: chain.update(slot + 32) })),
   };
 }

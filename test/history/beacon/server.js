@@ -42,12 +42,20 @@ function framed(update) {
   return Buffer.concat([head, update]);
 }
 
+const keysIn = (bytes) =>
+  asJson(bytes)
+    .slice(2)
+    .match(/.{96}/g)
+    .map((key) => `0x${key}`);
+
 /** A decoded message as the beacon API writes it. */
 export function asJson(value) {
   if (value instanceof Uint8Array) return `0x${Buffer.from(value).toString('hex')}`;
   if (typeof value !== 'object') return String(value);
   if (Array.isArray(value)) return value.map(asJson);
-  return Object.fromEntries(Object.entries(value).map(([key, field]) => [key, asJson(field)]));
+  return Object.fromEntries(
+    Object.entries(value).map(([key, field]) => [key, key === 'pubkeys' ? keysIn(field) : asJson(field)]),
+  );
 }
 
 export const ROOTS = {

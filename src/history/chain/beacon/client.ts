@@ -1,6 +1,4 @@
 import type { Abortable } from '../../../base/async/abort.ts';
-
-import { SharedWork } from '../../../base/async/shared-work.ts';
 import { type ErrorCode, hasCode, WaystoneError } from '../../../base/errors.ts';
 import { formatDuration } from '../../../base/quantities.ts';
 import type { Runtime } from '../../../base/runtime.ts';
@@ -9,14 +7,14 @@ import { verifyAggregate } from './bls.ts';
 import { catchUp, type FollowerParts, NEW_CHECKPOINT, noStart, stopped } from './follower.ts';
 import type { FinalizedBlock } from './verify.ts';
 
-/** A server that failed is left out for this long, while another one works. */
+/** A server that failed is left out for this long, while another one keeps the client up to date. */
 const PASSED_OVER_MS = 10 * 60_000;
 /** A finalized block is two to three epochs old while all is well. */
 const STALE_AFTER_EPOCHS = 5;
 /** A signature takes as long to check as this much takes to hash. */
 const SIGNATURE_LOAD_BYTES = 600_000;
 const BEHIND = 'the beacon APIs are behind, or the chain is not finalizing';
-const SERVER_FAULTS = ['not_found', 'unreachable', 'invalid', 'unverifiable', 'limit'] as const;
+export const SOURCE_FAULTS = ['not_found', 'unreachable', 'invalid', 'unverifiable', 'limit'] as const;
 
 export interface BeaconClientOptions extends Pick<FollowerParts, 'store' | 'network' | 'checkpoint'> {
   /** Beacon APIs, which are not believed. */
@@ -53,8 +51,8 @@ export class BeaconClient {
   readonly #parts: FollowerParts;
   readonly #runtime: Runtime;
   readonly #servers: readonly Server[];
-  readonly #syncing = new SharedWork<'sync', void>();
   #wasStale = false;
+  #hasTakenRoot = false;
 
   constructor({ urls, runtime, work, ...parts }: BeaconClientOptions) {
     if (!parts.checkpoint && !parts.network.builtInRoot && !parts.store.state()) throw noStart();
@@ -72,14 +70,29 @@ export class BeaconClient {
    * Asks every server, so that one which is behind holds nothing back, and two that disagree are found out.
    * Rejects if all fail, naming each, or with `conflict`. What was proven on the way is kept.
    */
-  sync(signal?: AbortSignal): Promise<void> {
-    return this.#syncing.run('sync', (shared) => this.#askAll(shared), signal);
+  async sync(signal: AbortSignal = new AbortController().signal): Promise<void> {
+    const { store, clock } = this.#parts;
+    const conflict = store.conflict();
+    if (conflict && !this.hasNewRoot()) throw stopped(conflict);
+    const passedOver = this.#servers.filter(
+      ({ failure }) => failure && clock.nowMs() - failure.atMs < PASSED_OVER_MS,
+    );
+    let hasSynced = false;
+    for (const server of this.#servers) {
+      if (!passedOver.includes(server) && (await this.#ask(server, signal))) hasSynced = true;
+    }
+    for (const server of passedOver) {
+      if ((!hasSynced || this.status().isStale) && (await this.#ask(server, signal))) hasSynced = true;
+    }
+    this.#logStaleness();
+    if (!hasSynced) throw this.#failureOfAll();
   }
 
   /** Whether the user names a root that the store has not taken. */
   hasNewRoot(): boolean {
     const { store, checkpoint } = this.#parts;
-    return checkpoint !== undefined && !store.state()?.roots.includes(checkpoint);
+    this.#hasTakenRoot ||= checkpoint === undefined || store.state()?.roots.includes(checkpoint) === true;
+    return !this.#hasTakenRoot;
   }
 
   get slotMs(): number {
@@ -117,22 +130,6 @@ export class BeaconClient {
     for (const { api } of this.#servers) api.close();
   }
 
-  async #askAll(signal: AbortSignal): Promise<void> {
-    const { store, clock } = this.#parts;
-    const conflict = store.conflict();
-    if (conflict && !this.hasNewRoot()) throw stopped(conflict);
-    const passedOver = this.#servers.filter(
-      ({ failure }) => failure && clock.nowMs() - failure.atMs < PASSED_OVER_MS,
-    );
-    let hasSynced = false;
-    for (const server of this.#servers) {
-      if (!passedOver.includes(server) && (await this.#ask(server, signal))) hasSynced = true;
-    }
-    for (const server of passedOver) hasSynced ||= await this.#ask(server, signal);
-    this.#logStaleness();
-    if (!hasSynced) throw this.#failureOfAll();
-  }
-
   async #ask(server: Server, signal: AbortSignal): Promise<boolean> {
     const { clock, log } = this.#runtime;
     try {
@@ -143,7 +140,7 @@ export class BeaconClient {
     } catch (error) {
       signal.throwIfAborted();
       if (hasCode(error, 'conflict')) log.error({ reason: error.message }, 'finalized blocks conflict');
-      if (!hasCode(error, ...SERVER_FAULTS)) throw error;
+      if (!hasCode(error, ...SOURCE_FAULTS)) throw error;
       if (!server.failure)
         log.warn({ server: server.api.name, reason: error.message }, 'a beacon API failed');
       server.failure = { error, atMs: clock.nowMs() };

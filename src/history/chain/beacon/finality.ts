@@ -8,7 +8,7 @@ import { openDatabase } from '../../../base/store/disk-database.ts';
 import type { Sources } from '../../sources/open.ts';
 import { decodeHeaderOf } from '../../sources/source.ts';
 import type { Claim } from '../claims.ts';
-import { BeaconClient, type BeaconClientOptions } from './client.ts';
+import { BeaconClient, type BeaconClientOptions, SOURCE_FAULTS } from './client.ts';
 import { beaconNetworkOf, parseBlockRoot } from './config.ts';
 import { stopped } from './follower.ts';
 import { BeaconStore, beaconStoreSpec } from './store.ts';
@@ -31,7 +31,7 @@ interface Parts extends Pick<FinalityOptions, 'sources' | 'closing'> {
   readonly client: BeaconClient | undefined;
 }
 
-const FAILURES = ['not_found', 'unreachable', 'invalid', 'unverifiable', 'limit', 'conflict'] as const;
+const FAILURES = [...SOURCE_FAULTS, 'conflict'] as const;
 
 /** The light client's finalized blocks, as anchors. With no server, it has those that earlier runs kept. */
 export class Finality {
@@ -40,8 +40,6 @@ export class Finality {
   readonly #parts: Parts;
   readonly #runtime: Runtime;
   #isFollowing = false;
-  /** The user's root may contradict what is stored, so none of that is used until the client has taken it. */
-  #hasNewRoot: boolean;
   /** The sync that readers wait for. */
   #syncing: Promise<void> | undefined;
   #lastSync: { readonly atMs: number; readonly failure: unknown } | undefined;
@@ -51,7 +49,6 @@ export class Finality {
   private constructor(parts: Parts, runtime: Runtime) {
     this.store = parts.store;
     this.client = parts.client;
-    this.#hasNewRoot = parts.client?.hasNewRoot() ?? false;
     this.#parts = parts;
     this.#runtime = runtime;
   }
@@ -147,11 +144,14 @@ export class Finality {
     return found;
   }
 
+  /** The user's root may contradict what is stored, so none of that is used until the client has taken it. */
+  get #hasNewRoot(): boolean {
+    return this.client?.hasNewRoot() ?? false;
+  }
+
   async #sync(client: BeaconClient): Promise<void> {
-    const { closing } = this.#parts;
-    const failure = await client.sync(closing).catch((error: unknown) => error);
+    const failure = await client.sync(this.#parts.closing).catch((error: unknown) => error);
     this.#lastSync = { atMs: this.#runtime.clock.nowMs(), failure };
-    this.#hasNewRoot &&= closing.aborted || client.hasNewRoot();
     this.#syncing = undefined;
   }
 

@@ -1,4 +1,4 @@
-import type { Hex } from '../../../base/bytes.ts';
+import { equalBytes, type Hex } from '../../../base/bytes.ts';
 import { WaystoneError } from '../../../base/errors.ts';
 import { formatDuration } from '../../../base/quantities.ts';
 import type { Runtime } from '../../../base/runtime.ts';
@@ -25,7 +25,7 @@ export const NEW_CHECKPOINT =
   'Give --beacon-checkpoint a recent finalized block root, from /eth/v1/beacon/headers/finalized on a node that you ' +
   'trust, or from several providers at https://eth-clients.github.io/checkpoint-sync-endpoints';
 
-const PERIODS_PER_REQUEST = 16;
+const PERIODS_PER_REQUEST = 8;
 const MAX_CLOCK_ERROR_MS = 5 * 60_000;
 /** About the weak subjectivity period: after it, a committee's members may have withdrawn their stake. */
 const SAFE_AGE_MS = 14 * 86_400_000;
@@ -133,7 +133,8 @@ class Visit {
   #changeFor(state: ClientState | undefined, claim: Claim): Change | undefined {
     const [known, roots] = [positionOf(state), state?.roots ?? []];
     // Another process may have moved on, or taken another checkpoint, while the signature was checked.
-    if (committeeOf(this.#network, known, claim.signers.period) !== claim.signers.committee) return undefined;
+    const signers = committeeOf(this.#network, known, claim.signers.period);
+    if (!signers || !equalBytes(signers, claim.signers.committee)) return undefined;
     const rival = this.#contradicted(known, claim);
     if (rival) {
       const both = [rival, claim.block].map(({ slot, beaconRoot }) => `${beaconRoot} at slot ${slot}`);

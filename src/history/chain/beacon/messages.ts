@@ -3,7 +3,17 @@ import { hasCode, WaystoneError } from '../../../base/errors.ts';
 import { decodeSsz, type ValueOf } from '../../../portal/wire/ssz.ts';
 import type { Payload } from '../../sources/beacon-api.ts';
 import { type BeaconNetwork, LAYOUTS, type Layout } from './network.ts';
-import { type BeaconType, bytes, container, shortByteList, uint64, uint256, vector } from './ssz.ts';
+import {
+  type BeaconType,
+  branch,
+  bytes,
+  container,
+  KEY_BYTES,
+  keys,
+  shortByteList,
+  uint64,
+  uint256,
+} from './ssz.ts';
 
 export const NEWER_FORK =
   'if the network has forked since this release, give its config.yaml with --beacon-config';
@@ -12,7 +22,6 @@ export const NEWER_FORK =
 export const EXECUTION_HEADER_INDEX = 25;
 
 const hash = bytes(32);
-const branch = (index: number): BeaconType<Uint8Array[]> => vector(32, Math.floor(Math.log2(index)));
 
 export const beaconHeader = container({
   slot: uint64,
@@ -49,7 +58,7 @@ export type Header = { beacon: ValueOf<typeof beaconHeader>; execution_branch: U
 );
 
 export interface Committee {
-  pubkeys: Uint8Array[];
+  pubkeys: Uint8Array;
   aggregate_pubkey: Uint8Array;
 }
 
@@ -85,7 +94,7 @@ export function executionRoot(layout: Layout, execution: Execution): Uint8Array 
 }
 
 export function committeeType({ committeeSize }: BeaconNetwork): BeaconType<Committee> {
-  return container({ pubkeys: vector(48, committeeSize), aggregate_pubkey: bytes(48) });
+  return container({ pubkeys: keys(committeeSize), aggregate_pubkey: bytes(KEY_BYTES) });
 }
 
 function headerType(layout: Layout): BeaconType<Header> {

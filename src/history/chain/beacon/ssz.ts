@@ -1,5 +1,6 @@
 // What the beacon chain adds to Portal's SSZ: Merkle roots and branches, and the beacon API's JSON.
-import { equalBytes, fromHex, sha256 } from '../../../base/bytes.ts';
+import { hash } from 'node:crypto';
+import { asBuffer, equalBytes, fromHex, sha256 } from '../../../base/bytes.ts';
 import { WaystoneError } from '../../../base/errors.ts';
 import * as wire from '../../../portal/wire/ssz.ts';
 
@@ -21,15 +22,18 @@ function merkleize(bytes: Uint8Array): Uint8Array {
   const tree = Buffer.concat([bytes], Math.max(CHUNK_BYTES, 2 ** Math.ceil(Math.log2(bytes.length))));
   for (let width = tree.length; width > CHUNK_BYTES; width /= 2) {
     for (let at = 0; at < width; at += 2 * CHUNK_BYTES) {
-      tree.set(sha256(tree.subarray(at, at + 2 * CHUNK_BYTES)), at / 2);
+      // A committee takes a thousand hashes, and a string costs far less to make than a buffer.
+      tree.write(hash('sha256', tree.subarray(at, at + 2 * CHUNK_BYTES), 'binary'), at / 2, 'binary');
     }
   }
   return tree.subarray(0, CHUNK_BYTES);
 }
 
+const depthOf = (index: number): number => Math.floor(Math.log2(index));
+
 /** Whether `leaf` is at the generalized index under `root`. A branch from an older fork has zeros in front. */
 export function isBranchOf(root: Uint8Array, index: number, leaf: Uint8Array, branch: Uint8Array[]): boolean {
-  const padding = branch.length - Math.floor(Math.log2(index));
+  const padding = branch.length - depthOf(index);
   if (padding < 0 || !branch.slice(0, padding).every(isZero)) return false;
   const climb = (node: Uint8Array, sibling: Uint8Array, level: number): Uint8Array =>
     (index >> level) & 1 ? hashPair(sibling, node) : hashPair(node, sibling);
@@ -72,17 +76,37 @@ function uint(type: wire.Ssz<bigint>, bits: bigint): BeaconType<bigint> {
 export const uint64: BeaconType<bigint> = uint(wire.uint64, 64n);
 export const uint256: BeaconType<bigint> = uint(wire.uint256, 256n);
 
-/** `length` byte strings of `itemSize` each. */
-export function vector(itemSize: number, length: number): BeaconType<Uint8Array[]> {
-  const item = bytes(itemSize);
+export const KEY_BYTES = 48;
+
+/** A vector of public keys, kept end to end in one buffer. Their count is a power of two. */
+export function keys(count: number): BeaconType<Uint8Array> {
   return {
-    ...wire.list(item, length),
-    size: itemSize * length,
+    ...bytes(KEY_BYTES * count),
+    fromJson(json) {
+      check(Array.isArray(json) && json.length === count);
+      check(json.every((key) => typeof key === 'string' && key.length === 2 + 2 * KEY_BYTES));
+      return hexWithin(json.map((key) => key.slice(2)).join(''), KEY_BYTES * count, KEY_BYTES * count);
+    },
+    root(value) {
+      const padded = Buffer.alloc(2 * CHUNK_BYTES * count);
+      for (let at = 0; at < count; at++)
+        asBuffer(value).copy(padded, 2 * CHUNK_BYTES * at, KEY_BYTES * at, KEY_BYTES * (at + 1));
+      return merkleize(padded);
+    },
+  };
+}
+
+/** The Merkle branch of a generalized index. */
+export function branch(index: number): BeaconType<Uint8Array[]> {
+  const [node, length] = [bytes(CHUNK_BYTES), depthOf(index)];
+  return {
+    ...wire.list(node, length),
+    size: CHUNK_BYTES * length,
     fromJson(json) {
       check(Array.isArray(json) && json.length === length);
-      return json.map(item.fromJson);
+      return json.map(node.fromJson);
     },
-    root: (values) => merkleize(Buffer.concat(values.map(item.root))),
+    root: (nodes) => merkleize(Buffer.concat(nodes)),
   };
 }
 

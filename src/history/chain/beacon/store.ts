@@ -25,6 +25,8 @@ export interface Change {
 }
 
 const STATE_KEY = Buffer.from('state');
+const COMMITTEE_KEY = Buffer.from('committee');
+const NEXT_COMMITTEE_KEY = Buffer.from('next committee');
 const LINEAGE_KEY = Buffer.from('lineage');
 const keyOf = (slot: number): Uint8Array => fromBigInt(BigInt(slot), 8);
 const encode = (value: unknown): Uint8Array => Buffer.from(JSON.stringify(value));
@@ -47,9 +49,18 @@ export class BeaconStore {
   }
 
   state(): ClientState | undefined {
-    const state = read<ClientState>(this.#client, STATE_KEY);
-    // If the lineage was lost to damage, the client starts again.
-    return state?.conflict || this.lineage() ? state : undefined;
+    const rest = read<Omit<ClientState, 'position'> & { block: FinalizedBlock }>(this.#client, STATE_KEY);
+    const [committee, nextCommittee] = [
+      this.#client.get(COMMITTEE_KEY),
+      this.#client.get(NEXT_COMMITTEE_KEY),
+    ];
+    // If a record was lost to damage, the client starts again.
+    if (!rest || !committee || !(rest.conflict || this.lineage())) return undefined;
+    return {
+      position: { block: rest.block, committee, nextCommittee },
+      roots: rest.roots,
+      conflict: rest.conflict,
+    };
   }
 
   /** A random name for the kept blocks. There is none before the start, or after a conflict. */
@@ -58,8 +69,7 @@ export class BeaconStore {
   }
 
   conflict(): string | undefined {
-    // The state is large, so it is not read while all is well.
-    return this.lineage() ? undefined : this.state()?.conflict;
+    return read<ClientState>(this.#client, STATE_KEY)?.conflict;
   }
 
   /** Oldest first. */
@@ -85,11 +95,13 @@ export class BeaconStore {
       const change = decide(this.state());
       if (!change) return undefined;
       const { state, keep, restart } = change;
-      this.#client.put(STATE_KEY, encode(state));
+      const { position, ...rest } = state;
+      this.#client.put(STATE_KEY, encode({ ...rest, block: position.block }));
+      this.#set(COMMITTEE_KEY, position.committee);
+      this.#set(NEXT_COMMITTEE_KEY, position.nextCommittee);
       if (restart) {
         for (const key of [...this.#blocks.keys()]) this.#blocks.remove(key);
-        if (restart.lineage) this.#client.put(LINEAGE_KEY, restart.lineage);
-        else this.#client.remove(LINEAGE_KEY);
+        this.#set(LINEAGE_KEY, restart.lineage);
       }
       // The beacon chain's genesis block has no execution block.
       if (keep && !isZero(fromHex(keep.hash))) this.#keep(keep, slotsPerPeriod);
@@ -102,6 +114,11 @@ export class BeaconStore {
       const kept = read<FinalizedBlock>(this.#blocks, keyOf(slot));
       if (kept?.hash === hash) this.#blocks.put(keyOf(slot), encode({ ...kept, number }));
     });
+  }
+
+  #set(key: Uint8Array, value: Uint8Array | undefined): void {
+    if (value) this.#client.put(key, value);
+    else this.#client.remove(key);
   }
 
   #keep(block: FinalizedBlock, slotsPerPeriod: number): void {

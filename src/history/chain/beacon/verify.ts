@@ -1,7 +1,6 @@
 // The sync protocol of consensus-specs, less its unsafe parts: there is no optimistic header and no forced update.
-import { fromHex, type Hex, toHex } from '../../../base/bytes.ts';
+import { equalBytes, fromHex, type Hex, toHex } from '../../../base/bytes.ts';
 import { WaystoneError } from '../../../base/errors.ts';
-import { decodeSsz } from '../../../portal/wire/ssz.ts';
 import type { Aggregate } from './bls.ts';
 import {
   type Bootstrap,
@@ -16,7 +15,7 @@ import {
   type Update,
 } from './messages.ts';
 import { type BeaconNetwork, forkAt, type Genesis, LAYOUTS, periodOf } from './network.ts';
-import { hashPair, isBranchOf, isZero } from './ssz.ts';
+import { hashPair, isBranchOf, isZero, KEY_BYTES } from './ssz.ts';
 
 const DOMAIN_SYNC_COMMITTEE = Uint8Array.of(7, 0, 0, 0);
 
@@ -34,20 +33,20 @@ export interface FinalizedBlock {
   readonly number?: number;
 }
 
-/** Where the client stands: a finalized block, and the committees of its period and the next, in SSZ. */
+/** Where the client stands: a finalized block, and the committees of its period and the next: each one's keys, then their sum. */
 export interface Position {
   readonly block: FinalizedBlock;
-  readonly committee: Hex;
-  readonly nextCommittee?: Hex;
+  readonly committee: Uint8Array;
+  readonly nextCommittee?: Uint8Array;
 }
 
 /** What an update says. It is true once `aggregate` has verified. */
 export interface Claim {
   readonly block: FinalizedBlock;
   /** The committee that follows the block's. */
-  readonly nextCommittee?: Hex;
+  readonly nextCommittee?: Uint8Array;
   readonly aggregate: Aggregate;
-  readonly signers: { readonly period: number; readonly committee: Hex };
+  readonly signers: { readonly period: number; readonly committee: Uint8Array };
 }
 
 function check(holds: unknown, problem: string): asserts holds {
@@ -86,11 +85,11 @@ function provenCommittee(
   which: 'currentCommittee' | 'nextCommittee',
   committee: Committee,
   branch: Uint8Array[],
-): Hex {
+): Uint8Array {
   const type = committeeType(network);
   const index = forkAt(network, Number(beacon.slot))?.layout[which] as number;
   checkBranch('the committee', beacon.state_root, index, type.root(committee), branch);
-  return toHex(type.encode(committee));
+  return type.encode(committee);
 }
 
 /** The position at a trusted block root. Throws `invalid` if the bootstrap is not that block's. */
@@ -127,20 +126,22 @@ export function claimOf(
       `it has no finalized update for period ${periodWanted(network, position)}`,
     );
   }
-  const committee = decodeSsz(committeeType(network), fromHex(signers));
-  const hasSigned = (index: number): number =>
-    (votes.sync_committee_bits[index >> 3] ?? 0) & (1 << (index & 7));
-  const absentKeys = committee.pubkeys.filter((_, index) => !hasSigned(index));
+  const absent = [...Array(network.committeeSize).keys()].filter(
+    (member) => !((votes.sync_committee_bits[member >> 3] ?? 0) & (1 << (member & 7))),
+  );
   const [fork, signingFork] = [forkAt(network, slot), forkAt(network, signatureSlot - 1)];
   // An update that finalizes nothing has a header of zeros.
   const finalizes = finalized.beacon.slot > 0n && forkAt(network, Number(finalized.beacon.slot));
-  if (!fork || !signingFork || !finalizes || 3 * absentKeys.length > network.committeeSize) return undefined;
+  if (!fork || !signingFork || !finalizes || 3 * absent.length > network.committeeSize) return undefined;
 
   const attestedRoot = fromHex(blockOf(network, attested).beaconRoot);
   const block = blockOf(network, finalized);
   const [index, branch] = [fork.layout.finalizedRoot, update.finality_branch];
   checkBranch('finality', attested.beacon.state_root, index, fromHex(block.beaconRoot), branch);
   const next = nextCommitteeOf(network, update);
+  // Copies, since a view would take its whole buffer to the worker.
+  const keyAt = (index: number): Uint8Array =>
+    Uint8Array.from(signers.subarray(KEY_BYTES * index, KEY_BYTES * (index + 1)));
   return {
     block,
     // The next committee is fixed as a period begins, so it is final only once a block of that period is.
@@ -148,15 +149,14 @@ export function claimOf(
     signers: { period: signingPeriod, committee: signers },
     aggregate: {
       message: hashPair(attestedRoot, domainOf(network, signingFork.version)),
-      // Copies, since a view would take its whole buffer to the worker.
       signature: Uint8Array.from(votes.sync_committee_signature),
-      committeeKey: Uint8Array.from(committee.aggregate_pubkey),
-      absentKeys: absentKeys.map((key) => Uint8Array.from(key)),
+      committeeKey: keyAt(network.committeeSize),
+      absentKeys: absent.map(keyAt),
     },
   };
 }
 
-function nextCommitteeOf(network: Network, update: Update | FinalityUpdate): Hex | undefined {
+function nextCommitteeOf(network: Network, update: Update | FinalityUpdate): Uint8Array | undefined {
   if (!('next_sync_committee' in update) || update.next_sync_committee_branch.every(isZero)) return undefined;
   const {
     attested_header: header,
@@ -178,7 +178,7 @@ export function advance(
   { block, nextCommittee }: Claim,
 ): Position {
   const periodsAhead = periodOf(network, block.slot) - periodOf(network, position.block.slot);
-  if (periodsAhead > 0) return { block, committee: position.nextCommittee as Hex, nextCommittee };
+  if (periodsAhead > 0) return { block, committee: position.nextCommittee as Uint8Array, nextCommittee };
   const isNewer = block.slot > position.block.slot;
   const addsCommittee = periodsAhead === 0 && nextCommittee && !position.nextCommittee;
   if (!isNewer && !addsCommittee) return position;
@@ -199,7 +199,11 @@ export function conflict(a: FinalizedBlock, b: FinalizedBlock): boolean {
 
 type Committees = Pick<Position, 'block'> & Partial<Position>;
 
-export function committeeOf(network: BeaconNetwork, known: Committees, period: number): Hex | undefined {
+export function committeeOf(
+  network: BeaconNetwork,
+  known: Committees,
+  period: number,
+): Uint8Array | undefined {
   return [known.committee, known.nextCommittee][period - periodOf(network, known.block.slot)];
 }
 
@@ -213,6 +217,6 @@ export function committeesDiffer(network: BeaconNetwork, a: Committees, b: Commi
   const first = periodOf(network, a.block.slot);
   return [first, first + 1].some((period) => {
     const [ours, theirs] = [committeeOf(network, a, period), committeeOf(network, b, period)];
-    return ours && theirs && ours !== theirs;
+    return ours && theirs && !equalBytes(ours, theirs);
   });
 }
