@@ -229,7 +229,7 @@ export function prefixBytes(length: number): number {
   return length > MAX_SHORT ? 5 - (Math.clz32(length) >> 3) : 1;
 }
 
-const needsNoPrefix = (bytes: Uint8Array): boolean => bytes.length === 1 && (bytes[0] as number) < STRING;
+export const needsNoPrefix = (bytes: Uint8Array): boolean => bytes.length === 1 && (bytes[0] as number) < STRING;
 
 function digitsOf(value: number | bigint): Uint8Array {
   const digits = value > 0 ? value.toString(16) : '';
@@ -267,7 +267,11 @@ function write(out: Buffer, at: number, item: RlpInput): number {
   return next;
 }
 
-function writePrefix(out: Buffer, at: number, base: number, length: number): number {
+/** These two write only the prefix of a payload of `length` bytes, and return where that payload goes. */
+export const writeListPrefix = (out: Uint8Array, at: number, length: number): number => writePrefix(out, at, LIST, length);
+export const writeStringPrefix = (out: Uint8Array, at: number, length: number): number => writePrefix(out, at, STRING, length);
+
+function writePrefix(out: Uint8Array, at: number, base: number, length: number): number {
   const digits = prefixBytes(length) - 1;
   out[at] = base + (digits ? MAX_SHORT + digits : length);
   for (let digit = digits, rest = length; digit > 0; digit--, rest >>>= 8) out[at + digit] = rest;

@@ -18,6 +18,7 @@ const MIN_SHIFT = 16;
  * They are compared in place, and remembered in one array: a block may hold tens of thousands.
  */
 export class Blooms {
+  readonly #bloom = new Uint8Array(BLOOM_BYTES);
   #source: Uint8Array = EMPTY;
   #words: DataView = new DataView(EMPTY.buffer);
   /** By fingerprint. A collision costs one more hash, and never a wrong bit. */
@@ -25,10 +26,10 @@ export class Blooms {
   /** Cuts a fingerprint down to the number of a slot. */
   #shift = 0;
 
-  /** The bloom of a list of logs. */
+  /** The bloom of a list of logs. The next call writes over it. */
   of(logs: RlpReader): Uint8Array {
     if (logs.source !== this.#source) this.#moveTo(logs.source);
-    const bloom = Buffer.allocUnsafe(BLOOM_BYTES).fill(0);
+    const bloom = this.#bloom.fill(0);
     while (logs.hasMore) {
       const log = logs.list();
       this.#add(bloom, log.stringStart(ADDRESS_BYTES), ADDRESS_BYTES);
@@ -47,7 +48,8 @@ export class Blooms {
   }
 
   #add(bloom: Uint8Array, at: number, length: number): void {
-    const [slots, words] = [this.#slots, this.#words];
+    const slots = this.#slots;
+    const words = this.#words;
     const slot = SLOT.size * (fingerprint(words, at, length) >>> this.#shift);
     if (
       slots[slot + SLOT.length] !== length ||
@@ -82,14 +84,13 @@ export function mayHold(bloom: Uint8Array, hash: Uint8Array): boolean {
 
 function repeats(words: DataView, earlier: number, at: number, length: number): boolean {
   for (let step = 0; step < length; step += 4) {
-    if (words.getInt32(earlier + step) !== words.getInt32(at + step)) return false;
+    if (words.getInt32(earlier + step, true) !== words.getInt32(at + step, true)) return false;
   }
   return true;
 }
 
+/** From the last eight bytes, where addresses, hashes and small numbers all differ. */
 function fingerprint(words: DataView, at: number, length: number): number {
-  let state = 0;
-  for (let step = 0; step < length; step += 4)
-    state = Math.imul(state ^ words.getInt32(at + step), 0x9e3779b1);
-  return state;
+  const end = at + length;
+  return Math.imul(words.getInt32(end - 4) ^ words.getInt32(end - 8, true), 0x9e3779b1);
 }

@@ -1,5 +1,5 @@
 import { WaystoneError } from '../../base/errors.ts';
-import { encodeInteger, encodeList, encodeString, RlpReader } from '../../base/rlp.ts';
+import { encodeInteger, encodeList, prefixBytes, RlpReader, writeListPrefix, writeStringPrefix } from '../../base/rlp.ts';
 import { BLOOM_BYTES, Blooms } from './bloom.ts';
 import { MAX_LIST_ITEMS } from './limits.ts';
 import { listRoot } from './trie.ts';
@@ -19,12 +19,22 @@ export function consensusReceipt(receipt: RlpReader, blooms: Blooms): Uint8Array
   const type = receipt.number();
   if (type > MAX_TYPE)
     throw new WaystoneError('invalid', `a receipt has type ${type}, and types end at ${MAX_TYPE}`);
-  const outcome = receipt.encoded();
-  const cumulativeGas = receipt.encoded();
-  const bloom = blooms.of(receipt.fork().list());
-  const fields = encodeList([outcome, cumulativeGas, encodeString(bloom), receipt.encoded()]);
+  const start = receipt.fork();
+  receipt.skip();
+  receipt.skip();
+  const [head, logReader, logs] = [receipt.since(start), receipt.fork().list(), receipt.encoded()];
   receipt.finish();
-  return type === 0 ? fields : Buffer.concat([Uint8Array.of(type), fields]);
+
+  const length = head.length + prefixBytes(BLOOM_BYTES) + BLOOM_BYTES + logs.length;
+  const typeBytes = type === 0 ? 0 : 1;
+  const out = Buffer.allocUnsafe(typeBytes + prefixBytes(length) + length);
+  out[0] = type;
+  const headAt = writeListPrefix(out, typeBytes, length);
+  out.set(head, headAt);
+  const bloomAt = writeStringPrefix(out, headAt + head.length, BLOOM_BYTES);
+  out.set(blooms.of(logReader), bloomAt);
+  out.set(logs, bloomAt + BLOOM_BYTES);
+  return out;
 }
 
 /** From a list of consensus receipts, in which each typed one is wrapped in a string. */

@@ -1,6 +1,6 @@
 import { hasCode } from '../../base/errors.ts';
 import { type PackedContent, unpackContent } from '../archive/packed.ts';
-import { decodeHeader } from '../block/header.ts';
+import { decodeHeader, type Header } from '../block/header.ts';
 import { type VerifiedBlock, verifyContent } from '../block/verify.ts';
 import type { ContentKind } from '../content-key.ts';
 
@@ -22,6 +22,13 @@ export type BulkOutcome<T> = { readonly touched: ContentKind[] } & (
   | { readonly value: T }
   | Pick<BulkBlock, 'halves'>
 );
+
+/** Copies each view out of its buffer, all of which would otherwise go to the worker with it. */
+export function bulkBlock({ rlp }: Header, halves: BulkBlock['halves']): BulkBlock {
+  const copyOf = (half: Half | undefined): Half | undefined =>
+    half && 'framed' in half ? { ...half, framed: new Uint8Array(half.framed) } : half;
+  return { header: new Uint8Array(rlp), halves: { body: copyOf(halves.body), receipts: copyOf(halves.receipts) } };
+}
 
 /** Gives `use` a block whose halves are unpacked and verified when it first touches them, on this very thread. */
 export function withVerified<T>(bulk: BulkBlock, use: (block: VerifiedBlock) => T): BulkOutcome<T> {

@@ -11,7 +11,7 @@ import { type ContentKind, contentKey } from '../content-key.ts';
 import type { BlockRange } from '../range.ts';
 import { Mirror } from '../sources/mirror.ts';
 import { POOL_SIZE } from '../work.ts';
-import type { BulkBlock, BulkOutcome, Half } from './bulk-block.ts';
+import { type BulkBlock, type BulkOutcome, bulkBlock, type Half } from './bulk-block.ts';
 import type { BlockReader } from './reader.ts';
 
 /** What to make of each block of a long range. */
@@ -133,9 +133,8 @@ export function readInBulk<T>(
     const isBodyLikely = !needed.includes('body') && share.body > DENSE;
     await Promise.all([...needed.map(fetch), isBodyLikely && guess()]);
 
-    const rlp = new Uint8Array(header.rlp);
     for (let isFirstVisit = true; ; isFirstVisit = false) {
-      const outcome = await tasks(signal, () => job.run({ header: rlp, halves }, header, signal));
+      const outcome = await tasks(signal, () => job.run(bulkBlock(header, halves), header, signal));
       if (isFirstVisit && !needed.includes('body')) noteUse('body', outcome.touched.includes('body'));
       if ('value' in outcome) return outcome.value;
       const lacks = outcome.touched.at(-1) as ContentKind;

@@ -91,7 +91,7 @@ export class Mirror implements UntrustedSource {
     return unpackContent(await this.packed(kind, number, USUAL_STRETCH, signal));
   }
 
-  /** In memory of its own, since a view would take its whole stretch along to a worker. */
+  /** Its bytes are a view of the whole stretch. */
   async packed(
     kind: ContentKind,
     blockNumber: number,
@@ -106,7 +106,7 @@ export class Mirror implements UntrustedSource {
     const part = await this.#stretches.get(`${archive.name} ${span.offset} ${span.length}`, read, signal);
     const hasBlooms = kind === 'receipts' && archive.isEra1;
     return {
-      framed: new Uint8Array(archive.entryIn(part, hasBlooms ? 'receipts' : column, blockNumber)),
+      framed: archive.entryIn(part, hasBlooms ? 'receipts' : column, blockNumber),
       hasBlooms,
     };
   }

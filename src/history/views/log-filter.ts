@@ -50,13 +50,22 @@ export function hasMatchingLog(header: Header, receipts: Uint8Array, criteria: L
   return logsMatching(header, receipts, criteria).length > 0;
 }
 
+const ENDING_BYTES = 3;
+const endingsOf = (choices: Choices): Set<number> =>
+  new Set(Array.from(choices, (value) => Number.parseInt(value.slice(-2 * ENDING_BYTES), 16)));
+
 export function logsMatching(header: Header, receipts: Uint8Array, criteria: LogCriteria): Log[] {
-  // Most logs are of other contracts, and an address's last bytes show that with no need for its hex.
-  const endings = new Set(
-    Array.from(criteria.addresses, (address) => Number.parseInt(address.slice(-6), 16)),
-  );
-  const mayMatch = (log: RlpReader): boolean =>
-    endings.size === 0 || endings.has(asBuffer(log.source).readUIntBE(log.stringStart(20) + 17, 3));
+  // Most logs do not match, and the last bytes of a value show that with no need for its hex.
+  const [addresses, ...topics] = [criteria.addresses, ...criteria.topics].map(endingsOf) as [Set<number>, ...Set<number>[]];
+  const allows = (endings: Set<number>, fields: RlpReader, length: number): boolean => {
+    const end = fields.stringStart(length) + length;
+    return endings.size === 0 || endings.has(asBuffer(fields.source).readUIntBE(end - ENDING_BYTES, ENDING_BYTES));
+  };
+  function mayMatch(log: RlpReader): boolean {
+    if (!allows(addresses, log, 20)) return false;
+    const given = log.list();
+    return topics.every((endings) => given.hasMore && allows(endings, given, 32));
+  }
   const matching: Log[] = [];
   for (const receipt of receiptsOf(header, receipts))
     for (const log of logsOf(header, receipt, mayMatch)) if (matchesLog(criteria, log)) matching.push(log);
