@@ -229,7 +229,8 @@ export function prefixBytes(length: number): number {
   return length > MAX_SHORT ? 5 - (Math.clz32(length) >> 3) : 1;
 }
 
-export const needsNoPrefix = (bytes: Uint8Array): boolean => bytes.length === 1 && (bytes[0] as number) < STRING;
+export const needsNoPrefix = (bytes: Uint8Array): boolean =>
+  bytes.length === 1 && (bytes[0] as number) < STRING;
 
 function digitsOf(value: number | bigint): Uint8Array {
   const digits = value > 0 ? value.toString(16) : '';
@@ -268,8 +269,10 @@ function write(out: Buffer, at: number, item: RlpInput): number {
 }
 
 /** These two write only the prefix of a payload of `length` bytes, and return where that payload goes. */
-export const writeListPrefix = (out: Uint8Array, at: number, length: number): number => writePrefix(out, at, LIST, length);
-export const writeStringPrefix = (out: Uint8Array, at: number, length: number): number => writePrefix(out, at, STRING, length);
+export const writeListPrefix = (out: Uint8Array, at: number, length: number): number =>
+  writePrefix(out, at, LIST, length);
+export const writeStringPrefix = (out: Uint8Array, at: number, length: number): number =>
+  writePrefix(out, at, STRING, length);
 
 function writePrefix(out: Uint8Array, at: number, base: number, length: number): number {
   const digits = prefixBytes(length) - 1;

@@ -9,7 +9,7 @@ import { runExample } from './run-example.ts';
 import { startStage } from './stage.ts';
 
 const RUNNABLE = ['js', 'sh'];
-const NOT_CODE = ['', 'text', 'json', 'toml', 'ini', 'yaml', 'mermaid'];
+const NOT_CODE = ['', 'text', 'json', 'toml', 'ini', 'yaml', 'sql', 'mermaid'];
 
 const inProject = (path) => new URL(`../../${path}`, import.meta.url);
 

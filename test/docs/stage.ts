@@ -3,23 +3,18 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { contentKey, createHistoryNode, serveHistory } from 'waystone/history';
 import { serveRelay } from 'waystone/relay';
-import {
-  createRelayTestNetwork,
-  generateChain,
-  headersOf,
-  startMirrorServer,
-  writeEreFolder,
-} from 'waystone/testing';
+import { createRelayTestNetwork, headersOf, startMirrorServer, writeEreFolder } from 'waystone/testing';
 import { toHex } from '../../src/base/bytes.ts';
 import { readArchive } from '../../src/history/archive/read.ts';
 import { PUBLIC_ANCHORS } from '../../src/history/chain/anchors/public.ts';
 import { writeEra1 } from '../../src/testing/history/era1-writer.ts';
 import { startHeaderServer } from '../../src/testing/history/header-server.ts';
+import { springOf2024 } from '../history/export-fixtures.ts';
 import { sharedPath } from '../support/shared-data.ts';
 
 const ARCHIVE = 'mainnet-00000-5ec1ffb8.era1';
 const FIRST_ERE = 'mainnet-00000-a6860fef.erae';
-/** The block numbers that examples may name, besides the first few of mainnet. */
+/** The block numbers that examples may name, besides the first few of mainnet. They are dated around March 2024. */
 const GENERATED = { first: 15_537_000, length: 400 };
 const EARLY_BLOCKS = 128;
 
@@ -53,7 +48,7 @@ async function startDefaultHosts(generated, teardown) {
 /** What the docs take a reader to have: an execution client, archives, and both networks, all on loopback. */
 export async function startStage(teardown) {
   const early = await earlyBlocks();
-  const generated = await generateChain(GENERATED);
+  const generated = await springOf2024(GENERATED);
   const blocks = [...early, ...generated];
   const executionClient = teardown.own(
     await startHeaderServer({ chainId: 1, headers: blocks.map(({ header }) => header.rlp) }),

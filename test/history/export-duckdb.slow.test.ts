@@ -10,7 +10,7 @@ import { runCli, spawnProgram, startCli } from '../support/cli.ts';
 import { describeWithData, sharedJson } from '../support/shared-data.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { blockWith } from './eth/support.ts';
-import { nodeHolding, stoppingAfter } from './export-fixtures.ts';
+import { chainWith, logOf, nodeHolding, stoppingAfter } from './export-fixtures.ts';
 import { realBlocks } from './fixtures.ts';
 import { clientOf } from './headers/setting.ts';
 
@@ -261,4 +261,24 @@ test('the command continues after SIGKILL, beside a node that runs on its direct
   await exportHistory(holder, { table: 'logs', from: 0, to: 199, out: whole });
   const digest = (path) => select(`SELECT count(*), sum(hash(logs)) FROM '${path}' AS logs`);
   expect(await digest(out)).toEqual(await digest(whole));
+});
+
+test('Parquet holds signed integers, text and nulls of decoded events as JSON Lines does', async () => {
+  const [swap, note] = ['Swap(int24 tick, int256 amount, bool up)', 'Note(string text)'];
+  const logs = Array.from({ length: 30 }, (_, at) =>
+    at % 3
+      ? logOf(swap, [at - 15, -(2n ** 100n), at % 2 === 0])
+      : logOf(note, [`=ž ${'😀'.repeat(at * 999)}`]),
+  );
+  const [node, folder] = [await nodeHolding(await chainWith([{ logs }, { logs }])), tempDir()];
+  const read = async (format) => {
+    const out = join(folder, `events.${format}`);
+    await exportHistory(node, { from: 0, to: 1, event: [swap, note], out });
+    return select(
+      `SELECT event_name, event__tick, event__amount_string, event__up, event__text FROM '${out}'`,
+    );
+  };
+  const rows = await read('parquet');
+  expect(rows[1]).toEqual(['Swap', -14n, String(-(2n ** 100n)), false, null]);
+  expect(rows).toEqual(await read('jsonl'));
 });

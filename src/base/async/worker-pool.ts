@@ -16,6 +16,8 @@ interface Thread {
 
 /** A worker's next task waits in its own queue, so that it keeps working while the main thread is busy. */
 const TASKS_PER_WORKER = 3;
+/** A task's garbage dies with it. V8's usual 48 MB of room for that would only add to the process's size. */
+const YOUNG_HEAP_MB = 12;
 /** A worker that stops is replaced. After this many in a row, with no answer between, none is started for a while. */
 const MAX_FAILED_STARTS = 3;
 const RETRY_STARTING_MS = 60_000;
@@ -124,7 +126,7 @@ function startWorker(script: URL): Worker {
   if (isAddressSpaceTight()) throw new WorkerLost('there is too little address space for a worker thread');
   try {
     // The program's own flags, such as --input-type or a loader, are not meant for this script.
-    return new Worker(script, { execArgv: [] });
+    return new Worker(script, { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: YOUNG_HEAP_MB } });
   } catch (cause) {
     throw new WorkerLost('a worker thread could not start', { cause });
   }

@@ -1,5 +1,12 @@
 import { WaystoneError } from '../../base/errors.ts';
-import { encodeInteger, encodeList, prefixBytes, RlpReader, writeListPrefix, writeStringPrefix } from '../../base/rlp.ts';
+import {
+  encodeInteger,
+  encodeList,
+  prefixBytes,
+  RlpReader,
+  writeListPrefix,
+  writeStringPrefix,
+} from '../../base/rlp.ts';
 import { BLOOM_BYTES, Blooms } from './bloom.ts';
 import { MAX_LIST_ITEMS } from './limits.ts';
 import { listRoot } from './trie.ts';

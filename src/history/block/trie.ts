@@ -1,6 +1,12 @@
 import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
-import { needsNoPrefix, prefixBytes, type RlpReader, writeListPrefix, writeStringPrefix } from '../../base/rlp.ts';
+import {
+  needsNoPrefix,
+  prefixBytes,
+  type RlpReader,
+  writeListPrefix,
+  writeStringPrefix,
+} from '../../base/rlp.ts';
 import { MAX_LIST_ITEMS } from './limits.ts';
 
 const NO_NODE = 0x80;
@@ -51,7 +57,8 @@ function trieRoot(values: readonly Uint8Array[]): Uint8Array {
     }
     let fork = depth;
     while (nibble(key, fork) === nibble(keyAt(to - 1), fork)) fork++;
-    if (fork > depth) return writeChild(writePath(stack, at, key, depth, fork, EXTENSION_FLAG), from, to, fork);
+    if (fork > depth)
+      return writeChild(writePath(stack, at, key, depth, fork, EXTENSION_FLAG), from, to, fork);
 
     // No key is a prefix of another, so a branch's seventeenth slot, its value, stays empty.
     let next = at;

@@ -1,4 +1,3 @@
-import { z } from 'zod';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
 import { readTextFile } from '../../base/text-file.ts';
 
@@ -13,24 +12,19 @@ export interface EventOptions {
 const MAX_ABI_MIB = 16;
 const EXAMPLE = 'Transfer(address indexed from, address indexed to, uint256 value)';
 
-const Parameter = z.object({
-  type: z.string(),
-  name: z.string().nullish(),
-  indexed: z.boolean().nullish(),
-  get components() {
-    return z.array(Parameter).nullish();
-  },
-});
-const Item = z.object({
-  type: z.string().nullish(),
-  name: z.string().nullish(),
-  anonymous: z.boolean().nullish(),
-  inputs: z.array(Parameter).nullish(),
-});
-type Item = z.infer<typeof Item>;
-/** ethers and viem also take an ABI as a list of declarations. */
-const Abi = z.array(z.union([z.string(), Item]));
-const AbiOrArtifact = z.union([Abi, z.object({ abi: Abi }).transform(({ abi }) => abi)]);
+export interface Parameter {
+  readonly type: string;
+  readonly name?: string;
+  readonly indexed?: boolean;
+  readonly components?: readonly Parameter[];
+}
+
+interface Item {
+  readonly type: string;
+  readonly name: string;
+  readonly anonymous?: boolean;
+  readonly inputs?: readonly Parameter[];
+}
 
 const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
 
@@ -39,7 +33,7 @@ export async function chosenEvents({ event = [], abi }: EventOptions): Promise<s
   const { parseAbiItem } = await import('micro-eth-signer/abi.js');
   function parse(text: string): Item {
     try {
-      return Item.parse(parseAbiItem(text.replace(/^\s*(event\s+)?/, 'event ').replace(/;\s*$/, '')));
+      return parseAbiItem(text.replace(/^\s*(event\s+)?/, 'event ').replace(/;\s*$/, '')) as Item;
     } catch (error) {
       const cause = messageOf(error).replace('parseAbi: ', '');
       throw refusal(`${JSON.stringify(text)} is not an event such as "${EXAMPLE}": ${cause}`);
@@ -68,11 +62,16 @@ async function eventsIn(abi: string | object): Promise<string[]> {
   const name = typeof abi === 'string' ? abi : 'the ABI';
   const json =
     typeof abi === 'string' ? parseJson(await readTextFile(abi, { name, maxMiB: MAX_ABI_MIB }), name) : abi;
-  const { data } = AbiOrArtifact.safeParse(json);
-  if (!data) throw refusal(`${name} is neither an ABI, which is a JSON array, nor an artifact with an "abi"`);
-  const events = data
-    .filter((item) => (typeof item === 'string' ? /^\s*event\s/.test(item) : item.type === 'event'))
-    .map((item) => (typeof item === 'string' ? item : declarationOf(item)));
+  let events: string[];
+  try {
+    // ethers and viem also take a list of declarations. The parser checks each, so nothing else is checked here.
+    const items: (string | Item)[] = Array.isArray(json) ? json : (json as { abi: Item[] }).abi;
+    events = items
+      .filter((item) => (typeof item === 'string' ? /^\s*event\s/.test(item) : item.type === 'event'))
+      .map((item) => (typeof item === 'string' ? item : declarationOf(item)));
+  } catch {
+    throw refusal(`${name} is neither an ABI, which is a JSON array, nor an artifact with an "abi"`);
+  }
   if (events.length > 0) return events;
   throw refusal(`${name} declares no events; for a proxy, give the ABI of the contract behind it`);
 }
@@ -86,7 +85,7 @@ function parseJson(text: string, path: string): unknown {
 }
 
 function declarationOf({ name, inputs, anonymous }: Item): string {
-  return `event ${name}${listOf(inputs)}${anonymous ? ' anonymous' : ''}`;
+  return `event ${name ?? ''}${listOf(inputs)}${anonymous ? ' anonymous' : ''}`;
 }
 
 function listOf(parameters: Item['inputs']): string {

@@ -2,14 +2,8 @@ import { type Hex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
 import type { Log } from '../views/receipt.ts';
+import type { Parameter } from './abi.ts';
 import { type Column, columnsFor } from './columns.ts';
-
-interface Parameter {
-  readonly type: string;
-  readonly name?: string;
-  readonly indexed?: boolean;
-  readonly components?: readonly Parameter[];
-}
 
 export interface DecodedEvent {
   readonly name: string;

@@ -2,7 +2,7 @@ import { WaystoneError } from '../../base/errors.ts';
 import type { Chain } from '../chains.ts';
 import type { ContentKind } from '../content-key.ts';
 import type { LogCriteria } from '../views/log-filter.ts';
-import type { EventOptions } from './abi.ts';
+import { chosenEvents, type EventOptions } from './abi.ts';
 import type { Column, Field } from './columns.ts';
 import { compileEvents, type Events } from './events.ts';
 import { type FilterOptions, rowFilter } from './filter.ts';
@@ -42,7 +42,7 @@ export async function queryFrom(options: QueryOptions, chain: Chain): Promise<Qu
   if (!Object.hasOwn(TABLES, table)) throw refusal(`${JSON.stringify(table)} is not one of ${tables}`);
   if (hasEvents && table !== 'logs') throw refusal(`only logs have events, and ${table} do not`);
 
-  const events = hasEvents ? await (await import('./abi.ts')).chosenEvents(options) : [];
+  const events = hasEvents ? await chosenEvents(options) : [];
   const compiled = hasEvents ? await compileEvents(events) : undefined;
   const filter = rowFilter(table, options, compiled?.topics);
   const columns = chosenColumns(table, allColumns(table, compiled), options);

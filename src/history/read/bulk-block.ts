@@ -27,7 +27,10 @@ export type BulkOutcome<T> = { readonly touched: ContentKind[] } & (
 export function bulkBlock({ rlp }: Header, halves: BulkBlock['halves']): BulkBlock {
   const copyOf = (half: Half | undefined): Half | undefined =>
     half && 'framed' in half ? { ...half, framed: new Uint8Array(half.framed) } : half;
-  return { header: new Uint8Array(rlp), halves: { body: copyOf(halves.body), receipts: copyOf(halves.receipts) } };
+  return {
+    header: new Uint8Array(rlp),
+    halves: { body: copyOf(halves.body), receipts: copyOf(halves.receipts) },
+  };
 }
 
 /** Gives `use` a block whose halves are unpacked and verified when it first touches them, on this very thread. */

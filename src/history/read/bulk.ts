@@ -29,8 +29,8 @@ interface Parts {
   readonly clock: Clock;
 }
 
-/** About half a second of work, which hides a distant mirror's delay. */
-const BLOCKS_AHEAD = 256;
+/** Some 300 ms of work for the workers, which hides a distant mirror's delay. */
+const BLOCKS_AHEAD = 64 * Math.max(2, POOL_SIZE);
 /** Peers and clients are asked for each block apart, so fewer are asked for at once. */
 const SINGLE_READS = 128;
 /** Enough to keep the workers busy. With more, other tasks would wait behind them. */

@@ -56,10 +56,15 @@ const endingsOf = (choices: Choices): Set<number> =>
 
 export function logsMatching(header: Header, receipts: Uint8Array, criteria: LogCriteria): Log[] {
   // Most logs do not match, and the last bytes of a value show that with no need for its hex.
-  const [addresses, ...topics] = [criteria.addresses, ...criteria.topics].map(endingsOf) as [Set<number>, ...Set<number>[]];
+  const [addresses, ...topics] = [criteria.addresses, ...criteria.topics].map(endingsOf) as [
+    Set<number>,
+    ...Set<number>[],
+  ];
   const allows = (endings: Set<number>, fields: RlpReader, length: number): boolean => {
     const end = fields.stringStart(length) + length;
-    return endings.size === 0 || endings.has(asBuffer(fields.source).readUIntBE(end - ENDING_BYTES, ENDING_BYTES));
+    return (
+      endings.size === 0 || endings.has(asBuffer(fields.source).readUIntBE(end - ENDING_BYTES, ENDING_BYTES))
+    );
   };
   function mayMatch(log: RlpReader): boolean {
     if (!allows(addresses, log, 20)) return false;
