@@ -48,8 +48,8 @@ const DEFAULT_DISK_BYTES = 2_000_000_000;
 const DEFAULT_MEMORY_BYTES = 100_000_000;
 /** Pruning may take several commits to catch up with one, so that one must not overshoot the budget by much. */
 const COMMIT_SHARE = 0.1;
-/** A commit is written on the thread that handles packets. This takes about 10 ms. */
-const MAX_COMMIT_BYTES = 4 * 2 ** 20;
+/** A commit is written on the thread that handles packets, which this much holds up for about 10 ms. */
+const MAX_COMMIT_BYTES = 2 * 2 ** 20;
 /** A start waits for a pruning of less than this. */
 const SHORT_PRUNING_BYTES = 16 * 2 ** 20;
 /** Besides its own bytes, an item makes the commit write a page of the index. */

@@ -23,7 +23,7 @@ const BY_KEY = 'FROM records INDEXED BY by_key WHERE';
 const IN_RANGE = `SELECT ${HEAD}, key ${BY_KEY} key >= +? AND key < +? ORDER BY key`;
 const SQL = {
   find: `SELECT ${HEAD} ${BY_KEY} key = +?`,
-  read: `SELECT ${HEAD}, sum + 0.0, value ${BY_KEY} key = +?`,
+  read: `SELECT id + 0.0, sum + 0.0, value ${BY_KEY} key = +?`,
   forwards: `${IN_RANGE} LIMIT ? + 0`,
   backwards: `${IN_RANGE} DESC LIMIT ? + 0`,
   rowAfter: `SELECT ${HEAD}, sum + 0.0, value, key FROM records WHERE id > +? ORDER BY id LIMIT 1`,
@@ -110,7 +110,12 @@ export class RecordFile {
   read(table: string, key: Uint8Array): Row | undefined {
     const stored = storedKey(table, key);
     const columns = this.run(SQL.read, stored);
-    return columns && rowOf(stored, columns);
+    if (!columns) return undefined;
+    // The sum covers all that the tag does, so the tag is fetched only to tell which of them is damaged.
+    const [id, sum, value] = [columns[0], columns[1], blobOf(columns[2])];
+    const isWhole = sum === sumOf(value, tagOf(stored, id, value.length));
+    if (!isWhole) this.find(table, key);
+    return { id, size: value.length, value, isWhole };
   }
 
   /** For an irreplaceable key that was not found. */
@@ -137,14 +142,18 @@ export class RecordFile {
   }
 
   /** The next row in the order of writing, which needs no index. */
-  rowAfter(id: number): (Row & Place) | undefined {
-    const columns = this.run(SQL.rowAfter, id);
+  rowAfter(previousId: number): (Row & Place) | undefined {
+    const columns = this.run(SQL.rowAfter, previousId);
     if (!columns) return undefined;
-    if (columns[0] <= id) throw new BrokenFile('its rows are out of order');
+    if (columns[0] <= previousId) throw new BrokenFile('its rows are out of order');
     const stored = blobOf(columns[5]);
-    const end = stored.indexOf(0);
+    const [{ id, size }, value, end] = [entryOf(stored, columns), blobOf(columns[4]), stored.indexOf(0)];
+    const isWhole = value.length === size && columns[3] === sumOf(value, columns[2]);
     return {
-      ...rowOf(stored, columns),
+      id,
+      size,
+      value,
+      isWhole,
       table: stored.toString('latin1', 0, end),
       key: stored.subarray(end + 1),
     };
@@ -197,12 +206,6 @@ function entryOf(key: Uint8Array, [id, size, tag]: Columns): Entry {
   // Damage can turn a size of 0 into null, which has the same checksum.
   if (size === null || tag !== tagOf(key, id, size)) throw new BrokenFile('a key fails its checksum');
   return { id, size };
-}
-
-function rowOf(key: Uint8Array, columns: Columns): Row {
-  const { id, size } = entryOf(key, columns);
-  const value = blobOf(columns[4]);
-  return { id, size, value, isWhole: value.length === size && columns[3] === sumOf(value, columns[2]) };
 }
 
 /** Damage can change a column's type. */

@@ -5,6 +5,7 @@ import type { Entry, Place, RecordFile, Row } from '../file/record-file.ts';
 
 /** What a scrub reads in one step. At a step a second, 2 GB of blocks take about an hour. */
 const STEP = { records: 128, bytes: 512 * 1024 };
+const REST_STEPS = { first: 10, betweenPasses: 24 * 3600 };
 
 /** Checks a file's schema and totals. If any table is irreplaceable, it reads the whole file. */
 export function checkAtOpening(file: RecordFile, irreplaceable: readonly string[], expectedId: number): void {
@@ -45,4 +46,16 @@ export function* scrubSteps(lastId: number, checkAfter: (id: number) => Entry | 
   }
   yield* between(start, lastId);
   yield* between(0, start);
+}
+
+/** Makes passes for ever, with a rest before each. Give it a step a second. */
+export function* dailyScrub(pass: () => Generator<void>, onError: (error: unknown) => void): Generator<void> {
+  for (let rest = REST_STEPS.first; ; rest = REST_STEPS.betweenPasses) {
+    while (rest-- > 0) yield;
+    try {
+      yield* pass();
+    } catch (error) {
+      onError(error);
+    }
+  }
 }

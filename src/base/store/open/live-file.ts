@@ -15,7 +15,8 @@ const WORTH_GIVING_BACK_BYTES = 256 * 1024;
 
 /** Only the recovery of a log after a kill keeps a connection from opening or reading. */
 const WAIT_FOR_RECOVERY = 'PRAGMA busy_timeout = 5000';
-const READER = { before: WAIT_FOR_RECOVERY };
+/** The cache holds the upper levels of the trees of millions of records. */
+const READER = { before: WAIT_FOR_RECOVERY, after: 'PRAGMA store.cache_size = -8192' };
 // SQLite would block this thread to flush a commit, to checkpoint or to wait for a lock, so those are done here
 // instead. Old rows are erased, so that a damaged pointer cannot find one.
 const WRITER = {
@@ -39,7 +40,9 @@ export class LiveFile {
   readonly #path: string;
   readonly #irreplaceable: readonly string[];
   readonly #reader: RecordFile;
-  #writer: { file: RecordFile; log: number } | undefined;
+  #writer: RecordFile | undefined;
+  /** The descriptor through which the write-ahead log is flushed. */
+  #log: number | undefined;
   #snapshot: { totals?: Totals } | undefined;
   #committing: Promise<Committed> | undefined;
   #isFlushing = false;
@@ -83,24 +86,25 @@ export class LiveFile {
   async close(): Promise<void> {
     await this.#committing?.catch(() => {});
     this.#endSnapshot();
-    if (this.#writer) {
-      attempt(() => this.#writer?.file.run('PRAGMA store.wal_checkpoint(TRUNCATE)'));
-      this.#writer.file.close();
-      closeSync(this.#writer.log);
-    }
-    // A reader that closes last leaves the -shm file in place, and with that the store opens even on a full disk.
+    attempt(() => this.#writer?.run('PRAGMA store.wal_checkpoint(TRUNCATE)'));
+    this.#writer?.close();
+    if (this.#log !== undefined) closeSync(this.#log);
+    // A read-only connection that closes last leaves the -shm file in place, so the store opens on a full disk.
     this.#reader.close();
   }
 
   async #commit(changes: readonly Change[]): Promise<Committed> {
-    const { file, log } = this.#openWriter();
+    if (!this.#writer) this.#requireInPlace();
+    this.#writer ??= new RecordFile(this.#path, 'rw', WRITER);
+    this.#log ??= openSync(`${this.#path}-wal`, 'r+');
+    const [file, log] = [this.#writer, this.#log];
     // After a failed flush, the disk may lack a part of the log, and a restart would drop all that follows it.
     if (this.#flushedId === undefined || fstatSync(log).size > LOG_BYTES.most) {
       if (!(await checkpoint(this.#path))) {
         throw new Error('another process has been reading it for too long, and may be suspended');
       }
     }
-    // Readers keep the state before the commit until it is on disk.
+    // This read starts a snapshot, in which readers keep the state before the commit until that is on disk.
     this.#endSnapshot();
     this.records.run('PRAGMA store.data_version');
     const { results, editor } = this.#transact(file, changes);
@@ -111,15 +115,6 @@ export class LiveFile {
       await checkpoint(this.#path).catch(() => {});
     }
     return { results, hasWritten: editor.changedBytes > 0 };
-  }
-
-  #openWriter(): { file: RecordFile; log: number } {
-    if (!this.#writer) {
-      this.#requireInPlace();
-      const log = openSync(`${this.#path}-wal`, 'r+');
-      this.#writer = { file: new RecordFile(this.#path, 'rw', WRITER), log };
-    }
-    return this.#writer;
   }
 
   /** The write lock is held only within this call, and never while the process waits for something. */

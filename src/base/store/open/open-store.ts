@@ -10,7 +10,7 @@ import { cannot, damagedForGood, isBroken, isBusy, reasonOf } from '../file/faul
 import { checkLabel, type Label } from '../file/label.ts';
 import { expectedCommitOf, inodeOf, storePath } from '../file/paths.ts';
 import type { Place, RecordFile, Row } from '../file/record-file.ts';
-import { checkAtOpening, indexedRowAfter, scrubSteps } from './checks.ts';
+import { checkAtOpening, dailyScrub, indexedRowAfter, scrubSteps } from './checks.ts';
 import { type Change, LiveFile, type Result } from './live-file.ts';
 import { Repairs } from './repairs.ts';
 
@@ -18,8 +18,6 @@ import { Repairs } from './repairs.ts';
 const PATIENCE_MS = { node: 3000, command: 60_000 };
 const RETRY_MS = 10;
 const UPKEEP_MS = 1000;
-/** In rounds of upkeep. */
-const SCRUB_PAUSE = { first: 10, betweenPasses: 24 * 3600 };
 
 /** A store on disk, as one process has it open. What damage has put out of reach reads as absent. */
 export class OpenStore implements Database {
@@ -245,22 +243,18 @@ export class OpenStore implements Database {
   }
 
   #startUpkeep(): void {
-    let [pause, pass]: [number, Generator<void>?] = [SCRUB_PAUSE.first];
-    const round = (): void => {
-      // Another process may have rebuilt the file. A write would notice that, but a read cannot.
-      const inode = this.#irreplaceable.length === 0 ? inodeOf(this.#path) : undefined;
-      if (inode !== undefined && inode !== this.#live.inode) this.#onBrokenFile('it has been replaced');
-      this.#repairs.countMended(({ table, key }) => this.#sizeOf(table, key) !== undefined);
-      if (--pause > 0 || !runsNodeOn(this.#dataDir)) return;
-      pass ??= this.scrub();
-      if (pass.next().done) [pause, pass] = [SCRUB_PAUSE.betweenPasses, undefined];
-    };
+    const onError = (error: unknown): void =>
+      this.#log.warn({ error }, 'the check of a store has stopped until tomorrow');
+    const scrubbing = dailyScrub(() => this.scrub(), onError);
     this.#upkeep = setInterval(() => {
+      if (runsNodeOn(this.#dataDir)) scrubbing.next();
       try {
-        round();
-      } catch (error) {
-        if (pause <= 0) this.#log.warn({ error }, 'the check of a store has stopped until tomorrow');
-        [pause, pass] = [SCRUB_PAUSE.betweenPasses, undefined];
+        this.#repairs.countMended(({ table, key }) => this.#sizeOf(table, key) !== undefined);
+        // Another process may have rebuilt the file. A write would notice that, but a read cannot.
+        const inode = inodeOf(this.#path);
+        if (inode !== undefined && inode !== this.#live.inode) this.#onBrokenFile('it has been replaced');
+      } catch {
+        // The next read or write meets the same fault, and has a caller to tell.
       }
     }, UPKEEP_MS).unref();
   }

@@ -1,0 +1,45 @@
+import { fdatasync, fstatSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test, vi } from 'vitest';
+import { openDatabase } from '../../src/base/store/disk-database.ts';
+import { tempDir } from '../support/temp-dir.ts';
+import { closedAtEnd, failure } from './support.ts';
+
+vi.mock('node:fs', async (original) => {
+  const fs = await original();
+  return { ...fs, fdatasync: vi.fn(fs.fdatasync) };
+});
+
+/** Starts a write, and holds it at its flush. */
+async function writeAtFlush() {
+  const dir = tempDir();
+  const database = await closedAtEnd(openDatabase(dir, { name: 'test', format: 1, network: 'test' }));
+  const [table, key] = [database.table('t'), Buffer.of(1)];
+  const flushing = new Promise((resolve) =>
+    vi.mocked(fdatasync).mockImplementationOnce((...args) => resolve(args)),
+  );
+  const writing = database.write(() => table.put(key, Buffer.from('the value')));
+  const [descriptor, finishFlush] = await flushing;
+  return { path: join(dir, 'test.sqlite'), database, table, key, writing, descriptor, finishFlush };
+}
+
+test('a write is neither acknowledged nor seen until its log has been flushed', async () => {
+  const { path, table, key, writing, descriptor, finishFlush } = await writeAtFlush();
+  expect(fstatSync(descriptor).ino).toBe(statSync(`${path}-wal`).ino);
+  expect(fstatSync(descriptor).size).toBeGreaterThan(0);
+  expect(await Promise.race([writing, new Promise((resolve) => setImmediate(resolve, 'waits'))])).toBe(
+    'waits',
+  );
+  expect([table.has(key), table.count()]).toEqual([false, 0]);
+  finishFlush(null);
+  await writing;
+  expect([table.has(key), table.count()]).toEqual([true, 1]);
+});
+
+test('a failed flush fails its write, and no later write relies on that part of the log', async () => {
+  const { path, database, table, writing, finishFlush } = await writeAtFlush();
+  finishFlush(new Error('input/output error'));
+  await expect(writing).rejects.toEqual(failure('storage', /input\/output error/));
+  await database.write(() => table.put(Buffer.of(2), Buffer.of()));
+  expect(readFileSync(path).includes('the value')).toBe(true);
+});
