@@ -2,8 +2,8 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { accountOf, createRelayNode, generateSigner, relayIdOf, signRoute } from 'waystone/relay';
-import { startBarePeer } from '../../../dist/testing/relay/bare-peer.js';
 import { seededRandom } from '../../../dist/testing/seeded-random.js';
+import { startBarePeer } from '../../bench/lib/relay-bare-peer.js';
 import { attempts } from './flood-lanes.js';
 
 const context = `neo:0:0x${'00'.repeat(20)}`;

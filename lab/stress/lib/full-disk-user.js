@@ -93,14 +93,22 @@ async function useRelays(dataDir) {
   const signer = generateSigner();
   const draftAt = (revision) =>
     signRoute({ context: network.context, signer, relayId: home.relayId, revision });
-  const { route } = await home.publish(await draftAt(1));
+  async function publish(revision) {
+    const { route, allWrites } = await home.publish(await draftAt(revision));
+    assert.deepEqual(
+      (await allWrites()).map(({ outcome }) => outcome),
+      Array(3).fill('stored'),
+    );
+    return route;
+  }
+  const route = await publish(1);
   const resolved = async () => (await reader.resolve(route.account)).route.revision;
   await whileFull(async () => {
     await assertRefused(home.publish(await draftAt(2)));
     assert.equal(await home.putValue(holder.multiaddr, route), false);
     assert.equal(await resolved(), 1);
   });
-  assert.equal((await home.publish(await draftAt(2))).replicas, 3);
+  await publish(2);
   assert.equal(await resolved(), 2);
   await whileFull(() => network.close());
   return 'refused to publish, declined a PUT, resolved while full, recovered';
