@@ -123,5 +123,6 @@ test('an item that is found damaged is fetched again, even with filling turned o
   const stored = () => node.overlay.getLocal(contentKey('body', header.number));
   expect(stored()).toBeUndefined();
   await expect.poll(() => Buffer.from(stored() ?? []).equals(body)).toBe(true);
-  expect(node.portal.damage).toContainEqual({ store: 'content-5000', records: 1, files: 0 });
+  const counts = { store: 'content-5000', records: 1, mended: 1, lost: 0, files: 0 };
+  await expect.poll(() => node.portal.damage).toContainEqual(counts);
 });

@@ -1,3 +1,4 @@
+import { createHistoryTestNetwork } from '../../../src/api/testing.ts';
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -13,7 +14,7 @@ import { released, released02 } from '../../store/support.ts';
 import { tempDir } from '../../support/temp-dir.ts';
 import { archiveOf, failure } from '../fixtures.ts';
 import { checkpointAt, mirrorOf } from '../headers/setting.ts';
-import { branch, hex, logsIn, startClient, startNode } from './world.ts';
+import { branch, hex, logsIn, owned, startClient, startNode } from './world.ts';
 
 const chain = await branch(32, 1);
 const other = await branch(32, 2);
@@ -240,6 +241,17 @@ describe('a forged header that was only vouched for', async () => {
     expect([node.overlay.getLocal(key), existsSync(out)]).toEqual([undefined, false]);
     mend();
     expect(toHex(await node.getBody(4))).toBe(toHex(chain[4].body));
+  });
+
+  test('does not reach a peer while a client could confirm it', async () => {
+    const { node } = await startNode({
+      dataDir: await forgedDirectory(),
+      headers: (await startClient(chain)).url,
+    });
+    const { nodes } = await owned(createHistoryTestNetwork({ size: 1, chain: 1337, blocks: forged }));
+    const ask = (number) => nodes[0].overlay.findContent(node.portal.enr, contentKey('body', number));
+    expect(toHex((await ask(2)).content)).toBe(toHex(chain[2].body));
+    for (const number of [3, 4]) expect(await ask(number)).toHaveProperty('closer');
   });
 
   test('is read as it is where no source is named', async () => {
