@@ -8,7 +8,7 @@ import type { Chain } from '../chains.ts';
 import type { ExecutionClient } from '../sources/client.ts';
 import type { ClientHead } from '../sources/client-probe.ts';
 import type { Finality } from './beacon/finality.ts';
-import { type Claim, decide, TRUST_WORDS } from './claims.ts';
+import { type Claim, decide, TRUST_WORDS, type Verdict } from './claims.ts';
 import type { HeaderStore } from './store/header-store.ts';
 
 export interface ClientProblem {
@@ -43,6 +43,8 @@ export class ClientWatch {
   problem: ClientProblem | undefined;
   /** Set while the client and the store are different chains. An outage does not clear it. */
   conflict: WaystoneError | undefined;
+  /** Set while even the oldest vouched header is not the client's. That is another chain, and not a forgery in this one. */
+  sharesNoVouchedHeader = false;
   readonly #parts: Parts;
   readonly #runtime: Runtime;
   #looking: { readonly done: Promise<void>; readonly doneOrLate: Promise<void> } | undefined;
@@ -90,7 +92,7 @@ export class ClientWatch {
     try {
       await withAnySignal([late.signal, closing], (signal) => this.#compare(signal));
       this.#comparedAtMs = clock.nowMs();
-      this.#report(this.conflict ? { kind: 'otherChain', message: this.conflict.message } : this.#lag());
+      this.#report(this.#mismatch() ?? this.#lag());
     } catch (error) {
       const kind = late.signal.aborted ? 'hanging' : 'failing';
       if (!closing.aborted)
@@ -103,23 +105,32 @@ export class ClientWatch {
   async #compare(signal: AbortSignal): Promise<void> {
     const { client, store, checkpoint, finality } = this.#parts;
     const head = await client.probe.head(signal);
-    const differs = async (claim: Claim): Promise<boolean> => {
+    const verdictOn = async (claim: Claim): Promise<Verdict | undefined> => {
       const header = await client.probe.headerAt(claim.number, signal).catch(ignoring('not_found'));
-      return header !== undefined && decide(claim, { hash: header.hash, trust: 'client' }) === 'conflict';
+      return header && decide(claim, { hash: header.hash, trust: 'client' });
     };
     const claims = [...store.samplesUpTo(head.number), checkpoint, finality?.lastClaim].flatMap((claim) =>
       claim && claim.number <= head.number ? claim : [],
     );
     const remembered = client.newestFinal;
-    const [isMemoryStale, ...verdicts] = await Promise.all([
-      remembered && (remembered.number > head.number || differs({ ...remembered, trust: 'client' })),
-      ...claims.map(differs),
+    const [onMemory, ...verdicts] = await Promise.all([
+      remembered &&
+        (remembered.number > head.number ? 'conflict' : verdictOn({ ...remembered, trust: 'client' })),
+      ...claims.map(verdictOn),
     ]);
-    if (isMemoryStale) client.forget();
+    if (onMemory === 'conflict') client.forget();
     this.head = head;
     store.clientHead = head.number;
-    const contradicted = claims[verdicts.indexOf(true)];
+    const contradicted = claims[verdicts.indexOf('conflict')];
     this.conflict = contradicted && otherChain(client.name, contradicted);
+    this.sharesNoVouchedHeader = verdicts[0] === 'replace';
+  }
+
+  #mismatch(): ClientProblem | undefined {
+    if (this.conflict) return { kind: 'otherChain', message: this.conflict.message };
+    if (!this.sharesNoVouchedHeader) return undefined;
+    const message = `${this.#parts.client.name} follows another chain than the one that was imported, which is neither served nor deleted. Use another --data-dir, import the client's blocks over it, or correct --headers`;
+    return { kind: 'otherChain', message };
   }
 
   #lag(): ClientProblem | undefined {

@@ -18,6 +18,8 @@ interface Parts {
   readonly prover: Prover;
   readonly watch: ClientWatch | undefined;
   readonly finality: Finality | undefined;
+  /** The user has asked for stored blocks to be replaced. */
+  readonly isImporting: boolean | undefined;
   readonly log: Logger;
 }
 
@@ -33,10 +35,12 @@ export class HeaderChain {
   /** Whether a client, a mirror, an endpoint, a beacon API or a checkpoint is configured. */
   readonly hasSource: boolean;
   readonly #sources: Sources;
+  readonly #isImporting: boolean | undefined;
   readonly #log: Logger;
   #hasWarnedOfVouched = false;
 
-  constructor({ sources, store, prover, watch, finality, log }: Parts) {
+  constructor({ sources, store, prover, watch, finality, isImporting, log }: Parts) {
+    this.#isImporting = isImporting;
     this.finality = finality;
     this.store = store;
     this.prover = prover;
@@ -174,6 +178,9 @@ export class HeaderChain {
   ): Promise<AnchoredHeader | undefined> {
     const given = await this.#sources.trusted?.headerAt(blockNumber, { signal });
     const found = given && ({ ...given, trust: 'client' } as const);
+    // A header that is not final replaces nothing, and neither does its content.
+    if (stored?.isImported && this.watch?.sharesNoVouchedHeader && !this.#isImporting)
+      return found && { ...found, final: false };
     if (stored && found?.final) {
       const headers = [...this.store.unprovenUpTo(claimOnParent(found)), found.header];
       await this.store.put(headers, { trust: 'client', isImported: false }).catch(warnUnstored(this.#log));

@@ -31,7 +31,11 @@ export interface AnchorOptions {
 }
 
 type OpenOptions = AnchorOptions &
-  Pick<HeaderStoreOptions, 'dataDir' | 'chain' | 'dropContent'> & { sources: Sources; work: Work };
+  Pick<HeaderStoreOptions, 'dataDir' | 'chain' | 'dropContent'> & {
+    sources: Sources;
+    work: Work;
+    isImporting?: boolean;
+  };
 
 export async function openHeaderChain(
   options: OpenOptions,
@@ -66,7 +70,7 @@ export async function openHeaderChain(
     work,
     log,
   });
-  return new HeaderChain({ sources, store, prover, watch, finality, log });
+  return new HeaderChain({ sources, store, prover, watch, finality, isImporting: options.isImporting, log });
 }
 
 /** Its code is loaded only where there is a server, or what an earlier run kept. */

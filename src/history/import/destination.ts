@@ -93,7 +93,7 @@ export class Destination {
     const sources = openSources({ ...options, chain }, runtime, teardown);
     await sources.client?.checkChain(options.signal);
     const headers = await openHeaderChain(
-      { ...options, chain, sources, work, dropContent },
+      { ...options, chain, sources, work, dropContent, isImporting: true },
       runtime,
       teardown,
     );

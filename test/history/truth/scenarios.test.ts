@@ -1,8 +1,8 @@
-import { createHistoryTestNetwork } from '../../../src/api/testing.ts';
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { contentKey, exportHistory, importBlocks, importHistory } from '../../../src/api/history.ts';
+import { createHistoryTestNetwork } from '../../../src/api/testing.ts';
 import { toHex } from '../../../src/base/bytes.ts';
 import { systemClock } from '../../../src/base/clock.ts';
 import { WaystoneError } from '../../../src/base/errors.ts';
@@ -151,6 +151,23 @@ describe('a development chain that is reset under the same id', () => {
     expect(await (await startNode({ dataDir })).rpc('eth_getBlockByNumber', '0xf', true)).toEqual(
       chain[15].view,
     );
+  });
+
+  test('is not served or deleted where it came from a file, until the new one is imported over it', async () => {
+    const [dataDir, client] = [tempDir(), await startClient(other)];
+    await importHistory(await archiveOf(chain), { ...LOCAL, dataDir });
+    const offlineBody = async () => {
+      const { node, close } = await startNode({ dataDir });
+      return toHex(await node.getBody(2).finally(close));
+    };
+    const started = await startNode({ dataDir, headers: client.url });
+    await expectNothingOld(started);
+    expect(await started.rpc('eth_getBlockByNumber', '0x2', true)).toEqual(other[2].view);
+    expect(JSON.stringify(started.logged)).toMatch(/another chain.*--data-dir/);
+    await started.close();
+    expect(await offlineBody()).toBe(toHex(chain[2].body));
+    await importBlocks({ from: 0, to: 3 }, { ...LOCAL, dataDir, headers: client.url });
+    expect(await offlineBody()).toBe(toHex(other[2].body));
   });
 
   test('is explained to the operator, by every command', async () => {

@@ -2,7 +2,7 @@ import { equalBytes, toHex } from '../../../base/bytes.ts';
 import { WaystoneError } from '../../../base/errors.ts';
 import { decodeHeaderOf, MAX_RUN_HEADERS, type UntrustedSource } from '../../sources/source.ts';
 import type { Claim } from '../claims.ts';
-import { WAYPOINT_SPACING } from '../store/header-store.ts';
+import { WAYPOINT_SPACING } from '../store/waypoints.ts';
 import { ProvenRun } from './run.ts';
 
 /**

@@ -2,7 +2,7 @@ import { equalBytes } from '../../../base/bytes.ts';
 import { hasCode, WaystoneError } from '../../../base/errors.ts';
 import { keccak256, loadKeccak } from '../../../base/keccak.ts';
 import type { Logger } from '../../../base/runtime.ts';
-import type { Database, Table } from '../../../base/store/database.ts';
+import type { Database } from '../../../base/store/database.ts';
 import { openDatabase } from '../../../base/store/disk-database.ts';
 import { decodeHeader, type Header } from '../../block/header.ts';
 import type { Chain } from '../../chains.ts';
@@ -19,7 +19,8 @@ import {
 } from '../claims.ts';
 import { upgradeFromFormat1 } from './migrate.ts';
 import { type AnchorIds, decodeTrust, type Entry, encodeTrust, PAGE_HEADERS } from './page.ts';
-import { HeaderTables, numberIn, numberKey } from './tables.ts';
+import { HeaderTables } from './tables.ts';
+import { WAYPOINT_SPACING, Waypoints } from './waypoints.ts';
 
 export interface HeaderStoreOptions {
   /** Without one, the headers are kept in memory. */
@@ -41,8 +42,6 @@ export interface StoredHeader extends AnchoredHeader {
 const FORMAT = 3;
 /** About 170 MB on disk, and 20 MB in memory. */
 const CACHED_HEADERS = { onDisk: 262_144, inMemory: 32_768 };
-/** A proven hash is kept for good at this spacing, so that no later walk is longer. */
-export const WAYPOINT_SPACING = 256;
 const HEADERS_PER_WRITE = 1024;
 
 /** Final headers, each with how it is known. Imported ones stay, and those proven on demand are a bounded cache. */
@@ -53,8 +52,7 @@ export class HeaderStore {
   readonly conflictWithCheckpoint: WaystoneError | undefined;
   readonly #database: Database;
   readonly #tables: HeaderTables;
-  /** Proven hashes, keyed by how each is known and then by its block's number. */
-  readonly #waypoints: Table;
+  readonly #waypoints: Waypoints;
   readonly #options: HeaderStoreOptions;
   readonly #anchorIds: AnchorIds;
   #isClosed = false;
@@ -62,10 +60,10 @@ export class HeaderStore {
   private constructor(database: Database, options: HeaderStoreOptions) {
     this.#database = database;
     this.#tables = new HeaderTables(database);
-    this.#waypoints = database.table('waypoints');
     this.#options = options;
     const { checkpoint, beaconLineage } = options;
     this.#anchorIds = { checkpoint: () => checkpoint?.hash, beacon: () => beaconLineage?.() };
+    this.#waypoints = new Waypoints(database, this.#anchorIds);
     const stored = checkpoint && this.get(checkpoint.number);
     const isContradicted = stored && decide(claimOf(stored), checkpoint) === 'conflict';
     this.conflictWithCheckpoint = isContradicted ? conflictAt(claimOf(stored), 'your checkpoint') : undefined;
@@ -126,8 +124,9 @@ export class HeaderStore {
   /** The nearest block at or after this one whose hash is proven. */
   provenHashFrom(blockNumber: number): Claim | undefined {
     this.#checkOpen();
-    const waypoints = PROVING_TRUSTS.flatMap((trust) => this.#waypoint(trust, blockNumber) ?? []);
-    const [nearest] = waypoints.sort((a, b) => a.number - b.number);
+    const [nearest] = PROVING_TRUSTS.flatMap((trust) => this.#waypoints.nearest(trust, blockNumber) ?? [])
+      .filter(({ trust, number }) => !this.#isWithdrawn(trust, number))
+      .sort((a, b) => a.number - b.number);
     // An earlier walk may have stopped between two waypoints.
     const last = Math.min(nearest?.number ?? Infinity, blockNumber + WAYPOINT_SPACING);
     for (const [number, entry] of this.#tables.entries(blockNumber + 1, last)) {
@@ -148,14 +147,12 @@ export class HeaderStore {
     return headers.reverse();
   }
 
-  /** A few claims by which to tell whether a chain that ends at `head` is the stored one. */
+  /** A few claims by which to tell whether a chain that ends at `head` is the stored one. The oldest comes first. */
   samplesUpTo(head: number): Claim[] {
     const [first] = this.headers(0, head);
     const last = this.get(this.#tables.lastUpTo(head) ?? 0);
-    const claims = [first, last].flatMap((stored) => (stored ? claimOf(stored) : []));
-    return claims
-      .concat(this.#waypoint('client', head, { reverse: true }) ?? [])
-      .filter(({ trust }) => trust !== 'vouched');
+    const ends = [first, last].flatMap((stored) => (stored ? claimOf(stored) : []));
+    return ends.concat(this.#waypoints.nearest('client', head, { reverse: true }) ?? []);
   }
 
   /**
@@ -167,7 +164,7 @@ export class HeaderStore {
     { trust, isImported }: { trust: Trust; isImported: boolean },
   ): Promise<number> {
     this.#checkOpen();
-    const basis = this.#basisOf(trust);
+    const basis = encodeTrust(trust, this.#anchorIds);
     const replaced = this.#replacedBy(headers, trust);
     const dropped = await this.#dropUnlinked(headers, trust);
     // First, so that a kill never leaves false content under a true header.
@@ -176,7 +173,7 @@ export class HeaderStore {
       this.#tables.update(headers, (header, stored) =>
         this.#merge(header, stored, { rlp: header.rlp, basis, isImported }),
       );
-      this.#markWaypoints(headers, trust);
+      this.#waypoints.mark(headers, trust);
       const cached = this.#options.dataDir === undefined ? CACHED_HEADERS.inMemory : CACHED_HEADERS.onDisk;
       this.#tables.trimCache(cached / PAGE_HEADERS);
     });
@@ -194,7 +191,7 @@ export class HeaderStore {
   /** Keeps only the waypoints among proven headers. */
   async putWaypoints(headers: readonly Header[], trust: Trust): Promise<void> {
     this.#checkOpen();
-    await this.#write(() => this.#markWaypoints(headers, trust));
+    await this.#write(() => this.#waypoints.mark(headers, trust));
   }
 
   close(): Promise<void> {
@@ -234,29 +231,14 @@ export class HeaderStore {
   async #dropUnlinked(headers: readonly Header[], trust: Trust): Promise<number> {
     const [first, last] = [headers[0], headers.at(-1)];
     if (!first || !last) return 0;
-    const recorded = (blockNumber: number): Omit<AnchoredHeader, 'final'> | undefined => {
-      const entry = blockNumber >= 0 ? this.#tables.get(blockNumber) : undefined;
-      return entry && { header: decodeHeader(entry.rlp), trust: this.#trustOf(entry) };
-    };
-    const parent = recorded(first.number - 1);
-    const isParentFalse =
-      parent && decide(claimOf(parent), claimOnParent({ header: first, trust })) === 'replace';
-    let dropped = isParentFalse ? await this.#drop([parent.header.number]) : 0;
-
-    // A descendant of a false header says something of the last new one, as that header did.
-    const child = recorded(last.number + 1);
-    const falseHash = child?.header.parentHash;
-    const numbers: number[] = [];
-    for (let [next, hash] = [child, falseHash]; next && hash && equalBytes(next.header.parentHash, hash); ) {
-      if (
-        decide({ hash: falseHash as Uint8Array, trust: next.trust }, { hash: last.hash, trust }) !== 'replace'
-      )
-        break;
-      if (numbers.push(next.header.number) === HEADERS_PER_WRITE)
-        dropped += await this.#drop(numbers.splice(0));
-      [next, hash] = [recorded(next.header.number + 1), next.header.hash];
+    const falseOnes = this.#unlinkedTo(first, last, trust);
+    for (let at = 0; at < falseOnes.length; at += HEADERS_PER_WRITE) {
+      const numbers = falseOnes.slice(at, at + HEADERS_PER_WRITE);
+      await this.#options.dropContent?.(numbers);
+      const blocks = numbers.map((number) => ({ number }));
+      await this.#write(() => this.#tables.update(blocks, () => undefined));
     }
-    if (numbers.length > 0) dropped += await this.#drop(numbers);
+    const dropped = falseOnes.length;
     if (dropped > 0) {
       this.#options.log.warn(
         { beside: last.number, headers: dropped },
@@ -266,30 +248,27 @@ export class HeaderStore {
     return dropped;
   }
 
-  async #drop(blockNumbers: readonly number[]): Promise<number> {
-    await this.#options.dropContent?.(blockNumbers);
-    const blocks = blockNumbers.map((number) => ({ number }));
-    await this.#write(() => this.#tables.update(blocks, () => undefined));
-    return blocks.length;
-  }
+  #unlinkedTo(first: Header, last: Header, trust: Trust): number[] {
+    const numbers: number[] = [];
+    const isFalse = (entry: Entry, hash: Uint8Array, trueHash: Uint8Array): boolean =>
+      decide({ hash, trust: this.#trustOf(entry) }, { hash: trueHash, trust }) === 'replace';
+    const parent = first.number > 0 ? this.#tables.get(first.number - 1) : undefined;
+    if (parent && isFalse(parent, keccak256(parent.rlp), first.parentHash)) numbers.push(first.number - 1);
 
-  #markWaypoints(headers: readonly Header[], trust: Trust): void {
-    const basis = this.#basisOf(trust);
-    if (decodeTrust(basis, this.#anchorIds) === 'vouched') return;
-    for (const { number, parentHash } of headers) {
-      if (number === 0 || number % WAYPOINT_SPACING !== 0) continue;
-      this.#waypoints.put(Buffer.concat([basis, numberKey(number - 1)]), parentHash);
+    // Each descendant of the next header makes the same claim to the last new block as that header does.
+    let claimed: Uint8Array | undefined;
+    let previous: Header | undefined;
+    for (const [number, entry] of this.#tables.entries(last.number + 1)) {
+      const header = decodeHeader(entry.rlp);
+      claimed ??= header.parentHash;
+      const isDescendant = previous
+        ? equalBytes(header.parentHash, previous.hash)
+        : number === last.number + 1;
+      if (!isDescendant || !isFalse(entry, claimed, last.hash)) break;
+      numbers.push(number);
+      previous = header;
     }
-  }
-
-  #waypoint(trust: Trust, blockNumber: number, { reverse = false } = {}): Claim | undefined {
-    const basis = this.#basisOf(trust);
-    const [key] = this.#waypoints.keys({ from: Buffer.concat([basis, numberKey(blockNumber)]), reverse });
-    const hash =
-      key && equalBytes(key.subarray(0, basis.length), basis) ? this.#waypoints.get(key) : undefined;
-    return key && hash && !this.#isWithdrawn(trust, numberIn(key))
-      ? { number: numberIn(key), hash, trust }
-      : undefined;
+    return numbers;
   }
 
   #headerOf(entry: Entry): StoredHeader {
@@ -306,10 +285,6 @@ export class HeaderStore {
 
   #isWithdrawn(trust: Trust, blockNumber: number): boolean {
     return trust === 'client' && blockNumber > this.clientHead;
-  }
-
-  #basisOf(trust: Trust): Uint8Array {
-    return encodeTrust(trust, this.#anchorIds);
   }
 
   #trustOf({ basis }: Entry): Trust {
