@@ -9,6 +9,7 @@ import { readArchive } from '../../src/history/archive/read.ts';
 import { PUBLIC_ANCHORS } from '../../src/history/chain/anchors/public.ts';
 import { writeEra1 } from '../../src/testing/history/era1-writer.ts';
 import { startHeaderServer } from '../../src/testing/history/header-server.ts';
+import { serveMainnetBeacon } from '../history/beacon/made-chain.ts';
 import { springOf2024 } from '../history/export-fixtures.ts';
 import { sharedPath } from '../support/shared-data.ts';
 
@@ -72,6 +73,7 @@ export async function startStage(teardown) {
     status: 'active',
   }));
 
+  const beacon = teardown.own(await serveMainnetBeacon(generated.at(-1).header));
   const executionPort = portOf(executionClient.url);
   const { mirror, ...mainnet } = await startDefaultHosts(generated, teardown);
   return {
@@ -82,11 +84,15 @@ export async function startStage(teardown) {
       8545: portOf(rpc.url),
       4202: portOf(relay.http),
       4203: portOf(relay.admin),
+      [portOf(beacon.url)]: portOf(beacon.url),
       [executionPort]: executionPort,
       [portOf(mirror)]: portOf(mirror),
     },
     env: {
       EXECUTION_CLIENT_URL: executionClient.url,
+      RPC_URL: executionClient.url,
+      BEACON_URL: beacon.url,
+      BEACON_ROOT: beacon.root,
       WAYSTONE_CONTEXT: context,
       WAYSTONE_REGISTRY: 'registry.json',
     },
