@@ -33,6 +33,10 @@ test.each([
   });
 });
 
+test.skipIf(process.platform === 'win32')('a device with no end is refused too', async () => {
+  await expect(readTextFile('/dev/zero', { name })).rejects.toThrow('it is larger than 1 MiB');
+});
+
 test("an aborted read rejects with the signal's reason", async () => {
   await expect(readTextFile(saved('a'), { name, signal: AbortSignal.abort('why') })).rejects.toBe('why');
 });

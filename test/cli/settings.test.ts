@@ -1,3 +1,4 @@
+import { truncateSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -10,6 +11,7 @@ import { PORTAL } from '../../src/cli/settings/portal.ts';
 import { RELAY } from '../../src/cli/settings/relay.ts';
 import { SOURCES } from '../../src/cli/settings/sources.ts';
 import { failure } from '../relay/fixtures.ts';
+import { tempDir } from '../support/temp-dir.ts';
 import { saved, savedOnWindows, waystone } from './in-process.ts';
 
 const portal = (flags, env = {}) => loadSettings({ ...GENERAL, ...PORTAL, ...SOURCES }, flags, env);
@@ -70,6 +72,8 @@ test.each([
   ['[portal]\ndata-dir = "C:\\Users\\me"', /line 2: a backslash .* single quotes/],
   ['[portal]\ndata-dir = "C:\\temp\\new"', /portal.data-dir in .*a backslash/],
   ['timeout =\u00a0"1s"', /line 1: .*no-break/],
+  ['# Settings\rtimeout = "1s"\r', /line 1: .*carriage return alone/],
+  ['```toml\ntimeout = "1s"\n```', /line 1: remove the ``` lines/],
   ['timeout = 30', /"30" is not a duration/],
   ['timeout = "99d"', /between 1ms and 24d/],
   [Buffer.from('\ufefftimeout = "1s"', 'utf16le'), /--config: .* save it as UTF-8/],
@@ -132,6 +136,23 @@ test.each([
   await expect(portal({}, { [name]: '1' })).rejects.toMatchObject({
     code: 'misuse',
     message: `${name}: there is no such setting; ${advice}`,
+  });
+});
+
+const INIT = ['relay', 'init', '--context', `neo:0:0x${'00'.repeat(20)}`];
+const GET = ['history', 'get', '1', '--bootnodes', 'none', '--mirror', 'none', '--anchors', 'none'];
+
+test.each([
+  ['--config', 1, INIT],
+  ['--wallet', 1, INIT],
+  ['--wif-file', 1, INIT],
+  ['--genesis', 256, GET],
+])('a huge file given to %s is refused past %i MiB', async (flag, limit, command) => {
+  const huge = saved('');
+  truncateSync(huge, 64 * 2 ** 30);
+  expect(await waystone(...command, flag, huge, '--data-dir', tempDir())).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining(`it is larger than ${limit} MiB`),
   });
 });
 

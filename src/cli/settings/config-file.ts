@@ -1,7 +1,7 @@
 import { parse, TomlError } from 'smol-toml';
 import { WaystoneError } from '../../base/errors.ts';
+import { readTextFile } from '../../base/text-file.ts';
 import { SETTINGS } from './all.ts';
-import { readTextFile } from './secrets.ts';
 import { nearMisses, noSuchSetting } from './suggest.ts';
 
 const BACKSLASH =
@@ -9,7 +9,8 @@ const BACKSLASH =
 
 /** Each setting in a TOML file by its key, as the text that its flag would take. No error quotes the file. */
 export async function readConfigFile(path: string, givenBy: string): Promise<Map<string, string>> {
-  const entries = entriesOf(parseToml(await readTextFile(givenBy, path), path));
+  const text = await readTextFile(path, { name: `the file given to ${givenBy}` });
+  const entries = entriesOf(parseToml(text, path));
   return new Map(entries.map(([key, value]) => [key, textOf(key, value, path)]));
 }
 
@@ -24,6 +25,8 @@ function parseToml(text: string, path: string): object {
 }
 
 function causeOf({ message }: TomlError, line: string): string {
+  if (/\r./.test(line)) return 'its lines end in a carriage return alone: save it with LF or CRLF';
+  if (line.startsWith('```')) return 'remove the ``` lines, which were copied with the example';
   if (/"[^"]*\\/.test(line)) return BACKSLASH;
   if (/[^\S \t\r]/.test(line)) return 'it has a no-break or other unusual space: retype it with plain ones';
   const [reason = ''] = message.split('\n');

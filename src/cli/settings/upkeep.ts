@@ -1,7 +1,7 @@
-import { WaystoneError } from '../../base/errors.ts';
 import { parseSize } from '../../base/quantities.ts';
 import type { PortalNodeOptions } from '../../portal/options.ts';
 import { section, type Values } from './definition.ts';
+import { oneOf } from './values.ts';
 
 /** What a running Portal node does to look after itself. */
 export const UPKEEP = section('portal.', {
@@ -9,7 +9,7 @@ export const UPKEEP = section('portal.', {
     value: 'upnp|none',
     about: 'upnp asks the router to forward the UDP port, by UPnP or NAT-PMP',
     default: 'none',
-    read: readNat,
+    read: oneOf(['upnp', 'none'] as const),
   },
   fillRate: {
     value: 'size',
@@ -24,13 +24,4 @@ export function upkeepOptionsFrom({
   fillRate,
 }: Values<typeof UPKEEP>): Pick<PortalNodeOptions, 'nat' | 'fillBytesPerSecond'> {
   return { nat, fillBytesPerSecond: fillRate };
-}
-
-function readNat(text: string): 'upnp' | 'none' {
-  const choice = text.trim().toLowerCase();
-  if (choice === 'upnp' || choice === 'none') return choice;
-  throw new WaystoneError(
-    'misuse',
-    `${JSON.stringify(text)} is neither upnp, which covers NAT-PMP too, nor none`,
-  );
 }

@@ -2,7 +2,7 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { WaystoneError } from '../../base/errors.ts';
 import { parseDuration } from '../../base/quantities.ts';
-import { LOG_LEVELS, type LogLevel } from '../output/logger.ts';
+import { LOG_LEVELS } from '../output/logger.ts';
 
 // Each reader throws what it expected. Those that load a network's code run only in commands that need it anyway.
 
@@ -47,11 +47,16 @@ export function readToggle(text: string): boolean {
   throw refusal(`${JSON.stringify(text)} is neither true nor false`);
 }
 
-export function readLogLevel(text: string): LogLevel {
-  const level = LOG_LEVELS.find((name) => name === text.toLowerCase());
-  if (level) return level;
-  throw refusal(`${JSON.stringify(text)} is not one of ${LOG_LEVELS.join(', ')}`);
+/** Reads one of these words, in any case. */
+export function oneOf<Word extends string>(words: readonly Word[]): (text: string) => Word {
+  return (text) => {
+    const word = words.find((word) => word === text.toLowerCase());
+    if (word) return word;
+    throw refusal(`${JSON.stringify(text)} is not one of ${words.join(', ')}`);
+  };
 }
+
+export const readLogLevel = oneOf(LOG_LEVELS);
 
 export function readTimeout(text: string): number {
   const timeoutMs = parseDuration(text);

@@ -1,15 +1,10 @@
-import { fromHex, toHex } from '../../base/bytes.ts';
+import { toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { type ContentKind, contentKey } from '../../history/content-key.ts';
 import { type HistoryNode, internalsOf } from '../../history/node.ts';
+import { type BlockId, toBlockId } from '../../history/range.ts';
 import { type HttpRequest, readJsonBody } from '../../net/http-server.ts';
 import { hex256, type LookupReport } from './status.ts';
-
-interface Query {
-  readonly kind: ContentKind;
-  readonly blockNumber?: number;
-  readonly blockHash?: string;
-}
 
 const MAX_BODY_BYTES = 1024;
 const USAGE = 'send {"blockNumber":1,"kind":"body"}, or "blockHash" in place of the number';
@@ -20,9 +15,11 @@ export async function traceContent(
   request: HttpRequest,
 ): Promise<LookupReport & { blockNumber: number; contentBytes?: number }> {
   const { signal } = request;
-  const query = queryIn(await readJsonBody(request, MAX_BODY_BYTES));
-  const blockNumber = await numberIn(query, node, signal);
-  const { trace, error, content } = await node.overlay.trace(contentKey(query.kind, blockNumber), { signal });
+  const { kind, block } = queryIn(await readJsonBody(request, MAX_BODY_BYTES));
+  const { headers } = internalsOf(node).reader;
+  const blockNumber =
+    typeof block === 'number' ? block : (await headers.headerOf(block, { signal })).header.number;
+  const { trace, error, content } = await node.overlay.trace(contentKey(kind, blockNumber), { signal });
   return {
     blockNumber,
     target: hex256(trace.target),
@@ -41,22 +38,11 @@ export async function traceContent(
   };
 }
 
-function queryIn(body: Buffer): Query {
+function queryIn(body: Buffer): { kind: ContentKind; block: BlockId } {
   try {
-    const { kind, blockNumber, blockHash } = JSON.parse(body.toString()) as Query;
-    return { kind, blockNumber, blockHash };
+    const { kind, blockNumber, blockHash } = JSON.parse(body.toString());
+    return { kind, block: toBlockId(blockNumber ?? blockHash) };
   } catch (cause) {
     throw new WaystoneError('misuse', USAGE, { cause });
   }
-}
-
-async function numberIn(
-  { blockNumber, blockHash }: Query,
-  node: HistoryNode,
-  signal: AbortSignal,
-): Promise<number> {
-  if (blockNumber !== undefined) return blockNumber;
-  if (typeof blockHash !== 'string' || !/^0x[\da-f]{64}$/i.test(blockHash))
-    throw new WaystoneError('misuse', USAGE);
-  return (await internalsOf(node).reader.headers.headerOf(fromHex(blockHash), { signal })).header.number;
 }
