@@ -2,8 +2,12 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Interface } from 'ethers/abi';
 import { id } from 'ethers/hash';
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { exportHistory } from '../../src/api/history.ts';
+import { toHex } from '../../src/base/bytes.ts';
+import { libraryReader } from '../../src/history/export/events.ts';
+import { wordsReader } from '../../src/history/export/words.ts';
 import { waystone } from '../cli/in-process.ts';
 import { jsonLinesIn } from '../support/json-lines.ts';
 import { tempDir } from '../support/temp-dir.ts';
@@ -72,6 +76,49 @@ test('each type has its column', async () => {
       event__items: `[{"n":"${MAX}","b":"0x0a0b"}]`,
     },
   ]);
+});
+
+test('events of single words are read, and refused, exactly as the ABI library does it', async () => {
+  const type = fc.constantFrom(
+    'address',
+    'bool',
+    'uint8',
+    'uint160',
+    'uint256',
+    'int24',
+    'int256',
+    'bytes4',
+    'bytes32',
+  );
+  // A few bytes at one end of a word of 00 or ff, so that most types meet values on both sides of their limits.
+  const word = fc
+    .tuple(
+      fc.constantFrom(0, 0, 0, 255),
+      fc.boolean(),
+      fc.constantFrom(0, 1, 1, 3, 4, 5, 20, 21),
+      fc.constantFrom(1, 2, 128),
+    )
+    .map(([padding, isLeft, length, byte]) =>
+      Buffer.alloc(32, padding).fill(byte, isLeft ? 0 : 32 - length, isLeft ? length : 32),
+    );
+  const seen = new Set();
+  await fc.assert(
+    fc.asyncProperty(
+      fc.array(fc.record({ type, indexed: fc.boolean(), word }), { minLength: 1, maxLength: 3 }),
+      async (inputs) => {
+        const wordsOf = (indexed) =>
+          inputs.filter((input) => input.indexed === indexed).map(({ word }) => word);
+        const log = [wordsOf(true).map(toHex), Buffer.concat(wordsOf(false))];
+        const theirs = (await libraryReader(inputs))(...log);
+        expect(wordsReader(inputs)(...log)).toEqual(
+          theirs?.map((value) => (value instanceof Uint8Array ? toHex(value) : value)),
+        );
+        seen.add(theirs === undefined);
+      },
+    ),
+    { numRuns: 400 },
+  );
+  expect(seen.size).toBe(2);
 });
 
 test('a string that is not UTF-8 does not cost its log', async () => {

@@ -59,13 +59,15 @@ export async function* run(scope) {
     const [ourSeconds, theirSeconds] = [ours, theirs].map((runs) =>
       median(runs.map(({ seconds }) => seconds)),
     );
-    const { shared, differing, rows } = await compare(ours[0].cwd, theirs[0].cwd);
+    const { shared, differing, onlyTheirs, rows } = await compare(ours[0].cwd, theirs[0].cwd);
     const values =
-      differing.length > 0 ? `DIFFERENT in ${differing.join(', ')}` : `equal in all ${shared} shared columns`;
+      differing.length > 0
+        ? `DIFFERENT in ${differing.join(', ')}`
+        : `equal in all ${shared.length} shared columns, ${shared.filter((name) => name.startsWith('event__')).length} of them decoded`;
     yield {
       work: `Beside cryo, ${name}: ${to - from + 1} blocks and ${figure(rows)} rows, ${values}`,
       ours: `${figure(ourSeconds)} s, ${figure(ours[0].peakMiB)} MiB`,
-      beside: `cryo: ${figure(theirSeconds)} s, ${figure(theirs[0].peakMiB)} MiB`,
+      beside: `cryo: ${figure(theirSeconds)} s, ${figure(theirs[0].peakMiB)} MiB; columns that only it has: ${onlyTheirs.join(', ') || 'none'}`,
       ratio: theirSeconds / ourSeconds,
       holds: rows > 0 && differing.length === 0,
     };
@@ -80,7 +82,8 @@ async function compare(...folders) {
   const [ours, theirs] = folders.map((folder) => `read_parquet('${join(folder, 'out', '*.parquet')}')`);
   const namesIn = async (table) => (await select(`DESCRIBE FROM ${table}`)).map(([name]) => name);
   const ourNames = await namesIn(ours);
-  const shared = (await namesIn(theirs)).filter((name) => ourNames.includes(name));
+  const theirNames = await namesIn(theirs);
+  const shared = theirNames.filter((name) => ourNames.includes(name));
   const counts = shared.map((name) => `count(*) FILTER (a."${name}" IS DISTINCT FROM b."${name}")`);
   const [[rows, ...differences]] = await select(
     `SELECT count(*), ${counts} FROM ${ours} a POSITIONAL JOIN ${theirs} b`,
@@ -88,7 +91,8 @@ async function compare(...folders) {
   instance.closeSync();
   return {
     rows: Number(rows),
-    shared: shared.length,
+    shared,
+    onlyTheirs: theirNames.filter((name) => !shared.includes(name)),
     differing: shared.filter((_, at) => differences[at] > 0),
   };
 }

@@ -19,17 +19,19 @@ export interface Parameter {
   readonly components?: readonly Parameter[];
 }
 
-interface Item {
-  readonly type: string;
+export interface EventType {
   readonly name: string;
+  readonly inputs: readonly Parameter[];
+}
+
+interface Item extends EventType {
+  readonly type: string;
   readonly anonymous?: boolean;
-  readonly inputs?: readonly Parameter[];
 }
 
 const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
 
-/** The declaration of each chosen event, in one spelling. */
-export async function chosenEvents({ event = [], abi }: EventOptions): Promise<string[]> {
+export async function chosenEvents({ event = [], abi }: EventOptions): Promise<EventType[]> {
   const { parseAbiItem } = await import('micro-eth-signer/abi.js');
   function parse(text: string): Item {
     try {
@@ -55,7 +57,9 @@ export async function chosenEvents({ event = [], abi }: EventOptions): Promise<s
   if (anonymous) throw refusal(`${anonymous.name} is anonymous, so nothing tells its logs from others`);
   const chosen = asked.length > 0 ? asked : declared.filter((item) => !item.anonymous);
   if (chosen.length === 0) throw refusal('the ABI has only anonymous events');
-  return [...new Set(chosen.map(declarationOf))];
+  const crowded = chosen.find(({ inputs }) => inputs.filter(({ indexed }) => indexed).length > 3);
+  if (crowded) throw refusal(`${crowded.name} has more indexed parameters than a log has room for`);
+  return [...new Map(chosen.map((item) => [declarationOf(item), item])).values()];
 }
 
 async function eventsIn(abi: string | object): Promise<string[]> {
@@ -84,11 +88,11 @@ function parseJson(text: string, path: string): unknown {
   }
 }
 
-function declarationOf({ name, inputs, anonymous }: Item): string {
+export function declarationOf({ name, inputs, anonymous }: Omit<Item, 'type'>): string {
   return `event ${name ?? ''}${listOf(inputs)}${anonymous ? ' anonymous' : ''}`;
 }
 
-function listOf(parameters: Item['inputs']): string {
+function listOf(parameters: readonly Parameter[] | undefined): string {
   const declarations = (parameters ?? []).map(({ type, components, indexed, name }) =>
     [type.replace(/^tuple/, () => listOf(components)), indexed && 'indexed', name].filter(Boolean).join(' '),
   );

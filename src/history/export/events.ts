@@ -2,8 +2,9 @@ import { type Hex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
 import type { Log } from '../views/receipt.ts';
-import type { Parameter } from './abi.ts';
+import type { EventType, Parameter } from './abi.ts';
 import { type Column, columnsFor } from './columns.ts';
+import { type ValueReader, wordsReader } from './words.ts';
 
 export interface DecodedEvent {
   readonly name: string;
@@ -27,36 +28,43 @@ export interface Events {
 const kinds = columnsFor<Row>('receipts');
 const isCompound = (type: string): boolean => /^tuple|]$/.test(type);
 
-/** Takes what `chosenEvents` gave. */
-export async function compileEvents(declarations: readonly string[]): Promise<Events> {
-  const library = await import('micro-eth-signer/abi.js');
-  const events = declarations.map((declaration) => {
-    const { name, inputs } = library.parseAbiItem(declaration) as { name: string; inputs: Parameter[] };
-    if (inputs.filter(({ indexed }) => indexed).length > 3)
-      throw new WaystoneError('misuse', `${name} has more indexed parameters than a log has room for`);
-    // Without names, values come in order. As bytes, a string that is not UTF-8 does not cost its log.
-    const plain = inputs.map((input) => ({
-      ...input,
-      name: '',
-      type: input.type.replace(/^string$/, 'bytes'),
-    }));
-    const abi = [{ type: 'event', name: 'any', anonymous: true, inputs: plain }];
-    const coder = library.events(abi as never).any as { decode(topics: Hex[], data: Hex): unknown[] };
-    return { name, inputs, coder, topic: toHex(keccak256(Buffer.from(name + typesOf(inputs)))) };
-  });
+export async function compileEvents(chosen: readonly EventType[]): Promise<Events> {
+  const events = await Promise.all(
+    chosen.map(async ({ name, inputs }) => ({
+      name,
+      topic: toHex(keccak256(Buffer.from(name + typesOf(inputs)))),
+      read: wordsReader(inputs) ?? (await libraryReader(inputs)),
+    })),
+  );
 
-  function decode({ topics: [first, ...indexed], data }: Log): DecodedEvent | undefined {
-    for (const [choice, { name, topic, coder }] of events.entries()) {
-      if (topic !== first) continue;
-      try {
-        return { name, choice, values: coder.decode(indexed, toHex(data)) };
-      } catch {
-        // ERC-20 and ERC-721 share Transfer's topic, so another of the events may fit.
-      }
+  /** ERC-20 and ERC-721 share Transfer's topic, so each event with that topic is tried. */
+  function decode({ topics, data }: Log): DecodedEvent | undefined {
+    for (const [choice, { name, topic, read }] of events.entries()) {
+      const values = topic === topics[0] && read(topics.slice(1), data);
+      if (values) return { name, choice, values };
     }
     return undefined;
   }
-  return { topics: events.map(({ topic }) => topic), columns: columnsOf(events), decode };
+  return { topics: events.map(({ topic }) => topic), columns: columnsOf(chosen), decode };
+}
+
+export async function libraryReader(inputs: readonly Parameter[]): Promise<ValueReader> {
+  const { events } = await import('micro-eth-signer/abi.js');
+  // Without names, values come in order. As bytes, a string that is not UTF-8 does not cost its log.
+  const plain = inputs.map((input) => ({
+    ...input,
+    name: '',
+    type: input.type.replace(/^string$/, 'bytes'),
+  }));
+  const abi = [{ type: 'event', name: 'any', anonymous: true, inputs: plain }];
+  const coder = events(abi as never).any as { decode(topics: readonly Hex[], data: Hex): unknown[] };
+  return (topics, data) => {
+    try {
+      return coder.decode(topics, toHex(data));
+    } catch {
+      return undefined;
+    }
+  };
 }
 
 function typesOf(parameters: readonly Parameter[] = []): string {
@@ -64,7 +72,7 @@ function typesOf(parameters: readonly Parameter[] = []): string {
 }
 
 /** Events share the columns of parameters that have the same name. */
-function columnsOf(events: readonly { name: string; inputs: readonly Parameter[] }[]): Column<Row>[] {
+function columnsOf(events: readonly EventType[]): Column<Row>[] {
   const byName = new Map<string, Column<Row>[]>();
   for (const [choice, { name, inputs }] of events.entries()) {
     for (const column of inputs.flatMap(columnsOfParameter)) {

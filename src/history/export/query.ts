@@ -2,7 +2,7 @@ import { WaystoneError } from '../../base/errors.ts';
 import type { Chain } from '../chains.ts';
 import type { ContentKind } from '../content-key.ts';
 import type { LogCriteria } from '../views/log-filter.ts';
-import { chosenEvents, type EventOptions } from './abi.ts';
+import { chosenEvents, declarationOf, type EventOptions, type EventType } from './abi.ts';
 import type { Column, Field } from './columns.ts';
 import { compileEvents, type Events } from './events.ts';
 import { type FilterOptions, rowFilter } from './filter.ts';
@@ -27,8 +27,7 @@ export interface Schema {
 export interface Query extends Schema {
   readonly chain: Chain;
   readonly filter: LogCriteria;
-  /** The declarations of the events to decode. */
-  readonly events: readonly string[];
+  readonly events: readonly EventType[];
   readonly needs: readonly ContentKind[];
 }
 
@@ -86,7 +85,7 @@ export function describe({ table, chain, filter, fields, events }: Query): objec
     addresses: [...filter.addresses],
     topics: filter.topics.map((choices) => [...choices]),
     columns: fields.map(({ name, type }) => `${name} ${type}`),
-    events,
+    events: events.map(declarationOf),
   };
 }
 
@@ -99,10 +98,10 @@ export interface Plan {
 /** A thread is mostly given the same query again and again. */
 let last: { key: string; plan: Plan } | undefined;
 
-export async function planOf({ table, fields, events: declarations }: Query): Promise<Plan> {
-  const key = JSON.stringify([table, fields, declarations]);
+export async function planOf({ table, fields, events: chosen }: Query): Promise<Plan> {
+  const key = JSON.stringify([table, fields, chosen]);
   if (last?.key === key) return last.plan;
-  const events = declarations.length > 0 ? await compileEvents(declarations) : undefined;
+  const events = chosen.length > 0 ? await compileEvents(chosen) : undefined;
   const all = allColumns(table, events);
   const columns = fields.map((field) => all.find(({ name }) => name === field.name) as Column);
   last = { key, plan: { columns, events } };
