@@ -26,13 +26,15 @@ export function nimbusBinary() {
 /**
  * Starts a Nimbus History node that knows only loopback, and waits for its JSON-RPC.
  * It validates offers against `headersUrl`, and drops them without one. `flags` are passed on as they are.
+ * Another `ip` is for a network namespace with no way out.
  */
 export async function startNimbus({
   headersUrl,
   bootnodes = [],
   flags = [],
   udpPort,
-  advertisedIp = LOOPBACK,
+  ip = LOOPBACK,
+  advertisedIp = ip,
 } = {}) {
   const binary = nimbusBinary();
   const rpcPort = await freeTcpPort();
@@ -40,7 +42,7 @@ export async function startNimbus({
   const child = spawn(binary, [
     '--network=none',
     '--portal-subnetworks=history',
-    `--listen-address=${LOOPBACK}`,
+    `--listen-address=${ip}`,
     // A stated address turns off UPnP and NAT-PMP.
     `--nat=extip:${advertisedIp}`,
     `--udp-port=${udpPort ?? (await freeUdpPort())}`,
@@ -50,8 +52,7 @@ export async function startNimbus({
     `--rpc-port=${rpcPort}`,
     '--rpc-api=portal,discovery',
     // Its caps for one address apply to loopback too.
-    '--table-ip-limit=1024',
-    '--bucket-ip-limit=24',
+    ...(ip === LOOPBACK ? ['--table-ip-limit=1024', '--bucket-ip-limit=24'] : []),
     ...(headersUrl ? [`--web3-url=${headersUrl}`] : []),
     ...bootnodes.map((enr) => `--bootstrap-node=${enr}`),
     ...flags,

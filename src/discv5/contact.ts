@@ -30,11 +30,11 @@ export const UPKEEP_PACE: UpkeepPace = {
   minProbeMs: 10_000,
   maxProbeMs: 300_000,
   refreshMs: 300_000,
-  silenceMs: 30_000,
+  silenceMs: 20_000,
 };
 
-/** Buckets nearer than this are empty in a network of fewer than 65,536 nodes. */
-const NEAREST_LIKELY_BUCKET = KEYSPACE_BITS - 15;
+/** Buckets nearer than these are empty in a network of fewer than 65,536 nodes. */
+const LIKELY_BUCKETS = Array.from({ length: 16 }, (_, depth) => KEYSPACE_BITS - depth);
 
 export function contactKey(nodeId: Uint8Array, { ip, port }: Endpoint): string {
   return `${asBuffer(nodeId).toString('hex')}@${ip}:${port}`;
@@ -106,25 +106,11 @@ export function markFailedAt(table: RoutingTable<Contact>, peer: Contact): void 
   if ((table.get(peer.point)?.peer.key ?? peer.key) === peer.key) table.markFailed(peer.point);
 }
 
-/** The peer's bucket that holds the target, then the farther ones that are unlikely to be empty. */
-export function distancesToward(peerPoint: Point, target: Point, metric: Metric = xor): number[] {
-  const bucket = logDistance(metric(peerPoint, target));
-  const beyond = range(Math.max(bucket + 1, NEAREST_LIKELY_BUCKET), KEYSPACE_BITS);
-  return bucket === 0 ? beyond : [bucket, ...beyond];
-}
-
-/** What to ask a peer for in a lookup: every bucket that is unlikely to be empty, the nearest to the target first. */
+/** What to ask a peer for in a lookup: the target's bucket and those unlikely to be empty, nearest to it first. */
 export function distancesByNearness(peerPoint: Point, target: Point, metric: Metric = xor): number[] {
   const distance = metric(peerPoint, target);
-  const buckets = new Set([
-    ...distancesToward(peerPoint, target, metric),
-    ...range(NEAREST_LIKELY_BUCKET, KEYSPACE_BITS),
-  ]);
+  const buckets = new Set([logDistance(distance) || KEYSPACE_BITS, ...LIKELY_BUCKETS]);
   // A bucket's members differ from the peer in one bit, agree with it above, and may be anything below.
   const nearestIn = (bucket: number): bigint => ((distance >> BigInt(bucket - 1)) ^ 1n) << BigInt(bucket - 1);
   return [...buckets].sort((a, b) => compareDistances(nearestIn(a), nearestIn(b)));
-}
-
-function range(first: number, last: number): number[] {
-  return Array.from({ length: Math.max(0, last - first + 1) }, (_, step) => first + step);
 }

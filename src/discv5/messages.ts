@@ -3,7 +3,7 @@ import type { Endpoint } from '../base/address.ts';
 import { asBuffer, toBigInt } from '../base/bytes.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { encodeTyped, prefixBytes, type RlpInput, RlpReader } from '../base/rlp.ts';
-import { MAX_MESSAGE_BYTES } from './packet.ts';
+import { IP_HEADER_BYTES, MAX_MESSAGE_BYTES } from './packet.ts';
 
 /** `id` is opaque: a reply repeats its very bytes, leading zeros included. */
 export type Message = { readonly id: Uint8Array } & (
@@ -39,9 +39,8 @@ export function isUnawaited(id: Uint8Array): boolean {
 /** What is left of a packet after the type, the list's prefix, the request id, and the last field's prefix. */
 export const MAX_TALK_RESPONSE_BYTES = MAX_MESSAGE_BYTES - 1 - 3 - (1 + REQUEST_ID_BYTES) - 3;
 
-const IPV6_AND_UDP_HEADER_BYTES = 48;
-/** NODES also holds `total`, which takes one byte. Its packets stay small enough for a path with an MTU of 1,280. */
-const MAX_NODES_BYTES = MAX_TALK_RESPONSE_BYTES - 1 - IPV6_AND_UDP_HEADER_BYTES;
+/** NODES also holds `total`, which takes one byte. */
+const MAX_NODES_BYTES = MAX_TALK_RESPONSE_BYTES - 1 - IP_HEADER_BYTES;
 
 export function maxTalkRequestBytes(protocolLength: number): number {
   return MAX_TALK_RESPONSE_BYTES - prefixBytes(protocolLength) - protocolLength;

@@ -1,6 +1,8 @@
 import { type Cipher, createCipheriv, createDecipheriv } from 'node:crypto';
 
 const MAX_PACKET_BYTES = 1280;
+/** IPv6's and UDP's. A packet that leaves room for them crosses an MTU of 1,280, as in many tunnels, whole. */
+export const IP_HEADER_BYTES = 48;
 export const NODE_ID_BYTES = 32;
 export const NONCE_BYTES = 12;
 export const IV_BYTES = 16;

@@ -6,7 +6,7 @@ import type { Runtime } from '../base/runtime.ts';
 import type { Contact } from './contact.ts';
 import type { Discv5Limits } from './limits.ts';
 import { encodeMessage, isUnawaited, type MessageOf } from './messages.ts';
-import { MAX_MESSAGE_BYTES } from './packet.ts';
+import { IP_HEADER_BYTES, MAX_MESSAGE_BYTES } from './packet.ts';
 import { RecentResponses } from './recent-responses.ts';
 import type { Transport } from './session/transport.ts';
 
@@ -18,9 +18,6 @@ export type TalkHandler = (from: Contact, request: Uint8Array) => Uint8Array | P
 export type BriefHandler = (from: Contact, request: Uint8Array) => Uint8Array | undefined;
 /** `isUnawaited` is true of a request from `notify`, which shows that its sender runs Waystone. */
 export type OneWayHandler = (from: Contact, request: Uint8Array, isUnawaited: boolean) => void;
-
-/** A longer message makes a datagram that is fragmented where the MTU is 1,280, as in many tunnels. */
-const UNFRAGMENTED_MESSAGE_BYTES = MAX_MESSAGE_BYTES - 48;
 
 type TalkRequest = MessageOf<'talkRequest'>;
 type Service = (from: Contact, message: TalkRequest, encoded: Buffer) => void;
@@ -87,8 +84,8 @@ export class TalkServer {
     const key = `${from.key}/${mapKey(encoded)}`;
     const earlier = this.#responses.get(key);
     if (earlier) {
-      const brief =
-        earlier.length > UNFRAGMENTED_MESSAGE_BYTES ? briefly?.(from, message.request) : undefined;
+      const mayFragment = earlier.length > MAX_MESSAGE_BYTES - IP_HEADER_BYTES;
+      const brief = mayFragment ? briefly?.(from, message.request) : undefined;
       const reply = brief ? responseTo(message, brief) : earlier;
       if (brief) this.#responses.set(key, reply);
       this.#transport.send(from, reply);

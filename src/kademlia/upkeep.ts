@@ -143,10 +143,10 @@ class Upkeep<P extends Peer> {
  */
 async function watchForSilence<P extends Peer>(options: UpkeepOptions<P>, silenceMs: number): Promise<never> {
   const { table, clock, random, signal, probe } = options;
-  const isSilent = (): boolean => clock.nowMs() - table.answeredAtMs >= silenceMs - 1;
+  const leftMs = (): number => table.answeredAtMs + silenceMs - clock.nowMs();
   for (;;) {
-    await sleep(clock, silenceMs - (isSilent() ? 0 : clock.nowMs() - table.answeredAtMs), signal);
-    for (let round = 0; round < MAX_SILENCE_ROUNDS && isSilent() && table.hasLive; round++) {
+    await sleep(clock, leftMs() > 0 ? leftMs() : silenceMs, signal);
+    for (let round = 0; round < MAX_SILENCE_ROUNDS && leftMs() < 1 && table.hasLive; round++) {
       const asked = shuffled(random, table.live()).slice(0, 8 ** round);
       await Promise.allSettled(asked.map(probe));
     }

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { toBigInt } from '../../src/base/bytes.ts';
-import { distancesByNearness, distancesToward, isAdvertised } from '../../src/discv5/contact.ts';
+import { distancesByNearness, isAdvertised } from '../../src/discv5/contact.ts';
 import { endpointFields, signEnr } from '../../src/discv5/enr.ts';
 import { generatePrivateKey, nodeIdOf } from '../../src/discv5/identity.ts';
 import { logDistance } from '../../src/kademlia/keyspace.ts';
@@ -20,10 +20,9 @@ function keyInFarthestBucket({ random }, node) {
 
 describe('lookups', () => {
   test("the target's bucket comes first, and a peer is never asked for itself", () => {
-    expect(distancesToward(0n, 1n << 253n)).toEqual([254, 255, 256]);
     expect(distancesByNearness(0n, 0b1010n << 240n).slice(0, 6)).toEqual([244, 242, 241, 243, 245, 246]);
-    expect(distancesToward(0n, 1n)).toEqual([1, ...times(16, (n) => 241 + n)]);
-    expect(distancesToward(5n, 5n)).toEqual(times(16, (n) => 241 + n));
+    expect(distancesByNearness(0n, 1n)).toEqual([1, ...times(16, (n) => 241 + n)]);
+    expect(distancesByNearness(5n, 5n)).toEqual(times(16, (n) => 241 + n));
   });
 });
 

@@ -1,7 +1,8 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { defineOverlay } from '../../src/api/portal.ts';
+import { createPortalNode, defineOverlay } from '../../src/api/portal.ts';
 import { equalBytes, sha256 } from '../../src/base/bytes.ts';
 import { NodeState } from '../../src/portal/store/node-state.ts';
+import { tempDir } from '../support/temp-dir.ts';
 import { blobOptions, createWorld } from './world.ts';
 
 const livePoints = ({ table }) => table.live().map(({ point }) => point);
@@ -58,6 +59,13 @@ test('when every peer stops, a long-standing node knows within a minute, and rej
   heal();
   await world.clock.advance(90_000);
   expect(node.overlay.table.live()).toHaveLength(3);
+});
+
+test('a second node on one directory is told that a visitor may share it', async () => {
+  const options = { dataDir: tempDir(), listen: '127.0.0.1:0', bootnodes: [] };
+  onTestFinished((await createPortalNode(options)).close);
+  await expect(createPortalNode(options)).rejects.toThrow('visitor: true');
+  await (await createPortalNode({ ...options, visitor: true })).close();
 });
 
 test('a node starts, and warns, when its new record cannot be saved', async () => {

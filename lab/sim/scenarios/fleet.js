@@ -56,7 +56,9 @@ export async function run({ seed, small }) {
   const handingOut = (members) => members.filter(({ tables }) => tables.overlay.get(point)?.isSeen).length;
   await within('A newcomer has its address', 3, () => portal.discv5.enr.udp4?.ip === home.ip);
   await within('Most of its 16 nearest peers hand it out', 5, () => handingOut(neighbours) > 8);
-  await within('It knows that strangers can reach it', 15, () => portal.reachability.state === 'reachable');
+  // In the small fleet it calls on everyone as it joins, so no stranger is left to call on it.
+  if (!small)
+    await within('It knows that strangers can reach it', 15, () => portal.reachability.state === 'reachable');
   figures.push(
     { label: 'Peers in its table then', value: overlay.table.live().length },
     ...(await fetchAll(world, overlay)),

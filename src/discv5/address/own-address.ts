@@ -1,20 +1,10 @@
 import { type Endpoint, familiesOf, familyOf } from '../../base/address.ts';
 import { shuffled } from '../../base/random.ts';
-import type { Runtime } from '../../base/runtime.ts';
 import { BUCKET_SIZE, type Contact, sameEndpoint } from '../contact.ts';
-import type { LocalRecord } from './local-record.ts';
-import type { Pollster } from './poll.ts';
-import { ReachabilityCheck } from './reachability.ts';
+import { type AddressOptions, ReachabilityCheck } from './reachability.ts';
 import type { Reachability } from './report.ts';
 import type { Meeting } from './strangers.ts';
 import { AddressVotes } from './votes.ts';
-
-export interface OwnAddressOptions extends Runtime, Pollster {
-  record: LocalRecord;
-  listen: Endpoint;
-  livePeers(): Contact[];
-  closing: AbortSignal;
-}
 
 const POLL_PAUSE_MS = 30_000;
 /** A node with two IP families reports the one that comes first here. */
@@ -22,13 +12,13 @@ const BEST_FIRST: readonly Reachability['state'][] = ['reachable', 'unreachable'
 
 /** Keeps the address in our record true: learns it from peers, has it tested, and tells peers of each change. */
 export class OwnAddress {
-  readonly #options: OwnAddressOptions;
+  readonly #options: AddressOptions;
   readonly #votes = new AddressVotes();
   readonly #checks: ReachabilityCheck[];
   #hasJoined = false;
   #nextPollAtMs = -Infinity;
 
-  constructor(options: OwnAddressOptions) {
+  constructor(options: AddressOptions) {
     const { record, listen } = options;
     this.#options = options;
     // Every peer is told, so that none goes on handing out an address that we have given up.

@@ -15,8 +15,7 @@ import { type Pollster, pollPeers } from './poll.ts';
 import { describeVerdict, type Reachability, servesOnlyLocally, type Verdict } from './report.ts';
 import type { Meeting } from './strangers.ts';
 
-export interface ReachabilityOptions extends Runtime, Pollster {
-  family: Family;
+export interface AddressOptions extends Runtime, Pollster {
   listen: Endpoint;
   record: LocalRecord;
   livePeers(): Contact[];
@@ -39,7 +38,7 @@ const RETRY_MS = 3 * 3_600_000;
  * that, and some NATs let a dial-back in as it comes from a known IP address, so a long lack of strangers counts too.
  */
 export class ReachabilityCheck {
-  readonly #options: ReachabilityOptions;
+  readonly #options: AddressOptions & { family: Family };
   #verdict: Verdict = 'untested';
   #verdictAtMs = 0;
   /** The address that the evidence is about. */
@@ -54,7 +53,7 @@ export class ReachabilityCheck {
   /** Undefined before `start`, and during a check. */
   #cancelTimer: Cancel | undefined;
 
-  constructor(options: ReachabilityOptions) {
+  constructor(options: AddressOptions & { family: Family }) {
     this.#options = options;
     this.#audience = this.#widestScope();
     onAbort(options.closing, () => this.#cancelTimer?.());

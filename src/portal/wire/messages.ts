@@ -1,5 +1,6 @@
 import { WaystoneError } from '../../base/errors.ts';
 import { MAX_TALK_RESPONSE_BYTES, maxTalkRequestBytes } from '../../discv5/node.ts';
+import { IP_HEADER_BYTES } from '../../discv5/packet.ts';
 import { KEYSPACE_BITS } from '../../kademlia/keyspace.ts';
 import {
   byteList,
@@ -66,9 +67,6 @@ export const MAX_INLINE_BYTES: number = MAX_TALK_RESPONSE_BYTES - 2;
 const ROOM_IN_OFFER = maxTalkRequestBytes(2) - 1 - OFFSET_BYTES;
 /** The schema allows 2,048, but a key must also fit a packet. */
 export const MAX_KEY_BYTES: number = ROOM_IN_OFFER - OFFSET_BYTES;
-
-/** Lists stop this far short of a full packet: with its IPv6 and UDP headers, it then fits an MTU of 1,280. */
-const IP_HEADER_BYTES = 48;
 
 export function encodeMessage(value: Message): Uint8Array {
   return message.encode(value);
