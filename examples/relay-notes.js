@@ -1,9 +1,11 @@
-// Three relays that embed the DHT, and deliver signed notes between accounts. Bob moves, and his notes follow him.
+// Three relays that embed the DHT, and deliver signed notes between accounts. Bob moves between a note and its
+// retry, which is not delivered twice, and the next note follows him.
 // Usage: npm run build && node examples/relay-notes.js
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import {
   accountOf,
+  canonicalJson,
   createRelayNode,
   generateSigner,
   RelayError,
@@ -38,19 +40,35 @@ async function startRelay(name) {
       return deliver(params);
     },
     onAccountMoved: () => departure.dispatchEvent(new Event('moved')),
+    // The descriptor and route lookups. Your own HTTP methods would go in a third argument, `next`.
+    onListening: (joining) => server.on('request', relayHandler(joining)),
   });
-  // The descriptor and route lookups. Your own HTTP methods would go in a third argument, `next`.
-  server.on('request', relayHandler(node));
 
-  // These checks throw a RelayError, which reaches the calling relay with the protocol's code.
-  async function deliver({ account, note }) {
-    await node.confirmHome(account);
-    const { route: sender } = await node.resolve(note.from);
+  // In the order of the protocol's `message.deliver`. A RelayError reaches the calling relay with its code.
+  const accepted = new Map(); // A real relay keeps these on disk, for its `message_retention`.
+  async function deliver(params) {
+    const key = JSON.stringify([params.note?.from, params.note?.message_id]);
+    const content = String(canonicalJson(params));
+    // A repeat is answered first. After `route_stale`, its sender would deliver it again at the new home.
+    if (!accepted.has(key)) {
+      // Noted before anything is awaited, so that a repeat that comes meanwhile shares the result.
+      const result = accept(params.note);
+      accepted.set(key, { content, result });
+      result.catch(() => accepted.delete(key));
+    }
+    const earlier = accepted.get(key);
+    if (earlier.content !== content) throw new RelayError('state_conflict', 'that id is of another note');
+    return earlier.result;
+  }
+
+  async function accept(note) {
+    // This fails with `route_stale` or `target_not_local` unless the account is ours.
+    const devices = await node.deviceStates.get(note?.to);
+    if (!devices) throw new RelayError('device_unknown', 'the account has no devices');
+    const { route: sender } = await node.resolve(note.from, { maxAgeMs: 60_000 });
     verifySigned(note, { context, field: 'signature', publicKey: sender.account_public_key });
-    if (note.to !== account) throw new RelayError('bad_request', 'the note is for another account');
-    const { deviceState } = await node.localRoute(account);
-    console.log(`${name} delivers "${note.text}" to ${Buffer.from(deviceState)}`);
-    return { delivered: true };
+    console.log(`${name} delivers "${note.text}" to ${Buffer.from(devices.bytes)}`);
+    return { status: 'target_accepted', accepted_at: Math.floor(Date.now() / 1000) };
   }
 
   async function close() {
@@ -74,11 +92,15 @@ async function settle(user, relay, device) {
   user.home = relay;
 }
 
-/** The sender's relay finds the recipient's through the DHT. */
-async function send(from, { account }, text) {
-  const body = { $type: 'example.note', from: from.account, to: account, text };
-  const note = { ...body, signature: await signatureOf(context, body, from.signer) };
-  await from.home.node.call({ account }, 'note.deliver', { account, note });
+async function noteFrom(from, to, text) {
+  const body = {
+    $type: 'example.note',
+    message_id: crypto.randomUUID(),
+    from: from.account,
+    to: to.account,
+    text,
+  };
+  return { ...body, signature: await signatureOf(context, body, from.signer) };
 }
 
 const relays = [await startRelay('North'), await startRelay('East'), await startRelay('South')];
@@ -87,10 +109,20 @@ const [alice, bob] = [newUser('Alice'), newUser('Bob')];
 
 await settle(alice, north, "Alice's laptop");
 await settle(bob, east, "Bob's phone");
-await send(alice, bob, 'Hello');
+// A sender notes where a message went, since a retry must go to the same relay.
+const hello = await noteFrom(alice, bob, 'Hello');
+const target = { relayId: (await north.node.resolve(bob.account)).route.relay_id };
+await north.node.call(target, 'note.deliver', { note: hello });
 
 await Promise.all([once(east.departure, 'moved'), settle(bob, south, "Bob's new phone")]);
 console.log('East knows that Bob has left');
-await send(alice, bob, 'Hello again');
+// As if the first answer had been lost.
+const { status } = await north.node.call(target, 'note.deliver', { note: hello });
+console.log(`East answers the retry with ${status}`);
+
+// A call by account follows the move.
+await north.node.call({ account: bob.account }, 'note.deliver', {
+  note: await noteFrom(alice, bob, 'Hello again'),
+});
 
 await Promise.all(relays.map((relay) => relay.close()));

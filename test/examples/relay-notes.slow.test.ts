@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { spawnProgram } from '../support/cli.ts';
 
-test('a note reaches its account, and the next follows it to a third relay', async () => {
+test('a note that is retried after its account has moved is delivered once, and the next one follows', async () => {
   const example = fileURLToPath(new URL('../../examples/relay-notes.js', import.meta.url));
   const lines = [
     'Alice is at North',
@@ -10,6 +10,7 @@ test('a note reaches its account, and the next follows it to a third relay', asy
     `East delivers "Hello" to Bob's phone`,
     'Bob is at South',
     'East knows that Bob has left',
+    'East answers the retry with target_accepted',
     `South delivers "Hello again" to Bob's new phone`,
   ];
   expect(await spawnProgram(example).exited).toEqual({

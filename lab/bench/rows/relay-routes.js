@@ -1,5 +1,6 @@
 // A network's nodes share one process. Each verifies and stores for itself; their one common cache holds
 // decoded peer entries, all 30 of which a separate node would hold too.
+import { BASELINE, NO_BASELINE, THIS_BUILD } from '../lib/builds.js';
 import { scratchDir } from '../lib/data.js';
 import { compare, describeRate } from '../lib/measure.js';
 import { spawnRole } from '../lib/process.js';
@@ -10,18 +11,21 @@ const OPERATIONS = { ours: 15, theirs: 3 };
 const TARGETS = { publish: 5, resolve: 10 };
 
 export async function* run(scope) {
-  const [relays, kad] = [spawnRole(scope, 'relay-network'), spawnRole(scope, 'kad-dht')];
+  const kad = spawnRole(scope, 'kad-dht');
   async function startKad() {
     for (let started = 0; started < NODES; started++) await kad.call('start');
     await kad.call('untilEachKnows', 20);
   }
-  async function startRelays() {
-    await relays.call('start', NODES, scratchDir(scope));
+  async function startRelays(build) {
+    const relays = spawnRole(scope, 'relay-network');
+    await relays.call('start', build, NODES, scratchDir(scope));
     // Each relay publishes once, so that no handshake is left for later. kad-dht's nodes all dial each other.
     await relays.call('prepare', NODES);
-    return relays.call('publish');
+    return { relays, routeBytes: await relays.call('publish') };
   }
-  const [routeBytes] = await Promise.all([startRelays(), startKad()]);
+  const builds = BASELINE ? [THIS_BUILD, BASELINE] : [THIS_BUILD];
+  const [networks] = await Promise.all([Promise.all(builds.map(startRelays)), startKad()]);
+  const [{ routeBytes }] = networks;
 
   const contenders = (network, units) => [
     {
@@ -33,17 +37,30 @@ export async function* run(scope) {
     { processes: [network], units, run: () => network.call('resolve') },
   ];
   const results = await compare(
-    [...contenders(relays, OPERATIONS.ours), ...contenders(kad, OPERATIONS.theirs)],
+    [
+      ...contenders(kad, OPERATIONS.theirs),
+      ...networks.flatMap(({ relays }) => contenders(relays, OPERATIONS.ours)),
+    ],
     { rounds: ROUNDS },
   );
   for (const [index, [operation, target]] of Object.entries(TARGETS).entries()) {
-    const [ours, theirs] = [results[index], results[index + 2]];
+    const [theirs, ours, earlier] = [0, 2, 4].map((offset) => results[index + offset]);
+    const work = `CPU to ${operation} a new account's route among ${NODES} nodes in one process, verified and durable`;
     yield {
-      work: `CPU to ${operation} a new account's route among ${NODES} nodes in one process, verified and durable`,
+      work,
       ours: describeRate(ours, 'routes'),
       beside: `@libp2p/kad-dht, unverified and in memory: ${describeRate(theirs, 'records')}`,
       ratio: theirs.cpuMsEach / ours.cpuMsEach,
       target,
     };
+    yield earlier
+      ? {
+          work,
+          ours: describeRate(ours, 'routes'),
+          beside: `commit 4d87083: ${describeRate(earlier, 'routes')}`,
+          ratio: earlier.cpuMsEach / ours.cpuMsEach,
+          target: 1,
+        }
+      : { work: `${work}, beside commit 4d87083`, notRun: NO_BASELINE };
   }
 }

@@ -1,5 +1,4 @@
 import { isUtf8 } from 'node:buffer';
-import { z } from 'zod';
 import { withDeadline } from '../../base/async/deadline.ts';
 import { toHex } from '../../base/bytes.ts';
 import { type Clock, systemClock } from '../../base/clock.ts';
@@ -20,37 +19,15 @@ export interface NeoRegistryOptions {
   clock?: Clock;
 }
 
-type Call = <T>(method: string, params: unknown[], shape: z.ZodType<T>) => Promise<T>;
+/** An object in a node's reply. Each field is checked where it is used. */
+type Fields = Record<string, unknown>;
+type Call = (method: string, ...params: unknown[]) => Promise<unknown>;
 
 const CALL_TIMEOUT_MS = 10_000;
 const READ_TIMEOUT_MS = 120_000;
 const MAX_ENTRIES = 20_000;
 /** The most that a node with default settings gives at once. */
 const PAGE_SIZE = 100;
-
-const bytes = z
-  .object({ type: z.enum(['ByteString', 'Buffer']), value: z.base64() })
-  .transform(({ value }) => Buffer.from(value, 'base64'));
-const integer = z.object({ type: z.literal('Integer'), value: z.string().regex(/^\d+$/) });
-const record = z.object({
-  type: z.enum(['Array', 'Struct']),
-  value: z.tuple([bytes.refine(({ length }) => length === 20), bytes, bytes, integer]),
-});
-const records = z.array(record);
-const recordOrNull = z.union([record, z.object({ type: z.literal('Any') })]);
-const iterator = z.object({
-  type: z.literal('InteropInterface'),
-  id: z.string().optional(),
-  iterator: records.optional(),
-  truncated: z.boolean().optional(),
-});
-const version = z.object({ protocol: z.object({ network: z.number() }) });
-const invocation = z.object({
-  state: z.string(),
-  exception: z.string().nullish(),
-  session: z.string().nullish(),
-  stack: z.unknown().optional(),
-});
 
 /** The node answered a call with an error. */
 class Refusal extends WaystoneError {
@@ -76,7 +53,8 @@ export function neoRegistry({ url, context, clock = systemClock }: NeoRegistryOp
       return await withDeadline({ clock, signal }, READ_TIMEOUT_MS, async (reading) => {
         const call = callerOf(client, clock, reading);
         // Checked every time: another node may have taken over the address.
-        const { network } = (await call('getversion', [], version)).protocol;
+        const { network } = fieldsOf(fieldsOf(await call('getversion')).protocol);
+        if (typeof network !== 'number') throw malformed('getversion');
         if (network !== magic) throw new WaystoneError('misuse', `it is on network ${network}, not ${magic}`);
         return work(call);
       });
@@ -98,60 +76,59 @@ export function neoRegistry({ url, context, clock = systemClock }: NeoRegistryOp
 }
 
 function callerOf(client: RpcClient, clock: Clock, reading: AbortSignal): Call {
-  return async (method, params, shape) => {
+  return async (method, ...params) => {
     // Sent once: asking again for a page whose reply was lost would skip it. The next reading starts afresh.
     const outcome = await withDeadline({ clock, signal: reading }, CALL_TIMEOUT_MS, (signal) =>
       client.call(method, params, signal, { once: true }),
     );
     if (outcome.refusal !== undefined) throw new Refusal(method, outcome.refusal, outcome.code);
-    return parse(method, shape, outcome.result);
+    return outcome.result;
   };
 }
 
 async function getRelay(call: Call, contract: string, relayId: string): Promise<RegistryEntry | undefined> {
-  const params = [contract, 'getRelay', [{ type: 'Hash160', value: relayId }]];
-  const item = resultOf('getRelay', recordOrNull, await call('invokefunction', params, invocation));
-  const entry = item.type === 'Any' ? undefined : entryOf(item);
+  const item = resultOf(
+    'getRelay',
+    await call('invokefunction', contract, 'getRelay', [{ type: 'Hash160', value: relayId }]),
+  );
+  const [entry] = item.type === 'Any' ? [] : entriesIn('getRelay', [item]);
   if (entry && entry.relay_id !== relayId) throw new WaystoneError('invalid', 'getRelay gave another relay');
   return entry;
 }
 
 async function listRelays(call: Call, contract: string): Promise<RegistryEntry[]> {
-  const outcome = await call('invokefunction', [contract, 'listRelays', []], invocation);
-  const { session } = outcome;
-  const entries: RegistryEntry[] = [];
-  let count = 0;
-  const take = (page: z.infer<typeof records>): void => {
-    count += page.length;
-    if (count > MAX_ENTRIES) throw new WaystoneError('limit', `it lists more than ${MAX_ENTRIES} relays`);
-    entries.push(...page.flatMap((item) => entryOf(item) ?? []));
-  };
+  const outcome = await call('invokefunction', contract, 'listRelays', []);
+  const { session } = fieldsOf(outcome);
   try {
-    const { id, iterator: inline, truncated } = resultOf('listRelays', iterator, outcome);
-    take(inline ?? []);
+    const { type, id, iterator: inline, truncated } = resultOf('listRelays', outcome);
+    if (type !== 'InteropInterface') throw malformed('listRelays');
+    const entries = entriesIn('listRelays', inline ?? []);
     // neo-go leaves out `truncated` when it is false, and `iterator` when it is empty.
     if (!truncated && (inline || !id)) return entries;
     if (!session || !id) {
-      const what = inline ? `only the first ${inline.length} relays` : 'no relays';
+      const what = inline ? `only the first ${entries.length} relays` : 'no relays';
       throw new WaystoneError(
         'misuse',
         `it lists ${what} without sessions: set SessionEnabled to true in its RPC settings`,
       );
     }
-    for await (const page of pagesOf(call, session, id)) take(page);
+    for await (const page of pagesOf(call, session, id)) {
+      if (entries.push(...entriesIn('traverseiterator', page)) <= MAX_ENTRIES) continue;
+      throw new WaystoneError('limit', `it lists more than ${MAX_ENTRIES} relays`);
+    }
     return entries;
   } finally {
     // A session that is left open expires by itself.
-    if (session) await call('terminatesession', [session], z.unknown()).catch(() => {});
+    if (session) await call('terminatesession', session).catch(() => {});
   }
 }
 
-async function* pagesOf(call: Call, session: string, id: string): AsyncGenerator<z.infer<typeof records>> {
+async function* pagesOf(call: Call, session: unknown, id: unknown): AsyncGenerator<unknown> {
   for (let size = PAGE_SIZE; ; ) {
     try {
-      const page = await call('traverseiterator', [session, id, size], records);
+      const page = await call('traverseiterator', session, id, size);
       // Only an empty page is sure to be the last.
-      if (page.length === 0) return;
+      if (Array.isArray(page) && page.length === 0) return;
       yield page;
     } catch (error) {
       // A node refuses a size over its MaxIteratorResultItems, and no call tells what that is.
@@ -161,22 +138,42 @@ async function* pagesOf(call: Call, session: string, id: string): AsyncGenerator
   }
 }
 
-function resultOf<T>(name: string, shape: z.ZodType<T>, outcome: z.infer<typeof invocation>): T {
-  if (outcome.state === 'HALT') return parse(name, z.tuple([shape]), outcome.stack)[0];
-  const reason = JSON.stringify((outcome.exception ?? outcome.state).slice(0, 200));
-  throw new WaystoneError('unreachable', `${name} faulted: ${reason}`);
+/** The one item that an invocation left on the stack. */
+function resultOf(name: string, invocation: unknown): Fields {
+  const { state, exception, stack } = fieldsOf(invocation);
+  if (state === 'HALT' && Array.isArray(stack) && stack.length === 1) return fieldsOf(stack[0]);
+  if (state === 'HALT' || typeof state !== 'string') throw malformed(name);
+  const reason = typeof exception === 'string' ? exception : state;
+  throw new WaystoneError('unreachable', `${name} faulted: ${JSON.stringify(reason.slice(0, 200))}`);
 }
 
 /** The chain can hold endpoints that the protocol forbids. Such an entry is no candidate, and spoils no other. */
-function entryOf({ value: [hash, address, standing] }: z.infer<typeof record>): RegistryEntry | undefined {
-  const endpoint = address.toString();
-  const status = STATUSES.find((each) => each === standing.toString());
-  if (!status || !isUtf8(address) || !isBaseUrl(endpoint, 'https')) return undefined;
-  return { relay_id: toHex(hash.toReversed()), endpoint, status };
+function entriesIn(name: string, items: unknown): RegistryEntry[] {
+  if (!Array.isArray(items)) throw malformed(name);
+  return items.flatMap((item) => {
+    const { type, value } = fieldsOf(item);
+    const fields = (type === 'Array' || type === 'Struct') && Array.isArray(value) ? value.map(fieldsOf) : [];
+    const [hash, address, standing] = fields.slice(0, 3).map(bytesIn);
+    const isWhole = fields.length === 4 && fields[3]?.type === 'Integer';
+    if (!isWhole || hash?.length !== 20 || !address || !standing) throw malformed(name);
+    const endpoint = address.toString();
+    const status = STATUSES.find((each) => each === standing.toString());
+    if (!status || !isUtf8(address) || !isBaseUrl(endpoint, 'https')) return [];
+    return { relay_id: toHex(hash.reverse()), endpoint, status };
+  });
 }
 
-function parse<T>(name: string, shape: z.ZodType<T>, value: unknown): T {
-  const parsed = shape.safeParse(value);
-  if (!parsed.success) throw new WaystoneError('invalid', `its reply to ${name} is malformed`);
-  return parsed.data;
+function bytesIn({ type, value }: Fields): Buffer | undefined {
+  const isBytes = (type === 'ByteString' || type === 'Buffer') && typeof value === 'string';
+  const bytes = isBytes ? Buffer.from(value, 'base64') : undefined;
+  // Node's decoder skips what it does not understand.
+  return bytes?.toString('base64') === value ? bytes : undefined;
+}
+
+function fieldsOf(value: unknown): Fields {
+  return Object(value);
+}
+
+function malformed(name: string): WaystoneError {
+  return new WaystoneError('invalid', `its reply to ${name} is malformed`);
 }

@@ -2,6 +2,7 @@ import {
   createECDH,
   createPrivateKey,
   createPublicKey,
+  ECDH,
   hash,
   type KeyObject,
   sign,
@@ -31,11 +32,10 @@ const ADDRESS_LENGTH = 34;
 /** A single-signature account's script pushes the key, then calls System.Crypto.CheckSig. */
 const SCRIPT_HEAD = Buffer.from('0c21', 'hex');
 const SCRIPT_TAIL = Buffer.from('4156e7b327', 'hex');
-const SPKI_HEAD = Buffer.from('3039301306072a8648ce3d020106082a8648ce3d030107032200', 'hex');
 
 export const base58check = createBase58check(sha256);
 
-// Importing a key costs nearly twice as much as verifying with it, so a relay's is kept as long as its descriptor.
+// Importing a key costs more than verifying with it, so a relay's is kept as long as its descriptor.
 const importedKeys = new WeakMap<Uint8Array, KeyObject>();
 
 export function signerFrom(privateKey: Uint8Array): Signer {
@@ -46,9 +46,10 @@ export function signerFrom(privateKey: Uint8Array): Signer {
   } catch (cause) {
     throw new WaystoneError('invalid', 'a Neo private key is a P-256 scalar of 32 bytes', { cause });
   }
-  const point = curve.getPublicKey();
-  const [d, x, y] = [privateKey, point.subarray(1, 33), point.subarray(33)].map(toBase64Url);
-  const key = createPrivateKey({ format: 'jwk', key: { kty: 'EC', crv: 'P-256', d, x, y } });
+  const key = createPrivateKey({
+    format: 'jwk',
+    key: { ...jwkOf(curve.getPublicKey()), d: toBase64Url(privateKey) },
+  });
   return {
     publicKey: curve.getPublicKey(null, 'compressed'),
     sign: (message) => sign('sha256', message, { key, dsaEncoding: 'ieee-p1363' }),
@@ -70,12 +71,22 @@ function importKey(publicKey: Uint8Array): KeyObject | undefined {
   try {
     const key =
       importedKeys.get(publicKey) ??
-      createPublicKey({ format: 'der', type: 'spki', key: Buffer.concat([SPKI_HEAD, publicKey]) });
+      createPublicKey({ format: 'jwk', key: jwkOf(ECDH.convertKey(publicKey, 'prime256v1') as Buffer) });
     importedKeys.set(publicKey, key);
     return key;
   } catch {
     return undefined;
   }
+}
+
+/** Of an uncompressed point. OpenSSL imports this form faster than DER. */
+function jwkOf(point: Uint8Array): { kty: 'EC'; crv: 'P-256'; x: string; y: string } {
+  return {
+    kty: 'EC',
+    crv: 'P-256',
+    x: toBase64Url(point.subarray(1, 33)),
+    y: toBase64Url(point.subarray(33)),
+  };
 }
 
 function scriptHashOf(publicKey: Uint8Array): Uint8Array {

@@ -9,6 +9,7 @@ import type { Allowance } from './conduct.ts';
 import { Pipeline } from './pipeline.ts';
 import { serveStream } from './serve-stream.ts';
 import type { StreamContext } from './stream-memory.ts';
+import { delayWindowUpdates } from './tuning.ts';
 
 export interface LinkSettings {
   readonly remote: Remote;
@@ -56,6 +57,7 @@ export class PeerLink {
   }
 
   serveRequests(stream: Stream): void {
+    delayWindowUpdates(stream);
     serveStream(stream, this.context, {
       isSingleUse: false,
       onRefusal: (error) => this.#onRefusal(error),

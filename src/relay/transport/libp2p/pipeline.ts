@@ -6,6 +6,7 @@ import { FrameReader, frame } from '../frames.ts';
 import { decodeMessage, encodeMessage, type Message, PROTOCOL } from '../messages.ts';
 import type { Allowance } from './conduct.ts';
 import { type StreamContext, StreamMemory } from './stream-memory.ts';
+import { delayWindowUpdates } from './tuning.ts';
 
 export interface PipelineSettings extends StreamContext {
   readonly allowance: Allowance;
@@ -190,6 +191,7 @@ export class Pipeline {
   }
 
   #adopt(stream: Stream): void {
+    delayWindowUpdates(stream);
     const frames = new FrameReader();
     const memory = new StreamMemory(stream, this.#settings, (error) => this.#abandon(stream, error));
     stream.addEventListener('message', ({ data }) => {

@@ -5,7 +5,7 @@ import { WaystoneError } from '../../../base/errors.ts';
 /** For each protocol, on one connection. */
 export const MAX_STREAMS = 64;
 
-const WINDOW_BYTES = 256 << 10;
+export const WINDOW_BYTES = 256 << 10;
 const MAX_UNSENT_BYTES = 2 << 20;
 const HEADER = { bytes: 12, typeAt: 1, lengthAt: 8 };
 const DATA_FRAME = 0;
