@@ -12,6 +12,8 @@ export interface NeoServerSettings {
   entries: { relay_id: string; endpoint: string; status: string }[];
   /** With false, neo-go gives an iterator's first items inline, and neo-cli gives none. */
   sessions?: boolean;
+  /** neo-go's `SessionExpansionEnabled`: the first page comes inline, and is not marked as truncated. */
+  expands?: boolean;
   /** Which node to answer like: neo-go by default. */
   software?: 'neo-go' | 'neo-cli';
   /** `MaxIteratorResultItems`, 100 by default. A request for a larger page is refused. */
@@ -72,7 +74,7 @@ export async function startNeoServer(initial: NeoServerSettings): Promise<NeoSer
     }
     const session = `session-${calls.length}`;
     sessions.set(session, items);
-    return halt(iterator, session);
+    return halt({ ...iterator, iterator: settings.expands ? items.splice(0, pageSize) : undefined }, session);
   }
 
   function outcomeOf(method: string, params: unknown[]): object {

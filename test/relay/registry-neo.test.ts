@@ -41,6 +41,11 @@ describe('the Registry contract', () => {
     expect(await registry.list({})).toEqual([]);
   });
 
+  test('is listed whole by a neo-go that gives the first page inline, and the rest through a session', async () => {
+    const { registry } = await chain({ expands: true });
+    expect(await registry.list({})).toEqual(entries);
+  });
+
   test('is not taken for empty on a C# node without sessions, whose setting is named', async () => {
     const { registry } = await chain({ sessions: false, software: 'neo-cli' });
     await expect(registry.list({})).rejects.toEqual(failure('misuse', /SessionEnabled/));

@@ -103,8 +103,8 @@ async function listRelays(call: Call, contract: string): Promise<RegistryEntry[]
     const { type, id, iterator: inline, truncated } = resultOf('listRelays', outcome);
     if (type !== 'InteropInterface') throw malformed('listRelays');
     const entries = entriesIn('listRelays', inline ?? []);
-    // neo-go leaves out `truncated` when it is false, and `iterator` when it is empty.
-    if (!truncated && (inline || !id)) return entries;
+    // With SessionExpansionEnabled, neo-go gives the first page inline, and only the id shows that there is more.
+    if (!truncated && !id) return entries;
     if (!session || !id) {
       const what = inline ? `only the first ${entries.length} relays` : 'no relays';
       throw new WaystoneError(
