@@ -4,7 +4,7 @@ import { accountOf, parseJson } from '../../src/api/relay.ts';
 import { sleep } from '../../src/base/clock.ts';
 import { nearestFirst } from '../../src/kademlia/keyspace.ts';
 import { routeKeyOf } from '../../src/relay/objects/route.ts';
-import { GET_VALUE, PUT_VALUE } from '../../src/relay/transport/messages.ts';
+import { FIND_NODE, GET_VALUE, PUT_VALUE } from '../../src/relay/transport/messages.ts';
 import { peerIdBytes, pointOf } from '../../src/relay/transport/peer.ts';
 import { skewedClock } from '../../src/testing/virtual-clock.ts';
 import { context, entryFor, failure, refusal, signerNamed } from './fixtures.ts';
@@ -80,6 +80,20 @@ describe('absence', () => {
     for (const relay of [holder, reader])
       expect((await world.run(relay.resolve(account))).route).toEqual(route);
   });
+});
+
+test('the 20 closest are asked even if they are outside the region, and no table or referral has them', async () => {
+  const { relays, run, add, clock } = await virtualNetwork(4);
+  for (const relay of relays) {
+    misbehave(relay, 'reset', FIND_NODE);
+    relay.tamper = (reply) => ({ ...reply, closerPeers: [] });
+  }
+  const newcomer = await add({ through: [] });
+  for (let user = 0; user < 20; user++) {
+    await clock.advance(1000);
+    const { steps } = await run(newcomer.trace(accountOf(context, signerNamed(`${user}`).publicKey)));
+    expect(steps).toHaveLength(4);
+  }
 });
 
 test('a held route is current when three peers return it, and not when two do', async () => {

@@ -23,7 +23,7 @@ async function measure(seed, size, rounds, fault) {
 }
 
 export async function run({ seed, small }) {
-  const [size, rounds] = small ? [18, 4] : [120, 15];
+  const [size, rounds] = small ? [18, 4] : [60, 12];
   const { sim, times: usual } = await measure(seed, size, rounds);
   const figures = [];
   for (const fault of ['reset', 'hang']) {

@@ -12,7 +12,7 @@ const ROUND_MS = 20 * 60_000;
 const LAG_MS = 5 * 60_000;
 
 export async function run({ seed, small }) {
-  const [size, routes, rounds, readsPerRound] = small ? [45, 20, 2, 100] : [300, 400, 5, 2000];
+  const [size, routes, rounds, readsPerRound] = small ? [45, 20, 2, 100] : [150, 150, 4, 900];
   const sim = new RelaySimulation(seed);
   const founders = await sim.clock.run(sim.addRelays(size));
   const accounts = newAccounts(sim, routes);

@@ -53,7 +53,7 @@ async function init(flags: Values<typeof INIT> & KeyFlags): Promise<void> {
 }
 
 async function run(flags: Values<typeof RUN> & KeyFlags): Promise<void> {
-  const { context, registry, listen, announce, peer: peers, storage: storageBytes } = flags;
+  const { context, registry, listen, announce, peer: peers, storage: storageBytes, privateChain } = flags;
   await refusePublicNetwork(context, registry);
   const dataDir = dataDirOf(flags);
   const tls = await readTls(flags);
@@ -70,6 +70,7 @@ async function run(flags: Values<typeof RUN> & KeyFlags): Promise<void> {
     announce,
     peers,
     storageBytes,
+    privateChain,
     signer,
     log,
   };

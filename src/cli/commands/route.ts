@@ -12,8 +12,8 @@ import { askWifOption, type KeyFlags, NETWORK_SETTINGS, signerNamedBy } from '..
 import { defaultDataDir, print, table, withinTimeout } from '../shared.ts';
 import { askNode } from './ask-node.ts';
 
-const { dataDir, admin, relay, ...signing } = ROUTE;
-const CLIENT = { ...NETWORK_SETTINGS, dataDir, admin, timeout: GENERAL.timeout };
+const { dataDir, admin, relay, privateChain, ...signing } = ROUTE;
+const CLIENT = { ...NETWORK_SETTINGS, privateChain, dataDir, admin, timeout: GENERAL.timeout };
 const PUBLISH = { ...CLIENT, ...signing };
 const RESOLVE = { relay, ...CLIENT };
 
@@ -88,8 +88,8 @@ async function withClient(
   work: (client: RouteClient, signal: AbortSignal) => Promise<void>,
 ): Promise<void> {
   const { createRouteClient } = await import('../../api/relay.ts');
-  const { context, registry, timeout } = flags;
-  const client = await createRouteClient({ context, registry, dataDir: dataDirOf(flags) });
+  const { context, registry, privateChain, timeout } = flags;
+  const client = await createRouteClient({ context, registry, privateChain, dataDir: dataDirOf(flags) });
   await withinTimeout(timeout, (signal) => work(client, signal)).finally(() => client.close());
 }
 

@@ -1,5 +1,5 @@
 import { parseSize } from '../../base/quantities.ts';
-import { dataDir, endpoint, file, SECRET_VARIABLES, section } from './definition.ts';
+import { dataDir, endpoint, file, SECRET_VARIABLES, section, toggle } from './definition.ts';
 import { listOf, readDays, readMultiaddr, readPeer, readServerUrl } from './values.ts';
 
 const keySource = (rival: string) => ({
@@ -8,6 +8,10 @@ const keySource = (rival: string) => ({
   passwordFile: { ...file(`holds the wallet's password; or set ${SECRET_VARIABLES.password}`), rival },
   wifFile: { ...file(`use the WIF key in this file; or set ${rival}`), rival },
 });
+
+const privateChain = toggle(
+  "the Registry's Neo chain is your own, and its relays may have private addresses",
+);
 
 export const RELAY = section('relay.', {
   dataDir: dataDir('context'),
@@ -34,6 +38,7 @@ export const RELAY = section('relay.', {
   tlsCert: file('serve --http over TLS, with this PEM certificate chain'),
   tlsKey: file("the certificate's PEM key"),
   storage: { value: 'size', about: 'past this, new accounts are refused', default: '2GiB', read: parseSize },
+  privateChain,
   ...keySource(SECRET_VARIABLES.RELAY),
 });
 
@@ -52,5 +57,6 @@ export const ROUTE = section('route.', {
     read: readServerUrl,
   },
   days: { value: 'days', about: 'how long the route lasts', default: '180', read: readDays },
+  privateChain,
   ...keySource(SECRET_VARIABLES.ACCOUNT),
 });

@@ -1,6 +1,6 @@
 import { RateLimit } from '../../base/async/rate-limit.ts';
+import { SharedWork } from '../../base/async/shared-work.ts';
 import { equalBytes } from '../../base/bytes.ts';
-import type { Clock } from '../../base/clock.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import { type Descriptor, verifyDescriptor } from '../objects/descriptor.ts';
 import type { RegistryEntry } from './registry.ts';
@@ -9,7 +9,6 @@ import { SavedTable, type SavedTableSettings } from './saved-table.ts';
 
 export interface DirectorySettings extends SavedTableSettings {
   context: string;
-  clock: Clock;
   /** Downloads, unverified, the descriptor at a Registry endpoint. Settles by itself, with a timeout of its own. */
   fetchDescriptor(endpoint: string, signal: AbortSignal): Promise<Uint8Array>;
 }
@@ -25,7 +24,7 @@ export class Directory {
   readonly #roster: Roster;
   readonly #saved: SavedTable;
   readonly #descriptors = new Map<string, Descriptor>();
-  readonly #fetches = new Map<string, Promise<Descriptor>>();
+  readonly #fetches = new SharedWork<string, Descriptor>();
   readonly #fetchLimit: RateLimit<string>;
 
   /** Loads the saved descriptors, so the roster must have been read. */
@@ -101,11 +100,7 @@ export class Directory {
 
   /** Asks a relay's endpoint for its descriptor, once for all who wait. */
   fetch(entry: RegistryEntry): Promise<Descriptor> {
-    const { relay_id: relayId } = entry;
-    const fetching =
-      this.#fetches.get(relayId) ?? this.#download(entry).finally(() => this.#fetches.delete(relayId));
-    this.#fetches.set(relayId, fetching);
-    return fetching;
+    return this.#fetches.run(entry.relay_id, () => this.#download(entry));
   }
 
   forgetInactive(): void {

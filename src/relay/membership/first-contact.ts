@@ -1,6 +1,5 @@
 import { within } from '../../base/clock.ts';
 import { shuffled } from '../../base/random.ts';
-import type { Runtime } from '../../base/runtime.ts';
 import { awaitGreetings } from '../../kademlia/upkeep.ts';
 import type { Descriptor } from '../objects/descriptor.ts';
 import { decodePeer, type RelayPeer } from '../transport/peer.ts';
@@ -11,7 +10,7 @@ import type { RelayMap } from './relay-map.ts';
 import type { Roster } from './roster.ts';
 import { SavedTable, type SavedTableSettings } from './saved-table.ts';
 
-export interface FirstContactSettings extends Pick<Runtime, 'clock' | 'random'>, SavedTableSettings {
+export interface FirstContactSettings extends SavedTableSettings {
   roster: Roster;
   directory: Directory;
   map: RelayMap;

@@ -1,7 +1,6 @@
 import { repeat } from '../../base/async/repeat.ts';
 import { sleep } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import type { Runtime } from '../../base/runtime.ts';
 import { relayIdOf, type Signer } from '../objects/neo.ts';
 import type { Remote } from '../transport/transport.ts';
 import { Directory, type DirectorySettings } from './directory.ts';
@@ -12,7 +11,7 @@ import { describeSelf, type OwnDescriptor, type OwnDescriptorSettings } from './
 import { RelayMap } from './relay-map.ts';
 import { Roster, type RosterSettings, type RosterStatus } from './roster.ts';
 
-export type MembershipSettings = Runtime & RosterSettings & DirectorySettings & OwnDescriptorSettings;
+export type MembershipSettings = RosterSettings & DirectorySettings & OwnDescriptorSettings;
 
 export interface RegistryStatus extends RosterStatus {
   /** How many of the active relays' current descriptors are at hand, our own among them. */
@@ -50,23 +49,15 @@ export class Membership {
     await roster.open();
     const entry = roster.active.get(relayId);
     if (!entry) {
-      const wanted = JSON.stringify({
-        relay_id: relayId,
-        endpoint: 'https://HOST/meshline/v1',
-        status: 'active',
-      });
+      const wanted = `{"relay_id":"${relayId}","endpoint":"https://HOST/meshline/v1","status":"active"}`;
       throw new WaystoneError(
         'misuse',
         `this relay is not active in the Registry, which needs the entry ${wanted}`,
       );
     }
     const directory = new Directory(settings, roster);
-    return new Membership(
-      settings,
-      roster,
-      directory,
-      await describeSelf(settings, directory, entry.endpoint),
-    );
+    const own = await describeSelf(settings, directory, entry.endpoint);
+    return new Membership(settings, roster, directory, own);
   }
 
   private constructor(
@@ -75,7 +66,6 @@ export class Membership {
     directory: Directory,
     own: OwnDescriptor,
   ) {
-    const { clock, random, log, database, signal } = settings;
     const ownId = relayIdOf(settings.signer.publicKey);
     this.context = settings.context;
     this.signer = settings.signer;
@@ -86,8 +76,8 @@ export class Membership {
     this.directory = directory;
     this.map = new RelayMap(directory, ownId, this.isPublic);
     this.members = new Members(roster, directory, ownId);
-    const common = { clock, random, log, signal, roster, directory, ownId };
-    this.firstContact = new FirstContact({ ...common, database, map: this.map });
+    const common = { ...settings, roster, directory, ownId, map: this.map };
+    this.firstContact = new FirstContact(common);
     this.#fetchAhead = new FetchAhead(common);
     this.#settings = settings;
     this.#own = own;

@@ -1,7 +1,6 @@
 import { onAbort } from '../../base/async/abort.ts';
 import { RateLimit } from '../../base/async/rate-limit.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
-import type { Clock } from '../../base/clock.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
 import { activeIn, type Registry, type RegistryEntry } from './registry.ts';
@@ -9,7 +8,6 @@ import { SavedTable, type SavedTableSettings } from './saved-table.ts';
 
 export interface RosterSettings extends SavedTableSettings {
   registry: Registry;
-  clock: Clock;
 }
 
 export interface RosterStatus {

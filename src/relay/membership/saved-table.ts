@@ -1,10 +1,9 @@
 import { equalBytes } from '../../base/bytes.ts';
-import type { Logger } from '../../base/runtime.ts';
+import type { Runtime } from '../../base/runtime.ts';
 import type { Database, Table } from '../../base/store/database.ts';
 
-export interface SavedTableSettings {
+export interface SavedTableSettings extends Runtime {
   database: Database;
-  log: Logger;
   /** Aborts when the node closes. */
   signal: AbortSignal;
 }

@@ -25,7 +25,7 @@ export interface LookupObserver<R> {
 export interface RegionLookupSettings<R extends Reply<RelayPeer>> extends LookupObserver<R> {
   self: Point;
   region: RouteRegion;
-  /** The K closest relays that may still be running. With the region, they make up the turnout. */
+  /** The K closest relays that may still be running. They and the region are asked at once, and make up the turnout. */
   closest: readonly RelayPeer[];
   /** From the routing table. */
   seeds: readonly RelayPeer[];
@@ -41,7 +41,7 @@ export interface RegionLookupSettings<R extends Reply<RelayPeer>> extends Lookup
 export interface RegionOutcome {
   /** Those that answered, and are in the region or among the K closest. Nearest first. */
   readonly holders: RelayPeer[];
-  /** Those in the region that were not waited for, and may yet answer. */
+  /** Those that were not waited for, and may yet answer. */
   readonly silent: RelayPeer[];
   readonly turnout: Turnout;
 }
@@ -62,6 +62,7 @@ export async function lookUpRegion<R extends Reply<RelayPeer>>(
 ): Promise<RegionOutcome> {
   const { self, region, closest, seeds, clock, signal, isSilent, isEnough, ask, onStep } = settings;
   const beganAtMs = clock.nowMs();
+  const listed = [...region.relays, ...closest.filter(({ point }) => !isInRegion(region, point))];
   const requests = new Map<Point, Promise<R>>();
   /** The requests to the region that must settle before the lookup ends. */
   const awaited: Promise<R>[] = [];
@@ -125,12 +126,12 @@ export async function lookUpRegion<R extends Reply<RelayPeer>>(
 
   try {
     signal.throwIfAborted();
-    for (const peer of region.relays) if (peer.point !== self) askInRegion({ peer, via: undefined, hop: 1 });
+    for (const peer of listed) if (peer.point !== self) askInRegion({ peer, via: undefined, hop: 1 });
     await search({
       ...LOOKUP,
       self,
       target: region.target,
-      seeds: [...region.relays, ...seeds],
+      seeds: [...listed, ...seeds],
       clock,
       signal,
       ask(peer, _, origin) {
@@ -140,7 +141,7 @@ export async function lookUpRegion<R extends Reply<RelayPeer>>(
     }).drain();
     while (awaited.length > 0) await untilAborted(Promise.allSettled(awaited.splice(0)), signal);
 
-    const silent = (): RelayPeer[] => [...pending.values()].filter((peer) => region.relays.includes(peer));
+    const silent = (): RelayPeer[] => [...pending.values()].filter((peer) => listed.includes(peer));
     // So many could be all of the region's honest relays, back from an outage, behind colluders who answered at once.
     if (silent().length >= K / 2) {
       await untilAborted(within(clock, LOOKUP.patienceMs, Promise.all(pending.keys())), signal);

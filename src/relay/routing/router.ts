@@ -91,23 +91,14 @@ export class Router {
 
   /** Resolves when the first attempt to join is over. The table is then kept healthy until the node closes. */
   join(seeds: readonly RelayPeer[]): Promise<void> {
-    const { clock, random, log, signal } = this.#settings;
+    const { clock, random, signal } = this.#settings;
     const table = this.#table;
     const probe = (peer: RelayPeer): Promise<object> =>
       this.#probe(peer, seeds.includes(peer) ? 'warn' : 'debug');
-    void keepHeartbeat({
-      clock,
-      random,
-      signal,
-      probe,
-      live: () => table.live(),
-      heardAtMs: () => this.#heardAtMs,
-    });
+    const heardAtMs = (): number => this.#heardAtMs;
+    void keepHeartbeat({ clock, random, signal, probe, heardAtMs, live: () => table.live() });
     return startUpkeep({
-      clock,
-      random,
-      log,
-      signal,
+      ...this.#settings,
       table,
       probe,
       pace: UPKEEP_PACE,
@@ -152,6 +143,7 @@ export class Router {
     const { members, map, otherRelays } = this.#membership;
     this.#membership.checkActive();
     const region = this.#regionOf(key);
+    const closest = this.#closestNotGone(region.target);
     const [ended, prompt] = [new Set<RelayPeer>(), new Set<string>()];
     const ask = async (peer: RelayPeer): Promise<PeerReply> => {
       const sentAtMs = clock.nowMs();
@@ -167,7 +159,7 @@ export class Router {
       ...observer,
       self: this.#table.self,
       region,
-      closest: this.#closestNotGone(region.target),
+      closest,
       seeds: this.#table.seedsFor(region.target),
       unplacedRelays: otherRelays - map.size,
       clock,
@@ -178,7 +170,8 @@ export class Router {
     for (const peer of prompt.size > 0 ? ended : []) {
       if (prompt.has(peer.peerId) || this.#silentSinceMs.peek(peer.peerId) !== undefined) continue;
       // A referral with a false address must not silence the relay that it names.
-      const wasAtOwnAddress = region.relays.includes(peer) || members.get(peer.peerId);
+      const wasAtOwnAddress =
+        region.relays.includes(peer) || closest.includes(peer) || members.get(peer.peerId);
       if (wasAtOwnAddress) this.#silentSinceMs.set(peer.peerId, clock.nowMs());
     }
     return outcome;
@@ -188,14 +181,6 @@ export class Router {
   isHolderOf(key: Uint8Array, holders: readonly RelayPeer[]): boolean {
     const [region, { self }, kth] = [this.#regionOf(key), this.#table, holders[K - 1]];
     return !kth || isInRegion(region, self) || (self ^ region.target) < (kth.point ^ region.target);
-  }
-
-  ask(peer: RelayPeer, request: Message, signal: AbortSignal): Promise<PeerReply> {
-    return this.#exchange(peer, request, signal, (from, { value, closerPeers = [] }) => ({
-      relayId: this.#membership.memberOf(from.peerId).descriptor.relayId,
-      value,
-      closer: closerPeers.flatMap((encoded) => this.#readReferral(from, encoded) ?? []),
-    }));
   }
 
   /** The protocol has no error replies: ending the stream is the only way to refuse one. */
@@ -219,12 +204,7 @@ export class Router {
     return closest;
   }
 
-  async #exchange<T>(
-    peer: RelayPeer,
-    request: Message,
-    signal: AbortSignal,
-    read: (from: Remote, reply: Message) => T,
-  ): Promise<T> {
+  async ask(peer: RelayPeer, request: Message, signal: AbortSignal, isProbe = false): Promise<PeerReply> {
     this.#membership.checkActive();
     // If the peer has lapsed, this ends its connections, and the request must pass a new handshake.
     const known = this.#membership.members.get(peer.peerId)?.peer;
@@ -236,9 +216,9 @@ export class Router {
       if (reply.type !== request.type || !equalBytes(reply.key, request.key)) {
         throw new WaystoneError('invalid', 'the reply is to another request');
       }
-      const result = read(from, reply);
-      this.heardFrom(from);
-      return result;
+      const referrals = isProbe ? [] : (reply.closerPeers ?? []);
+      const closer = referrals.flatMap((encoded) => this.#readReferral(from, encoded) ?? []);
+      return { relayId: this.heardFrom(from).descriptor.relayId, value: reply.value, closer };
     } catch (error) {
       if (hasReplied) this.refuseReply(peer.peerId, request.type);
       // A working peer may refuse a write, and our own limits are not its fault.
@@ -249,10 +229,10 @@ export class Router {
   }
 
   /** The protocol has no ping, so a probe is a FIND_NODE whose referrals are not read. */
-  async #probe(peer: RelayPeer, level: 'warn' | 'debug'): Promise<Remote> {
+  async #probe(peer: RelayPeer, level: 'warn' | 'debug'): Promise<PeerReply> {
     const { log, signal } = this.#settings;
     try {
-      return await this.#exchange(peer, { type: FIND_NODE, key: this.#ownKey }, signal, (from) => from);
+      return await this.ask(peer, { type: FIND_NODE, key: this.#ownKey }, signal, true);
     } catch (error) {
       if (!signal.aborted) log[level]({ peerId: peer.peerId, error }, 'a peer did not answer');
       throw error;

@@ -7,20 +7,12 @@ import type { StreamLimits } from './limits.ts';
 export type Allowance = (peerId: string, isPut: boolean) => boolean;
 
 /** What we take from each peer. */
-export function inboundAllowance(clock: Clock, limits: StreamLimits): Allowance {
-  return allowance(clock, limits, { rateShare: 1, burstSeconds: 2 });
-}
-
+export const INBOUND = { rateShare: 1, burstSeconds: 2 };
 /** What we send to each. The margin covers requests that bunch up on the way, and clocks that drift. */
-export function outboundAllowance(clock: Clock, limits: StreamLimits): Allowance {
-  return allowance(clock, limits, { rateShare: 0.9, burstSeconds: 1 });
-}
+export const OUTBOUND = { rateShare: 0.9, burstSeconds: 1 };
 
-function allowance(
-  clock: Clock,
-  limits: StreamLimits,
-  { rateShare, burstSeconds }: { rateShare: number; burstSeconds: number },
-): Allowance {
+export function allowance(clock: Clock, limits: StreamLimits, share: typeof INBOUND): Allowance {
+  const { rateShare, burstSeconds } = share;
   const limitOf = (perSecond: number): RateLimit<string> =>
     new RateLimit(clock, { perSecond: perSecond * rateShare, burst: perSecond * burstSeconds });
   const requests = limitOf(limits.requestsPerSecond);

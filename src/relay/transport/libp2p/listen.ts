@@ -12,7 +12,7 @@ import type { RelayPeer } from '../peer.ts';
 import type { Traffic } from '../traffic.ts';
 import type { RelayTransport, Remote, Service } from '../transport.ts';
 import { CALL_PROTOCOL, sendCall } from './call-stream.ts';
-import { inboundAllowance, Offences, outboundAllowance } from './conduct.ts';
+import { allowance, INBOUND, Offences, OUTBOUND } from './conduct.ts';
 import { Dialer, type ResolveName } from './dialer.ts';
 import { DEFAULT_LIMITS, type StreamLimits } from './limits.ts';
 import { PeerLink } from './link.ts';
@@ -53,7 +53,7 @@ export async function listen(
   const limits = resolveLimits(DEFAULT_LIMITS, options.limits);
   const traffic = { requestsIn: 0, requestsOut: 0, refused: 0, bytesIn: 0, bytesOut: 0, connections: 0 };
   const memory = new FairQuota({ total: limits.bytesInTotal, perPeer: limits.bytesPerPeer });
-  const [inbound, outbound] = [inboundAllowance(clock, limits), outboundAllowance(clock, limits)];
+  const [inbound, outbound] = [allowance(clock, limits, INBOUND), allowance(clock, limits, OUTBOUND)];
   const offences = new Offences(clock, limits);
   const calls = new Quota({ total: Infinity, perPeer: CALL_BYTES });
   /** Each peer's connections, the newest last. */

@@ -88,19 +88,15 @@ export class Pipeline {
     if (this.#stream) this.#leave(this.#stream);
   }
 
-  /** Requests that are made together share one Noise message and one system request. */
+  /** Requests that are made together share one Noise message and one system call. */
   #pumpSoon(): void {
     if (this.#isPumpDue) return;
     this.#isPumpDue = true;
     process.nextTick(() => {
       this.#isPumpDue = false;
       if (this.#stream) this.#fill(this.#stream);
-      else if (this.#hasWaiting() && !this.#isOpening) this.#openWhenDue();
+      else if (this.#waiting.length > 0 && !this.#isOpening) this.#openWhenDue();
     });
-  }
-
-  #hasWaiting(): boolean {
-    return this.#waiting.length > 0;
   }
 
   #pause(delayMs: number): void {
@@ -122,7 +118,7 @@ export class Pipeline {
       this.#sent.push(request);
       payloads.push(request.payload);
     }
-    if (this.#sent.length < window && this.#hasWaiting()) this.#pause(PACE_TICK_MS);
+    if (this.#sent.length < window && this.#waiting.length > 0) this.#pause(PACE_TICK_MS);
     if (payloads.length === 0) return;
     if (!this.#stopReplyTimer) this.#watchReplies(REPLY_TIMEOUT_MS);
     const bytes = Buffer.concat(payloads.map(frame));
@@ -223,13 +219,13 @@ export class Pipeline {
     if (this.#singleUsesLeft > 0) {
       this.#singleUsesLeft--;
       this.#leave(stream);
-    } else if (this.#hasWaiting()) this.#pumpSoon();
+    } else if (this.#waiting.length > 0) this.#pumpSoon();
   }
 
   #onEnd(stream: Stream): void {
     if (this.#stream !== stream) return;
     const isRefusal = stream.status === 'reset' && this.#sent.length > 0;
-    const isEarly = this.#replies === 1 && (this.#sent.length > 0 || this.#hasWaiting());
+    const isEarly = this.#replies === 1 && (this.#sent.length > 0 || this.#waiting.length > 0);
     this.#earlyEnds = isEarly ? this.#earlyEnds + 1 : 0;
     if (this.#earlyEnds >= EARLY_ENDS_FOR_SINGLE_USE) this.#singleUsesLeft = SINGLE_USE_STREAMS;
     if (this.#replies === 0 || (isRefusal && this.#settings.isForWrites)) {

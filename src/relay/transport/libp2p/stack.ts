@@ -27,7 +27,10 @@ export async function peerIdOf(peerKey: Uint8Array): Promise<string> {
   return (await generateKeyPairFromSeed('Ed25519', peerKey)).publicKey.toString();
 }
 
-/** A libp2p node with TCP and Yamux and nothing else. `peerKey` is the seed of its Ed25519 key. */
+/**
+ * A libp2p node with TCP and Yamux and nothing else. `peerKey` is the seed of its Ed25519 key.
+ * @internal The package inlines libp2p, without its types.
+ */
 export async function createStack(
   peerKey: Uint8Array,
   listen: string,
