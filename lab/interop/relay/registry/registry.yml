@@ -1,0 +1,2 @@
+name: Registry
+safemethods: [getRelay, listRelays]
