@@ -53,12 +53,12 @@ async function runScript(script) {
 describeIfPresent(hasTools, 'bash, openssl and curl', 'the relay tutorial', () => {
   test('runs word for word over real TLS, and prints what it says', async () => {
     const page = await withFreePorts(
-      readFileSync(new URL('../../docs/relay/tutorial.md', import.meta.url), 'utf8'),
+      readFileSync(new URL('../../docs/relay/running.md', import.meta.url), 'utf8'),
     );
     const { code, stdout, stderr } = await runScript(blocksOf(page, 'sh'));
     expect(code, stdout + stderr).toBe(0);
-    expect(stdout).toMatch(new RegExp(`^${blocksOf(page, 'text').replaceAll('…', '\\S+')}$`));
-    const [published, resolved] = stdout.split(/^replicas.*\n/m);
+    const [published, resolved] = stdout.split(/^replicas +[12]\n/m);
+    expect(published).toMatch(new RegExp(`^${blocksOf(page, 'text').replaceAll('…', '\\S+')}$`));
     expect(resolved).toBe(published);
   });
 });
