@@ -124,7 +124,7 @@ export class LiveFile {
       this.#requireInPlace();
       const editor = new Editor(file, readTotals(file), this.#irreplaceable);
       this.editor = editor;
-      const results = changes.map((change) => inSavepoint(editor, change));
+      const results = changes.map((change) => runChange(editor, change, changes.length > 1));
       if (editor.changedBytes > 0) {
         // Each byte goes to the log, and then to the file.
         requireRoom(this.#path, 2 * editor.changedBytes);
@@ -168,18 +168,21 @@ export class LiveFile {
   }
 }
 
-/** A change that throws is undone alone. A fault of the file ends the whole transaction. */
-function inSavepoint(editor: Editor, change: Change): Result {
-  const { file, totals, changedBytes } = editor;
-  const tables = new Map(totals.tables);
-  file.run('SAVEPOINT change');
+/**
+ * A change that throws is undone alone, and a fault of the file ends the whole transaction. A savepoint keeps a copy
+ * of every changed page in memory, so a change with no others beside it goes without: it is simply not committed.
+ */
+function runChange(editor: Editor, change: Change, hasSavepoint: boolean): Result {
+  const { file, totals, changedBytes, grownBytes } = editor;
+  const before = { totals: { id: totals.id, tables: new Map(totals.tables) }, changedBytes, grownBytes };
+  if (hasSavepoint) file.run('SAVEPOINT change');
   const result = attempt(change);
   if (result.status === 'rejected') {
     if (isFileFault(result.reason)) throw result.reason;
-    file.run('ROLLBACK TO change');
-    [editor.totals, editor.changedBytes] = [{ id: totals.id, tables }, changedBytes];
+    if (hasSavepoint) file.run('ROLLBACK TO change');
+    Object.assign(editor, before);
   }
-  file.run('RELEASE change');
+  if (hasSavepoint) file.run('RELEASE change');
   return result;
 }
 
