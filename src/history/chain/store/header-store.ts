@@ -149,7 +149,8 @@ export class HeaderStore {
 
   /** A few claims by which to tell whether a chain that ends at `head` is the stored one. The oldest comes first. */
   samplesUpTo(head: number): Claim[] {
-    const [first] = this.headers(0, head);
+    // A chain that is reset keeps its genesis, so that block tells nothing.
+    const [first] = this.headers(1, head);
     const last = this.get(this.#tables.lastUpTo(head) ?? 0);
     const ends = [first, last].flatMap((stored) => (stored ? claimOf(stored) : []));
     return ends.concat(this.#waypoints.nearest('client', head, { reverse: true }) ?? []);
