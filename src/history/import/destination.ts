@@ -13,7 +13,7 @@ import { keysOfBlocks } from '../content-key.ts';
 import type { ChainChoice } from '../genesis.ts';
 import { HISTORY } from '../read/overlay.ts';
 import { BlockReader } from '../read/reader.ts';
-import { TransactionIndex } from '../read/transactions/transaction-index.ts';
+import { ALL_BACKFILLED, TransactionIndex } from '../read/transactions/transaction-index.ts';
 import { openSources, type SourceOptions } from '../sources/open.ts';
 import { threaded as work } from '../work.ts';
 import { type BlockParts, itemsOf } from './batches.ts';
@@ -147,6 +147,8 @@ export class Destination {
   async write(blocks: readonly BlockParts[], trustOf: (blockNumber: number) => Trust): Promise<number> {
     const { headersOnly, keepNearest } = this.#options;
     const headers = blocks.map(({ header }) => header);
+    // A first import leaves no earlier one to be indexed later.
+    const backfilledTo = this.reader.headers.store.highestImported === undefined ? ALL_BACKFILLED : undefined;
     let replaced = 0;
     for (let start = 0, end = 1; start < headers.length; end++) {
       const trust = trustOf(headers[start]?.number as number);
@@ -158,8 +160,8 @@ export class Destination {
       ? []
       : itemsOf(blocks).map(({ key, content }) => ({ ref: refOf(key), content }));
     // The index first, so that a kill leaves no stored body out of it.
-    if (this.indexesTransactions)
-      await this.#index.add(blocks.flatMap(({ header: { number }, body }) => (body ? { number, body } : [])));
+    const bodies = blocks.flatMap(({ header: { number }, body }) => (body ? { number, body } : []));
+    if (this.indexesTransactions) await this.#index.add(bodies, backfilledTo);
     await this.#content.put(items, { imported: !keepNearest });
     return replaced;
   }

@@ -13,7 +13,7 @@ import { writeEre } from '../../../src/testing/history/ere-writer.ts';
 import { headersOf } from '../../../src/testing/portal/network.ts';
 import { tempDir } from '../../support/temp-dir.ts';
 import { archiveOf, failure } from '../fixtures.ts';
-import { checkpointAt, clientOf, mirrorOf, nodeWith } from '../headers/setting.ts';
+import { checkpointAt, clientOf, mirrorOf, nodeWith, recordingLog } from '../headers/setting.ts';
 import { target } from './target.ts';
 
 const blocks = await generateChain({ length: 12, first: 100 });
@@ -29,6 +29,15 @@ async function folderOf(chain, blocksInEach, extension = 'era1') {
   }
   return folder;
 }
+
+test('after a first import, an unknown transaction does not set off a pass over all that is stored', async () => {
+  const [{ run, dataDir }, log] = [target(), recordingLog()];
+  await run(await archiveOf(blocks));
+  const { provider } = await nodeWith({ dataDir, log });
+  const asking = provider.request({ method: 'eth_getTransactionByHash', params: [toHex(Buffer.alloc(32))] });
+  await expect(asking).rejects.toMatchObject({ code: -39101 });
+  expect(log.lines.filter(({ message }) => message.includes('indexing'))).toEqual([]);
+});
 
 test('content is stored under its keys, and a second import changes nothing', async () => {
   const { run, counts, dataDir } = target();

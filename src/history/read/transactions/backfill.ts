@@ -19,8 +19,8 @@ interface Parts {
 
 /** Listing a key takes about as long as hashing this many bytes. */
 const KEY_COST_BYTES = 1000;
-/** A few thousand transactions, so that no write holds up the node for long. */
-const BYTES_PER_WRITE = 2 ** 20;
+/** Several hundred transactions. Each changes a page of the index, on the thread that handles packets. */
+const BYTES_PER_WRITE = 2 ** 17;
 
 /** Releases up to 0.2 indexed an import only on request. This indexes the rest, once, and continues after a kill. */
 export async function backfill({ index, headers, content, work, log }: Parts): Promise<void> {
