@@ -1,8 +1,10 @@
+import { AssertionError } from 'node:assert';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Command } from 'commander';
 import { Teardown } from '../../base/async/teardown.ts';
+import { WaystoneError } from '../../base/errors.ts';
 import { jsonOption, print, untilInterrupted } from '../shared.ts';
 import type { Stage } from './stage.ts';
 
@@ -19,7 +21,12 @@ export function addDemoCommand(program: Command): void {
     .option('--era <file>', "use an archive's blocks instead of generated ones")
     .option('--serve', 'then keep them running until interrupted, with a status page for each')
     .addOption(jsonOption())
-    .action(runDemo);
+    .action((flags: DemoFlags) => runDemo(flags).catch(explainFailedStep));
+}
+
+function explainFailedStep(cause: unknown): never {
+  if (!(cause instanceof AssertionError)) throw cause;
+  throw new WaystoneError('invalid', `a step of the demo did not hold: ${cause.message}`, { cause });
 }
 
 function runDemo(flags: DemoFlags): Promise<void> {

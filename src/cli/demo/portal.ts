@@ -4,10 +4,13 @@ import { createPortalNode, type PortalNode } from '../../api/portal.ts';
 import { createHistoryTestNetwork, generateChain } from '../../api/testing.ts';
 import { equalBytes } from '../../base/bytes.ts';
 import { sleep, systemClock } from '../../base/clock.ts';
+import { WaystoneError } from '../../base/errors.ts';
 import { formatSize } from '../../base/quantities.ts';
 import type { ArchiveBlock } from '../../history/archive/block.ts';
 import { readArchive } from '../../history/archive/read.ts';
+import { CONTENT_KINDS } from '../../history/content-key.ts';
 import { MAX_DISTANCE } from '../../kademlia/keyspace.ts';
+import type { Retrieval } from '../../portal/lookup/trace.ts';
 import { gullibleHistory } from '../../testing/portal/network.ts';
 import { proofDemo } from './proof.ts';
 import { ANY_LOCAL_PORT, msSince, type Report, type Stage } from './stage.ts';
@@ -17,8 +20,8 @@ const BLOCKS = 32;
 /** A private chain's, so that no page takes these nodes for mainnet's. */
 const CHAIN_ID = 1337;
 const SHOWN_FETCHES = 3;
-const SEEDING_LIMIT_MS = 60_000;
-const KINDS = ['body', 'receipts'] as const;
+const MOST_TRIES = 10;
+const KEEPING_LIMIT_MS = 5000;
 
 /** Seeds and fetches blocks, meets a forger, and proves a header. Gives a way to serve the page of a node that lacks a block. */
 export async function portalDemo(
@@ -28,7 +31,7 @@ export async function portalDemo(
   const blocks = await largestBlocks(era ? readArchive(era) : await generateChain({ length: 2 * BLOCKS }));
   const [unseeded, ...seeded] = blocks;
   const [sample] = seeded;
-  assert(unseeded && sample, 'the demo needs at least two blocks');
+  if (!unseeded || !sample) throw new WaystoneError('misuse', 'the demo needs at least two blocks');
 
   const beganMs = performance.now();
   const network = { size: NODES, chain: CHAIN_ID, blocks, dataDir, maxRadius: MAX_DISTANCE / 2n };
@@ -65,15 +68,19 @@ async function seedAll(
   const beganMs = performance.now();
   const { overlay } = nodes[0] as HistoryNode;
   const seed = async (key: Uint8Array, content: Uint8Array): Promise<void> => {
-    await overlay.put(key, content);
-    // A peer acknowledges the bytes before it has verified and stored them.
-    while (!nodes.some((node) => node.overlay.getLocal(key))) {
-      assert(msSince(beganMs) < SEEDING_LIMIT_MS, 'some node must keep each item');
-      await sleep(systemClock, 10);
+    const isKept = (): boolean => nodes.some((node) => node.overlay.getLocal(key));
+    // On a slow machine an offer can time out. And a peer acknowledges the bytes before it has stored them.
+    for (let puts = 0; !isKept(); puts++) {
+      assert(puts < MOST_TRIES, 'some node must keep each item, and this machine may be too busy');
+      await overlay.put(key, content);
+      const putMs = performance.now();
+      while (!isKept() && msSince(putMs) < KEEPING_LIMIT_MS) await sleep(systemClock, 10);
     }
   };
   await Promise.all(
-    blocks.flatMap((block) => KINDS.map((kind) => seed(contentKey(kind, block.header.number), block[kind]))),
+    blocks.flatMap((block) =>
+      CONTENT_KINDS.map((kind) => seed(contentKey(kind, block.header.number), block[kind])),
+    ),
   );
   const durationMs = msSince(beganMs);
   report(
@@ -94,7 +101,7 @@ async function refuseForgery(
   const forged = body.map((byte, index) => (index === body.length >> 1 ? byte ^ 1 : byte));
   await Promise.all([forgeries.joined, forgeries.store(key, forged)]);
   const victim = nodes.find((node) => node.overlay.addPeer(forger.enr)) as HistoryNode;
-  const { error } = await victim.overlay.trace(key);
+  const { error } = await lookUp(victim, key);
   assert.equal(error?.code, 'invalid', 'a forged body must be refused');
   assert(!nodes.some((node) => node.overlay.getLocal(key)), 'a forged body must not be stored');
   report(
@@ -102,6 +109,14 @@ async function refuseForgery(
     { blockNumber: header.number, reason: error.message },
     `a forger served block ${header.number} with one bit changed, and was refused: ${error.message}`,
   );
+}
+
+/** All the nodes share one thread, so on a slow machine a peer can miss its turn to answer. */
+async function lookUp({ overlay }: HistoryNode, key: Uint8Array): Promise<Retrieval> {
+  for (let tries = 1; ; tries++) {
+    const retrieval = await overlay.trace(key);
+    if (retrieval.error?.code !== 'unreachable' || tries === MOST_TRIES) return retrieval;
+  }
 }
 
 function nodeLacking(nodes: readonly HistoryNode[], key: Uint8Array): HistoryNode {
@@ -119,9 +134,9 @@ async function fetchAll(
   const beganMs = performance.now();
   let [fetched, bytes] = [0, 0];
   for (const block of blocks) {
-    for (const kind of KINDS) {
+    for (const kind of CONTENT_KINDS) {
       const key = contentKey(kind, block.header.number);
-      const result = await nodeLacking(nodes, key).overlay.trace(key);
+      const result = await lookUp(nodeLacking(nodes, key), key);
       if (result.error) throw result.error;
       assert(equalBytes(result.content, block[kind]), 'fetched content must be what was seeded');
       bytes += result.content.length;
