@@ -127,6 +127,8 @@ function checkTypes(app, clone) {
   writeFileSync(join(app, 'consumer.ts'), CONSUMER);
   writeFileSync(join(app, 'tsconfig.json'), JSON.stringify({ compilerOptions, files: ['consumer.ts'] }));
   run(app, join(clone, 'node_modules/.bin/tsc'), []);
+  // Next.js would take these for a TypeScript project, and install a compiler.
+  for (const file of ['consumer.ts', 'tsconfig.json']) rmSync(join(app, file));
 }
 
 function checkInstall(name, source, clone) {

@@ -15,19 +15,23 @@ import { createRelayTestNetwork, generateChain, headersOf } from 'waystone/testi
 export async function work() {
   const warnings = [];
   process.on('warning', ({ message }) => warnings.push(message));
-  const blocks = await generateChain({ length: 4 });
+  let usedWorker = false;
+  process.on('worker', () => (usedWorker = true));
+  const blocks = await generateChain({ length: 16 });
+  const largest = blocks.reduce((a, b) => (b.body.length > a.body.length ? b : a));
+  const { number } = largest.header;
   const alone = { chain: 1337, bootnodes: [], listen: '127.0.0.1:0' };
   const node = await createHistoryNode({ ...alone, dataDir: mkdtempSync('data-'), headers: headersOf(blocks) });
-  for (const kind of ['body', 'receipts']) await node.overlay.store(contentKey(kind, 2), blocks[2][kind]);
-  const block = await node.provider.request({ method: 'eth_getBlockByNumber', params: ['0x2', true] });
+  for (const kind of ['body', 'receipts']) await node.overlay.store(contentKey(kind, number), largest[kind]);
+  const block = await node.provider.request({ method: 'eth_getBlockByNumber', params: ['0x' + number.toString(16), true] });
   const server = await serveHistory(node, { listen: '127.0.0.1:0' });
   const { status } = await fetch(server.url);
   const relays = await createRelayTestNetwork({ size: 2 });
   for (const part of [relays, server, node]) await part.close();
-  return { block: block.number, page: status, relays: relays.nodes.length, warnings };
+  return { hasSenders: block.transactions.every(({ from }) => from), usedWorker, page: status, relays: relays.nodes.length, warnings };
 }
 `;
-const WORKED = { block: '0x2', page: 200, relays: 2, warnings: [] };
+const WORKED = { hasSenders: true, usedWorker: true, page: 200, relays: 2, warnings: [] };
 
 /** Starts a standalone Next.js server in this process, and prints its answer. */
 const ASK_NEXT = `
@@ -46,9 +50,10 @@ console.log(await reply.text());
 process.exit();
 `;
 
-function settingFor(bundler, clone) {
+/** The first code span that names the package after this word. */
+function settingFor(word, clone) {
   const manual = readFileSync(join(clone, 'docs/operating/deployment.md'), 'utf8');
-  return new RegExp(`${bundler}[^\`]*\`([^\`]*waystone[^\`]*)\``).exec(manual)[1];
+  return new RegExp(`${word}[^\`]*\`([^\`]*waystone[^\`]*)\``).exec(manual)[1];
 }
 
 function expectWorked(output) {
@@ -68,7 +73,8 @@ export function checkEsbuild(app, clone) {
 export function checkNext(app, clone) {
   const env = { ...CONFINED, NEXT_TELEMETRY_DISABLED: '1' };
   run(app, 'npm', ['install', ...NEXT]);
-  const config = `export default { output: 'standalone', ${settingFor('Next.js', clone)} };`;
+  const settings = ['Next.js', 'standalone'].map((use) => settingFor(use, clone));
+  const config = `export default { output: 'standalone', ${settings.join(', ')} };`;
   writeFileSync(join(app, 'next.config.js'), config);
   mkdirSync(join(app, 'app'));
   writeFileSync(join(app, 'work.js'), PROGRAM);
