@@ -59,7 +59,7 @@ function portalFigures({ peers, discovery, reachability, radius, client, beacon 
     ),
     ...(client ? [clientFigure(client, momentary)] : []),
     ...(beacon ? [finalityFigure(beacon, momentary)] : []),
-    figure('Radius', percent(shareOf(radius)), 'of the keyspace'),
+    figure('Radius', percent(shareOf(radius)), 'of the keyspace is kept'),
   ];
 }
 
