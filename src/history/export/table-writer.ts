@@ -26,6 +26,8 @@ const MAX_WAITING_BYTES = 8 * 2 ** 20;
 /** Nor do they wait longer than a share of the time so far. A kill then loses little, and row groups stay few. */
 const MAX_WAIT = { share: 0.25, atLeastMs: 1000, atMostMs: 60_000 };
 
+const newRoom = (): Uint8Array => new Uint8Array(new SharedArrayBuffer(MAX_WAITING_BYTES));
+
 /** Writes the rows of consecutive blocks to one file after another, and saves them from time to time. */
 export class TableWriter {
   readonly #job: Job;
@@ -34,6 +36,11 @@ export class TableWriter {
   #reading: { blocks: AsyncGenerator<BlockRows, void>; next: number } | undefined;
   #waiting: Uint8Array[] = [];
   #waitingBytes = 0;
+  /**
+   * Rows wait in one of these while the other is saved. Memory that lived so long would be slow to be collected,
+   * here and again in the worker that had a copy, so it is shared and used again.
+   */
+  #rooms: [Uint8Array, Uint8Array] = [newRoom(), newRoom()];
   /** Up to the last block that was added, until it is saved. */
   #unsaved: Tally | undefined;
   /** The save under way. Reading goes on meanwhile. */
@@ -105,7 +112,10 @@ export class TableWriter {
   #add({ rows, bytes }: BlockRows, tally: Tally): void {
     this.#unsaved = tally;
     if (rows === 0) return;
-    this.#waiting.push(bytes);
+    const place = this.#rooms[0].subarray(this.#waitingBytes, this.#waitingBytes + bytes.length);
+    const fits = place.length === bytes.length;
+    if (fits) place.set(bytes);
+    this.#waiting.push(fits ? place : bytes);
     this.#waitingBytes += bytes.length;
   }
 
@@ -123,6 +133,7 @@ export class TableWriter {
     const [tally, waiting, bytes] = [this.#unsaved, this.#waiting, this.#waitingBytes];
     if (!tally) return;
     [this.#unsaved, this.#waiting, this.#waitingBytes] = [undefined, [], 0];
+    this.#rooms.reverse();
     this.#savedAtMs = source.clock.nowMs();
     if (format === 'parquet' && waiting.length > 0) {
       const group = await source.work.run(encodeRowGroup, [query.fields, waiting, file.bytes], { bytes });

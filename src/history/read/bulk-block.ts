@@ -35,42 +35,49 @@ export function bulkBlock({ rlp }: Header, halves: BulkBlock['halves']): BulkBlo
 
 /** Gives `use` a block whose halves are unpacked and verified when it first touches them, on this very thread. */
 export function withVerified<T>(bulk: BulkBlock, use: (block: VerifiedBlock) => T): BulkOutcome<T> {
-  const header = decodeHeader(bulk.header);
-  const halves = { ...bulk.halves };
-  const touched: ContentKind[] = [];
-  let isLacking = false;
-
-  function open(kind: ContentKind): Uint8Array {
-    if (!touched.includes(kind)) touched.push(kind);
-    const half = halves[kind];
-    if (half && 'verified' in half) return half.verified;
-    try {
-      if (half) {
-        const content = 'framed' in half ? unpackContent(half) : half.unverified;
-        verifyContent(kind, header, content);
-        halves[kind] = { verified: content };
-        return content;
-      }
-    } catch (error) {
-      if (!hasCode(error, 'invalid')) throw error;
-    }
-    isLacking = true;
-    throw new Error(`block ${header.number} needs its ${kind}`);
-  }
-
+  const block = new VerifyingBlock(bulk);
+  const { touched, halves } = block;
   try {
-    const block = {
-      header,
-      get body() {
-        return open('body');
-      },
-      get receipts() {
-        return open('receipts');
-      },
-    };
     return { touched, value: use(block) };
   } catch (error) {
-    if (!isLacking) throw error;
+    if (!(error instanceof Lacking)) throw error;
     return { touched, halves };
+  }
+}
+
+class Lacking extends Error {}
+
+/** A class, since V8 puts a literal's getters in its old heap, where they would keep every block's bytes alive. */
+class VerifyingBlock implements VerifiedBlock {
+  readonly header: Header;
+  readonly halves: BulkBlock['halves'];
+  readonly touched: ContentKind[] = [];
+
+  constructor({ header, halves }: BulkBlock) {
+    this.header = decodeHeader(header);
+    this.halves = { ...halves };
+  }
+
+  get body(): Uint8Array {
+    return this.#open('body');
+  }
+
+  get receipts(): Uint8Array {
+    return this.#open('receipts');
+  }
+
+  #open(kind: ContentKind): Uint8Array {
+    if (!this.touched.includes(kind)) this.touched.push(kind);
+    const half = this.halves[kind];
+    if (!half) throw new Lacking();
+    if ('verified' in half) return half.verified;
+    try {
+      const content = 'framed' in half ? unpackContent(half) : half.unverified;
+      verifyContent(kind, this.header, content);
+      this.halves[kind] = { verified: content };
+      return content;
+    } catch (error) {
+      throw hasCode(error, 'invalid') ? new Lacking() : error;
+    }
   }
 }
