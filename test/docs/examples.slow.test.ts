@@ -22,9 +22,9 @@ function blocksOf(page) {
   }));
 }
 
-// The tutorial is one long script, and has a test of its own.
+// The relay tutorial is one long script, and has a test of its own.
 const docs = readdirSync(inProject('docs'), { recursive: true }).filter(
-  (name) => name.endsWith('.md') && name !== 'relay/tutorial.md',
+  (name) => name.endsWith('.md') && name !== 'relay/running.md',
 );
 const blocks = ['README.md', ...docs.map((name) => `docs/${name}`)].flatMap(blocksOf);
 const examples = blocks.filter(({ language }) => RUNNABLE.includes(language));

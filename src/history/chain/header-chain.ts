@@ -33,7 +33,7 @@ export class HeaderChain {
   readonly watch: ClientWatch | undefined;
   readonly finality: Finality | undefined;
   /** Whether a client, a mirror, an endpoint, a beacon API or a checkpoint is configured. */
-  readonly hasSource: boolean;
+  readonly #hasSource: boolean;
   readonly #sources: Sources;
   readonly #isImporting: boolean | undefined;
   readonly #log: Logger;
@@ -45,7 +45,7 @@ export class HeaderChain {
     this.store = store;
     this.prover = prover;
     this.watch = watch;
-    this.hasSource = Boolean(
+    this.#hasSource = Boolean(
       sources.trusted || !sources.untrusted.isEmpty || prover.checkpoint || finality?.client,
     );
     this.#sources = sources;
@@ -144,7 +144,7 @@ export class HeaderChain {
 
   /** A header that no anchor stands behind is used only if the user imported it, and has named no source. */
   #isUsable({ trust, isImported }: Omit<StoredHeader, 'header' | 'final'>): boolean {
-    return trust !== 'vouched' || (isImported && !this.hasSource);
+    return trust !== 'vouched' || (isImported && !this.#hasSource);
   }
 
   /** Undefined if no source could have it. Throws 'unverifiable', with the cause, if one that could has failed. */

@@ -27,7 +27,7 @@ export function historyOverlay(headers: HeaderChain, work: Work): OverlayDefinit
       return verifier.of(kind, header, !final);
     },
     isInDoubt: (key) => headers.isInDoubt(parseContentKey(key).blockNumber),
-    // Content outlives its header, and the client may have changed chains since it was stored.
-    rechecksStored: headers.hasSource,
+    // Content outlives its header, and these anchors may have changed chains since it was stored.
+    rechecksStored: Boolean(headers.watch ?? headers.prover.checkpoint ?? headers.finality),
   };
 }
