@@ -4,6 +4,8 @@ import { within } from '../../base/clock.ts';
 import { ignoring, messageOf, WaystoneError } from '../../base/errors.ts';
 import { formatDuration } from '../../base/quantities.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import { emptyContent } from '../block/empty.ts';
+import type { Header } from '../block/header.ts';
 import type { Chain } from '../chains.ts';
 import type { ExecutionClient } from '../sources/client.ts';
 import type { ClientHead } from '../sources/client-probe.ts';
@@ -49,6 +51,8 @@ export class ClientWatch {
   readonly #runtime: Runtime;
   #looking: { readonly done: Promise<void>; readonly doneOrLate: Promise<void> } | undefined;
   #comparedAtMs = -Infinity;
+  #newestNoted: Header | undefined;
+  #noting: Promise<void> = Promise.resolve();
 
   constructor(parts: Parts, runtime: Runtime) {
     this.#parts = parts;
@@ -70,6 +74,24 @@ export class ClientWatch {
     void this.look();
     if (this.problem?.kind !== 'hanging' && this.#looking)
       await untilAborted(this.#looking.doneOrLate, signal);
+  }
+
+  /** Content is stored without its header. So where nothing was imported, the newest such header is kept to compare by. */
+  noteFinal(header: Header): void {
+    if (emptyContent('body', header) || header.number <= (this.#newestNoted?.number ?? -1)) return;
+    const { store } = this.#parts;
+    this.#newestNoted = header;
+    this.#noting = this.#noting
+      .then(async () => {
+        if (header === this.#newestNoted && store.highestImported === undefined)
+          await store.put([header], { trust: 'client', isImported: false });
+      })
+      .catch((error: unknown) => this.#runtime.log.debug({ error }, "cannot keep the client's header"));
+  }
+
+  /** Waits for that header to be stored. */
+  close(): Promise<void> {
+    return this.#noting;
   }
 
   /** Never rejects: a failure becomes the `problem`. */

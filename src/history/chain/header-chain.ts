@@ -184,7 +184,7 @@ export class HeaderChain {
     if (stored && found?.final) {
       const headers = [...this.store.unprovenUpTo(claimOnParent(found)), found.header];
       await this.store.put(headers, { trust: 'client', isImported: false }).catch(warnUnstored(this.#log));
-    }
+    } else if (found?.final && !this.#isImporting) this.watch?.noteFinal(found.header);
     return found;
   }
 

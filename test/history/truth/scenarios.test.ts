@@ -198,14 +198,12 @@ describe('a development chain that is reset under the same id', () => {
     expect(toHex(await node.getBody(2))).toBe(toHex(chain[2].body));
   });
 
-  test('leaves nothing behind in a node that had only read it', async () => {
-    const [client, clock] = [await startClient(chain), movableClock()];
-    const { node, rpc } = await startNode({ headers: client.url, clock });
-    await Promise.all([node.getBlock(2), node.getBlock(4)]);
-    client.blocks = other;
-    clock.skippedMs += 1000;
-    await expect(node.overlay.get(contentKey('body', 4))).rejects.toEqual(failure('unreachable'));
-    expect(await rpc('eth_getBlockByNumber', '0x2', true)).toEqual(other[2].view);
+  test('is noticed by a node that had only read it, and imported nothing', async () => {
+    const dataDir = tempDir();
+    const before = await startNode({ dataDir, headers: (await startClient(chain)).url });
+    await before.node.getBlock(2);
+    await before.close();
+    await expectNothingOld(await startNode({ dataDir, headers: (await startClient(other)).url }));
   });
 });
 
