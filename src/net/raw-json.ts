@@ -1,8 +1,6 @@
-import { asBuffer } from '../base/bytes.ts';
-
 /** A result that is JSON already, so that a server writes it as it is and never encodes it on its own thread. */
 export class RawJson {
-  /** Text, or its UTF-8, to be written end to end. No character is split between two parts. */
+  /** Text, or its UTF-8, to be written end to end. */
   readonly parts: readonly (string | Uint8Array)[];
 
   constructor(...parts: (string | Uint8Array)[]) {
@@ -14,6 +12,8 @@ export class RawJson {
   }
 
   get text(): string {
-    return this.parts.map((part) => (typeof part === 'string' ? part : asBuffer(part).toString())).join('');
+    return Buffer.concat(
+      this.parts.map((part) => (typeof part === 'string' ? Buffer.from(part) : part)),
+    ).toString();
   }
 }

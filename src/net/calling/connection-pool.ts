@@ -94,7 +94,9 @@ export class ConnectionPool {
   #giveBack(connection: Connection): void {
     if (!this.#busy.delete(connection)) return;
     if (!connection.isClosed) this.#idle.push(connection);
-    const surplus = this.#busy.size + this.#idle.length - this.#limit;
+    // One that has not answered may yet be refused, so a good one is not closed for its sake.
+    const surplus =
+      [...this.#busy].filter(({ hasAnswered }) => hasAnswered).length + this.#idle.length - this.#limit;
     for (const idle of this.#idle.splice(0, Math.max(0, surplus))) idle.close();
     this.#waiters.retry(() => this.#busy.size < this.#limit);
   }

@@ -95,7 +95,7 @@ export class Connection {
         onResponseStart: (flow, status, fields) => {
           if (status < 200) return;
           this.hasAnswered = true;
-          stream = new Readable({ read: () => flow.resume(), highWaterMark: 64 * 1024 });
+          stream = new Readable({ read: () => flow.resume(), objectMode: true });
           // Whoever reads the body hears of the error, however late it starts.
           stream.on('error', () => {}).on('close', () => fail(undefined));
           resolve({ status, headers: joined(fields), body: stream });

@@ -1,9 +1,17 @@
-/** A stream's bytes, or undefined as soon as there are more than `maxBytes`. `hold` may pause the reading. */
-export async function readAtMost(
-  stream: AsyncIterable<Uint8Array> | null,
+type Stream = AsyncIterable<Uint8Array> | null;
+
+/** A stream's bytes, or undefined as soon as there are more than `maxBytes`. */
+export async function readAtMost(stream: Stream, maxBytes: number): Promise<Buffer | undefined> {
+  const chunks = await chunksUpTo(stream, maxBytes);
+  return chunks && Buffer.concat(chunks);
+}
+
+/** The same bytes as they came, for a caller that only passes them on. `hold` may pause the reading. */
+export async function chunksUpTo(
+  stream: Stream,
   maxBytes: number,
   hold?: (bytes: number) => Promise<void> | undefined,
-): Promise<Buffer | undefined> {
+): Promise<Uint8Array[] | undefined> {
   const chunks: Uint8Array[] = [];
   let length = 0;
   for await (const chunk of stream ?? []) {
@@ -12,5 +20,5 @@ export async function readAtMost(
     chunks.push(chunk);
     if (hold) await hold(chunk.length);
   }
-  return Buffer.concat(chunks, length);
+  return chunks;
 }

@@ -1,7 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
-import { type WebSocket, WebSocketServer } from 'ws';
+import type { WebSocket, WebSocketServer } from 'ws';
 import type { Cancel } from '../../base/async/abort.ts';
+import { lazily } from '../../base/async/lazily.ts';
 import { Quota } from '../../base/async/quota.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { BYTES_PER_CHUNK } from '../http-server.ts';
@@ -35,17 +36,15 @@ const TRY_AGAIN_LATER = 1013;
 export class RpcWebSockets {
   readonly #rpc: RpcServer;
   readonly #runtime: Runtime;
-  readonly #server: WebSocketServer;
+  /** Loaded on first use, so that the port opens sooner. */
+  readonly #server: () => Promise<WebSocketServer>;
   readonly #connections = new Set<Connection>();
 
   constructor(rpc: RpcServer, runtime: Runtime) {
     this.#rpc = rpc;
     this.#runtime = runtime;
-    this.#server = new WebSocketServer({
-      noServer: true,
-      clientTracking: false,
-      maxPayload: rpc.limits.maxRequestBytes,
-    });
+    const options = { noServer: true, clientTracking: false, maxPayload: rpc.limits.maxRequestBytes };
+    this.#server = lazily(async () => new (await import('ws')).WebSocketServer(options));
   }
 
   get count(): number {
@@ -62,12 +61,18 @@ export class RpcWebSockets {
     caller: string,
     open: (connection: RpcConnection) => MethodsFor,
   ): void {
-    this.#server.handleUpgrade(message, socket, head, (webSocket) => {
+    const serve = (webSocket: WebSocket): void => {
       const connection = new Connection(this.#rpc, this.#runtime, [webSocket, socket], caller);
       this.#connections.add(connection);
       webSocket.on('close', () => this.#connections.delete(connection));
       connection.serve(socket, open(connection));
-    });
+    };
+    this.#server()
+      .then((server) => server.handleUpgrade(message, socket, head, serve))
+      .catch((error: unknown) => {
+        this.#runtime.log.error({ error }, 'cannot open a WebSocket');
+        socket.destroy();
+      });
   }
 }
 

@@ -1,13 +1,14 @@
 import { onAbort } from '../../base/async/abort.ts';
 import { repeat } from '../../base/async/repeat.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
+import { asBuffer } from '../../base/bytes.ts';
 import { hasCode, messageOf, publicError, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Chain } from '../../history/chains.ts';
 import type { Hold } from '../../history/eth/log-search.ts';
 import { CallFailure, statusFailure } from '../../net/calling/failure.ts';
 import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
-import { readAtMost } from '../../net/calling/read-at-most.ts';
+import { chunksUpTo } from '../../net/calling/read-at-most.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { RpcCode, RpcError } from '../../net/rpc-error.ts';
 import { LIMIT_EXCEEDED } from '../../net/rpc-message.ts';
@@ -20,6 +21,9 @@ const PROBE = encodeCall('eth_chainId', []);
 const MAX_REPLY_BYTES = 32 * 2 ** 20;
 /** Parsing a larger reply, only to encode it again, would hold up the node's packets. */
 const PARSED_UP_TO_BYTES = 64 * 1024;
+/** A reply that came in more pieces is joined, since each piece costs a write. */
+const MAX_PARTS = 1024;
+const QUOTE = 0x22;
 const ERROR_FIELDS = ['code', 'message', 'data'];
 /** How clients wrap a result: most of them, and Nethermind. */
 const ENVELOPES = [
@@ -144,9 +148,9 @@ export class Upstream {
     try {
       const request = { body, signal: controller.signal, once: !onlyReads(method), probe: PROBE };
       const reply = await this.#endpoint.send(request);
-      const bytes = await readAtMost(reply.body, MAX_REPLY_BYTES, hold);
-      if (!bytes) throw publicError('limit', `the answer is over the limit of ${MAX_REPLY_BYTES} bytes`);
-      return largeResultIn(bytes) ?? this.#resultIn(bytes, reply.status);
+      const chunks = await chunksUpTo(reply.body, MAX_REPLY_BYTES, hold);
+      if (!chunks) throw publicError('limit', `the answer is over the limit of ${MAX_REPLY_BYTES} bytes`);
+      return largeResultIn(chunks) ?? this.#resultIn(Buffer.concat(chunks), reply.status);
     } catch (error) {
       controller.signal.throwIfAborted();
       throw error;
@@ -202,20 +206,34 @@ function parsedObject(bytes: Buffer): Record<string, unknown> {
   }
 }
 
-/** A long list or string, cut out of its reply unread. */
-function largeResultIn(bytes: Buffer): RawJson | undefined {
-  if (bytes.length <= PARSED_UP_TO_BYTES) return undefined;
-  const end = bytes.at(-1) === 0x0a ? bytes.length - 1 : bytes.length;
+/** A long list or string, cut out of its reply unread and uncopied. */
+function largeResultIn(chunks: readonly Uint8Array[]): RawJson | undefined {
+  const length = chunks.reduce((sum, chunk) => sum + chunk.length, 0);
+  if (length <= PARSED_UP_TO_BYTES) return undefined;
+  const textOf = (start: number, end: number): string => Buffer.concat(partOf(chunks, start, end)).toString();
+  const end = textOf(length - 1, length) === '\n' ? length - 1 : length;
   for (const [before, after] of ENVELOPES) {
-    const opening = bytes.toString('latin1', 0, before.length + 1);
-    const closing = bytes.toString('latin1', end - after.length - 1, end);
-    const result = bytes.subarray(before.length, end - after.length);
+    const [opening, closing] = [textOf(0, before.length + 1), textOf(end - after.length - 1, end)];
     const isList = opening === `${before}[` && closing === `]${after}`;
     const isString =
-      opening === `${before}"` && closing === `"${after}` && result.indexOf('"', 1) === result.length - 1;
-    if (isList || isString) return new RawJson(result);
+      opening === `${before}"` &&
+      closing === `"${after}` &&
+      !partOf(chunks, before.length + 1, end - after.length - 1).some((part) => part.includes(QUOTE));
+    if (!isList && !isString) continue;
+    const parts = partOf(chunks, before.length, end - after.length);
+    return parts.length > MAX_PARTS ? new RawJson(Buffer.concat(parts)) : new RawJson(...parts);
   }
   return undefined;
+}
+
+/** The bytes from `start` up to `end`. */
+function partOf(chunks: readonly Uint8Array[], start: number, end: number): Buffer[] {
+  let offset = 0;
+  return chunks.flatMap((chunk) => {
+    const part = asBuffer(chunk).subarray(Math.max(0, start - offset), Math.max(0, end - offset));
+    offset += chunk.length;
+    return part.length > 0 ? [part] : [];
+  });
 }
 
 /** A result as a value, however large it was. */
