@@ -1,15 +1,6 @@
 // Real applications, through `portal run --gateway`, in front of a real client that has lost its old blocks.
 import { Contract, JsonRpcProvider } from 'ethers';
-import {
-  createPublicClient,
-  createWalletClient,
-  http,
-  pad,
-  parseAbi,
-  toEventSelector,
-  toHex,
-  webSocket,
-} from 'viem';
+import { createPublicClient, createWalletClient, http, pad, toHex, webSocket } from 'viem';
 import { generatePrivateKey, privateKeyToAccount } from 'viem/accounts';
 import { foundry } from 'viem/chains';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
@@ -18,27 +9,29 @@ import { Teardown } from '../../../dist/base/async/teardown.js';
 import { serveOnLoopback } from '../../../dist/testing/loopback-server.js';
 import { launchChromium } from '../../../test/server/browser.ts';
 import { rpcClient } from '../../../test/support/rpc.js';
-import { startAnvil, startPonder, startWaystone } from './programs.js';
+import { describeIfPresent } from '../../../test/support/shared-data.ts';
+import {
+  runCast,
+  runHardhat,
+  runSubsquid,
+  runWeb3,
+  startAnvil,
+  startPonder,
+  startWaystone,
+  WEB3_PYTHON,
+} from './programs.js';
 import { startPruningShim } from './pruning-shim.js';
+import { ABI, event, placeOf, TICKER_CODE } from './ticker.js';
 
 const TICKER = `0x${'71'.repeat(20)}`;
-const ABI = ['event Tick(uint256 left)'];
-const [event] = parseAbi(ABI);
-/** Reads a number from its call data, emits a Tick for each step down to 0, and returns the block number. */
-const TICKER_CODE = [
-  '0x600035', // left = calldata[0]
-  '5b8015603a57', // loop: if left == 0, go to end
-  '6001900380600052', // memory[0] = --left
-  `7f${toEventSelector(event).slice(2)}60206000a1`, // emit Tick(left)
-  '6003565b', // go to loop; end:
-  '4360005260206000f3', // return block.number
-].join('');
 const REVERTER = `0x${'72'.repeat(20)}`;
 /** Reverts with its call data. */
 const REVERTER_CODE = '0x366000600037366000fd';
 
+/** Subsquid asks for nine or ten blocks at a time, and the first nine have more logs than one answer may. */
+const DENSE = [...Array(7).fill(3000), ...Array(15).fill(100)];
 /** Ticks in each block from 1 on. The client keeps the last 44 blocks, of which most are final. */
-const TICKS = [2, 0, ...Array(24).fill(1000), 0, 3, ...Array(11).fill([1, 0, 2, 1]).flat()];
+const TICKS = [2, 0, ...DENSE, 1000, 1000, 0, 3, ...Array(11).fill([1, 0, 2, 1]).flat()];
 const CUTOFF = 29;
 
 const scope = new Teardown();
@@ -48,8 +41,6 @@ let node;
 let pages;
 
 const range = (from, to = 'latest') => ({ address: TICKER, fromBlock: toHex(from), toBlock: to });
-const placeOf = ({ blockHash, transactionHash, logIndex, data }) =>
-  [blockHash, transactionHash, Number(logIndex), BigInt(data)].join();
 
 const overWebSocket = () =>
   webSocket(node.gateway.replace('http', 'ws'), { retryCount: 0, reconnect: false });
@@ -61,7 +52,7 @@ function mined(count) {
     from: sender,
     to: TICKER,
     data: pad(toHex(count)),
-    gas: '0x200000',
+    gas: '0x400000',
   });
 }
 
@@ -136,6 +127,53 @@ test('Ponder indexes every event from block 1 to the head, and follows it', asyn
   await expectAllIndexed();
 });
 
+test('Subsquid splits a range that has too many logs, and indexes every event', async () => {
+  const last = Number(await anvil('eth_blockNumber'));
+  const { places, refusals } = await runSubsquid(scope, { GATEWAY: node.gateway, LAST: last });
+  expect(places).toEqual((await anvil('eth_getLogs', range(1))).map(placeOf));
+  expect(refusals).toBeGreaterThan(0);
+});
+
+/** A key with some ether, which only the application holds. */
+async function fundedKey() {
+  const key = generatePrivateKey();
+  await anvil('anvil_setBalance', privateKeyToAccount(key).address, toHex(10n ** 18n));
+  return key;
+}
+
+/** Each application reads block 3 and the logs of blocks 27 to 29, and sends a transaction that ticks twice. */
+async function expectReadAndSent({ oldBlock, places, sent }) {
+  expect(oldBlock).toBe((await anvil('eth_getBlockByNumber', '0x3', false)).hash);
+  expect(places).toEqual((await anvil('eth_getLogs', range(27, '0x1d'))).map(placeOf));
+  expect(await anvil('eth_getTransactionReceipt', sent)).toMatchObject({ status: '0x1', logs: [{}, {}] });
+}
+
+test('Hardhat takes the gateway as a network, with a key of its own and with none', async () => {
+  const env = { GATEWAY: node.gateway, TICKER };
+  await expectReadAndSent(await runHardhat(scope, { ...env, KEY: await fundedKey() }));
+  expect(await runHardhat(scope, env)).toMatchObject({ accounts: [], oldBlock: expect.any(String) });
+});
+
+test("Foundry's cast reads and sends, and its anvil forks at a block that the client has dropped", async () => {
+  const cast = (...args) => runCast(scope, [...args, '--json', '--rpc-url', node.gateway]);
+  const logs = await cast('logs', '--address', TICKER, '--from-block', '27', '--to-block', '29');
+  const receipt = await cast('send', TICKER, pad('0x02'), '--private-key', await fundedKey());
+  const { hash } = await cast('block', '3');
+  await expectReadAndSent({ oldBlock: hash, places: logs.map(placeOf), sent: receipt.transactionHash });
+
+  const fork = rpcClient(await startAnvil(scope, ['--fork-url', node.gateway, '--fork-block-number', '3']));
+  expect((await fork('eth_getBlockByNumber', 'latest', false)).hash).toBe(hash);
+  expect(await fork('eth_getCode', TICKER, 'latest')).toBe(TICKER_CODE);
+});
+
+describeIfPresent(WEB3_PYTHON, 'web3.py (WEB3_PYTHON)', 'web3.py', () => {
+  test('reads and sends over HTTP, and follows new blocks over WebSocket', async () => {
+    const seen = await runWeb3(scope, { GATEWAY: node.gateway, TICKER, KEY: await fundedKey() });
+    await expectReadAndSent(seen);
+    expect(seen.announced).toBe((await anvil('eth_getTransactionReceipt', seen.sent)).blockHash);
+  });
+});
+
 describe.each([
   ['HTTP', () => http(node.gateway, { retryCount: 0 })],
   ['WebSocket', overWebSocket],
@@ -189,9 +227,10 @@ describe.each([
   });
 
   test("cannot use the client's keys, or control it", async () => {
-    for (const method of ['eth_sendTransaction', 'eth_accounts', 'anvil_mine', 'portal_historyPing']) {
+    for (const method of ['eth_sendTransaction', 'eth_sign', 'anvil_mine', 'portal_historyPing']) {
       await expect(connect().request({ method, params: [] })).rejects.toMatchObject({ code: -32601 });
     }
+    expect(await connect().request({ method: 'eth_accounts' })).toEqual([]);
   });
 });
 

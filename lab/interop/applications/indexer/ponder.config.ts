@@ -2,7 +2,7 @@ import { createConfig } from 'ponder';
 import { parseAbi } from 'viem';
 
 export default createConfig({
-  chains: { anvil: { id: 31337, rpc: process.env.GATEWAY } },
+  chains: { anvil: { id: Number(process.env.CHAIN_ID ?? 31337), rpc: process.env.GATEWAY } },
   contracts: {
     Ticker: {
       chain: 'anvil',
