@@ -1,8 +1,7 @@
-// The parties to a forwarded call. The client and the bare proxy share no code with Waystone.
+// A client and a bare proxy, for forwarded calls. They share no code with Waystone.
 import { once } from 'node:events';
 import { Agent, createServer, request } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { createHistoryNode, serveGateway } from 'waystone/history';
 
 async function listen(serve) {
   const server = createServer(serve).listen(0, '127.0.0.1');
@@ -30,9 +29,4 @@ export function bareProxy(upstream) {
     const passOn = (reply) => reply.pipe(response.writeHead(reply.statusCode, reply.headers));
     incoming.pipe(request({ hostname, port, method, headers, agent }, passOn));
   });
-}
-
-export async function gateway(upstream) {
-  const node = await createHistoryNode({ chain: 1337, listen: '127.0.0.1:0', bootnodes: [] });
-  return (await serveGateway(node, { listen: '127.0.0.1:0', upstream })).url;
 }

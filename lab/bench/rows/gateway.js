@@ -2,9 +2,11 @@
 import { once } from 'node:events';
 import { Agent, request } from 'node:http';
 import { json } from 'node:stream/consumers';
+import { THIS_BUILD } from '../lib/builds.js';
 import { compare, describeRate, figure, inFlight } from '../lib/measure.js';
 import { spawnRole } from '../lib/process.js';
 
+const { BENCH_RELEASED } = process.env;
 const CASES = [
   { name: 'a 32-byte result, one at a time', bytes: 32, width: 1, count: 1500 },
   { name: 'a 32-byte result, 32 at a time', bytes: 32, width: 32, count: 3000 },
@@ -18,9 +20,13 @@ export async function* run(scope) {
   const agent = new Agent({ keepAlive: true });
   scope.defer(() => agent.destroy());
   const middles = [];
-  for (const kind of ['gateway', 'bareProxy']) {
-    const role = spawnRole(scope, 'forwarding');
-    middles.push({ role, url: await role.call(kind, upstream) });
+  for (const [name, method, ...args] of [
+    ['gateway-node', 'start', THIS_BUILD, { upstream }],
+    ['forwarding', 'bareProxy', upstream],
+    ...(BENCH_RELEASED ? [['gateway-node', 'start', BENCH_RELEASED, { upstream }]] : []),
+  ]) {
+    const role = spawnRole(scope, name);
+    middles.push({ role, url: await role.call(method, ...args) });
   }
 
   for (const { name, bytes, width, count } of CASES) {
@@ -32,7 +38,7 @@ export async function* run(scope) {
       const reply = await json((await once(sent, 'response'))[0]);
       if (reply.id !== id || reply.result?.length !== 2 + 2 * bytes) throw new Error('wrong answer');
     }
-    const [ours, bare] = await compare(
+    const [ours, bare, released] = await compare(
       middles.map(({ role, url }) => ({
         processes: [role],
         units: count,
@@ -44,7 +50,7 @@ export async function* run(scope) {
     yield {
       work: `Forwarding eth_call, ${name}: at most twice a bare proxy's cost`,
       ours: `${describeRate(ours, 'calls')}: ${figure(cpu)}× the CPU, ${figure(time)}× the time`,
-      beside: `A bare Node proxy: ${describeRate(bare, 'calls')}`,
+      beside: `A bare Node proxy: ${describeRate(bare, 'calls')}${released ? `. The released build: ${describeRate(released, 'calls')}` : ''}`,
       holds: cpu <= 2 && time <= 2,
     };
   }
