@@ -64,6 +64,11 @@ export class Members {
     return undefined;
   }
 
+  /** Where a member was last known to be, without the checks of `get`. A lookup asks this of hundreds of referrals. */
+  peerOf(peerId: string): RelayPeer | undefined {
+    return this.#byPeerId.get(peerId)?.peer;
+  }
+
   evictIneligible(): void {
     for (const peerId of this.#byPeerId.keys()) this.get(peerId);
   }

@@ -183,7 +183,9 @@ export class RouteStore {
   /** For a route that a lookup came across. Seeing a held route again does not renew it. */
   async observe(route: Route): Promise<Verdict> {
     const held = this.held(route.key);
-    if (held && judge(this.floor(route.key), route) === 'same') return 'same';
+    const verdict = judge(this.floor(route.key), route);
+    // Floors only rise, so these need no turn at the disk.
+    if (verdict === 'stale' || (held && verdict === 'same')) return verdict;
     // A holder of the older revision is a holder of this one.
     return this.#apply(route, held?.replicateAtMs ?? Infinity);
   }
@@ -228,8 +230,6 @@ export class RouteStore {
   }
 
   async #apply(route: Route, replicateAtMs: number, ours?: Adoption): Promise<Verdict> {
-    // Floors only rise, so this needs no turn at the disk.
-    if (judge(this.floor(route.key), route) === 'stale') return 'stale';
     const { verdict, move } = await this.#settings.database.write(() =>
       this.#put(route, replicateAtMs, ours),
     );

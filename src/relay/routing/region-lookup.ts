@@ -84,16 +84,17 @@ export async function lookUpRegion<R extends Reply<RelayPeer>>(
 
   async function send(candidate: Candidate<RelayPeer>): Promise<R> {
     const sentAtMs = clock.nowMs();
-    const report = (outcome: { reply: R } | { error: unknown }): void => {
-      const times = { startedMs: sentAtMs - beganAtMs, durationMs: clock.nowMs() - sentAtMs };
-      if (!isOver) onStep({ ...candidate, ...times, ...outcome });
+    const { peer, via, hop } = candidate;
+    const report = (reply: R | undefined, error?: unknown): void => {
+      const [startedMs, durationMs] = [sentAtMs - beganAtMs, clock.nowMs() - sentAtMs];
+      if (!isOver) onStep({ peer, via, hop, startedMs, durationMs, reply, error });
     };
-    const reply = await ask(candidate.peer).catch((error: unknown) => {
-      report({ error });
+    const reply = await ask(peer).catch((error: unknown) => {
+      report(undefined, error);
       throw error;
     });
-    answered.set(candidate.peer.point, candidate.peer);
-    report({ reply });
+    answered.set(peer.point, peer);
+    report(reply);
     askUnplaced(reply.closer, candidate);
     return reply;
   }

@@ -216,8 +216,11 @@ export class Router {
       if (reply.type !== request.type || !equalBytes(reply.key, request.key)) {
         throw new WaystoneError('invalid', 'the reply is to another request');
       }
-      const referrals = isProbe ? [] : (reply.closerPeers ?? []);
-      const closer = referrals.flatMap((encoded) => this.#readReferral(from, encoded) ?? []);
+      const closer: RelayPeer[] = [];
+      for (const encoded of isProbe ? [] : (reply.closerPeers ?? [])) {
+        const referral = this.#readReferral(from, encoded);
+        if (referral) closer.push(referral);
+      }
       return { relayId: this.heardFrom(from).descriptor.relayId, value: reply.value, closer };
     } catch (error) {
       if (hasReplied) this.refuseReply(peer.peerId, request.type);
@@ -257,7 +260,7 @@ export class Router {
   #readReferral(from: Remote, encoded: Uint8Array): RelayPeer | undefined {
     const heard = decodePeer(encoded);
     if (!heard) return undefined;
-    const known = this.#membership.members.get(heard.peerId)?.peer;
+    const known = this.#membership.members.peerOf(heard.peerId);
     if (known && equalBytes(known.encoded, heard.encoded)) return known;
     const allowed = referredBy(from.ip, heard);
     if (known) return mergePeers(known, allowed);
