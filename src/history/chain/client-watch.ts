@@ -1,4 +1,4 @@
-import { untilAborted, withAnySignal } from '../../base/async/abort.ts';
+import { type Cancel, untilAborted, withAnySignal } from '../../base/async/abort.ts';
 import { repeat } from '../../base/async/repeat.ts';
 import { within } from '../../base/clock.ts';
 import { ignoring, messageOf, WaystoneError } from '../../base/errors.ts';
@@ -34,6 +34,8 @@ const POLL_MS = 12_000;
 const COMPARISON_LASTS_MS = 1000;
 /** What is stored does not wait longer than this for a client that has stopped answering. */
 const READERS_WAIT_MS = 2000;
+/** So that a range costs one write a second, and not one a block. */
+const KEEP_NOTED_AFTER_MS = 1000;
 const HANGING_AFTER_MS = 10_000;
 /** Only on a public chain. A private one may make blocks only when it has transactions. */
 const BEHIND_AFTER_MS = 120_000;
@@ -52,7 +54,7 @@ export class ClientWatch {
   #looking: { readonly done: Promise<void>; readonly doneOrLate: Promise<void> } | undefined;
   #comparedAtMs = -Infinity;
   #newestNoted: Header | undefined;
-  #noting: Promise<void> = Promise.resolve();
+  #cancelKeeping: Cancel | undefined;
 
   constructor(parts: Parts, runtime: Runtime) {
     this.#parts = parts;
@@ -78,20 +80,28 @@ export class ClientWatch {
 
   /** Content is stored without its header. So where nothing was imported, the newest such header is kept to compare by. */
   noteFinal(header: Header): void {
-    if (emptyContent('body', header) || header.number <= (this.#newestNoted?.number ?? -1)) return;
-    const { store } = this.#parts;
+    if (
+      emptyContent('body', header) ||
+      header.number <= (this.#newestNoted?.number ?? -1) ||
+      this.#parts.closing.aborted
+    )
+      return;
     this.#newestNoted = header;
-    this.#noting = this.#noting
-      .then(async () => {
-        if (header === this.#newestNoted && store.highestImported === undefined)
-          await store.put([header], { trust: 'client', isImported: false });
-      })
-      .catch((error: unknown) => this.#runtime.log.debug({ error }, "cannot keep the client's header"));
+    this.#cancelKeeping ??= this.#runtime.clock.after(KEEP_NOTED_AFTER_MS, () => void this.keepNoted());
   }
 
-  /** Waits for that header to be stored. */
-  close(): Promise<void> {
-    return this.#noting;
+  /** Never rejects. */
+  async keepNoted(): Promise<void> {
+    const { store } = this.#parts;
+    if (!this.#cancelKeeping || !this.#newestNoted) return;
+    this.#cancelKeeping();
+    this.#cancelKeeping = undefined;
+    try {
+      if (store.highestImported === undefined)
+        await store.put([this.#newestNoted], { trust: 'client', isImported: false });
+    } catch (error) {
+      this.#runtime.log.debug({ error }, "cannot keep the client's header");
+    }
   }
 
   /** Never rejects: a failure becomes the `problem`. */
@@ -126,7 +136,7 @@ export class ClientWatch {
 
   async #compare(signal: AbortSignal): Promise<void> {
     const { client, store, checkpoint, finality } = this.#parts;
-    const head = await client.probe.head(signal);
+    const [head] = await Promise.all([client.probe.head(signal), this.keepNoted()]);
     const verdictOn = async (claim: Claim): Promise<Verdict | undefined> => {
       const header = await client.probe.headerAt(claim.number, signal).catch(ignoring('not_found'));
       return header && decide(claim, { hash: header.hash, trust: 'client' });

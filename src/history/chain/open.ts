@@ -57,8 +57,8 @@ export async function openHeaderChain(
 
   teardown.defer(() => controller.abort(new WaystoneError('closed', 'the node is closed')));
   const { client } = sources;
-  const watch =
-    client && teardown.own(new ClientWatch({ client, store, checkpoint, finality, chain, closing }, runtime));
+  const watch = client && new ClientWatch({ client, store, checkpoint, finality, chain, closing }, runtime);
+  teardown.defer(() => watch?.keepNoted());
   const onProgress = options.onProof;
   const prover = new Prover({
     store,

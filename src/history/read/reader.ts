@@ -55,6 +55,7 @@ interface Parts {
 
 /** Reading and decoding a stored header takes about as long as hashing this many bytes. */
 const HEADER_COST_BYTES = 1000;
+const HEADERS_PER_BATCH = 50;
 
 /**
  * The only way to a block's content: the bytes of the first place that match the header, be that the store, Portal,
@@ -125,6 +126,8 @@ export class BlockReader {
     const { clock } = this.#runtime;
     const steps = readRange(range, { ...options, clock }, async (blockNumber, { signal }) => {
       await this.work.pace(HEADER_COST_BYTES);
+      if ((blockNumber - range.from) % HEADERS_PER_BATCH === 0)
+        this.#readAhead(blockNumber, range.to, signal);
       const found = await this.headers.headerAt(blockNumber, { signal });
       return { header: found.header, result: await read(found, signal) };
     });
@@ -136,6 +139,14 @@ export class BlockReader {
         yield result;
       }
     })();
+  }
+
+  /** A window that slides by one block would ask the client for each header in a request of its own. */
+  #readAhead(from: number, last: number, signal: AbortSignal): void {
+    for (let number = from; number <= Math.min(last, from + 2 * HEADERS_PER_BATCH - 1); number++) {
+      if (this.sources.client && !this.headers.store.standingOf(number))
+        this.sources.client.readAhead(number, signal);
+    }
   }
 
   /** The store is a place like any other: what it has may have been stored under another header. */

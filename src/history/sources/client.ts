@@ -90,6 +90,11 @@ export class ExecutionClient implements TrustedSource {
     );
   }
 
+  /** Asks for a final header that will soon be wanted. */
+  readAhead(blockNumber: number, signal: AbortSignal): void {
+    if (blockNumber <= this.#lastFinal) this.headerAt(blockNumber, { signal }).catch(() => {});
+  }
+
   /** Only a pointer: the block may have left the chain. */
   numberOfHash(hash: Uint8Array, { signal }: Abortable = {}): Promise<number | undefined> {
     return this.#ask(

@@ -47,7 +47,7 @@ test('an interrupted import of headers from a client goes on where it stopped', 
     void (method === 'debug_getRawHeader' && asked.push(Number(id)));
   expect(await importBlocks({ from: 0, to: 1999 }, options)).toMatchObject({ blocks: 2000, trust: 'client' });
   // Only a few of the stored ones are asked for, to compare them with the client.
-  expect(new Set(asked.filter((number) => number < 1024))).toEqual(new Set([0, 767, 1023]));
+  expect(new Set(asked.filter((number) => number < 1024))).toEqual(new Set([1, 767, 1023]));
   expect((await counts()).headers).toBe(2000);
 });
 
