@@ -16,8 +16,8 @@ test.skipIf(process.getuid?.() !== 0)(
       script,
     ]);
     const { addressSeconds, knownSeconds, peers, failures } = JSON.parse(stdout);
-    expect(addressSeconds).toBeLessThan(180);
-    expect(knownSeconds).toBeLessThan(180);
+    expect(addressSeconds ?? Infinity).toBeLessThan(180);
+    expect(knownSeconds ?? Infinity).toBeLessThan(180);
     expect(peers).toBeGreaterThan(20);
     expect(failures).toEqual([]);
   },

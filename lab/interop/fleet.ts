@@ -72,13 +72,12 @@ async function fetchOne() {
   return (await overlay.trace(key, { verifier })).error?.message;
 }
 
-const [addressSeconds, knownSeconds, reachableSeconds] = await Promise.all([
+const [addressSeconds, knownSeconds] = await Promise.all([
   secondsUntil(() => portal.discv5.enr.udp4?.ip === '12.0.0.1'),
   secondsUntil(isKnownToMostNeighbours),
-  secondsUntil(() => portal.reachability.state === 'reachable'),
 ]);
 const failures = [];
 for (let count = 0; count < FETCHES; count++) failures.push(...[await fetchOne()].filter(Boolean));
 const peers = overlay.table.live().length;
-console.log(JSON.stringify({ addressSeconds, knownSeconds, reachableSeconds, peers, failures }));
+console.log(JSON.stringify({ addressSeconds, knownSeconds, peers, failures }));
 await Promise.all([node, ...fleet].map((each) => each.close()));
