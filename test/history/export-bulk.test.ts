@@ -44,6 +44,14 @@ test.each([
     expect(node.overlay.getLocal(contentKey(kind, 30))).toBeUndefined();
 });
 
+test('small blocks share requests even where few of them have a row', async () => {
+  const chain = await chainWith(Array.from({ length: 400 }, (_, at) => (at % 16 ? {} : specOf(at))));
+  const mirror = await mirrorOf(chain);
+  const node = await nodeWith({ headers: headersOf(chain), mirror: mirror.url });
+  expect((await exported(node, { to: 399 })).trim().split('\n')).toHaveLength(1 + 25);
+  expect(mirror.requests.length).toBeLessThan(15);
+});
+
 test('what is stored already is not asked of a mirror', async () => {
   const mirror = await mirrorOf(blocks);
   await exported(await nodeHolding(blocks, { mirror: mirror.url }));

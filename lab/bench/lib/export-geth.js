@@ -1,14 +1,11 @@
 // go-ethereum in development mode, with no peers, and a chain of busy blocks that it mined.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { concat, getBytes, getCreateAddress, id, toBeHex, Wallet, zeroPadValue } from 'ethers';
 import * as secp256k1 from 'tiny-secp256k1';
 import { toBigInt, toHex } from '../../../dist/base/bytes.js';
 import { keccak256, loadKeccak } from '../../../dist/base/keccak.js';
 import { encodeTyped } from '../../../dist/base/rlp.js';
-import { scratchDir } from './data.js';
+import { newGeth } from '../../interop/geth/geth.js';
 
 const TRANSACTIONS_PER_BLOCK = 150;
 const TRANSFER_TOPIC = id('Transfer(address,address,uint256)');
@@ -23,25 +20,19 @@ const CODE = {
 /** Returns the code that follows its own nine bytes. */
 const deploying = (code) => `0x60${toBeHex(code.length / 2).slice(2)}8060095f395ff3${code}`;
 
-async function startGeth(scope, program) {
-  const flags = `--dev --dev.gaslimit 60000000 --datadir ${scratchDir(scope)} --nodiscover --maxpeers 0 --nat none --ipcdisable
-    --http --http.addr 127.0.0.1 --http.port 0 --http.api eth,net,web3,debug --txpool.accountqueue 1000`;
-  const geth = spawn(program, flags.split(/\s+/), { stdio: ['ignore', 'ignore', 'pipe'] });
-  const exited = once(geth, 'exit');
-  scope.defer(() => geth.kill('SIGKILL') && exited);
-  for await (const line of createInterface({ input: geth.stderr })) {
-    const [, endpoint] = /HTTP server started.*endpoint=(\S+)/.exec(line) ?? [];
-    if (!endpoint) continue;
-    setImmediate(() => geth.stderr.resume());
-    return { url: `http://${endpoint}`, pid: geth.pid };
-  }
-  throw new Error('geth ended before it served');
-}
-
-/** Gives the client, the range of the busy blocks, and the ERC-20 token's address. */
-export async function busyChain(scope, program, blockCount) {
+/** Gives the client's URL, the range of the busy blocks, and the ERC-20 token's address. */
+export async function busyChain(scope, blockCount) {
   await loadKeccak();
-  const geth = await startGeth(scope, program);
+  const geth = await newGeth(scope, [
+    '--dev',
+    '--dev.gaslimit',
+    '60000000',
+    '--txpool.accountqueue',
+    '1000',
+    '--cache',
+    '1024',
+  ]);
+  await geth.start();
   async function batch(calls) {
     const body = JSON.stringify(
       calls.map(([method, ...params], id) => ({ jsonrpc: '2.0', id, method, params })),
@@ -91,5 +82,5 @@ export async function busyChain(scope, program, blockCount) {
   let to = from;
   for (let count = 0; count < blockCount; count++)
     to = await mine(Array.from({ length: TRANSACTIONS_PER_BLOCK }, transfer));
-  return { ...geth, from, to, token: addresses[0] };
+  return { url: geth.url, from, to, token: addresses[0] };
 }

@@ -23,7 +23,7 @@ export async function* run(scope) {
       work: 'Beside cryo',
       notRun: 'set GETH to that program, and CRYO_PYTHON to a Python with cryo',
     };
-  const { url, from, to, token } = await busyChain(scope, GETH, BLOCKS);
+  const { url, from, to, token } = await busyChain(scope, BLOCKS);
   const decoding = [['--event', TRANSFER], { event_signature: TRANSFER }];
   const work = [
     ['blocks', 'blocks', [], {}],

@@ -35,9 +35,10 @@ const BLOCKS_AHEAD = 64 * Math.max(2, POOL_SIZE);
 const SINGLE_READS = 128;
 /** Enough to keep the workers busy. With more, other tasks would wait behind them. */
 const TASKS_AT_ONCE = 3 * POOL_SIZE;
-const STRETCH_BYTES = 2 ** 20;
-/** Where more than this share of blocks need a half, it is cheaper to read past the others than to ask for each. */
+/** A mirror is read in long stretches while more than this share of blocks need a half. */
 const DENSE = 1 / 8;
+/** Even a short stretch holds hundreds of early blocks, and costs little more than one entry. */
+const STRETCH_BYTES = { dense: 2 ** 20, sparse: 2 ** 17 };
 /** The share is taken over about this many blocks. */
 const RECENT_BLOCKS = 32;
 /** For this long after a mirror has failed, blocks take the reader's usual way, which finds out who is at fault. */
@@ -86,7 +87,7 @@ export function readInBulk<T>(
     signal: AbortSignal,
   ): Promise<Half | undefined> {
     if (!final || untrusted.isEmpty || clock.nowMs() - mirrorFailedAtMs < MIRROR_REST_MS) return undefined;
-    const stretch = { ...job.range, bytes: share[kind] > DENSE ? STRETCH_BYTES : 1 };
+    const stretch = { ...job.range, bytes: STRETCH_BYTES[share[kind] > DENSE ? 'dense' : 'sparse'] };
     try {
       return await untrusted.first((source) =>
         source instanceof Mirror ? source.packed(kind, header.number, stretch, signal) : undefined,
@@ -130,7 +131,7 @@ export function readInBulk<T>(
     const guess = async (): Promise<void> => {
       halves.body = await unverified('body', found, signal);
     };
-    const isBodyLikely = !needed.includes('body') && share.body > DENSE;
+    const isBodyLikely = !needed.includes('body') && share.body > 1 / 2;
     await Promise.all([...needed.map(fetch), isBodyLikely && guess()]);
 
     for (let isFirstVisit = true; ; isFirstVisit = false) {
