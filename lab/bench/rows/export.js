@@ -5,6 +5,7 @@ import { figure } from '../lib/measure.js';
 import { spawnRole } from '../lib/process.js';
 
 const RELEASED = process.env.BENCH_RELEASED;
+const ROUNDS = 3;
 const LOGS = ['--table', 'logs', '--address', WETH];
 
 const WORK = [
@@ -38,7 +39,12 @@ export async function* run(scope) {
       exported(scope, build, `0..${blocks - 1}`, [...flags, ...sources, '--out', 'out.parquet']);
     const describe = ({ seconds, cpuMs, peakMiB, report }) =>
       `${figure(blocks / seconds)} blocks/s, ${figure(cpuMs / blocks)} CPU ms each, ${figure(peakMiB)} MiB at the peak, a file of ${figure(report.bytes / 1e6)} MB`;
-    const [ours, theirs] = [await runIn(THIS_BUILD), target && (await runIn(RELEASED))];
+    // The builds take turns, so that the machine's drift falls on both alike.
+    const rounds = [];
+    while (rounds.length < ROUNDS) rounds.push([await runIn(THIS_BUILD), target && (await runIn(RELEASED))]);
+    const medianOf = (side) =>
+      rounds.map((round) => round[side]).sort((a, b) => a?.seconds - b?.seconds)[ROUNDS >> 1];
+    const [ours, theirs] = [medianOf(0), medianOf(1)];
     if (theirs && ours.report.rows !== theirs.report.rows)
       throw new Error('the two builds wrote different rows');
     yield {

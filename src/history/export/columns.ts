@@ -50,8 +50,11 @@ export function columnsFor<Row>(needs?: ContentKind) {
     (...kinds: Kind<Row, Integer>[]): Kind<Row, Integer> =>
     (name, read) =>
       kinds.flatMap((each) => each(name, read));
-  const toWord = (value: Integer): Hex =>
-    `0x${BigInt.asUintN(256, BigInt(value)).toString(16).padStart(64, '0')}`;
+  const toWord = (value: Integer): Hex => {
+    const digits =
+      typeof value === 'string' ? value.slice(2) : BigInt.asUintN(256, BigInt(value)).toString(16);
+    return `0x${digits.padStart(64, '0')}`;
+  };
   const decimal = kind<Integer>('decimal', (value) => BigInt(value).toString(), '_string');
 
   return {

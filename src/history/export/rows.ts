@@ -7,7 +7,13 @@ import { blobGasPriceIn } from '../views/blob-gas.ts';
 import { type LogCriteria, logsMatching } from '../views/log-filter.ts';
 import { gasUsedBy, type Log, ofTransaction, type Receipt, receiptsOf } from '../views/receipt.ts';
 import type { EthTransaction } from '../views/shapes.ts';
-import { senderOf, transactionHash, transactionsOf, viewWithoutSender } from '../views/transaction.ts';
+import {
+  inputOf,
+  senderOf,
+  transactionHash,
+  transactionsOf,
+  viewWithoutSender,
+} from '../views/transaction.ts';
 import type { DecodedEvent, EventDecoder } from './events.ts';
 
 // What each table's columns read from. Anything costly is worked out only when a column asks for it.
@@ -121,7 +127,7 @@ export class TransactionRow {
   }
 
   get input(): Uint8Array {
-    this.#input ??= Buffer.from(this.fields.input.slice(2), 'hex');
+    this.#input ??= inputOf(this.header, this.encoded, this.index);
     return this.#input;
   }
 

@@ -87,6 +87,16 @@ export function senderOf(header: Header, encoded: Uint8Array, index: number): He
   return naming(header, `transaction ${index}`, () => recoverSender(encoded));
 }
 
+/** A view of its call data. */
+export function inputOf(header: Header, encoded: Uint8Array, index: number): Uint8Array {
+  return naming(header, `transaction ${index}`, () => {
+    const { type, layout } = envelopeOf(encoded);
+    const fields = openPayload(type, encoded);
+    for (let before = layout.indexOf('input'); before > 0; before--) fields.skip();
+    return fields.string();
+  });
+}
+
 /** In no block yet, so its price is the most that it may pay. */
 export function viewPendingTransaction(encoded: Uint8Array): EthPendingTransaction {
   const nowhere = { blockHash: null, blockNumber: null, blockTimestamp: null, transactionIndex: null };
