@@ -137,13 +137,14 @@ async function loneRelay(signer, entries, options) {
 test('a restarted home relay republishes what it could not get out before', async () => {
   const signers = ['home', 'peer'].map(signerNamed);
   const entries = signers.map((signer) => entryFor(signer));
-  const dataDir = tempDir();
-  const first = await loneRelay(signers[0], entries, { dataDir });
+  const [dataDir, peerDir] = [tempDir(), tempDir()];
+  const full = await loneRelay(signers[1], entries, { dataDir: peerDir, storageBytes: 0 });
+  const first = await loneRelay(signers[0], entries, { dataDir, peers: [full.multiaddr] });
   const draft = await signRoute({ context, signer: owner, relayId: first.relayId });
-  await expect(first.publish(draft)).rejects.toEqual(failure('unreachable'));
-  await first.close();
+  await expect(first.publish(draft)).rejects.toEqual(failure('unreachable', /1 declined/));
+  await Promise.all([first.close(), full.close()]);
 
-  const peer = await loneRelay(signers[1], entries);
+  const peer = await loneRelay(signers[1], entries, { dataDir: peerDir });
   const isFirstPass = (delayMs) => delayMs > 20_000 && delayMs < 40_000;
   const clock = {
     ...systemClock,
