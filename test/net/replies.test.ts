@@ -46,7 +46,7 @@ describe('a long reply', () => {
     const { url, rpc } = await serveMethods({ large }, { limits: TIGHT });
     const answers = await exchange(url, batchOf(48, 'large'));
     expect(answers.map(({ id, result }) => [id, result.length])).toEqual(answers.map((_, id) => [id, MIB]));
-    expect(most).toBeLessThan(12 * MIB);
+    expect(most).toBeLessThan(6 * MIB);
     await expect.poll(() => rpc.scheduler.usedBytes).toBe(0);
   });
 

@@ -157,8 +157,11 @@ export class RpcServer {
     // Apart from the methods' lanes, so that each of those can always empty and start its next call.
     const gathered = this.scheduler.open({ caller: exchange.caller, signal: exchange.signal, kind: 'batch' });
     const passedOn: Promise<void>[] = [];
+    let callsAtOnce = BATCH_CALLS_AT_ONCE;
     const passOn = async (running: Promise<Answer>, previous: Promise<void> | undefined): Promise<void> => {
       const { json, share } = await running;
+      // A batch with large answers runs no more calls ahead than its client may leave unread.
+      callsAtOnce = Math.min(callsAtOnce, Math.ceil(this.maxBacklogBytes / (json?.byteLength ?? 1)));
       await previous;
       await reply.add(json);
       gathered.finish(reply.gatheredBytes);
@@ -166,7 +169,7 @@ export class RpcServer {
     };
     try {
       for (let call of calls) {
-        await passedOn.at(-BATCH_CALLS_AT_ONCE);
+        await passedOn.at(-callsAtOnce);
         const share = await this.#start(call, exchange);
         if (reply.gatheredBytes > this.maxBacklogBytes) call = { id: call.id ?? null, refusal: TOO_LONG };
         passedOn.push(passOn(this.#run(call, share, exchange), passedOn.at(-1)));
