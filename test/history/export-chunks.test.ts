@@ -1,4 +1,4 @@
-import { copyFileSync, readdirSync, rmSync, statSync, truncateSync } from 'node:fs';
+import { copyFileSync, mkdirSync, readdirSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { asyncBufferFromFile, parquetReadObjects } from 'hyparquet';
 import { expect, test } from 'vitest';
@@ -58,6 +58,18 @@ test('a chunk that was cut short is not a file, and is continued', async () => {
   expect(await run()).toMatchObject({ resumedAt: 6 });
   expect(await hashes()).toEqual(hashesOf(blocks.slice(2)));
 });
+
+test.each(['checkpoints.jsonl', 'lock'])(
+  'a kill that left %s beside a whole file is cleared up',
+  async (name) => {
+    const { out, run } = await setting();
+    await run({ to: 3 });
+    mkdirSync(join(out, '.blocks__00000002.partial'));
+    writeFileSync(join(out, '.blocks__00000002.partial', name), '');
+    await run({ to: 3 });
+    expect(readdirSync(out)).toEqual([nameOf(2, 3)]);
+  },
+);
 
 test('a wider range replaces the short files at its ends', async () => {
   const { out, run, hashes } = await setting();

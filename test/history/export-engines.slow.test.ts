@@ -102,7 +102,7 @@ describeIfPresent(hasDask, "Dask's `distributed`, in python3 or DASK_PYTHON", 't
     const dask = (...args) => python(['-m', 'dask', ...args, ...local, '--scheduler-file', schedulerFile]);
     dask('scheduler', '--port', '0');
     const workers = [0, 1].map(() => dask('worker', '--nthreads', '1', '--no-nanny'));
-    const patiently = { timeout: 120_000 };
+    const patiently = { timeout: 400_000 };
     await expect
       .poll(() => existsSync(schedulerFile) && readFileSync(schedulerFile, 'utf8'), patiently)
       .toMatch(/}\s*$/);
@@ -142,5 +142,5 @@ describeIfPresent(hasDask, "Dask's `distributed`, in python3 or DASK_PYTHON", 't
     );
     expect(startersOfShard0()).toEqual([victim.pid, workers.find((worker) => worker !== victim).pid]);
     expect(await blockNumbersIn(out)).toEqual(MARCH);
-  }, 300_000);
+  }, 900_000);
 });

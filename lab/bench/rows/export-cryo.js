@@ -65,10 +65,9 @@ export async function* run(scope) {
         ? `DIFFERENT in ${differing.join(', ')}`
         : `equal in all ${shared.length} shared columns, ${shared.filter((name) => name.startsWith('event__')).length} of them decoded`;
     yield {
-      work: `Beside cryo, ${name}: ${to - from + 1} blocks and ${figure(rows)} rows, ${values}`,
+      work: `Beside cryo, ${name}: ${to - from + 1} blocks and ${figure(rows)} rows; values ${values}`,
       ours: `${figure(ourSeconds)} s, ${figure(ours[0].peakMiB)} MiB`,
       beside: `cryo: ${figure(theirSeconds)} s, ${figure(theirs[0].peakMiB)} MiB; columns that only it has: ${onlyTheirs.join(', ') || 'none'}`,
-      ratio: theirSeconds / ourSeconds,
       holds: rows > 0 && differing.length === 0,
     };
   }

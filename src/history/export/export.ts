@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { mkdir, rm, stat } from 'node:fs/promises';
 import type { Abortable } from '../../base/async/abort.ts';
 import { sleep } from '../../base/clock.ts';
@@ -90,11 +91,16 @@ async function exportChunks(source: Source, query: Query, options: ExportOptions
   const progress = new Progress(from, to, options);
   const writer = new TableWriter({ source, query, format: 'parquet', lastBlock: to });
 
+  /** Undefined while another process has the chunk. */
+  const open = (chunk: Chunk): Promise<PartialFile | undefined> =>
+    PartialFile.open(folder.pathOf(chunk), folder.partialPathOf(chunk)).catch((error: unknown) => {
+      if (!(error instanceof Busy)) throw error;
+      return undefined;
+    });
+
   /** An engine may start a shard again while its first process still lives, so a busy chunk is waited for. */
   async function write(chunk: Chunk, path: string, wasThere: boolean): Promise<Tally> {
-    const file = await PartialFile.open(path, folder.partialPathOf(chunk)).catch((error: unknown) => {
-      if (!(error instanceof Busy)) throw error;
-    });
+    const file = await open(chunk);
     if (!file) return sleep(source.clock, BUSY_RETRY_MS, signal).then(() => write(chunk, path, wasThere));
     try {
       const byAnother = wasThere ? undefined : await folder.fileAt(path);
@@ -110,6 +116,10 @@ async function exportChunks(source: Source, query: Query, options: ExportOptions
     for (const chunk of chunks) {
       const path = folder.pathOf(chunk);
       const tally = chunk.kept ?? (await write(chunk, path, chunk.replaces.includes(path)));
+      // A kill just after a file got its name leaves its working folder.
+      const leftOver = chunk.kept && existsSync(folder.partialPathOf(chunk)) ? await open(chunk) : undefined;
+      leftOver?.discard();
+      await leftOver?.close();
       progress.add(tally, (await stat(path)).size);
       for (const old of chunk.replaces) if (old !== path) await writing(old, () => rm(old, { force: true }));
     }

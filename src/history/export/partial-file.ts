@@ -26,6 +26,7 @@ interface SavePoint extends Tally {
 
 const JOURNAL = 'checkpoints.jsonl';
 const DATA = 'data';
+const LOCK = 'lock';
 
 export class Busy extends WaystoneError {}
 
@@ -183,14 +184,15 @@ async function makeFolder(folder: string): Promise<void> {
     if (error.code !== 'EEXIST') throw error;
   });
   const names = await readdir(folder);
-  if (names.length > 0 && !names.includes(JOURNAL)) {
+  // A kill during that deletion may leave only the lock.
+  if (names.some((name) => name !== LOCK) && !names.includes(JOURNAL)) {
     throw new WaystoneError('misuse', `${folder} is in the way, and is not an unfinished export: move it`);
   }
 }
 
 /** Returns what releases it. A kill releases it too. */
 function lock(folder: string, path: string): () => void {
-  const release = tryLock(resolve(folder, 'lock'));
+  const release = tryLock(resolve(folder, LOCK));
   if (!release) throw new Busy('misuse', `another export is writing ${path}`);
   return release;
 }
