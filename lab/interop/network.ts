@@ -5,10 +5,10 @@ import { parseEnr } from '../../src/discv5/enr.ts';
 import { bindUdp } from '../../src/discv5/socket.ts';
 import { contentKey } from '../../src/history/content-key.ts';
 import { createHistoryNode } from '../../src/history/node.ts';
-import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { Link } from '../../src/testing/link.ts';
 import { seededRandom } from '../../src/testing/seeded-random.ts';
 import { realBlocks } from '../../test/history/fixtures.ts';
+import { startHeaderServer } from '../../test/support/header-server.js';
 import { NIMBUS_CHAIN_ID, startNimbus } from './nimbus.js';
 
 export const blocks = realBlocks();

@@ -13,6 +13,7 @@ try {
 export default defineConfig({
   test: {
     root: fileURLToPath(new URL('.', import.meta.url)),
+    globalSetup: '../../test/support/build.ts',
     setupFiles: '../../test/support/loopback-only.js',
     // Generous on purpose: a timeout catches a hang, and never judges speed.
     testTimeout: 180_000,

@@ -7,12 +7,12 @@ import { createHistoryTestNetwork, generateChain } from '../../src/api/testing.t
 import { toHex } from '../../src/base/bytes.ts';
 import { warnIfAlone } from '../../src/cli/output/advice.ts';
 import { signRoute } from '../../src/relay/objects/route.ts';
-import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { archiveOf } from '../history/fixtures.ts';
 import { context, idOf, signerNamed } from '../relay/fixtures.ts';
 import { servedNetwork } from '../server/relay-fixtures.ts';
 import { runCli, startCli } from '../support/cli.ts';
+import { startHeaderServer } from '../support/header-server.js';
 import { tempDir } from '../support/temp-dir.ts';
 import { saved, savedOnWindows, waystone } from './in-process.ts';
 

@@ -6,7 +6,7 @@ import { contentKey } from '../../src/api/history.ts';
 import { createHistoryTestNetwork, generateChain } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
 import { progressBar } from '../../src/cli/output/progress.ts';
-import { startHeaderServer } from '../../src/testing/history/header-server.ts';
+import { startHeaderServer } from '../support/header-server.js';
 import { tempDir } from '../support/temp-dir.ts';
 import { history } from './history-command.ts';
 

@@ -4,11 +4,11 @@ import { expect, onTestFinished, test } from 'vitest';
 import { importHistory } from '../../src/history/import/archives.ts';
 import { createHistoryNode } from '../../src/history/node.ts';
 import { generateChain } from '../../src/testing/history/chain.ts';
-import { writeEra1 } from '../../src/testing/history/era1-writer.ts';
 import { writeEre } from '../../src/testing/history/ere-writer.ts';
-import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { createHistoryTestNetwork } from '../../src/testing/portal/network.ts';
 import { archiveOf } from '../history/fixtures.ts';
+import { writeEra1 } from '../support/era1-writer.ts';
+import { startHeaderServer } from '../support/header-server.js';
 import { tempDir } from '../support/temp-dir.ts';
 import { history } from './history-command.ts';
 

@@ -3,9 +3,9 @@ import { expect, onTestFinished, test } from 'vitest';
 import { contentKey } from '../../src/api/history.ts';
 import { createPortalNode } from '../../src/api/portal.ts';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
-import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { gullibleHistory } from '../../src/testing/portal/network.ts';
 import { runCli } from '../support/cli.ts';
+import { startHeaderServer } from '../support/header-server.js';
 import { describeWithData, sharedJson, sharedPath } from '../support/shared-data.ts';
 import { tempDir } from '../support/temp-dir.ts';
 

@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { onTestFinished } from 'vitest';
 import { createHistoryNode, serveGateway, serveHistory } from '../../src/api/history.ts';
-import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { blocks, CHAIN_ID } from '../server/nodes.ts';
 import { lookAtClient, startBeacon, syncBeacon } from '../server/observing.ts';
 import { servedNetwork } from '../server/relay-fixtures.ts';
 import { LOCAL } from '../store/support.ts';
+import { startHeaderServer } from '../support/header-server.js';
 import { tempDir } from '../support/temp-dir.ts';
 
 export const projectFile = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), 'utf8');

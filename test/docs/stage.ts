@@ -7,10 +7,10 @@ import { createRelayTestNetwork, headersOf, startMirrorServer, writeEreFolder } 
 import { toHex } from '../../src/base/bytes.ts';
 import { readArchive } from '../../src/history/archive/read.ts';
 import { PUBLIC_ANCHORS } from '../../src/history/chain/anchors/public.ts';
-import { writeEra1 } from '../../src/testing/history/era1-writer.ts';
-import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { serveMainnetBeacon } from '../history/beacon/made-chain.ts';
 import { springOf2024 } from '../history/export-fixtures.ts';
+import { writeEra1 } from '../support/era1-writer.ts';
+import { startHeaderServer } from '../support/header-server.js';
 import { sharedPath } from '../support/shared-data.ts';
 
 const ARCHIVE = 'mainnet-00000-5ec1ffb8.era1';

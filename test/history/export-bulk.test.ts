@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { contentKey, exportHistory } from '../../src/api/history.ts';
 import { headersOf, startMirrorServer, writeEreFolder } from '../../src/api/testing.ts';
-import { writeEra1 } from '../../src/testing/history/era1-writer.ts';
+import { writeEra1 } from '../support/era1-writer.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { chainWith, logOf, nodeHolding, TRANSFER, WETH } from './export-fixtures.ts';
 import { failure } from './fixtures.ts';

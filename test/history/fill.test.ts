@@ -9,9 +9,9 @@ import { createHistoryNode, internalsOf } from '../../src/history/node.ts';
 import { keysAtHand, keysWithinRadius } from '../../src/history/read/fill.ts';
 import { MAX_DISTANCE } from '../../src/kademlia/keyspace.ts';
 import { generateChain } from '../../src/testing/history/chain.ts';
-import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { headersOf } from '../../src/testing/portal/network.ts';
 import { flipBitOf, LOCAL } from '../store/support.ts';
+import { startHeaderServer } from '../support/header-server.js';
 import { tempDir } from '../support/temp-dir.ts';
 
 const prefixDistance = (origin, key) => (toBigInt(historyContentId(key)) ^ origin) >> 240n;

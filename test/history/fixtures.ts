@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'vitest';
 import { fromHex } from '../../src/base/bytes.ts';
-import { writeEra1 } from '../../src/testing/history/era1-writer.ts';
+import { writeEra1 } from '../support/era1-writer.ts';
 import { sharedJson, sharedPath } from '../support/shared-data.ts';
 import { tempDir } from '../support/temp-dir.ts';
 

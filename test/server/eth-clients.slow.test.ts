@@ -16,8 +16,8 @@ import { toBigInt, toHex } from '../../src/base/bytes.ts';
 import { contentKey } from '../../src/history/content-key.ts';
 import { createHistoryNode } from '../../src/history/node.ts';
 import { serveHistory } from '../../src/server/portal/history-server.ts';
-import { startHeaderServer } from '../../src/testing/history/header-server.ts';
 import { realBlocks } from '../history/fixtures.ts';
+import { startHeaderServer } from '../support/header-server.js';
 import { describeWithData } from '../support/shared-data.ts';
 
 const TRANSFER = parseAbiItem('event Transfer(address indexed from, address indexed to, uint256 value)');

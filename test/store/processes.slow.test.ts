@@ -10,8 +10,8 @@ import { expect, onTestFinished, test } from 'vitest';
 import { contentKey, createHistoryNode } from '../../src/api/history.ts';
 import { generateChain, headersOf } from '../../src/api/testing.ts';
 import { openDatabase } from '../../src/base/store/disk-database.ts';
-import { writeEra1 } from '../../src/testing/history/era1-writer.ts';
 import { runCli, spawnProgram, startCli } from '../support/cli.ts';
+import { writeEra1 } from '../support/era1-writer.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { closedAtEnd, failure, LOCAL, recordsOf, released, releasedDirectory } from './support.ts';
 

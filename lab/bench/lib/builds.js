@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { startHeaderServer } from '../../../dist/testing/history/header-server.js';
+import { startHeaderServer } from '../../../test/support/header-server.js';
 import { scratchDir } from './data.js';
 import { CHAIN } from './ordinary-blocks.js';
 import { spawnRole } from './process.js';

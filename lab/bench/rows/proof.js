@@ -5,8 +5,8 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { startMirrorServer, writeEreFolder } from 'waystone/testing';
 import { toHex } from '../../../dist/base/bytes.js';
-import { generateEmptyChain } from '../../../dist/testing/history/empty-chain.js';
-import { startHeaderServer } from '../../../dist/testing/history/header-server.js';
+import { generateEmptyChain } from '../../../test/support/empty-chain.js';
+import { startHeaderServer } from '../../../test/support/header-server.js';
 import { scratchDir, sharedData } from '../lib/data.js';
 import { figure } from '../lib/measure.js';
 

@@ -7,7 +7,7 @@ import { decodeHeader } from '../../../src/history/block/header.ts';
 import { receiptsRoot } from '../../../src/history/block/receipts.ts';
 import { contentKey } from '../../../src/history/content-key.ts';
 import { createHistoryNode } from '../../../src/history/node.ts';
-import { startHeaderServer } from '../../../src/testing/history/header-server.ts';
+import { startHeaderServer } from '../../support/header-server.js';
 
 /** A block like `model`, with other transactions and receipts. */
 export function blockWith(model, transactions, receiptList) {

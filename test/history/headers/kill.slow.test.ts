@@ -1,8 +1,8 @@
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { toHex } from '../../../src/base/bytes.ts';
-import { generateEmptyChain } from '../../../src/testing/history/empty-chain.ts';
 import { spawnProgram } from '../../support/cli.ts';
+import { generateEmptyChain } from '../../support/empty-chain.js';
 import { tempDir } from '../../support/temp-dir.ts';
 import { checkpointAt, clientOf } from './setting.ts';
 

@@ -4,8 +4,8 @@ import { systemClock } from '../../../src/base/clock.ts';
 import { decodeHeader } from '../../../src/history/block/header.ts';
 import { createHistoryNode } from '../../../src/history/node.ts';
 import { writeEreFolder } from '../../../src/testing/history/ere-writer.ts';
-import { startHeaderServer } from '../../../src/testing/history/header-server.ts';
 import { startMirrorServer } from '../../../src/testing/history/mirror-server.ts';
+import { startHeaderServer } from '../../support/header-server.js';
 import { tempDir } from '../../support/temp-dir.ts';
 
 export const checkpointAt = ({ header }) => `${header.number}:${toHex(header.hash)}`;

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { toHex } from '../../../src/base/bytes.ts';
 import { HeaderStore } from '../../../src/history/chain/store/header-store.ts';
 import { resolveChain } from '../../../src/history/chains.ts';
-import { generateEmptyChain } from '../../../src/testing/history/empty-chain.ts';
+import { generateEmptyChain } from '../../support/empty-chain.js';
 import { tempDir } from '../../support/temp-dir.ts';
 import { failure } from '../fixtures.ts';
 import { forgedAt, numbersIn, recordingLog } from './setting.ts';

@@ -5,7 +5,7 @@ import { importHistory } from '../../../src/history/import/archives.ts';
 import { importBlocks } from '../../../src/history/import/blocks.ts';
 import { internalsOf } from '../../../src/history/node.ts';
 import { generateChain } from '../../../src/testing/history/chain.ts';
-import { generateEmptyChain } from '../../../src/testing/history/empty-chain.ts';
+import { generateEmptyChain } from '../../support/empty-chain.js';
 import { tempDir } from '../../support/temp-dir.ts';
 import { archiveOf, failure } from '../fixtures.ts';
 import { checkpointAt, clientOf, forgedAt, mirrorOf, nodeWith, numbersIn, recordingLog } from './setting.ts';

@@ -8,9 +8,9 @@ import { toHex } from '../../../src/base/bytes.ts';
 import { runtimeFrom } from '../../../src/base/runtime.ts';
 import { resolveChain } from '../../../src/history/chains.ts';
 import { ExecutionClient } from '../../../src/history/sources/client.ts';
-import { generateEmptyChain } from '../../../src/testing/history/empty-chain.ts';
-import { startHeaderServer } from '../../../src/testing/history/header-server.ts';
 import { serveOnLoopback } from '../../../src/testing/loopback-server.ts';
+import { generateEmptyChain } from '../../support/empty-chain.js';
+import { startHeaderServer } from '../../support/header-server.js';
 import { failure } from '../fixtures.ts';
 import { hastyClock, recordingLog } from '../headers/setting.ts';
 

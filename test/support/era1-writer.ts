@@ -1,11 +1,11 @@
-import { loadKeccak } from '../../base/keccak.ts';
-import { encodeList, encodeString, RlpReader } from '../../base/rlp.ts';
-import { accumulatorRoot, headerRecord } from '../../history/archive/accumulator.ts';
-import type { ArchiveBlock } from '../../history/archive/block.ts';
-import { blockIndex } from '../../history/archive/era1.ts';
-import { Blooms } from '../../history/block/bloom.ts';
-import { consensusReceipt, MAX_TYPE } from '../../history/block/receipts.ts';
-import { EntryWriter, firstOf, withTotalDifficulty } from './e2store-writer.ts';
+import { loadKeccak } from '../../src/base/keccak.ts';
+import { encodeList, encodeString, RlpReader } from '../../src/base/rlp.ts';
+import { accumulatorRoot, headerRecord } from '../../src/history/archive/accumulator.ts';
+import type { ArchiveBlock } from '../../src/history/archive/block.ts';
+import { blockIndex } from '../../src/history/archive/era1.ts';
+import { Blooms } from '../../src/history/block/bloom.ts';
+import { consensusReceipt, MAX_TYPE } from '../../src/history/block/receipts.ts';
+import { EntryWriter, firstOf, withTotalDifficulty } from '../../src/testing/history/e2store-writer.ts';
 
 /**
  * Writes blocks as they are given, so that a test can also make a file with a wrong root or link. Total
