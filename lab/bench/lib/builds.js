@@ -12,6 +12,8 @@ import { spawnRole } from './process.js';
 export const THIS_BUILD = fileURLToPath(new URL('../../..', import.meta.url));
 export const BASELINE = process.env.BENCH_BASELINE;
 export const NO_BASELINE = 'set BENCH_BASELINE to a built checkout of commit 4d87083';
+export const RELEASED = process.env.BENCH_RELEASED;
+export const NO_RELEASED = 'set BENCH_RELEASED to a built checkout of commit 5196059';
 
 /** Starts a holder of `count` ordinary blocks, and gives a way to make contenders that fetch all of them. */
 export async function fetcherOf(scope, build, count) {

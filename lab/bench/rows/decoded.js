@@ -1,21 +1,20 @@
 import { loadNativeRecover } from '../../../dist/history/views/sender.js';
-import { BASELINE, fetcherOf, NO_BASELINE, THIS_BUILD } from '../lib/builds.js';
+import { fetcherOf, NO_RELEASED, RELEASED, THIS_BUILD } from '../lib/builds.js';
 import { describeRate, timeOnce } from '../lib/measure.js';
 
 const BLOCKS = 1000;
 
 export async function* run(scope) {
   const work = `history get of ${BLOCKS} ordinary blocks from one peer, decoded`;
-  if (!BASELINE) return yield { work, notRun: NO_BASELINE };
-  const fetchers = await Promise.all([THIS_BUILD, BASELINE].map((build) => fetcherOf(scope, build, BLOCKS)));
-  // One run each: the earlier build takes two minutes.
+  if (!RELEASED) return yield { work, notRun: NO_RELEASED };
+  const fetchers = await Promise.all([THIS_BUILD, RELEASED].map((build) => fetcherOf(scope, build, BLOCKS)));
   const ours = await timeOnce(fetchers[0]('get'));
   const theirs = await timeOnce(fetchers[1]('get'));
   yield {
     work,
     ours: `${describeRate(ours, 'blocks')}, with secp256k1 ${loadNativeRecover() ? 'native' : 'in WebAssembly'}`,
-    beside: `commit 4d87083: ${describeRate(theirs, 'blocks')}`,
+    beside: `commit 5196059: ${describeRate(theirs, 'blocks')}`,
     ratio: ours.perSecond / theirs.perSecond,
-    target: 5,
+    target: 1,
   };
 }

@@ -1,5 +1,5 @@
 // Whether the memory of `history export` depends on the length of its range.
-import { THIS_BUILD } from '../lib/builds.js';
+import { NO_RELEASED, RELEASED, THIS_BUILD } from '../lib/builds.js';
 import { exported, WETH } from '../lib/export-runs.js';
 import { figure } from '../lib/measure.js';
 import { spawnRole } from '../lib/process.js';
@@ -27,11 +27,10 @@ export async function* run(scope) {
   }
 
   const { peaks, text } = await peaksOf(THIS_BUILD);
-  const released = process.env.BENCH_RELEASED;
   yield {
     work: `Peak memory for one token's logs from a mirror, at ${LENGTHS.map(figure).join(' and ')} blocks: flat, and under ${LIMIT_MIB} MiB`,
     ours: text,
-    beside: `5196059: ${released ? (await peaksOf(released)).text : 'set BENCH_RELEASED to a built checkout of it'}`,
+    beside: `5196059: ${RELEASED ? (await peaksOf(RELEASED)).text : NO_RELEASED}`,
     holds: Math.max(...peaks) < LIMIT_MIB && peaks[1] < FLAT * peaks[0],
   };
 }

@@ -1,10 +1,9 @@
 // `history export` of ordinary blocks from a distant mirror, with default settings. Proving the headers is timed too.
-import { THIS_BUILD } from '../lib/builds.js';
+import { NO_RELEASED, RELEASED, THIS_BUILD } from '../lib/builds.js';
 import { exported, TRANSFER, WETH } from '../lib/export-runs.js';
 import { figure } from '../lib/measure.js';
 import { spawnRole } from '../lib/process.js';
 
-const RELEASED = process.env.BENCH_RELEASED;
 const ROUNDS = 3;
 const LOGS = ['--table', 'logs', '--address', WETH];
 
@@ -27,8 +26,7 @@ const WORK = [
 ];
 
 export async function* run(scope) {
-  if (!RELEASED)
-    return yield { work: 'Export', notRun: 'set BENCH_RELEASED to a built checkout of commit 5196059' };
+  if (!RELEASED) return yield { work: 'Export', notRun: NO_RELEASED };
   const mirror = spawnRole(scope, 'export-mirror');
   const { url, hashes } = await mirror.call('start', 3000);
 

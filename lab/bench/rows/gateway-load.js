@@ -4,12 +4,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Teardown } from '../../../dist/base/async/teardown.js';
 import { serveOnLoopback } from '../../../dist/testing/loopback-server.js';
 import { rpcClient } from '../../../test/support/rpc.js';
-import { THIS_BUILD } from '../lib/builds.js';
+import { NO_RELEASED, RELEASED, THIS_BUILD } from '../lib/builds.js';
 import { scratchDir } from '../lib/data.js';
 import { figure } from '../lib/measure.js';
 import { spawnRole } from '../lib/process.js';
 
-const { BENCH_RELEASED } = process.env;
 const BLOCKS = 200;
 const LOADED_MS = 20_000;
 const SUBSCRIBERS = 1000;
@@ -35,9 +34,7 @@ export async function* run(scope) {
   ]) {
     const on = (build) => Teardown.scoped((own) => measure(own, build, { headers, upstream }));
     const ours = await on(THIS_BUILD);
-    const beside = BENCH_RELEASED
-      ? `The released build: ${(await on(BENCH_RELEASED)).text}`
-      : 'set BENCH_RELEASED to compare';
+    const beside = RELEASED ? `The released build: ${(await on(RELEASED)).text}` : NO_RELEASED;
     yield { work, ours: ours.text, beside, holds: ours.holds };
   }
 }

@@ -2,11 +2,10 @@
 import { once } from 'node:events';
 import { Agent, request } from 'node:http';
 import { json } from 'node:stream/consumers';
-import { THIS_BUILD } from '../lib/builds.js';
+import { RELEASED, THIS_BUILD } from '../lib/builds.js';
 import { compare, describeRate, figure, inFlight } from '../lib/measure.js';
 import { spawnRole } from '../lib/process.js';
 
-const { BENCH_RELEASED } = process.env;
 const CASES = [
   { name: 'a 32-byte result, one at a time', bytes: 32, width: 1, count: 1500 },
   { name: 'a 32-byte result, 32 at a time', bytes: 32, width: 32, count: 3000 },
@@ -23,7 +22,7 @@ export async function* run(scope) {
   for (const [name, method, ...args] of [
     ['gateway-node', 'start', THIS_BUILD, { upstream }],
     ['forwarding', 'bareProxy', upstream],
-    ...(BENCH_RELEASED ? [['gateway-node', 'start', BENCH_RELEASED, { upstream }]] : []),
+    ...(RELEASED ? [['gateway-node', 'start', RELEASED, { upstream }]] : []),
   ]) {
     const role = spawnRole(scope, name);
     middles.push({ role, url: await role.call(method, ...args) });

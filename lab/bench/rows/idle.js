@@ -3,7 +3,7 @@ import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { BASELINE, NO_BASELINE, THIS_BUILD } from '../lib/builds.js';
+import { NO_RELEASED, RELEASED, THIS_BUILD } from '../lib/builds.js';
 import { scratchDir } from '../lib/data.js';
 import { figure, median } from '../lib/measure.js';
 import { cpuMsOf, spawnRole } from '../lib/process.js';
@@ -30,7 +30,7 @@ const residentMb = (pid) => (Number(execFileSync('ps', ['-o', 'rss=', '-p', Stri
 
 export async function* run(scope) {
   if (process.platform !== 'linux') return yield { work: 'Start and idle', notRun: 'it reads /proc' };
-  if (!BASELINE) return yield { work: 'Start and idle', notRun: NO_BASELINE };
+  if (!RELEASED) return yield { work: 'Start and idle', notRun: NO_RELEASED };
   const bootnode = await spawnRole(scope, 'history-node').call('start', {});
   await spawnRole(scope, 'history-node').call('start', { bootnodes: [bootnode] });
   const local = ['--listen', '127.0.0.1:0', '--rpc', '127.0.0.1:0', '--bootnodes', bootnode];
@@ -42,9 +42,9 @@ export async function* run(scope) {
     scratchDir(scope),
     ...local,
   ];
-  const commands = { ours: commandOf(THIS_BUILD), baseline: commandOf(BASELINE) };
+  const commands = { ours: commandOf(THIS_BUILD), released: commandOf(RELEASED) };
 
-  const starts = { ours: [], baseline: [] };
+  const starts = { ours: [], released: [] };
   for (let round = 0; round < STARTS; round++) {
     for (const [name, args] of Object.entries(commands)) {
       await starts[name].at(-1)?.stop();
@@ -53,21 +53,21 @@ export async function* run(scope) {
   }
   const pidOf = (name) => starts[name].at(-1).pid;
   await sleep(SETTLE_MS);
-  const cpuBeforeMs = { ours: cpuMsOf(pidOf('ours')), baseline: cpuMsOf(pidOf('baseline')) };
+  const cpuBeforeMs = { ours: cpuMsOf(pidOf('ours')), released: cpuMsOf(pidOf('released')) };
   await sleep(IDLE_MS);
 
-  function row(work, unit, measure, holds = (ours, baseline) => ours <= MAX_GROWTH * baseline) {
-    const [ours, baseline] = [measure('ours'), measure('baseline')];
+  function row(work, unit, measure, holds = (ours, released) => ours <= MAX_GROWTH * released) {
+    const [ours, released] = [measure('ours'), measure('released')];
     return {
       work,
       ours: `${figure(ours)}${unit}`,
-      beside: `commit 4d87083: ${figure(baseline)}${unit}`,
-      holds: holds(ours, baseline),
+      beside: `commit 5196059: ${figure(released)}${unit}`,
+      holds: holds(ours, released),
     };
   }
   const readySeconds = (name) => median(starts[name].map(({ readyMs }) => readyMs)) / 1000;
   const cpuPercent = (name) => ((cpuMsOf(pidOf(name)) - cpuBeforeMs[name]) / IDLE_MS) * 100;
-  yield row('Start to ready, within a tenth of the earlier build', ' s', readySeconds);
+  yield row('Start to ready, within a tenth of the released build', ' s', readySeconds);
   yield row('Idle memory, resident, likewise', ' MB', (name) => residentMb(pidOf(name)));
   yield row('Idle CPU, under 1%', '%', cpuPercent, (ours) => ours < 1);
 }

@@ -1,28 +1,21 @@
-import { BASELINE, fetcherOf, NO_BASELINE, THIS_BUILD } from '../lib/builds.js';
+import { fetcherOf, NO_RELEASED, RELEASED, THIS_BUILD } from '../lib/builds.js';
 import { compare, describeRate } from '../lib/measure.js';
 
 const BLOCKS = 1000;
 
 export async function* run(scope) {
-  const works = [
-    `history get --raw of ${BLOCKS} ordinary blocks from one peer`,
-    'history export of their logs alone',
-  ];
-  if (!BASELINE) return yield* works.map((work) => ({ work, notRun: NO_BASELINE }));
-  const [ours, theirs] = await Promise.all(
-    [THIS_BUILD, BASELINE].map((build) => fetcherOf(scope, build, BLOCKS)),
-  );
-  const [baseline, ...rates] = await compare(
-    [theirs('get', '--raw'), ours('get', '--raw'), ours('export', '--table', 'logs')],
+  const work = `history get --raw of ${BLOCKS} ordinary blocks from one peer`;
+  if (!RELEASED) return yield { work, notRun: NO_RELEASED };
+  const fetchers = await Promise.all([THIS_BUILD, RELEASED].map((build) => fetcherOf(scope, build, BLOCKS)));
+  const [ours, theirs] = await compare(
+    fetchers.map((fetcher) => fetcher('get', '--raw')),
     { rounds: 3, warmUps: 0 },
   );
-  for (const [index, rate] of rates.entries()) {
-    yield {
-      work: works[index],
-      ours: describeRate(rate, 'blocks'),
-      beside: `commit 4d87083, raw: ${describeRate(baseline, 'blocks')}`,
-      ratio: rate.perSecond / baseline.perSecond,
-      target: 2,
-    };
-  }
+  yield {
+    work,
+    ours: describeRate(ours, 'blocks'),
+    beside: `commit 5196059: ${describeRate(theirs, 'blocks')}`,
+    ratio: ours.perSecond / theirs.perSecond,
+    target: 1.5,
+  };
 }
