@@ -223,8 +223,10 @@ test('Parquet holds 64-bit values of any size, and a filter finds them', async (
 });
 
 test('the command continues after SIGKILL, beside a node that runs on its directory', async () => {
-  const holder = await nodeHolding(chain);
-  const client = await clientOf(chain);
+  // Longer than an export reads ahead, or the client's refusal at its end would slow its start.
+  const long = await generateChain({ length: 500 });
+  const holder = await nodeHolding(long);
+  const client = await clientOf(long);
   const flags = [
     '--chain',
     '1337',
@@ -239,12 +241,12 @@ test('the command continues after SIGKILL, beside a node that runs on its direct
   const out = join(tempDir(), 'logs.parquet');
   const command = ['history', 'export', '0..finalized', '--table', 'logs', '--out', out, '--json', ...flags];
 
-  // The client holds block 50 back for two seconds, which makes a checkpoint due, and never gives block 150.
+  // The client holds block 50 back for two seconds, which makes a checkpoint due, and never gives block 450.
   let firstAskedAtMs;
   client.settings.intercept = (method, [tag]) => {
-    if (method !== 'debug_getRawHeader' || ![50, 150].includes(Number(tag))) return undefined;
+    if (method !== 'debug_getRawHeader' || ![50, 450].includes(Number(tag))) return undefined;
     firstAskedAtMs ??= Date.now();
-    const isBusy = Number(tag) === 150 || Date.now() - firstAskedAtMs < 2000;
+    const isBusy = Number(tag) === 450 || Date.now() - firstAskedAtMs < 2000;
     return isBusy ? { error: { code: -32005, message: 'busy' } } : undefined;
   };
   const first = spawnProgram('dist/cli/main.js', command);
@@ -258,7 +260,7 @@ test('the command continues after SIGKILL, beside a node that runs on its direct
   expect(second.code, second.stderr).toBe(0);
   expect(JSON.parse(second.stdout).resumedAt).toBeGreaterThan(0);
   const whole = join(tempDir(), 'whole.parquet');
-  await exportHistory(holder, { table: 'logs', from: 0, to: 199, out: whole });
+  await exportHistory(holder, { table: 'logs', from: 0, to: 499, out: whole });
   const digest = (path) => select(`SELECT count(*), sum(hash(logs)) FROM '${path}' AS logs`);
   expect(await digest(out)).toEqual(await digest(whole));
 });
