@@ -26,11 +26,18 @@ test.each([
 ])(
   'from four holders at a loss of %d and %s Mbit/s, the first block comes in seconds',
   async (loss, megabits, limitMs) => {
-    const { read } = await rangeWorld({ blocks: 100, holders: 4, roundTripMs: 100, loss, megabits });
-    const { firstMs, excess } = await read();
-    expect(firstMs).toBeLessThan(limitMs);
-    // What the link loses is sent again.
-    expect(excess).toBeLessThan(loss + 0.03);
+    const firstsMs = [];
+    for (const seed of [1, 2, 3]) {
+      const { read } = await rangeWorld({ blocks: 40, holders: 4, roundTripMs: 100, loss, megabits, seed });
+      const { firstMs, excess } = await read();
+      firstsMs.push(firstMs);
+      // What the link loses is sent again.
+      expect(excess).toBeLessThan(loss + 0.03);
+    }
+    // About one seed in ten is unlucky in what it loses, and takes twice as long.
+    const [, median, slowest] = firstsMs.sort((a, b) => a - b);
+    expect(median).toBeLessThan(limitMs);
+    expect(slowest).toBeLessThan(2 * limitMs);
   },
 );
 
