@@ -40,7 +40,7 @@ describeIfPresent(canBuildRig, NEEDS, 'behind a Linux router', () => {
     const status = rig.home.run([...WAYSTONE, 'status']);
     expect(status).toContain('joined but unreachable');
     expect(status).toContain(advice);
-    expect(node.stderr()).toContain(advice);
+    await expect.poll(node.stderr).toContain(advice);
     expect(parseEnr(node.get('/status').enr).udp4).toBeUndefined();
     expect(await node.pingByStranger()).toBe('unreachable');
   });

@@ -1,13 +1,14 @@
 // A History node to which every block is the same one, under its own number.
 import { contentKey, createHistoryNode, serveHistory } from 'waystone/history';
 import { inFlight } from '../lib/measure.js';
-import { renumbered } from '../lib/renumbered.js';
+import { linked, renumbered } from '../lib/renumbered.js';
 
 let header;
+let chain = new Map();
 let node;
 
 export async function start(options) {
-  const headers = (number) => header && renumbered(header, number);
+  const headers = (number) => chain.get(number) ?? (header && renumbered(header, number));
   node = await createHistoryNode({ listen: '127.0.0.1:0', bootnodes: [], headers, ...options });
   await node.overlay.joined;
   return { enr: node.portal.enr, url: (await serveHistory(node, { listen: '127.0.0.1:0' })).url };
@@ -16,6 +17,10 @@ export async function start(options) {
 /** For the block numbers that have not been used yet. */
 export function useHeader(rlp) {
   header = rlp;
+}
+
+export async function useChain(rlp, from, count) {
+  chain = await linked(rlp, from, count);
 }
 
 export function storeBlocks(block, from, count) {

@@ -17,7 +17,7 @@ export async function* run(scope) {
 
   async function join(bootnodes, options) {
     const node = await waystone(scope, { wideArea, bootnodes, ...options });
-    await node.useHeader(block.header);
+    await node.call('useChain', block.header, FIRST_BLOCK, BLOCKS);
     return node;
   }
 
