@@ -188,7 +188,7 @@ export const REFUSALS = [
     /at most 65535/,
     zeros(65_536),
   ),
-  refuses('a Registry file of 64 MiB', registry, /at most 16777216/, zeros(64 * MIB)),
+  refuses('a Registry file of 64 MiB', registry, /larger than 16 MiB/, zeros(64 * MIB)),
   refuses(
     "a Neo node's reply of 64 MiB",
     client('relay/membership/neo-registry', (m, url) => m.neoRegistry({ url, context: CONTEXT }).list({})),
