@@ -34,6 +34,8 @@ export interface Route {
 
 /** Callers keep time by their own clock. */
 const NO_TIMEOUTS = { connectTimeout: 0, headersTimeout: 0, bodyTimeout: 0 };
+/** Several of the socket's reads, since each pause costs a copy. */
+const UNREAD_BYTES = 256 * 1024;
 const CLOSED = new WaystoneError('closed', 'the connection is closed');
 
 /** Whether a URL names this machine or its private network, without a lookup. */
@@ -95,7 +97,8 @@ export class Connection {
         onResponseStart: (flow, status, fields) => {
           if (status < 200) return;
           this.hasAnswered = true;
-          stream = new Readable({ read: () => flow.resume(), objectMode: true });
+          // Not a stream of objects: undici gives an empty chunk on resuming, and a server may send single bytes.
+          stream = new Readable({ read: () => flow.resume(), highWaterMark: UNREAD_BYTES });
           // Whoever reads the body hears of the error, however late it starts.
           stream.on('error', () => {}).on('close', () => fail(undefined));
           resolve({ status, headers: joined(fields), body: stream });
