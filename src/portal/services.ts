@@ -1,4 +1,4 @@
-import type { Quota } from '../base/async/quota.ts';
+import type { Semaphore } from '../base/async/semaphore.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Enr } from '../discv5/enr.ts';
 import type { Discv5 } from '../discv5/node.ts';
@@ -9,7 +9,7 @@ export interface NodeServices extends Runtime {
   readonly discv5: Discv5;
   readonly transfers: Transfers;
   /** Bounds the content lookups that are under way. */
-  readonly lookups: Quota;
+  readonly lookups: Semaphore;
   /** Aborts when the node closes. */
   readonly closing: AbortSignal;
   /** Whether a peer is on our chain and shares a wire version with us. */

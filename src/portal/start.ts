@@ -1,5 +1,5 @@
 import { parseEndpoint } from '../base/address.ts';
-import { Quota } from '../base/async/quota.ts';
+import { Semaphore } from '../base/async/semaphore.ts';
 import type { Teardown } from '../base/async/teardown.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { RecordOptions } from '../discv5/address/local-record.ts';
@@ -58,7 +58,7 @@ export async function startServices(
   const utp = teardown.own(new UtpSocket({ runtime, send, limits: limits.utp }));
   discv5.handleOneWay(UTP_PROTOCOL, (from, packet, isWaystone) => utp.receive(from, packet, isWaystone));
   const transfers = new Transfers({ utp, clock: runtime.clock, closing, limits: limits.transfers });
-  const lookups = new Quota({ total: limits.transfers.lookups, perPeer: Infinity });
+  const lookups = new Semaphore(limits.transfers.lookups);
   const services = { ...runtime, discv5, transfers, lookups, closing, isCompatible };
   return { services, portMapper };
 }

@@ -3,7 +3,7 @@
 // this way. Requests are resent as discv5 resends them, and counted at the size of the packets that would carry them.
 import { createHash } from 'node:crypto';
 import { onAbort } from '../../../dist/base/async/abort.js';
-import { Quota } from '../../../dist/base/async/quota.js';
+import { Semaphore } from '../../../dist/base/async/semaphore.js';
 import { mapKey } from '../../../dist/base/bytes.js';
 import { WaystoneError } from '../../../dist/base/errors.js';
 import { loadKeccak } from '../../../dist/base/keccak.js';
@@ -54,7 +54,7 @@ export async function createBarePortalSimulation({ seed, definition, maxRadius, 
       ...runtime,
       discv5: host,
       transfers: new Transfers({ utp, clock, closing: closing.signal, limits: limits.transfers }),
-      lookups: new Quota({ total: limits.transfers.lookups, perPeer: Infinity }),
+      lookups: new Semaphore(limits.transfers.lookups),
       closing: closing.signal,
       isCompatible: () => true,
     };

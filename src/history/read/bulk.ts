@@ -1,5 +1,5 @@
 import type { Abortable } from '../../base/async/abort.ts';
-import { Quota } from '../../base/async/quota.ts';
+import { Semaphore } from '../../base/async/semaphore.ts';
 import type { Clock } from '../../base/clock.ts';
 import { hasCode, ignoring } from '../../base/errors.ts';
 import type { Overlay } from '../../portal/overlay.ts';
@@ -53,8 +53,8 @@ export function readInBulk<T>(
   job: BulkJob<T>,
 ): AsyncGenerator<{ header: Header; value: T | undefined }, void> {
   const { client, untrusted } = reader.sources;
-  const singleReads = limited(SINGLE_READS);
-  const tasks = limited(TASKS_AT_ONCE);
+  const singleReads = new Semaphore(SINGLE_READS);
+  const tasks = new Semaphore(TASKS_AT_ONCE);
   const share = { body: 0, receipts: 0 };
   let probe: { epoch: number; done: Promise<unknown> } | undefined;
   let mirrorFailedAtMs = -Infinity;
@@ -71,7 +71,9 @@ export function readInBulk<T>(
   ): Promise<Half | undefined> {
     if (!client) return undefined;
     const ask = () =>
-      singleReads(signal, () => client.content(kind, found.header, signal).catch(ignoring('unverifiable')));
+      singleReads.run(signal, () =>
+        client.content(kind, found.header, signal).catch(ignoring('unverifiable')),
+      );
     if (!client.isLikelyToHave(found)) {
       const epoch = epochOf(found.header.number);
       if (!probe || probe.epoch < epoch) probe = { epoch, done: ask() };
@@ -112,7 +114,9 @@ export function readInBulk<T>(
 
   async function verified(kind: ContentKind, found: AnchoredHeader, signal: AbortSignal): Promise<Half> {
     return {
-      verified: await singleReads(signal, () => reader.content(kind, found, { signal, storesNothing: true })),
+      verified: await singleReads.run(signal, () =>
+        reader.content(kind, found, { signal, storesNothing: true }),
+      ),
     };
   }
 
@@ -135,7 +139,7 @@ export function readInBulk<T>(
     await Promise.all([...needed.map(fetch), isBodyLikely && guess()]);
 
     for (let isFirstVisit = true; ; isFirstVisit = false) {
-      const outcome = await tasks(signal, () => job.run(bulkBlock(header, halves), header, signal));
+      const outcome = await tasks.run(signal, () => job.run(bulkBlock(header, halves), header, signal));
       if (isFirstVisit && !needed.includes('body')) noteUse('body', outcome.touched.includes('body'));
       if ('value' in outcome) return outcome.value;
       const lacks = outcome.touched.at(-1) as ContentKind;
@@ -155,13 +159,4 @@ export function readInBulk<T>(
       value: await visit(found, signal),
     }),
   );
-}
-
-/** Makes a function that lets only `total` calls run at once. */
-function limited(total: number): <T>(signal: AbortSignal, call: () => Promise<T>) => Promise<T> {
-  const turns = new Quota({ total, perPeer: Infinity });
-  return async (signal, call) => {
-    const release = await turns.take('', 1, signal);
-    return call().finally(release);
-  };
 }

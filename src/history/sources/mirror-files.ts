@@ -1,4 +1,4 @@
-import { Quota } from '../../base/async/quota.ts';
+import { Semaphore } from '../../base/async/semaphore.ts';
 import { sleep } from '../../base/clock.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { jittered } from '../../base/random.ts';
@@ -25,7 +25,7 @@ export class MirrorFiles {
   readonly #endpoint: HttpEndpoint;
   readonly #runtime: Runtime;
   readonly #onUse: () => void;
-  readonly #turns = new Quota({ total: REQUESTS_AT_ONCE, perPeer: Infinity });
+  readonly #turns = new Semaphore(REQUESTS_AT_ONCE);
 
   constructor(endpoint: HttpEndpoint, runtime: Runtime, onUse: () => void) {
     this.#endpoint = endpoint;
@@ -59,7 +59,7 @@ export class MirrorFiles {
     const { clock, random } = this.#runtime;
     const headers = range === undefined ? {} : { range: `bytes=${range}` };
     this.#onUse();
-    const release = await this.#turns.take('', 1, signal);
+    const release = await this.#turns.take(signal);
     try {
       for (let attempt = 0; ; attempt++) {
         let askedPauseMs = 0;

@@ -3,7 +3,7 @@ import type { Duplex } from 'node:stream';
 import type { WebSocket, WebSocketServer } from 'ws';
 import type { Cancel } from '../../base/async/abort.ts';
 import { lazily } from '../../base/async/lazily.ts';
-import { Quota } from '../../base/async/quota.ts';
+import { Semaphore } from '../../base/async/semaphore.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { BYTES_PER_CHUNK } from '../http-server.ts';
 import { type Notifications, Notifier } from './notifier.ts';
@@ -82,7 +82,7 @@ class Connection implements RpcConnection {
   readonly #runtime: Runtime;
   readonly #webSocket: WebSocket;
   readonly #closed = new AbortController();
-  readonly #turns = new Quota({ total: MESSAGES_AT_ONCE, perPeer: MESSAGES_AT_ONCE });
+  readonly #turns = new Semaphore(MESSAGES_AT_ONCE);
   readonly #route: Required<Omit<FramedRoute, 'onReply'>>;
   readonly #notifier: Notifier;
   #lastSend: Promise<void> = Promise.resolve();
@@ -175,8 +175,7 @@ class Connection implements RpcConnection {
     let onAnswered = (): void => {};
     const methods = methodsFor(new Promise((resolve) => (onAnswered = resolve)));
     try {
-      const endTurn = await this.#turns.take('', 1, signal);
-      await this.#rpc.answer(body, { ...this.#route, methods, share }).finally(endTurn);
+      await this.#turns.run(signal, () => this.#rpc.answer(body, { ...this.#route, methods, share }));
     } finally {
       onAnswered();
       share.release();

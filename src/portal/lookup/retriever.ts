@@ -130,7 +130,7 @@ export class Retriever {
       if (stored) return { content: stored, overUtp: false, trace: traceOf('found') };
       const verifier = job.verifier ?? (await verifierFor(definition, ref, signal));
       if (neighbours.table.size === 0) await untilAborted(joined, signal);
-      const release = await lookups.take('', 1, signal);
+      const release = await lookups.take(signal);
       const region = this.#regions.around(ref.point);
       search = new ContentSearch(this.#scope, { ref, verifier, region, rank, isPatient: !job.failFast });
       const { visits } = search;

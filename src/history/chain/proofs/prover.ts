@@ -1,5 +1,5 @@
 import { withAnySignal } from '../../../base/async/abort.ts';
-import { Quota } from '../../../base/async/quota.ts';
+import { Semaphore } from '../../../base/async/semaphore.ts';
 import { SharedWork } from '../../../base/async/shared-work.ts';
 import { equalBytes } from '../../../base/bytes.ts';
 import { hasCode, ignoring, WaystoneError } from '../../../base/errors.ts';
@@ -59,7 +59,7 @@ export class Prover {
   readonly #store: HeaderStore;
   readonly #sources: Sources['untrusted'];
   readonly #work = new SharedWork<string, ProvenRun>();
-  readonly #turns = new Quota({ total: PROOFS_AT_ONCE, perPeer: Infinity });
+  readonly #turns = new Semaphore(PROOFS_AT_ONCE);
   /** The last proofs that the disk refused, so that a range need not repeat one for every block. */
   #unstored: ProvenRun[] = [];
 
@@ -267,11 +267,7 @@ export class Prover {
     signal: AbortSignal,
     work: (signal: AbortSignal) => Promise<ProvenRun>,
   ): Promise<ProvenRun> {
-    const inTurn = async (shared: AbortSignal): Promise<ProvenRun> => {
-      const release = await this.#turns.take('', 1, shared);
-      return work(shared).finally(release);
-    };
-    return this.#work.run(key, inTurn, signal);
+    return this.#work.run(key, (shared) => this.#turns.run(shared, () => work(shared)), signal);
   }
 }
 
