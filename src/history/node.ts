@@ -6,14 +6,14 @@ import { type Runtime, runtimeFrom } from '../base/runtime.ts';
 import { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';
 import type { Overlay } from '../portal/overlay.ts';
 import type { StorageOptions } from '../portal/store/content-store.ts';
-import { decodeHeader, type Header } from './block/header.ts';
+import { copyHeader, type Header } from './block/header.ts';
 import type { VerifiedBlock } from './block/verify.ts';
 import type { Bridge } from './bridge/bridge.ts';
 import type { AnchoredHeader } from './chain/claims.ts';
 import { type AnchorOptions, openHeaderChain } from './chain/open.ts';
 import type { Chain } from './chains.ts';
 import { type ContentKind, keysOfBlocks } from './content-key.ts';
-import type { EthProvider } from './eth/provider.ts';
+import { createProvider, type EthProvider } from './eth/provider.ts';
 import { createEthService, type EthService } from './eth/service.ts';
 import { type ChainChoice, chainFrom } from './genesis.ts';
 import { type BlockName, toBlockId, toBlockRange } from './range.ts';
@@ -117,9 +117,8 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       );
     }
 
-    const store = overlay.contentStore;
-    const reader = new BlockReader({ headers, sources, store, overlay, work }, runtime);
-    const eth = teardown.own(createEthService({ chain, reader, store, dataDir }, runtime));
+    const reader = new BlockReader({ headers, sources, store: overlay.contentStore, overlay, work }, runtime);
+    const eth = teardown.own(createEthService(chain, reader, dataDir));
     let bridge: Bridge | undefined;
     if (options.bridge) {
       const { Bridge } = await import('./bridge/bridge.ts');
@@ -131,17 +130,20 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       (kind: ContentKind) =>
       async (block: BlockName, options?: Abortable): Promise<Uint8Array> =>
         reader.content(kind, await headerOf(block, options), options);
+    // The node goes on judging content by its own headers, so a caller gets copies, which it may change.
     async function wholeBlock(found: AnchoredHeader, options?: BlockOptions): Promise<VerifiedBlock> {
-      const block = await reader.block(found, options);
-      return { ...(await eth.withBlobGasPrice(block, options?.signal)), header: copyOf(block.header) };
+      const { header, body, receipts } = await reader.block(found, options);
+      const block = { header: copyHeader(header), body, receipts };
+      const blobGasPrice = header.blobGasUsed && (await eth.blobs.priceIfKnown(header, options?.signal));
+      return blobGasPrice ? { ...block, blobGasPrice } : block;
     }
 
     const node: HistoryNode = {
       chain,
       portal,
       overlay,
-      provider: eth.provider,
-      getHeader: async (block, options) => copyOf((await headerOf(block, options)).header),
+      provider: createProvider(eth.methods),
+      getHeader: async (block, options) => copyHeader((await headerOf(block, options)).header),
       getBody: get('body'),
       getReceipts: get('receipts'),
       getBlock: async (block, options) => wholeBlock(await headerOf(block, options), options),
@@ -155,11 +157,6 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
     internals.set(node, { reader, eth, runtime, bridge, clientUrl });
     return node;
   });
-}
-
-/** The node goes on judging content by its own header, so a caller must not be able to change that one. */
-function copyOf({ rlp }: Header): Header {
-  return decodeHeader(Buffer.from(rlp));
 }
 
 /** A client on another chain is a mistake. One that is down may come back, and is checked then. */

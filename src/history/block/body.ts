@@ -5,10 +5,10 @@ import type { Header } from './header.ts';
 import { MAX_TYPE } from './receipts.ts';
 import { listRoot } from './trie.ts';
 
-export type BodyRoots = Pick<Header, 'transactionsRoot' | 'ommersHash' | 'withdrawalsRoot'>;
-
 /** What a header must hold for this to be its body. */
-export function bodyRoots(body: Uint8Array): BodyRoots {
+export function bodyRoots(
+  body: Uint8Array,
+): Pick<Header, 'transactionsRoot' | 'ommersHash' | 'withdrawalsRoot'> {
   const parts = RlpReader.open(body);
   const transactions = parts.list();
   const ommers = parts.encoded();

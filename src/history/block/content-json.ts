@@ -1,15 +1,23 @@
-import { EMPTY, fromBigInt } from '../../base/bytes.ts';
+import { EMPTY, fromBigInt, type Hex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { encodeInteger, encodeList, encodeString } from '../../base/rlp.ts';
+import { encodeInteger, encodeList, encodeString, type RlpReader } from '../../base/rlp.ts';
 import type { Header } from './header.ts';
 import { fromData, fromQuantity, toQuantity } from './header-json.ts';
-import { TRANSACTION_LAYOUTS, type TransactionField } from './transaction-layouts.ts';
 
-// From JSON-RPC's objects back to the RLP that History carries. Clients spell some fields in their own ways,
+// Between the RLP that History carries and JSON-RPC's objects. Clients spell some fields in their own ways,
 // and reading those leniently is safe: the result is checked against the header afterwards.
 
 type Json = Record<string, unknown>;
-type Encoder = (json: Json, name: string) => Uint8Array;
+
+/** One kind of value, in both directions. */
+interface Codec<View> {
+  /** Reads the next item of a list. */
+  view(fields: RlpReader): View;
+  /** `name` is for messages. */
+  encode(json: unknown, name: string): Uint8Array;
+}
+
+export type ViewOf<C> = C extends Codec<infer View> ? View : never;
 
 export function asObject(value: unknown, name: string): Json {
   if (typeof value === 'object' && value !== null) return value as Json;
@@ -21,60 +29,127 @@ export function asList(value: unknown, name: string): unknown[] {
   throw new WaystoneError('invalid', `its ${name} are not a list`);
 }
 
-const quantity: Encoder = (json, name) => encodeInteger(fromQuantity(json[name], name));
-const data: Encoder = (json, name) => encodeString(fromData(json[name], name));
+const quantity: Codec<Hex> = {
+  view: (fields) => fields.quantity(),
+  encode: (json, name) => encodeInteger(fromQuantity(json, name)),
+};
+
+const data: Codec<Hex> = {
+  view: (fields) => fields.hex(),
+  encode: (json, name) => encodeString(fromData(json, name)),
+};
+
+const address: Codec<Hex> = { ...data, view: (fields) => fields.hex(20) };
+
+/** Empty in a transaction that creates a contract. */
+const recipient: Codec<Hex | null> = {
+  view(fields) {
+    if (fields.fork().string().length > 0) return fields.hex(20);
+    fields.skip();
+    return null;
+  },
+  encode: (json, name) => (json ? data.encode(json, name) : encodeString(EMPTY)),
+};
+
+/** 32 bytes, which in JSON may have lost their leading zeros. */
+const word: Codec<Hex> = {
+  view: (fields) => fields.hex(32),
+  encode: (json, name) =>
+    encodeString(
+      String(json).length === 66 ? fromData(json, name) : fromBigInt(fromQuantity(json, name), 32),
+    ),
+};
+
+/** An integer in RLP, and 32 bytes in JSON. */
+const slot: Codec<Hex> = { ...quantity, view: (fields) => `0x${fields.hex().slice(2).padStart(64, '0')}` };
 
 /** An absent list is an empty one. */
-const listOf =
-  (encode: (item: unknown, name: string) => Uint8Array): Encoder =>
-  (json, name) =>
-    encodeList(asList(json[name] ?? [], name).map((item) => encode(item, name)));
+function listOf<View>(item: Codec<View>): Codec<View[]> {
+  return {
+    view: (fields) => fields.list().each(item.view),
+    encode: (json, name) => encodeList(asList(json ?? [], name).map((each) => item.encode(each, name))),
+  };
+}
 
-/** A list of 32-byte words, which may have lost their leading zeros. */
-const words = listOf((word, name) =>
-  encodeString(String(word).length === 66 ? fromData(word, name) : fromBigInt(fromQuantity(word, name), 32)),
-);
-
-/** A list of objects, each with these fields in this order. */
-const records = (fields: Record<string, Encoder>): Encoder =>
-  listOf((item, listName) => {
-    const json = asObject(item, `item of ${listName}`);
-    return encodeList(Object.entries(fields).map(([name, encode]) => encode(json, name)));
+/** A list of objects, each with these fields in this order. `mend` rewrites a client's own spelling. */
+function recordsOf<View>(
+  codecs: { [Name in keyof View]: Codec<View[Name]> },
+  mend = (json: Json): Json => json,
+): Codec<View[]> {
+  const entries = Object.entries<Codec<unknown>>(codecs);
+  return listOf({
+    view(list) {
+      const [fields, view] = [list.list(), {} as Json];
+      for (const [name, codec] of entries) view[name] = codec.view(fields);
+      return view as View;
+    },
+    encode(item, listName) {
+      const json = mend(asObject(item, `item of ${listName}`));
+      return encodeList(entries.map(([name, codec]) => codec.encode(json[name], name)));
+    },
   });
+}
 
-const TRANSACTION_FIELDS: Record<TransactionField, Encoder> = {
+export const TRANSACTION_FIELDS = {
   chainId: quantity,
   nonce: quantity,
   gasPrice: quantity,
   maxPriorityFeePerGas: quantity,
   maxFeePerGas: quantity,
   gas: quantity,
-  to: (json, name) => (json.to ? data(json, name) : encodeString(EMPTY)),
+  to: recipient,
   value: quantity,
   input: data,
-  accessList: records({ address: data, storageKeys: words }),
+  accessList: recordsOf({ address, storageKeys: listOf(word) }),
   maxFeePerBlobGas: quantity,
-  blobVersionedHashes: words,
-  authorizationList: records({
-    chainId: quantity,
-    address: data,
-    nonce: quantity,
-    yParity: (json, name) => quantity(json, json.yParity ? name : 'v'),
-    r: quantity,
-    s: quantity,
-  }),
+  blobVersionedHashes: listOf(word),
+  authorizationList: recordsOf(
+    { chainId: quantity, address, nonce: quantity, yParity: quantity, r: quantity, s: quantity },
+    (json) => ({ ...json, yParity: json.yParity || json.v }),
+  ),
 };
 
-const withdrawals = records({ index: quantity, validatorIndex: quantity, address: data, amount: quantity });
-const logs = records({ address: data, topics: words, data });
+/** The fields before a transaction's signature, in the order of its RLP. */
+export type TransactionLayout = readonly (keyof typeof TRANSACTION_FIELDS)[];
+
+const CALL: TransactionLayout = ['gas', 'to', 'value', 'input'];
+const LEGACY: TransactionLayout = ['nonce', 'gasPrice', ...CALL];
+const FEES: TransactionLayout = ['maxPriorityFeePerGas', 'maxFeePerGas'];
+
+/** The index is the type: legacy, EIP-2930, EIP-1559, EIP-4844 and EIP-7702. */
+export const TRANSACTION_LAYOUTS: readonly TransactionLayout[] = [
+  LEGACY,
+  ['chainId', ...LEGACY, 'accessList'],
+  ['chainId', 'nonce', ...FEES, ...CALL, 'accessList'],
+  ['chainId', 'nonce', ...FEES, ...CALL, 'accessList', 'maxFeePerBlobGas', 'blobVersionedHashes'],
+  ['chainId', 'nonce', ...FEES, ...CALL, 'accessList', 'authorizationList'],
+];
+
+export const WITHDRAWALS = recordsOf({
+  index: quantity,
+  validatorIndex: quantity,
+  address,
+  amount: quantity,
+});
+const LOGS = recordsOf({ address, topics: listOf(word), data });
+
+/** EIP-7928's, under the names of execution-apis. */
+export const BLOCK_ACCESS_LIST = recordsOf({
+  address,
+  storageChanges: recordsOf({ key: slot, changes: recordsOf({ index: quantity, value: slot }) }),
+  storageReads: listOf(slot),
+  balanceChanges: recordsOf({ index: quantity, value: quantity }),
+  nonceChanges: recordsOf({ index: quantity, value: quantity }),
+  codeChanges: recordsOf({ index: quantity, code: data }),
+});
 
 /** The body of a block that lists whole transactions. JSON-RPC gives ommers apart, so they come as RLP. */
 export function bodyFromJson(header: Header, block: Json, ommers: readonly Uint8Array[]): Uint8Array {
   return encodeList([
-    listOf(transactionFromJson)(block, 'transactions'),
+    encodeList(asList(block.transactions ?? [], 'transactions').map(transactionFromJson)),
     encodeList(ommers),
     // Some clients list no withdrawals, as `[]`, for a block from before there were any.
-    ...(header.withdrawalsRoot ? [withdrawals(block, 'withdrawals')] : []),
+    ...(header.withdrawalsRoot ? [WITHDRAWALS.encode(block.withdrawals, 'withdrawals')] : []),
   ]);
 }
 
@@ -84,9 +159,11 @@ export function receiptsFromJson(header: Header, receipts: readonly unknown[]): 
       const receipt = asObject(item, 'receipt');
       return encodeList([
         encodeInteger(typeOf(receipt)),
-        hasStateRoot(header, receipt) ? data(receipt, 'root') : quantity(receipt, 'status'),
-        quantity(receipt, 'cumulativeGasUsed'),
-        logs(receipt, 'logs'),
+        hasStateRoot(header, receipt)
+          ? data.encode(receipt.root, 'root')
+          : quantity.encode(receipt.status, 'status'),
+        quantity.encode(receipt.cumulativeGasUsed, 'cumulativeGasUsed'),
+        LOGS.encode(receipt.logs, 'logs'),
       ]);
     }),
   );
@@ -103,10 +180,10 @@ export function transactionFromJson(item: unknown): Uint8Array {
     );
   }
   const fields = encodeList([
-    ...layout.map((name) => TRANSACTION_FIELDS[name](json, name)),
-    type === 0 ? quantity(json, 'v') : encodeInteger(parityOf(json)),
-    quantity(json, 'r'),
-    quantity(json, 's'),
+    ...layout.map((name) => TRANSACTION_FIELDS[name].encode(json[name], name)),
+    type === 0 ? quantity.encode(json.v, 'v') : encodeInteger(parityOf(json)),
+    quantity.encode(json.r, 'r'),
+    quantity.encode(json.s, 's'),
   ]);
   return type === 0 ? fields : encodeString(Buffer.concat([Uint8Array.of(type), fields]));
 }

@@ -8,9 +8,10 @@ const EMPTY_LIST_HASH = fromHex('1dcc4de8dec75d7aab85b567b6ccd41ad312451b948a741
 
 /** The content, if the header's roots say that it lists nothing. */
 export function emptyContent(kind: ContentKind, header: Header): Uint8Array | undefined {
-  if (kind === 'receipts') return equalBytes(header.receiptsRoot, EMPTY_ROOT) ? fromHex('c0') : undefined;
+  if (kind === 'receipts')
+    return equalBytes(header.receiptsRoot, EMPTY_ROOT) ? Buffer.from([0xc0]) : undefined;
   const { transactionsRoot, ommersHash, withdrawalsRoot } = header;
   if (!equalBytes(transactionsRoot, EMPTY_ROOT) || !equalBytes(ommersHash, EMPTY_LIST_HASH)) return undefined;
-  if (!withdrawalsRoot) return fromHex('c2c0c0');
-  return equalBytes(withdrawalsRoot, EMPTY_ROOT) ? fromHex('c3c0c0c0') : undefined;
+  if (!withdrawalsRoot) return Buffer.from([0xc2, 0xc0, 0xc0]);
+  return equalBytes(withdrawalsRoot, EMPTY_ROOT) ? Buffer.from([0xc3, 0xc0, 0xc0, 0xc0]) : undefined;
 }

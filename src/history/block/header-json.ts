@@ -4,8 +4,8 @@ import { keccak256 } from '../../base/keccak.ts';
 import { encodeInteger, encodeList, encodeString, RlpReader } from '../../base/rlp.ts';
 import type { Header } from './header.ts';
 
-/** JSON-RPC's name and notation for each field of a header, in the order of its RLP. */
-const FIELDS = Object.entries({
+/** JSON-RPC's name and notation for each field that every header has, in the order of its RLP. */
+const FRONTIER_FIELDS = {
   parentHash: 'data',
   sha3Uncles: 'data',
   miner: 'data',
@@ -21,6 +21,9 @@ const FIELDS = Object.entries({
   extraData: 'data',
   mixHash: 'data',
   nonce: 'data',
+} as const;
+
+const LATER_FIELDS = {
   baseFeePerGas: 'quantity',
   withdrawalsRoot: 'data',
   blobGasUsed: 'quantity',
@@ -29,9 +32,12 @@ const FIELDS = Object.entries({
   requestsHash: 'data',
   blockAccessListHash: 'data',
   slotNumber: 'quantity',
-} as const);
+} as const;
 
-const FRONTIER_FIELDS = 15;
+const FIELDS = Object.entries({ ...FRONTIER_FIELDS, ...LATER_FIELDS });
+
+export type HeaderJson = Record<'hash' | keyof typeof FRONTIER_FIELDS, Hex> &
+  Partial<Record<keyof typeof LATER_FIELDS, Hex>>;
 
 export function toQuantity(value: number | bigint): Hex {
   return `0x${value.toString(16)}`;
@@ -50,14 +56,14 @@ export function fromData(value: unknown, name: string): Uint8Array {
 }
 
 /** The header's part of a JSON-RPC block. */
-export function headerToJson({ rlp, hash }: Pick<Header, 'rlp' | 'hash'>): Record<string, Hex> {
+export function headerToJson({ rlp, hash }: Pick<Header, 'rlp' | 'hash'>): HeaderJson {
   const json: Record<string, Hex> = { hash: toHex(hash) };
   const fields = RlpReader.open(rlp);
   for (const [name, notation] of FIELDS) {
     if (!fields.hasMore) break;
     json[name] = notation === 'data' ? toHex(fields.string()) : toQuantity(toBigInt(fields.string()));
   }
-  return json;
+  return json as HeaderJson;
 }
 
 /** The RLP of a JSON-RPC block's header, proven by the block's hash. */
@@ -65,7 +71,7 @@ export function headerRlpFromJson(block: Record<string, unknown>): Uint8Array {
   const fields: Uint8Array[] = [];
   for (const [name, notation] of FIELDS) {
     const value = block[name];
-    if (fields.length >= FRONTIER_FIELDS && (value === undefined || value === null)) break;
+    if ((value === undefined || value === null) && name in LATER_FIELDS) break;
     fields.push(
       notation === 'data' ? encodeString(fromData(value, name)) : encodeInteger(fromQuantity(value, name)),
     );

@@ -42,21 +42,24 @@ export interface Header {
 /** The fields of later forks count towards the hash and stay in `rlp`, but are not decoded. */
 export function decodeHeader(rlp: Uint8Array): Header {
   try {
-    return readHeader(rlp);
+    if (rlp.length <= MAX_HEADER_BYTES) return readHeader(rlp, keccak256(rlp));
+    throw new WaystoneError('invalid', `it has ${rlp.length} bytes, and the limit is ${MAX_HEADER_BYTES}`);
   } catch (error) {
     if (!hasCode(error, 'invalid')) throw error;
     throw new WaystoneError('invalid', `not a block header: ${error.message}`);
   }
 }
 
-function readHeader(rlp: Uint8Array): Header {
-  if (rlp.length > MAX_HEADER_BYTES) {
-    throw new WaystoneError('invalid', `it has ${rlp.length} bytes, and the limit is ${MAX_HEADER_BYTES}`);
-  }
+/** The same header in memory of its own, with no second hashing. */
+export function copyHeader({ rlp, hash }: Header): Header {
+  return readHeader(Buffer.from(rlp), new Uint8Array(hash));
+}
+
+function readHeader(rlp: Uint8Array, hash: Uint8Array): Header {
   const fields = RlpReader.open(rlp);
   const header: Header = {
     rlp,
-    hash: keccak256(rlp),
+    hash,
     parentHash: fields.string(32),
     ommersHash: fields.string(32),
     beneficiary: fields.string(20),

@@ -8,10 +8,10 @@ import { consensusReceipt } from '../block/receipts.ts';
 import type { VerifiedBlock } from '../block/verify.ts';
 import type { Chain } from '../chains.ts';
 import { fingerprintOf } from '../read/transactions/recent.ts';
-import { partsOf, receiptsIn, viewBlock, viewBody } from '../views/block.ts';
+import { partsOf, viewBlock, viewBody } from '../views/block.ts';
 import { asciiBytes, placeOf } from '../views/fields.ts';
-import { type LogCriteria, matchingLogs } from '../views/log-filter.ts';
-import { viewLog } from '../views/receipt.ts';
+import { type LogCriteria, logsMatching, transactionHashesIn } from '../views/log-filter.ts';
+import { receiptViewer, viewLog } from '../views/receipt.ts';
 import type { EthTransaction } from '../views/shapes.ts';
 import { transactionHash, viewTransaction } from '../views/transaction.ts';
 
@@ -28,11 +28,8 @@ function answerOf(value: unknown, hashes: readonly Hex[]): Answer {
 }
 
 export function blockAnswer(header: Header, body: Uint8Array, fullTransactions: boolean): Answer {
-  const block = viewBody<EthTransaction | Hex>(
-    header,
-    body,
-    fullTransactions ? viewTransaction : transactionHash,
-  );
+  const view = fullTransactions ? viewTransaction : transactionHash;
+  const block = viewBody<EthTransaction | Hex>(header, body, view);
   const hashes = block.transactions.map((item) => (typeof item === 'string' ? item : item.hash));
   return answerOf(block, hashes);
 }
@@ -48,7 +45,7 @@ export function receiptJson(
   block: Omit<VerifiedBlock, 'body'>,
   transaction: EthTransaction,
 ): Uint8Array {
-  return jsonOf(receiptsIn(chain, block)(transaction, Number(transaction.transactionIndex)));
+  return jsonOf(receiptViewer(chain, block)(transaction, Number(transaction.transactionIndex)));
 }
 
 export function rawBlockJson(header: Header, body: Uint8Array): Uint8Array {
@@ -60,15 +57,13 @@ export function rawReceiptsJson(receipts: Uint8Array): Uint8Array {
   return jsonOf(RlpReader.open(receipts).each((list) => toHex(consensusReceipt(list.list(), blooms))));
 }
 
-export interface LogsAnswer extends Answer {
-  readonly count: number;
-  readonly dataBytes: number;
-}
-
-export function logsAnswer(block: VerifiedBlock, criteria: LogCriteria): LogsAnswer {
-  const found = matchingLogs(block, criteria);
-  const views = found.map(({ log, hash }) => viewLog(log, placeOf(block.header, log.transactionIndex), hash));
-  const hashes = [...new Set(found.map(({ hash }) => hash))];
-  const dataBytes = found.reduce((total, { log }) => total + log.data.length, 0);
-  return { ...answerOf(views, hashes), count: views.length, dataBytes };
+export function logsAnswer(
+  block: VerifiedBlock,
+  criteria: LogCriteria,
+): Answer & { count: number; dataBytes: number } {
+  const logs = logsMatching(block.header, block.receipts, criteria);
+  const hashOf = transactionHashesIn(block);
+  const views = logs.map((log) => viewLog(log, placeOf(block.header, log.transactionIndex), hashOf(log)));
+  const dataBytes = logs.reduce((total, { data }) => total + data.length, 0);
+  return { ...answerOf(views, [...new Set(logs.map(hashOf))]), count: logs.length, dataBytes };
 }

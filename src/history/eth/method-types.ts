@@ -1,4 +1,6 @@
 import type { Hex } from '../../base/bytes.ts';
+import type { BLOCK_ACCESS_LIST, ViewOf } from '../block/content-json.ts';
+import type { HeaderJson } from '../block/header-json.ts';
 import type {
   EthBlock,
   EthFeeHistory,
@@ -24,17 +26,6 @@ export interface EthLogFilter {
   readonly topics?: readonly OneOrMore<string | null>[] | null;
 }
 
-type Changes = { index: Hex; value: Hex }[];
-
-interface AccountAccess {
-  address: Hex;
-  storageChanges: { key: Hex; changes: Changes }[];
-  storageReads: Hex[];
-  balanceChanges: Changes;
-  nonceChanges: Changes;
-  codeChanges: { index: Hex; code: Hex }[];
-}
-
 /** Each method's parameters and result. */
 interface Methods {
   web3_clientVersion(): string;
@@ -45,9 +36,9 @@ interface Methods {
   eth_blockNumber(): Hex;
   eth_accounts(): Hex[];
   eth_baseFee(): Hex | null;
-  eth_getHeaderByNumber(block: Block): Omit<EthHeader, 'size' | 'uncles'> | null;
-  eth_getHeaderByHash(hash: string): Omit<EthHeader, 'size' | 'uncles'> | null;
-  eth_getBlockAccessList(block: BlockOrHash): AccountAccess[] | null;
+  eth_getHeaderByNumber(block: Block): HeaderJson | null;
+  eth_getHeaderByHash(hash: string): HeaderJson | null;
+  eth_getBlockAccessList(block: BlockOrHash): ViewOf<typeof BLOCK_ACCESS_LIST> | null;
   eth_getRawTransactionByHash(hash: string): Hex;
   eth_getRawTransactionByBlockNumberAndIndex(block: Block, index: string): Hex;
   eth_getRawTransactionByBlockHashAndIndex(hash: string, index: string): Hex;

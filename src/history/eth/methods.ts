@@ -1,14 +1,15 @@
 import { toHex } from '../../base/bytes.ts';
+import { RlpReader } from '../../base/rlp.ts';
 import { clientVersion } from '../../base/version.ts';
 import { resultOf } from '../../net/calling/rpc-client.ts';
 import { RawJson } from '../../net/raw-json.ts';
-import { RpcError } from '../../net/rpc-error.ts';
+import { BLOCK_ACCESS_LIST } from '../block/content-json.ts';
 import type { Header } from '../block/header.ts';
 import { headerToJson, toQuantity } from '../block/header-json.ts';
 import type { AnchoredHeader } from '../chain/claims.ts';
 import type { Chain } from '../chains.ts';
 import type { BlockId } from '../range.ts';
-import { readAccessList, viewAccessList } from '../read/access-list.ts';
+import { readAccessList } from '../read/access-list.ts';
 import { type FinderParts, TransactionFinder } from '../read/transactions/finder.ts';
 import { fingerprintOf } from '../read/transactions/recent.ts';
 import { unclesOf, viewUncle } from '../views/block.ts';
@@ -18,7 +19,6 @@ import {
   viewPendingTransaction,
   viewTransaction,
 } from '../views/transaction.ts';
-import type { Work } from '../work.ts';
 import {
   type Answer,
   blockAnswer,
@@ -48,10 +48,9 @@ export type EthMethod = (
   server?: { hold: Hold },
 ) => unknown;
 
-export interface EthSources extends FinderParts {
+interface EthSources extends FinderParts {
   readonly chain: Chain;
   readonly blobs: BlobMarket;
-  readonly work: Work;
 }
 
 type Signal = AbortSignal | undefined;
@@ -89,7 +88,8 @@ export function ethMethods(sources: EthSources): ReadonlyMap<string, EthMethod> 
   return new Map(Object.entries(methods));
 }
 
-function blockMethods({ chain, reader, content, recent, blobs, work }: EthSources) {
+function blockMethods({ chain, reader, content, recent, blobs }: EthSources) {
+  const { headers, sources, work } = reader;
   function served(header: Header, { json, fingerprints }: Answer): RawJson {
     recent.add(header.number, fingerprints);
     return new RawJson(json);
@@ -132,7 +132,7 @@ function blockMethods({ chain, reader, content, recent, blobs, work }: EthSource
     (idParam: IdParam, query: BodyQuery, missing: unknown = null): EthMethod =>
     async ([block, param], signal) => {
       const [id, view] = [idParam(block), query(param)];
-      const found = await reader.headers.find(id, { signal });
+      const found = await headers.find(id, { signal });
       return found ? view(found.header, await content.get('body', found, signal), signal) : missing;
     };
   const ofBlock =
@@ -141,27 +141,19 @@ function blockMethods({ chain, reader, content, recent, blobs, work }: EthSource
       idParam: IdParam = blockOrHashParam,
     ): EthMethod =>
     async ([block], signal) => {
-      const found = await reader.headers.find(idParam(block), { signal });
+      const found = await headers.find(idParam(block), { signal });
       return found ? answer(found, signal) : null;
     };
-
-  /** The two errors are those of execution-apis. */
-  async function accessList({ header }: AnchoredHeader, signal: Signal): Promise<Uint8Array> {
-    if (!header.blockAccessListHash)
-      throw new RpcError(-32001, `Resource not found: block ${header.number} is from before access lists`);
-    const rlp = await readAccessList(reader.sources.client, header, signal);
-    if (rlp) return rlp;
-    throw new RpcError(
-      4444,
-      `Pruned history unavailable: no client has the access list of block ${header.number}`,
-    );
-  }
 
   return {
     eth_getHeaderByNumber: ofBlock(({ header }) => headerToJson(header), blockParam),
     eth_getHeaderByHash: ofBlock(({ header }) => headerToJson(header), hashParam),
-    eth_getBlockAccessList: ofBlock(async (...call) => viewAccessList(await accessList(...call))),
-    debug_getRawBlockAccessList: ofBlock(async (...call) => toHex(await accessList(...call))),
+    eth_getBlockAccessList: ofBlock(async ({ header }, signal) =>
+      BLOCK_ACCESS_LIST.view(new RlpReader(await readAccessList(sources.client, header, signal), 0)),
+    ),
+    debug_getRawBlockAccessList: ofBlock(async ({ header }, signal) =>
+      toHex(await readAccessList(sources.client, header, signal)),
+    ),
     eth_getRawTransactionByBlockNumberAndIndex: ofBody(blockParam, rawTransactionAt, toHex(NO_BYTES)),
     eth_getRawTransactionByBlockHashAndIndex: ofBody(hashParam, rawTransactionAt, toHex(NO_BYTES)),
     eth_getBlockByNumber: ofBody(blockParam, block),
@@ -195,7 +187,8 @@ function blockMethods({ chain, reader, content, recent, blobs, work }: EthSource
 }
 
 function transactionMethods(sources: EthSources) {
-  const { chain, content, blobs, work } = sources;
+  const { chain, reader, content, blobs } = sources;
+  const { work } = reader;
   const finder = new TransactionFinder(sources);
   const find = (hash: unknown, signal: Signal) => finder.find(hashParam(hash, 'transactionHash'), signal);
 

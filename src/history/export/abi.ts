@@ -1,5 +1,6 @@
-import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { messageOf } from '../../base/errors.ts';
 import { readTextFile } from '../../base/text-file.ts';
+import { refusal } from './refusal.ts';
 
 export interface EventOptions {
   /** A signature as Solidity declares it, or with `abi` a name. Only these logs are written, with decoded columns. */
@@ -28,8 +29,6 @@ interface Item extends EventType {
   readonly type: string;
   readonly anonymous?: boolean;
 }
-
-const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
 
 export async function chosenEvents({ event = [], abi }: EventOptions): Promise<EventType[]> {
   const { parseAbiItem } = await import('micro-eth-signer/abi.js');

@@ -1,13 +1,15 @@
-import { WaystoneError } from '../../base/errors.ts';
 import type { BlockRange } from '../range.ts';
 import { type ChunkFile, gapsBetween } from './folder.ts';
-import type { Source } from './source.ts';
+import { refusal } from './refusal.ts';
+import { isOnChain, type Source } from './source.ts';
 
 export interface ChunkOptions {
   /** Blocks in each file of a folder. Files begin at multiples of it. Default: 1,000. */
   chunkSize?: number;
   /** Write only part `index` of `count`, from 0. Every shard must be given the same range. */
   shard?: { readonly index: number; readonly count: number };
+  /** Replace what is there. A file stays as it is until the new one is whole. */
+  overwrite?: boolean;
 }
 
 /** A file that the folder should have. */
@@ -18,17 +20,13 @@ export interface Chunk extends BlockRange {
   readonly replaces: readonly string[];
 }
 
-const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
-
-export function checkChunkOptions({
-  chunkSize = 1000,
-  shard = { index: 0, count: 1 },
-}: ChunkOptions): Required<ChunkOptions> {
+export function checkChunkOptions(options: ChunkOptions): Required<ChunkOptions> {
+  const { chunkSize = 1000, shard = { index: 0, count: 1 }, overwrite = false } = options;
   const { index, count } = shard;
   if (!Number.isSafeInteger(chunkSize) || chunkSize < 1)
     throw refusal('a chunk holds a whole number of blocks, 1 or more');
   if (Number.isSafeInteger(index) && Number.isSafeInteger(count) && index >= 0 && index < count)
-    return { chunkSize, shard };
+    return { chunkSize, shard, overwrite };
   throw refusal(`there is no shard ${index}/${count}: they count from 0, so the last of 4 is 3/4`);
 }
 
@@ -37,7 +35,7 @@ export async function planChunks(
   source: Source,
   range: BlockRange,
   files: readonly ChunkFile[],
-  { chunkSize, shard, overwrite }: Required<ChunkOptions> & { overwrite?: boolean },
+  { chunkSize, shard, overwrite }: Required<ChunkOptions>,
 ): Promise<Chunk[]> {
   const slotOf = (blockNumber: number): number => Math.floor(blockNumber / chunkSize);
   const [gap] = gapsBetween([range, ...files]);
@@ -57,23 +55,19 @@ export async function planChunks(
   const startOf = (index: number): number => first + Math.ceil((index * total) / shard.count);
   const chunks: Chunk[] = [];
   // From the top down: once a file is found on the chain, the links of those below it speak for them.
-  let isOnChain = false;
+  let isLinked = false;
   for (let slot = startOf(shard.index + 1) - 1; slot >= startOf(shard.index); slot--) {
     const present = bySlot.get(slot) ?? [];
     const sound: ChunkFile[] = [];
     for (const file of present.toReversed()) {
-      isOnChain ||= await source.isOnChain(file);
-      if (isOnChain) sound.push(file);
+      isLinked ||= await isOnChain(source, file);
+      if (isLinked) sound.push(file);
     }
     const from = Math.min(Math.max(range.from, slot * chunkSize), ...present.map((file) => file.from));
     const to = Math.max(Math.min(range.to, (slot + 1) * chunkSize - 1), ...sound.map((file) => file.to));
     const kept = overwrite ? undefined : sound.find((file) => file.from === from && file.to === to);
-    chunks.push({
-      from,
-      to,
-      kept,
-      replaces: present.filter((file) => file !== kept).map(({ path }) => path),
-    });
+    const replaces = present.filter((file) => file !== kept).map(({ path }) => path);
+    chunks.push({ from, to, kept, replaces });
   }
   return chunks.reverse();
 }

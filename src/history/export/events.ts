@@ -1,9 +1,9 @@
 import { type Hex, toHex } from '../../base/bytes.ts';
-import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
 import type { Log } from '../views/receipt.ts';
 import type { EventType, Parameter } from './abi.ts';
 import { type Column, columnsFor } from './columns.ts';
+import { refusal } from './refusal.ts';
 import { type ValueReader, wordsReader } from './words.ts';
 
 export interface DecodedEvent {
@@ -19,7 +19,7 @@ export type EventDecoder = (log: Log) => DecodedEvent | undefined;
 
 type Row = { readonly event: DecodedEvent | undefined };
 
-export interface Events {
+interface Events {
   readonly topics: readonly Hex[];
   readonly columns: readonly Column<Row>[];
   readonly decode: EventDecoder;
@@ -77,13 +77,11 @@ function columnsOf(events: readonly EventType[]): Column<Row>[] {
   for (const [choice, { name, inputs }] of events.entries()) {
     for (const column of inputs.flatMap(columnsOfParameter)) {
       const sharing = byName.get(column.name) ?? [];
-      if (sharing[choice])
-        throw new WaystoneError('misuse', `two parameters of ${name} would be ${column.name}`);
-      const rival = sharing.findIndex((other) => other && other.type !== column.type);
-      if (rival >= 0) {
-        throw new WaystoneError(
-          'misuse',
-          `${column.name} has one type in ${events[rival]?.name} and another in ${name}: export them apart, with --event`,
+      if (sharing[choice]) throw refusal(`two parameters of ${name} would be ${column.name}`);
+      const rival = events[sharing.findIndex((other) => other && other.type !== column.type)];
+      if (rival) {
+        throw refusal(
+          `${column.name} has one type in ${rival.name} and another in ${name}: export them apart, with --event`,
         );
       }
       sharing[choice] = column;

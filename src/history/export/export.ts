@@ -2,22 +2,21 @@ import { existsSync } from 'node:fs';
 import { mkdir, rm, stat } from 'node:fs/promises';
 import type { Abortable } from '../../base/async/abort.ts';
 import { sleep } from '../../base/clock.ts';
-import { WaystoneError } from '../../base/errors.ts';
-import type { HistoryNode } from '../node.ts';
+import { type HistoryNode, internalsOf } from '../node.ts';
+import type { BlockRange } from '../range.ts';
 import { type BoundOptions, isTag, rangeOf } from './bounds.ts';
 import { type Chunk, type ChunkOptions, checkChunkOptions, planChunks } from './chunks.ts';
 import { Folder, type FolderReport } from './folder.ts';
 import { formatOf } from './formats.ts';
-import { Busy, PartialFile, type Tally, writing } from './partial-file.ts';
-import { type Query, type QueryOptions, queryFrom } from './query.ts';
-import { type Source, sourceOf } from './source.ts';
+import { PartialFile, type Tally, writing } from './partial-file.ts';
+import { type QueryOptions, queryFrom } from './query.ts';
+import { refusal } from './refusal.ts';
+import type { Source } from './source.ts';
 import { TableWriter } from './table-writer.ts';
 
 export interface ExportOptions extends BoundOptions, QueryOptions, ChunkOptions, Abortable {
   /** A file, whose extension names the format: `.parquet`, `.csv` or `.jsonl`. Or a folder, ending in `/`. */
   out: string;
-  /** Replace what is there. A file stays as it is until the new one is whole. */
-  overwrite?: boolean;
   /** Called before the first block, and after each. */
   onProgress?: (progress: ExportProgress) => void;
 }
@@ -43,20 +42,19 @@ export interface ExportReport extends ExportProgress {
 /** How often to look whether another process has finished a chunk, or died. */
 const BUSY_RETRY_MS = 500;
 
-const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
-
 /** Writes one table of a range of verified blocks. After a failure or a kill, the same call continues it. */
 export async function exportHistory(node: HistoryNode, options: ExportOptions): Promise<ExportReport> {
   const { out, chunkSize, shard, signal } = options;
-  const [source, query] = [sourceOf(node, signal), await queryFrom(options, node.chain)];
+  const { reader, eth } = internalsOf(node);
+  const source = { reader, blobs: eth.blobs, query: await queryFrom(options, node.chain), signal };
   const isChunked = chunkSize !== undefined || shard !== undefined;
-  if (/[/\\]$/.test(out) || (isChunked && !formatOf(out))) return exportChunks(source, query, options);
+  if (/[/\\]$/.test(out) || (isChunked && !formatOf(out))) return exportChunks(source, options);
   if (isChunked)
     throw refusal(`chunks go into a folder, and ${out} names a file: give --out a name that ends in /`);
-  return exportFile(source, query, options);
+  return exportFile(source, options);
 }
 
-async function exportFile(source: Source, query: Query, options: ExportOptions): Promise<ExportReport> {
+async function exportFile(source: Source, options: ExportOptions): Promise<ExportReport> {
   const { out, overwrite } = options;
   const format = formatOf(out);
   if (!format)
@@ -66,9 +64,10 @@ async function exportFile(source: Source, query: Query, options: ExportOptions):
   if (existing && !overwrite) throw refusal(`${out} is there already: replace it with --overwrite`);
 
   const range = await rangeOf(source, options);
-  const progress = new Progress(range.from, range.to, options);
-  const writer = new TableWriter({ source, query, format, lastBlock: range.to });
+  const progress = progressOver(range, options);
+  const writer = new TableWriter(source, format, range.to);
   const file = await PartialFile.open(out, `${out}.partial`);
+  if (!file) throw refusal(`another export is writing ${out}`);
   try {
     progress.add(await writer.write(file, range, progress.show), file.bytes);
     return progress.report;
@@ -77,36 +76,34 @@ async function exportFile(source: Source, query: Query, options: ExportOptions):
   }
 }
 
-async function exportChunks(source: Source, query: Query, options: ExportOptions): Promise<ExportReport> {
-  const { out, overwrite, signal } = options;
-  const chunking = { ...checkChunkOptions(options), overwrite };
+async function exportChunks(source: Source, options: ExportOptions): Promise<ExportReport> {
+  const { out, signal } = options;
+  const chunking = checkChunkOptions(options);
   if (chunking.shard.count > 1 && isTag(options.to))
     throw refusal(`shards need the same range, and ${options.to} moves: end it at a number or a time`);
   const range = await rangeOf(source, options);
   await writing(out, () => mkdir(out, { recursive: true }));
-  const folder = new Folder(out, query);
+  const folder = new Folder(out, source.query);
   const chunks = await planChunks(source, range, await folder.files(), chunking);
 
   const [from, to] = [chunks[0]?.from ?? range.to + 1, chunks.at(-1)?.to ?? range.to];
-  const progress = new Progress(from, to, options);
-  const writer = new TableWriter({ source, query, format: 'parquet', lastBlock: to });
-
-  /** Undefined while another process has the chunk. */
-  const open = (chunk: Chunk): Promise<PartialFile | undefined> =>
-    PartialFile.open(folder.pathOf(chunk), folder.partialPathOf(chunk)).catch((error: unknown) => {
-      if (!(error instanceof Busy)) throw error;
-      return undefined;
-    });
+  const progress = progressOver({ from, to }, options);
+  const writer = new TableWriter(source, 'parquet', to);
 
   /** An engine may start a shard again while its first process still lives, so a busy chunk is waited for. */
-  async function write(chunk: Chunk, path: string, wasThere: boolean): Promise<Tally> {
-    const file = await open(chunk);
-    if (!file) return sleep(source.clock, BUSY_RETRY_MS, signal).then(() => write(chunk, path, wasThere));
+  async function write(chunk: Chunk, path: string): Promise<Tally> {
+    // A kill just after a file got its name leaves its working folder, which is cleared up below.
+    if (chunk.kept && !existsSync(folder.partialPathOf(chunk))) return chunk.kept;
+    const file = await PartialFile.open(path, folder.partialPathOf(chunk));
+    if (!file)
+      return (
+        chunk.kept ?? sleep(source.reader.runtime.clock, BUSY_RETRY_MS, signal).then(() => write(chunk, path))
+      );
     try {
-      const byAnother = wasThere ? undefined : await folder.fileAt(path);
-      if (!byAnother) return await writer.write(file, chunk, progress.show);
+      const written = chunk.replaces.includes(path) ? undefined : await folder.fileAt(path);
+      if (!written) return await writer.write(file, chunk, progress.show);
       file.discard();
-      return byAnother;
+      return written;
     } finally {
       await file.close();
     }
@@ -115,12 +112,7 @@ async function exportChunks(source: Source, query: Query, options: ExportOptions
   try {
     for (const chunk of chunks) {
       const path = folder.pathOf(chunk);
-      const tally = chunk.kept ?? (await write(chunk, path, chunk.replaces.includes(path)));
-      // A kill just after a file got its name leaves its working folder.
-      const leftOver = chunk.kept && existsSync(folder.partialPathOf(chunk)) ? await open(chunk) : undefined;
-      leftOver?.discard();
-      await leftOver?.close();
-      progress.add(tally, (await stat(path)).size);
+      progress.add(await write(chunk, path), (await stat(path)).size);
       for (const old of chunk.replaces) if (old !== path) await writing(old, () => rm(old, { force: true }));
     }
   } finally {
@@ -130,38 +122,23 @@ async function exportChunks(source: Source, query: Query, options: ExportOptions
 }
 
 /** Counts over all the files of one call. */
-class Progress {
-  readonly #onProgress: ExportOptions['onProgress'];
-  #finished: Omit<ExportReport, 'resumedAt'>;
-  #resumedAt: number | undefined;
-
-  constructor(from: number, to: number, { onProgress }: ExportOptions) {
-    this.#onProgress = onProgress;
-    this.#finished = { from, to, blocks: 0, rows: 0, undecoded: 0, bytes: 0 };
-  }
-
-  get report(): ExportReport {
-    return { ...this.#finished, resumedAt: this.#resumedAt ?? this.#finished.to + 1 };
-  }
-
-  /** Takes the state of the file that is being written. */
-  readonly show = (tally: Tally | undefined): void => {
-    const { bytes: _, ...counts } = tally ? this.#with(tally) : this.#finished;
-    this.#resumedAt ??= counts.from + counts.blocks;
-    this.#onProgress?.({ ...counts, resumedAt: this.#resumedAt });
+function progressOver({ from, to }: BlockRange, { onProgress }: ExportOptions) {
+  const report = { from, to, resumedAt: to + 1, blocks: 0, rows: 0, undecoded: 0, bytes: 0 };
+  const countsWith = (tally: Tally | undefined) => ({
+    blocks: tally ? tally.to + 1 - from : report.blocks,
+    rows: report.rows + (tally?.rows ?? 0),
+    undecoded: report.undecoded + (tally?.undecoded ?? 0),
+  });
+  return {
+    report,
+    /** Takes the state of the file that is being written. */
+    show(tally: Tally | undefined): void {
+      const counts = countsWith(tally);
+      report.resumedAt = Math.min(report.resumedAt, from + counts.blocks);
+      onProgress?.({ from, to, resumedAt: report.resumedAt, ...counts });
+    },
+    /** Takes a finished file. */
+    add: (tally: Tally, bytes: number) =>
+      Object.assign(report, countsWith(tally), { bytes: report.bytes + bytes }),
   };
-
-  add(tally: Tally, bytes: number): void {
-    this.#finished = { ...this.#with(tally), bytes: this.#finished.bytes + bytes };
-  }
-
-  #with(tally: Tally): Omit<ExportReport, 'resumedAt'> {
-    const { from, rows, undecoded } = this.#finished;
-    return {
-      ...this.#finished,
-      blocks: tally.to + 1 - from,
-      rows: rows + tally.rows,
-      undecoded: undecoded + tally.undecoded,
-    };
-  }
 }

@@ -1,7 +1,7 @@
 import { type Hex, toHex } from '../../base/bytes.ts';
-import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
 import { type LogCriteria, MAX_TOPICS } from '../views/log-filter.ts';
+import { refusal } from './refusal.ts';
 
 /** One value, or several of which any may match. Null, like an empty list, matches anything. */
 type OneOrMore = string | readonly string[] | null;
@@ -16,20 +16,19 @@ export interface FilterOptions {
 const ADDRESS = /^0x[0-9a-f]{40}$/i;
 const TOPIC = /^0x[0-9a-f]{64}$/i;
 
-const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
-
 export function rowFilter(
   table: string,
   { address, topics = [] }: FilterOptions,
-  eventTopics?: readonly Hex[],
+  eventTopics: readonly Hex[],
 ): LogCriteria {
   if (!Array.isArray(topics) || topics.length > MAX_TOPICS) {
     throw refusal(`topics is a list of at most ${MAX_TOPICS} positions`);
   }
   const addresses = choicesOf(address, readAddress);
   const positions = topics.map((topic) => choicesOf(topic, readTopic));
-  if (eventTopics && positions[0]?.size) throw refusal('an event names the first topic: leave out --topic');
-  if (eventTopics) positions[0] = choicesOf(eventTopics, readTopic);
+  if (eventTopics.length > 0 && positions[0]?.size)
+    throw refusal('an event names the first topic: leave out --topic');
+  if (eventTopics.length > 0) positions[0] = choicesOf(eventTopics, readTopic);
   // In `eth_getLogs`, a position that takes anything still demands a topic. Here it demands nothing.
   while (positions.at(-1)?.size === 0) positions.pop();
   if (positions.length > 0 && table !== 'logs') throw refusal(`only logs have topics, and ${table} do not`);

@@ -5,6 +5,7 @@ import { WaystoneError } from '../../base/errors.ts';
 import type { BlockRange } from '../range.ts';
 import { readLabel } from './parquet.ts';
 import { describe, type Query } from './query.ts';
+import { refusal } from './refusal.ts';
 import type { Label } from './table-writer.ts';
 
 export interface ChunkFile extends Label {
@@ -21,6 +22,7 @@ export interface FolderReport extends BlockRange {
 }
 
 const padded = (blockNumber: number): string => String(blockNumber).padStart(8, '0');
+const conflict = (message: string): WaystoneError => new WaystoneError('conflict', message);
 
 /** The chunks of one table in a folder. Other tables may lie beside them. */
 export class Folder {
@@ -43,11 +45,9 @@ export class Folder {
 
   /** In the order of the chain. Each file speaks for itself, so that one that was copied or renamed is noticed. */
   async files(): Promise<ChunkFile[]> {
-    const names = await readdir(this.#path);
     const files: ChunkFile[] = [];
-    for (const name of names.filter(
-      (name) => name.startsWith(`${this.#query.table}__`) && name.endsWith('.parquet'),
-    )) {
+    for (const name of await readdir(this.#path)) {
+      if (!name.startsWith(`${this.#query.table}__`) || !name.endsWith('.parquet')) continue;
       const file = await this.fileAt(join(this.#path, name));
       if (file) files.push(file);
     }
@@ -61,22 +61,13 @@ export class Folder {
       label = (await readLabel(path)) as Label;
     } catch (cause) {
       if ((cause as NodeJS.ErrnoException).code === 'ENOENT') return undefined;
-      throw new WaystoneError(
-        'invalid',
-        `${path} is damaged, or is not a chunk that Waystone wrote: move it away`,
-        { cause },
-      );
+      const message = `${path} is damaged, or is not a chunk that Waystone wrote: move it away`;
+      throw new WaystoneError('invalid', message, { cause });
     }
     if (!isDeepStrictEqual(label.query, describe(this.#query)))
-      throw new WaystoneError(
-        'misuse',
-        `${path} holds other rows or columns: give this export a folder of its own`,
-      );
+      throw refusal(`${path} holds other rows or columns: give this export a folder of its own`);
     if (path !== this.pathOf(label))
-      throw new WaystoneError(
-        'conflict',
-        `${path} is a copy of ${this.pathOf(label)}, or was renamed: move it away`,
-      );
+      throw conflict(`${path} is a copy of ${this.pathOf(label)}, or was renamed: move it away`);
     return { ...label, path };
   }
 
@@ -86,16 +77,11 @@ export class Folder {
     for (const [at, next] of files.slice(1).entries()) {
       const { path, to, hash } = files[at] as ChunkFile;
       if (next.from <= to)
-        throw new WaystoneError(
-          'conflict',
-          `${path} and ${next.path} both hold block ${next.from}: delete one`,
-        );
-      if (next.from === to + 1 && next.parentHash !== hash) {
-        throw new WaystoneError(
-          'conflict',
+        throw conflict(`${path} and ${next.path} both hold block ${next.from}: delete one`);
+      if (next.from === to + 1 && next.parentHash !== hash)
+        throw conflict(
           `${next.path} does not continue the chain of ${path}: delete both, and run this again`,
         );
-      }
     }
     const from = Math.min(range.from, files[0]?.from ?? Infinity);
     const to = Math.max(range.to, files.at(-1)?.to ?? 0);

@@ -1,10 +1,14 @@
 import { extname } from 'node:path';
 import { toHex } from '../../base/bytes.ts';
+import type { VerifiedBlock } from '../block/verify.ts';
 import { type BulkBlock, type BulkOutcome, withVerified } from '../read/bulk-block.ts';
+import { logsMatching, transactionHashesIn } from '../views/log-filter.ts';
+import { receiptsOf } from '../views/receipt.ts';
+import { transactionsOf } from '../views/transaction.ts';
 import type { Cell, Column, Field } from './columns.ts';
 import { packColumns } from './packed-rows.ts';
 import { planOf, type Query } from './query.ts';
-import { logRows, transactionRows } from './rows.ts';
+import { type LogRow, TransactionRow } from './rows.ts';
 
 export type Format = 'parquet' | 'csv' | 'jsonl';
 
@@ -37,6 +41,7 @@ export async function encodeRows(
   bulk: BulkBlock,
   blobGasPrice?: bigint,
 ): Promise<BulkOutcome<EncodedRows>> {
+  const { table, chain, filter, events } = query;
   const plan = await planOf(query);
   const columns = plan.columns as Column<object>[];
   function encoded(rows: readonly object[], undecoded = 0): EncodedRows {
@@ -48,11 +53,28 @@ export async function encodeRows(
     return { rows: rows.length, undecoded, bytes };
   }
   return withVerified(bulk, (block) => {
-    if (query.table === 'blocks') return encoded([{ header: block.header, chainId: query.chain.id, block }]);
-    if (query.table !== 'logs') return encoded(transactionRows(block, query, blobGasPrice));
-    const { rows, undecoded } = logRows(block, query, plan.events?.decode);
-    return encoded(rows, undecoded);
+    if (table === 'blocks') return encoded([{ block, chain }]);
+    if (table !== 'logs') return encoded(transactionRows(block, query, blobGasPrice));
+    const transactionHashOf = transactionHashesIn(block);
+    const logs = logsMatching(block.header, block.receipts, filter);
+    const all = logs.map(
+      (log): LogRow => ({ block, chain, log, event: plan.decode(log), transactionHashOf }),
+    );
+    const rows = events.length > 0 ? all.filter(({ event }) => event) : all;
+    return encoded(rows, all.length - rows.length);
   });
+}
+
+/** Those from or to one of the filter's addresses. */
+function transactionRows(block: VerifiedBlock, query: Query, blobGasPrice?: bigint): TransactionRow[] {
+  const { chain, filter, needs } = query;
+  const transactions = needs.includes('body') ? transactionsOf(block.body) : [];
+  const receipts = needs.includes('receipts') ? receiptsOf(block.header, block.receipts) : [];
+  const executed = { block, chain, transactions, receipts, blobGasPrice };
+  const length = Math.max(transactions.length, receipts.length);
+  const rows = Array.from({ length }, (_, index) => new TransactionRow(executed, index));
+  if (filter.addresses.size === 0) return rows;
+  return rows.filter((row) => filter.addresses.has(row.fields.to ?? '0x') || filter.addresses.has(row.from));
 }
 
 /** Where a spreadsheet may begin a cell, whichever separator it splits by, and would then see a formula. */

@@ -5,7 +5,7 @@ import { packageVersion } from '../../base/version.ts';
 import { compress } from '../archive/snappy.ts';
 import type { ColumnType, Field } from './columns.ts';
 import { type PackedColumn, unpackColumns } from './packed-rows.ts';
-import type { Schema } from './query.ts';
+import type { Query } from './query.ts';
 
 // A Parquet file is its row groups, and then a footer that lists them. Each group is encoded by itself and gives
 // its entry for the footer, so a later process can add groups to the file and finish it.
@@ -105,7 +105,7 @@ function boundsOf(values: Buffer, rows: number): NonNullable<ColumnChunk['meta_d
 
 /** `label` is any JSON, which `readLabel` gives back. */
 export async function encodeFooter(
-  { table, fields }: Schema,
+  { table, fields }: Query,
   footerEntries: readonly string[],
   label: object,
 ): Promise<Uint8Array> {

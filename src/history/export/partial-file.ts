@@ -5,6 +5,7 @@ import type { Hex } from '../../base/bytes.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
 import { tryLock } from '../../base/store/file/lock.ts';
 import { flush } from '../../base/store/flush.ts';
+import { refusal } from './refusal.ts';
 
 /** What a file holds, from its first block on. */
 export interface Tally {
@@ -28,61 +29,42 @@ const JOURNAL = 'checkpoints.jsonl';
 const DATA = 'data';
 const LOCK = 'lock';
 
-export class Busy extends WaystoneError {}
+interface Parts {
+  readonly path: string;
+  readonly folder: string;
+  readonly data: FileHandle;
+  readonly journal: FileHandle;
+  readonly teardown: Teardown;
+}
 
 /**
  * An export under way, in a folder of its own. The file itself appears by a rename, once it is whole.
  * The journal's first line describes the export. Each other line is a save point, added once its data is on disk.
  */
 export class PartialFile {
-  readonly #path: string;
-  readonly #folder: string;
-  readonly #teardown: Teardown;
-  readonly #data: FileHandle;
-  readonly #journal: FileHandle;
+  savePoints: SavePoint[] = [];
+  bytes = 0;
+  readonly #parts: Parts;
   /** Until `rewind` has read the journal, it may hold work that must be kept. */
   #isWorthKeeping = true;
-  #savePoints: SavePoint[] = [];
-  #bytes = 0;
 
-  private constructor(
-    path: string,
-    folder: string,
-    teardown: Teardown,
-    data: FileHandle,
-    journal: FileHandle,
-  ) {
-    this.#path = path;
-    this.#folder = folder;
-    this.#teardown = teardown;
-    this.#data = data;
-    this.#journal = journal;
+  private constructor(parts: Parts) {
+    this.#parts = parts;
   }
 
-  /** Rejects with `Busy` while another export has the folder. */
-  static open(path: string, folder: string): Promise<PartialFile> {
+  /** Undefined while another export has the folder. A kill releases the lock. */
+  static open(path: string, folder: string): Promise<PartialFile | undefined> {
     return writing(path, () =>
       Teardown.guarding(async (teardown) => {
         await makeFolder(folder);
         const journal = teardown.own(await open(join(folder, JOURNAL), 'a+'));
-        teardown.defer(lock(folder, path));
-        return new PartialFile(
-          path,
-          folder,
-          teardown,
-          teardown.own(await open(join(folder, DATA), 'a')),
-          journal,
-        );
+        const release = tryLock(resolve(folder, LOCK));
+        if (!release) return teardown.run().then(() => undefined);
+        teardown.defer(release);
+        const data = teardown.own(await open(join(folder, DATA), 'a'));
+        return new PartialFile({ path, folder, data, journal, teardown });
       }),
     );
-  }
-
-  get savePoints(): readonly SavePoint[] {
-    return this.#savePoints;
-  }
-
-  get bytes(): number {
-    return this.#bytes;
   }
 
   /** Goes back to the last save point that `isUsable` accepts, or else to a file that holds only `preamble`. */
@@ -91,16 +73,14 @@ export class PartialFile {
     preamble: Uint8Array,
     isUsable: (savePoint: SavePoint) => Promise<boolean>,
   ): Promise<void> {
+    const { path, folder, data, journal } = this.#parts;
     const title = JSON.stringify(description);
-    const [journal, { size }] = await writing(this.#path, () =>
-      Promise.all([this.#journal.readFile('utf8'), this.#data.stat()]),
-    );
+    const [text, { size }] = await writing(path, () => Promise.all([journal.readFile('utf8'), data.stat()]));
     // A line that a kill cut short has no line feed.
-    const [savedTitle, ...lines] = journal.split('\n').slice(0, -1);
+    const [savedTitle, ...lines] = text.split('\n').slice(0, -1);
     if (lines.length > 0 && savedTitle !== title) {
-      throw new WaystoneError(
-        'misuse',
-        `${this.#folder} holds an unfinished export of other rows or columns: finish that one, or delete the folder`,
+      throw refusal(
+        `${folder} holds an unfinished export of other rows or columns: finish that one, or delete the folder`,
       );
     }
     const savePoints = savePointsIn(lines, size);
@@ -108,37 +88,38 @@ export class PartialFile {
 
     const last = savePoints.at(-1);
     const kept = last ? [title, ...lines.slice(0, savePoints.length), ''].join('\n') : '';
-    this.#savePoints = savePoints;
+    this.savePoints = savePoints;
     this.#isWorthKeeping = last !== undefined;
-    this.#bytes = last?.bytes ?? preamble.length;
-    await writing(this.#path, async () => {
-      await this.#journal.truncate(Buffer.byteLength(kept));
-      await this.#journal.sync();
-      await this.#data.truncate(last?.bytes ?? 0);
+    this.bytes = last?.bytes ?? preamble.length;
+    await writing(path, async () => {
+      await journal.truncate(Buffer.byteLength(kept));
+      await journal.sync();
+      await data.truncate(last?.bytes ?? 0);
       if (last) return;
-      await this.#journal.appendFile(`${title}\n`);
-      await this.#data.appendFile(preamble);
+      await journal.appendFile(`${title}\n`);
+      await data.appendFile(preamble);
     });
   }
 
-  append(parts: readonly Uint8Array[], reached: Omit<SavePoint, 'bytes'>): Promise<void> {
-    return writing(this.#path, async () => {
-      await this.#write(parts);
-      const savePoint = { ...reached, bytes: this.#bytes };
-      await this.#journal.appendFile(`${JSON.stringify(savePoint)}\n`);
-      this.#savePoints.push(savePoint);
+  append(bytes: Uint8Array, reached: Omit<SavePoint, 'bytes'>): Promise<void> {
+    return writing(this.#parts.path, async () => {
+      await this.#write(bytes);
+      const savePoint = { ...reached, bytes: this.bytes };
+      await this.#parts.journal.appendFile(`${JSON.stringify(savePoint)}\n`);
+      this.savePoints.push(savePoint);
       this.#isWorthKeeping = true;
     });
   }
 
   /** Ends the file, and gives it its name. */
-  finish(ending: readonly Uint8Array[]): Promise<void> {
-    return writing(this.#path, async () => {
+  finish(ending: Uint8Array): Promise<void> {
+    const { path, folder, data } = this.#parts;
+    return writing(path, async () => {
       await this.#write(ending);
-      await this.#data.close();
-      await rename(join(this.#folder, DATA), this.#path);
-      this.#isWorthKeeping = false;
-      await flush(dirname(this.#path));
+      await data.close();
+      await rename(join(folder, DATA), path);
+      this.discard();
+      await flush(dirname(path));
     });
   }
 
@@ -148,17 +129,15 @@ export class PartialFile {
 
   /** Leaves the folder only if a later export can continue from it. */
   async close(): Promise<void> {
-    await this.#teardown.run();
-    if (!this.#isWorthKeeping) await rm(this.#folder, { recursive: true, force: true });
+    await this.#parts.teardown.run();
+    if (!this.#isWorthKeeping) await rm(this.#parts.folder, { recursive: true, force: true });
   }
 
-  async #write(parts: readonly Uint8Array[]): Promise<void> {
-    // Unlike `writev`, this never writes only some of the bytes without failing.
-    for (const part of parts) {
-      await this.#data.appendFile(part);
-      this.#bytes += part.length;
-    }
-    await this.#data.datasync();
+  async #write(bytes: Uint8Array): Promise<void> {
+    // Unlike `write`, this never writes only some of the bytes without failing.
+    await this.#parts.data.appendFile(bytes);
+    this.bytes += bytes.length;
+    await this.#parts.data.datasync();
   }
 }
 
@@ -180,21 +159,14 @@ function savePointsIn(lines: readonly string[], dataBytes: number): SavePoint[] 
 /** The folder is deleted in the end, so one that somebody else made is refused. */
 async function makeFolder(folder: string): Promise<void> {
   await mkdir(folder).catch((error: NodeJS.ErrnoException) => {
-    if (error.code === 'ENOENT') throw new WaystoneError('misuse', `there is no folder ${dirname(folder)}`);
+    if (error.code === 'ENOENT') throw refusal(`there is no folder ${dirname(folder)}`);
     if (error.code !== 'EEXIST') throw error;
   });
   const names = await readdir(folder);
   // A kill during that deletion may leave only the lock.
   if (names.some((name) => name !== LOCK) && !names.includes(JOURNAL)) {
-    throw new WaystoneError('misuse', `${folder} is in the way, and is not an unfinished export: move it`);
+    throw refusal(`${folder} is in the way, and is not an unfinished export: move it`);
   }
-}
-
-/** Returns what releases it. A kill releases it too. */
-function lock(folder: string, path: string): () => void {
-  const release = tryLock(resolve(folder, LOCK));
-  if (!release) throw new Busy('misuse', `another export is writing ${path}`);
-  return release;
 }
 
 export async function writing<T>(path: string, work: () => Promise<T>): Promise<T> {

@@ -1,11 +1,11 @@
-import { WaystoneError } from '../../base/errors.ts';
 import type { Chain } from '../chains.ts';
 import type { ContentKind } from '../content-key.ts';
 import type { LogCriteria } from '../views/log-filter.ts';
 import { chosenEvents, declarationOf, type EventOptions, type EventType } from './abi.ts';
 import type { Column, Field } from './columns.ts';
-import { compileEvents, type Events } from './events.ts';
+import { compileEvents, type EventDecoder } from './events.ts';
 import { type FilterOptions, rowFilter } from './filter.ts';
+import { refusal } from './refusal.ts';
 import { TABLES, type TableName } from './tables.ts';
 
 export interface QueryOptions extends FilterOptions, EventOptions {
@@ -17,21 +17,15 @@ export interface QueryOptions extends FilterOptions, EventOptions {
   includeColumns?: readonly string[];
 }
 
-/** Which columns an export holds. */
-export interface Schema {
+/** Which rows and columns an export holds. This is plain data, so that it can pass to a worker. */
+export interface Query {
   readonly table: TableName;
   readonly fields: readonly Field[];
-}
-
-/** Which rows it holds. This is plain data, so that it can pass to a worker. */
-export interface Query extends Schema {
   readonly chain: Chain;
   readonly filter: LogCriteria;
   readonly events: readonly EventType[];
   readonly needs: readonly ContentKind[];
 }
-
-const refusal = (message: string): WaystoneError => new WaystoneError('misuse', message);
 
 export async function queryFrom(options: QueryOptions, chain: Chain): Promise<Query> {
   const hasEvents = options.abi !== undefined || [options.event ?? []].flat().length > 0;
@@ -42,9 +36,9 @@ export async function queryFrom(options: QueryOptions, chain: Chain): Promise<Qu
   if (hasEvents && table !== 'logs') throw refusal(`only logs have events, and ${table} do not`);
 
   const events = hasEvents ? await chosenEvents(options) : [];
-  const compiled = hasEvents ? await compileEvents(events) : undefined;
-  const filter = rowFilter(table, options, compiled?.topics);
-  const columns = chosenColumns(table, allColumns(table, compiled), options);
+  const compiled = await compileEvents(events);
+  const filter = rowFilter(table, options, compiled.topics);
+  const columns = chosenColumns(table, [...TABLES[table], ...compiled.columns], options);
 
   const needs = new Set(columns.flatMap((column) => column.needs ?? []));
   if (table === 'logs') needs.add('receipts');
@@ -53,11 +47,6 @@ export async function queryFrom(options: QueryOptions, chain: Chain): Promise<Qu
   const fields = columns.map(({ name, type }) => ({ name, type }));
   return { table, fields, chain, filter, events, needs: [...needs] };
 }
-
-const allColumns = (table: TableName, events?: Events): Column[] => [
-  ...TABLES[table],
-  ...(events?.columns ?? []),
-];
 
 /** As in cryo, `all` stands for every column, and naming one that is written anyway does no harm. */
 function chosenColumns(
@@ -89,21 +78,19 @@ export function describe({ table, chain, filter, fields, events }: Query): objec
   };
 }
 
-/** The functions behind a query's names. */
-export interface Plan {
-  readonly columns: readonly Column[];
-  readonly events: Events | undefined;
-}
-
 /** A thread is mostly given the same query again and again. */
-let last: { key: string; plan: Plan } | undefined;
+let last: { key: string; columns: Column[]; decode: EventDecoder } | undefined;
 
-export async function planOf({ table, fields, events: chosen }: Query): Promise<Plan> {
-  const key = JSON.stringify([table, fields, chosen]);
-  if (last?.key === key) return last.plan;
-  const events = chosen.length > 0 ? await compileEvents(chosen) : undefined;
-  const all = allColumns(table, events);
-  const columns = fields.map((field) => all.find(({ name }) => name === field.name) as Column);
-  last = { key, plan: { columns, events } };
-  return last.plan;
+/** The functions behind a query's names. */
+export async function planOf({ table, fields, events }: Query): Promise<NonNullable<typeof last>> {
+  const key = JSON.stringify([table, fields, events]);
+  if (last?.key === key) return last;
+  const { columns, decode } = await compileEvents(events);
+  const all = [...TABLES[table], ...columns];
+  last = {
+    key,
+    columns: fields.map((field) => all.find(({ name }) => name === field.name) as Column),
+    decode,
+  };
+  return last;
 }

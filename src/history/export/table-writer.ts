@@ -1,11 +1,13 @@
-import { toHex } from '../../base/bytes.ts';
-import { WaystoneError } from '../../base/errors.ts';
+import { EMPTY, fromHex, toHex } from '../../base/bytes.ts';
+import type { Clock } from '../../base/clock.ts';
+import type { Header } from '../block/header.ts';
 import type { BlockRange } from '../range.ts';
-import { type Format, preambleOf } from './formats.ts';
+import type { BulkResult } from '../read/bulk.ts';
+import { type EncodedRows, type Format, preambleOf } from './formats.ts';
 import { encodeFooter, encodeRowGroup } from './parquet.ts';
 import type { PartialFile, Tally } from './partial-file.ts';
-import { describe, type Query } from './query.ts';
-import type { BlockRows, Source } from './source.ts';
+import { describe } from './query.ts';
+import { isOnChain, readRows, type Source } from './source.ts';
 
 /** What a Parquet file says of itself, in its footer. */
 export interface Label extends Tally {
@@ -13,27 +15,24 @@ export interface Label extends Tally {
   readonly query: object;
 }
 
-export interface Job {
-  readonly source: Source;
-  readonly query: Query;
-  readonly format: Format;
-  /** The last block of the last file. Reading goes on towards it while a file is being finished. */
-  readonly lastBlock: number;
-}
-
 /** Rows wait in memory until there is this much of them. In Parquet, they become one row group. */
 const MAX_WAITING_BYTES = 8 * 2 ** 20;
 /** Nor do they wait longer than a share of the time so far. A kill then loses little, and row groups stay few. */
 const MAX_WAIT = { share: 0.25, atLeastMs: 1000, atMostMs: 60_000 };
 
+const NO_ROWS: EncodedRows = { rows: 0, undecoded: 0, bytes: EMPTY };
+
 const newRoom = (): Uint8Array => new Uint8Array(new SharedArrayBuffer(MAX_WAITING_BYTES));
 
 /** Writes the rows of consecutive blocks to one file after another, and saves them from time to time. */
 export class TableWriter {
-  readonly #job: Job;
+  readonly #source: Source;
+  readonly #format: Format;
+  readonly #lastBlock: number;
+  readonly #clock: Clock;
   readonly #beganMs: number;
   #savedAtMs: number;
-  #reading: { blocks: AsyncGenerator<BlockRows, void>; next: number } | undefined;
+  #reading: { blocks: ReturnType<typeof readRows>; next: number } | undefined;
   #waiting: Uint8Array[] = [];
   #waitingBytes = 0;
   /**
@@ -46,9 +45,13 @@ export class TableWriter {
   /** The save under way. Reading goes on meanwhile. */
   #saving: Promise<void> = Promise.resolve();
 
-  constructor(job: Job) {
-    this.#job = job;
-    this.#beganMs = this.#savedAtMs = job.source.clock.nowMs();
+  /** `lastBlock` ends the last file. Reading goes on towards it while a file is being finished. */
+  constructor(source: Source, format: Format, lastBlock: number) {
+    this.#source = source;
+    this.#format = format;
+    this.#lastBlock = lastBlock;
+    this.#clock = source.reader.runtime.clock;
+    this.#beganMs = this.#savedAtMs = this.#clock.nowMs();
   }
 
   /** `onProgress` is called before the first block, with what an earlier export left, and after each block. */
@@ -57,20 +60,18 @@ export class TableWriter {
     { from, to }: BlockRange,
     onProgress: (tally: Tally | undefined) => void,
   ): Promise<Label> {
-    const { source, query, format } = this.#job;
+    const { reader, query } = this.#source;
     const title = { from, query: describe(query) };
-    await file.rewind(
-      title,
-      preambleOf(format, query.fields),
-      async (saved) => saved.to <= to && source.isOnChain(saved),
-    );
+    const isUsable = async (saved: Tally): Promise<boolean> =>
+      saved.to <= to && isOnChain(this.#source, saved);
+    await file.rewind(title, preambleOf(this.#format, query.fields), isUsable);
     let tally: Tally | undefined = file.savePoints.at(-1);
     onProgress(tally);
     try {
       while (!tally || tally.to < to) {
-        const block = await this.#read(tally ? tally.to + 1 : from);
-        tally = extended(tally, block);
-        this.#add(block, tally);
+        const { header, value = NO_ROWS } = await this.#read(from, tally);
+        this.#unsaved = tally = extended(tally, header, value);
+        if (value.rows > 0) this.#add(value.bytes);
         if (this.#isSaveDue()) {
           await this.#saving;
           this.#saving = this.#save(file);
@@ -86,9 +87,8 @@ export class TableWriter {
     const label = { from, to, parentHash, hash, rows, undecoded, query: title.query };
     const entries = file.savePoints.flatMap(({ footerEntry }) => footerEntry ?? []);
     const load = { bytes: entries.reduce((sum, entry) => sum + entry.length, 0) };
-    await file.finish(
-      format === 'parquet' ? [await source.work.run(encodeFooter, [query, entries, label], load)] : [],
-    );
+    const isParquet = this.#format === 'parquet';
+    await file.finish(isParquet ? await reader.work.run(encodeFooter, [query, entries, label], load) : EMPTY);
     return label;
   }
 
@@ -96,22 +96,19 @@ export class TableWriter {
     await this.#reading?.blocks.return();
   }
 
-  async #read(blockNumber: number): Promise<BlockRows> {
-    const { source, query, format, lastBlock } = this.#job;
-    if (this.#reading?.next !== blockNumber) {
+  /** The next block of a file that begins at `from`. It links to the one before, even if an earlier run wrote that. */
+  async #read(from: number, tally: Tally | undefined) {
+    const next = tally ? tally.to + 1 : from;
+    if (this.#reading?.next !== next) {
       await this.close();
-      this.#reading = {
-        blocks: source.rows({ from: blockNumber, to: lastBlock }, query, format),
-        next: blockNumber,
-      };
+      const [range, after] = [{ from: next, to: this.#lastBlock }, tally && fromHex(tally.hash)];
+      this.#reading = { blocks: readRows(this.#source, this.#format, { range, after }), next };
     }
     this.#reading.next++;
-    return (await this.#reading.blocks.next()).value as BlockRows;
+    return (await this.#reading.blocks.next()).value as BulkResult<EncodedRows>;
   }
 
-  #add({ rows, bytes }: BlockRows, tally: Tally): void {
-    this.#unsaved = tally;
-    if (rows === 0) return;
+  #add(bytes: Uint8Array): void {
     const place = this.#rooms[0].subarray(this.#waitingBytes, this.#waitingBytes + bytes.length);
     const fits = place.length === bytes.length;
     if (fits) place.set(bytes);
@@ -122,39 +119,26 @@ export class TableWriter {
   #isSaveDue(): boolean {
     const { share, atLeastMs, atMostMs } = MAX_WAIT;
     const waitMs = Math.min(atMostMs, Math.max(atLeastMs, share * (this.#savedAtMs - this.#beganMs)));
-    return (
-      this.#waitingBytes >= MAX_WAITING_BYTES || this.#job.source.clock.nowMs() - this.#savedAtMs >= waitMs
-    );
+    return this.#waitingBytes >= MAX_WAITING_BYTES || this.#clock.nowMs() - this.#savedAtMs >= waitMs;
   }
 
   /** If this fails, the rows that waited are gone, so add no more. */
   async #save(file: PartialFile): Promise<void> {
-    const { source, query, format } = this.#job;
+    const { reader, query } = this.#source;
     const [tally, waiting, bytes] = [this.#unsaved, this.#waiting, this.#waitingBytes];
     if (!tally) return;
     [this.#unsaved, this.#waiting, this.#waitingBytes] = [undefined, [], 0];
     this.#rooms.reverse();
-    this.#savedAtMs = source.clock.nowMs();
-    if (format === 'parquet' && waiting.length > 0) {
-      const group = await source.work.run(encodeRowGroup, [query.fields, waiting, file.bytes], { bytes });
-      await file.append([group.bytes], { ...tally, footerEntry: group.footerEntry });
-    } else {
-      await file.append([Buffer.concat(waiting)], tally);
-    }
+    this.#savedAtMs = this.#clock.nowMs();
+    if (this.#format !== 'parquet' || bytes === 0) return file.append(Buffer.concat(waiting), tally);
+    const group = await reader.work.run(encodeRowGroup, [query.fields, waiting, file.bytes], { bytes });
+    await file.append(group.bytes, { ...tally, footerEntry: group.footerEntry });
   }
 }
 
-/** The link is checked here as well as by the reader, since an earlier run may have written the parent. */
-function extended(tally: Tally | undefined, { header, rows, undecoded }: BlockRows): Tally {
-  const parentHash = toHex(header.parentHash);
-  if (tally && tally.hash !== parentHash) {
-    throw new WaystoneError(
-      'conflict',
-      `the chain reorganised at block ${tally.to} during the export: run it again to continue`,
-    );
-  }
+function extended(tally: Tally | undefined, header: Header, { rows, undecoded }: EncodedRows): Tally {
   return {
-    parentHash: tally?.parentHash ?? parentHash,
+    parentHash: tally?.parentHash ?? toHex(header.parentHash),
     to: header.number,
     hash: toHex(header.hash),
     rows: (tally?.rows ?? 0) + rows,

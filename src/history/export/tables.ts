@@ -1,7 +1,7 @@
 import { toBigInt } from '../../base/bytes.ts';
-import type { Header } from '../block/header.ts';
+import { keccak256 } from '../../base/keccak.ts';
 import { GAS_PER_BLOB } from '../views/blob-gas.ts';
-import { viewHeader } from '../views/block.ts';
+import { unclesOf, viewHeader } from '../views/block.ts';
 import { createdAddress } from '../views/sender.ts';
 import type { EthTransaction } from '../views/shapes.ts';
 import { type Column, columnsFor } from './columns.ts';
@@ -10,11 +10,11 @@ import type { BlockRow, LogRow, TransactionRow } from './rows.ts';
 // Names and types are those of cryo (github.com/paradigmxyz/cryo), with its default columns first.
 // cryo has no table of receipts.
 
-const header = columnsFor<{ header: Header; chainId: number }>();
-const blockNumber = header.uint32('block_number', ({ header }) => header.number);
-const blockHash = header.binary('block_hash', ({ header }) => header.hash);
-const timestamp = header.uint32('timestamp', ({ header }) => header.timestamp);
-const chainId = header.uint64('chain_id', (row) => row.chainId);
+const header = columnsFor<BlockRow>();
+const blockNumber = header.uint32('block_number', ({ block }) => block.header.number);
+const blockHash = header.binary('block_hash', ({ block }) => block.header.hash);
+const timestamp = header.uint32('timestamp', ({ block }) => block.header.timestamp);
+const chainId = header.uint64('chain_id', ({ chain }) => chain.id);
 
 const body = columnsFor<BlockRow>('body');
 
@@ -22,34 +22,31 @@ const blocks: Column<BlockRow>[][] = [
   blockNumber,
   blockHash,
   timestamp,
-  header.binary('author', ({ header }) => header.beneficiary),
-  header.uint64('gas_used', ({ header }) => header.gasUsed),
-  header.binary('extra_data', ({ header }) => header.extraData),
-  header.usuallyUint64('base_fee_per_gas', ({ header }) => header.baseFeePerGas),
+  header.binary('author', ({ block }) => block.header.beneficiary),
+  header.uint64('gas_used', ({ block }) => block.header.gasUsed),
+  header.binary('extra_data', ({ block }) => block.header.extraData),
+  header.usuallyUint64('base_fee_per_gas', ({ block }) => block.header.baseFeePerGas),
   chainId,
-  header.binary('parent_hash', ({ header }) => header.parentHash),
-  header.binary('state_root', ({ header }) => header.stateRoot),
-  header.binary('transactions_root', ({ header }) => header.transactionsRoot),
-  header.binary('receipts_root', ({ header }) => header.receiptsRoot),
-  header.uint64('gas_limit', ({ header }) => header.gasLimit),
-  header.binary('logs_bloom', ({ header }) => header.logsBloom),
-  header.usuallyUint64('difficulty', ({ header }) => header.difficulty),
-  header.binary('mix_hash', ({ header }) => header.mixHash),
-  header.binary('nonce', ({ header }) => header.nonce),
-  header.binary('withdrawals_root', ({ header }) => header.withdrawalsRoot),
+  header.binary('parent_hash', ({ block }) => block.header.parentHash),
+  header.binary('state_root', ({ block }) => block.header.stateRoot),
+  header.binary('transactions_root', ({ block }) => block.header.transactionsRoot),
+  header.binary('receipts_root', ({ block }) => block.header.receiptsRoot),
+  header.uint64('gas_limit', ({ block }) => block.header.gasLimit),
+  header.binary('logs_bloom', ({ block }) => block.header.logsBloom),
+  header.usuallyUint64('difficulty', ({ block }) => block.header.difficulty),
+  header.binary('mix_hash', ({ block }) => block.header.mixHash),
+  header.binary('nonce', ({ block }) => block.header.nonce),
+  header.binary('withdrawals_root', ({ block }) => block.header.withdrawalsRoot),
   // Not the header's `sha3Uncles`: cryo writes the hash of each uncle, end to end.
-  body.binary(
-    'uncles_hash',
-    (row) => `0x${viewHeader(row.header, row.block.body).uncles.join('').replaceAll('0x', '')}`,
-  ),
-  body.uint64('size', (row) => viewHeader(row.header, row.block.body).size),
-  header.binary('sha3_uncles', ({ header }) => header.ommersHash),
-  header.uint64('blob_gas_used', ({ header }) => header.blobGasUsed),
-  header.uint64('excess_blob_gas', ({ header }) => header.excessBlobGas),
-  header.binary('parent_beacon_block_root', ({ header }) => header.parentBeaconBlockRoot),
-  header.binary('requests_hash', ({ header }) => header.requestsHash),
-  header.binary('block_access_list_hash', ({ header }) => header.blockAccessListHash),
-  header.uint64('slot_number', ({ header }) => header.slotNumber),
+  body.binary('uncles_hash', ({ block }) => Buffer.concat(unclesOf(block.body).map(keccak256))),
+  body.uint64('size', ({ block }) => viewHeader(block.header, block.body).size),
+  header.binary('sha3_uncles', ({ block }) => block.header.ommersHash),
+  header.uint64('blob_gas_used', ({ block }) => block.header.blobGasUsed),
+  header.uint64('excess_blob_gas', ({ block }) => block.header.excessBlobGas),
+  header.binary('parent_beacon_block_root', ({ block }) => block.header.parentBeaconBlockRoot),
+  header.binary('requests_hash', ({ block }) => block.header.requestsHash),
+  header.binary('block_access_list_hash', ({ block }) => block.header.blockAccessListHash),
+  header.uint64('slot_number', ({ block }) => block.header.slotNumber),
 ];
 
 const signed = columnsFor<TransactionRow>('body');
@@ -131,7 +128,7 @@ const logs: Column<LogRow>[][] = [
   blockNumber,
   log.uint32('transaction_index', ({ log }) => log.transactionIndex),
   log.uint32('log_index', ({ log }) => log.logIndex),
-  columnsFor<LogRow>('body').binary('transaction_hash', ({ hashOf, log }) => hashOf(log.transactionIndex)),
+  columnsFor<LogRow>('body').binary('transaction_hash', (row) => row.transactionHashOf(row.log)),
   log.binary('address', ({ log }) => log.address),
   ...[0, 1, 2, 3].map((position) => log.binary(`topic${position}`, ({ log }) => log.topics[position])),
   log.binary('data', ({ log }) => log.data),

@@ -1,6 +1,7 @@
-import { hasCode, WaystoneError } from '../../base/errors.ts';
+import { hasCode } from '../../base/errors.ts';
 import { EPOCH_BLOCKS } from '../archive/accumulator.ts';
 import type { Header } from '../block/header.ts';
+import { refusal } from './refusal.ts';
 
 /** Seconds since 1970, both included. A date spans its day, and a time is one moment. */
 export interface Period {
@@ -16,8 +17,7 @@ const SECONDS_PER_BLOCK = 12;
 export function periodOf(time: string | Date): Period {
   const ms = typeof time === 'string' ? parse(time.trim().toUpperCase()) : time.getTime();
   if (Number.isNaN(ms)) {
-    throw new WaystoneError(
-      'misuse',
+    throw refusal(
       `${JSON.stringify(String(time))} is not a block number, nor a date or time such as 2024-03-01 or 2024-03-01T09:30+01:00`,
     );
   }

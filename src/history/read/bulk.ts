@@ -1,8 +1,7 @@
 import type { Abortable } from '../../base/async/abort.ts';
 import { Semaphore } from '../../base/async/semaphore.ts';
-import type { Clock } from '../../base/clock.ts';
 import { hasCode, ignoring } from '../../base/errors.ts';
-import type { Overlay } from '../../portal/overlay.ts';
+import { locate } from '../../portal/content.ts';
 import { epochOf } from '../archive/accumulator.ts';
 import { emptyContent } from '../block/empty.ts';
 import type { Header } from '../block/header.ts';
@@ -12,22 +11,24 @@ import type { BlockRange } from '../range.ts';
 import { Mirror } from '../sources/mirror.ts';
 import { POOL_SIZE } from '../work.ts';
 import { type BulkBlock, type BulkOutcome, bulkBlock, type Half } from './bulk-block.ts';
+import { HISTORY } from './overlay.ts';
 import type { BlockReader } from './reader.ts';
 
 /** What to make of each block of a long range. */
 export interface BulkJob<T> extends Abortable {
   readonly range: BlockRange;
+  /** The hash of the block before the range, if that was read earlier. */
+  readonly after: Uint8Array | undefined;
   /** The halves that `run` is sure to touch. Undefined to pass over a block. */
   needs(header: Header): readonly ContentKind[] | undefined;
   /** Hands the block to a task, which opens it with `withVerified`. */
   run(block: BulkBlock, header: Header, signal: AbortSignal): Promise<BulkOutcome<T>>;
 }
 
-interface Parts {
-  readonly reader: BlockReader;
-  readonly overlay: Pick<Overlay, 'getLocal'>;
-  readonly clock: Clock;
-}
+/** It has no value if the job passed over the block. */
+export type BulkResult<T> = { readonly header: Header; readonly value: T | undefined };
+
+type MaybeHalf = Promise<Half | undefined>;
 
 /** Some 300 ms of work for the workers, which hides a distant mirror's delay. */
 const BLOCKS_AHEAD = 64 * Math.max(2, POOL_SIZE);
@@ -48,11 +49,9 @@ const MIRROR_REST_MS = 60_000;
  * Runs a job over a linked range, and stores no content. Each block is unpacked, verified and used in one visit to a
  * worker. Bytes come from the store, the user's client or a mirror, and failing those from the reader.
  */
-export function readInBulk<T>(
-  { reader, overlay, clock }: Parts,
-  job: BulkJob<T>,
-): AsyncGenerator<{ header: Header; value: T | undefined }, void> {
+export function readInBulk<T>(reader: BlockReader, job: BulkJob<T>): AsyncGenerator<BulkResult<T>, void> {
   const { client, untrusted } = reader.sources;
+  const { clock } = reader.runtime;
   const singleReads = new Semaphore(SINGLE_READS);
   const tasks = new Semaphore(TASKS_AT_ONCE);
   const share = { body: 0, receipts: 0 };
@@ -64,11 +63,7 @@ export function readInBulk<T>(
   }
 
   /** One block in each epoch shows whether the client has pruned it. */
-  async function fromClient(
-    kind: ContentKind,
-    found: AnchoredHeader,
-    signal: AbortSignal,
-  ): Promise<Half | undefined> {
+  async function fromClient(kind: ContentKind, found: AnchoredHeader, signal: AbortSignal): MaybeHalf {
     if (!client) return undefined;
     const ask = () =>
       singleReads.run(signal, () =>
@@ -83,16 +78,13 @@ export function readInBulk<T>(
     return unverified && { unverified };
   }
 
-  async function fromMirror(
-    kind: ContentKind,
-    { header, final }: AnchoredHeader,
-    signal: AbortSignal,
-  ): Promise<Half | undefined> {
-    if (!final || untrusted.isEmpty || clock.nowMs() - mirrorFailedAtMs < MIRROR_REST_MS) return undefined;
+  async function fromMirror(kind: ContentKind, found: AnchoredHeader, signal: AbortSignal): MaybeHalf {
+    if (!found.final || untrusted.isEmpty || clock.nowMs() - mirrorFailedAtMs < MIRROR_REST_MS)
+      return undefined;
     const stretch = { ...job.range, bytes: STRETCH_BYTES[share[kind] > DENSE ? 'dense' : 'sparse'] };
     try {
       return await untrusted.first((source) =>
-        source instanceof Mirror ? source.packed(kind, header.number, stretch, signal) : undefined,
+        source instanceof Mirror ? source.packed(kind, found.header.number, stretch, signal) : undefined,
       );
     } catch (error) {
       if (hasCode(error, 'unreachable', 'invalid')) mirrorFailedAtMs = clock.nowMs();
@@ -101,23 +93,17 @@ export function readInBulk<T>(
     }
   }
 
-  async function unverified(
-    kind: ContentKind,
-    found: AnchoredHeader,
-    signal: AbortSignal,
-  ): Promise<Half | undefined> {
+  async function unverified(kind: ContentKind, found: AnchoredHeader, signal: AbortSignal): MaybeHalf {
+    const { header } = found;
     const atHand =
-      emptyContent(kind, found.header) ?? overlay.getLocal(contentKey(kind, found.header.number));
+      emptyContent(kind, header) ?? reader.store.get(locate(HISTORY, contentKey(kind, header.number)));
     if (atHand) return { unverified: atHand };
     return (await fromClient(kind, found, signal)) ?? fromMirror(kind, found, signal);
   }
 
   async function verified(kind: ContentKind, found: AnchoredHeader, signal: AbortSignal): Promise<Half> {
-    return {
-      verified: await singleReads.run(signal, () =>
-        reader.content(kind, found, { signal, storesNothing: true }),
-      ),
-    };
+    const read = (): Promise<Uint8Array> => reader.content(kind, found, { signal, storesNothing: true });
+    return { verified: await singleReads.run(signal, read) };
   }
 
   async function visit(found: AnchoredHeader, signal: AbortSignal): Promise<T | undefined> {
@@ -151,12 +137,9 @@ export function readInBulk<T>(
     }
   }
 
-  return reader.range(
-    job.range,
-    { signal: job.signal, concurrency: BLOCKS_AHEAD },
-    async (found, signal) => ({
-      header: found.header,
-      value: await visit(found, signal),
-    }),
-  );
+  const options = { signal: job.signal, after: job.after, concurrency: BLOCKS_AHEAD };
+  return reader.range(job.range, options, async (found, signal) => ({
+    header: found.header,
+    value: await visit(found, signal),
+  }));
 }

@@ -1,5 +1,5 @@
 import { type Clock, sleep } from '../../base/clock.ts';
-import { hasCode } from '../../base/errors.ts';
+import { ignoring } from '../../base/errors.ts';
 import type { FillScope, KeysToFill } from '../../portal/spread/fill.ts';
 import { CONTENT_KINDS, contentKey } from '../content-key.ts';
 import type { BlockRange } from '../range.ts';
@@ -34,15 +34,14 @@ export function keysAtHand({ client, store }: HeadersAtHand, clock: Clock): Keys
 
   return async function* (scope) {
     const { signal } = scope;
-    const final = await client?.numberOfTag('finalized', { signal }).catch((error: unknown) => {
-      if (!hasCode(error, 'unverifiable')) throw error;
-      return undefined;
-    });
+    const final = (await client?.numberOfTag('finalized', { signal }).catch(ignoring('unverifiable'))) ?? -1;
     // A client that is still syncing may be behind the stored headers.
-    const beyond = (await storedRanges(signal)).flatMap(({ from, to }) =>
-      to > (final ?? -1) ? [{ from: Math.max(from, (final ?? -1) + 1), to }] : [],
-    );
-    yield* keysWithinRadius(final === undefined ? beyond : [{ from: 0, to: final }, ...beyond], scope);
+    const beyond = (await storedRanges(signal)).map(({ from, to }) => ({
+      from: Math.max(from, final + 1),
+      to,
+    }));
+    const ranges = [{ from: 0, to: final }, ...beyond].filter(({ from, to }) => from <= to);
+    yield* keysWithinRadius(ranges, scope);
   };
 }
 
@@ -60,11 +59,8 @@ export function* keysWithinRadius(
   for (let strip = 0; strip < CYCLE && isInside(strip); strip += 256) {
     const lowest = (strip ^ ourPrefix) & 0xff00;
     const touching = ranges.filter(({ from, to }) => firstWithPrefix(lowest, from - 255) <= to);
-    for (
-      let distance = strip;
-      distance < strip + 256 && touching.length > 0 && isInside(distance);
-      distance++
-    ) {
+    if (touching.length === 0) continue;
+    for (let distance = strip; distance < strip + 256 && isInside(distance); distance++) {
       for (const { from, to } of touching) {
         for (let block = firstWithPrefix(distance ^ ourPrefix, from); block <= to; block += CYCLE) {
           for (const kind of CONTENT_KINDS) yield contentKey(kind, block);

@@ -1,21 +1,22 @@
 import { type Abortable, withAnySignal } from '../../base/async/abort.ts';
 import { mapKey } from '../../base/bytes.ts';
-import { hasCode, ignoring } from '../../base/errors.ts';
+import { hasCode, ignoring, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { type ContentRef, locate } from '../../portal/content.ts';
 import type { Trace } from '../../portal/lookup/trace.ts';
 import type { Overlay } from '../../portal/overlay.ts';
 import type { ContentStore } from '../../portal/store/content-store.ts';
 import { emptyContent } from '../block/empty.ts';
+import type { Header } from '../block/header.ts';
 import type { VerifiedBlock } from '../block/verify.ts';
 import type { AnchoredHeader } from '../chain/claims.ts';
 import { checkLink, type HeaderChain } from '../chain/header-chain.ts';
 import { type ContentKind, contentKey } from '../content-key.ts';
 import { type BlockRange, type RangePace, readRange } from '../range.ts';
+import type { ExecutionClient } from '../sources/client.ts';
 import type { Sources } from '../sources/open.ts';
 import type { Work } from '../work.ts';
 import { HISTORY } from './overlay.ts';
-import { type ContentPlace, clientPlace, firstContent, untrustedPlace } from './places.ts';
 import { ContentVerifier } from './verifier.ts';
 
 /** How the search for a block's body or receipts went, whether or not it succeeded. */
@@ -53,8 +54,18 @@ interface Parts {
   readonly work: Work;
 }
 
+/** One body or list of receipts that is being looked for. */
+interface Request extends ContentOptions {
+  readonly kind: ContentKind;
+  readonly header: Header;
+  readonly ref: ContentRef;
+  /** Whether what is fetched goes into the store. */
+  readonly isKept: boolean;
+}
+
 /** Reading and decoding a stored header takes about as long as hashing this many bytes. */
 const HEADER_COST_BYTES = 1000;
+/** As many as a client takes in one request. */
 const HEADERS_PER_BATCH = 50;
 
 /**
@@ -65,28 +76,31 @@ export class BlockReader {
   readonly headers: HeaderChain;
   readonly sources: Sources;
   readonly work: Work;
-  readonly #store: ContentStore;
+  /** What it holds is not verified as it is read. */
+  readonly store: ContentStore;
+  readonly runtime: Runtime;
   readonly #overlay: Overlay | undefined;
   readonly #verifier: ContentVerifier;
-  readonly #runtime: Runtime;
 
   constructor({ headers, sources, store, overlay, work }: Parts, runtime: Runtime) {
     this.headers = headers;
     this.sources = sources;
     this.work = work;
-    this.#store = store;
+    this.store = store;
     this.#overlay = overlay;
     this.#verifier = new ContentVerifier(work);
-    this.#runtime = runtime;
+    this.runtime = runtime;
   }
 
   async content(kind: ContentKind, found: AnchoredHeader, options: ContentOptions = {}): Promise<Uint8Array> {
     options.signal?.throwIfAborted();
     const empty = emptyContent(kind, found.header);
     if (empty) return empty;
-    const ref = locate(HISTORY, contentKey(kind, found.header.number));
+    const { header, final } = found;
+    const ref = locate(HISTORY, contentKey(kind, header.number));
+    const request = { ...options, kind, header, ref, isKept: final && !options.storesNothing };
     try {
-      return (await this.#fromStore(ref, kind, found)) ?? (await this.#fetch(ref, kind, found, options));
+      return (await this.#fromStore(request, found)) ?? (await this.#fetch(request, found));
     } catch (error) {
       // Nobody keeps the content of a block that has left the chain.
       await this.headers.checkStillCurrent(found, { signal: options.signal });
@@ -96,22 +110,21 @@ export class BlockReader {
 
   async block(found: AnchoredHeader, options?: ContentOptions): Promise<VerifiedBlock> {
     const { header } = found;
-    const both = async (signal: AbortSignal | undefined): Promise<VerifiedBlock> => {
-      const [body, receipts] = await Promise.all([
-        this.content('body', found, { ...options, signal }),
-        this.content('receipts', found, { ...options, signal }),
-      ]);
-      return { header, body, receipts };
-    };
-    if (emptyContent('receipts', header)) return both(options?.signal);
+    const receipts = emptyContent('receipts', header);
+    if (receipts) return { header, body: await this.content('body', found, options), receipts };
     // When one half fails, the other is not worth finishing.
     const failed = new AbortController();
-    return withAnySignal([options?.signal, failed.signal], (signal) =>
-      both(signal).catch((error: unknown) => {
+    return withAnySignal([options?.signal, failed.signal], async (signal) => {
+      const half = (kind: ContentKind): Promise<Uint8Array> =>
+        this.content(kind, found, { ...options, signal });
+      try {
+        const [body, receipts] = await Promise.all([half('body'), half('receipts')]);
+        return { header, body, receipts };
+      } catch (error) {
         failed.abort(error);
         throw error;
-      }),
-    );
+      }
+    });
   }
 
   /**
@@ -123,12 +136,19 @@ export class BlockReader {
     options: Omit<RangeOptions, 'onLookup'>,
     read: (found: AnchoredHeader, signal: AbortSignal) => T | Promise<T>,
   ): AsyncGenerator<T, void> {
-    const { clock } = this.#runtime;
-    const steps = readRange(range, { ...options, clock }, async (blockNumber, { signal }) => {
+    const { headers, sources, runtime } = this;
+    const { client } = sources;
+    let askedTo = -1;
+    const steps = readRange(range, { ...options, clock: runtime.clock }, async (blockNumber, { signal }) => {
       await this.work.pace(HEADER_COST_BYTES);
-      if ((blockNumber - range.from) % HEADERS_PER_BATCH === 0)
-        this.#readAhead(blockNumber, range.to, signal);
-      const found = await this.headers.headerAt(blockNumber, { signal });
+      const found = await headers.headerAt(blockNumber, { signal });
+      // A window that slides by one block would ask the client for each header in a request of its own.
+      if (client && askedTo < blockNumber + HEADERS_PER_BATCH) {
+        const from = Math.max(askedTo, blockNumber) + 1;
+        askedTo = Math.min(range.to, blockNumber + 2 * HEADERS_PER_BATCH - 1);
+        for (let number = from; number <= askedTo; number++)
+          if (!headers.store.standingOf(number)) client.readAhead(number, signal);
+      }
       return { header: found.header, result: await read(found, signal) };
     });
     return (async function* () {
@@ -141,72 +161,92 @@ export class BlockReader {
     })();
   }
 
-  /** A window that slides by one block would ask the client for each header in a request of its own. */
-  #readAhead(from: number, last: number, signal: AbortSignal): void {
-    for (let number = from; number <= Math.min(last, from + 2 * HEADERS_PER_BATCH - 1); number++) {
-      if (this.sources.client && !this.headers.store.standingOf(number))
-        this.sources.client.readAhead(number, signal);
-    }
-  }
-
   /** The store is a place like any other: what it has may have been stored under another header. */
   async #fromStore(
-    ref: ContentRef,
-    kind: ContentKind,
-    found: AnchoredHeader,
+    { kind, header, ref }: Request,
+    { final }: AnchoredHeader,
   ): Promise<Uint8Array | undefined> {
-    const content = this.#store.get(ref);
+    const content = this.store.get(ref);
     try {
-      if (content) await this.#verifier.verify(kind, found.header, content);
+      if (content) await this.#verifier.verify(kind, header, content);
       return content;
     } catch (error) {
       if (!hasCode(error, 'invalid')) throw error;
-      if (!found.final) return undefined;
-      const fields = { block: found.header.number, kind };
-      this.#runtime.log.warn(fields, 'dropped stored content that belongs to another header');
-      await this.#store.delete([ref]).catch(ignoring('storage'));
+      if (!final) return undefined;
+      const fields = { block: header.number, kind };
+      this.runtime.log.warn(fields, 'dropped stored content that belongs to another header');
+      await this.store.delete([ref]).catch(ignoring('storage'));
       return undefined;
     }
   }
 
-  #fetch(
-    ref: ContentRef,
-    kind: ContentKind,
-    found: AnchoredHeader,
-    options: ContentOptions,
-  ): Promise<Uint8Array> {
-    const { signal, preferClient, storesNothing, isBulk, onLookup } = options;
+  /** From the first place that has it. The error names the block, and gives each place's reason. */
+  async #fetch(request: Request, found: AnchoredHeader): Promise<Uint8Array> {
     const { client, untrusted } = this.sources;
-    const { header } = found;
     const overlay = this.#overlay;
-    const isKept = found.final && !storesNothing;
-
-    const portal: ContentPlace | undefined =
-      overlay &&
-      (async () => {
-        const evidence = { ...this.#verifier.of(kind, header, !isKept), id: mapKey(header.hash) };
-        // With a mirror to turn to, a peer that has failed is not worth a second try.
-        const failFast = !untrusted.isEmpty;
-        const { content, error, trace } = await overlay.lookUp(ref, evidence, { signal, failFast });
-        onLookup?.({ blockNumber: header.number, kind, trace });
-        if (error) throw error;
-        // A peer's offer may have brought it meanwhile, under whatever header the overlay then had.
-        await this.#verifier.verifyRetrieved(kind, header, content);
-        return content;
-      });
-    const accepting = (keeps: boolean) => async (content: Uint8Array) => {
-      await this.#verifier.verify(kind, header, content);
-      if (keeps) await this.#store.putFetched({ ref, content });
-    };
-    const fromClient = client && clientPlace(client, accepting(isKept && !isBulk));
+    const nearby = [
+      overlay && (() => this.#fromPortal(overlay, request)),
+      client && (() => this.#fromClient(client, request)),
+    ];
     // The head of the chain must never wait for a miss on Portal.
-    const nearby =
-      preferClient || client?.isLikelyToHave(found) ? [fromClient, portal] : [portal, fromClient];
-    const places = [...nearby, untrusted.isEmpty ? undefined : untrustedPlace(untrusted, accepting(isKept))];
-    const advice = untrusted.isEmpty && found.final ? 'a --mirror or a --public-rpc may have it' : undefined;
-    return firstContent(
-      places.filter((place) => place !== undefined),
-      { kind, header, signal, advice },
-    );
+    if (request.preferClient || client?.isLikelyToHave(found)) nearby.reverse();
+
+    const failures: WaystoneError[] = [];
+    for (const place of [...nearby, !untrusted.isEmpty && (() => this.#fromUntrusted(request))]) {
+      try {
+        if (place) return await place();
+      } catch (error) {
+        request.signal?.throwIfAborted();
+        if (!(error instanceof WaystoneError) || error.code === 'closed') throw error;
+        failures.push(error);
+      }
+    }
+    // "Not found" is true only if every place said so.
+    const cause = failures.findLast(({ code }) => code !== 'not_found') ?? failures[0];
+    const reasons = failures.map(({ message }) => message);
+    if (untrusted.isEmpty && found.final) reasons.push('a --mirror or a --public-rpc may have it');
+    const what = `block ${request.header.number} ${request.kind}`;
+    const options = { cause, publicMessage: `${what}: no source could supply it` };
+    throw new WaystoneError(cause?.code ?? 'not_found', `${what}: ${reasons.join('; ')}`, options);
+  }
+
+  async #fromPortal(overlay: Overlay, request: Request): Promise<Uint8Array> {
+    const { kind, header, ref, isKept, signal, onLookup } = request;
+    const evidence = { ...this.#verifier.of(kind, header, !isKept), id: mapKey(header.hash) };
+    // With a mirror to turn to, a peer that has failed is not worth a second try.
+    const failFast = !this.sources.untrusted.isEmpty;
+    const { content, error, trace } = await overlay.lookUp(ref, evidence, { signal, failFast });
+    onLookup?.({ blockNumber: header.number, kind, trace });
+    if (error) throw error;
+    // A peer's offer may have brought it meanwhile, under whatever header the overlay then had.
+    await this.#verifier.verifyRetrieved(kind, header, content);
+    return content;
+  }
+
+  async #fromClient(client: ExecutionClient, request: Request): Promise<Uint8Array> {
+    const { kind, header, ref, isKept, isBulk, signal } = request;
+    const content = await client.content(kind, header, signal).catch((error: unknown) => {
+      if (!hasCode(error, 'unverifiable')) throw error;
+      // The header is at hand, so the trouble is only what the client did.
+      const code = hasCode(error.cause, 'invalid', 'unverifiable') ? error.cause.code : 'unreachable';
+      throw new WaystoneError(code, error.message, { cause: error });
+    });
+    if (!content) throw new WaystoneError('not_found', `${client.name} does not have it`);
+    await this.#verifier.verify(kind, header, content).catch((cause: unknown) => {
+      if (!hasCode(cause, 'invalid')) throw cause;
+      throw new WaystoneError('invalid', `${client.name} gave the ${cause.message}`, { cause });
+    });
+    if (isKept && !isBulk) await this.store.putFetched({ ref, content });
+    return content;
+  }
+
+  #fromUntrusted({ kind, header, ref, isKept, signal }: Request): Promise<Uint8Array> {
+    return this.sources.untrusted.first(async (source) => {
+      const content = await source.content(kind, header, signal);
+      if (!content) return undefined;
+      await this.#verifier.verify(kind, header, content);
+      if (isKept) await this.store.putFetched({ ref, content });
+      return content;
+    });
   }
 }

@@ -15,10 +15,7 @@ const MAX_BYTES = 16 * 2 ** 20;
 export class RecentContent {
   readonly #reader: Pick<BlockReader, 'content'>;
   readonly #reads = new SharedWork<string, Uint8Array>();
-  readonly #items = new Lru<string, Uint8Array>(MAX_ITEMS, (content) => {
-    this.#bytes -= content.length;
-  });
-  #bytes = 0;
+  readonly #items = new Lru<string, Uint8Array>(MAX_ITEMS);
 
   constructor(reader: Pick<BlockReader, 'content'>) {
     this.#reader = reader;
@@ -29,7 +26,7 @@ export class RecentContent {
     const key = kind + mapKey(found.header.hash);
     const read = async (shared: AbortSignal): Promise<Uint8Array> => {
       const content = await this.#reader.content(kind, found, { signal: shared });
-      if (!this.#items.peek(key)) this.#keep(key, content);
+      this.#keep(key, content);
       return content;
     };
     return this.#items.get(key) ?? this.#reads.run(key, read, signal);
@@ -43,12 +40,11 @@ export class RecentContent {
   }
 
   #keep(key: string, content: Uint8Array): void {
-    this.#bytes += content.length;
     this.#items.set(key, content);
-    for (const [oldest, { length }] of this.#items) {
-      if (this.#bytes <= MAX_BYTES) break;
-      this.#items.delete(oldest);
-      this.#bytes -= length;
+    let bytes = 0;
+    for (const [kept, { length }] of [...this.#items].reverse()) {
+      bytes += length;
+      if (bytes > MAX_BYTES) this.#items.delete(kept);
     }
   }
 }

@@ -1,14 +1,14 @@
-import { toHex } from '../../base/bytes.ts';
+import { asBuffer, toHex } from '../../base/bytes.ts';
 import { keccak256 } from '../../base/keccak.ts';
 import { encodeRlp, prefixBytes, RlpReader } from '../../base/rlp.ts';
+import { WITHDRAWALS } from '../block/content-json.ts';
 import { decodeHeader, type Header } from '../block/header.ts';
 import { headerToJson, toQuantity } from '../block/header-json.ts';
 import type { VerifiedBlock } from '../block/verify.ts';
 import type { Chain } from '../chains.ts';
-import { blobGasPriceIn } from './blob-gas.ts';
-import { asciiBytes, naming, readAddress, readQuantity } from './fields.ts';
+import { asciiBytes, naming } from './fields.ts';
 import { receiptViewer } from './receipt.ts';
-import type { EthBlock, EthHeader, EthReceipt, EthTransaction } from './shapes.ts';
+import type { EthBlock, EthHeader, EthReceipt } from './shapes.ts';
 import { transactionsOf, viewTransaction } from './transaction.ts';
 
 /**
@@ -20,21 +20,13 @@ export function viewBlock(
   verified: VerifiedBlock,
 ): { block: EthBlock; receipts: EthReceipt[] } {
   const block = viewBody(verified.header, verified.body, viewTransaction);
-  return { block, receipts: block.transactions.map(receiptsIn(chain, verified)) };
+  return { block, receipts: block.transactions.map(receiptViewer(chain, verified)) };
 }
 
 /** A line of `history get`. */
 export function blockLine(chain: Chain, block: VerifiedBlock): Uint8Array {
   const { number, hash } = block.header;
   return asciiBytes(`${JSON.stringify({ number, hash: toHex(hash), ...viewBlock(chain, block) })}\n`);
-}
-
-/** Shows any of a block's receipts, given its transaction. */
-export function receiptsIn(
-  chain: Chain,
-  block: Omit<VerifiedBlock, 'body'>,
-): (transaction: EthTransaction, index: number) => EthReceipt {
-  return receiptViewer(block.header, block.receipts, () => blobGasPriceIn(chain, block));
 }
 
 /** A block, with each transaction as `view` shows it. */
@@ -47,7 +39,11 @@ export function viewBody<T>(
   return {
     ...viewHeader(header, body),
     transactions: transactionsOf(body).map((encoded, index) => view(header, encoded, index)),
-    ...(withdrawals && { withdrawals: naming(header, 'withdrawals', () => viewWithdrawals(withdrawals)) }),
+    ...(withdrawals && {
+      withdrawals: naming(header, 'withdrawals', () =>
+        WITHDRAWALS.view(new RlpReader(asBuffer(withdrawals), 0)),
+      ),
+    }),
   };
 }
 
@@ -76,17 +72,5 @@ export function viewHeader(header: Header, body: Uint8Array): EthHeader {
     ...headerToJson(header),
     size: toQuantity(prefixBytes(payloadBytes) + payloadBytes),
     uncles: unclesOf(body).map((uncle) => toHex(keccak256(uncle))),
-  } as EthHeader;
-}
-
-function viewWithdrawals(encoded: Uint8Array): NonNullable<EthBlock['withdrawals']> {
-  return RlpReader.openForHex(encoded).each((list) => {
-    const fields = list.list();
-    return {
-      index: readQuantity(fields),
-      validatorIndex: readQuantity(fields),
-      address: readAddress(fields),
-      amount: readQuantity(fields),
-    };
-  });
+  };
 }

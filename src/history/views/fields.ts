@@ -1,28 +1,18 @@
-import { type Hex, toHex } from '../../base/bytes.ts';
+import { toHex } from '../../base/bytes.ts';
 import { publicError, WaystoneError } from '../../base/errors.ts';
-import type { RlpReader } from '../../base/rlp.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
 import type { EthPlace } from './shapes.ts';
 
-export const readQuantity = (fields: RlpReader): Hex => fields.quantity();
-export const readAddress = (fields: RlpReader): Hex => fields.hex(20);
-export const readHash = (fields: RlpReader): Hex => fields.hex(32);
-
 /** A block's transactions are viewed one after another, and all repeat these fields. */
-let lastBlock: { header: Header; place: EthPlace } | undefined;
+let last: (Omit<EthPlace, 'transactionIndex'> & { header: Header }) | undefined;
 
 export function placeOf(header: Header, transactionIndex: number): EthPlace {
-  if (lastBlock?.header !== header) {
-    const place: EthPlace = {
-      blockHash: toHex(header.hash),
-      blockNumber: toQuantity(header.number),
-      blockTimestamp: toQuantity(header.timestamp),
-      transactionIndex: '0x0',
-    };
-    lastBlock = { header, place };
+  if (last?.header !== header) {
+    const [blockNumber, blockTimestamp] = [toQuantity(header.number), toQuantity(header.timestamp)];
+    last = { header, blockHash: toHex(header.hash), blockNumber, blockTimestamp };
   }
-  const { blockHash, blockNumber, blockTimestamp } = lastBlock.place;
+  const { blockHash, blockNumber, blockTimestamp } = last;
   return { blockHash, blockNumber, blockTimestamp, transactionIndex: toQuantity(transactionIndex) };
 }
 

@@ -23,8 +23,7 @@ export function matchesLog(
   { addresses, topics }: LogCriteria,
   log: Pick<Log, 'address' | 'topics'>,
 ): boolean {
-  const allows = (choices: Choices | undefined, value: Log['address']): boolean =>
-    !choices?.size || choices.has(value);
+  const allows = (choices: Choices | undefined, value: Hex): boolean => !choices?.size || choices.has(value);
   return (
     allows(addresses, log.address) &&
     log.topics.length >= topics.length &&
@@ -56,10 +55,7 @@ const endingsOf = (choices: Choices): Set<number> =>
 
 export function logsMatching(header: Header, receipts: Uint8Array, criteria: LogCriteria): Log[] {
   // Most logs do not match, and the last bytes of a value show that with no need for its hex.
-  const [addresses, ...topics] = [criteria.addresses, ...criteria.topics].map(endingsOf) as [
-    Set<number>,
-    ...Set<number>[],
-  ];
+  const [addresses, topics] = [endingsOf(criteria.addresses), criteria.topics.map(endingsOf)];
   const allows = (endings: Set<number>, fields: RlpReader, length: number): boolean => {
     const end = fields.stringStart(length) + length;
     return (
@@ -77,16 +73,14 @@ export function logsMatching(header: Header, receipts: Uint8Array, criteria: Log
   return matching;
 }
 
-/** Each with its transaction's hash. It recovers no sender, and hashes only the transactions that it returns. */
-export function matchingLogs(
-  { header, body, receipts }: VerifiedBlock,
-  criteria: LogCriteria,
-): { log: Log; hash: Hex }[] {
-  const transactions = transactionsOf(body);
+/** Gives the hash of a log's transaction. It touches the body only when it is asked, and hashes nothing twice. */
+export function transactionHashesIn(block: VerifiedBlock): (log: Log) => Hex {
+  const { header } = block;
   const hashes: Hex[] = [];
-  return logsMatching(header, receipts, criteria).map((log) => {
-    const index = log.transactionIndex;
+  let transactions: Uint8Array[] | undefined;
+  return ({ transactionIndex: index }) => {
+    transactions ??= transactionsOf(block.body);
     hashes[index] ??= transactionHash(header, ofTransaction(header, transactions, index), index);
-    return { log, hash: hashes[index] };
-  });
+    return hashes[index];
+  };
 }

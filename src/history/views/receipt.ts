@@ -4,8 +4,10 @@ import { RlpReader } from '../../base/rlp.ts';
 import { Blooms } from '../block/bloom.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
-import { GAS_PER_BLOB } from './blob-gas.ts';
-import { naming, placeOf, readAddress, readHash } from './fields.ts';
+import type { VerifiedBlock } from '../block/verify.ts';
+import type { Chain } from '../chains.ts';
+import { blobGasPriceIn, GAS_PER_BLOB } from './blob-gas.ts';
+import { naming, placeOf } from './fields.ts';
 import { createdAddress } from './sender.ts';
 import type { EthLog, EthPlace, EthReceipt, EthTransaction } from './shapes.ts';
 
@@ -42,6 +44,8 @@ export function receiptsOf(header: Header, receipts: Uint8Array): Receipt[] {
   );
 }
 
+const readTopic = (topics: RlpReader): Hex => topics.hex(32);
+
 /** `isWanted` may look at a log's fields, to spare decoding it. */
 export function logsOf(
   header: Header,
@@ -53,7 +57,7 @@ export function logsOf(
     for (let list = encodedLogs.fork(), logIndex = firstLogIndex; list.hasMore; logIndex++) {
       const log = list.list();
       if (isWanted && !isWanted(log.fork())) continue;
-      const [address, topics, data] = [readAddress(log), log.list().each(readHash), log.string()];
+      const [address, topics, data] = [log.hex(20), log.list().each(readTopic), log.string()];
       logs.push({ transactionIndex, logIndex, address, topics, data });
     }
     return logs;
@@ -90,13 +94,13 @@ export function ofTransaction<T>(header: Header, items: readonly T[], index: num
   throw new WaystoneError('invalid', `block ${header.number} has no transaction and receipt ${index}`);
 }
 
-/** Shows the receipts of one block, each given its transaction. The price is asked for only if it has blobs. */
+/** Shows the receipts of one block, each given its transaction. */
 export function receiptViewer(
-  header: Header,
-  encoded: Uint8Array,
-  blobGasPrice: () => bigint,
+  chain: Chain,
+  block: Omit<VerifiedBlock, 'body'>,
 ): (transaction: EthTransaction, index: number) => EthReceipt {
-  const receipts = receiptsOf(header, encoded);
+  const { header } = block;
+  const receipts = receiptsOf(header, block.receipts);
   const blooms = new Blooms();
   return ({ hash, type, from, to, nonce, gasPrice, blobVersionedHashes }, index) => {
     const receipt = ofTransaction(header, receipts, index);
@@ -121,7 +125,7 @@ export function receiptViewer(
     else view.status = toQuantity(toBigInt(outcome));
     if (blobVersionedHashes) {
       view.blobGasUsed = toQuantity(blobVersionedHashes.length * GAS_PER_BLOB);
-      view.blobGasPrice = toQuantity(blobGasPrice());
+      view.blobGasPrice = toQuantity(blobGasPriceIn(chain, block));
     }
     return view;
   };

@@ -1,33 +1,10 @@
 import type { Hex } from '../../base/bytes.ts';
+import type { HeaderJson } from '../block/header-json.ts';
 
 // The JSON of ethereum/execution-apis. Where that leaves a choice, go-ethereum's.
 
 /** A header with the block's size and ommers: how an uncle is shown. */
-export interface EthHeader {
-  hash: Hex;
-  parentHash: Hex;
-  sha3Uncles: Hex;
-  miner: Hex;
-  stateRoot: Hex;
-  transactionsRoot: Hex;
-  receiptsRoot: Hex;
-  logsBloom: Hex;
-  difficulty: Hex;
-  number: Hex;
-  gasLimit: Hex;
-  gasUsed: Hex;
-  timestamp: Hex;
-  extraData: Hex;
-  mixHash: Hex;
-  nonce: Hex;
-  baseFeePerGas?: Hex;
-  withdrawalsRoot?: Hex;
-  blobGasUsed?: Hex;
-  excessBlobGas?: Hex;
-  parentBeaconBlockRoot?: Hex;
-  requestsHash?: Hex;
-  blockAccessListHash?: Hex;
-  slotNumber?: Hex;
+export interface EthHeader extends HeaderJson {
   size: Hex;
   uncles: Hex[];
 }

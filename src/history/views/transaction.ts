@@ -2,47 +2,12 @@ import { equalBytes, type Hex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { keccak256 } from '../../base/keccak.ts';
 import { encodeRlp, encodeTyped, RlpReader } from '../../base/rlp.ts';
+import { TRANSACTION_FIELDS, TRANSACTION_LAYOUTS, type TransactionLayout } from '../block/content-json.ts';
 import type { Header } from '../block/header.ts';
 import { toQuantity } from '../block/header-json.ts';
-import { TRANSACTION_LAYOUTS, type TransactionField } from '../block/transaction-layouts.ts';
-import { naming, placeOf, readAddress, readHash, readQuantity } from './fields.ts';
+import { naming, placeOf } from './fields.ts';
 import { signerOf } from './sender.ts';
 import type { EthPendingTransaction, EthPlace, EthTransaction } from './shapes.ts';
-
-const READERS: { [Name in TransactionField]: (fields: RlpReader) => EthTransaction[Name] } = {
-  chainId: readQuantity,
-  nonce: readQuantity,
-  gasPrice: readQuantity,
-  maxPriorityFeePerGas: readQuantity,
-  maxFeePerGas: readQuantity,
-  gas: readQuantity,
-  to(fields) {
-    if (fields.fork().string().length > 0) return readAddress(fields);
-    fields.skip();
-    return null;
-  },
-  value: readQuantity,
-  input: (fields) => fields.hex(),
-  accessList: (fields) =>
-    fields.list().each((list) => {
-      const entry = list.list();
-      return { address: readAddress(entry), storageKeys: entry.list().each(readHash) };
-    }),
-  maxFeePerBlobGas: readQuantity,
-  blobVersionedHashes: (fields) => fields.list().each(readHash),
-  authorizationList: (fields) =>
-    fields.list().each((list) => {
-      const entry = list.list();
-      return {
-        chainId: readQuantity(entry),
-        address: readAddress(entry),
-        nonce: readQuantity(entry),
-        yParity: readQuantity(entry),
-        r: readQuantity(entry),
-        s: readQuantity(entry),
-      };
-    }),
-};
 
 type Fees = Partial<Pick<EthTransaction, 'gasPrice' | 'maxFeePerGas' | 'maxPriorityFeePerGas'>>;
 /** What a transaction's own bytes say. */
@@ -62,7 +27,7 @@ export function transactionCount(body: Uint8Array): number {
 
 export function transactionHash(header: Header, encoded: Uint8Array, index: number): Hex {
   // EIP-2718 lets each type define its hash, so that of an unknown one would be a guess.
-  naming(header, `transaction ${index}`, () => envelopeOf(encoded));
+  naming(header, `transaction ${index}`, () => typeOf(encoded));
   return toHex(keccak256(encoded));
 }
 
@@ -90,8 +55,7 @@ export function senderOf(header: Header, encoded: Uint8Array, index: number): He
 /** A view of its call data. */
 export function inputOf(header: Header, encoded: Uint8Array, index: number): Uint8Array {
   return naming(header, `transaction ${index}`, () => {
-    const { type, layout } = envelopeOf(encoded);
-    const fields = openPayload(type, encoded);
+    const { layout, fields } = open(encoded);
     for (let before = layout.indexOf('input'); before > 0; before--) fields.skip();
     return fields.string();
   });
@@ -108,20 +72,17 @@ export function viewPendingTransaction(encoded: Uint8Array): EthPendingTransacti
 /** What a transaction paid for each unit of gas. */
 export function gasPricePaid(header: Header, encoded: Uint8Array, index: number): bigint {
   return naming(header, `transaction ${index}`, () => {
-    const { type, layout } = envelopeOf(encoded);
-    const fees: Fees = {};
-    readInto(fees, openPayload(type, encoded), layout.slice(0, layout.indexOf('gas')));
-    return priceIn(header, fees);
+    const { layout, fields } = open(encoded);
+    return priceIn(header, readInto({}, fields, layout.slice(0, layout.indexOf('gas'))));
   });
 }
 
 /** Adds the transaction's fields to `place`. */
 function decodeSigned<Place extends object>(encoded: Uint8Array, place: Place): Place & Signed {
-  const { type, layout } = envelopeOf(encoded);
+  const { type, layout, fields } = open(encoded);
   const view = place as Place & Signed;
   view.hash = toHex(keccak256(encoded));
   view.type = toQuantity(type);
-  const fields = openPayload(type, encoded);
   readInto(view, fields, layout);
   const v = fields.bigint();
   if (type > 0) view.yParity = toQuantity(v);
@@ -140,8 +101,7 @@ function legacyChainId(type: number, v: bigint): bigint | undefined {
 }
 
 function recoverSender(encoded: Uint8Array): Hex {
-  const { type, layout } = envelopeOf(encoded);
-  const fields = openPayload(type, encoded);
+  const { type, layout, fields } = open(encoded);
   const start = fields.fork();
   for (const _ of layout) fields.skip();
   const signed = { encoded: fields.since(start) };
@@ -153,23 +113,26 @@ function recoverSender(encoded: Uint8Array): Hex {
   return signerOf(digest, fields.quantity(), fields.quantity(), parity);
 }
 
-function envelopeOf(encoded: Uint8Array): { type: number; layout: readonly TransactionField[] } {
+/** A legacy transaction is a list, and has no type byte. */
+function typeOf(encoded: Uint8Array): number {
   const first = encoded[0] ?? 0;
-  if (first >= 0xc0) return { type: 0, layout: TRANSACTION_LAYOUTS[0] };
-  const layout = first > 0 && TRANSACTION_LAYOUTS[first];
-  if (layout) return { type: first, layout };
+  if (first >= 0xc0) return 0;
+  if (first > 0 && first < TRANSACTION_LAYOUTS.length) return first;
   throw new WaystoneError(
     'unverifiable',
     `its type is ${toQuantity(first)}, which this version of Waystone cannot decode`,
   );
 }
 
-function openPayload(type: number, encoded: Uint8Array): RlpReader {
-  return RlpReader.openForHex(type > 0 ? encoded.subarray(1) : encoded);
+function open(encoded: Uint8Array): { type: number; layout: TransactionLayout; fields: RlpReader } {
+  const type = typeOf(encoded);
+  const fields = RlpReader.openForHex(type > 0 ? encoded.subarray(1) : encoded);
+  return { type, layout: TRANSACTION_LAYOUTS[type] as TransactionLayout, fields };
 }
 
-function readInto(view: object, fields: RlpReader, names: readonly TransactionField[]): void {
-  for (const name of names) (view as Record<string, unknown>)[name] = READERS[name](fields);
+function readInto(view: object, fields: RlpReader, names: TransactionLayout): object {
+  for (const name of names) (view as Record<string, unknown>)[name] = TRANSACTION_FIELDS[name].view(fields);
+  return view;
 }
 
 function priceIn({ baseFeePerGas }: Header, { gasPrice, maxFeePerGas, maxPriorityFeePerGas }: Fees): bigint {

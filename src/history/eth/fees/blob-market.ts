@@ -1,6 +1,5 @@
 import { SharedWork } from '../../../base/async/shared-work.ts';
 import { equalBytes } from '../../../base/bytes.ts';
-import type { Clock } from '../../../base/clock.ts';
 import { ignoring } from '../../../base/errors.ts';
 import type { Header } from '../../block/header.ts';
 import { fromQuantity, toQuantity } from '../../block/header-json.ts';
@@ -29,7 +28,7 @@ export interface BlobFees {
 interface ClientFork {
   readonly fork: BlobFork | undefined;
   readonly endsAt: number;
-  readonly askedAtMs: number;
+  readonly staleAtMs: number;
 }
 
 type Signal = AbortSignal | undefined;
@@ -46,23 +45,26 @@ const MAX_HEADERS_TESTED = 256;
  */
 export class BlobMarket {
   readonly #chain: Chain;
-  readonly #reader: Pick<BlockReader, 'sources' | 'headers'>;
-  readonly #clock: Clock;
+  readonly #reader: BlockReader;
   readonly #asking = new SharedWork<'config', ClientFork>();
   #clientFork: ClientFork | undefined;
   /** Headers have shown that the schedule holds up to this timestamp. */
   #confirmedUntil = 0n;
 
-  constructor(chain: Chain, reader: Pick<BlockReader, 'sources' | 'headers'>, clock: Clock) {
+  constructor(chain: Chain, reader: BlockReader) {
     this.#chain = chain;
     this.#reader = reader;
-    this.#clock = clock;
   }
 
   /** Undefined for a block with no blobs. */
   async priceIn(header: Header, signal: Signal): Promise<bigint | undefined> {
     if (!header.blobGasUsed) return undefined;
     return certainBlobGasPrice(this.#chain, header) ?? (await this.feesIn(header, signal)).price;
+  }
+
+  /** Also undefined if it cannot be found, since such a block is still good as RLP. */
+  priceIfKnown(header: Header, signal: Signal): Promise<bigint | undefined> {
+    return this.priceIn(header, signal).catch(ignoring('unverifiable', 'invalid'));
   }
 
   /** For a block from Cancun on. */
@@ -77,7 +79,7 @@ export class BlobMarket {
     const { client } = this.#reader.sources;
     if (!client) return undefined;
     const known = this.#clientFork;
-    const isFresh = known && this.#clock.nowMs() - known.askedAtMs < CLIENT_FORK_LIFETIME_MS;
+    const isFresh = known && this.#reader.runtime.clock.nowMs() < known.staleAtMs;
     const { fork, endsAt } =
       isFresh && header.timestamp < known.endsAt
         ? known
@@ -99,7 +101,7 @@ export class BlobMarket {
     this.#clientFork = {
       fork: parameters && { ...parameters, hasReservePrice, fromTimestamp: Number(activationTime) },
       endsAt: Number(next?.activationTime ?? Infinity),
-      askedAtMs: this.#clock.nowMs(),
+      staleAtMs: this.#reader.runtime.clock.nowMs() + CLIENT_FORK_LIFETIME_MS,
     };
     return this.#clientFork;
   }

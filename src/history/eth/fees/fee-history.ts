@@ -5,17 +5,9 @@ import { toQuantity } from '../../block/header-json.ts';
 import type { BlockReader } from '../../read/reader.ts';
 import type { RecentContent } from '../../read/recent-content.ts';
 import type { EthFeeHistory } from '../../views/shapes.ts';
-import type { Work } from '../../work.ts';
 import type { FeeHistoryQuery } from '../params.ts';
 import type { BlobFees, BlobMarket } from './blob-market.ts';
 import { rewardsIn } from './rewards.ts';
-
-interface Sources {
-  readonly reader: BlockReader;
-  readonly content: RecentContent;
-  readonly blobs: BlobMarket;
-  readonly work: Work;
-}
 
 /** A longer history is cut to its newest blocks, as the specification allows and go-ethereum does. */
 const MAX_BLOCKS = 1024;
@@ -26,7 +18,7 @@ const NO_BLOBS: BlobFees = { price: 0n, nextPrice: 0n, usedRatio: 0 };
 /** Answers `eth_feeHistory`. Only rewards need bodies and receipts; the rest comes from headers. */
 export async function feeHistory(
   { blockCount, newest, percentiles }: FeeHistoryQuery,
-  { reader, content, blobs, work }: Sources,
+  { reader, content, blobs }: { reader: BlockReader; content: RecentContent; blobs: BlobMarket },
   signal: AbortSignal | undefined,
 ): Promise<EthFeeHistory> {
   if (blockCount === 0) return { oldestBlock: '0x0', baseFeePerGas: [], gasUsedRatio: [] };
@@ -43,7 +35,7 @@ export async function feeHistory(
       content.getInRange('receipts', found, signal),
     ]);
     const load = { bytes: body.length + receipts.length, signal };
-    const rewards = await work.run(rewardsIn, [{ header, body, receipts }, percentiles], load);
+    const rewards = await reader.work.run(rewardsIn, [{ header, body, receipts }, percentiles], load);
     return { header, blobFees, rewards };
   });
   const blocks = [];

@@ -2,12 +2,16 @@ import { untilAborted } from '../../../base/async/abort.ts';
 import { equalBytes, toHex } from '../../../base/bytes.ts';
 import { ignoring, publicError } from '../../../base/errors.ts';
 import { keccak256 } from '../../../base/keccak.ts';
+import { locate } from '../../../portal/content.ts';
+import { verifyContent } from '../../block/verify.ts';
 import type { AnchoredHeader } from '../../chain/claims.ts';
+import { contentKey, parseContentKey } from '../../content-key.ts';
 import { indexOfTransaction, transactionsOf } from '../../views/transaction.ts';
+import { HISTORY } from '../overlay.ts';
 import type { BlockReader } from '../reader.ts';
 import type { RecentContent } from '../recent-content.ts';
 import type { RecentTransactions } from './recent.ts';
-import type { TransactionIndex } from './transaction-index.ts';
+import { ALL_BACKFILLED, type NumberedBody, type TransactionIndex } from './transaction-index.ts';
 
 /** A transaction whose bytes have the hash that was asked for. A pending one has no block. */
 export type FoundTransaction =
@@ -18,17 +22,20 @@ export interface FinderParts {
   readonly reader: BlockReader;
   readonly content: RecentContent;
   readonly recent: RecentTransactions;
-  readonly index: Pick<TransactionIndex, 'blockOf'>;
-  /** Resolves once the index covers every import. */
-  completeIndex(): Promise<void>;
+  readonly index: TransactionIndex;
 }
 
 type Signal = AbortSignal | undefined;
 
+/** Listing a key takes about as long as hashing this many bytes. */
+const KEY_COST_BYTES = 1000;
+/** Several hundred transactions. Each changes a page of the index, on the thread that handles packets. */
+const BYTES_PER_WRITE = 2 ** 17;
+
 /** Finds a transaction by its hash. Each source only suggests a block, and the verified body settles it. */
 export class TransactionFinder {
   readonly #parts: FinderParts;
-  #completing: Promise<void> | undefined;
+  #backfilling: Promise<void> | undefined;
 
   constructor(parts: FinderParts) {
     this.#parts = parts;
@@ -82,12 +89,12 @@ export class TransactionFinder {
 
   /** The slow ways, for a transaction that is older than the client's index. */
   async #elsewhere(hash: Uint8Array, signal: Signal): Promise<FoundTransaction | undefined> {
-    const { reader, index, completeIndex } = this.#parts;
-    this.#completing ??= completeIndex().catch((error: unknown) => {
-      this.#completing = undefined;
+    const { reader, index } = this.#parts;
+    this.#backfilling ??= backfill(this.#parts).catch((error: unknown) => {
+      this.#backfilling = undefined;
       throw error;
     });
-    await untilAborted(this.#completing, signal);
+    await untilAborted(this.#backfilling, signal);
     const imported = await this.#inBlock(await index.blockOf(hash), hash, signal);
     if (imported) return imported;
     const suggested = await reader.sources.untrusted
@@ -95,4 +102,37 @@ export class TransactionFinder {
       .catch(ignoring('not_found', 'unreachable', 'invalid'));
     return this.#inBlock(suggested, hash, signal);
   }
+}
+
+/** Releases up to 0.2 indexed an import only on request. This indexes the rest, once, and continues after a kill. */
+async function backfill({ reader, index }: FinderParts): Promise<void> {
+  const { headers, store, work, runtime } = reader;
+  const from = headers.store.highestImported === undefined ? ALL_BACKFILLED : await index.backfilledTo();
+  if (from === ALL_BACKFILLED) return;
+  runtime.log.info({}, 'indexing the transactions of earlier imports, once');
+
+  const numbers: number[] = [];
+  for (const key of store.keys()) {
+    const { kind, blockNumber } = parseContentKey(key);
+    if (kind === 'body' && blockNumber >= from) numbers.push(blockNumber);
+    await work.pace(KEY_COST_BYTES);
+  }
+
+  const batch: NumberedBody[] = [];
+  let bytes = 0;
+  for (const number of Float64Array.from(numbers).sort()) {
+    await work.pace(KEY_COST_BYTES);
+    const stored = headers.store.get(number);
+    const body = stored?.isImported && store.get(locate(HISTORY, contentKey('body', number)));
+    if (!body) continue;
+    // Release 0.1 kept no checksums, and a damaged body cannot be taken apart.
+    const checking = work.run(verifyContent, ['body', stored.header, body], { bytes: body.length / 3 });
+    if (!(await checking.then(() => true, ignoring('invalid')))) continue;
+    batch.push({ number, body });
+    bytes += body.length;
+    if (bytes < BYTES_PER_WRITE) continue;
+    await index.add(batch.splice(0), number + 1);
+    bytes = 0;
+  }
+  await index.add(batch, ALL_BACKFILLED);
 }

@@ -28,10 +28,9 @@ export const ALL_BACKFILLED = 2 ** (8 * NUMBER_BYTES) - 1;
  * verified block. The file is made by the first `add`, perhaps of another process.
  */
 export class TransactionIndex {
+  readonly #openDatabase: () => Promise<Database>;
   readonly #dataDir: string | undefined;
-  readonly #chain: Chain;
   readonly #work: Work;
-  readonly #log: Logger;
   #opening: Promise<Database> | undefined;
   #isClosed = false;
 
@@ -39,10 +38,10 @@ export class TransactionIndex {
     { dataDir, chain, work }: { dataDir: string | undefined; chain: Chain; work: Work },
     log: Logger,
   ) {
+    const spec = { name: NAME, format: FORMAT, network: `chain ${chain.id}` };
+    this.#openDatabase = () => openDatabase(dataDir, spec, log);
     this.#dataDir = dataDir;
-    this.#chain = chain;
     this.#work = work;
-    this.#log = log;
   }
 
   /** With `backfilledTo`, also records that every block before that one has been added. */
@@ -83,8 +82,7 @@ export class TransactionIndex {
 
   #open(): Promise<Database> {
     if (this.#isClosed) throw new WaystoneError('closed', 'the transaction index is closed');
-    const spec = { name: NAME, format: FORMAT, network: `chain ${this.#chain.id}` };
-    this.#opening ??= openDatabase(this.#dataDir, spec, this.#log).catch((error: unknown) => {
+    this.#opening ??= this.#openDatabase().catch((error: unknown) => {
       this.#opening = undefined;
       throw error;
     });
