@@ -7,13 +7,11 @@ import { decodeEnr, type Enr } from './enr.ts';
 export class Dialable {
   readonly #self: bigint;
   readonly #listenIp: string;
-  readonly #loopbackOnly: boolean;
   readonly #contacts = new WeakMap<Enr, Contact[]>();
 
   constructor(self: bigint, listen: Endpoint) {
     this.#self = self;
     this.#listenIp = listen.ip;
-    this.#loopbackOnly = scopeOf(listen.ip) === 'loopback';
   }
 
   /** IPv4 first. */
@@ -37,11 +35,8 @@ export class Dialable {
   }
 
   #canSendTo(ip: string): boolean {
-    const scope = scopeOf(ip);
-    return (
-      familiesOf(this.#listenIp).includes(familyOf(ip)) &&
-      (this.#loopbackOnly ? scope === 'loopback' : scope !== 'unusable')
-    );
+    if (!familiesOf(this.#listenIp).includes(familyOf(ip))) return false;
+    return scopeOf(this.#listenIp) === 'loopback' ? scopeOf(ip) === 'loopback' : scopeOf(ip) !== 'unusable';
   }
 }
 

@@ -1,16 +1,16 @@
 import type { Endpoint } from '../base/address.ts';
 import { withAnySignal } from '../base/async/abort.ts';
+import { mapKey } from '../base/bytes.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
-import type { Runtime } from '../base/runtime.ts';
-import { KEYSPACE_BITS } from '../kademlia/keyspace.ts';
+import { KEYSPACE_BITS, logDistance } from '../kademlia/keyspace.ts';
 import { search } from '../kademlia/search.ts';
-import type { RoutingTable } from '../kademlia/table.ts';
 import { startUpkeep } from '../kademlia/upkeep.ts';
+import type { OwnAddress } from './address/own-address.ts';
+import type { AddressOptions } from './address/reachability.ts';
 import {
   BUCKET_SIZE,
   type Contact,
   contactAt,
-  contactTable,
   distancesByNearness,
   markFailedAt,
   mayEnter,
@@ -18,10 +18,9 @@ import {
   referralsFor,
   UPKEEP_PACE,
 } from './contact.ts';
-import type { Dialable } from './dialable.ts';
-import type { Enr } from './enr.ts';
+import { type Dialable, decodeRecords } from './dialable.ts';
+import { decodeEnr, type Enr } from './enr.ts';
 import { encodeMessage, type Message, type MessageOf, nodesMessages, REQUEST_ID_BYTES } from './messages.ts';
-import { nodesReader } from './nodes-reader.ts';
 import type { Reader, Requests } from './requests.ts';
 import { RESEND_MS, type Transport } from './session/transport.ts';
 
@@ -31,22 +30,17 @@ export interface Pong {
   readonly observed: Endpoint;
 }
 
-interface DiscoveryOptions {
-  readonly record: { readonly enr: Enr };
-  readonly transport: Transport;
-  readonly requests: Requests;
-  readonly dialable: Dialable;
-  readonly runtime: Runtime;
+interface DiscoveryOptions extends Omit<AddressOptions, 'listen' | 'dialBack' | 'ping'> {
+  transport: Transport;
+  requests: Requests;
+  dialable: Dialable;
+  address: OwnAddress;
   admits(enr: Enr): boolean;
-  /** A PONG said where the peer sees us. */
-  onObserved(peer: Contact, observed: Endpoint): void;
-  /** A round of bucket refreshes is starting. */
-  onRefresh(): void;
-  /** Aborts when the node closes. */
-  readonly closing: AbortSignal;
 }
 
 const LOOKUP_PARALLELISM = 3;
+/** Twice what the specification recommends sending. Each record may cost a signature check. */
+const MAX_RECORDS = 2 * BUCKET_SIZE;
 
 const pongReader: Reader<Pong> = {
   read: (reply) => (reply.type === 'pong' ? { enrSeq: reply.enrSeq, observed: reply.observed } : undefined),
@@ -54,31 +48,26 @@ const pongReader: Reader<Pong> = {
 
 /** PING and FINDNODE in both directions, and what they keep current: the table, and peers' records. */
 export class Discovery {
-  readonly table: RoutingTable<Contact>;
   readonly #options: DiscoveryOptions;
   readonly #fetchingRecordOf = new Set<string>();
-  #joined = false;
 
   constructor(options: DiscoveryOptions) {
     this.#options = options;
-    this.table = contactTable({ self: options.record.enr.point, clock: options.runtime.clock });
   }
 
   async join(seeds: () => Iterable<Contact>): Promise<void> {
-    const { runtime, closing } = this.#options;
+    const { table, record, address, closing } = this.#options;
     closing.throwIfAborted();
-    if (this.#joined) throw new WaystoneError('misuse', 'the node has already joined');
-    this.#joined = true;
     await startUpkeep({
-      ...runtime,
-      table: this.table,
+      ...this.#options,
       // The overlays notice when the node is cut off.
       pace: { ...UPKEEP_PACE, silenceMs: undefined },
       signal: closing,
-      seeds: () => [...seeds()].filter(({ point }) => point !== this.table.self),
+      seeds: () => [...seeds()].filter(({ point }) => point !== table.self),
       probe: (peer) => this.ping(peer),
       explore: (target, isEnough) => {
-        if (target === this.table.self) this.#options.onRefresh();
+        // Peers that keep answering lookups are never probed, and only a PONG shows that our address has changed.
+        if (target === table.self) address.poll(record.addressIsFixed ? 0 : 1);
         return this.lookup(target, undefined, isEnough);
       },
     });
@@ -87,15 +76,13 @@ export class Discovery {
   async ping(peer: Contact, signal?: AbortSignal): Promise<Pong> {
     const request = { type: 'ping', id: this.#newId(), enrSeq: this.#options.record.enr.seq } as const;
     const pong = await this.#ask(peer, request, pongReader, signal);
-    this.#options.onObserved(peer, pong.observed);
+    this.#options.address.noteObserved(peer, pong.observed);
     void this.#updateRecord(peer, pong.enrSeq);
     return pong;
   }
 
   async findNodes(peer: Contact, distances: readonly number[], signal?: AbortSignal): Promise<Enr[]> {
-    if (
-      !distances.every((distance) => Number.isInteger(distance) && distance >= 0 && distance <= KEYSPACE_BITS)
-    ) {
+    if (!distances.every((each) => Number.isInteger(each) && each >= 0 && each <= KEYSPACE_BITS)) {
       throw new WaystoneError('misuse', `a distance is a whole number from 0 to ${KEYSPACE_BITS}`);
     }
     const request = { type: 'findNode', id: this.#newId(), distances } as const;
@@ -103,21 +90,21 @@ export class Discovery {
   }
 
   lookup(target: bigint, callerSignal?: AbortSignal, isEnough?: () => boolean): Promise<Contact[]> {
-    const { dialable, admits, runtime, closing } = this.#options;
+    const { table, dialable, admits, clock, closing } = this.#options;
     const ask = async (peer: Contact, signal: AbortSignal): Promise<{ closer: Contact[] }> => {
       const records = await this.findNodes(peer, distancesByNearness(peer.point, target), signal);
       return { closer: dialable.referred(peer, records.filter(admits)) };
     };
     return withAnySignal([callerSignal, closing], (signal) =>
       search({
-        self: this.table.self,
+        self: table.self,
         target,
         k: BUCKET_SIZE,
         parallelism: LOOKUP_PARALLELISM,
         patienceMs: RESEND_MS,
         merge: newerContact,
-        seeds: this.table.seedsFor(target),
-        clock: runtime.clock,
+        seeds: table.seedsFor(target),
+        clock,
         signal,
         ask,
       }).drain(isEnough),
@@ -134,29 +121,31 @@ export class Discovery {
     for (const distance of new Set(distances)) {
       if (records.length >= BUCKET_SIZE) break;
       if (distance === 0) records.push(this.#options.record.enr.bytes);
-      else for (const { enr } of referralsFor(from, this.table.liveAt(distance))) records.push(enr.bytes);
+      else
+        for (const { enr } of referralsFor(from, this.#options.table.liveAt(distance)))
+          records.push(enr.bytes);
     }
     for (const message of nodesMessages(id, records.slice(0, BUCKET_SIZE))) this.#reply(from, message);
   }
 
   /** Notes a peer that has not yet answered a request of ours at this endpoint. */
   meet(peer: Contact): void {
-    if (this.#mayEnter(peer)) this.table.add(peer);
+    if (this.#mayEnter(peer)) this.#options.table.add(peer);
   }
 
   async #ask<T>(peer: Contact, request: Message, reader: Reader<T>, signal?: AbortSignal): Promise<T> {
     try {
       const result = await this.#options.requests.ask(peer, request, reader, signal);
-      if (this.#mayEnter(peer)) this.table.markAnswered(peer);
+      if (this.#mayEnter(peer)) this.#options.table.markAnswered(peer);
       return result;
     } catch (error) {
-      if (hasCode(error, 'unreachable', 'invalid')) markFailedAt(this.table, peer);
+      if (hasCode(error, 'unreachable', 'invalid')) markFailedAt(this.#options.table, peer);
       throw error;
     }
   }
 
   #mayEnter(peer: Contact): boolean {
-    return mayEnter(this.table, peer, this.#options.admits(peer.enr));
+    return mayEnter(this.#options.table, peer, this.#options.admits(peer.enr));
   }
 
   /** Fetches a peer's record when it says that it has a newer one. */
@@ -168,10 +157,10 @@ export class Discovery {
       if (!enr || enr.seq <= peer.enr.seq) return;
       const updated = contactAt(enr, peer.endpoint);
       this.#options.transport.updateContact(updated);
-      if (this.#mayEnter(updated)) this.table.markAnswered(updated);
+      if (this.#mayEnter(updated)) this.#options.table.markAnswered(updated);
       else for (const moved of this.#options.dialable.referred(peer, [enr])) this.meet(moved);
     } catch (error) {
-      this.#options.runtime.log.debug({ error, peer: peer.key }, "could not fetch a peer's newer record");
+      this.#options.log.debug({ error, peer: peer.key }, "could not fetch a peer's newer record");
     } finally {
       this.#fetchingRecordOf.delete(peer.key);
     }
@@ -182,6 +171,38 @@ export class Discovery {
   }
 
   #newId(): Uint8Array {
-    return this.#options.runtime.random.bytes(REQUEST_ID_BYTES);
+    return this.#options.random.bytes(REQUEST_ID_BYTES);
+  }
+}
+
+/** Gathers the NODES messages that answer one FINDNODE. Some may come twice, since requests are resent. */
+function nodesReader(peerPoint: bigint, distances: readonly number[]): Reader<Enr[]> {
+  const wasAskedFor = (enr: Enr): boolean => distances.includes(logDistance(enr.point ^ peerPoint));
+  const parts = new Set<string>();
+  const found = new Map<bigint, Enr>();
+  let recordsLeft = MAX_RECORDS;
+  return {
+    read(reply) {
+      if (reply.type !== 'nodes') return undefined;
+      const part = reply.records.map(mapKey).join('');
+      if (parts.has(part)) return undefined;
+      parts.add(part);
+      const records = reply.records.slice(0, recordsLeft);
+      recordsLeft -= records.length;
+      for (const enr of decodeRecords(records.filter(verifies), wasAskedFor)) found.set(enr.point, enr);
+      return parts.size >= reply.total || recordsLeft === 0 ? [...found.values()] : undefined;
+    },
+    partial: () => (parts.size > 0 ? [...found.values()] : undefined),
+  };
+}
+
+/** A peer may pass on a record in good faith that we refuse, such as one of another identity scheme. */
+function verifies(record: Uint8Array): boolean {
+  try {
+    decodeEnr(record);
+    return true;
+  } catch (error) {
+    if (hasCode(error, 'invalid')) return false;
+    throw error;
   }
 }

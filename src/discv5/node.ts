@@ -1,5 +1,5 @@
 import type { Endpoint } from '../base/address.ts';
-import type { Abortable, Cancel } from '../base/async/abort.ts';
+import type { Abortable } from '../base/async/abort.ts';
 import { WaystoneError } from '../base/errors.ts';
 import { loadKeccak } from '../base/keccak.ts';
 import { resolveLimits } from '../base/limits.ts';
@@ -10,8 +10,7 @@ import { DIAL_BACK_PROTOCOL, DialBack } from './address/dial-back.ts';
 import { LocalRecord, type RecordOptions } from './address/local-record.ts';
 import { OwnAddress } from './address/own-address.ts';
 import { type Reachability, VISITOR } from './address/report.ts';
-import { Strangers } from './address/strangers.ts';
-import type { Contact } from './contact.ts';
+import { type Contact, contactTable } from './contact.ts';
 import { Dialable, decodeRecords } from './dialable.ts';
 import { Discovery, type Pong } from './discovery.ts';
 import type { Enr } from './enr.ts';
@@ -22,7 +21,6 @@ import { type Traffic, Transport } from './session/transport.ts';
 import type { DatagramSocket } from './socket.ts';
 import { type BriefHandler, type OneWayHandler, type TalkHandler, TalkServer } from './talk-server.ts';
 
-export type { Discv5Limits } from './limits.ts';
 export { MAX_TALK_RESPONSE_BYTES, maxTalkRequestBytes } from './messages.ts';
 
 export interface Discv5Options extends RecordOptions {
@@ -58,6 +56,7 @@ export async function createDiscv5(options: Discv5Options): Promise<Discv5> {
  * 'limit' at our own caps, 'misuse' if they cannot fit a packet, and 'closed'.
  */
 export class Discv5 {
+  readonly table: RoutingTable<Contact>;
   readonly #random: Random;
   readonly #record: LocalRecord;
   readonly #address: OwnAddress;
@@ -71,51 +70,30 @@ export class Discv5 {
 
   constructor(options: Discv5Options) {
     const { socket, runtime, admits = () => true } = options;
-    const record = new LocalRecord(options, socket.address, runtime.clock);
+    const { address: listen } = socket;
+    const record = new LocalRecord(options, listen, runtime.clock);
     const limits = resolveLimits(DEFAULT_DISCV5_LIMITS, options.limits, 'limits.discv5');
-    const closing = this.#closing.signal;
-    const dialable = new Dialable(record.enr.point, socket.address);
-    const strangers = new Strangers(runtime.clock, options.previous !== undefined, (ip, meeting) =>
-      address.noteMeeting(ip, meeting),
-    );
+    const table = contactTable({ self: record.enr.point, clock: runtime.clock });
+    const shared = { ...runtime, record, table, closing: this.#closing.signal };
     const dialBack = new DialBack({ ...runtime, socket, talk: (...request) => this.talk(...request) });
+    const ping = (peer: Contact): Promise<Pong> => this.ping(peer);
+    const address = new OwnAddress({ ...shared, listen, dialBack, ping }, options.previous !== undefined);
     const transport: Transport = new Transport(record, socket, runtime, limits, {
-      knownRecord: (point) => this.table.get(point)?.peer.enr,
+      knownRecord: (point) => table.get(point)?.peer.enr,
       onMessage: (from, encoded) => this.#dispatch(from, encoded),
       onChallenged: (peer, roomBytes) => requests.onChallenged(peer, roomBytes),
       onEstablished: (peer) => {
         requests.onEstablished(peer);
-        discovery.meet(peer);
+        this.#discovery.meet(peer);
       },
-      observer: {
-        onSent: ({ ip }) => strangers.noteSent(ip),
-        onPacket: ({ ip }) => strangers.noteReceived(ip),
-        onOtherDatagram: (datagram) => dialBack.receive(datagram),
-        onHeldSeq: (seq) => record.overtake(seq),
-      },
+      onSent: ({ ip }) => address.noteSent(ip),
+      onPacket: ({ ip }) => address.noteReceived(ip),
+      onOtherDatagram: (datagram) => dialBack.receive(datagram),
+      onHeldSeq: (seq) => record.overtake(seq),
     });
-    const requests = new Requests(transport, runtime.clock, limits);
-    const discovery: Discovery = new Discovery({
-      record,
-      transport,
-      requests,
-      dialable,
-      runtime,
-      admits,
-      closing,
-      onObserved: (peer, observed) => address.noteObserved(peer, observed),
-      // Peers that keep answering lookups are never probed, and only a PONG shows that our address has changed.
-      onRefresh: () => address.poll(record.addressIsFixed ? 0 : 1),
-    });
-    const address = new OwnAddress({
-      ...runtime,
-      record,
-      listen: socket.address,
-      closing,
-      livePeers: () => discovery.table.live(),
-      ping: async (peer) => (await discovery.ping(peer)).observed,
-      dialBack: (peer, port) => dialBack.ask(peer, port),
-    });
+    const requests = new Requests(transport, runtime.clock, limits, shared.closing);
+    const dialable = new Dialable(record.enr.point, listen);
+    this.table = table;
     this.#random = runtime.random;
     this.#record = record;
     this.#address = address;
@@ -124,7 +102,7 @@ export class Discv5 {
     this.#transport = transport;
     this.#requests = requests;
     this.#talkServer = new TalkServer(transport, runtime, limits);
-    this.#discovery = discovery;
+    this.#discovery = new Discovery({ ...shared, transport, requests, dialable, address, admits });
     this.handle(DIAL_BACK_PROTOCOL, (from, request) => dialBack.answer(from, request));
   }
 
@@ -134,10 +112,6 @@ export class Discv5 {
 
   get enr(): Enr {
     return this.#record.enr;
-  }
-
-  get table(): RoutingTable<Contact> {
-    return this.#discovery.table;
   }
 
   get traffic(): Readonly<Traffic> {
@@ -184,18 +158,10 @@ export class Discv5 {
     return this.#discovery.lookup(target, signal);
   }
 
-  talk(
-    contact: Contact,
-    protocol: Uint8Array,
-    request: Uint8Array,
-    { signal, onRepeat }: TalkOptions = {},
-  ): Promise<Uint8Array> {
-    return this.#requests.ask(
-      contact,
-      { type: 'talkRequest', id: this.#random.bytes(REQUEST_ID_BYTES), protocol, request },
-      { read: readTalk, onRepeat },
-      signal,
-    );
+  talk(to: Contact, protocol: Uint8Array, request: Uint8Array, options?: TalkOptions): Promise<Uint8Array> {
+    const id = this.#random.bytes(REQUEST_ID_BYTES);
+    const reader = { read: readTalk, onRepeat: options?.onRepeat };
+    return this.#requests.ask(to, { type: 'talkRequest', id, protocol, request }, reader, options?.signal);
   }
 
   /** A TALKREQ that is sent once, and whose answer nobody awaits. Throws 'misuse' if it cannot fit a packet. */
@@ -205,19 +171,20 @@ export class Discv5 {
   }
 
   /** A handler that fails, or returns more than a packet holds, gives an empty TALKRESP. */
-  handle(protocol: Uint8Array, handler: TalkHandler, briefly?: BriefHandler): Cancel {
-    return this.#talkServer.handle(protocol, handler, briefly);
+  handle(protocol: Uint8Array, handler: TalkHandler, briefly?: BriefHandler): void {
+    this.#talkServer.register(protocol, { handler, briefly });
   }
 
   /** Other clients wait for a TALKRESP, and get an empty one; a `notify` gets none. The handler sees repeats too. */
-  handleOneWay(protocol: Uint8Array, handler: OneWayHandler): Cancel {
-    return this.#talkServer.handleOneWay(protocol, handler);
+  handleOneWay(protocol: Uint8Array, handler: OneWayHandler): void {
+    this.#talkServer.register(protocol, handler);
   }
 
   /** Puts an endpoint in our record, and stops learning the address from peers. */
   setAdvertised(endpoint: Endpoint, kind: 'udp' | 'tcp'): void {
     this.#closing.signal.throwIfAborted();
-    this.#address.advertise(endpoint, kind);
+    this.#record.advertise(endpoint, kind);
+    this.#address.reconsider();
   }
 
   /** A router now forwards a port to us. `outside` is that port's address, if it is a public one. */
@@ -226,7 +193,6 @@ export class Discv5 {
   }
 
   async close(): Promise<void> {
-    this.#requests.close();
     this.#closing.abort(new WaystoneError('closed', 'the node is closed'));
     await this.#transport.close();
   }

@@ -27,16 +27,13 @@ interface Pending {
   awaitsSession: boolean;
   /** A copy has gone out, and no challenge has said that it was unreadable. */
   mayHaveArrived: boolean;
-  readonly onRepeat: Reader<unknown>['onRepeat'];
-  cancelTimer: Cancel;
-  take(reply: Message): void;
-  expire(): void;
-  fail(reason: unknown): void;
+  readonly reader: Reader<unknown>;
+  cancelTimer?: Cancel;
+  resolve(result: unknown): void;
+  reject(reason: unknown): void;
 }
 
 const TIMEOUT_MS = TRIES * RESEND_MS;
-
-const closedError = (): WaystoneError => new WaystoneError('closed', 'the node is closed');
 
 /** Our requests in flight, any number to a peer. Each is sent again, under the same id, until it is answered. */
 export class Requests {
@@ -44,17 +41,21 @@ export class Requests {
   readonly #clock: Clock;
   readonly #quota: Quota;
   readonly #byPeer = new Map<string, Map<string, Pending>>();
-  #closed = false;
+  readonly #closing: AbortSignal;
 
-  constructor(transport: Transport, clock: Clock, limits: Discv5Limits) {
+  constructor(transport: Transport, clock: Clock, limits: Discv5Limits, closing: AbortSignal) {
     this.#transport = transport;
     this.#clock = clock;
     this.#quota = new Quota({ total: limits.pendingRequests, perPeer: limits.pendingRequestsPerPeer });
+    this.#closing = closing;
+    onAbort(closing, (reason) => {
+      for (const key of this.#byPeer.keys()) for (const { reject } of this.#pendingFor(key)) reject(reason);
+    });
   }
 
   ask<T>(peer: Contact, request: Message, reader: Reader<T>, signal: AbortSignal | undefined): Promise<T> {
     return new Promise((resolve, reject) => {
-      if (this.#closed) throw closedError();
+      this.#closing.throwIfAborted();
       signal?.throwIfAborted();
       const encoded = encodeMessage(request);
       if (!this.#transport.hasRoomFor(peer))
@@ -65,7 +66,7 @@ export class Requests {
       const id = mapKey(request.id);
       const siblings = this.#byPeer.get(peer.key) ?? new Map<string, Pending>();
       const end = <V>(settle: (outcome: V) => void, outcome: V): void => {
-        pending.cancelTimer();
+        pending.cancelTimer?.();
         stopListening();
         release();
         siblings.delete(id);
@@ -78,21 +79,11 @@ export class Requests {
         deadlineMs: this.#clock.nowMs() + TIMEOUT_MS,
         awaitsSession: false,
         mayHaveArrived: false,
-        onRepeat: reader.onRepeat,
-        cancelTimer() {},
-        take(reply) {
-          const result = reader.read(reply);
-          if (result !== undefined) end(resolve, result);
-        },
-        expire() {
-          const result = reader.partial?.();
-          if (result !== undefined) end(resolve, result);
-          else
-            end(reject, new WaystoneError('unreachable', `${formatEndpoint(peer.endpoint)} did not answer`));
-        },
-        fail: (reason) => end(reject, reason),
+        reader,
+        resolve: (result) => end(resolve, result as T),
+        reject: (reason) => end(reject, reason),
       };
-      const stopListening = onAbort(signal, pending.fail);
+      const stopListening = onAbort(signal, pending.reject);
       this.#byPeer.set(peer.key, siblings.set(id, pending));
       this.#send(pending);
     });
@@ -102,15 +93,16 @@ export class Requests {
   onReply(from: Contact, reply: Message): void {
     const pending = this.#byPeer.get(from.key)?.get(mapKey(reply.id));
     try {
-      pending?.take(reply);
+      const result = pending?.reader.read(reply);
+      if (result !== undefined) pending?.resolve(result);
     } catch (error) {
-      pending?.fail(error);
+      pending?.reject(error);
     }
   }
 
   /** The peer could read nothing that we sent. Returns the first request that a handshake has room for. */
   onChallenged(peer: Contact, roomBytes: number): Uint8Array | undefined {
-    const lost = this.#pendingFor(peer);
+    const lost = this.#pendingFor(peer.key);
     const carried = lost.find(({ encoded }) => encoded.length <= roomBytes);
     for (const pending of lost) {
       pending.mayHaveArrived = pending === carried;
@@ -121,34 +113,33 @@ export class Requests {
   }
 
   onEstablished(peer: Contact): void {
-    for (const pending of this.#pendingFor(peer)) if (pending.awaitsSession) this.#send(pending);
+    for (const pending of this.#pendingFor(peer.key)) if (pending.awaitsSession) this.#send(pending);
   }
 
-  close(): void {
-    this.#closed = true;
-    for (const siblings of this.#byPeer.values()) {
-      for (const pending of siblings.values()) pending.fail(closedError());
-    }
-  }
-
-  #pendingFor(peer: Contact): Pending[] {
-    return [...(this.#byPeer.get(peer.key)?.values() ?? [])];
+  #pendingFor(peerKey: string): Pending[] {
+    return [...(this.#byPeer.get(peerKey)?.values() ?? [])];
   }
 
   #send(pending: Pending): void {
     this.#arm(pending);
     pending.awaitsSession = !this.#transport.trySend(pending.peer, pending.encoded);
     if (pending.awaitsSession) return;
-    if (pending.mayHaveArrived) pending.onRepeat?.();
+    if (pending.mayHaveArrived) pending.reader.onRepeat?.();
     pending.mayHaveArrived = true;
   }
 
   #arm(pending: Pending): void {
     const leftMs = pending.deadlineMs - this.#clock.nowMs();
-    pending.cancelTimer();
+    pending.cancelTimer?.();
     pending.cancelTimer =
       leftMs > RESEND_MS
         ? this.#clock.after(RESEND_MS, () => this.#send(pending))
-        : this.#clock.after(leftMs, pending.expire);
+        : this.#clock.after(leftMs, () => expire(pending));
   }
+}
+
+function expire({ peer, reader, resolve, reject }: Pending): void {
+  const result = reader.partial?.();
+  if (result !== undefined) resolve(result);
+  else reject(new WaystoneError('unreachable', `${formatEndpoint(peer.endpoint)} did not answer`));
 }

@@ -12,7 +12,7 @@ export interface DatagramSocket {
   send(datagram: Uint8Array, to: Endpoint): void;
   /** Sends from a port that nothing else uses. A socket without this cannot test other nodes' ports. */
   sendFromNewPort?(datagrams: readonly Uint8Array[], to: Endpoint): void;
-  /** Sets the one receiver. */
+  /** Sets the one receiver. Call it once. */
   onDatagram(handler: (datagram: Uint8Array, from: Endpoint) => void): void;
   /** Safe to call twice. */
   close(): Promise<void>;
@@ -21,6 +21,8 @@ export interface DatagramSocket {
 /** Holds a burst of some thousand packets while the process is busy. The system may grant less. */
 const BUFFER_BYTES = 4 * 1024 * 1024;
 const IPV4_MAPPED = '::ffff:';
+
+const unmapped = (ip: string): string => (ip.startsWith(IPV4_MAPPED) ? ip.slice(IPV4_MAPPED.length) : ip);
 
 const ADVICE: Partial<Record<string, string>> = {
   EADDRINUSE: 'the port is taken. Stop the program that has it, or choose another; port 0 picks a free one',
@@ -54,14 +56,7 @@ export async function bindUdp(listen: Endpoint): Promise<DatagramSocket> {
   socket.on('error', () => {});
 
   const { address: ip, port } = socket.address();
-  let receive: (datagram: Uint8Array, from: Endpoint) => void = () => {};
   let closed: Promise<void> | undefined;
-  socket.on('message', (datagram, { address, port }) => {
-    receive(datagram, {
-      ip: address.startsWith(IPV4_MAPPED) ? address.slice(IPV4_MAPPED.length) : address,
-      port,
-    });
-  });
   return {
     address: { ip, port },
     send(datagram, to) {
@@ -77,7 +72,9 @@ export async function bindUdp(listen: Endpoint): Promise<DatagramSocket> {
       });
     },
     onDatagram(handler) {
-      receive = handler;
+      socket.on('message', (datagram, from) =>
+        handler(datagram, { ip: unmapped(from.address), port: from.port }),
+      );
     },
     close() {
       closed ??= new Promise((resolve) => socket.close(resolve));

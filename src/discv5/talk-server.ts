@@ -1,13 +1,12 @@
-import type { Cancel } from '../base/async/abort.ts';
 import { Quota } from '../base/async/quota.ts';
 import { EMPTY, mapKey, toHex } from '../base/bytes.ts';
+import type { Clock } from '../base/clock.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { Contact } from './contact.ts';
 import type { Discv5Limits } from './limits.ts';
 import { encodeMessage, isUnawaited, type MessageOf } from './messages.ts';
 import { IP_HEADER_BYTES, MAX_MESSAGE_BYTES } from './packet.ts';
-import { RecentResponses } from './recent-responses.ts';
 import type { Transport } from './session/transport.ts';
 
 export type TalkHandler = (from: Contact, request: Uint8Array) => Uint8Array | Promise<Uint8Array>;
@@ -20,13 +19,18 @@ export type BriefHandler = (from: Contact, request: Uint8Array) => Uint8Array | 
 export type OneWayHandler = (from: Contact, request: Uint8Array, isUnawaited: boolean) => void;
 
 type TalkRequest = MessageOf<'talkRequest'>;
-type Service = (from: Contact, message: TalkRequest, encoded: Buffer) => void;
+type Responder = { readonly handler: TalkHandler; readonly briefly: BriefHandler | undefined };
+
+/** Longer than any client keeps repeating a request. */
+const GENERATION_MS = 5000;
+const GENERATION_BYTES = 8 * 1024 * 1024;
+const ENTRY_OVERHEAD_BYTES = 128;
 
 /** Answers TALKREQs. A request that comes again gets the same response, and its handler runs once. */
 export class TalkServer {
   readonly #transport: Transport;
   readonly #runtime: Runtime;
-  readonly #services = new Map<string, Service>();
+  readonly #services = new Map<string, Responder | OneWayHandler>();
   readonly #quota: Quota;
   readonly #running = new Set<string>();
   readonly #responses: RecentResponses;
@@ -38,48 +42,31 @@ export class TalkServer {
     this.#responses = new RecentResponses(runtime.clock);
   }
 
-  handle(protocol: Uint8Array, handler: TalkHandler, briefly?: BriefHandler): Cancel {
-    return this.#register(protocol, (from, message, encoded) =>
-      this.#serve(handler, briefly, from, message, encoded),
-    );
-  }
-
-  handleOneWay(protocol: Uint8Array, handler: OneWayHandler): Cancel {
-    return this.#register(protocol, (from, message) => {
-      const unawaited = isUnawaited(message.id);
-      if (!unawaited) this.#transport.send(from, responseTo(message, EMPTY));
-      try {
-        handler(from, message.request, unawaited);
-      } catch (error) {
-        this.#report(error, message);
-      }
-    });
+  register(protocol: Uint8Array, service: Responder | OneWayHandler): void {
+    if (this.#services.has(mapKey(protocol))) {
+      throw new WaystoneError('misuse', `protocol ${toHex(protocol)} already has a handler`);
+    }
+    this.#services.set(mapKey(protocol), service);
   }
 
   onRequest(from: Contact, message: TalkRequest, encoded: Buffer): void {
     const service = this.#services.get(mapKey(message.protocol));
-    if (service) service(from, message, encoded);
-    else this.#transport.send(from, responseTo(message, EMPTY));
+    if (!service) this.#transport.send(from, responseTo(message, EMPTY));
+    else if (typeof service === 'function') this.#deliver(service, from, message);
+    else this.#serve(service, from, message, encoded);
   }
 
-  #register(protocol: Uint8Array, service: Service): Cancel {
-    const key = mapKey(protocol);
-    if (this.#services.has(key)) {
-      throw new WaystoneError('misuse', `protocol ${toHex(protocol)} already has a handler`);
+  #deliver(handler: OneWayHandler, from: Contact, message: TalkRequest): void {
+    const unawaited = isUnawaited(message.id);
+    if (!unawaited) this.#transport.send(from, responseTo(message, EMPTY));
+    try {
+      handler(from, message.request, unawaited);
+    } catch (error) {
+      this.#report(error, message);
     }
-    this.#services.set(key, service);
-    return () => {
-      if (this.#services.get(key) === service) this.#services.delete(key);
-    };
   }
 
-  #serve(
-    handler: TalkHandler,
-    briefly: BriefHandler | undefined,
-    from: Contact,
-    message: TalkRequest,
-    encoded: Buffer,
-  ): void {
+  #serve({ handler, briefly }: Responder, from: Contact, message: TalkRequest, encoded: Buffer): void {
     // Keyed by the whole request, since a peer may use an id again.
     const key = `${from.key}/${mapKey(encoded)}`;
     const earlier = this.#responses.get(key);
@@ -127,4 +114,42 @@ export class TalkServer {
 
 function responseTo({ id }: TalkRequest, response: Uint8Array): Buffer {
   return encodeMessage({ type: 'talkResponse', id, response });
+}
+
+/**
+ * Our responses of the last few seconds, for requests that come again. They are kept in two generations, and the
+ * older is dropped whole. They are kept as strings, since a small Buffer would hold a pool of 8 KB in memory.
+ */
+class RecentResponses {
+  readonly #clock: Clock;
+  #young = new Map<string, string>();
+  #old = new Map<string, string>();
+  #youngBytes = 0;
+  #bornAtMs: number;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+    this.#bornAtMs = clock.nowMs();
+  }
+
+  get(key: string): Buffer | undefined {
+    this.#age();
+    const response = this.#young.get(key) ?? this.#old.get(key);
+    return response === undefined ? undefined : Buffer.from(response, 'latin1');
+  }
+
+  set(key: string, response: Buffer): void {
+    this.#age();
+    this.#young.set(key, mapKey(response));
+    this.#youngBytes += key.length + response.length + ENTRY_OVERHEAD_BYTES;
+  }
+
+  #age(): void {
+    const ageMs = this.#clock.nowMs() - this.#bornAtMs;
+    if (ageMs < GENERATION_MS && this.#youngBytes < GENERATION_BYTES) return;
+    this.#old = ageMs < 2 * GENERATION_MS ? this.#young : new Map();
+    this.#young = new Map();
+    this.#youngBytes = 0;
+    this.#bornAtMs += ageMs;
+  }
 }

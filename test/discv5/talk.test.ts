@@ -30,14 +30,13 @@ describe('TALKREQ', () => {
     expect(elapsedMs).toBe(100);
   });
 
-  test('an unknown protocol, a cancelled or failing handler, and an oversized response give an empty one', async () => {
+  test('an unknown protocol, a failing handler, and an oversized response give an empty one', async () => {
     const { a, b, clock } = await pair();
-    b.handle(Buffer.from('cancelled'), () => HELLO)();
     b.handle(Buffer.from('throws'), () => JSON.parse('{'));
     b.handle(Buffer.from('rejects'), async () => JSON.parse('{'));
     b.handle(Buffer.from('oversized'), () => Buffer.alloc(MAX_TALK_RESPONSE_BYTES + 1));
     b.handle(Buffer.from('oversized later'), async () => Buffer.alloc(100_000));
-    for (const name of ['unknown', 'cancelled', 'throws', 'rejects', 'oversized', 'oversized later']) {
+    for (const name of ['unknown', 'throws', 'rejects', 'oversized', 'oversized later']) {
       expect(await clock.run(a.talk(b.contact, Buffer.from(name), HELLO))).toHaveLength(0);
     }
   });

@@ -4,11 +4,10 @@ import { type Clock, within } from '../../base/clock.ts';
 import type { Random } from '../../base/random.ts';
 import { type Contact, originOf } from '../contact.ts';
 import type { DatagramSocket } from '../socket.ts';
+import type { Verdict } from './report.ts';
 
 /** A TALKREQ protocol of our own. Other clients give it an empty reply, as they do any that they lack. */
 export const DIAL_BACK_PROTOCOL = Buffer.from('waystone-dial-back');
-
-export type DialBackOutcome = 'arrived' | 'lost' | 'declined';
 
 const NONCE_BYTES = 16;
 const REQUEST_BYTES = NONCE_BYTES + 2;
@@ -19,7 +18,7 @@ const WAIT_MS = 2000;
 const RATE_PER_SUBNET = { perSecond: 0.5, burst: 8 };
 const RATE_IN_ALL = { perSecond: 10, burst: 50 };
 
-export interface DialBackOptions {
+interface DialBackOptions {
   socket: DatagramSocket;
   clock: Clock;
   random: Random;
@@ -43,17 +42,17 @@ export class DialBack {
     this.#totalRate = new RateLimit(options.clock, RATE_IN_ALL);
   }
 
-  async ask(peer: Contact, port: number): Promise<DialBackOutcome> {
+  async ask(peer: Contact, port: number): Promise<Verdict> {
     const { clock, random, talk } = this.#options;
     const request = random.bytes(REQUEST_BYTES);
     request.writeUInt16BE(port, NONCE_BYTES);
     const token = mapKey(tokenOf(request));
-    const arrival = new Promise<'arrived'>((resolve) => this.#awaited.set(token, () => resolve('arrived')));
+    const arrival = new Promise<Verdict>((resolve) => this.#awaited.set(token, () => resolve('open')));
     try {
       // Some clients give no reply at all to a protocol that they lack.
       const reply = await talk(peer, DIAL_BACK_PROTOCOL, request).catch(() => EMPTY);
-      if (!equalBytes(reply, AGREED)) return 'declined';
-      return (await within(clock, WAIT_MS, arrival)) ?? 'lost';
+      if (!equalBytes(reply, AGREED)) return 'untested';
+      return (await within(clock, WAIT_MS, arrival)) ?? { kind: 'blocked' };
     } finally {
       this.#awaited.delete(token);
     }

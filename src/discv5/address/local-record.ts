@@ -14,12 +14,10 @@ import { WaystoneError } from '../../base/errors.ts';
 import { type Enr, type EnrValue, endpointFields, signEnr } from '../enr.ts';
 import { nodeIdOf } from '../identity.ts';
 
-type Fields = Record<string, EnrValue>;
-
 export interface RecordOptions {
   privateKey: Uint8Array;
   /** What the record says besides its key and address. */
-  fields: Fields;
+  fields: Record<string, EnrValue>;
   /** The record that the last run saved. It stays if nothing has changed, and a learned address is kept. */
   previous?: Enr;
   /**
@@ -36,27 +34,23 @@ export interface RecordOptions {
   advertise?: Endpoint | 'learned' | false;
 }
 
-/** What the next record is made from. */
-interface Draft {
-  /** Everything but the UDP addresses. */
-  readonly fields: Fields;
-  readonly addresses: Partial<Record<Family, Endpoint>>;
-  /** These addresses are known, and left out of the record. */
-  readonly withheld: Partial<Record<Family, boolean>>;
-}
-
 /** How far a peer's claim may push our sequence number past the present time. */
 const MAX_SEQ_LEAD_MS = 365 * 86_400_000;
 
 /** Our own record, and the rules by which it changes. */
 export class LocalRecord {
   readonly privateKey: Uint8Array;
+  enr: Enr;
+  /** Peers and the router do not change a fixed address. */
+  addressIsFixed: boolean;
   onChange: () => void = () => {};
   readonly #options: RecordOptions;
   readonly #clock: Clock;
-  #enr: Enr;
-  #draft: Draft;
-  #addressIsFixed: boolean;
+  /** Everything but the UDP addresses. */
+  readonly #fields: RecordOptions['fields'];
+  readonly #addresses: Map<Family, Endpoint>;
+  /** These addresses are known, and left out of the record. */
+  readonly #withheld: Partial<Record<Family, boolean>> = {};
   #hasOvertaken = false;
 
   constructor(options: RecordOptions, listen: Endpoint, clock: Clock) {
@@ -64,58 +58,44 @@ export class LocalRecord {
     const isOurs = options.previous && equalBytes(options.previous.nodeId, nodeIdOf(privateKey));
     const previous = isOurs ? options.previous : undefined;
     const fixed = fixedEndpoints(advertise, listen);
-    const endpoints = fixed ?? learnedEndpoints(previous, listen);
-    const addresses = Object.fromEntries(endpoints.map((at) => [familyOf(at.ip), at]));
     this.privateKey = privateKey;
+    this.addressIsFixed = fixed !== undefined;
     this.#options = options;
     this.#clock = clock;
-    this.#addressIsFixed = fixed !== undefined;
-    this.#draft = { fields, addresses, withheld: {} };
-    this.#enr = this.#successor(previous, this.#draft);
-    if (this.#enr !== previous) options.onRecord?.(this.#enr);
-  }
-
-  get enr(): Enr {
-    return this.#enr;
-  }
-
-  get addressIsFixed(): boolean {
-    return this.#addressIsFixed;
+    this.#fields = { ...fields };
+    this.#addresses = new Map(
+      (fixed ?? learnedEndpoints(previous, listen)).map((at) => [familyOf(at.ip), at]),
+    );
+    this.enr = previous && this.#isCurrent(previous) ? previous : this.#signAbove(previous?.seq ?? 0n);
   }
 
   /** The address that the record names, or would name if it were not withheld. */
   addressOf(family: Family): Endpoint | undefined {
-    return this.#draft.addresses[family];
+    return this.#addresses.get(family);
   }
 
-  /** Sets an address on the operator's orders. After that, peers no longer change it. */
+  /** Fixes an address, on the operator's orders. */
   advertise(endpoint: Endpoint, kind: 'udp' | 'tcp'): void {
-    checked(endpoint);
-    this.#addressIsFixed = true;
-    const family = familyOf(endpoint.ip);
-    const { fields, addresses, withheld } = this.#draft;
-    if (kind === 'udp') {
-      this.#update({
-        addresses: { ...addresses, [family]: endpoint },
-        withheld: { ...withheld, [family]: false },
-      });
-      return;
-    }
+    const family = familyOf(checked(endpoint).ip);
+    const udp = kind === 'udp' ? endpoint : this.addressOf(family);
+    this.addressIsFixed = true;
     // A record has one IP address for both protocols.
-    const udp = addresses[family] && { ...addresses[family], ip: endpoint.ip };
-    this.#update({
-      fields: { ...fields, ...endpointFields(endpoint, 'tcp') },
-      addresses: { ...addresses, [family]: udp },
-    });
+    if (udp) this.#addresses.set(family, { ip: endpoint.ip, port: udp.port });
+    if (kind === 'udp') this.#withheld[family] = false;
+    else Object.assign(this.#fields, endpointFields(endpoint, 'tcp'));
+    this.#update();
   }
 
   learn(endpoint: Endpoint): void {
-    this.#update({ addresses: { ...this.#draft.addresses, [familyOf(endpoint.ip)]: endpoint } });
+    if (this.addressIsFixed) return;
+    this.#addresses.set(familyOf(endpoint.ip), endpoint);
+    this.#update();
   }
 
   /** Leaves an address out of the record, or puts it back. */
   withhold(family: Family, isWithheld: boolean): void {
-    this.#update({ withheld: { ...this.#draft.withheld, [family]: isWithheld } });
+    this.#withheld[family] = isWithheld;
+    this.#update();
   }
 
   /**
@@ -123,41 +103,39 @@ export class LocalRecord {
    * old copy. The claim is not signed, so it is heeded once in a run, and only if it is plausible.
    */
   overtake(heldSeq: bigint): void {
-    const isPlausible = heldSeq > this.#enr.seq && heldSeq < this.#clock.wallMs() + MAX_SEQ_LEAD_MS;
+    const isPlausible = heldSeq > this.enr.seq && heldSeq < this.#clock.wallMs() + MAX_SEQ_LEAD_MS;
     if (this.#hasOvertaken || !isPlausible) return;
     this.#hasOvertaken = true;
-    this.#publish(this.#sign(this.#draft, heldSeq));
+    this.#publishAbove(heldSeq);
   }
 
-  #update(change: Partial<Draft>): void {
-    this.#draft = { ...this.#draft, ...change };
-    this.#publish(this.#successor(this.#enr, this.#draft));
+  #update(): void {
+    if (!this.#isCurrent(this.enr)) this.#publishAbove(this.enr.seq);
   }
 
-  #publish(enr: Enr): void {
-    if (enr === this.#enr) return;
-    this.#enr = enr;
-    this.#options.onRecord?.(enr);
+  #publishAbove(seq: bigint): void {
+    this.enr = this.#signAbove(seq);
     this.onChange();
   }
 
-  /** `previous` itself, if it already says what the draft does. */
-  #successor(previous: Enr | undefined, draft: Draft): Enr {
-    // Signatures are deterministic, so the same content gives the same bytes.
-    const isSame =
-      previous && equalBytes(signEnr(this.privateKey, previous.seq, fieldsOf(draft)).bytes, previous.bytes);
-    return isSame ? previous : this.#sign(draft, previous?.seq ?? 0n);
+  /** Whether the record says what it should. Signatures are deterministic, so the same content gives the same bytes. */
+  #isCurrent(enr: Enr): boolean {
+    return equalBytes(this.#sign(enr.seq).bytes, enr.bytes);
   }
 
-  #sign(draft: Draft, aboveSeq: bigint): Enr {
+  #signAbove(seq: bigint): Enr {
     const byTime = this.#options.isKeyStored ? BigInt(this.#clock.wallMs()) : 0n;
-    return signEnr(this.privateKey, byTime > aboveSeq ? byTime : aboveSeq + 1n, fieldsOf(draft));
+    const enr = this.#sign(byTime > seq ? byTime : seq + 1n);
+    this.#options.onRecord?.(enr);
+    return enr;
   }
-}
 
-function fieldsOf({ fields, addresses, withheld }: Draft): Fields {
-  const shown = Object.values(addresses).filter((at) => at && !withheld[familyOf(at.ip)]);
-  return Object.assign({}, fields, ...shown.map((at) => endpointFields(at)));
+  #sign(seq: bigint): Enr {
+    const shown = [...this.#addresses].map(([family, at]) =>
+      this.#withheld[family] ? {} : endpointFields(at),
+    );
+    return signEnr(this.privateKey, seq, Object.assign({}, this.#fields, ...shown));
+  }
 }
 
 /** Undefined if the address is to be learned. */

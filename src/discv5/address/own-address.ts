@@ -1,29 +1,44 @@
 import { type Endpoint, familiesOf, familyOf } from '../../base/address.ts';
+import { Lru } from '../../base/lru.ts';
 import { shuffled } from '../../base/random.ts';
 import { BUCKET_SIZE, type Contact, sameEndpoint } from '../contact.ts';
 import { type AddressOptions, ReachabilityCheck } from './reachability.ts';
 import type { Reachability } from './report.ts';
-import type { Meeting } from './strangers.ts';
 import { AddressVotes } from './votes.ts';
+
+interface Host {
+  readonly sentAtMs: number;
+  readonly hasAnswered: boolean;
+}
 
 const POLL_PAUSE_MS = 30_000;
 /** A node with two IP families reports the one that comes first here. */
 const BEST_FIRST: readonly Reachability['state'][] = ['reachable', 'unreachable', 'unknown', 'local'];
+/** A NAT or firewall lets a host's packets in for a while after we send to it. None does so for this long. */
+const OPENING_LIFETIME_MS = 10 * 60_000;
+/** A busy host's entry is renewed this often, and not for every packet. */
+const RENEW_MS = 10_000;
+const REMEMBERED_HOSTS = 8192;
 
 /** Keeps the address in our record true: learns it from peers, has it tested, and tells peers of each change. */
 export class OwnAddress {
   readonly #options: AddressOptions;
   readonly #votes = new AddressVotes();
   readonly #checks: ReachabilityCheck[];
+  /** The IP addresses that we have lately sent to. */
+  readonly #hosts = new Lru<string, Host>(REMEMBERED_HOSTS);
+  readonly #meetingsCountFromMs: number;
   #hasJoined = false;
   #nextPollAtMs = -Infinity;
 
-  constructor(options: AddressOptions) {
-    const { record, listen } = options;
+  /** After a restart, packets may for a while come through openings that the last run made. */
+  constructor(options: AddressOptions, isRestart: boolean) {
+    const { record, listen, clock } = options;
     this.#options = options;
+    this.#checks = familiesOf(listen.ip).map((family) => new ReachabilityCheck(options, family));
+    this.#meetingsCountFromMs = clock.nowMs() + (isRestart ? OPENING_LIFETIME_MS : 0);
     // Every peer is told, so that none goes on handing out an address that we have given up.
     record.onChange = () => this.poll(Infinity);
-    this.#checks = familiesOf(listen.ip).map((family) => new ReachabilityCheck({ ...options, family }));
   }
 
   get reachability(): Reachability {
@@ -39,39 +54,27 @@ export class OwnAddress {
     for (const check of this.#checks) check.start();
   }
 
-  /** Fixes the address, on the operator's orders. */
-  advertise(endpoint: Endpoint, kind: 'udp' | 'tcp'): void {
-    this.#options.record.advertise(endpoint, kind);
-    this.reconsider();
-  }
-
   /** The way in has changed. Takes `endpoint` as the address, unless ours is fixed, and tests it afresh. */
   reconsider(endpoint?: Endpoint): void {
-    const { record } = this.#options;
-    if (endpoint && !record.addressIsFixed) record.learn(endpoint);
+    if (endpoint) this.#options.record.learn(endpoint);
     for (const check of this.#checks) check.checkSoon();
   }
 
   /** Pings some peers: they see our record's number, and tell us where they see us. */
   poll(count: number = BUCKET_SIZE): void {
-    const { random, livePeers, ping } = this.#options;
-    for (const peer of shuffled(random, livePeers()).slice(0, count)) ping(peer).catch(() => {});
-  }
-
-  noteMeeting(ip: string, meeting: Meeting): void {
-    for (const check of this.#checks) check.noteMeeting(ip, meeting);
+    const { random, table, ping } = this.#options;
+    for (const peer of shuffled(random, table.live()).slice(0, count)) ping(peer).catch(() => {});
   }
 
   /** A peer's PONG said where it sees us. */
   noteObserved(voter: Contact, observed: Endpoint): void {
-    const { record, livePeers, clock, log, closing } = this.#options;
+    const { record, table, clock, log, closing } = this.#options;
     for (const check of this.#checks) check.noteObserved(observed);
     if (record.addressIsFixed || closing.aborted) return;
     const nowMs = clock.nowMs();
-    const current = record.addressOf(familyOf(voter.endpoint.ip));
     this.#votes.cast(voter.endpoint, observed, nowMs);
-    if (sameEndpoint(current, observed)) return;
-    const electorate = this.#hasJoined ? livePeers().map(({ endpoint }) => endpoint) : undefined;
+    if (sameEndpoint(record.addressOf(familyOf(voter.endpoint.ip)), observed)) return;
+    const electorate = this.#hasJoined ? table.live().map(({ endpoint }) => endpoint) : undefined;
     if (this.#votes.isElected(observed, nowMs, electorate)) {
       this.reconsider(observed);
       log.info({ endpoint: observed }, 'learned our outside address from peers');
@@ -79,5 +82,30 @@ export class OwnAddress {
       this.#nextPollAtMs = nowMs + POLL_PAUSE_MS;
       this.poll();
     }
+  }
+
+  noteSent(ip: string): void {
+    const nowMs = this.#options.clock.nowMs();
+    const host = this.#recentHost(ip, nowMs);
+    if (host && nowMs - host.sentAtMs < RENEW_MS) return;
+    this.#hosts.set(ip, { sentAtMs: nowMs, hasAnswered: host?.hasAnswered ?? false });
+  }
+
+  /**
+   * Notices first meetings. A stranger is an IP address that we have not sent to lately, so no NAT or firewall
+   * has been opened for it: if its packet arrives, anyone's can.
+   */
+  noteReceived(ip: string): void {
+    const nowMs = this.#options.clock.nowMs();
+    const host = this.#recentHost(ip, nowMs);
+    if (host?.hasAnswered) return;
+    this.#hosts.set(ip, { sentAtMs: host?.sentAtMs ?? nowMs, hasAnswered: true });
+    if (nowMs < this.#meetingsCountFromMs) return;
+    for (const check of this.#checks) check.noteMeeting(ip, host ? 'outbound' : 'inbound');
+  }
+
+  #recentHost(ip: string, nowMs: number): Host | undefined {
+    const host = this.#hosts.peek(ip);
+    return host && nowMs - host.sentAtMs < OPENING_LIFETIME_MS ? host : undefined;
   }
 }

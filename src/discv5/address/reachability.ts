@@ -2,6 +2,7 @@ import {
   type Endpoint,
   type Family,
   familyOf,
+  formatEndpoint,
   type Scope,
   scopeOf,
   widestScope,
@@ -9,23 +10,27 @@ import {
 import { type Cancel, onAbort } from '../../base/async/abort.ts';
 import { jittered, shuffled } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import type { RoutingTable } from '../../kademlia/table.ts';
 import { type Contact, originOf, sameEndpoint } from '../contact.ts';
+import type { DialBack } from './dial-back.ts';
 import type { LocalRecord } from './local-record.ts';
-import { type Pollster, pollPeers } from './poll.ts';
-import { describeVerdict, type Reachability, servesOnlyLocally, type Verdict } from './report.ts';
-import type { Meeting } from './strangers.ts';
+import { describeVerdict, isObstacle, type Reachability, servesOnlyLocally, type Verdict } from './report.ts';
 
-export interface AddressOptions extends Runtime, Pollster {
+export interface AddressOptions extends Runtime {
   listen: Endpoint;
   record: LocalRecord;
-  livePeers(): Contact[];
+  table: RoutingTable<Contact>;
+  dialBack: DialBack;
+  /** Resolves to where the peer sees us. */
+  ping(peer: Contact): Promise<{ observed: Endpoint }>;
   closing: AbortSignal;
 }
 
 const POLLED_PEERS = 8;
+const MIN_PEERS_FOR_SHIFTING = 3;
 /** Checks come quickly after a change, and then slow down. */
 const PAUSE_MS = { first: 2000, longest: 5 * 60_000 };
-/** One stranger's arrival is proof for this long. So long without one is needed to doubt the address. */
+/** One stranger's arrival is proof for this long, and the address is doubted only after as long without one. */
 const PROOF_LIFETIME_MS = 30 * 60_000;
 /** Either side is about as likely to call first, so this many meetings in a row begun by us are no accident. */
 const ONE_SIDED_MEETINGS = 32;
@@ -38,7 +43,8 @@ const RETRY_MS = 3 * 3_600_000;
  * that, and some NATs let a dial-back in as it comes from a known IP address, so a long lack of strangers counts too.
  */
 export class ReachabilityCheck {
-  readonly #options: AddressOptions & { family: Family };
+  readonly #options: AddressOptions;
+  readonly #family: Family;
   #verdict: Verdict = 'untested';
   #verdictAtMs = 0;
   /** The address that the evidence is about. */
@@ -53,8 +59,9 @@ export class ReachabilityCheck {
   /** Undefined before `start`, and during a check. */
   #cancelTimer: Cancel | undefined;
 
-  constructor(options: AddressOptions & { family: Family }) {
+  constructor(options: AddressOptions, family: Family) {
     this.#options = options;
+    this.#family = family;
     this.#audience = this.#widestScope();
     onAbort(options.closing, () => this.#cancelTimer?.());
   }
@@ -63,17 +70,14 @@ export class ReachabilityCheck {
     const { record, listen } = this.#options;
     const address = this.#address;
     // A forwarded port may well differ from ours, as long as peers see our packets come from it.
-    const isPortInDoubt =
-      record.addressIsFixed &&
-      !!address &&
-      address.port !== listen.port &&
-      !sameEndpoint(this.#seenAt, address);
+    const isOtherPort = !!address && address.port !== listen.port && !sameEndpoint(this.#seenAt, address);
+    const isPortInDoubt = record.addressIsFixed && isOtherPort;
     return describeVerdict(this.#verdict, { address, listen, audience: this.#audience, isPortInDoubt });
   }
 
   /** The address that we advertise, or would. */
   get #address(): Endpoint | undefined {
-    return this.#options.record.addressOf(this.#options.family);
+    return this.#options.record.addressOf(this.#family);
   }
 
   start(): void {
@@ -90,10 +94,11 @@ export class ReachabilityCheck {
   }
 
   noteObserved(observed: Endpoint): void {
-    if (familyOf(observed.ip) === this.#options.family) this.#seenAt = observed;
+    if (familyOf(observed.ip) === this.#family) this.#seenAt = observed;
   }
 
-  noteMeeting(ip: string, meeting: Meeting): void {
+  /** A meeting is `inbound` if the other host sent the first packet, and `outbound` if it answered one of ours. */
+  noteMeeting(ip: string, meeting: 'inbound' | 'outbound'): void {
     if (!this.#isInAudience(ip)) return;
     if (meeting === 'outbound') {
       this.#oneSided.meetings++;
@@ -118,7 +123,7 @@ export class ReachabilityCheck {
   }
 
   async #check(): Promise<void> {
-    const { record, family, clock, log, closing } = this.#options;
+    const { record, clock, log, closing } = this.#options;
     const tested = this.#address;
     if (tested && !sameEndpoint(this.#tested, tested)) {
       this.#strangerAtMs = -Infinity;
@@ -130,15 +135,14 @@ export class ReachabilityCheck {
     if (!verdict || closing.aborted || tested !== this.#address) return;
 
     const before = this.report.state;
-    const isBlocked = typeof verdict === 'object';
-    record.withhold(family, isBlocked && !servesOnlyLocally(tested, this.#audience));
+    record.withhold(this.#family, isObstacle(verdict) && !servesOnlyLocally(tested, this.#audience));
     if (before === 'unreachable' || !tested) this.#restartCount();
     this.#verdict = verdict;
     this.#verdictAtMs = clock.nowMs();
     const { state, address: text, detail } = this.report;
     if (state === before) return;
     this.#pauseMs = PAUSE_MS.first;
-    log[isBlocked ? 'warn' : 'info']({ reachability: state, address: text }, detail);
+    log[isObstacle(verdict) ? 'warn' : 'info']({ reachability: state, address: text }, detail);
   }
 
   /** Undefined if the last verdict stands. */
@@ -146,23 +150,39 @@ export class ReachabilityCheck {
     const nowMs = this.#options.clock.nowMs();
     if (this.#audience === 'loopback') return 'untested';
     if (nowMs - this.#strangerAtMs < PROOF_LIFETIME_MS) return 'open';
-    const known = typeof this.#verdict === 'object' ? this.#verdict : undefined;
+    const known = isObstacle(this.#verdict) ? this.#verdict : undefined;
     const { meetings, sinceMs } = this.#oneSided;
     const isUnvisited = meetings >= ONE_SIDED_MEETINGS && nowMs - sinceMs >= PROOF_LIFETIME_MS;
     if (isUnvisited && !known) return { kind: 'unvisited' };
     if (known?.kind === 'unvisited' && nowMs - this.#verdictAtMs < RETRY_MS) return undefined;
+    return this.#poll(address, known !== undefined);
+  }
 
-    const { answered, isOpen, obstacles } = await pollPeers(this.#options, this.#somePeers(), address);
-    if (isOpen) return 'open';
+  /** Asks peers where they see us, and to dial `address`: or, if we have none yet, the one that they see. */
+  async #poll(address: Endpoint | undefined, wasUnreachable: boolean): Promise<Verdict | undefined> {
+    const { ping, dialBack } = this.#options;
+    const sightings = new Set<string>();
+    async function ask(peer: Contact): Promise<Verdict> {
+      const { observed } = await ping(peer);
+      sightings.add(formatEndpoint(observed));
+      if (address && address.ip !== observed.ip) return { kind: 'elsewhere', seenAt: observed.ip };
+      return dialBack.ask(peer, (address ?? observed).port);
+    }
+    const replies = await Promise.allSettled(this.#somePeers().map(ask));
+    const verdicts = replies.flatMap((reply) => (reply.status === 'fulfilled' ? [reply.value] : []));
+    if (verdicts.includes('open')) return 'open';
+    const isShifting = !address && sightings.size >= Math.max(MIN_PEERS_FOR_SHIFTING, verdicts.length);
+    if (isShifting) return { kind: 'shifting' };
     // It takes a majority to withdraw the address, so that a few liars cannot.
-    if (obstacles.length > (known ? 0 : answered / 2)) return obstacles[0];
-    return answered > 0 && known ? 'untested' : undefined;
+    const obstacles = verdicts.filter(isObstacle);
+    if (obstacles.length > (wasUnreachable ? 0 : verdicts.length / 2)) return obstacles[0];
+    return verdicts.length > 0 && wasUnreachable ? 'untested' : undefined;
   }
 
   /** At random, and one from each subnet. */
   #somePeers(): Contact[] {
-    const { livePeers, random } = this.#options;
-    const peers = livePeers().filter(({ endpoint }) => this.#isInAudience(endpoint.ip));
+    const { table, random } = this.#options;
+    const peers = table.live().filter(({ endpoint }) => this.#isInAudience(endpoint.ip));
     const bySubnet = new Map(shuffled(random, peers).map((peer) => [originOf(peer.endpoint), peer]));
     return [...bySubnet.values()].slice(0, POLLED_PEERS);
   }
@@ -173,14 +193,14 @@ export class ReachabilityCheck {
 
   /** A host on the local network says nothing about whether the internet can reach us. */
   #isInAudience(ip: string): boolean {
-    return familyOf(ip) === this.#options.family && scopeOf(ip) === this.#audience;
+    return familyOf(ip) === this.#family && scopeOf(ip) === this.#audience;
   }
 
   /** Who should be able to reach us: the widest scope among our address and our peers. */
   #widestScope(): Scope {
-    const { listen, livePeers, family } = this.#options;
-    const ips = [this.#address, listen, ...livePeers().map(({ endpoint }) => endpoint)].flatMap((at) =>
-      at && familyOf(at.ip) === family ? [at.ip] : [],
+    const { listen, table } = this.#options;
+    const ips = [this.#address, listen, ...table.live().map(({ endpoint }) => endpoint)].flatMap((at) =>
+      at && familyOf(at.ip) === this.#family ? [at.ip] : [],
     );
     return widestScope(ips.map(scopeOf)) ?? 'public';
   }

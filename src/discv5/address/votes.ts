@@ -1,4 +1,4 @@
-import { type Endpoint, isIpv6, scopeOf, widestScope } from '../../base/address.ts';
+import { type Endpoint, familyOf, scopeOf, widestScope } from '../../base/address.ts';
 import { Lru } from '../../base/lru.ts';
 import { originOf, sameEndpoint } from '../contact.ts';
 
@@ -20,12 +20,11 @@ const majorityOf = (count: number): number => Math.floor(count / 2) + 1;
 
 /** Where peers say that our packets come from. Each subnet has one vote for each IP family. */
 export class AddressVotes {
-  readonly #ipv4 = new Lru<string, Vote>(SUBNETS);
-  readonly #ipv6 = new Lru<string, Vote>(SUBNETS);
+  readonly #votes = { IPv4: new Lru<string, Vote>(SUBNETS), IPv6: new Lru<string, Vote>(SUBNETS) };
 
   cast(voter: Endpoint, observed: Endpoint, nowMs: number): void {
     if (!canSee(voter, observed) || observed.port === 0) return;
-    const votes = this.#votesOn(observed);
+    const votes = this.#votes[familyOf(observed.ip)];
     const last = votes.peek(originOf(voter));
     const agreeing =
       last && last.expiresAtMs > nowMs && sameEndpoint(last.observed, observed) ? last.witnesses : [];
@@ -38,9 +37,8 @@ export class AddressVotes {
    * `electorate`, which is every peer that we have, lies in fewer than four: then it takes most of those.
    */
   isElected(endpoint: Endpoint, nowMs: number, electorate?: readonly Endpoint[]): boolean {
-    const votes = Array.from(this.#votesOn(endpoint), ([, vote]) => vote).filter(
-      ({ expiresAtMs }) => expiresAtMs > nowMs,
-    );
+    const cast = Array.from(this.#votes[familyOf(endpoint.ip)], ([, vote]) => vote);
+    const votes = cast.filter(({ expiresAtMs }) => expiresAtMs > nowMs);
     // The address that reaches farthest is the one to publish, so only the widest scope is counted.
     const widest = widestScope(votes.map(({ observed }) => scopeOf(observed.ip)));
     const counted = votes.filter(({ observed }) => scopeOf(observed.ip) === widest);
@@ -52,13 +50,9 @@ export class AddressVotes {
       agreeing.flatMap(({ witnesses }) => witnesses).length >= QUORUM
     );
   }
-
-  #votesOn({ ip }: Endpoint): Lru<string, Vote> {
-    return isIpv6(ip) ? this.#ipv6 : this.#ipv4;
-  }
 }
 
 /** A peer sees us from where it stands: a local one knows nothing of our public address, nor the reverse. */
 function canSee(peer: Endpoint, observed: Endpoint): boolean {
-  return scopeOf(peer.ip) === scopeOf(observed.ip) && isIpv6(peer.ip) === isIpv6(observed.ip);
+  return scopeOf(peer.ip) === scopeOf(observed.ip) && familyOf(peer.ip) === familyOf(observed.ip);
 }

@@ -3,7 +3,7 @@ import type { Cancel } from '../../base/async/abort.ts';
 import { asBuffer, mapKey, toBigInt } from '../../base/bytes.ts';
 import { hasCode } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { type Contact, contactAt, contactKey, newerContact, sameEndpoint } from '../contact.ts';
+import { type Contact, contactAt, contactKey, newerContact } from '../contact.ts';
 import type { Enr } from '../enr.ts';
 import { generatePrivateKey } from '../identity.ts';
 import type { Discv5Limits } from '../limits.ts';
@@ -18,10 +18,9 @@ import {
   unseal,
 } from '../packet.ts';
 import type { DatagramSocket } from '../socket.ts';
-import { SessionCache } from './cache.ts';
 import { Gate } from './gate.ts';
 import { answerChallenge, CHALLENGE_AUTHDATA_BYTES, heldSeqOf, type Identity } from './handshake.ts';
-import { Session } from './session.ts';
+import { Session, SessionCache } from './session.ts';
 
 export interface Traffic {
   packetsIn: number;
@@ -38,17 +37,14 @@ interface TransportUser {
   onChallenged(peer: Contact, roomBytes: number): Uint8Array | undefined;
   /** A handshake is complete, whoever began it. */
   onEstablished(peer: Contact): void;
-  readonly observer?: TransportObserver;
-}
 
-/** Sees the traffic that tells us about our own address and record. */
-interface TransportObserver {
-  onSent(to: Endpoint): void;
+  // These see the traffic that tells us about our own address and record.
+  onSent?(to: Endpoint): void;
   /** The packet is addressed to our node id. It has not been authenticated. */
-  onPacket(from: Endpoint): void;
-  onOtherDatagram(datagram: Uint8Array): void;
+  onPacket?(from: Endpoint): void;
+  onOtherDatagram?(datagram: Uint8Array): void;
   /** A challenger holds the record of ours that has this number. */
-  onHeldSeq(seq: bigint): void;
+  onHeldSeq?(seq: bigint): void;
 }
 
 /** A handshake of ours that the peer has not confirmed. Other messages wait, or they would cause a new challenge. */
@@ -66,8 +62,6 @@ export const TRIES = 6;
 
 const MAX_BACKLOG = 32;
 
-const isAddressed = (enr: Enr | undefined): boolean => (enr?.udp4 ?? enr?.udp6) !== undefined;
-
 /** Carries messages to and from peers, and opens the sessions that they need. */
 export class Transport {
   readonly traffic: Traffic = { packetsIn: 0, packetsOut: 0, bytesIn: 0, bytesOut: 0 };
@@ -79,7 +73,6 @@ export class Transport {
   readonly #gate: Gate;
   readonly #sessions: SessionCache;
   readonly #dials = new Map<Session, Dial>();
-  readonly #lastChallenge = new WeakMap<Session, string>();
   readonly #maxDials: number;
   #closed = false;
 
@@ -114,7 +107,7 @@ export class Transport {
   trySend(to: Contact, message: Uint8Array): boolean {
     const session = this.#sessionFor(to);
     if (!session || this.#dials.has(session)) return false;
-    this.#showNewAddress(session);
+    session.showNewAddress(this.#self.enr);
     this.#sendMessage(session, message);
     return true;
   }
@@ -148,22 +141,8 @@ export class Transport {
     }
     if (held) this.#sessions.drop(held);
     if (this.#closed || this.#dials.size >= this.#maxDials) return undefined;
-    const session = this.#newSession(peer);
+    const session = this.#sessions.add(new Session(peer, this.#runtime.random));
     this.#retryDial(session, this.#startDial(session));
-    return session;
-  }
-
-  /** Nimbus takes a stranger's record only from a handshake, so one that showed no address must be made again. */
-  #showNewAddress(session: Session): void {
-    const { enr } = this.#self;
-    if (session.shownRecord === enr) return;
-    if (isAddressed(enr) && !isAddressed(session.shownRecord)) session.spoilWriteKey();
-    session.shownRecord = enr;
-  }
-
-  #newSession(peer: Contact): Session {
-    const session = new Session(peer, this.#runtime.random);
-    this.#sessions.add(session, this.#runtime.clock.nowMs());
     return session;
   }
 
@@ -205,8 +184,8 @@ export class Transport {
     this.traffic.bytesIn += datagram.length;
     try {
       const packet = decodePacket(this.#mask, asBuffer(datagram));
-      if (packet) this.#user.observer?.onPacket(from);
-      else this.#user.observer?.onOtherDatagram(datagram);
+      if (packet) this.#user.onPacket?.(from);
+      else this.#user.onOtherDatagram?.(datagram);
       if (packet?.flag === Flag.message) this.#onMessage(packet, from);
       else if (packet?.flag === Flag.whoareyou) this.#onChallenge(packet, from);
       else if (packet?.flag === Flag.handshake) this.#onHandshake(packet, from);
@@ -234,30 +213,24 @@ export class Transport {
   #onChallenge(packet: Packet, from: Endpoint): void {
     if (packet.authdata.length !== CHALLENGE_AUTHDATA_BYTES || packet.sealed.length > 0) return;
     const { clock, random } = this.#runtime;
-    const session = this.#sessions.senderOf(packet.nonce, clock.nowMs());
-    if (!session || !sameEndpoint(session.contact.endpoint, from)) return;
-    // The peer repeats its challenge for every packet of ours that was in flight.
+    const session = this.#sessions.senderOf(packet.nonce, from, clock.nowMs());
     const challenge = mapKey(packet.header);
-    if (challenge === this.#lastChallenge.get(session)) return;
+    // The peer repeats its challenge for every packet of ours that was in flight.
+    if (!session || challenge === session.lastChallenge) return;
     const hasRoom = this.#dials.has(session) || this.#dials.size < this.#maxDials;
     if (!hasRoom || !this.#gate.mayAnswer(from)) return;
-    this.#lastChallenge.set(session, challenge);
+    session.lastChallenge = challenge;
 
-    const { authdata, keys } = answerChallenge(
-      this.#self,
-      session.contact.enr,
-      packet,
-      generatePrivateKey(random),
-    );
-    session.rekey(keys);
-    session.shownRecord = this.#self.enr;
-    this.#sessions.renewTag(session, clock.nowMs());
+    const ephemeralKey = generatePrivateKey(random);
+    const { authdata, keys } = answerChallenge(this.#self, session.contact.enr, packet, ephemeralKey);
+    session.rekey(keys, this.#self.enr);
+    session.renewTag(clock.nowMs());
     const dial = this.#dials.get(session) ?? this.#startDial(session);
     const message = this.#user.onChallenged(session.contact, messageRoom(authdata.length)) ?? this.#ping();
     dial.handshake = session.encode(Flag.handshake, authdata, message);
     this.#retryLater(session, dial);
     this.#transmit(dial.handshake, from);
-    this.#user.observer?.onHeldSeq(heldSeqOf(packet));
+    this.#user.onHeldSeq?.(heldSeqOf(packet));
   }
 
   #onHandshake(packet: Packet, from: Endpoint): void {
@@ -265,10 +238,10 @@ export class Transport {
     const message = answer && unseal(answer.keys.read, packet);
     if (!answer || !message) return;
     const contact = contactAt(answer.enr, from);
-    const session = this.#sessions.get(contact.key) ?? this.#newSession(contact);
+    const session =
+      this.#sessions.get(contact.key) ?? this.#sessions.add(new Session(contact, this.#runtime.random));
     session.contact = newerContact(contact, session.contact);
-    session.rekey(answer.keys);
-    session.shownRecord = this.#self.enr;
+    session.rekey(answer.keys, this.#self.enr);
     this.#establish(session, message);
   }
 
@@ -295,7 +268,7 @@ export class Transport {
   #transmit(datagram: Uint8Array, to: Endpoint): void {
     this.traffic.packetsOut++;
     this.traffic.bytesOut += datagram.length;
-    this.#user.observer?.onSent(to);
+    this.#user.onSent?.(to);
     this.#socket.send(datagram, to);
   }
 }
