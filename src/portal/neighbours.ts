@@ -5,10 +5,9 @@ import { Lru } from '../base/lru.ts';
 import { clientVersion } from '../base/version.ts';
 import { type Contact, contactTable, markFailedAt, mayEnter } from '../discv5/contact.ts';
 import type { Enr } from '../discv5/enr.ts';
-import type { TalkOptions } from '../discv5/node.ts';
 import { logDistance, type Point } from '../kademlia/keyspace.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
-import type { OverlayDefinition } from './definition.ts';
+import type { OverlayDefinition, Verifier } from './definition.ts';
 import type { NodeServices } from './services.ts';
 import { decodeMessage, encodeMessage, REPLY_TO, type ReplyTo, type Request } from './wire/messages.ts';
 import { decodePayload, encodePayload, PayloadType, type PingPayload } from './wire/ping-payloads.ts';
@@ -32,13 +31,19 @@ export interface Pong {
   readonly payload: PingPayload;
 }
 
-/** A peer's answer to FindContent: the content, a connection id to download it from, or only other peers. */
-export interface ContentReply {
-  readonly closer: readonly Contact[];
-  readonly content?: Uint8Array;
-  readonly connectionId?: number;
-  /** Set with `closer` when the request had to be resent, so that an earlier answer may have been lost. */
-  readonly wasRepeated?: boolean;
+/** How a holder answers FindContent: with the content, or with a connection id to download it from. */
+export type Claim =
+  | { readonly content: Uint8Array; readonly connectionId?: undefined }
+  | { readonly content?: undefined; readonly connectionId: number };
+
+export type ContentReply = { readonly closer: readonly Contact[] } & (
+  | ({ readonly isHeld: true } & Claim)
+  | ({ readonly isHeld: false; readonly connectionId?: undefined } & Resent)
+);
+
+interface Resent {
+  /** The request had to be sent again, so an earlier answer may have been lost. */
+  readonly wasRepeated: boolean;
 }
 
 export const SET_ASIDE_MS = 30 * 60_000;
@@ -71,8 +76,12 @@ export class Neighbours {
     );
   }
 
-  /** For a peer that sent invalid content: it is neither asked nor answered for a time. */
-  setAside(peer: Contact, error: unknown): void {
+  /**
+   * A peer whose content is `invalid` is neither asked nor answered for a time. With provisional evidence it is
+   * spared, since it may be we who are wrong.
+   */
+  setAsideIfForger(peer: Contact, error: unknown, verifier?: Verifier): void {
+    if (!hasCode(error, 'invalid') || verifier?.provisional) return;
     this.#services.log.debug({ peer: peer.key, error }, 'setting a peer aside');
     this.#setAsideUntilMs.set(peer.point, this.#services.clock.nowMs() + SET_ASIDE_MS);
     this.table.remove(peer.point);
@@ -90,7 +99,7 @@ export class Neighbours {
 
   /** By the client name in its pong, which is asked for if need be. */
   async isWaystone(peer: Contact): Promise<boolean> {
-    if (!this.profileOf(peer.point)) await this.greet(peer);
+    await this.greetIfUnknown(peer);
     const clientOf = (info: string | undefined): string | undefined => info?.split('/')[0];
     return clientOf(this.profileOf(peer.point)?.clientInfo) === clientOf(this.#clientInfo);
   }
@@ -106,19 +115,31 @@ export class Neighbours {
     return this.#greetings.run(peer.point, () => this.ping(peer).catch(() => {}));
   }
 
+  async greetIfUnknown(peer: Contact): Promise<void> {
+    if (!this.profileOf(peer.point)) await this.greet(peer);
+  }
+
   /** Whom content might be offered to: the live members, and a lookup's results once asked for their radius. */
   async candidatesWith(found: readonly Contact[], signal: AbortSignal): Promise<Contact[]> {
-    const strangers = found.filter(({ point }) => !this.profileOf(point));
-    await untilAborted(Promise.all(strangers.map((peer) => this.greet(peer))), signal);
+    await untilAborted(Promise.all(found.map((peer) => this.greetIfUnknown(peer))), signal);
     return [...new Map([...this.table.live(), ...found].map((peer) => [peer.point, peer])).values()];
   }
 
   /** Rejects with `unreachable` on silence, `limit` on an empty reply, and `invalid` on a malformed one. */
-  async request<R extends Request>(peer: Contact, request: R, options?: TalkOptions): Promise<ReplyTo<R>> {
+  async request<R extends Request>(
+    peer: Contact,
+    request: R,
+    signal?: AbortSignal,
+  ): Promise<ReplyTo<R> & Resent> {
     if (!this.admits(peer.enr)) {
       throw new WaystoneError('unreachable', 'the peer is on another chain or wire version, or is set aside');
     }
     let reply: ReplyTo<R> | undefined;
+    let wasRepeated = false;
+    const onRepeat = (): void => {
+      wasRepeated = true;
+    };
+    const options = { signal, onRepeat };
     try {
       const bytes = await this.#services.discv5.talk(peer, this.protocol, encodeMessage(request), options);
       reply = bytes.length > 0 ? (decodeMessage(bytes) as ReplyTo<R>) : undefined;
@@ -136,7 +157,7 @@ export class Neighbours {
     }
     const isMember = this.#mayEnter(peer) && this.table.markAnswered(peer);
     if (isMember && request.type !== 'ping' && !this.profileOf(peer.point)) void this.greet(peer);
-    return reply;
+    return Object.assign(reply, { wasRepeated });
   }
 
   async ping(peer: Contact, { signal, payloadType }: PingRequest = {}): Promise<Pong> {
@@ -145,7 +166,7 @@ export class Neighbours {
       payloadType ?? (listsRadius ? PayloadType.radius : PayloadType.capabilities),
     );
     const ping = { type: 'ping', enrSeq: this.#services.discv5.enr.seq, ...encodePayload(sent) } as const;
-    const pong = await this.request(peer, ping, { signal });
+    const pong = await this.request(peer, ping, signal);
     const answer = decodePayload(pong);
     if (!answer || (answer.type !== sent.type && answer.type !== PayloadType.error)) {
       throw new WaystoneError(
@@ -176,24 +197,20 @@ export class Neighbours {
   }
 
   /** Throws `invalid` if the reply has an invalid record, a repeated id or an unrequested distance. */
-  async findNodes(peer: Contact, distances: number[], options?: Abortable): Promise<Contact[]> {
+  async findNodes(peer: Contact, distances: number[], signal?: AbortSignal): Promise<Contact[]> {
     const sorted = distances.toSorted((a, b) => a - b);
-    const { enrs } = await this.request(peer, { type: 'findNodes', distances: sorted }, options);
+    const { enrs } = await this.request(peer, { type: 'findNodes', distances: sorted }, signal);
     const wasRequested = (enr: Enr): boolean =>
       distances.includes(logDistance(this.table.metric(peer.point, enr.point)));
     return this.#services.discv5.referrals(peer, enrs, wasRequested);
   }
 
-  async findContent(peer: Contact, key: Uint8Array, { signal }: Abortable = {}): Promise<ContentReply> {
-    let wasRepeated = false;
-    const onRepeat = (): void => {
-      wasRepeated = true;
-    };
-    const reply = await this.request(peer, { type: 'findContent', key }, { signal, onRepeat });
-    if (reply.form === 'inline') return { closer: [], content: Buffer.from(reply.content) };
-    if (reply.form === 'utp') return { closer: [], connectionId: reply.connectionId };
+  async findContent(peer: Contact, key: Uint8Array, signal?: AbortSignal): Promise<ContentReply> {
+    const reply = await this.request(peer, { type: 'findContent', key }, signal);
+    if (reply.form === 'inline') return { isHeld: true, closer: [], content: Buffer.from(reply.content) };
+    if (reply.form === 'utp') return { isHeld: true, closer: [], connectionId: reply.connectionId };
     const closer = this.#services.discv5.referrals(peer, reply.enrs).filter(({ enr }) => this.admits(enr));
-    return { closer, wasRepeated };
+    return { isHeld: false, closer, wasRepeated: reply.wasRepeated };
   }
 
   async #updateRecord(peer: Contact): Promise<void> {

@@ -16,8 +16,8 @@ import { defaultBootnodes } from './bootnodes.ts';
 import type { OverlayDefinition } from './definition.ts';
 import { type PortalNodeOptions, settingsFrom } from './options.ts';
 import { Overlay } from './overlay.ts';
+import { startServices } from './services.ts';
 import type { KeysToFill } from './spread/fill.ts';
-import { startServices } from './start.ts';
 import { ContentStore, type StorageOptions } from './store/content-store.ts';
 import { NodeState } from './store/node-state.ts';
 
@@ -57,7 +57,7 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
   return Teardown.guarding(async (teardown) => {
     if (options.socket) teardown.own(options.socket);
     const settings = settingsFrom(options);
-    const { dataDir, chainId, visitor } = settings;
+    const { dataDir, chainId, visitor, fillBytesPerSecond } = settings;
     const runtime = runtimeFrom(options);
     if (dataDir !== undefined && !visitor) teardown.defer(await lockDirectory(dataDir));
     const state = teardown.own(await NodeState.open(dataDir, chainId, runtime.random, runtime.log));
@@ -113,8 +113,7 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
         const peers = closing.signal.aborted ? [] : [...knownPeers(network), ...discv5.table.live()];
         return [...new Map(peers.map((peer) => [peer.key, peer])).values()];
       };
-      const replication = { bytesPerSecond: settings.fillBytesPerSecond, keysToFill };
-      const overlay = new Overlay(services, definition, store, seeds, replication);
+      const overlay = new Overlay(services, { definition, store, seeds, fillBytesPerSecond, keysToFill });
       if (!visitor) store.recheckOldContent(clock, closing.signal);
       tables.set(network, overlay.table);
       return overlay;

@@ -4,8 +4,8 @@ import type { Runtime } from '../base/runtime.ts';
 import { DEFAULT_DISCV5_LIMITS, type Discv5Limits } from '../discv5/limits.ts';
 import type { DatagramSocket } from '../discv5/socket.ts';
 import { DEFAULT_UTP_LIMITS, type UtpLimits } from '../utp/limits.ts';
-import { DEFAULT_TRANSFER_LIMITS, type TransferLimits } from './limits.ts';
 import { DEFAULT_FILL_BYTES_PER_SECOND } from './spread/background-rate.ts';
+import { DEFAULT_TRANSFER_LIMITS, type TransferLimits } from './transfer/transfers.ts';
 
 interface Limits {
   discv5: Discv5Limits;

@@ -6,21 +6,24 @@ import type { Point } from '../kademlia/keyspace.ts';
 import type { RoutingTable } from '../kademlia/table.ts';
 import { startUpkeep } from '../kademlia/upkeep.ts';
 import { type ContentItem, type ContentRef, locate, verifierFor, verify } from './content.ts';
-import { keepCounters, type OverlayCounters } from './counters.ts';
+import { type OverlayCounters, zeroCounts } from './counters.ts';
 import type { OverlayDefinition } from './definition.ts';
-import { type Listener, type OverlayEvents, OverlayListeners } from './events.ts';
+import type { OverlayEvents } from './events.ts';
+import { fetchFromPeer } from './lookup/download.ts';
 import { findClosest } from './lookup/node-search.ts';
-import { fetchFromPeer } from './lookup/one-peer.ts';
 import { type GetOptions, type NamedEvidence, Retriever } from './lookup/retriever.ts';
 import type { Found, Retrieval } from './lookup/trace.ts';
 import { Neighbours, type PeerProfile, type PingRequest, type Pong } from './neighbours.ts';
 import { contactFor, enrOf, type PeerRecord } from './peer-record.ts';
 import { Responder } from './responder.ts';
+import type { OverlayScope } from './scope.ts';
 import type { NodeServices } from './services.ts';
+import { BackgroundRate, DEFAULT_FILL_BYTES_PER_SECOND } from './spread/background-rate.ts';
+import { Filler, type KeysToFill } from './spread/fill.ts';
 import { Gossip } from './spread/gossip.ts';
 import { Inbox } from './spread/inbox.ts';
-import { heldInMemory, type OfferingScope, Offers } from './spread/offer.ts';
-import { type ReplicationSettings, startReplication } from './spread/replication.ts';
+import { heldInMemory, offerPersistently, sendOffer } from './spread/offer.ts';
+import { Repair } from './spread/repair.ts';
 import { Seeding, type SeedOptions, type SeedReport } from './spread/seed.ts';
 import type { ContentStore } from './store/content-store.ts';
 import { type StorageView, viewOf } from './store/view.ts';
@@ -35,48 +38,52 @@ export interface PutResult {
   codes: number[];
 }
 
+interface OverlaySetup {
+  definition: OverlayDefinition;
+  store: ContentStore;
+  /** Peers to join through. */
+  seeds(): Promise<Contact[]>;
+  /** For filling and for repair, each. With 0, only damaged items are fetched. */
+  fillBytesPerSecond: number;
+  keysToFill?: KeysToFill;
+}
+
 /** One content network on a node. Everything that it stores, returns or sends has been verified. */
 export class Overlay {
   readonly definition: OverlayDefinition;
   /** Resolves when the first attempt to join is over, whether or not anybody answered. */
   readonly joined: Promise<void>;
   readonly storage: StorageView;
-  readonly #scope: OfferingScope;
-  readonly #listeners: OverlayListeners;
+  readonly #scope: OverlayScope;
   readonly #gossip: Gossip;
   readonly #retriever: Retriever;
-  readonly #counters: () => OverlayCounters;
 
   /** @internal Users call `PortalNode.addOverlay`. */
   constructor(
     services: NodeServices,
-    definition: OverlayDefinition,
-    store: ContentStore,
-    seeds: () => Promise<Contact[]>,
-    replication: ReplicationSettings,
+    { definition, store, seeds, fillBytesPerSecond, keysToFill }: OverlaySetup,
   ) {
-    const { discv5, closing } = services;
-    const listeners = new OverlayListeners(services.log);
+    const { discv5, clock, closing } = services;
     const neighbours = new Neighbours(services, definition, () => store.radius);
-    const shared = { ...services, definition, store, neighbours, arrivals: new Arrivals() };
-    const scope = { ...shared, offers: new Offers(shared) };
-    const gossip = new Gossip(scope);
-    const inbox = new Inbox(scope, gossip);
-    const responder = new Responder(scope, inbox);
+    const scope = {
+      ...services,
+      definition,
+      store,
+      neighbours,
+      arrivals: new Arrivals(),
+      counts: zeroCounts(),
+    };
+    this.definition = definition;
+    this.storage = viewOf(store);
+    this.#scope = scope;
+    this.#gossip = new Gossip(scope);
+
+    const responder = new Responder(scope, new Inbox(scope, this.#gossip));
     discv5.handle(
       neighbours.protocol,
       (from, request) => responder.respond(from, request),
       (from, request) => responder.respondBriefly(from, request),
     );
-    store.onStored(({ ref, content }) =>
-      listeners.emit('content', () => ({ key: ref.key.slice(), content: Buffer.from(content) })),
-    );
-
-    this.definition = definition;
-    this.storage = viewOf(store);
-    this.#scope = scope;
-    this.#listeners = listeners;
-    this.#gossip = gossip;
     this.joined = startUpkeep({
       ...services,
       table: neighbours.table,
@@ -86,9 +93,14 @@ export class Overlay {
       probe: (peer) => neighbours.ping(peer),
       explore: (target, isEnough) => findClosest(scope, target, closing, isEnough),
     });
-    this.#retriever = new Retriever({ ...scope, listeners, gossip, joined: this.joined });
-    const replicated = startReplication(scope, this.#retriever, replication);
-    this.#counters = keepCounters({ listeners, offers: scope.offers, inbox, replicated });
+    this.#retriever = new Retriever(scope, this.#gossip, this.joined);
+
+    const bytesPerSecond = fillBytesPerSecond || DEFAULT_FILL_BYTES_PER_SECOND;
+    const filler = new Filler(scope, this.#retriever, new BackgroundRate(clock, bytesPerSecond));
+    store.onDamage((key) => filler.refetch(key));
+    if (fillBytesPerSecond === 0) return;
+    if (keysToFill) void filler.run(keysToFill);
+    void new Repair(scope, new BackgroundRate(clock, bytesPerSecond)).run();
   }
 
   /** @internal */
@@ -108,12 +120,27 @@ export class Overlay {
 
   /** Lookups, offers, filling and repair since the node started. */
   get counters(): OverlayCounters {
-    return this.#counters();
+    return structuredClone({ lookups: this.#retriever.times.byOutcome, ...this.#scope.counts });
   }
 
-  /** Calls `listener` at each such event, until the function that this returns is called. */
-  on<K extends keyof OverlayEvents>(name: K, listener: Listener<K>): Cancel {
-    return this.#listeners.add(name, listener);
+  /**
+   * Calls `listener` at each such event, with bytes of its own, until the function that this returns is called.
+   * One that throws or rejects is logged, and disturbs neither the node nor other listeners.
+   */
+  on<K extends keyof OverlayEvents>(name: K, listener: (event: OverlayEvents[K]) => unknown): Cancel {
+    const { store, log } = this.#scope;
+    const notify = (event: OverlayEvents[keyof OverlayEvents]): void =>
+      void Promise.resolve({ ...event, key: event.key.slice() } as OverlayEvents[K])
+        .then(listener)
+        .catch((error: unknown) => log.error({ event: name, error }, 'an overlay listener failed'));
+    if (name === 'lookup') return this.#retriever.listeners.add(notify);
+    if (name === 'content') {
+      return store.onStored(({ ref, content }) => notify({ key: ref.key, content: Buffer.from(content) }));
+    }
+    throw new WaystoneError(
+      'misuse',
+      `${JSON.stringify(name)} is not an event: listen for 'content' or 'lookup'`,
+    );
   }
 
   /** From the local store, or else from the network. */
@@ -144,7 +171,7 @@ export class Overlay {
 
   /** @internal */
   getLocalChecked(key: Uint8Array, options?: Abortable): Promise<Uint8Array | undefined> {
-    return this.#run(options, (signal) => this.#retriever.fromStore(this.#locate(key), undefined, signal));
+    return this.#run(options, (signal) => this.#retriever.fromStore(this.#locate(key), signal));
   }
 
   /** Verifies content and stores it, with no gossip. False if it lies outside the radius. */
@@ -165,12 +192,7 @@ export class Overlay {
       const ref = await this.#verified({ key, content }, signal);
       const storedLocally = await this.#keep(ref, content);
       const peers = await this.#interestedPeers(ref, signal);
-      const item = heldInMemory(ref.key, content);
-      const offers = await Promise.allSettled(
-        peers.map((peer) => this.#scope.offers.sendPersistently(peer, item, signal)),
-      );
-      signal.throwIfAborted();
-      const codes = offers.flatMap((offer) => (offer.status === 'fulfilled' ? offer.value : []));
+      const codes = await offerPersistently(this.#scope, peers, heldInMemory(ref.key, content), signal);
       return { storedLocally, peerCount: peers.length, codes };
     });
   }
@@ -210,9 +232,8 @@ export class Overlay {
     if (!areValidDistances(distances) || distances.length > 256) {
       throw new WaystoneError('misuse', 'give at most 256 different distances, each from 0 to 256');
     }
-    return (await this.#scope.neighbours.findNodes(this.#contact(peer), distances, options)).map(
-      ({ enr }) => enr,
-    );
+    const found = await this.#scope.neighbours.findNodes(this.#contact(peer), distances, options?.signal);
+    return found.map(({ enr }) => enr);
   }
 
   /** Asks one peer, with no lookup. Stores nothing. */
@@ -227,7 +248,7 @@ export class Overlay {
     return this.#run(options, async (signal) => {
       await Promise.all(items.map((item) => this.#verified(item, signal)));
       const offered = items.map(({ key, content }) => heldInMemory(key, content));
-      return this.#scope.offers.send(this.#contact(peer), offered, signal);
+      return sendOffer(this.#scope, this.#contact(peer), offered, signal);
     });
   }
 

@@ -7,6 +7,8 @@ import { nearestFirst } from '../kademlia/keyspace.ts';
 import { type ContentRef, locate } from './content.ts';
 import type { OverlayScope } from './scope.ts';
 import type { Inbox } from './spread/inbox.ts';
+import { readFromStore } from './spread/offer.ts';
+import type { Outgoing } from './transfer/transfer.ts';
 import {
   decodeMessage,
   encodeMessage,
@@ -63,9 +65,8 @@ export class Responder {
     try {
       const message = decodeMessage(request);
       if (message.type !== 'findContent') return undefined;
-      const ref = locate(definition, message.key);
-      const size = store.sizeOf(ref);
-      const answer = size === undefined ? undefined : this.#upload(from, ref, size);
+      const item = readFromStore(store, locate(definition, message.key));
+      const answer = item && this.#upload(from, item);
       return answer && encodeMessage(answer);
     } catch (error) {
       log.debug({ peer: from.key, error }, 'could not shorten a reply');
@@ -125,7 +126,7 @@ export class Responder {
   #answerFindContent(from: Contact, ref: ContentRef): Answer | Promise<Answer> {
     const { arrivals, transfers, clock, closing } = this.#scope;
     const arrival = arrivals.of(ref);
-    const permit = arrival && transfers.permitUpload(from);
+    const permit = arrival && transfers.permit('upload', from);
     if (!arrival || !permit) return this.#contentOrCloser(from, ref);
     return within(clock, ARRIVAL_WAIT_MS, arrival).then(() => {
       permit.release();
@@ -135,16 +136,16 @@ export class Responder {
 
   #contentOrCloser(from: Contact, ref: ContentRef): Answer | Promise<Answer> {
     const { definition, store, closing } = this.#scope;
-    const size = store.sizeOf(ref);
-    if (size === undefined) return this.#closer(from, ref);
-    const isLarge = size > MAX_INLINE_BYTES;
+    const item = readFromStore(store, ref);
+    if (!item) return this.#closer(from, ref);
+    const isLarge = item.size > MAX_INLINE_BYTES;
     // An item in doubt may be withheld, and an upload must not be promised before that is settled.
-    if (isLarge && !definition.isInDoubt?.(ref.key)) return this.#upload(from, ref, size);
+    if (isLarge && !definition.isInDoubt?.(ref.key)) return this.#upload(from, item);
     const answer = (content: Uint8Array | undefined): Answer => {
       if (!content) return this.#closer(from, ref);
-      return isLarge ? this.#upload(from, ref, size) : { type: 'content', form: 'inline', content };
+      return isLarge ? this.#upload(from, item) : { type: 'content', form: 'inline', content };
     };
-    const content = store.getChecked(ref, closing);
+    const content = item.load(closing);
     return content instanceof Promise ? content.then(answer) : answer(content);
   }
 
@@ -156,14 +157,13 @@ export class Responder {
   }
 
   /** A node too busy to upload refuses. Naming other peers instead would say that it lacks the content. */
-  #upload(from: Contact, ref: ContentRef, size: number): Answer {
-    const { transfers, store, log } = this.#scope;
-    const permit = transfers.permitUpload(from);
+  #upload(from: Contact, item: Outgoing): Answer {
+    const { transfers, log } = this.#scope;
+    const permit = transfers.permit('upload', from);
     if (!permit) return undefined;
-    const { connectionId, done } = permit.listen((transfer) =>
-      transfer.send([{ size, load: (signal) => store.getChecked(ref, signal) }]),
-    );
-    done
+    const { connectionId, transfer } = permit.listen();
+    transfer
+      .send([item])
       .catch((error: unknown) => log.debug({ peer: from.key, error }, 'an upload failed'))
       .finally(permit.release);
     return { type: 'content', form: 'utp', connectionId };

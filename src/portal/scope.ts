@@ -1,3 +1,4 @@
+import type { Counts } from './counters.ts';
 import type { OverlayDefinition } from './definition.ts';
 import type { Neighbours } from './neighbours.ts';
 import type { NodeServices } from './services.ts';
@@ -10,4 +11,5 @@ export interface OverlayScope extends NodeServices {
   readonly store: ContentStore;
   readonly neighbours: Neighbours;
   readonly arrivals: Arrivals;
+  readonly counts: Counts;
 }

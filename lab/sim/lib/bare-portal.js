@@ -3,7 +3,6 @@
 // this way. Requests are resent as discv5 resends them, and counted at the size of the packets that would carry them.
 import { createHash } from 'node:crypto';
 import { onAbort } from '../../../dist/base/async/abort.js';
-import { Semaphore } from '../../../dist/base/async/semaphore.js';
 import { mapKey } from '../../../dist/base/bytes.js';
 import { WaystoneError } from '../../../dist/base/errors.js';
 import { loadKeccak } from '../../../dist/base/keccak.js';
@@ -53,8 +52,7 @@ export async function createBarePortalSimulation({ seed, definition, maxRadius, 
     const services = {
       ...runtime,
       discv5: host,
-      transfers: new Transfers({ utp, clock, closing: closing.signal, limits: limits.transfers }),
-      lookups: new Semaphore(limits.transfers.lookups),
+      transfers: new Transfers(utp, clock, closing.signal, limits.transfers),
       closing: closing.signal,
       isCompatible: () => true,
     };
@@ -68,8 +66,11 @@ export async function createBarePortalSimulation({ seed, definition, maxRadius, 
     const bootnodes = shuffled(random, nodes)
       .slice(0, BOOTNODES)
       .map(({ contact }) => contact);
-    const overlay = new Overlay(services, definition, store, async () => bootnodes, {
-      bytesPerSecond: fillBytesPerSecond,
+    const overlay = new Overlay(services, {
+      definition,
+      store,
+      seeds: async () => bootnodes,
+      fillBytesPerSecond,
     });
     await overlay.joined;
     const node = { overlay, contact: host.contact, vanish };

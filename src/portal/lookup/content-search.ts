@@ -1,4 +1,4 @@
-import { untilAborted } from '../../base/async/abort.ts';
+import { type Cancel, onAbort, untilAborted } from '../../base/async/abort.ts';
 import type { Release } from '../../base/async/quota.ts';
 import { within } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
@@ -8,17 +8,19 @@ import type { Verifier } from '../definition.ts';
 import { outwaitDenial } from '../nimbus.ts';
 import type { OverlayScope } from '../scope.ts';
 import type { Turn } from '../transfer/download-queue.ts';
-import { Attempt } from './attempt.ts';
+import { Download } from './download.ts';
 import { HolderSearch } from './holder-search.ts';
-import { Race } from './race.ts';
-import type { Region } from './regions.ts';
+import { LazyAbort } from './lazy-abort.ts';
+import type { Region } from './region.ts';
 import type { Found } from './trace.ts';
-import { Visits } from './visits.ts';
+import type { Visit } from './visit.ts';
 
 /** How long an accepted offer of the same content may hold up our own download. */
 const OFFER_WAIT_MS = 2000;
 /** After this long a wait for a busy holder, while our own link has room, other holders are sought. */
 const TURN_WAIT_MS = 2000;
+/** Downloads are compared this often. The time doubles with each straggler, in case it is our link that is slow. */
+const CHECK_MS = { first: 2000, most: 16_000 };
 const SEARCH_ENDED = new WaystoneError('closed', 'the search has ended');
 
 export interface Wanted {
@@ -31,106 +33,111 @@ export interface Wanted {
   isPatient: boolean;
 }
 
-/** One lookup for content. It goes on past holders that fail or lie. */
+/**
+ * One lookup for content. It goes on past holders that fail or lie. One download runs at a time, but a straggler
+ * gets a rival, and the slower of the two is dropped.
+ */
 export class ContentSearch {
-  readonly visits: Visits;
+  readonly holders: HolderSearch;
+  /** Set once offers of the content are being declined. The caller calls it when it has stored the content. */
+  arrived: Release | undefined;
   readonly #scope: OverlayScope;
   readonly #wanted: Wanted;
-  readonly #ended = new AbortController();
-  readonly #holders: HolderSearch;
-  readonly #race: Race;
+  readonly #ended = new LazyAbort();
+  readonly #downloads = new Set<Download>();
   /** Holders whose transfer failed, or was given up for a quicker one. */
-  readonly #failed = new Set<Contact>();
-  #arrived: Release | undefined;
+  readonly #failed = new Set<Visit>();
+  #checkMs = CHECK_MS.first;
+  #cancelCheck: Cancel | undefined;
+  #onFound: (found: Found) => void = () => {};
+  #onFailure: () => void = () => {};
 
   /** It must be `run`. */
   constructor(scope: OverlayScope, wanted: Wanted) {
-    const [{ transfers, clock }, { ref, region }] = [scope, wanted];
-    this.visits = new Visits(clock);
     this.#scope = scope;
     this.#wanted = wanted;
-    this.#holders = new HolderSearch(scope, { ref, region, visits: this.visits, signal: this.#ended.signal });
-    this.#race = new Race(clock, transfers.queue, (peer, hasWon) => this.#onAttemptOver(peer, hasWon));
+    this.holders = new HolderSearch(scope, wanted.ref, wanted.region, this.#ended);
   }
 
-  /** Finds and verifies the content, and calls `keep` with it while offers of it are still being declined. */
-  async run(signal: AbortSignal, keep: (content: Uint8Array) => Promise<void>): Promise<Found> {
+  /** Resolves with the first content that passes, whatever `#search` is then waiting for. */
+  async run(signal: AbortSignal): Promise<Found> {
+    let stopListening: Cancel | undefined;
     try {
-      const found = await untilAborted(this.#search(), signal).finally(() => this.#end());
-      if (!found) throw this.visits.failure(this.#holders.mayHoldersBeSilent);
-      await keep(found.content);
-      return found;
-    } finally {
-      this.#arrived?.();
-    }
-  }
-
-  async #search(): Promise<Found | undefined> {
-    let found = await this.#tryEveryHolder();
-    if (found || !this.#wanted.isPatient) return found;
-    await this.#holders.askThoseNotNamed();
-    found = await this.#tryEveryHolder();
-    if (found) return found;
-    for await (const peer of this.#secondChances()) {
-      let isStarted = false;
-      const again = await this.#race.run(async () => {
-        if (isStarted) return false;
-        isStarted = true;
-        return this.#startWith(() => [peer]);
+      return await new Promise<Found>((resolve, reject) => {
+        signal.throwIfAborted();
+        stopListening = onAbort(signal, reject);
+        this.#onFound = resolve;
+        this.#search().catch(reject);
       });
-      if (again) return again;
+    } finally {
+      stopListening?.();
+      this.#ended.abort(SEARCH_ENDED);
+      this.#cancelCheck?.();
+      for (const download of this.#downloads) this.#drop(download);
+      this.holders.close();
     }
-    return undefined;
   }
 
-  async #tryEveryHolder(): Promise<Found | undefined> {
-    let found: Found | undefined;
-    // A holder can turn up late, while the last download is failing.
-    do found = await this.#race.run(() => this.#startWithAnyHolder());
-    while (!found && this.#holders.untried().length > 0);
-    return found;
+  /** Only failures move it on, so it comes to its end only if every holder has failed. */
+  async #search(): Promise<never> {
+    await this.#tryEveryHolder();
+    if (this.#wanted.isPatient) {
+      await this.holders.askThoseNotNamed();
+      await this.#tryEveryHolder();
+      for await (const peer of this.#secondChances()) {
+        await this.#tryOneOf(() => [peer]);
+        await this.#untilAllHaveFailed();
+      }
+    }
+    throw this.holders.failure;
+  }
+
+  async #tryEveryHolder(): Promise<void> {
+    const { holders } = this;
+    do {
+      while (await holders.findAnother()) {
+        const { inlineHolder } = holders;
+        await (inlineHolder ? this.#race(inlineHolder, undefined) : this.#tryOneOf(() => holders.untried()));
+      }
+      await this.#untilAllHaveFailed();
+      // A holder can turn up late, while the last download is failing.
+    } while (holders.untried().length > 0);
   }
 
   /** Nimbus ignores a repeated SYN, so only a new request makes up for a lost reply to the first. */
   async *#secondChances(): AsyncGenerator<Contact> {
     const { neighbours } = this.#scope;
-    const { doubted } = this.#holders;
-    yield* [...this.#failed].filter((peer) => !doubted.has(this.visits.to(peer)));
+    const { doubted } = this.holders;
+    yield* [...this.#failed].filter((visit) => !doubted.has(visit)).map(({ peer }) => peer);
     for (const { peer, endedAtMs, outcome } of [...doubted]) {
-      if (!neighbours.profileOf(peer.point)) await neighbours.greet(peer);
+      await neighbours.greetIfUnknown(peer);
       if (outcome === 'closer' && !neighbours.isInterested(peer, this.#wanted.ref.point)) continue;
       if (await outwaitDenial(this.#scope, peer, endedAtMs, this.#ended.signal)) yield peer;
     }
   }
 
-  async #startWithAnyHolder(): Promise<boolean> {
-    const holders = this.#holders;
-    while (await holders.findAnother()) {
-      const { inlineHolder } = holders;
-      if (inlineHolder) {
-        this.#enter(inlineHolder, undefined);
-        return true;
-      }
-      if (await this.#startWith(() => holders.untried())) return true;
-    }
-    return false;
-  }
-
-  /** Waits for a turn at one of the holders, and starts to download. False if none of them is left. */
-  async #startWith(holders: () => Contact[]): Promise<boolean> {
-    const { signal } = this.#ended;
-    const turn = await this.#awaitTurn(holders);
-    if (!turn) return false;
+  /** Waits for a turn at one of the holders, if any is left, and downloads from it. */
+  async #tryOneOf(holders: () => Contact[]): Promise<void> {
+    const { transfers, arrivals, store, clock } = this.#scope;
+    const { ref, verifier } = this.#wanted;
+    const turn = transfers.queue.tryTake(holders()) ?? (await this.#awaitTurn(holders));
+    if (!turn) return;
     try {
-      const offered = await this.#awaitOffered();
-      signal.throwIfAborted();
-      if (offered) {
-        turn.release();
-        this.#race.win({ content: offered, overUtp: true });
-      } else this.#enter(turn.peer, turn);
-      return true;
+      // An offer may have brought the content meanwhile, or may soon. If not, offers of it are declined from now on.
+      if (!this.arrived && !verifier.provisional) {
+        const arrival = arrivals.of(ref);
+        if (arrival) await within(clock, OFFER_WAIT_MS, untilAborted(arrival, this.#ended.signal));
+        this.#ended.throwIfAborted();
+        const content = store.get(ref);
+        if (content) {
+          this.#onFound({ content, overUtp: true });
+          throw SEARCH_ENDED;
+        }
+        this.arrived = arrivals.expect(ref);
+      }
+      await this.#race(turn.peer, turn);
     } catch (error) {
-      turn.release();
+      turn.end();
       throw error;
     }
   }
@@ -138,43 +145,75 @@ export class ContentSearch {
   #awaitTurn(holders: () => Contact[]): Promise<Turn | undefined> {
     const { transfers, clock } = this.#scope;
     const check = (): void => {
-      if (transfers.queue.isLinkUnderused) this.#holders.findTheRest().catch(() => {});
+      if (transfers.queue.isLinkUnderused) this.holders.findTheRest().catch(() => {});
       else cancel = clock.after(TURN_WAIT_MS, check);
     };
     let cancel = clock.after(TURN_WAIT_MS, check);
     return transfers.queue.take(this.#wanted.rank, holders, this.#ended.signal).finally(() => cancel());
   }
 
-  /** The content, if an offer has brought it meanwhile or soon does. Otherwise offers of it are now declined. */
-  async #awaitOffered(): Promise<Uint8Array | undefined> {
-    const { arrivals, store, clock } = this.#scope;
-    const [{ ref, verifier }, { signal }] = [this.#wanted, this.#ended];
-    if (this.#arrived || verifier.provisional) return undefined;
-    const arrival = arrivals.of(ref);
-    if (arrival) await within(clock, OFFER_WAIT_MS, untilAborted(arrival, signal));
-    signal.throwIfAborted();
-    const content = store.get(ref);
-    if (!content) this.#arrived = arrivals.expect(ref);
-    return content;
+  /** Starts a download. Resolves when another is needed: all have failed, or the best is a straggler. */
+  async #race(peer: Contact, turn: Turn | undefined): Promise<void> {
+    this.#ended.throwIfAborted();
+    const download = new Download(this.#scope, this.holders.take(peer), turn);
+    this.#downloads.add(download);
+    void download.run(this.holders, this.#wanted.verifier).then((found) => this.#settle(download, found));
+    while (this.#downloads.size > 0) {
+      const isCheckDue = await new Promise<boolean>((resolve) => {
+        this.#cancelCheck = this.#scope.clock.after(this.#checkMs, () => resolve(true));
+        this.#onFailure = () => resolve(false);
+      });
+      this.#cancelCheck?.();
+      if (isCheckDue && this.#isBestAStraggler()) return;
+    }
   }
 
-  #enter(peer: Contact, turn: Turn | undefined): void {
-    const lookup = { verifier: this.#wanted.verifier, holders: this.#holders, visits: this.visits };
-    this.#race.enter(new Attempt(this.#scope, lookup, this.#holders.take(peer), turn));
+  async #untilAllHaveFailed(): Promise<void> {
+    while (this.#downloads.size > 0) {
+      await new Promise<void>((resolve) => {
+        this.#onFailure = resolve;
+      });
+    }
+    this.#ended.throwIfAborted();
   }
 
-  #onAttemptOver(peer: Contact, hasWon: boolean): void {
-    const { region } = this.#wanted;
-    if (hasWon) region.onDelivered(peer);
-    if (hasWon || this.#holders.retryIfFull(peer)) return;
-    const { outcome } = this.visits.to(peer);
-    if (outcome !== 'cancelled') region.onFailed(peer);
-    if (outcome === 'utpConnectionFailed' || outcome === 'utpTransferFailed') this.#failed.add(peer);
+  /** Drops all but the download that should finish first, and judges that one. */
+  #isBestAStraggler(): boolean {
+    const [best, ...slower] = [...this.#downloads]
+      .map((download) => ({ download, remainingMs: download.measure() }))
+      .sort((a, b) => a.remainingMs - b.remainingMs || 0);
+    for (const { download } of slower) {
+      download.markSlow();
+      this.#drop(download);
+    }
+    // While our own link is full, a rival would only share it, so only a download that has stalled gets one.
+    const limitMs = this.#scope.transfers.queue.isLinkUnderused ? this.#checkMs : Number.MAX_VALUE;
+    if (!best || best.remainingMs <= limitMs) return false;
+    best.download.markSlow();
+    this.#checkMs = Math.min(CHECK_MS.most, 2 * this.#checkMs);
+    return true;
   }
 
-  #end(): void {
-    this.#ended.abort(SEARCH_ENDED);
-    this.#race.stop();
-    this.#holders.close();
+  #settle(download: Download, found: Found | undefined): void {
+    if (!this.#downloads.delete(download)) return;
+    if (found) {
+      this.#wanted.region.onDelivered(download.visit.peer);
+      this.#onFound(found);
+    } else {
+      this.#noteFailure(download.visit);
+      this.#onFailure();
+    }
+  }
+
+  #drop(download: Download): void {
+    this.#downloads.delete(download);
+    download.stop();
+    this.#noteFailure(download.visit);
+  }
+
+  #noteFailure(visit: Visit): void {
+    if (this.holders.retryIfFull(visit)) return;
+    if (visit.outcome !== 'cancelled') this.#wanted.region.onFailed(visit.peer);
+    if (visit.hasTransferFailed) this.#failed.add(visit);
   }
 }

@@ -30,7 +30,7 @@ export function findClosest(
   return searchOverlay(scope, target, signal, async (peer, ended) => {
     const closer: Contact[] = [];
     for (const distances of ringsToward(peer, target, neighbours.table.metric)) {
-      const referrals = await neighbours.findNodes(peer, distances, { signal: ended });
+      const referrals = await neighbours.findNodes(peer, distances, ended);
       closer.push(...referrals.filter(({ enr }) => neighbours.admits(enr)));
       if (closer.length >= FULL_REPLY_RECORDS) break;
     }

@@ -1,21 +1,16 @@
 import { untilAborted, withAnySignal } from '../../base/async/abort.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import { type ErrorCode, WaystoneError } from '../../base/errors.ts';
+import { Listeners } from '../../base/listeners.ts';
+import { OutcomeTimes } from '../../base/outcome-times.ts';
 import { type ContentRef, verifierFor, verify } from '../content.ts';
 import type { Verifier } from '../definition.ts';
-import type { OverlayListeners } from '../events.ts';
+import type { LookupEvent } from '../events.ts';
 import type { OverlayScope } from '../scope.ts';
 import type { Gossip } from '../spread/gossip.ts';
 import { ContentSearch } from './content-search.ts';
-import { surveyRegion } from './holder-search.ts';
-import { Regions } from './regions.ts';
-import type { Retrieval } from './trace.ts';
-
-export interface RetrieverScope extends OverlayScope {
-  readonly listeners: OverlayListeners;
-  readonly gossip: Gossip;
-  readonly joined: Promise<void>;
-}
+import { REGION_SHIFT, Region } from './region.ts';
+import type { Retrieval, Trace } from './trace.ts';
 
 export interface GetOptions {
   signal?: AbortSignal;
@@ -32,20 +27,26 @@ export interface NamedEvidence extends Verifier {
 
 interface Job extends GetOptions {
   skipsStore?: boolean;
+  /** For the node's own upkeep. Its downloads wait for the callers', and it is neither counted nor announced. */
   isBackground?: boolean;
 }
 
 /** Gets content for the node's own callers: from the store, or else by one lookup for all who want the key. */
 export class Retriever {
-  readonly #scope: RetrieverScope;
-  readonly #regions: Regions;
+  readonly listeners = new Listeners<LookupEvent>();
+  readonly times = new OutcomeTimes(['found', 'not_found', 'unreachable', 'invalid']);
+  readonly #scope: OverlayScope;
+  readonly #gossip: Gossip;
+  readonly #joined: Promise<void>;
+  readonly #regions = new Map<bigint, Region>();
   readonly #shared: SharedWork<string, Retrieval>;
   /** How many callers have yet to be given the result of each shared lookup. */
-  readonly #waiting = new Map<string, number>();
+  readonly #waiting = new Map<string, { callers: number }>();
 
-  constructor(scope: RetrieverScope) {
+  constructor(scope: OverlayScope, gossip: Gossip, joined: Promise<void>) {
     this.#scope = scope;
-    this.#regions = new Regions(scope.clock);
+    this.#gossip = gossip;
+    this.#joined = joined;
     this.#shared = new SharedWork(scope.closing);
   }
 
@@ -54,7 +55,7 @@ export class Retriever {
     // The caller's evidence vouches for this call alone, so nothing is shared, stored or passed on.
     const provisional: Verifier = { verify: (content) => verifier.verify(content), provisional: true };
     const job = { failFast, verifier: provisional };
-    return withAnySignal([signal, this.#scope.closing], (either) => this.#traced(ref, job, either));
+    return withAnySignal([signal, this.#scope.closing], (either) => this.#run(ref, job, either));
   }
 
   lookUp(ref: ContentRef, evidence: NamedEvidence, { signal, failFast }: GetOptions): Promise<Retrieval> {
@@ -62,12 +63,12 @@ export class Retriever {
     return this.#share(ref, `${evidence.provisional} ${evidence.id}`, job);
   }
 
+  fetchInBackground(ref: ContentRef, verifier: Verifier): Promise<Retrieval> {
+    return this.#run(ref, { verifier, failFast: true, isBackground: true }, this.#scope.closing);
+  }
+
   /** Stored content, verified again where the caller or the overlay asks for that. */
-  async fromStore(
-    ref: ContentRef,
-    given: Verifier | undefined,
-    signal: AbortSignal,
-  ): Promise<Uint8Array | undefined> {
+  async fromStore(ref: ContentRef, signal: AbortSignal, given?: Verifier): Promise<Uint8Array | undefined> {
     const { definition, store } = this.#scope;
     if (!given && !definition.rechecksStored && !definition.isInDoubt?.(ref.key))
       return store.getChecked(ref, signal);
@@ -84,69 +85,73 @@ export class Retriever {
     }
   }
 
-  /** For the node's own upkeep. Its downloads wait for the callers', and listeners do not hear of the lookup. */
-  fetchInBackground(ref: ContentRef, verifier: Verifier): Promise<Retrieval> {
-    const job = { verifier, failFast: true, isBackground: true };
-    return withAnySignal([this.#scope.closing], (signal) => this.#traced(ref, job, signal));
-  }
-
   /** Each caller may change its bytes, so all but the last to be served get a copy. */
   async #share(ref: ContentRef, evidenceId: string, job: Job): Promise<Retrieval> {
     const id = `${job.failFast ? 'fast' : 'patient'} ${evidenceId} ${ref.id}`;
-    const countCallers = (change: number): number => {
-      const callers = (this.#waiting.get(id) ?? 0) + change;
-      if (callers > 0) this.#waiting.set(id, callers);
-      else this.#waiting.delete(id);
-      return callers;
-    };
-    countCallers(1);
+    // A caller with no signal never leaves, which spares the lookup from listening to a signal of its own.
+    const run = (abandoned: AbortSignal): Promise<Retrieval> =>
+      this.#run(ref, job, job.signal ? abandoned : this.#scope.closing);
+    const waiting = this.#waiting.get(id) ?? { callers: 0 };
+    if (waiting.callers++ === 0) this.#waiting.set(id, waiting);
     try {
-      const retrieval = await this.#shared.run(id, (shared) => this.#traced(ref, job, shared), job.signal);
-      const isLast = this.#waiting.get(id) === 1;
-      return isLast || retrieval.error
-        ? retrieval
-        : { ...retrieval, content: Buffer.from(retrieval.content) };
+      const retrieval = await this.#shared.run(id, run, job.signal);
+      if (waiting.callers === 1 || retrieval.error) return retrieval;
+      return { ...retrieval, content: Buffer.from(retrieval.content) };
     } finally {
-      countCallers(-1);
+      if (--waiting.callers === 0) this.#waiting.delete(id);
     }
   }
 
-  async #traced(ref: ContentRef, job: Job, signal: AbortSignal): Promise<Retrieval> {
-    const { definition, neighbours, transfers, lookups, listeners, joined, clock, store, gossip } =
-      this.#scope;
+  async #run(ref: ContentRef, job: Job, signal: AbortSignal): Promise<Retrieval> {
+    const { definition, neighbours, transfers, clock, store } = this.#scope;
     const [startedAtMs, beganMs] = [clock.wallMs(), clock.nowMs()];
     const rank = job.isBackground ? Infinity : transfers.queue.nextRank();
     let search: ContentSearch | undefined;
-    const traceOf = (outcome: ErrorCode | 'found'): Retrieval['trace'] => {
-      const durationMs = clock.nowMs() - beganMs;
-      if (search && !job.isBackground)
-        listeners.emit('lookup', () => ({ key: ref.key.slice(), outcome, durationMs }));
-      return { target: ref.point, startedAtMs, durationMs, steps: search?.visits.steps ?? [] };
+    const finish = (outcome: ErrorCode | 'found'): Trace => {
+      const event = { key: ref.key, outcome, durationMs: clock.nowMs() - beganMs };
+      if (search && !job.isBackground) {
+        this.times.record(event);
+        this.listeners.emit(event);
+      }
+      return {
+        target: ref.point,
+        startedAtMs,
+        durationMs: event.durationMs,
+        steps: search?.holders.steps ?? [],
+      };
     };
 
     try {
       signal.throwIfAborted();
-      const stored = job.skipsStore ? undefined : await this.fromStore(ref, job.verifier, signal);
-      if (stored) return { content: stored, overUtp: false, trace: traceOf('found') };
+      const stored = job.skipsStore ? undefined : await this.fromStore(ref, signal, job.verifier);
+      if (stored) return { content: stored, overUtp: false, trace: finish('found') };
       const verifier = job.verifier ?? (await verifierFor(definition, ref, signal));
-      if (neighbours.table.size === 0) await untilAborted(joined, signal);
-      const release = await lookups.take(signal);
-      const region = this.#regions.around(ref.point);
+      if (neighbours.table.size === 0) await untilAborted(this.#joined, signal);
+      const release = await transfers.lookups.take(signal);
+      const region = this.#regionOf(ref);
       search = new ContentSearch(this.#scope, { ref, verifier, region, rank, isPatient: !job.failFast });
-      const { visits } = search;
-      const keep = async (content: Uint8Array): Promise<void> => {
-        release();
-        if (region.claimSurvey()) surveyRegion(this.#scope, ref, region).catch(() => {});
-        if (verifier.provisional) return;
-        gossip.poke(ref, content, visits.lacking);
+      const { content, overUtp } = await search.run(signal).finally(release);
+      region.surveyIfDue(ref);
+      if (!verifier.provisional) {
+        this.#gossip.poke(ref, content, search.holders.peersWith('closer'));
         // Filling needs to know whether the store has kept it.
         await store.putFetched({ ref, content }, { waitsForDisk: job.isBackground });
-      };
-      const { content, overUtp } = await search.run(signal, keep).finally(release);
-      return { content, overUtp, trace: traceOf('found') };
+      }
+      return { content, overUtp, trace: finish('found') };
     } catch (error) {
       if (signal.aborted || !(error instanceof WaystoneError)) throw error;
-      return { error, trace: traceOf(error.code) };
+      return { error, trace: finish(error.code) };
+    } finally {
+      search?.arrived?.();
     }
+  }
+
+  #regionOf({ point }: ContentRef): Region {
+    const index = point >> REGION_SHIFT;
+    const known = this.#regions.get(index);
+    if (known && !known.isStale) return known;
+    const region = new Region(this.#scope);
+    this.#regions.set(index, region);
+    return region;
   }
 }

@@ -16,19 +16,6 @@ export interface FillScope {
 /** Lists keys that the node should hold, ideally nearest first. Those stored or beyond the radius are skipped. */
 export type KeysToFill = (scope: FillScope) => Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
-export interface FillerScope extends OverlayScope {
-  readonly rate: BackgroundRate;
-  readonly retriever: Retriever;
-}
-
-export interface FillCounts {
-  /** Items that filling fetched, damaged ones included. */
-  items: number;
-  bytes: number;
-  /** Lookups that brought nothing. */
-  misses: number;
-}
-
 /** What a lookup counts for against the rate, however small its item: at the default, four a second. */
 const LOOKUP_BYTES = 64_000;
 /** The same, for asking for evidence that turns out to be missing. */
@@ -50,15 +37,18 @@ const MAX_REFETCHES = 256;
 
 /** Fetches, in the background, what lies within the radius and is not stored. */
 export class Filler {
-  readonly counts: FillCounts = { items: 0, bytes: 0, misses: 0 };
-  readonly #scope: FillerScope;
+  readonly #scope: OverlayScope;
+  readonly #retriever: Retriever;
+  readonly #rate: BackgroundRate;
   readonly #refetching = new Set<string>();
   #lastFetch: Promise<unknown> = Promise.resolve();
   #missesInARow = 0;
   #nextPassAtMs = 0;
 
-  constructor(scope: FillerScope) {
+  constructor(scope: OverlayScope, retriever: Retriever, rate: BackgroundRate) {
     this.#scope = scope;
+    this.#retriever = retriever;
+    this.#rate = rate;
   }
 
   /** Makes passes over the overlay's keys until the node closes. */
@@ -104,7 +94,8 @@ export class Filler {
   }
 
   get #lookups(): number {
-    return this.counts.items + this.counts.misses;
+    const { items, misses } = this.#scope.counts.filled;
+    return items + misses;
   }
 
   async #fetchPersistently(key: Uint8Array): Promise<void> {
@@ -144,27 +135,29 @@ export class Filler {
 
   /** One at a time. Resolves to whether the item was found. */
   #fetch(ref: ContentRef): Promise<boolean> {
-    const { rate, store, closing } = this.#scope;
+    const { store, closing } = this.#scope;
     const fetching = this.#lastFetch.then(() =>
       // A peer may have offered it while it waited.
-      rate.run(closing, async () => (store.has(ref) ? { isFound: true, costBytes: 0 } : this.#lookUp(ref))),
+      this.#rate.run(closing, async () =>
+        store.has(ref) ? { isFound: true, costBytes: 0 } : this.#lookUp(ref),
+      ),
     );
     this.#lastFetch = fetching.catch(() => {});
     return fetching.then(({ isFound }) => isFound);
   }
 
   async #lookUp(ref: ContentRef): Promise<{ isFound: boolean; costBytes: number }> {
-    const { definition, retriever, closing } = this.#scope;
+    const { definition, counts, closing } = this.#scope;
     const verifier = await verifierFor(definition, ref, closing, { atHandOnly: true }).catch(() => undefined);
     if (!verifier || verifier.provisional) return { isFound: false, costBytes: EVIDENCE_BYTES };
-    const size = (await retriever.fetchInBackground(ref, verifier)).content?.length;
+    const size = (await this.#retriever.fetchInBackground(ref, verifier)).content?.length;
     if (size === undefined) {
-      this.counts.misses++;
+      counts.filled.misses++;
       return { isFound: false, costBytes: LOOKUP_BYTES * Math.min(MAX_MISS_WEIGHT, ++this.#missesInARow) };
     }
     this.#missesInARow = 0;
-    this.counts.items++;
-    this.counts.bytes += size;
+    counts.filled.items++;
+    counts.filled.bytes += size;
     return { isFound: true, costBytes: Math.max(LOOKUP_BYTES, size) };
   }
 }

@@ -3,8 +3,9 @@ import { shuffled } from '../../base/random.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import { nearestFirst } from '../../kademlia/keyspace.ts';
 import type { ContentRef } from '../content.ts';
+import type { OverlayScope } from '../scope.ts';
 import { itemsThatFit } from '../wire/messages.ts';
-import { heldInMemory, type Offerable, type OfferingScope, readFromStore } from './offer.ts';
+import { heldInMemory, type Offerable, readFromStore, sendOffer } from './offer.ts';
 
 const GOSSIP_FANOUT = 8;
 /** Gossip that would exceed these is dropped. Repair and filling make up for it later. */
@@ -19,12 +20,12 @@ interface Queued extends Offerable {
 
 /** Passes verified content on, in the background, to peers whose radius covers it. */
 export class Gossip {
-  readonly #scope: OfferingScope;
+  readonly #scope: OverlayScope;
   readonly #queues = new Map<string, Queued[]>();
   #queued = 0;
   #heldBytes = 0;
 
-  constructor(scope: OfferingScope) {
+  constructor(scope: OverlayScope) {
     this.#scope = scope;
   }
 
@@ -75,13 +76,13 @@ export class Gossip {
   }
 
   async #drain(peer: Contact, queue: Queued[]): Promise<void> {
-    const { offers, clock, closing, log } = this.#scope;
+    const { clock, closing, log } = this.#scope;
     this.#queues.set(peer.key, queue);
     try {
       await sleep(clock, GATHER_MS, closing);
       while (queue.length > 0) {
         const batch = itemsThatFit(queue);
-        await offers.send(peer, batch, closing);
+        await sendOffer(this.#scope, peer, batch, closing);
         this.#forget(queue.splice(0, batch.length));
       }
     } catch (error) {

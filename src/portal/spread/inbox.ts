@@ -3,11 +3,11 @@ import { within } from '../../base/clock.ts';
 import { hasCode } from '../../base/errors.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import { type ContentRef, locate, verifierFor, verify } from '../content.ts';
+import { countAnswers } from '../counters.ts';
 import type { Verifier } from '../definition.ts';
 import type { OverlayScope } from '../scope.ts';
-import type { Permit } from '../transfer/transfers.ts';
+import type { Transfer } from '../transfer/transfer.ts';
 import { AcceptCode, type Message } from '../wire/messages.ts';
-import { type AcceptCounts, countAnswers, noAnswers } from './accept-counts.ts';
 import type { Gossip } from './gossip.ts';
 
 /** Accept must leave well before the offer times out, so evidence that takes longer counts as missing. */
@@ -26,7 +26,6 @@ interface Accepted extends Judgeable {
 
 /** Judges peers' offers, and receives what it accepts. */
 export class Inbox {
-  readonly answers: AcceptCounts = noAnswers();
   readonly #scope: OverlayScope;
   readonly #gossip: Gossip;
   #restsUntilMs = -Infinity;
@@ -38,13 +37,13 @@ export class Inbox {
 
   /** Gives each offered key its code, and goes on to receive the accepted ones. */
   async answer(from: Contact, keys: Uint8Array[]): Promise<Message | undefined> {
-    const { transfers, arrivals, clock, closing } = this.#scope;
+    const { transfers, arrivals, counts, clock, closing } = this.#scope;
     const screened = keys.map((key) => this.#screen(key));
     // An offer of nothing that we want must not displace another.
     const isWanted = screened.some((ref) => typeof ref !== 'number');
     // Nor may it slow down our own callers, when the link has no room even for them.
     const isBusy = transfers.queue.hasWaitingCaller || clock.nowMs() < this.#restsUntilMs;
-    const permit = isWanted && !isBusy ? transfers.permitOffer(from) : undefined;
+    const permit = isWanted && !isBusy ? transfers.permit('offer', from) : undefined;
     let receiving: Promise<void> = Promise.resolve();
     try {
       const verdicts = await Promise.all(
@@ -58,17 +57,17 @@ export class Inbox {
       const accepted: Accepted[] = [];
       const codes = Uint8Array.from(verdicts, (verdict) => {
         if (typeof verdict === 'number') return verdict;
-        if (permit?.displaced.aborted) return AcceptCode.rateLimited;
+        if (permit?.revoked.aborted) return AcceptCode.rateLimited;
         // Asked again: another offer may have taken the key while we waited for the evidence.
         const code = this.#reasonToDecline(verdict.ref);
         if (code === undefined) accepted.push({ ...verdict, arrived: arrivals.expect(verdict.ref) });
         return code ?? AcceptCode.accepted;
       });
-      countAnswers(this.answers, codes);
+      countAnswers(counts.offersReceived, codes);
       if (!permit || accepted.length === 0) return { type: 'accept', connectionId: 0, codes };
 
-      const { connectionId, done } = this.#receive(from, permit, accepted);
-      receiving = done;
+      const { connectionId, transfer } = permit.listen();
+      receiving = this.#receive(from, transfer, accepted);
       return { type: 'accept', connectionId, codes };
     } finally {
       void receiving.finally(permit?.release);
@@ -107,7 +106,7 @@ export class Inbox {
   }
 
   /** Each item is kept as it arrives, so neither a bad one nor a broken stream loses those before it. */
-  #receive(from: Contact, permit: Permit, accepted: Accepted[]): ReturnType<Permit['listen']> {
+  async #receive(from: Contact, transfer: Transfer, accepted: Accepted[]): Promise<void> {
     const { definition, neighbours, store, clock, closing, log } = this.#scope;
 
     const keep = async ({ ref, verifier }: Accepted, content: Uint8Array): Promise<void> => {
@@ -116,8 +115,8 @@ export class Inbox {
       if (!closing.aborted) this.#gossip.spread(ref, from);
     };
     const noteFailure = (error: unknown): void => {
-      if (hasCode(error, 'invalid')) neighbours.setAside(from, error);
-      else if (hasCode(error, 'storage')) {
+      neighbours.setAsideIfForger(from, error);
+      if (hasCode(error, 'storage')) {
         this.#restsUntilMs = clock.nowMs() + REST_AFTER_FAILED_WRITE_MS;
         log.error({ error }, 'cannot store offered content');
       } else log.debug({ peer: from.key, error }, 'an offered transfer failed');
@@ -125,16 +124,12 @@ export class Inbox {
 
     // Items are stored while the next ones are read, so that they share commits.
     const keeping: Promise<void>[] = [];
-    const { connectionId, done } = permit.listen(async (transfer) => {
-      for (const item of accepted) {
-        const { content, release } = await transfer.receive(definition.maxContentBytes);
-        keeping.push(keep(item, content).catch(noteFailure).finally(release).finally(item.arrived));
-      }
-    });
-    const finish = async (): Promise<void> => {
-      for (const { arrived } of accepted.slice(keeping.length)) arrived();
-      await Promise.all(keeping);
+    const onItem = (content: Uint8Array, release: Release): void => {
+      const item = accepted[keeping.length] as Accepted;
+      keeping.push(keep(item, content).catch(noteFailure).finally(release).finally(item.arrived));
     };
-    return { connectionId, done: done.catch(noteFailure).then(finish) };
+    await transfer.receive(accepted.length, definition.maxContentBytes, onItem).catch(noteFailure);
+    for (const { arrived } of accepted.slice(keeping.length)) arrived();
+    await Promise.all(keeping);
   }
 }

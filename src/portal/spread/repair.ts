@@ -5,15 +5,10 @@ import { Lru } from '../../base/lru.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import { nearestFirst, type Point } from '../../kademlia/keyspace.ts';
 import { locate } from '../content.ts';
+import type { OverlayScope } from '../scope.ts';
 import { AcceptCode, itemsThatFit } from '../wire/messages.ts';
 import type { BackgroundRate } from './background-rate.ts';
-import { type Offerable, type OfferingScope, readFromStore } from './offer.ts';
-
-export interface RepairCounts {
-  /** Copies that peers accepted from repair. */
-  items: number;
-  bytes: number;
-}
+import { type Offerable, readFromStore, sendOffer } from './offer.ts';
 
 /** A peer, with the radius that it had announced when we looked. */
 interface Neighbour {
@@ -48,15 +43,14 @@ const LEAST_COST_BYTES = 4000;
  * others may have left too, and an offer of what the peer already has costs only its key.
  */
 export class Repair {
-  readonly counts: RepairCounts = { items: 0, bytes: 0 };
-  readonly #scope: OfferingScope;
+  readonly #scope: OverlayScope;
   readonly #rate: BackgroundRate;
   readonly #resting = new Lru<Point, { forMs: number; untilMs: number }>(RESTING_PEERS);
   /** The neighbours that have been offered their share. */
   #served: View = new Map();
   #refreshAtMs = 0;
 
-  constructor(scope: OfferingScope, rate: BackgroundRate) {
+  constructor(scope: OverlayScope, rate: BackgroundRate) {
     this.#rate = rate;
     this.#scope = scope;
   }
@@ -186,16 +180,16 @@ export class Repair {
   }
 
   async #offer(peer: Contact, batch: readonly Offerable[]): Promise<{ isDone: boolean; costBytes: number }> {
-    const { offers, log, closing } = this.#scope;
+    const { counts, log, closing } = this.#scope;
     try {
-      const codes = await offers.send(peer, batch, closing);
+      const codes = await sendOffer(this.#scope, peer, batch, closing);
       let costBytes = LEAST_COST_BYTES;
       for (const [at, { size }] of batch.entries()) {
         if (codes[at] === AcceptCode.unverifiable) costBytes += LEAST_COST_BYTES;
         if (codes[at] !== AcceptCode.accepted) continue;
         costBytes += Math.max(LEAST_COST_BYTES, size);
-        this.counts.items++;
-        this.counts.bytes += size;
+        counts.repaired.items++;
+        counts.repaired.bytes += size;
       }
       return { isDone: !codes.includes(AcceptCode.rateLimited), costBytes };
     } catch (error) {

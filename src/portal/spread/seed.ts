@@ -6,8 +6,9 @@ import type { Contact } from '../../discv5/contact.ts';
 import { KEYSPACE_BITS, logDistance, nearestFirst, type Point } from '../../kademlia/keyspace.ts';
 import { type ContentRef, locate } from '../content.ts';
 import { findClosest } from '../lookup/node-search.ts';
+import type { OverlayScope } from '../scope.ts';
 import { AcceptCode, itemsThatFit } from '../wire/messages.ts';
-import { type Offerable, type OfferingScope, readFromStore } from './offer.ts';
+import { type Offerable, readFromStore, sendOffer } from './offer.ts';
 
 /** Each item is counted once, under the first of the five outcomes that is true of it. */
 export interface SeedReport {
@@ -67,11 +68,11 @@ interface Region {
 
 /** One pass over the store. Its order is by distance from the node, so neighbouring keys share their peers. */
 export class Seeding {
-  readonly #scope: OfferingScope;
+  readonly #scope: OverlayScope;
   readonly #signal: AbortSignal;
   readonly #restingUntilMs = new Lru<Point, number>(RESTING_PEERS);
 
-  constructor(scope: OfferingScope, signal: AbortSignal) {
+  constructor(scope: OverlayScope, signal: AbortSignal) {
     this.#scope = scope;
     this.#signal = signal;
   }
@@ -181,7 +182,7 @@ export class Seeding {
   /** The peer's codes, or undefined if the offer or its transfer failed. */
   async #offer(peer: Contact, batch: readonly Item[]): Promise<number[] | undefined> {
     try {
-      return await this.#scope.offers.send(peer, batch, this.#signal);
+      return await sendOffer(this.#scope, peer, batch, this.#signal);
     } catch (error) {
       this.#signal.throwIfAborted();
       this.#scope.log.debug({ peer: peer.key, error }, 'seeding a peer failed');

@@ -10,18 +10,16 @@ const FORGET_AFTER_MS = 3000;
 
 export interface Running {
   readonly startedAtMs: number;
+  /** Once it is set, its bytes count towards the link's rate. */
+  transfer?: { readonly bytesMoved: number };
 }
 
 /** How many downloads may share a path. It grows while they finish quickly, and shrinks when they do not. */
 export class Allowance {
   /** Oldest first. */
   readonly running = new Set<Running>();
-  #limit = INITIAL_DOWNLOADS;
+  limit = INITIAL_DOWNLOADS;
   #deliveredAtMs = -Infinity;
-
-  get limit(): number {
-    return this.#limit;
-  }
 
   /** Whether downloads are under way on it, or one has just been delivered. */
   isInUse(nowMs: number): boolean {
@@ -29,7 +27,7 @@ export class Allowance {
   }
 
   add(download: Running): void {
-    if (!this.isInUse(download.startedAtMs)) this.#limit = INITIAL_DOWNLOADS;
+    if (!this.isInUse(download.startedAtMs)) this.limit = INITIAL_DOWNLOADS;
     this.running.add(download);
   }
 
@@ -37,14 +35,14 @@ export class Allowance {
   onDelivered({ startedAtMs }: Running, nowMs: number): void {
     const tookMs = nowMs - startedAtMs;
     this.#deliveredAtMs = nowMs;
-    if (tookMs > CROWDED_MS) this.#limit = Math.max(INITIAL_DOWNLOADS, this.#limit - 1);
-    else if (tookMs < ROOM_FOR_ONE_MS && this.running.size >= this.#limit) {
-      this.#limit += tookMs < ROOM_FOR_TWO_MS ? 2 : 1;
+    if (tookMs > CROWDED_MS) this.limit = Math.max(INITIAL_DOWNLOADS, this.limit - 1);
+    else if (tookMs < ROOM_FOR_ONE_MS && this.running.size >= this.limit) {
+      this.limit += tookMs < ROOM_FOR_TWO_MS ? 2 : 1;
     }
   }
 
   /** The peer will serve no more at once than it does now. Call while the refused request counts as running. */
   onRefused(): void {
-    this.#limit = Math.max(1, this.running.size - 1);
+    this.limit = Math.max(1, this.running.size - 1);
   }
 }

@@ -13,14 +13,11 @@ const MAX_OVERDUE = 8;
 const MAX_OVERDUE_AT_FIRST = 2;
 const TICK_MS = 500;
 
-/** A permit for one download from one peer. Only the first call that ends it counts. */
-export interface Turn {
+/** A permit for one download from one peer. */
+export interface Turn extends Running {
   readonly peer: Contact;
-  /** Counts the stream's bytes towards the link's rate. */
-  measure(stream: { readonly bytesMoved: number }): void;
-  delivered(): void;
-  refused(): void;
-  release(): void;
+  /** Only the first call counts. */
+  end(outcome?: 'delivered' | 'refused'): void;
 }
 
 interface Waiter {
@@ -38,10 +35,9 @@ export class DownloadQueue {
   readonly #link = new Allowance();
   readonly #paths = new Lru<string, Allowance>(REMEMBERED_PEERS);
   readonly #waiters: Waiter[] = [];
-  readonly #streams = new Map<Running, { readonly bytesMoved: number }>();
   #endedBytes = 0;
   #meter = new LinkMeter(0, 0);
-  #cancelTimer: Cancel | undefined;
+  #cancelTick: Cancel | undefined;
   #ranks = 0;
 
   constructor(clock: Clock) {
@@ -64,6 +60,12 @@ export class DownloadQueue {
 
   isDownloadingFrom(peer: Contact): boolean {
     return this.#paths.peek(peer.key)?.isInUse(this.#clock.nowMs()) ?? false;
+  }
+
+  /** A turn at the least busy of `holders`, if there is one now and nobody is waiting. */
+  tryTake(holders: readonly Contact[]): Turn | undefined {
+    const peer = this.#waiters.length === 0 && this.#linkHasRoom() ? this.#leastBusy(holders) : undefined;
+    return peer && this.#start(peer);
   }
 
   /**
@@ -89,41 +91,37 @@ export class DownloadQueue {
   }
 
   #dispatch(): void {
-    const nowMs = this.#clock.nowMs();
-    for (let at = 0; at < this.#waiters.length && this.#linkHasRoom(nowMs); ) {
+    for (let at = 0; at < this.#waiters.length && this.#linkHasRoom(); ) {
       const waiter = this.#waiters[at] as Waiter;
       const holders = waiter.holders();
       const peer = this.#leastBusy(holders);
       if (!peer && holders.length > 0) at++;
       else {
         this.#waiters.splice(at, 1);
-        waiter.grant(peer && this.#start(peer, nowMs));
+        waiter.grant(peer && this.#start(peer));
       }
     }
-    // Nobody waits unless something runs.
-    if (this.#link.running.size > 0) this.#cancelTimer ??= this.#clock.after(TICK_MS, () => this.#tick());
-    else {
-      this.#cancelTimer?.();
-      this.#cancelTimer = undefined;
-    }
   }
 
-  #tick(): void {
-    let bytes = this.#endedBytes;
-    for (const { bytesMoved } of this.#streams.values()) bytes += bytesMoved;
-    this.#meter.sample(bytes, this.#clock.nowMs());
-    this.#cancelTimer = undefined;
-    this.#dispatch();
+  /** Runs for as long as any download does. Nobody waits unless one does. */
+  #tickLater(): void {
+    this.#cancelTick = this.#clock.after(TICK_MS, () => {
+      let bytes = this.#endedBytes;
+      for (const { transfer } of this.#link.running) bytes += transfer?.bytesMoved ?? 0;
+      this.#meter.sample(bytes, this.#clock.nowMs());
+      this.#dispatch();
+      this.#tickLater();
+    });
   }
 
-  #linkHasRoom(nowMs: number): boolean {
+  #linkHasRoom(): boolean {
     const { running, limit } = this.#link;
     if (running.size < limit) return true;
     if (!this.isLinkUnderused) return false;
     const most = this.#meter.hasDelivered ? MAX_OVERDUE : MAX_OVERDUE_AT_FIRST;
     let overdue = 0;
     for (const { startedAtMs } of running) {
-      if (overdue === most || nowMs - startedAtMs < ROOM_FOR_ONE_MS) break;
+      if (overdue === most || this.#clock.nowMs() - startedAtMs < ROOM_FOR_ONE_MS) break;
       overdue++;
     }
     return running.size - overdue < limit;
@@ -141,35 +139,30 @@ export class DownloadQueue {
     return best;
   }
 
-  #start(peer: Contact, startedAtMs: number): Turn {
+  #start(peer: Contact): Turn {
     const path = this.#paths.get(peer.key) ?? new Allowance();
-    const download: Running = { startedAtMs };
+    const startedAtMs = this.#clock.nowMs();
+    const turn: Turn = { peer, startedAtMs, end: (outcome) => this.#end(turn, path, outcome) };
     if (!this.#link.isInUse(startedAtMs)) this.#meter = new LinkMeter(this.#endedBytes, startedAtMs);
+    if (!this.#cancelTick) this.#tickLater();
     this.#paths.set(peer.key, path);
-    path.add(download);
-    this.#link.add(download);
-    const end = (learn?: () => void): void => {
-      if (!path.running.has(download)) return;
-      learn?.();
-      this.#endedBytes += this.#streams.get(download)?.bytesMoved ?? 0;
-      this.#streams.delete(download);
-      path.running.delete(download);
-      this.#link.running.delete(download);
-      this.#dispatch();
-    };
-    return {
-      peer,
-      measure: (stream) => void this.#streams.set(download, stream),
-      delivered: () => end(() => this.#onDelivered(path, download)),
-      refused: () => end(() => path.onRefused()),
-      release: () => end(),
-    };
+    path.add(turn);
+    this.#link.add(turn);
+    return turn;
   }
 
-  #onDelivered(path: Allowance, download: Running): void {
-    const nowMs = this.#clock.nowMs();
-    path.onDelivered(download, nowMs);
-    this.#link.onDelivered(download, nowMs);
-    this.#meter.hasDelivered = true;
+  #end(turn: Turn, path: Allowance, outcome: 'delivered' | 'refused' | undefined): void {
+    if (!path.running.has(turn)) return;
+    if (outcome === 'refused') path.onRefused();
+    for (const allowance of [path, this.#link]) {
+      if (outcome === 'delivered') allowance.onDelivered(turn, this.#clock.nowMs());
+      allowance.running.delete(turn);
+    }
+    this.#meter.hasDelivered ||= outcome === 'delivered';
+    this.#endedBytes += turn.transfer?.bytesMoved ?? 0;
+    this.#dispatch();
+    if (this.#link.running.size > 0) return;
+    this.#cancelTick?.();
+    this.#cancelTick = undefined;
   }
 }

@@ -1,18 +1,19 @@
-import { type Cancel, onAbort } from '../../base/async/abort.ts';
+import { onAbort } from '../../base/async/abort.ts';
 import type { GiveUp } from '../../base/async/fair-quota.ts';
 import type { Release } from '../../base/async/quota.ts';
+import { EMPTY } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { UtpStream } from '../../utp/socket.ts';
-import type { Progress } from './minimum-rate.ts';
+import type { MinimumRate, Progress } from './minimum-rate.ts';
 
 const MAX_PREFIX_BYTES = 5;
 
 export interface TransferOptions {
   stream: UtpStream;
+  peerKey: string;
+  rate: MinimumRate;
   /** Waits for memory to hold one item. */
   reserve(bytes: number, giveUp: GiveUp): Promise<Release>;
-  /** Calls `giveUp` if the peer is too slow. */
-  watch(transfer: Progress, giveUp: () => void): Cancel;
   signal: AbortSignal;
 }
 
@@ -22,19 +23,16 @@ export interface Outgoing {
   load(signal: AbortSignal): Uint8Array | undefined | Promise<Uint8Array | undefined>;
 }
 
-export interface Received {
-  readonly content: Uint8Array;
-  /** Call once the content has been stored or handed on. */
-  readonly release: Release;
-}
-
-/** Length-prefixed items over one uTP stream, within a memory quota and at a minimum rate. */
+/**
+ * Length-prefixed items over one uTP stream, within a memory quota and at a minimum rate. Make one call to send or
+ * receive. It closes the stream, or resets it if anything failed.
+ */
 export class Transfer implements Progress {
+  itemBytes = 0;
+  isHeldUp = false;
   readonly #options: TransferOptions;
-  #itemBytes = 0;
-  #heldUpByUs = false;
 
-  private constructor(options: TransferOptions) {
+  constructor(options: TransferOptions) {
     this.#options = options;
   }
 
@@ -42,26 +40,82 @@ export class Transfer implements Progress {
     return this.#options.stream.bytesMoved;
   }
 
-  get itemBytes(): number {
-    return this.#itemBytes;
+  get connected(): Promise<boolean> {
+    return this.#options.stream.connected;
   }
 
-  get isHeldUp(): boolean {
-    return this.#heldUpByUs;
+  /** Resolves once the peer has acknowledged every item. */
+  send(items: readonly Outgoing[]): Promise<void> {
+    return this.#run(async ({ stream, signal }) => {
+      if (!(await stream.connected))
+        throw new WaystoneError('unreachable', 'the peer did not connect over uTP');
+      for (const [index, { size, load }] of items.entries()) {
+        const release = await this.#reserve(size, () => true);
+        try {
+          const content = await load(signal);
+          if (!content)
+            throw new WaystoneError('not_found', 'the content was removed before it could be sent');
+          await Promise.all([stream.write(lengthPrefix(content.length)), stream.write(content)]);
+          // uTP keeps the bytes until they are acknowledged, so the last item's memory is counted until then.
+          if (index === items.length - 1) await stream.end();
+        } finally {
+          release();
+        }
+      }
+    });
   }
 
-  /** Runs `work`, then closes the stream, or resets it if anything failed. */
-  static async run<T>(options: TransferOptions, work: (transfer: Transfer) => Promise<T>): Promise<T> {
-    const { stream, signal, watch } = options;
-    const transfer = new Transfer(options);
-    const stopWatching = watch(transfer, () =>
+  /**
+   * Gives each item to `keep`, which calls `release` once it has stored it or handed it on.
+   * Throws `invalid` for an item announced as larger than `maxBytes`, before reading any of it.
+   */
+  receive(
+    count: number,
+    maxBytes: number,
+    keep: (content: Uint8Array, release: Release) => void,
+  ): Promise<void> {
+    return this.#run(async () => {
+      for (let left = count; left > 0; left--) {
+        const length = await this.#readLengthPrefix();
+        if (length > maxBytes) {
+          throw new WaystoneError(
+            'invalid',
+            `an item of ${length} bytes is over the overlay's limit of ${maxBytes}`,
+          );
+        }
+        let isArriving = true;
+        const release = await this.#reserve(length, () => isArriving);
+        try {
+          keep(await this.#readExactly(length), release);
+        } catch (error) {
+          release();
+          throw error;
+        } finally {
+          isArriving = false;
+        }
+      }
+    });
+  }
+
+  /** For a stream of one item, whose memory then passes to the caller. */
+  async receiveOne(maxBytes: number): Promise<Uint8Array> {
+    let item = EMPTY;
+    await this.receive(1, maxBytes, (content, release) => {
+      item = content;
+      release();
+    });
+    return item;
+  }
+
+  async #run(work: (options: TransferOptions) => Promise<void>): Promise<void> {
+    const { stream, signal, rate, peerKey } = this.#options;
+    const stopWatching = rate.watch(peerKey, this, () =>
       stream.abort(new WaystoneError('unreachable', 'the uTP transfer was too slow')),
     );
     const stopListening = onAbort(signal, (reason) => stream.abort(reason));
     try {
-      const result = await work(transfer);
+      await work(this.#options);
       stream.close();
-      return result;
     } catch (error) {
       stream.abort(error);
       throw error;
@@ -69,53 +123,6 @@ export class Transfer implements Progress {
       stopWatching();
       stopListening();
     }
-  }
-
-  /** Sends one or more items and ends the stream. Resolves once the peer has acknowledged them all. */
-  async send(items: readonly Outgoing[]): Promise<void> {
-    const { stream, signal } = this.#options;
-    if (!(await stream.connected))
-      throw new WaystoneError('unreachable', 'the peer did not connect over uTP');
-    for (const [index, { size, load }] of items.entries()) {
-      const release = await this.#reserve(size, () => true);
-      try {
-        const content = await load(signal);
-        if (!content) throw new WaystoneError('not_found', 'the content was removed before it could be sent');
-        await Promise.all([stream.write(lengthPrefix(content.length)), stream.write(content)]);
-        // uTP keeps the bytes until they are acknowledged, so the last item's memory is counted until then.
-        if (index === items.length - 1) await stream.end();
-      } finally {
-        release();
-      }
-    }
-  }
-
-  /** Throws `invalid` for an item announced as larger than `maxBytes`, before reading any of it. */
-  async receive(maxBytes: number): Promise<Received> {
-    const length = await this.#readLengthPrefix();
-    if (length > maxBytes) {
-      throw new WaystoneError(
-        'invalid',
-        `an item of ${length} bytes is over the overlay's limit of ${maxBytes}`,
-      );
-    }
-    let isArriving = true;
-    const release = await this.#reserve(length, () => isArriving);
-    try {
-      return { content: await this.#readExactly(length), release };
-    } catch (error) {
-      release();
-      throw error;
-    } finally {
-      isArriving = false;
-    }
-  }
-
-  /** Like `receive`, for a stream of one item whose memory then passes to the caller. */
-  async receiveOne(maxBytes: number): Promise<Uint8Array> {
-    const { content, release } = await this.receive(maxBytes);
-    release();
-    return content;
   }
 
   async #readLengthPrefix(): Promise<number> {
@@ -135,19 +142,18 @@ export class Transfer implements Progress {
   }
 
   /** Only while the item `isMoving` does ending the stream free its memory. */
-  async #reserve(bytes: number, isMoving: () => boolean): Promise<Release> {
+  #reserve(bytes: number, isMoving: () => boolean): Promise<Release> {
     const { stream, reserve } = this.#options;
-    this.#itemBytes = bytes;
-    this.#heldUpByUs = true;
-    try {
-      return await reserve(bytes, (reason) => {
-        if (!isMoving()) return false;
-        stream.abort(reason);
-        return true;
-      });
-    } finally {
-      this.#heldUpByUs = false;
-    }
+    const giveUp: GiveUp = (reason) => {
+      if (!isMoving()) return false;
+      stream.abort(reason);
+      return true;
+    };
+    this.itemBytes = bytes;
+    this.isHeldUp = true;
+    return reserve(bytes, giveUp).finally(() => {
+      this.isHeldUp = false;
+    });
   }
 }
 
