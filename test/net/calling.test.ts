@@ -6,7 +6,6 @@ import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { systemClock } from '../../src/base/clock.ts';
 import { runtimeFrom } from '../../src/base/runtime.ts';
 import { MirrorFiles } from '../../src/history/sources/mirror-files.ts';
-import { failureIn } from '../../src/net/calling/failure.ts';
 import { send } from '../../src/net/calling/http-client.ts';
 import { HttpEndpoint } from '../../src/net/calling/http-endpoint.ts';
 import { proxyFor } from '../../src/net/calling/proxy.ts';
@@ -154,8 +153,8 @@ describe('a proxy', () => {
     );
     vi.stubEnv('HTTPS_PROXY', proxy.url);
     await expect(read(endpointAt('https://far.test'), { file: 'a' })).rejects.toMatchObject({
-      fault: 'proxy',
-      message: expect.stringMatching(/407.*HTTPS_PROXY/),
+      code: 'unreachable',
+      message: expect.stringMatching(/through the proxy failed.*407.*HTTPS_PROXY/),
     });
     expect(asked).toEqual(['far.test:443']);
   });
@@ -195,37 +194,39 @@ test.each([
   const client = new RpcClient(endpointAt(url), runtimeFrom());
   await client.call('first', []);
   const outcome = await client.call('second', [], undefined, { once: isOnce }).catch((error) => error);
-  expect(outcome).toMatchObject(isOnce ? { fault: 'dead' } : { result: 1 });
+  expect(outcome).toMatchObject(
+    isOnce ? { message: expect.stringMatching(/closed the connection/) } : { result: 1 },
+  );
   expect(seen.length - 1).toBe(times);
 });
 
 test('a server that closes after each reply is read to the end, however slowly', async () => {
-  const reply = `HTTP/1.0 200 OK\r\n\r\n${'a'.repeat(100_000)}`;
+  const reply = `HTTP/1.0 200 OK\r\n\r\n${'a'.repeat(300_000)}`;
   const { url } = await listen(createTcpServer((socket) => socket.once('data', () => socket.end(reply))));
   const endpoint = endpointAt(url);
   for (const pauseMs of [0, 0, 30]) {
     const { body } = await endpoint.send({ body: '{}', once: true });
     if (pauseMs) await new Promise((resolve) => setTimeout(resolve, pauseMs));
-    expect(await text(body)).toHaveLength(100_000);
+    expect(await text(body)).toHaveLength(300_000);
   }
 });
 
 test.each([
-  ['dead', /nothing listens/, ({ server }) => server.close()],
-  ['dead', /closed the connection/, (_, response) => response?.destroy()],
-  ['password', /password/, (_, response) => response?.writeHead(401).end()],
-  ['forbidden', /host name/, (_, response) => response?.writeHead(403).end()],
-  ['busy', /429/, (_, response) => response?.writeHead(429).end()],
-  ['broken', /not JSON-RPC/, (_, response) => response?.end('<html>')],
-  ['broken', /another protocol/, (_, response) => response?.socket.end('SSH-2.0\r\n')],
-])('a failure says that the server is %s (%s), and names no address', async (fault, words, act) => {
+  [/nothing listens/, ({ server }) => server.close()],
+  [/closed the connection/, (_, response) => response?.destroy()],
+  [/password/, (_, response) => response?.writeHead(401).end()],
+  [/host name/, (_, response) => response?.writeHead(403).end()],
+  [/429/, (_, response) => response?.writeHead(429).end()],
+  [/not JSON-RPC/, (_, response) => response?.end('<html>')],
+  [/another protocol/, (_, response) => response?.socket.end('SSH-2.0\r\n')],
+])('a failure says what is wrong (%s), and names no address', async (words, act) => {
   const server = await serve(act);
   act(server);
   const client = new RpcClient(endpointAt(server.url), runtimeFrom());
   const error = await client
     .call('eth_chainId', [], undefined, { once: true })
     .then(resultOf)
-    .catch(failureIn);
-  expect(error).toMatchObject({ fault, message: expect.stringMatching(words) });
+    .catch((error) => error);
+  expect(error.message).toMatch(words);
   expect(error.message).not.toContain('127.0.0.1');
 });

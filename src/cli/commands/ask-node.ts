@@ -1,5 +1,6 @@
 import { WaystoneError } from '../../base/errors.ts';
-import { asUnreachable, send } from '../../net/calling/http-client.ts';
+import { asUnreachable } from '../../net/calling/failure.ts';
+import { send } from '../../net/calling/http-client.ts';
 import { readAtMost } from '../../net/calling/read-at-most.ts';
 
 const MAX_REPLY_BYTES = 4 << 20;

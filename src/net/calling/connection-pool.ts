@@ -11,11 +11,6 @@ export interface PooledRequest extends HttpRequest {
   probe?: string;
 }
 
-export interface PooledReply extends HttpReply {
-  /** Whether it came from this machine or its private network. */
-  readonly isFromLocal: boolean;
-}
-
 const MAX_CONNECTIONS = 256;
 /** Of the connections that a server was seen to take. The rest are left to its other users. */
 const OUR_SHARE = 0.75;
@@ -39,12 +34,11 @@ export class ConnectionPool {
     this.#clock = clock;
   }
 
-  async send(route: Route, request: PooledRequest): Promise<PooledReply> {
+  async send(route: Route, request: PooledRequest): Promise<HttpReply> {
     const { once, probe } = request;
     for (let attempt = 1; ; attempt++) {
       const connection =
-        this.#tryTake(route) ??
-        (await this.#waiters.wait(() => this.#tryTake(route), request.signal ?? undefined));
+        this.#tryTake(route) ?? (await this.#waiters.wait(() => this.#tryTake(route), request.signal));
       const others = this.#busy.size + this.#idle.length - 1;
       let [isNew, isSent] = [!connection.hasAnswered, false];
       try {
@@ -54,8 +48,7 @@ export class ConnectionPool {
           isNew = false;
         }
         isSent = true;
-        const reply = await connection.send(route.url, request, () => this.#giveBack(connection));
-        return { ...reply, isFromLocal: connection.isLocal };
+        return await connection.send(route.url, request, () => this.#giveBack(connection));
       } catch (error) {
         connection.close();
         const isPastLimit = wasDropped(error) && isNew && others > 0;
@@ -94,14 +87,17 @@ export class ConnectionPool {
   #giveBack(connection: Connection): void {
     if (!this.#busy.delete(connection)) return;
     if (!connection.isClosed) this.#idle.push(connection);
-    // One that has not answered may yet be refused, so a good one is not closed for its sake.
-    const surplus =
-      [...this.#busy].filter(({ hasAnswered }) => hasAnswered).length + this.#idle.length - this.#limit;
-    for (const idle of this.#idle.splice(0, Math.max(0, surplus))) idle.close();
-    this.#waiters.retry(() => this.#busy.size < this.#limit);
+    const limit = this.#limit;
+    if (this.#busy.size + this.#idle.length > limit) {
+      // One that has not answered may yet be refused, so a good one is not closed for its sake.
+      const proven = [...this.#busy].filter(({ hasAnswered }) => hasAnswered).length + this.#idle.length;
+      for (const idle of this.#idle.splice(0, Math.max(0, proven - limit))) idle.close();
+    }
+    this.#waiters.retry(() => this.#busy.size < limit);
   }
 }
 
 function isSameRoute(a: Route, b: Route): boolean {
+  if (a === b) return true;
   return a.url.origin === b.url.origin && a.proxy?.href === b.proxy?.href && a.publicOnly === b.publicOnly;
 }

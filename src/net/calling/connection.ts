@@ -7,13 +7,13 @@ import { onAbort } from '../../base/async/abort.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { isLocal } from '../callers.ts';
 import { asUnreachable, CallFailure } from './failure.ts';
-import { hostOf } from './proxy.ts';
+import { hostOf, proxyFor } from './proxy.ts';
 
 export interface HttpRequest {
   /** Aborting it releases the connection, also while the body is being read. */
-  signal?: AbortSignal | null;
+  signal?: AbortSignal;
   /** JSON text. With it the request is a POST, and without it a GET. */
-  body?: string | Uint8Array;
+  body?: string;
   headers?: Record<string, string | undefined>;
 }
 
@@ -22,6 +22,8 @@ export interface HttpReply {
   readonly headers: Record<string, string | undefined>;
   /** Read it to its end, or destroy it. */
   readonly body: Readable;
+  /** Whether it came from this machine or its private network. */
+  readonly isFromLocal: boolean;
 }
 
 /** Where a request goes, and by which way. */
@@ -39,24 +41,32 @@ const UNREAD_BYTES = 256 * 1024;
 const CLOSED = new WaystoneError('closed', 'the connection is closed');
 
 /** Whether a URL names this machine or its private network, without a lookup. */
-export function namesLocalAddress(url: URL): boolean {
+function namesLocalAddress(url: URL): boolean {
   const host = hostOf(url);
   return isIP(host) ? isLocal(host) : `.${host}`.endsWith('.localhost');
+}
+
+/**
+ * The route of a call, which is direct to a local address: a proxy's loopback is another machine's, and a local
+ * server's password must stay local. With `publicOnly` it is direct too, since a proxy would hide the address.
+ */
+export function callRoute(url: URL, publicOnly?: boolean): Route {
+  return { url, publicOnly, proxy: publicOnly || namesLocalAddress(url) ? undefined : proxyFor(url) };
 }
 
 /** One connection to one server, for one request at a time. It follows no redirect, and asks for no compression. */
 export class Connection {
   readonly route: Route;
-  /** Whether the server is on this machine or its private network. Known once it has answered. */
-  isLocal: boolean;
   /** Whether the socket that is open now has carried a reply. */
   hasAnswered = false;
   readonly #closing = new AbortController();
   #dispatcher: Dispatcher | undefined;
+  /** For a host name, known once it has been looked up. */
+  #isLocal: boolean;
 
   constructor(route: Route) {
     this.route = route;
-    this.isLocal = namesLocalAddress(route.url);
+    this.#isLocal = namesLocalAddress(route.url);
   }
 
   get isClosed(): boolean {
@@ -75,6 +85,7 @@ export class Connection {
     };
     return new Promise((resolve, reject) => {
       let stream: Readable | undefined;
+      let bytesToCome = Number.NaN;
       let hasEnded = false;
       let stopListening = (): void => {};
       const end = (): void => {
@@ -90,20 +101,25 @@ export class Connection {
         else reject(reason);
       };
       if (this.isClosed) fail(CLOSED);
-      else stopListening = onAbort(signal ?? undefined, fail);
+      else stopListening = onAbort(signal, fail);
       if (hasEnded) return;
       this.#dispatcher?.dispatch(request, {
         onRequestStart: () => {},
         onResponseStart: (flow, status, fields) => {
           if (status < 200) return;
           this.hasAnswered = true;
+          bytesToCome = Number(fields['content-length']);
           // Not a stream of objects: undici gives an empty chunk on resuming, and a server may send single bytes.
           stream = new Readable({ read: () => flow.resume(), highWaterMark: UNREAD_BYTES });
           // Whoever reads the body hears of the error, however late it starts.
           stream.on('error', () => {}).on('close', () => fail(undefined));
-          resolve({ status, headers: joined(fields), body: stream });
+          resolve({ status, headers: joined(fields), body: stream, isFromLocal: this.#isLocal });
         },
-        onResponseData: (flow, chunk) => void (stream?.push(chunk) || flow.pause()),
+        onResponseData: (flow, chunk) => {
+          bytesToCome -= chunk.length;
+          // Paused at its last byte, undici would lose a whole reply when the server closed the connection.
+          if (!stream?.push(compacted(chunk)) && bytesToCome !== 0) flow.pause();
+        },
         onResponseEnd: () => {
           stream?.push(null);
           if (!hasEnded) end();
@@ -125,8 +141,8 @@ export class Connection {
     const { signal } = this.#closing;
     const host = hostOf(url);
     // Node would dial the scheme's default port instead.
-    if (url.port === '0') throw new CallFailure('dead', 'nothing can listen on port 0');
-    if (publicOnly && (isIP(host) ? scopeOf(host) !== 'public' : proxy && this.isLocal))
+    if (url.port === '0') throw new CallFailure('nothing can listen on port 0');
+    if (publicOnly && (isIP(host) ? scopeOf(host) !== 'public' : proxy && this.#isLocal))
       throw notPublic(host);
     if (proxy) {
       const { ProxyAgent } = await import('undici');
@@ -148,7 +164,7 @@ export class Connection {
       if (error) return callback(error, found, family);
       const ips = typeof found === 'string' ? [found] : found.map(({ address }) => address);
       const barred = this.route.publicOnly && ips.find((ip) => scopeOf(ip) !== 'public');
-      this.isLocal = ips.every(isLocal);
+      this.#isLocal = ips.every(isLocal);
       callback(barred ? notPublic(barred) : null, found, family);
     });
 
@@ -159,14 +175,19 @@ export class Connection {
     const status = /\((\d{3})\)/.exec(cause.message)?.[1];
     const reason = status ? `HTTP status ${status}` : failure.message;
     const advice = 'see HTTP_PROXY, HTTPS_PROXY and NO_PROXY';
-    return new CallFailure('proxy', `the way through the proxy failed: ${reason}; ${advice}`, { cause });
+    return new CallFailure(`the way through the proxy failed: ${reason}; ${advice}`, cause);
   }
 }
 
 function withDefaults(headers: HttpRequest['headers'], hasBody: boolean): HttpRequest['headers'] {
-  const needsType = hasBody && !Object.keys(headers ?? {}).some((name) => /^content-type$/i.test(name));
-  const type = needsType ? 'application/json' : undefined;
+  const hasType = headers && Object.keys(headers).some((name) => /^content-type$/i.test(name));
+  const type = hasBody && !hasType ? 'application/json' : undefined;
   return { 'user-agent': 'waystone', 'accept-encoding': 'identity', 'content-type': type, ...headers };
+}
+
+/** A chunk keeps the socket's whole read in memory, and a server may have filled the rest of that with padding. */
+function compacted(chunk: Buffer): Buffer {
+  return 2 * chunk.length < chunk.buffer.byteLength ? Buffer.from(chunk) : chunk;
 }
 
 function joined(fields: Record<string, string | string[] | undefined>): HttpReply['headers'] {

@@ -1,59 +1,33 @@
 import { WaystoneError } from '../../base/errors.ts';
 
-/** Why a server gave no answer, in the kinds that have different remedies. */
-export type Fault =
-  /** Nothing takes the connection, or it is dropped. */
-  | 'dead'
-  /** It takes the request, and does not answer. */
-  | 'hanging'
-  /** Its host name does not resolve. */
-  | 'unknownName'
-  | 'certificate'
-  /** Status 401: it wants a password or a token that we lack. */
-  | 'password'
-  /** Status 403, which clients give for a host name that they do not allow. */
-  | 'forbidden'
-  /** It asks us to slow down. */
-  | 'busy'
-  /** The proxy that the environment names does not pass the request on. */
-  | 'proxy'
-  /** It answers with an error status, or in another protocol. */
-  | 'broken';
-
 /** A request that got no answer. The message holds no address or credential, so it may be shown to anyone. */
 export class CallFailure extends WaystoneError {
-  readonly fault: Fault;
-
-  constructor(fault: Fault, message: string, options?: ErrorOptions) {
-    super('unreachable', message, options);
-    this.fault = fault;
+  constructor(message: string, cause?: unknown) {
+    super('unreachable', message, { cause });
   }
 }
 
-/** The failure behind an error, however often it has been wrapped. */
-export function failureIn(error: unknown): CallFailure | undefined {
-  if (error instanceof CallFailure) return error;
-  return error instanceof Error ? failureIn(error.cause) : undefined;
-}
+const MEANING_OF_STATUS = new Map([
+  [401, 'it wants another password or token'],
+  [403, 'it refuses this host name or caller'],
+  [407, 'the proxy wants another password'],
+]);
 
 /** For a status that is no answer. */
 export function statusFailure(status: number): CallFailure {
-  const words = `HTTP status ${status}`;
-  if (status === 401) return new CallFailure('password', `it wants another password or token (${words})`);
-  if (status === 403) return new CallFailure('forbidden', `it refuses this host name or caller (${words})`);
-  if (status === 407) return new CallFailure('proxy', `the proxy wants another password (${words})`);
-  return new CallFailure(status === 429 ? 'busy' : 'broken', words);
+  const meaning = MEANING_OF_STATUS.get(status);
+  return new CallFailure(meaning ? `${meaning} (HTTP status ${status})` : `HTTP status ${status}`);
 }
 
-const DROPPED = ['ECONNRESET', 'EPIPE', 'UND_ERR_SOCKET', 'UND_ERR_RES_CONTENT_LENGTH_MISMATCH'];
-const KNOWN_CODES = new Map<unknown, [Fault, string]>([
-  ['ECONNREFUSED', ['dead', 'nothing listens there']],
-  ['EHOSTUNREACH', ['dead', 'there is no route to it']],
-  ['ENETUNREACH', ['dead', 'there is no route to it']],
-  ['ETIMEDOUT', ['dead', 'the connection timed out']],
-  ['ENOTFOUND', ['unknownName', 'its name is not known']],
-  ['EAI_AGAIN', ['unknownName', 'its name cannot be looked up now']],
-  ['ERR_SSL_WRONG_VERSION_NUMBER', ['broken', 'it does not speak TLS, so try http://']],
+const DROPPED: unknown[] = ['ECONNRESET', 'EPIPE', 'UND_ERR_SOCKET', 'UND_ERR_RES_CONTENT_LENGTH_MISMATCH'];
+const MEANING_OF_CODE = new Map<unknown, string>([
+  ['ECONNREFUSED', 'nothing listens there'],
+  ['EHOSTUNREACH', 'there is no route to it'],
+  ['ENETUNREACH', 'there is no route to it'],
+  ['ETIMEDOUT', 'the connection timed out'],
+  ['ENOTFOUND', 'its name is not known'],
+  ['EAI_AGAIN', 'its name cannot be looked up now'],
+  ['ERR_SSL_WRONG_VERSION_NUMBER', 'it does not speak TLS, so try http://'],
 ]);
 
 /** Whether the other side closed the connection. */
@@ -63,16 +37,14 @@ export function wasDropped(failure: unknown): boolean {
 
 /** Puts a failure of the network in plain words. */
 export function asUnreachable(cause: unknown): WaystoneError {
-  if (cause instanceof WaystoneError) return cause;
-  const { code, name, message = '' } = Object(cause) as NodeJS.ErrnoException;
-  const known = KNOWN_CODES.get(code);
-  if (known) return new CallFailure(known[0], `${known[1]} (${code})`, { cause });
-  if (name === 'HTTPParserError' || message === 'bad upgrade')
-    return new CallFailure('broken', 'it speaks another protocol than HTTP', { cause });
-  if (DROPPED.includes(code as string))
-    return new CallFailure('dead', 'it closed the connection (socket hang up)', { cause });
+  return cause instanceof WaystoneError ? cause : new CallFailure(plainWords(Object(cause)), cause);
+}
+
+function plainWords({ code, name, message = '' }: NodeJS.ErrnoException): string {
+  if (MEANING_OF_CODE.has(code)) return `${MEANING_OF_CODE.get(code)} (${code})`;
+  if (name === 'HTTPParserError' || message === 'bad upgrade') return 'it speaks another protocol than HTTP';
+  if (DROPPED.includes(code)) return 'it closed the connection (socket hang up)';
   // Host names follow the colon.
-  if (/certificate/i.test(message))
-    return new CallFailure('certificate', `it is not trusted: ${message.split(':')[0]}`, { cause });
-  return new CallFailure('dead', `the connection failed (${code ?? name})`, { cause });
+  if (/certificate/i.test(message)) return `it is not trusted: ${message.split(':')[0]}`;
+  return `the connection failed (${code ?? name})`;
 }

@@ -1,22 +1,15 @@
 import { WaystoneError } from '../../base/errors.ts';
-import { Connection, type HttpReply, type HttpRequest, namesLocalAddress } from './connection.ts';
-import { proxyFor } from './proxy.ts';
+import { Connection, callRoute, type HttpReply, type HttpRequest } from './connection.ts';
 import { readAtMost } from './read-at-most.ts';
 
 export type { HttpReply } from './connection.ts';
-export { asUnreachable } from './failure.ts';
 
-/**
- * Sends one request on a connection of its own, and resolves when the reply begins. Throws `unreachable` if it
- * does not. With `publicOnly`, it refuses any address that is not public, and so cannot leave the lookup to a proxy.
- */
+/** Sends one request on a connection of its own. Resolves when the reply begins, or else throws `unreachable`. */
 export async function send(
   url: URL,
   request: HttpRequest & { publicOnly?: boolean } = {},
 ): Promise<HttpReply> {
-  const { publicOnly } = request;
-  const proxy = publicOnly || namesLocalAddress(url) ? undefined : proxyFor(url);
-  const connection = new Connection({ url, proxy, publicOnly });
+  const connection = new Connection(callRoute(url, request.publicOnly));
   return connection.send(url, request, () => connection.close());
 }
 

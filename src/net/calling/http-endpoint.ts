@@ -1,10 +1,10 @@
 import { unescape as percentDecode } from 'node:querystring';
-import { withAnySignal } from '../../base/async/abort.ts';
+import { type Cancel, onAbort } from '../../base/async/abort.ts';
 import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { type HttpReply, namesLocalAddress, type Route } from './connection.ts';
+import { callRoute, type HttpReply, type Route } from './connection.ts';
 import { ConnectionPool, type PooledRequest } from './connection-pool.ts';
-import { asUnreachable, CallFailure } from './failure.ts';
+import { CallFailure } from './failure.ts';
 import { proxyFor } from './proxy.ts';
 
 export interface EndpointRequest extends PooledRequest {
@@ -14,7 +14,9 @@ export interface EndpointRequest extends PooledRequest {
   query?: Record<string, string>;
 }
 
-export type EndpointReply = Omit<HttpReply, 'body'> & { readonly body: AsyncIterable<Uint8Array> };
+export type EndpointReply = Pick<HttpReply, 'status' | 'headers'> & {
+  readonly body: AsyncIterable<Uint8Array>;
+};
 
 /** A reply that gains less than this in one period has stalled, even if a byte still comes now and then. */
 const STALL_PERIOD_MS = 15_000;
@@ -32,50 +34,55 @@ const MIN_KEY_CHARS = 6;
 export class HttpEndpoint {
   /** The URL's scheme, host and port. */
   readonly label: string;
-  readonly #url: URL;
   readonly #clock: Clock;
   readonly #pool: ConnectionPool;
-  readonly #callRoute: Route;
-  readonly #authorization: { authorization?: string };
+  /** Its URL is the user's, less the password. */
+  readonly #route: Route;
+  readonly #authorization: string;
   readonly #secrets: readonly string[];
 
   /** `what` names the server in the error for a malformed URL, as in "a mirror". */
   constructor(text: string, what: string, clock: Clock) {
     const url = URL.parse(text);
-    if (!isHttp(url)) {
-      throw new WaystoneError('misuse', `the URL of ${what} starts with http:// or https://`);
-    }
+    if (!isHttp(url)) throw new WaystoneError('misuse', `the URL of ${what} starts with http:// or https://`);
     const login = `${percentDecode(url.username)}:${percentDecode(url.password)}`;
     const basic = login === ':' ? '' : Buffer.from(login).toString('base64');
     this.label = url.origin;
-    this.#url = new URL(url.origin + url.pathname + url.search);
     this.#clock = clock;
     this.#pool = new ConnectionPool(clock);
-    // A proxy's loopback is another machine's, and a local client's password and headers must stay local.
-    this.#callRoute = { url: this.#url, proxy: namesLocalAddress(url) ? undefined : proxyFor(url) };
-    this.#authorization = basic ? { authorization: `Basic ${basic}` } : {};
+    this.#route = callRoute(new URL(url.origin + url.pathname + url.search));
+    this.#authorization = basic && `Basic ${basic}`;
     this.#secrets = secretsOf(url, basic);
   }
 
   /** For a caller that keeps its own time, and reads or destroys the body. */
   send(request: EndpointRequest): Promise<HttpReply> {
-    if (request.body === undefined) return this.#download(request);
-    return this.#pool.send(this.#callRoute, {
-      ...request,
-      headers: { ...this.#authorization, ...request.headers },
-    });
+    return request.body === undefined ? this.#download(request) : this.#sendBy(this.#route, request);
   }
 
   /** Gives the reply to `read`, and drops what that leaves unread. Throws `unreachable` if it breaks or stalls. */
   async exchange<T>(request: EndpointRequest, read: (reply: EndpointReply) => Promise<T>): Promise<T> {
-    const watch = new StallWatch(this.#clock);
+    request.signal?.throwIfAborted();
+    const stopped = new AbortController();
+    const stopListening = onAbort(request.signal, (reason) => stopped.abort(reason));
+    const startPeriod = (): Cancel => this.#clock.after(STALL_PERIOD_MS, () => stopped.abort(new Stalled()));
+    let [endPeriod, bytes] = [startPeriod(), 0];
+    async function* watched(body: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+      for await (const chunk of body) {
+        bytes += chunk.length;
+        if (bytes >= STALL_BYTES) {
+          endPeriod();
+          [endPeriod, bytes] = [startPeriod(), 0];
+        }
+        yield chunk;
+      }
+    }
     try {
-      return await withAnySignal([request.signal ?? undefined, watch.signal], async (signal) => {
-        const { body, ...head } = await this.send({ ...request, signal });
-        return read({ ...head, body: watch.follow(body, signal) }).finally(() => body.destroy());
-      });
+      const { status, headers, body } = await this.send({ ...request, signal: stopped.signal });
+      return await read({ status, headers, body: watched(body) }).finally(() => body.destroy());
     } finally {
-      watch.stop();
+      endPeriod();
+      stopListening();
     }
   }
 
@@ -93,12 +100,18 @@ export class HttpEndpoint {
     this.#pool.close();
   }
 
-  /** Follows redirects. The password goes only to the endpoint's own origin. */
+  /** The password goes only to the endpoint's own origin. */
+  #sendBy(route: Route, request: EndpointRequest): Promise<HttpReply> {
+    const authorization = this.#authorization;
+    if (!authorization || route.url.origin !== this.label) return this.#pool.send(route, request);
+    return this.#pool.send(route, { ...request, headers: { authorization, ...request.headers } });
+  }
+
+  /** Follows redirects. As with curl, only `NO_PROXY` keeps a download from the proxy. */
   async #download(request: EndpointRequest): Promise<HttpReply> {
     let [url, publicOnly] = [this.#urlOf(request), false];
     for (let redirects = 0; ; redirects++) {
-      const headers = { ...(url.origin === this.label && this.#authorization), ...request.headers };
-      const reply = await this.#pool.send({ url, proxy: proxyFor(url), publicOnly }, { ...request, headers });
+      const reply = await this.#sendBy({ url, proxy: proxyFor(url), publicOnly }, request);
       const { location } = reply.headers;
       if (!REDIRECTS.includes(reply.status) || location === undefined) return reply;
       reply.body.destroy();
@@ -112,7 +125,7 @@ export class HttpEndpoint {
   }
 
   #urlOf({ file, query = {} }: EndpointRequest): URL {
-    const url = new URL(this.#url);
+    const url = new URL(this.#route.url);
     if (file !== undefined) url.pathname = `${url.pathname.replace(/\/$/, '')}/${file}`;
     for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
     return url;
@@ -125,42 +138,9 @@ function refusedRedirect(reason: string): WaystoneError {
   return new WaystoneError('invalid', `it sent a redirect, which is not followed: ${reason}`);
 }
 
-/** Aborts an exchange that has all but stopped. A large reply may take as long as a slow link needs. */
-class StallWatch {
-  readonly #stalled = new AbortController();
-  readonly signal = this.#stalled.signal;
-  readonly #clock: Clock;
-  #bytes = 0;
-  stop = (): void => {};
-
-  constructor(clock: Clock) {
-    this.#clock = clock;
-    this.#restart();
-  }
-
-  async *follow(body: AsyncIterable<Uint8Array>, signal: AbortSignal): AsyncGenerator<Uint8Array> {
-    try {
-      for await (const chunk of body) {
-        this.#bytes += chunk.length;
-        if (this.#bytes >= STALL_BYTES) this.#restart();
-        yield chunk;
-      }
-    } catch (error) {
-      signal.throwIfAborted();
-      throw asUnreachable(error);
-    }
-  }
-
-  #restart(): void {
-    this.stop();
-    this.#bytes = 0;
-    this.stop = this.#clock.after(STALL_PERIOD_MS, () => this.#stalled.abort(new Stalled()));
-  }
-}
-
 export class Stalled extends CallFailure {
   constructor() {
-    super('hanging', `it stalled for ${STALL_PERIOD_MS / 1000} s`);
+    super(`it stalled for ${STALL_PERIOD_MS / 1000} s`);
   }
 }
 

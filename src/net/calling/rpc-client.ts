@@ -28,8 +28,6 @@ export type Outcome =
       readonly code?: number;
       /** The server lacks the method. */
       readonly unsupported: boolean;
-      /** Set if the server refused us, and not this call, as it does for a wrong password. */
-      readonly failure?: CallFailure;
     };
 
 interface Call {
@@ -40,18 +38,18 @@ interface Call {
   readonly once: boolean;
   /** Its last error that could have meant either "slow down" or "no". */
   unclearError?: string;
+  /** Closes it, and takes it out of the queue. */
+  end(): void;
   resolve(outcome: Outcome): void;
   reject(reason: unknown): void;
 }
 
-interface Timing {
-  readonly sentAtMs: number;
-  readonly retryAfterMs?: number;
-}
-
-interface Response extends Timing {
+/** What became of one request. */
+interface Response {
   readonly status: number;
   readonly replies: readonly Reply[];
+  readonly sentAtMs: number;
+  readonly retryAfterMs?: number;
 }
 
 const MAX_REQUESTS_IN_FLIGHT = 4;
@@ -105,24 +103,14 @@ export class RpcClient {
     return new Promise<Outcome>((resolve, reject) => {
       this.#closing.signal.throwIfAborted();
       signal?.throwIfAborted();
-      const settling =
-        <T>(settle: (value: T) => void) =>
-        (value: T): void => {
-          call.isOpen = false;
-          const place = this.#queue.indexOf(call);
-          if (place >= 0) this.#queue.splice(place, 1);
-          stopListening();
-          settle(value);
-        };
-      const call: Call = {
-        request,
-        isOpen: true,
-        failures: 0,
-        once,
-        resolve: settling(resolve),
-        reject: settling(reject),
+      const end = (): void => {
+        call.isOpen = false;
+        const place = this.#queue.indexOf(call);
+        if (place >= 0) this.#queue.splice(place, 1);
+        stopListening();
       };
-      const stopListening = onAbort(signal, call.reject);
+      const call: Call = { request, isOpen: true, failures: 0, once, end, resolve, reject };
+      const stopListening = onAbort(signal, (reason) => fail([call], reason));
       this.#queue.push(call);
       this.#scheduleFlush();
     });
@@ -131,7 +119,7 @@ export class RpcClient {
   close(): void {
     this.#closing.abort(new WaystoneError('closed', `the connection to ${this.endpoint.label} is closed`));
     this.#cancelFlush?.();
-    this.#failWaiting(this.#closing.signal.reason);
+    fail(this.#queue.splice(0), this.#closing.signal.reason);
     this.endpoint.close();
   }
 
@@ -182,7 +170,7 @@ export class RpcClient {
     } catch (error) {
       if (hasCode(error, 'unreachable')) this.#waitOut('outage', error, batch, { sentAtMs });
       else if (hasCode(error, 'limit') && batch.length > 1) this.#split(batch, batch.length);
-      else for (const call of batch) call.reject(error);
+      else fail(batch, error);
     } finally {
       this.#inFlight.splice(this.#inFlight.indexOf(method), 1);
       this.#scheduleFlush();
@@ -231,21 +219,15 @@ export class RpcClient {
 
   #handleFailure(calls: Call[], error: ErrorObject | undefined, response: Response): void {
     const trouble = troubleOf(response.status, error);
-    const failure = this.#failureOf(response.status, error, trouble);
+    const failure = this.#failureOf(response.status, error);
     const refusal = failure.message;
     const meansSlowDown = this.#passingErrors.get(refusal);
-    const retries =
-      trouble === 'refused'
-        ? 0
-        : trouble !== 'unclear'
-          ? Infinity
-          : UNCLEAR_RETRIES * (meansSlowDown ? 2 : 1);
+    const unclear = UNCLEAR_RETRIES * (meansSlowDown ? 2 : 1);
+    const retries = { refused: 0, unclear, outage: Infinity, slowDown: Infinity }[trouble];
     const code = typeof error?.code === 'number' ? error.code : undefined;
-    const isShutOut = failure.fault === 'password' || failure.fault === 'forbidden';
-    const outcome = { refusal, code, unsupported: isUnsupported(error), ...(isShutOut && { failure }) };
     for (const call of calls) {
       if (trouble === 'unclear') call.unclearError = refusal;
-      if (call.failures >= retries) this.#answer(call, outcome);
+      if (call.failures >= retries) this.#answer(call, { refusal, code, unsupported: isUnsupported(error) });
     }
     const open = calls.filter(({ isOpen }) => isOpen);
     if (open.length > 0) this.#waitOut(meansSlowDown ? 'slowDown' : trouble, failure, open, response);
@@ -254,6 +236,7 @@ export class RpcClient {
   #answer(call: Call, outcome: Outcome): void {
     if (call.unclearError && outcome.refusal === undefined) this.#passingErrors.set(call.unclearError, true);
     this.#patience.noteAnswer();
+    call.end();
     call.resolve(outcome);
   }
 
@@ -263,15 +246,20 @@ export class RpcClient {
   }
 
   /** Holds all calls back for a while, and then sends these again. */
-  #waitOut(trouble: Trouble, error: Error, calls: Call[], { sentAtMs, retryAfterMs = 0 }: Timing): void {
+  #waitOut(
+    trouble: Trouble,
+    error: Error,
+    calls: Call[],
+    { sentAtMs, retryAfterMs = 0 }: Pick<Response, 'sentAtMs' | 'retryAfterMs'>,
+  ): void {
     const { random, log } = this.#runtime;
-    for (const call of calls) if (++call.failures > MAX_FAILURES || call.once) call.reject(error);
+    for (const call of calls) if (++call.failures > MAX_FAILURES || call.once) fail([call], error);
     this.#sendAgain(calls);
     const [{ failures }] = calls as [Call];
     const backoffMs = jittered(random, Math.min(FIRST_PAUSE_MS * 2 ** (failures - 1), LONGEST_PAUSE_MS));
     const pauseMs = Math.max(retryAfterMs, trouble === 'slowDown' ? SLOW_DOWN_PAUSE_MS : backoffMs);
     if (!this.#patience.lastsThrough(pauseMs, { sentAtMs, isOutage: trouble === 'outage' })) {
-      this.#failWaiting(error);
+      fail(this.#queue.splice(0), error);
       return;
     }
 
@@ -282,23 +270,26 @@ export class RpcClient {
     if (trouble !== 'slowDown' && calls.length > 1) this.#batchSize.shrinkTo(calls.length / 2);
   }
 
-  #failWaiting(error: unknown): void {
-    for (const call of this.#queue.splice(0)) call.reject(error);
-  }
-
-  #failureOf(status: number, error: ErrorObject | undefined, trouble: Trouble): CallFailure {
+  #failureOf(status: number, error: ErrorObject | undefined): CallFailure {
     if ((status === 401 && !isUnsupported(error)) || (!error && status !== 200)) return statusFailure(status);
-    if (!error) return new CallFailure('broken', 'its reply is not JSON-RPC');
+    if (!error) return new CallFailure('its reply is not JSON-RPC');
     // Some servers give a bare string in place of the error object.
     const words = error.message ?? error;
     const unnamed = `with ${typeof error.code === 'number' ? `error ${error.code}` : 'an error'} and no message`;
     const answer = typeof words === 'string' ? this.endpoint.quote(words) : unnamed;
-    return new CallFailure(trouble === 'slowDown' ? 'busy' : 'broken', `it answered ${answer}`);
+    return new CallFailure(`it answered ${answer}`);
+  }
+}
+
+function fail(calls: readonly Call[], reason: unknown): void {
+  for (const call of calls) {
+    call.end();
+    call.reject(reason);
   }
 }
 
 /** The result of a call. A refusal is thrown as `unverifiable`. */
 export function resultOf(outcome: Outcome): unknown {
   if (outcome.refusal === undefined) return outcome.result;
-  throw new WaystoneError('unverifiable', outcome.refusal, { cause: outcome.failure });
+  throw new WaystoneError('unverifiable', outcome.refusal);
 }

@@ -21,8 +21,6 @@ const PROBE = encodeCall('eth_chainId', []);
 const MAX_REPLY_BYTES = 32 * 2 ** 20;
 /** Parsing a larger reply, only to encode it again, would hold up the node's packets. */
 const PARSED_UP_TO_BYTES = 64 * 1024;
-/** A reply that came in more pieces is joined, since each piece costs a write. */
-const MAX_PARTS = 1024;
 const QUOTE = 0x22;
 const ERROR_FIELDS = ['code', 'message', 'data'];
 /** How clients wrap a result: most of them, and Nethermind. */
@@ -143,14 +141,19 @@ export class Upstream {
     const controller = this.#spareControllers.pop() ?? new AbortController();
     const stopListening = onAbort(signal, (reason) => controller.abort(reason));
     const cancelTimer = this.#runtime.clock.after(timeoutMs, () =>
-      controller.abort(new CallFailure('hanging', `it was silent for ${timeoutMs / 1000} s`)),
+      controller.abort(new CallFailure(`it was silent for ${timeoutMs / 1000} s`)),
     );
     try {
       const request = { body, signal: controller.signal, once: !onlyReads(method), probe: PROBE };
-      const reply = await this.#endpoint.send(request);
-      const chunks = await chunksUpTo(reply.body, MAX_REPLY_BYTES, hold);
+      const { status, headers, body: stream } = await this.#endpoint.send(request);
+      // A small reply is usually here whole, and to iterate over its stream would cost more than to parse it.
+      const bytes = stream.readableLength;
+      const isSmallAndWhole =
+        bytes > 0 && bytes <= PARSED_UP_TO_BYTES && bytes === Number(headers['content-length']);
+      if (isSmallAndWhole) return this.#resultIn(stream.read(), status);
+      const chunks = await chunksUpTo(stream, MAX_REPLY_BYTES, hold);
       if (!chunks) throw publicError('limit', `the answer is over the limit of ${MAX_REPLY_BYTES} bytes`);
-      return largeResultIn(chunks) ?? this.#resultIn(Buffer.concat(chunks), reply.status);
+      return largeResultIn(chunks) ?? this.#resultIn(Buffer.concat(chunks), status);
     } catch (error) {
       controller.signal.throwIfAborted();
       throw error;
@@ -167,7 +170,7 @@ export class Upstream {
     if (error && status !== 401) throw this.#withoutSecrets(error);
     if (status === 429) throw new RpcError(LIMIT_EXCEEDED, 'rate limit exceeded at the execution client');
     if (status !== 200) throw statusFailure(status);
-    if (result === undefined) throw new CallFailure('broken', 'its reply is not JSON-RPC');
+    if (result === undefined) throw new CallFailure('its reply is not JSON-RPC');
     return result;
   }
 
@@ -219,9 +222,7 @@ function largeResultIn(chunks: readonly Uint8Array[]): RawJson | undefined {
       opening === `${before}"` &&
       closing === `"${after}` &&
       !partOf(chunks, before.length + 1, end - after.length - 1).some((part) => part.includes(QUOTE));
-    if (!isList && !isString) continue;
-    const parts = partOf(chunks, before.length, end - after.length);
-    return parts.length > MAX_PARTS ? new RawJson(Buffer.concat(parts)) : new RawJson(...parts);
+    if (isList || isString) return new RawJson(...partOf(chunks, before.length, end - after.length));
   }
   return undefined;
 }
