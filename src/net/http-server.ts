@@ -14,6 +14,7 @@ import type { Release } from '../base/async/quota.ts';
 import { type ErrorCode, messageOf, WaystoneError } from '../base/errors.ts';
 import type { Logger } from '../base/runtime.ts';
 import { HttpAccess } from './http-access.ts';
+import { byteLengthOf, type Parts } from './raw-json.ts';
 
 export interface HttpServer {
   readonly url: string;
@@ -50,8 +51,7 @@ export interface HttpRequest {
 export interface HttpReply {
   status?: number;
   headers?: Record<string, string>;
-  /** In pieces, so that a large reply need not be one string. */
-  body?: readonly (string | Uint8Array)[];
+  body?: Parts;
 }
 
 /** Gives the reply, or nothing once it has written its own. */
@@ -237,8 +237,7 @@ async function serve(
   }
   if (!reply) return;
   const { status = 200, headers, body = [] } = reply;
-  const length = body.reduce((sum, piece) => sum + Buffer.byteLength(piece), 0);
-  if (status !== 204) response.setHeader('content-length', length);
+  if (status !== 204) response.setHeader('content-length', byteLengthOf(body));
   response.writeHead(status, headers);
   response.cork();
   for (const piece of body) response.write(piece);
@@ -249,8 +248,8 @@ async function serve(
  * Keeps other sites' pages in the operator's browser from driving the node. A rebound DNS name shows in
  * Host, and a cross-site request in Origin.
  */
-export function refuseWebPages({ message }: HttpRequest): void {
-  const refusal = ONLY_PROGRAMS.refusalOf(message.headers);
+export function refuseWebPages({ message }: Pick<HttpRequest, 'message'>, access = ONLY_PROGRAMS): void {
+  const refusal = access.refusalOf(message.headers);
   if (refusal) throw new HttpError(403, refusal);
 }
 

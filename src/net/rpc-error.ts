@@ -6,6 +6,8 @@ export const RpcCode = {
   methodNotFound: -32601,
   invalidParams: -32602,
   internal: -32603,
+  /** EIP-1474's code, on which clients wait and ask again. */
+  limitExceeded: -32005,
 } as const;
 
 /** A JSON-RPC error object. */
@@ -21,7 +23,7 @@ export class RpcError extends Error {
   }
 }
 
-/** -39001 is Portal's, -39009 is Nimbus's, and -32005 is EIP-1474's. The -391xx codes are ours. */
+/** -39001 is Portal's, and -39009 is Nimbus's. The -391xx codes are ours. */
 const CODE_OF: Record<ErrorCode, number> = {
   not_found: -39001,
   invalid: -39009,
@@ -29,7 +31,7 @@ const CODE_OF: Record<ErrorCode, number> = {
   unverifiable: -39101,
   conflict: -39102,
   misuse: RpcCode.invalidParams,
-  limit: -32005,
+  limit: RpcCode.limitExceeded,
   storage: RpcCode.internal,
   closed: RpcCode.internal,
 };

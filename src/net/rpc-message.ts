@@ -5,21 +5,10 @@ export type RpcId = string | number | null;
 
 /** One call of a request. Without an id it is a notification, which gets no answer. */
 export type RpcCall =
-  | { readonly id: RpcId | undefined; readonly method: string; readonly params: unknown }
-  | { readonly id: RpcId; readonly method?: undefined; readonly refusal: RpcError };
+  | { readonly id?: RpcId; readonly method: string; readonly params: unknown; readonly refusal?: undefined }
+  | { readonly id?: RpcId; readonly refusal: RpcError };
 
-export interface ParsedRequest {
-  readonly calls: readonly RpcCall[];
-  readonly isBatch: boolean;
-}
-
-/** EIP-1474's code, on which clients wait and ask again. */
-export const LIMIT_EXCEEDED = -32005;
 const MAX_BATCH = 1000;
-const utf8 = new TextDecoder();
-
-/** A request's text, without a byte order mark. */
-export const requestText = (body: Uint8Array): string => utf8.decode(body);
 
 /**
  * An upper bound on the values in a JSON text, counted no further than `most`. Parsing costs memory by the value:
@@ -34,30 +23,28 @@ export function countValues(text: string, most: number): number {
   return count;
 }
 
-export function parseRequest(text: string): ParsedRequest {
+/** One call, or a batch of them. */
+export function parseRequest(text: string): RpcCall | RpcCall[] {
   let parsed: unknown;
   try {
     parsed = JSON.parse(text);
   } catch {
-    return refusedRequest(new RpcError(RpcCode.parseError, 'the request is not JSON'));
+    return { id: null, refusal: new RpcError(RpcCode.parseError, 'the request is not JSON') };
   }
-  if (!Array.isArray(parsed)) return { calls: [readCall(parsed)], isBatch: false };
-  if (parsed.length > 0 && parsed.length <= MAX_BATCH) return { calls: parsed.map(readCall), isBatch: true };
-  return refusedRequest(new RpcError(RpcCode.invalidRequest, `a batch holds 1 to ${MAX_BATCH} calls`));
+  if (!Array.isArray(parsed)) return readCall(parsed);
+  if (parsed.length > 0 && parsed.length <= MAX_BATCH) return parsed.map(readCall);
+  return invalidCall(`a batch holds 1 to ${MAX_BATCH} calls`);
 }
 
-/** A request that is answered with one error, whatever it held. */
-export function refusedRequest(refusal: RpcError): ParsedRequest {
-  return { calls: [{ id: null, refusal }], isBatch: false };
+export function invalidCall(reason: string, id: RpcId = null): RpcCall {
+  return { id, refusal: new RpcError(RpcCode.invalidRequest, reason) };
 }
 
 function readCall(call: unknown): RpcCall {
   const { id, method, params } = Object(call) as Record<string, unknown>;
-  if (!(id === undefined || id === null || typeof id === 'string' || typeof id === 'number')) {
-    return { id: null, refusal: new RpcError(RpcCode.invalidRequest, 'an id is a string or a number') };
-  }
-  if (typeof method === 'string') return { id, method, params };
-  return { id: id ?? null, refusal: new RpcError(RpcCode.invalidRequest, 'a call needs a method') };
+  const isId = id === undefined || id === null || typeof id === 'string' || typeof id === 'number';
+  if (!isId) return invalidCall('an id is a string or a number');
+  return typeof method === 'string' ? { id, method, params } : invalidCall('a call needs a method', id);
 }
 
 export function success(id: RpcId, result: unknown): RawJson {

@@ -228,5 +228,7 @@ test.each([
     .then(resultOf)
     .catch((error) => error);
   expect(error.message).toMatch(words);
+  // A refusal of us, and not of the call, has the server's being out of reach as its cause.
+  expect([error.code, error.cause?.code]).toContain('unreachable');
   expect(error.message).not.toContain('127.0.0.1');
 });

@@ -28,6 +28,8 @@ export type Outcome =
       readonly code?: number;
       /** The server lacks the method. */
       readonly unsupported: boolean;
+      /** Set if the server refused us, and not this call, as it does for a wrong password. */
+      readonly failure?: CallFailure;
     };
 
 interface Call {
@@ -225,9 +227,11 @@ export class RpcClient {
     const unclear = UNCLEAR_RETRIES * (meansSlowDown ? 2 : 1);
     const retries = { refused: 0, unclear, outage: Infinity, slowDown: Infinity }[trouble];
     const code = typeof error?.code === 'number' ? error.code : undefined;
+    const isShutOut = response.status === 401 ? !isUnsupported(error) : response.status === 403 && !error;
+    const outcome = { refusal, code, unsupported: isUnsupported(error), ...(isShutOut && { failure }) };
     for (const call of calls) {
       if (trouble === 'unclear') call.unclearError = refusal;
-      if (call.failures >= retries) this.#answer(call, { refusal, code, unsupported: isUnsupported(error) });
+      if (call.failures >= retries) this.#answer(call, outcome);
     }
     const open = calls.filter(({ isOpen }) => isOpen);
     if (open.length > 0) this.#waitOut(meansSlowDown ? 'slowDown' : trouble, failure, open, response);
@@ -291,5 +295,5 @@ function fail(calls: readonly Call[], reason: unknown): void {
 /** The result of a call. A refusal is thrown as `unverifiable`. */
 export function resultOf(outcome: Outcome): unknown {
   if (outcome.refusal === undefined) return outcome.result;
-  throw new WaystoneError('unverifiable', outcome.refusal);
+  throw new WaystoneError('unverifiable', outcome.refusal, { cause: outcome.failure });
 }

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import type { FramedRoute } from './reply.ts';
+import type { Client } from './reply-writer.ts';
 import type { RpcServer } from './rpc-server.ts';
 import { LIGHT_TURNS } from './scheduler.ts';
 
@@ -9,8 +9,6 @@ export interface Notifications {
   readonly results: readonly Uint8Array[];
   readonly closing: string;
 }
-
-type Route = Required<Pick<FramedRoute, 'inTurn'>> & FramedRoute;
 
 /** Messages are put together only as the client reads, this much at a time. */
 const SLICE_BYTES = 64 * 1024;
@@ -25,23 +23,23 @@ const WHOLE_TEXT = 0x81;
  */
 export class Notifier {
   readonly #rpc: RpcServer;
-  readonly #route: Route;
-  readonly #write: (frames: Buffer, done: () => void) => void;
+  readonly #client: Client;
+  readonly #write: (frames: Buffer) => Promise<void>;
   #last: Promise<void> = Promise.resolve();
   #backlogBytes = 0;
 
-  constructor(rpc: RpcServer, route: Route, write: (frames: Buffer, done: () => void) => void) {
+  constructor(rpc: RpcServer, client: Client, write: (frames: Buffer) => Promise<void>) {
     this.#rpc = rpc;
-    this.#route = route;
+    this.#client = client;
     this.#write = write;
   }
 
   add(notifications: Notifications, after: Promise<void>): void {
-    const { caller, signal } = this.#route;
+    const { caller, signal } = this.#client;
     const { opening, results } = notifications;
     if (signal.aborted || results.length === 0) return;
     // What came before must have been read, but one block may be larger than the limit.
-    if (this.#backlogBytes > this.#rpc.maxBacklogBytes) return void this.#rpc.writer.drop(this.#route);
+    if (this.#backlogBytes > this.#rpc.maxBacklogBytes) return void this.#rpc.writer.drop(this.#client);
     const bytes = results.reduce((sum, { length }) => sum + opening.length + length, 0);
     const waiting = this.#rpc.scheduler.open({ caller, signal, kind: 'backlog' });
     waiting.finish(results.length * BYTES_PER_WAITING_MESSAGE);
@@ -49,7 +47,7 @@ export class Notifier {
     this.#last = Promise.all([this.#last, after])
       .then(() => this.#send(notifications))
       // The client has gone, or must not take a gap for silence.
-      .catch(this.#route.hangUp)
+      .catch(() => this.#client.hangUp())
       .finally(() => {
         this.#backlogBytes -= bytes;
         waiting.release();
@@ -57,20 +55,18 @@ export class Notifier {
   }
 
   async #send({ opening, results, closing }: Notifications): Promise<void> {
-    const { caller, signal, inTurn } = this.#route;
+    const { caller, signal } = this.#client;
     const envelope = [Buffer.from(opening), Buffer.from(closing)] as const;
     for (let next = 0; next < results.length; ) {
       // So only a few slices are made in each round of the event loop, and calls and packets get in between.
       const share = await this.#rpc.scheduler.start({ caller, signal, kind: 'notify', turns: LIGHT_TURNS });
       await setImmediate();
-      const slice: Uint8Array[] = [];
-      for (let bytes = 0; bytes < SLICE_BYTES && next < results.length; next++) {
-        slice.push(results[next] as Uint8Array);
+      const first = next;
+      for (let bytes = 0; bytes < SLICE_BYTES && next < results.length; next++)
         bytes += opening.length + (results[next] as Uint8Array).length;
-      }
-      const frames = framesOf(slice, envelope);
+      const frames = framesOf(results.slice(first, next), envelope);
       share.finish(frames.length);
-      await inTurn(() => this.#rpc.writer.untilTaken(this.#route, (done) => this.#write(frames, done)));
+      await this.#write(frames);
       share.release();
     }
   }

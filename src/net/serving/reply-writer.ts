@@ -1,19 +1,18 @@
 import { type Cancel, onAbort } from '../../base/async/abort.ts';
 import type { Clock } from '../../base/clock.ts';
-import type { RawJson } from '../raw-json.ts';
+import type { Parts } from '../raw-json.ts';
 import type { Scheduler } from './scheduler.ts';
 
-export type Parts = RawJson['parts'];
-
-/** The way back to a client: an HTTP response, or a WebSocket. */
-export interface ReplyRoute {
+/** The connection that a reply goes back on. */
+export interface Client {
   readonly caller: string;
   /** Aborts when the client goes away. */
   readonly signal: AbortSignal;
-  /** Calls `done` when the operating system has taken the slice. */
-  write(slice: Parts, isLast: boolean, done: () => void): void;
   hangUp(): void;
 }
+
+/** Calls `done` when the operating system has taken the slice. */
+type WriteSlice = (slice: Parts, isLast: boolean, done: () => void) => void;
 
 /** A client shows that it is reading by taking one of these. */
 const SLICE_BYTES = 256 * 1024;
@@ -23,49 +22,45 @@ const PATIENCE_WHEN_FULL_SECONDS = 5;
 
 /** Sends replies no faster than clients read. One that has stopped loses its connection, and so frees its memory. */
 export class ReplyWriter {
+  droppedConnections = 0;
   readonly #scheduler: Scheduler;
   readonly #clock: Clock;
-  readonly #unread = new Set<{ readonly route: ReplyRoute; seconds: number }>();
+  readonly #unread = new Set<{ readonly client: Client; seconds: number }>();
   #cancelSweep: Cancel | undefined;
-  #dropped = 0;
 
   constructor(scheduler: Scheduler, clock: Clock) {
     this.#scheduler = scheduler;
     this.#clock = clock;
   }
 
-  get droppedConnections(): number {
-    return this.#dropped;
-  }
-
   /** Hands the parts over a slice at a time, each once the last has been taken. */
-  async write(route: ReplyRoute, parts: Parts, endsReply: boolean): Promise<void> {
+  async write(client: Client, parts: Parts, write: WriteSlice): Promise<void> {
     const slices = slicesOf(parts);
     for (const slice of slices) {
-      await this.untilTaken(route, (done) => route.write(slice, endsReply && slice === slices.at(-1), done));
+      await this.untilTaken(client, (done) => write(slice, slice === slices.at(-1), done));
     }
   }
 
   /** Resolves when `write` is done, or the client has gone. */
-  untilTaken(route: ReplyRoute, write: (done: () => void) => void): Promise<void> {
+  untilTaken(client: Client, write: (done: () => void) => void): Promise<void> {
     return new Promise((resolve) => {
-      if (route.signal.aborted) return resolve();
-      const wait = { route, seconds: 0 };
+      if (client.signal.aborted) return resolve();
+      const wait = { client, seconds: 0 };
       const done = (): void => {
         this.#unread.delete(wait);
         stopListening();
         resolve();
       };
-      const stopListening = onAbort(route.signal, done);
+      const stopListening = onAbort(client.signal, done);
       this.#unread.add(wait);
       this.#cancelSweep ??= this.#clock.after(1000, () => this.#sweep());
       write(done);
     });
   }
 
-  drop(route: ReplyRoute): void {
-    this.#dropped++;
-    route.hangUp();
+  drop(client: Client): void {
+    this.droppedConnections++;
+    client.hangUp();
   }
 
   close(): void {
@@ -78,9 +73,9 @@ export class ReplyWriter {
     const overdue = [...this.#unread].filter(
       (wait) =>
         ++wait.seconds > PATIENCE_WHEN_FULL_SECONDS &&
-        (wait.seconds > PATIENCE_SECONDS || this.#scheduler.isShortOfBytes(wait.route.caller)),
+        (wait.seconds > PATIENCE_SECONDS || this.#scheduler.isShortOfBytes(wait.client.caller)),
     );
-    for (const wait of overdue) if (this.#unread.delete(wait)) this.drop(wait.route);
+    for (const wait of overdue) if (this.#unread.delete(wait)) this.drop(wait.client);
     this.#cancelSweep = this.#unread.size > 0 ? this.#clock.after(1000, () => this.#sweep()) : undefined;
   }
 }

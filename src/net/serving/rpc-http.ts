@@ -10,8 +10,10 @@ import {
   type HttpSettings,
   JSON_TYPE,
   readJsonBody,
+  refuseWebPages,
   startHttpServer,
 } from '../http-server.ts';
+import { byteLengthOf, type Parts } from '../raw-json.ts';
 import { type RpcExchange, type RpcServer, TOO_MANY_REQUESTS } from './rpc-server.ts';
 
 export interface RpcPortSettings extends HttpSettings {
@@ -22,7 +24,9 @@ export interface RpcPortSettings extends HttpSettings {
 
 /** Longer than clients and proxies keep an idle connection, so that none sends on one that is being closed. */
 const IDLE_TIMEOUT_MS = 95_000;
-const RETRY_SOON = { 'retry-after': '1' };
+const RETRY_SECONDS = '1';
+/** A batch's small answers are gathered, so that each does not cost a packet. */
+const GATHER_BYTES = 16 * 1024;
 
 /** An HTTP server that applies the rules of access, and CORS, before `handler` sees a request. */
 export async function startRpcPort(
@@ -30,13 +34,9 @@ export async function startRpcPort(
   { listen, access, log, webSocket, ...settings }: RpcPortSettings,
   handler: HttpHandler,
 ): Promise<HttpServer> {
-  const check = ({ headers }: IncomingMessage): void => {
-    const refusal = access.refusalOf(headers);
-    if (refusal) throw new HttpError(403, refusal);
-  };
   const guarded: HttpHandler = (request) => {
     const { message, response } = request;
-    check(message);
+    refuseWebPages(request, access);
     const { origin } = message.headers;
     if (origin === undefined || !access.allowsOrigin(origin)) return handler(request);
     response.setHeader('access-control-allow-origin', origin).setHeader('vary', 'origin');
@@ -50,11 +50,11 @@ export async function startRpcPort(
     webSocket:
       webSocket &&
       ((message, socket, head) => {
-        check(message);
+        refuseWebPages({ message }, access);
         webSocket(message, socket, head);
       }),
   });
-  return { url: server.url, close: () => server.close().finally(() => rpc.close()) };
+  return { url: server.url, close: () => server.close().finally(() => rpc.writer.close()) };
 }
 
 function preflightReply({ headers }: IncomingMessage): HttpReply {
@@ -77,31 +77,32 @@ export async function answerOverHttp(
   { methods, caller }: Pick<RpcExchange, 'methods' | 'caller'>,
 ): Promise<HttpReply | undefined> {
   const { message, response, signal } = request;
+  const client = { caller, signal, hangUp: () => message.socket.destroy() };
+  // Some clients wait and ask again only on this status.
+  const onOverLimit = (): void => {
+    response.statusCode = 429;
+    response.setHeader('retry-after', RETRY_SECONDS);
+  };
+  function send(parts: Parts, endsReply: boolean): Promise<void> {
+    if (!response.headersSent) {
+      if (endsReply) response.setHeader('content-length', byteLengthOf(parts));
+      response.writeHead(response.statusCode, JSON_TYPE);
+    }
+    return rpc.writer.write(client, parts, (slice, isLast, done) => {
+      // Node joins what is written in one turn into one system call.
+      for (const part of slice.slice(0, -1)) response.write(part);
+      if (isLast && endsReply) response.end(slice.at(-1), done);
+      else response.write(slice.at(-1), done);
+    });
+  }
   const share = rpc.requestShare(caller);
   try {
     const body = await readJsonBody(request, rpc.limits.maxRequestBytes, (bytes) =>
-      share.resize(bytes) ? undefined : new HttpError(429, TOO_MANY_REQUESTS.message, RETRY_SOON),
+      share.resize(bytes)
+        ? undefined
+        : new HttpError(429, TOO_MANY_REQUESTS.message, { 'retry-after': RETRY_SECONDS }),
     );
-    await rpc.answer(body, {
-      methods,
-      caller,
-      share,
-      signal,
-      hangUp: () => message.socket.destroy(),
-      onReply(bytes, isOverLimit) {
-        if (bytes !== undefined) response.setHeader('content-length', bytes);
-        // Some clients wait and ask again only on this status.
-        if (isOverLimit) response.writeHead(429, { ...JSON_TYPE, ...RETRY_SOON });
-        else response.writeHead(200, JSON_TYPE);
-      },
-      write(slice, isLast, done) {
-        const last = slice.at(-1);
-        // Node joins what is written in one turn into one system call.
-        for (const part of slice.slice(0, -1)) response.write(part);
-        if (isLast) response.end(last, done);
-        else response.write(last, done);
-      },
-    });
+    await rpc.answer(body, { caller, signal, methods, share, gatherBytes: GATHER_BYTES, onOverLimit, send });
     return response.headersSent ? undefined : { status: 204 };
   } finally {
     share.release();

@@ -1,19 +1,8 @@
 import { Quota, type QuotaLimits, type Release } from '../../base/async/quota.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import type { RawJson } from '../raw-json.ts';
+import type { Parts, RawJson } from '../raw-json.ts';
 import { asRpcError, RpcCode, RpcError } from '../rpc-error.ts';
-import {
-  countValues,
-  failure,
-  LIMIT_EXCEEDED,
-  type ParsedRequest,
-  parseRequest,
-  type RpcCall,
-  refusedRequest,
-  requestText,
-  success,
-} from '../rpc-message.ts';
-import { type FramedRoute, Reply } from './reply.ts';
+import { countValues, failure, invalidCall, parseRequest, type RpcCall, success } from '../rpc-message.ts';
 import { ReplyWriter } from './reply-writer.ts';
 import { NO_ROOM, type Resources, Scheduler, type Share } from './scheduler.ts';
 
@@ -52,21 +41,32 @@ export interface RequestShare {
 }
 
 /** One request, and the way back to its client. */
-export interface RpcExchange extends FramedRoute {
+export interface RpcExchange {
+  readonly caller: string;
+  /** Aborts when the client goes away. */
+  readonly signal: AbortSignal;
   readonly methods: RpcMethods;
   readonly share: RequestShare;
+  /** A batch's answers are sent whenever this much has been gathered. */
+  readonly gatherBytes: number;
+  /** Called before anything is sent, if the whole request is refused for a limit on rate or memory. */
+  onOverLimit?(): void;
+  /** Resolves when the client has taken this piece of the reply, or has gone. */
+  send(parts: Parts, endsReply: boolean): Promise<void>;
 }
 
 /** An answer, or nothing for a notification, and the memory that it counts against until it has been sent. */
 interface Answer {
   readonly json: RawJson | undefined;
+  readonly bytes: number;
   readonly share: Share;
 }
 
-const TOO_FAST = new RpcError(LIMIT_EXCEEDED, 'rate limit exceeded: slow down, and ask again');
-export const TOO_MANY_REQUESTS = new RpcError(LIMIT_EXCEEDED, 'too many requests are open: wait for answers');
+const overLimit = (message: string): RpcError => new RpcError(RpcCode.limitExceeded, message);
+const TOO_FAST = overLimit('rate limit exceeded: slow down, and ask again');
+export const TOO_MANY_REQUESTS = overLimit('too many requests are open: wait for answers');
+const TOO_LONG = overLimit("not run: the batch's reply is too large, so send fewer calls");
 const INTERNAL_ERROR = new RpcError(RpcCode.internal, 'internal error');
-const TOO_LONG = new RpcError(LIMIT_EXCEEDED, "not run: the batch's reply is too large, so send fewer calls");
 
 const SCHEDULED: Resources = { turns: 384, bytes: 128 * 2 ** 20 };
 /** Calls of one batch that are running, or whose answers wait to be sent. */
@@ -74,15 +74,18 @@ const BATCH_CALLS_AT_ONCE = 32;
 /** What a request costs besides its text. */
 const BYTES_PER_REQUEST = 4096;
 const BYTES_PER_VALUE = 64;
+/** It drops a byte order mark. */
+const utf8 = new TextDecoder();
 
 /** JSON-RPC 2.0 with batches and notifications, over any transport, in bounded memory. */
 export class RpcServer {
+  /** Calls and requests that were refused for a limit on rate or memory. */
+  refusals = 0;
   readonly limits: RpcLimits;
   readonly scheduler: Scheduler;
   readonly writer: ReplyWriter;
   readonly #options: RpcServerOptions;
   readonly #requests: Quota;
-  #refused = 0;
 
   constructor(options: RpcServerOptions) {
     this.limits = options.limits;
@@ -90,11 +93,6 @@ export class RpcServer {
     this.writer = new ReplyWriter(this.scheduler, options.clock);
     this.#options = options;
     this.#requests = new Quota(options.limits.requestBytes);
-  }
-
-  /** Calls and requests that were refused for a limit on rate or memory. */
-  get refusals(): number {
-    return this.#refused;
   }
 
   /** The most that a WebSocket may gather for one batch, or fall behind with notifications. */
@@ -108,7 +106,7 @@ export class RpcServer {
       resize: (bytes) => {
         release?.();
         release = this.#requests.tryTake(caller, BYTES_PER_REQUEST + bytes);
-        if (!release) this.#refused++;
+        if (!release) this.refusals++;
         return release !== undefined;
       },
       release: () => release?.(),
@@ -118,103 +116,109 @@ export class RpcServer {
   /** Resolves when the reply has been sent, or its client has gone. Notifications alone get none. */
   async answer(body: Uint8Array, exchange: RpcExchange): Promise<void> {
     const request = this.#admit(body, exchange);
-    const reply = new Reply(request, exchange, this.writer);
+    const first = Array.isArray(request) ? request[0] : request;
+    if (first?.refusal?.code === RpcCode.limitExceeded) exchange.onOverLimit?.();
     try {
-      if (request.isBatch) return await this.#answerBatch(request, reply, exchange);
-      const call = request.calls[0] as RpcCall;
-      const { json, share } = await this.#run(call, await this.#start(call, exchange), exchange);
-      await reply.add(json).finally(share.release);
+      if (Array.isArray(request)) return await this.#answerBatch(request, exchange);
+      const { json, share } = await this.#run(request, await this.#start(request, exchange), exchange);
+      if (json) await exchange.send(json.parts, true).finally(share.release);
+      else share.release();
     } catch (error) {
       if (!exchange.signal.aborted) throw error;
     }
   }
 
-  close(): void {
-    this.writer.close();
-  }
-
-  #admit(body: Uint8Array, { caller, share }: RpcExchange): ParsedRequest {
+  #admit(body: Uint8Array, { caller, share }: RpcExchange): RpcCall | RpcCall[] {
     const { maxRequestValues } = this.limits;
-    const text = requestText(body);
+    const text = utf8.decode(body);
     const values = countValues(text, maxRequestValues + 1);
-    if (values > maxRequestValues) {
-      const reason = `a request holds at most ${maxRequestValues} values`;
-      return refusedRequest(new RpcError(RpcCode.invalidRequest, reason));
-    }
-    if (!share.resize(body.length + values * BYTES_PER_VALUE)) return refusedRequest(TOO_MANY_REQUESTS);
+    if (values > maxRequestValues) return invalidCall(`a request holds at most ${maxRequestValues} values`);
+    if (!share.resize(body.length + values * BYTES_PER_VALUE))
+      return { id: null, refusal: TOO_MANY_REQUESTS };
+    // Once one call of a batch is too fast, so are the rest, which may depend on it.
+    let isInTime = true;
+    const paced = (call: RpcCall): RpcCall => {
+      isInTime &&= this.#options.mayCall?.(caller) ?? true;
+      if (isInTime) return call;
+      this.refusals++;
+      return { id: call.id, refusal: TOO_FAST };
+    };
     const request = parseRequest(text);
-    const { mayCall } = this.#options;
-    const allowed = mayCall ? request.calls.findIndex(() => !mayCall(caller)) : -1;
-    if (allowed < 0) return request;
-    const refused = request.calls.slice(allowed);
-    this.#refused += refused.length;
-    const refusals = refused.flatMap(({ id }) => (id === undefined ? [] : [{ id, refusal: TOO_FAST }]));
-    return { ...request, calls: [...request.calls.slice(0, allowed), ...refusals] };
+    return Array.isArray(request) ? request.map(paced) : paced(request);
   }
 
   /** Calls start in order, so the answer that is due next never waits for room that later ones hold. */
-  async #answerBatch({ calls }: ParsedRequest, reply: Reply, exchange: RpcExchange): Promise<void> {
+  async #answerBatch(calls: readonly RpcCall[], exchange: RpcExchange): Promise<void> {
     // Apart from the methods' lanes, so that each of those can always empty and start its next call.
-    const gathered = this.scheduler.open({ caller: exchange.caller, signal: exchange.signal, kind: 'batch' });
+    const gatheredShare = this.scheduler.open({
+      caller: exchange.caller,
+      signal: exchange.signal,
+      kind: 'batch',
+    });
+    const gathered: Parts[number][] = [];
     const passedOn: Promise<void>[] = [];
-    let callsAtOnce = BATCH_CALLS_AT_ONCE;
+    let [answers, gatheredBytes, callsAtOnce] = [0, 0, BATCH_CALLS_AT_ONCE];
     const passOn = async (running: Promise<Answer>, previous: Promise<void> | undefined): Promise<void> => {
-      const { json, share } = await running;
+      const { json, bytes, share } = await running;
       // A batch with large answers runs no more calls ahead than its client may leave unread.
-      callsAtOnce = Math.min(callsAtOnce, Math.ceil(this.maxBacklogBytes / (json?.byteLength ?? 1)));
+      callsAtOnce = Math.min(callsAtOnce, Math.ceil(this.maxBacklogBytes / bytes));
       await previous;
-      await reply.add(json);
-      gathered.finish(reply.gatheredBytes);
+      if (json) gathered.push(answers++ === 0 ? '[' : ',', ...json.parts);
+      gatheredBytes += bytes;
+      if (gatheredBytes >= exchange.gatherBytes) {
+        gatheredBytes = 0;
+        await exchange.send(gathered.splice(0), false);
+      }
+      gatheredShare.finish(gatheredBytes);
       share.release();
     };
     try {
       for (let call of calls) {
         await passedOn.at(-callsAtOnce);
         const share = await this.#start(call, exchange);
-        if (reply.gatheredBytes > this.maxBacklogBytes) call = { id: call.id ?? null, refusal: TOO_LONG };
+        if (gatheredBytes > this.maxBacklogBytes) call = { id: call.id, refusal: TOO_LONG };
         passedOn.push(passOn(this.#run(call, share, exchange), passedOn.at(-1)));
       }
       await passedOn.at(-1);
-      await reply.endBatch();
+      if (answers > 0) await exchange.send([...gathered, ']'], true);
     } finally {
-      gathered.release();
+      gatheredShare.release();
     }
   }
 
   #start(call: RpcCall, { methods, caller, signal }: RpcExchange): Share | Promise<Share> {
-    const isKnown = call.method !== undefined && methods.get(call.method);
+    const isKnown = !call.refusal && methods.get(call.method);
     const turns = isKnown && Array.isArray(call.params) && this.#options.turnsFor?.(call.method, call.params);
     return this.scheduler.start({ caller, signal, kind: isKnown ? call.method : '', turns: turns || 1 });
   }
 
   /** Never rejects. */
-  async #run(call: RpcCall, share: Share, exchange: RpcExchange): Promise<Answer> {
-    let json = await this.#outcomeOf(call, share, exchange);
-    if (!share.canKeep(json?.byteLength ?? 0)) {
-      this.#refused++;
-      json = failure(call.id ?? null, NO_ROOM);
-    }
-    share.finish(json?.byteLength ?? 0);
-    return { json, share };
-  }
-
-  async #outcomeOf(call: RpcCall, share: Share, exchange: RpcExchange): Promise<RawJson | undefined> {
-    if (call.method === undefined) return failure(call.id, call.refusal);
-    const { methods, signal, caller } = exchange;
-    const { id, method: name } = call;
+  async #run(call: RpcCall, share: Share, { methods, signal, caller }: RpcExchange): Promise<Answer> {
+    const { id } = call;
+    let json: RawJson | undefined;
     try {
-      const method = methods.get(name);
-      if (!method) throw new RpcError(RpcCode.methodNotFound, `there is no method ${name}`);
+      if (call.refusal) throw call.refusal;
+      const method = methods.get(call.method);
+      if (!method) throw new RpcError(RpcCode.methodNotFound, `there is no method ${call.method}`);
       const params = call.params ?? [];
       if (!Array.isArray(params)) throw new RpcError(RpcCode.invalidParams, 'params must be an array');
       const result = await method(params, signal, { caller, hold: share.hold });
-      return id === undefined ? undefined : success(id, result);
+      if (id !== undefined) json = success(id, result);
     } catch (error) {
       const { explain = asRpcError, log } = this.#options;
       const known = explain(error);
-      if (!known && !signal.aborted) log.error({ error, method: name }, 'a JSON-RPC call failed');
-      if (error === NO_ROOM) this.#refused++;
-      return id === undefined ? undefined : failure(id, known ?? INTERNAL_ERROR);
+      if (!known && !signal.aborted && !call.refusal)
+        log.error({ error, method: call.method }, 'a JSON-RPC call failed');
+      if (error === NO_ROOM) this.refusals++;
+      if (id !== undefined) json = failure(id, known ?? INTERNAL_ERROR);
     }
+    let bytes = json?.byteLength ?? 0;
+    if (!share.canKeep(bytes)) {
+      this.refusals++;
+      json = failure(id ?? null, NO_ROOM);
+      bytes = json.byteLength;
+    }
+    share.finish(bytes);
+    return { json, bytes, share };
   }
 }

@@ -1,21 +1,19 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { WebSocket, WebSocketServer } from 'ws';
-import type { Cancel } from '../../base/async/abort.ts';
+import { onAbort } from '../../base/async/abort.ts';
+import { deferred } from '../../base/async/deferred.ts';
 import { lazily } from '../../base/async/lazily.ts';
 import { Semaphore } from '../../base/async/semaphore.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { BYTES_PER_CHUNK } from '../http-server.ts';
+import { bytesOf, type Parts } from '../raw-json.ts';
 import { type Notifications, Notifier } from './notifier.ts';
-import type { FramedRoute } from './reply.ts';
-import type { Parts } from './reply-writer.ts';
+import type { Client } from './reply-writer.ts';
 import { type RpcMethods, type RpcServer, TOO_MANY_REQUESTS } from './rpc-server.ts';
 
 /** A client's WebSocket, for methods that go on talking after they have answered. */
-export interface RpcConnection {
-  readonly caller: string;
-  /** Aborts when the connection closes. */
-  readonly signal: AbortSignal;
+export interface RpcConnection extends Client {
   /** Sends them in their turn, and not before `after`. A client that falls too far behind is disconnected. */
   notify(notifications: Notifications, after: Promise<void>): void;
   /** Tells the client why, so that it knows to connect again. */
@@ -62,10 +60,10 @@ export class RpcWebSockets {
     open: (connection: RpcConnection) => MethodsFor,
   ): void {
     const serve = (webSocket: WebSocket): void => {
-      const connection = new Connection(this.#rpc, this.#runtime, [webSocket, socket], caller);
+      const connection = new Connection(this.#rpc, this.#runtime, webSocket, socket, caller);
       this.#connections.add(connection);
       webSocket.on('close', () => this.#connections.delete(connection));
-      connection.serve(socket, open(connection));
+      connection.serve(open(connection));
     };
     this.#server()
       .then((server) => server.handleUpgrade(message, socket, head, serve))
@@ -81,43 +79,27 @@ class Connection implements RpcConnection {
   readonly #rpc: RpcServer;
   readonly #runtime: Runtime;
   readonly #webSocket: WebSocket;
+  readonly #socket: Duplex;
   readonly #closed = new AbortController();
+  readonly signal = this.#closed.signal;
   readonly #turns = new Semaphore(MESSAGES_AT_ONCE);
-  readonly #route: Required<Omit<FramedRoute, 'onReply'>>;
   readonly #notifier: Notifier;
   #lastSend: Promise<void> = Promise.resolve();
   #openMessages = 0;
-  #cancelPing: Cancel | undefined;
 
-  constructor(rpc: RpcServer, runtime: Runtime, [webSocket, socket]: [WebSocket, Duplex], caller: string) {
+  constructor(rpc: RpcServer, runtime: Runtime, webSocket: WebSocket, socket: Duplex, caller: string) {
     this.caller = caller;
     this.#rpc = rpc;
     this.#runtime = runtime;
     this.#webSocket = webSocket;
-    this.#route = {
-      caller,
-      signal: this.signal,
-      write: (slice, fin, done) => webSocket.send(joined(slice), { binary: false, fin }, done),
-      hangUp: () => this.hangUp(),
-      // The fragments of two messages must not mix.
-      inTurn: (send) => (this.#lastSend = this.#lastSend.then(send)),
-    };
-    this.#notifier = new Notifier(rpc, this.#route, (frames, done) =>
-      webSocket.readyState === webSocket.OPEN ? socket.write(frames, done) : done(),
-    );
+    this.#socket = socket;
+    this.#notifier = new Notifier(rpc, this, (frames) => this.#inTurn(() => this.#sendFrames(frames)));
   }
 
-  get signal(): AbortSignal {
-    return this.#closed.signal;
-  }
-
-  serve(socket: Duplex, methodsFor: MethodsFor): void {
+  serve(methodsFor: MethodsFor): void {
     const webSocket = this.#webSocket;
-    this.#boundUnfinishedMessages(socket);
-    let isAlive = true;
-    socket.on('data', () => {
-      isAlive = true;
-    });
+    this.#boundUnfinishedMessages();
+    this.#hangUpWhenSilent();
     webSocket.on('message', (body: Buffer) => {
       this.#answer(body, methodsFor).catch((error: unknown) => {
         if (!this.signal.aborted) this.#runtime.log.error({ error }, 'a WebSocket request failed');
@@ -126,14 +108,7 @@ class Connection implements RpcConnection {
     });
     // After a bad frame, `ws` closes the connection itself.
     webSocket.on('error', () => {});
-    webSocket.on('close', () => this.#stop());
-    const ping = (): void => {
-      if (!isAlive && !webSocket.isPaused) return void this.hangUp();
-      isAlive = false;
-      webSocket.ping();
-      this.#cancelPing = this.#runtime.clock.after(PING_INTERVAL_MS, ping);
-    };
-    this.#cancelPing = this.#runtime.clock.after(PING_INTERVAL_MS, ping);
+    webSocket.on('close', () => this.#closed.abort());
   }
 
   notify(notifications: Notifications, after: Promise<void>): void {
@@ -142,11 +117,32 @@ class Connection implements RpcConnection {
 
   close(reason: string): void {
     this.#webSocket.close(TRY_AGAIN_LATER, reason);
-    this.#stop();
+    this.#closed.abort();
+  }
+
+  hangUp(): void {
+    this.#webSocket.terminate();
+    this.#closed.abort();
+  }
+
+  #hangUpWhenSilent(): void {
+    const webSocket = this.#webSocket;
+    let isAlive = true;
+    this.#socket.on('data', () => {
+      isAlive = true;
+    });
+    const ping = (): void => {
+      if (!isAlive && !webSocket.isPaused) return void this.hangUp();
+      isAlive = false;
+      webSocket.ping();
+      cancelPing = this.#runtime.clock.after(PING_INTERVAL_MS, ping);
+    };
+    let cancelPing = this.#runtime.clock.after(PING_INTERVAL_MS, ping);
+    onAbort(this.signal, () => cancelPing());
   }
 
   /** `ws` bounds one unfinished message, and knows nothing of the other connections'. */
-  #boundUnfinishedMessages(socket: Duplex): void {
+  #boundUnfinishedMessages(): void {
     const share = this.#rpc.requestShare(this.caller);
     let [heldBytes, messageBytes] = [0, 0];
     const reset = (): void => {
@@ -157,7 +153,7 @@ class Connection implements RpcConnection {
       messageBytes -= CONTROL_FRAME_BYTES + data.length;
       if (messageBytes <= 0) reset();
     };
-    socket.prependListener('data', (chunk: Buffer) => {
+    this.#socket.prependListener('data', (chunk: Buffer) => {
       messageBytes += chunk.length;
       heldBytes += chunk.length + BYTES_PER_CHUNK;
       if (!share.resize(heldBytes)) this.hangUp();
@@ -172,29 +168,41 @@ class Connection implements RpcConnection {
     const share = this.#rpc.requestShare(caller);
     if (!share.resize(body.length)) return this.close(TOO_MANY_REQUESTS.message);
     if (++this.#openMessages >= MESSAGES_AT_ONCE) this.#webSocket.pause();
-    let onAnswered = (): void => {};
-    const methods = methodsFor(new Promise((resolve) => (onAnswered = resolve)));
+    const answered = deferred<void>();
+    const send = (parts: Parts): Promise<void> => this.#inTurn(() => this.#sendMessage(parts));
+    // A reply is completed before it is sent, since others cannot be sent while it is.
+    const exchange = {
+      caller,
+      signal,
+      methods: methodsFor(answered.promise),
+      share,
+      gatherBytes: Infinity,
+      send,
+    };
     try {
-      await this.#turns.run(signal, () => this.#rpc.answer(body, { ...this.#route, methods, share }));
+      await this.#turns.run(signal, () => this.#rpc.answer(body, exchange));
     } finally {
-      onAnswered();
+      answered.resolve();
       share.release();
       if (--this.#openMessages < MESSAGES_AT_ONCE) this.#webSocket.resume();
     }
   }
 
-  hangUp(): void {
-    this.#webSocket.terminate();
-    this.#stop();
+  /** The fragments of two messages must not mix. */
+  #inTurn(send: () => Promise<void>): Promise<void> {
+    this.#lastSend = this.#lastSend.then(send);
+    return this.#lastSend;
   }
 
-  #stop(): void {
-    this.#cancelPing?.();
-    this.#closed.abort();
+  #sendMessage(parts: Parts): Promise<void> {
+    return this.#rpc.writer.write(this, parts, (slice, fin, done) => {
+      const fragment = slice.every((part) => typeof part === 'string') ? slice.join('') : bytesOf(slice);
+      this.#webSocket.send(fragment, { binary: false, fin }, done);
+    });
   }
-}
 
-function joined(slice: Parts): string | Uint8Array {
-  if (slice.every((part) => typeof part === 'string')) return slice.join('');
-  return Buffer.concat(slice.map((part) => (typeof part === 'string' ? Buffer.from(part) : part)));
+  #sendFrames(frames: Buffer): Promise<void> {
+    const isOpen = this.#webSocket.readyState === this.#webSocket.OPEN;
+    return this.#rpc.writer.untilTaken(this, (done) => (isOpen ? this.#socket.write(frames, done) : done()));
+  }
 }

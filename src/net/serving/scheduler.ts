@@ -1,6 +1,6 @@
 import { onAbort } from '../../base/async/abort.ts';
-import { RpcError } from '../rpc-error.ts';
-import { LIMIT_EXCEEDED } from '../rpc-message.ts';
+import { Waiters } from '../../base/async/waiters.ts';
+import { RpcCode, RpcError } from '../rpc-error.ts';
 
 export interface Resources {
   /** A call takes one turn for each read that it has under way at once. */
@@ -42,7 +42,7 @@ interface Lane extends Resources {
 }
 
 export const NO_ROOM = new RpcError(
-  LIMIT_EXCEEDED,
+  RpcCode.limitExceeded,
   'too many large replies are waiting to be read: ask again',
 );
 /** A call that takes no more turns than this is light. */
@@ -63,8 +63,7 @@ export class Scheduler {
   readonly #callers = new Map<string, Caller>();
   /** A lane that is served goes to the back. */
   readonly #waitingLanes = new Set<Lane>();
-  /** Each resumes its call if it may. */
-  readonly #paused = new Set<() => void>();
+  readonly #paused = new Waiters();
 
   constructor(limits: Resources) {
     this.limits = limits;
@@ -130,11 +129,13 @@ export class Scheduler {
     // A lane's oldest call always goes on, or its calls could all be waiting for one another's memory.
     const mayGoOn = (): boolean =>
       this.#hasRoom(lane, 'bytes') || shares.values().next().value === share || !shares.has(share);
+    const pause = async (): Promise<void> =>
+      void (await this.#paused.wait(() => mayGoOn() || undefined, claim.signal));
     const share: Share = {
       hold: (bytes) => {
         if (!share.canKeep(held.bytes + bytes)) throw NO_ROOM;
         set('bytes', held.bytes + bytes);
-        return mayGoOn() ? undefined : this.#pauseUntil(mayGoOn, claim.signal);
+        return mayGoOn() ? undefined : pause();
       },
       canKeep: (bytes) => {
         const others = this.#used.bytes - held.bytes;
@@ -162,24 +163,8 @@ export class Scheduler {
     return share;
   }
 
-  #pauseUntil(mayGoOn: () => boolean, signal: AbortSignal): Promise<void> {
-    return new Promise((resolve, reject) => {
-      const attempt = (): void => {
-        if (!mayGoOn()) return;
-        this.#paused.delete(attempt);
-        stopListening();
-        resolve();
-      };
-      this.#paused.add(attempt);
-      const stopListening = onAbort(signal, (reason) => {
-        this.#paused.delete(attempt);
-        reject(reason);
-      });
-    });
-  }
-
   #serve(): void {
-    for (const attempt of this.#paused) attempt();
+    this.#paused.retry(() => true);
     if (this.#waitingLanes.size === 0) return;
     // Lanes take turns until none can start a call. One with unsent answers starts just one, since memory is
     // what it may be short of, and a call shows what it needs only later.

@@ -11,7 +11,6 @@ import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 import { chunksUpTo } from '../../net/calling/read-at-most.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { RpcCode, RpcError } from '../../net/rpc-error.ts';
-import { LIMIT_EXCEEDED } from '../../net/rpc-message.ts';
 import { onlyReads } from './forwarding.ts';
 
 const TIMEOUT_MS = 60_000;
@@ -97,7 +96,9 @@ export class Upstream {
   async #checkChain(): Promise<void> {
     const id = await this.#send('eth_chainId', [], CHAIN_CHECK_TIMEOUT_MS).catch((error: unknown) => {
       // Passed on as it is, this error would look like the client's answer to the caller's own call.
-      throw error instanceof RpcError && error.code !== LIMIT_EXCEEDED ? new Error(error.message) : error;
+      throw error instanceof RpcError && error.code !== RpcCode.limitExceeded
+        ? new Error(error.message)
+        : error;
     });
     this.#isOnChain = Number(id) === this.#chain.id;
     if (this.#isOnChain) return;
@@ -168,7 +169,8 @@ export class Upstream {
     const { result, error } = parsedObject(bytes);
     // That we lack the client's password is no answer to the caller's call.
     if (error && status !== 401) throw this.#withoutSecrets(error);
-    if (status === 429) throw new RpcError(LIMIT_EXCEEDED, 'rate limit exceeded at the execution client');
+    if (status === 429)
+      throw new RpcError(RpcCode.limitExceeded, 'rate limit exceeded at the execution client');
     if (status !== 200) throw statusFailure(status);
     if (result === undefined) throw new CallFailure('its reply is not JSON-RPC');
     return result;
