@@ -59,24 +59,23 @@ export class RelayError extends WaystoneError {
   readonly data: JsonObject | undefined;
   /** For a failed call: the relay that it was sent to, which may have acted on it. Undefined if it was not sent. */
   readonly sentTo: string | undefined;
-  readonly #publicMessage: string;
+  declare readonly publicMessage: string;
 
   constructor(protocolCode: ProtocolCode, message: string, options: RelayErrorOptions = {}) {
     if (!Object.hasOwn(CODES, protocolCode)) {
       throw new WaystoneError('misuse', `${protocolCode} is not one of the protocol's error codes`);
     }
     const [rpcCode, httpStatus, code] = CODES[protocolCode];
-    super(options.code ?? code, message, options);
+    super(options.code ?? code, message, { ...options, publicMessage: options.publicMessage ?? message });
     this.protocolCode = protocolCode;
     this.rpcCode = rpcCode;
     this.httpStatus = httpStatus;
     this.data = options.data && withWholeSeconds(options.data);
     this.sentTo = options.sentTo;
-    this.#publicMessage = options.publicMessage ?? message;
   }
 
   toJSON(): { code: ProtocolCode; message: string; data?: JsonObject } {
-    return { code: this.protocolCode, message: this.#publicMessage, ...(this.data && { data: this.data }) };
+    return { code: this.protocolCode, message: this.publicMessage, ...(this.data && { data: this.data }) };
   }
 }
 

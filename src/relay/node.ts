@@ -18,7 +18,7 @@ import type { Signer } from './objects/neo.ts';
 import { RouteStore, routeStoreSpec } from './routes/store.ts';
 import { listen, type TransportOptions } from './transport/libp2p/listen.ts';
 import { parsePeer } from './transport/peer.ts';
-import type { Traffic } from './transport/traffic.ts';
+import type { Traffic } from './transport/transport.ts';
 
 export interface RelayNodeOptions
   extends SourceOptions,

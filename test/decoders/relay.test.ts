@@ -23,10 +23,11 @@ vi.mock('@libp2p/noise', () => ({
     () => ({
       async secureInbound(sealed) {
         const [, payload] = sealed.map((part) => crypto.chaCha20Poly1305Decrypt(...part));
-        return { remotePeer: 'peer', payload, connection: { decoder: {} } };
+        return { remotePeer: 'peer', payload };
       },
     }),
 }));
+vi.mock('../../src/relay/transport/libp2p/tuning.ts');
 
 const key = Buffer.alloc(32, 7);
 const addresses = ['/ip4/192.0.2.1/tcp/1', '/ip6/2001:db8::1/tcp/2', '/dns4/relay.example/tcp/3'];
@@ -35,7 +36,7 @@ const peer = relayPeer(peerIdNamed('peer'), addresses.map(parseTcpAddress)).enco
 test('the frames read from a damaged stream are exactly its beginning, however it is cut', () => {
   const streams = fc
     .array(fc.uint8Array({ maxLength: 200, size: 'max' }), { maxLength: 4 })
-    .map((payloads) => Buffer.concat(payloads.map(frame)));
+    .map((payloads) => frame(...payloads));
   const property = fc.property(damaged(streams), fc.integer({ min: 1, max: 300 }), (stream, step) => {
     const [reader, frames] = [new FrameReader(), []];
     const isWhole = unlessRefused(() => {
@@ -91,7 +92,7 @@ test('a damaged Noise payload is refused, or gives an identity and a descriptor 
   async function shake(bytes) {
     const admit = vi.fn();
     const encrypter = relayNoise({ descriptor: () => descriptor, admit })({});
-    const { payload } = await encrypter.secureInbound(Object.assign([key, bytes].map(seal), { send() {} }));
+    const { payload } = await encrypter.secureInbound([key, bytes].map(seal));
     return [NoiseHandshakePayload.decode(payload).identityKey, admit.mock.calls[0][1]].map((part) =>
       Buffer.from(part),
     );

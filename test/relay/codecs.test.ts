@@ -165,7 +165,7 @@ describe('messages', () => {
         fc.array(fc.uint8Array({ maxLength: 300, size: 'max' })),
         fc.integer({ min: 1, max: 400 }),
         (payloads, step) => {
-          const stream = Buffer.concat(payloads.map(frame));
+          const stream = frame(...payloads);
           const frames = new FrameReader();
           const read = [];
           for (let at = 0; at < stream.length; at += step)

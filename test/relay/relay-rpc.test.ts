@@ -12,7 +12,7 @@ const request = { jsonrpc: '2.0', id: 7, method: 'device.status' };
 /** What comes back before the relay ends the stream. Our side stays open. */
 async function call(peer, node, ...payloads) {
   const stream = await peer.dialProtocol(multiaddr(node.multiaddr), '/meshline/relay/1.0.0');
-  stream.send(Buffer.concat(payloads.map(frame)));
+  stream.send(frame(...payloads));
   const chunks = [];
   for await (const chunk of stream) chunks.push(chunk.subarray());
   return Array.from(new FrameReader().read(Buffer.concat(chunks)), (bytes) => JSON.parse(`${bytes}`));

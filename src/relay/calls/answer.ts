@@ -82,7 +82,7 @@ export async function answerCall(
 }
 
 function refusalOf(id: RpcId, error: RelayError): string {
-  return failure(id, new RpcError(error.rpcCode, error.toJSON().message, error.data)).text;
+  return failure(id, new RpcError(error.rpcCode, error.publicMessage, error.data)).text;
 }
 
 /** A response that the peer would have to refuse is the handler's fault, and belongs in our log. */

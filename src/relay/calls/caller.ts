@@ -151,8 +151,7 @@ export class Caller {
 }
 
 function withSentTo(error: RelayError, sentTo: string | undefined): RelayError {
-  const { protocolCode, message, code, data, cause } = error;
-  const publicMessage = error.toJSON().message;
+  const { protocolCode, message, code, data, cause, publicMessage } = error;
   return new RelayError(protocolCode, message, { code, data, cause, publicMessage, sentTo });
 }
 

@@ -1,8 +1,9 @@
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import { activeIn, type RegistryEntry } from '../membership/registry.ts';
+import { InactiveRelay } from '../membership/roster.ts';
 import type { Sources } from '../membership/sources.ts';
 import { verifyDescriptor } from '../objects/descriptor.ts';
-import { checkCosignature, checkTimes, isCosigned, type Route, readRoute } from '../objects/route.ts';
+import { checkCosignature, checkTimes, type Route, readSentRoute, routeKeyOf } from '../objects/route.ts';
 import { inTime, type Requester } from './request.ts';
 
 export interface Checker extends Requester, Sources {
@@ -21,7 +22,7 @@ export async function activeEntry(checker: Checker, relayId: string): Promise<Re
     },
   );
   const entry = activeIn(entries).get(relayId);
-  if (!entry) throw new WaystoneError('invalid', `relay ${relayId} is not active in the Registry`);
+  if (!entry) throw new InactiveRelay(relayId);
   return entry;
 }
 
@@ -36,11 +37,7 @@ export async function verifyRoute(
   nearby: DescriptorSource,
 ): Promise<{ route: Route; home: RegistryEntry }> {
   const { context, clock } = checker;
-  const route = readRoute(context, bytes);
-  if (route.document.account !== account)
-    throw new WaystoneError('invalid', "the relay sent another account's route");
-  if (!isCosigned(route))
-    throw new WaystoneError('invalid', 'the relay sent a route with no relay_signature');
+  const route = readSentRoute(context, routeKeyOf(context, account), bytes);
   const home = await activeEntry(checker, route.document.relay_id);
   const atHome: DescriptorSource = ({ endpoint }) => checker.fetchDescriptor(endpoint, checker.signal);
   checkCosignature(context, route, await keyOf(checker, home, [nearby, atHome]));

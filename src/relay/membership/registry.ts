@@ -4,7 +4,7 @@ import { messageOf, WaystoneError } from '../../base/errors.ts';
 import { readTextFile } from '../../base/text-file.ts';
 import { isBaseUrl } from '../objects/endpoints.ts';
 import { badField, isObject, type Json, parseJson, stringField } from '../objects/json.ts';
-import { isRelayId } from '../objects/neo.ts';
+import { relayIdIn } from '../objects/neo.ts';
 
 export const STATUSES = ['active', 'disabled', 'suspended'] as const;
 const WATCH_INTERVAL_MS = 500;
@@ -89,8 +89,7 @@ function readEntries(list: Json): RegistryEntry[] {
 
 function readEntry(item: Json): RegistryEntry {
   if (!isObject(item)) throw badField('it', 'an object');
-  const relayId = stringField(item, 'relay_id');
-  if (!isRelayId(relayId)) throw badField('relay_id', '0x and 40 lowercase hex digits');
+  const relayId = relayIdIn(item);
   const endpoint = stringField(item, 'endpoint');
   if (!isBaseUrl(endpoint, 'https')) {
     throw badField('endpoint', 'an https:// address with no spaces, user name, query or fragment');

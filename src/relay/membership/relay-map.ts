@@ -7,6 +7,11 @@ import type { Directory } from './directory.ts';
 /** A descriptor may send us as far in as its Registry may: to public addresses only, or anywhere. */
 const REFERRER_IP = { public: '1.0.0.0', private: '127.0.0.1' };
 
+interface Placed {
+  readonly descriptor: Descriptor;
+  readonly point: Point;
+}
+
 const claimedPeers = new WeakMap<Descriptor, RelayPeer>();
 
 /** The peer that a descriptor describes, with every address that it claims. */
@@ -24,8 +29,8 @@ export class RelayMap {
   readonly #directory: Directory;
   readonly #ownId: string;
   readonly #referrerIp: string;
-  /** Other relays' descriptors in the order of their points. Sorted again when it is next needed after a change. */
-  #sorted: Descriptor[] | undefined;
+  /** Other relays in the order of their points. Sorted again when it is next needed after a change. */
+  #sorted: Placed[] | undefined;
 
   constructor(directory: Directory, ownId: string, isPublicRegistry: boolean) {
     this.#directory = directory;
@@ -53,32 +58,25 @@ export class RelayMap {
 
   /** Every other relay with a current descriptor, nearest first. Two of them may claim one Peer ID. */
   *nearest(target: Point): Generator<RelayPeer, void> {
-    for (const descriptor of inXorOrder(this.#byPoint, target, 0)) {
+    for (const { descriptor } of inXorOrder(this.#byPoint, target, 0)) {
       if (this.#directory.isCurrent(descriptor)) yield this.peerOf(descriptor);
     }
   }
 
-  get #byPoint(): Descriptor[] {
-    this.#sorted ??= Array.from(this.#directory.all(), (descriptor) => ({
-      descriptor,
-      point: pointOf(descriptor),
-    }))
-      .sort((a, b) => compareDistances(a.point, b.point))
-      .map(({ descriptor }) => descriptor)
-      .filter(({ relayId }) => relayId !== this.#ownId);
+  get #byPoint(): Placed[] {
+    this.#sorted ??= [...this.#directory.all()]
+      .filter(({ relayId }) => relayId !== this.#ownId)
+      .map((descriptor) => ({ descriptor, point: claimedPeerOf(descriptor).point }))
+      .sort((a, b) => compareDistances(a.point, b.point));
     return this.#sorted;
   }
 }
 
-function pointOf(descriptor: Descriptor): Point {
-  return claimedPeerOf(descriptor).point;
-}
-
 /** `sorted` all share their first `depth` bits. Those that match the target in the next bit are the nearer. */
-function* inXorOrder(sorted: Descriptor[], target: Point, depth: number): Generator<Descriptor, void> {
+function* inXorOrder(sorted: Placed[], target: Point, depth: number): Generator<Placed, void> {
   if (sorted.length <= 1 || depth === KEYSPACE_BITS) return yield* sorted;
   const bit = bitAt(depth);
-  const zeros = countLeading(sorted, (descriptor) => (pointOf(descriptor) & bit) === 0n);
+  const zeros = countLeading(sorted, ({ point }) => (point & bit) === 0n);
   const halves = [sorted.slice(0, zeros), sorted.slice(zeros)];
   for (const half of target & bit ? halves.reverse() : halves) yield* inXorOrder(half, target, depth + 1);
 }

@@ -1,6 +1,7 @@
 import { isIP } from 'node:net';
 import { type Component, type Multiaddr, multiaddr } from '@multiformats/multiaddr';
 import { base58 } from '@scure/base';
+import { isWildcard } from '../../base/address.ts';
 import { WaystoneError } from '../../base/errors.ts';
 
 /** Somewhere to listen or dial. */
@@ -76,8 +77,9 @@ export function parseTcpAddress(text: string): TcpAddress {
 
 /** Nobody can dial a wildcard, and the host of our HTTPS endpoint is where the world already finds us. */
 export function reachableAt(listening: TcpAddress, port: number, endpoint: string): string {
-  const isWildcard = listening.host === '0.0.0.0' || listening.host === '::';
-  const host = isWildcard ? new URL(endpoint).hostname.replace(/^\[|\]$/g, '') : listening.host;
+  const host = isWildcard(listening.host)
+    ? new URL(endpoint).hostname.replace(/^\[|\]$/g, '')
+    : listening.host;
   const version = isIP(host);
   return `/${version ? `ip${version}` : 'dns'}/${host}/tcp/${port}`;
 }

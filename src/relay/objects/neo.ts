@@ -13,7 +13,7 @@ import { asBuffer, sha256, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { type Random, systemRandom } from '../../base/random.ts';
 import { magicOf } from './context.ts';
-import { toBase64Url } from './json.ts';
+import { badField, type JsonObject, stringField, toBase64Url } from './json.ts';
 
 /** A Neo N3 account's key, which may live elsewhere. */
 export interface Signer {
@@ -99,6 +99,12 @@ export function relayIdOf(publicKey: Uint8Array): string {
 
 export function isRelayId(text: string): boolean {
   return /^0x[0-9a-f]{40}$/.test(text);
+}
+
+export function relayIdIn(object: JsonObject): string {
+  const relayId = stringField(object, 'relay_id');
+  if (!isRelayId(relayId)) throw badField('relay_id', '0x and 40 lowercase hex digits');
+  return relayId;
 }
 
 export function addressOf(publicKey: Uint8Array): string {

@@ -1,18 +1,10 @@
-import { sha256 } from '../../base/bytes.ts';
+import { equalBytes, sha256 } from '../../base/bytes.ts';
 import { type Clock, systemClock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { formatDuration } from '../../base/quantities.ts';
 import { RelayError } from '../errors.ts';
-import {
-  badField,
-  bytesField,
-  canonicalJson,
-  type JsonObject,
-  stringField,
-  toBase64Url,
-  wholeField,
-} from './json.ts';
-import { accountOf, isRelayId, PUBLIC_KEY_BYTES, type Signer } from './neo.ts';
+import { badField, bytesField, canonicalJson, type JsonObject, toBase64Url, wholeField } from './json.ts';
+import { accountOf, PUBLIC_KEY_BYTES, relayIdIn, type Signer } from './neo.ts';
 import { checkSignature, readObject, signatureOf, signingInput } from './signed.ts';
 
 /** A route that its account has signed and its home relay has not. Times are Unix seconds. */
@@ -106,8 +98,7 @@ export function readRoute(context: string, bytes: Uint8Array): Route {
   const publicKey = bytesField(object, 'account_public_key', PUBLIC_KEY_BYTES);
   const account = accountOf(context, publicKey);
   if (object.account !== account) throw badField('account', 'the one that account_public_key derives');
-  if (!isRelayId(stringField(object, 'relay_id')))
-    throw badField('relay_id', '0x and 40 lowercase hex digits');
+  relayIdIn(object);
   const revision = wholeField(object, 'revision');
   const lifetimeSeconds = wholeField(object, 'expires_at') - wholeField(object, 'updated_at');
   if (lifetimeSeconds <= 0 || lifetimeSeconds > MAX_LIFETIME_SECONDS) {
@@ -136,8 +127,13 @@ export function checkTimes({ document }: Route, wallMs: number): void {
   if (aheadMs > MAX_SKEW_MS) throw new FutureRoute(aheadMs);
 }
 
-export function isCosigned({ document }: Route): boolean {
-  return 'relay_signature' in document;
+/** Reads a route that another relay sent for this key. Its relay signature is there, and still to be checked. */
+export function readSentRoute(context: string, key: Uint8Array, bytes: Uint8Array): Route {
+  const route = readRoute(context, bytes);
+  if (!equalBytes(route.key, key)) throw new WaystoneError('invalid', "the route is another account's");
+  if (!('relay_signature' in route.document))
+    throw new WaystoneError('invalid', 'the route has no relay_signature');
+  return route;
 }
 
 export function checkCosignature(context: string, { document }: Route, relayKey: Uint8Array): void {

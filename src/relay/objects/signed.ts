@@ -18,8 +18,12 @@ export function readObject(bytes: Uint8Array, type: string, maxBytes: number): J
   }
   const object = parseJson(bytes);
   if (!isObject(object) || object.$type !== type) throw badField('$type', type);
-  if ('$context' in object) throw badField('$context', 'absent: it never travels');
+  refuseContext(object);
   return object;
+}
+
+function refuseContext(object: JsonObject): void {
+  if ('$context' in object) throw badField('$context', 'absent: it never travels');
 }
 
 /** What is signed or hashed: the object less the named root fields, bound to one network. */
@@ -52,7 +56,7 @@ export interface SignatureCheck {
 export function verifySigned(object: JsonObject, check: SignatureCheck): void {
   const { context, field, publicKey, without = [] } = check;
   if (!isObject(object)) throw badField('a signed object', 'a JSON object');
-  if ('$context' in object) throw badField('$context', 'absent: it never travels');
+  refuseContext(object);
   // Always a copy, because an imported key is remembered by the identity of its bytes.
   const encoded = publicKey instanceof Uint8Array ? toBase64Url(publicKey) : publicKey;
   const key = bytesField({ publicKey: encoded }, 'publicKey', PUBLIC_KEY_BYTES);

@@ -7,7 +7,6 @@ import {
   checkTimes,
   cosignRoute,
   documentOf,
-  isCosigned,
   type Route,
   type RouteDraft,
   readRoute,
@@ -97,7 +96,7 @@ export class Publisher {
     const { context, relayId, roster } = membership;
     const draft = readRoute(context, bytes);
     checkTimes(draft, clock.wallMs());
-    if (isCosigned(draft)) {
+    if ('relay_signature' in draft.document) {
       throw new RelayError('bad_request', 'cannot publish: the route already has a relay_signature');
     }
     if (draft.document.relay_id !== relayId) {

@@ -1,9 +1,8 @@
-import { equalBytes, mapKey, sha256 } from '../../base/bytes.ts';
+import { mapKey, sha256 } from '../../base/bytes.ts';
 import type { Clock } from '../../base/clock.ts';
-import { WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
 import type { Directory } from '../membership/directory.ts';
-import { checkCosignature, checkTimes, isCosigned, type Route, readRoute } from '../objects/route.ts';
+import { checkCosignature, checkTimes, type Route, readSentRoute } from '../objects/route.ts';
 
 /** Every record passes through this on its way to the store. */
 export class RouteVerifier {
@@ -21,13 +20,10 @@ export class RouteVerifier {
 
   /** Fails with `invalid`, or with `unverifiable` if the home relay's descriptor cannot be had. */
   async verify(key: Uint8Array, value: Uint8Array): Promise<Route> {
-    const name = mapKey(sha256(value));
+    const name = mapKey(key) + mapKey(sha256(value));
     const signed = this.#signed.get(name);
     // A copy, or the cache would keep the whole frame alive.
-    const route = signed ?? readRoute(this.#context, new Uint8Array(value));
-    if (!equalBytes(route.key, key))
-      throw new WaystoneError('invalid', "the route is under another account's key");
-    if (!isCosigned(route)) throw new WaystoneError('invalid', 'the route has no relay_signature');
+    const route = signed ?? readSentRoute(this.#context, key, new Uint8Array(value));
     checkTimes(route, this.#clock.wallMs());
     const home = await this.#directory.descriptorOf(route.document.relay_id);
     if (!signed) {

@@ -261,7 +261,7 @@ export class Router {
     const heard = decodePeer(encoded);
     if (!heard) return undefined;
     const known = this.#membership.members.peerOf(heard.peerId);
-    if (known && equalBytes(known.encoded, heard.encoded)) return known;
+    if (known?.name === heard.name) return known;
     const allowed = referredBy(from.ip, heard);
     if (known) return mergePeers(known, allowed);
     return allowed.addresses.length > 0 ? allowed : undefined;

@@ -5,8 +5,9 @@ export const MAX_FRAME_BYTES = 1 << 20;
 /** Enough for `MAX_FRAME_BYTES`: a longer prefix is either too large or not the shortest. */
 const MAX_PREFIX_BYTES = 3;
 
-export function frame(payload: Uint8Array): Uint8Array {
-  return Buffer.concat([writer().uint32(payload.length).finish(), payload]);
+/** Each payload behind its length, which is how protobuf writes bytes. */
+export function frame(...payloads: Uint8Array[]): Uint8Array {
+  return payloads.reduce((output, payload) => output.bytes(payload), writer()).finish();
 }
 
 /** Cuts a stream into payloads, each behind its length as a shortest-form unsigned varint. */

@@ -3,7 +3,7 @@ import { multiaddr } from '@multiformats/multiaddr';
 import { base58 } from '@scure/base';
 import { writer } from 'protons-runtime';
 import { mayRefer, type Scope, scopeOf, subnetOf } from '../../base/address.ts';
-import { EMPTY, equalBytes, mapKey, sha256, toBigInt } from '../../base/bytes.ts';
+import { EMPTY, mapKey, sha256, toBigInt } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
 import type { Peer, Point } from '../../kademlia/keyspace.ts';
@@ -25,6 +25,8 @@ export interface RelayPeer extends Peer {
   readonly subnet: string | undefined;
   /** Ready for `closerPeers`. */
   readonly encoded: Uint8Array;
+  /** The same as a string, which is quicker to compare. */
+  readonly name: string;
 }
 
 const PEER = { id: 1, addrs: 2 };
@@ -55,14 +57,8 @@ export function relayPeer(peerId: string, allAddresses: readonly PeerAddress[]):
   const isPublic = ips.every((ip) => ip !== undefined && scopeOf(ip) === 'public');
   const firstIp = ips.find((ip) => ip !== undefined);
   const subnet = firstIp && subnetOf(firstIp);
-  return {
-    peerId,
-    point: pointOf(id),
-    addresses,
-    isPublic,
-    subnet,
-    encoded: new Uint8Array(output.finish()),
-  };
+  const encoded = new Uint8Array(output.finish());
+  return { peerId, point: pointOf(id), addresses, isPublic, subnet, encoded, name: mapKey(encoded) };
 }
 
 /** Reads a multiaddr that the user wrote. */
@@ -122,7 +118,7 @@ export function mayResolveTo(name: PeerAddress, ip: string): boolean {
 
 /** Keeps the addresses from both sources, so that a wrong one cannot hide the right one. */
 export function mergePeers(known: RelayPeer, heard: RelayPeer): RelayPeer {
-  if (equalBytes(known.encoded, heard.encoded)) return known;
+  if (known.name === heard.name) return known;
   const isNew = ({ host, port }: TcpAddress): boolean =>
     !known.addresses.some((address) => address.host === host && address.port === port);
   return relayPeer(known.peerId, [...known.addresses, ...heard.addresses.filter(isNew)]);

@@ -1,8 +1,7 @@
 import type { Connection, Stream } from '@libp2p/interface';
 import { untilAborted } from '../../../base/async/abort.ts';
 import { messageOf, WaystoneError } from '../../../base/errors.ts';
-import { FrameReader, frame } from '../frames.ts';
-import { type StreamContext, StreamMemory } from './stream-memory.ts';
+import { FramedStream, type StreamContext } from './framed-stream.ts';
 
 export const CALL_PROTOCOL = '/meshline/relay/1.0.0';
 
@@ -16,13 +15,7 @@ export async function sendCall(
   let stream: Stream | undefined;
   try {
     stream = await connection.newStream(CALL_PROTOCOL, { signal });
-    const bytes = frame(payload);
-    context.traffic.requestsOut++;
-    context.traffic.bytesOut += bytes.length;
-    stream.send(bytes);
-    // This closes only our side. If it fails, so does the reading.
-    stream.close().catch(() => {});
-    return await untilAborted(readOneFrame(stream, context), signal);
+    return await untilAborted(exchange(stream, context, payload), signal);
   } catch (cause) {
     signal.throwIfAborted();
     if (cause instanceof WaystoneError) throw cause;
@@ -32,25 +25,23 @@ export async function sendCall(
   }
 }
 
-function readOneFrame(stream: Stream, context: StreamContext): Promise<Uint8Array | undefined> {
+function exchange(
+  stream: Stream,
+  context: StreamContext,
+  request: Uint8Array,
+): Promise<Uint8Array | undefined> {
   return new Promise((resolve, reject) => {
-    const frames = new FrameReader();
-    const memory = new StreamMemory(stream, context, reject);
+    const framed = new FramedStream(stream, context, reject);
     const onEnd = (): void => {
       const isClosedByPeer = stream.status !== 'reset' && stream.status !== 'aborted';
-      if (isClosedByPeer && frames.isBetweenFrames) resolve(undefined);
+      if (isClosedByPeer && framed.isBetweenFrames) resolve(undefined);
       else reject(new WaystoneError('unreachable', 'the stream ended before a response'));
     };
-    stream.addEventListener('message', ({ data }) => {
-      context.traffic.bytesIn += data.byteLength;
-      try {
-        const [payload] = frames.read(data.subarray());
-        if (payload) resolve(payload);
-        else memory.set(frames.heldBytes);
-      } catch (error) {
-        reject(error);
-      }
-    });
+    context.traffic.requestsOut++;
+    framed.send([request]);
+    // This closes only our side. If it fails, so does the reading.
+    stream.close().catch(() => {});
+    framed.onChunk(([response]) => (response ? resolve(response) : framed.charge()), reject);
     for (const event of ['end', 'close'] as const) stream.addEventListener(event, onEnd);
     if (stream.readableEnded) onEnd();
   });

@@ -2,7 +2,6 @@ import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';
 import { type Multiaddr, multiaddr } from '@multiformats/multiaddr';
 import { SharedWork } from '../../../base/async/shared-work.ts';
-import { mapKey } from '../../../base/bytes.ts';
 import { type Clock, within } from '../../../base/clock.ts';
 import { messageOf, WaystoneError } from '../../../base/errors.ts';
 import { Lru } from '../../../base/lru.ts';
@@ -40,7 +39,7 @@ export class Dialer {
 
   /** Every dial counts as a failure until `forgive`: a peer that refuses us does so after the handshake. */
   dial(peer: RelayPeer, signal: AbortSignal): Promise<void> {
-    const key = mapKey(peer.encoded) + peer.addresses.map(({ reach }) => reach).join();
+    const key = peer.name + peer.addresses.map(({ reach }) => reach).join();
     return this.#dials.run(key, () => this.#attempt(peer, this.#backoffOf(peer.peerId, key)), signal);
   }
 

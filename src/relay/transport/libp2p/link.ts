@@ -6,10 +6,10 @@ import { MAX_FRAME_BYTES } from '../frames.ts';
 import { decodeMessage, encodeMessage, type Message, PUT_VALUE } from '../messages.ts';
 import type { Remote, Service } from '../transport.ts';
 import type { Allowance } from './conduct.ts';
+import type { StreamContext } from './framed-stream.ts';
 import { Pipeline } from './pipeline.ts';
 import { serveStream } from './serve-stream.ts';
-import type { StreamContext } from './stream-memory.ts';
-import { delayWindowUpdates } from './tuning.ts';
+import { tuneStream } from './tuning.ts';
 
 export interface LinkSettings {
   readonly remote: Remote;
@@ -57,7 +57,7 @@ export class PeerLink {
   }
 
   serveRequests(stream: Stream): void {
-    delayWindowUpdates(stream);
+    tuneStream(stream);
     serveStream(stream, this.context, {
       isSingleUse: false,
       onRefusal: (error) => this.#onRefusal(error),

@@ -5,7 +5,7 @@ import { writer } from 'protons-runtime';
 import { EMPTY } from '../../../base/bytes.ts';
 import { WaystoneError } from '../../../base/errors.ts';
 import { bytesTag, readFields } from '../protobuf.ts';
-import { readWithoutThrowing, writeWhole } from './tuning.ts';
+import { tuneConnection } from './tuning.ts';
 
 export interface Admission {
   /** Ours, to show to the peer. */
@@ -37,8 +37,7 @@ export function relayNoise(admission: Admission): (components: NoiseComponents) 
         let theirs: Uint8Array | undefined;
         const crypto = carrying(admission.descriptor(), (descriptor) => (theirs = descriptor));
         const secured = await noise({ crypto })(components)[direction](socket, options);
-        writeWhole(socket);
-        readWithoutThrowing(secured.connection);
+        tuneConnection(socket, secured.connection);
         if (!theirs) throw new WaystoneError('invalid', 'the handshake carried no relay descriptor');
         await admission.admit(secured.remotePeer.toString(), theirs, socket);
         return secured;

@@ -2,11 +2,10 @@ import type { Connection, Stream } from '@libp2p/interface';
 import type { Cancel } from '../../../base/async/abort.ts';
 import { messageOf, WaystoneError } from '../../../base/errors.ts';
 import { Backoff } from '../../backoff.ts';
-import { FrameReader, frame } from '../frames.ts';
 import { decodeMessage, encodeMessage, type Message, PROTOCOL } from '../messages.ts';
 import type { Allowance } from './conduct.ts';
-import { type StreamContext, StreamMemory } from './stream-memory.ts';
-import { delayWindowUpdates } from './tuning.ts';
+import { FramedStream, type StreamContext } from './framed-stream.ts';
+import { tuneStream } from './tuning.ts';
 
 export interface PipelineSettings extends StreamContext {
   readonly allowance: Allowance;
@@ -52,6 +51,7 @@ export class Pipeline {
   readonly #waiting: PendingRequest[] = [];
   readonly #sent: PendingRequest[] = [];
   #stream: Stream | undefined;
+  #framed: FramedStream | undefined;
   #replies = 0;
   /** Streams in a row that the peer ended after one reply, with more asked. */
   #earlyEnds = 0;
@@ -88,7 +88,7 @@ export class Pipeline {
     if (this.#stream) this.#leave(this.#stream);
   }
 
-  /** Requests that are made together share one Noise message and one system call. */
+  /** Requests that are made together are sent together. */
   #pumpSoon(): void {
     if (this.#isPumpDue) return;
     this.#isPumpDue = true;
@@ -121,11 +121,9 @@ export class Pipeline {
     if (this.#sent.length < window && this.#waiting.length > 0) this.#pause(PACE_TICK_MS);
     if (payloads.length === 0) return;
     if (!this.#stopReplyTimer) this.#watchReplies(REPLY_TIMEOUT_MS);
-    const bytes = Buffer.concat(payloads.map(frame));
     traffic.requestsOut += payloads.length;
-    traffic.bytesOut += bytes.length;
     try {
-      stream.send(bytes);
+      this.#framed?.send(payloads);
     } catch {
       this.#onEnd(stream);
     }
@@ -187,24 +185,20 @@ export class Pipeline {
   }
 
   #adopt(stream: Stream): void {
-    delayWindowUpdates(stream);
-    const frames = new FrameReader();
-    const memory = new StreamMemory(stream, this.#settings, (error) => this.#abandon(stream, error));
-    stream.addEventListener('message', ({ data }) => {
-      this.#settings.traffic.bytesIn += data.byteLength;
-      try {
-        for (const payload of frames.read(data.subarray())) {
-          if (this.#stream !== stream) return;
-          this.#onReply(stream, decodeMessage(payload));
-          memory.noteProgress();
-        }
-        memory.set(frames.heldBytes);
-      } catch (error) {
-        this.#abandon(stream, error);
+    tuneStream(stream);
+    const abandon = (error: unknown): void => this.#abandon(stream, error);
+    const framed = new FramedStream(stream, this.#settings, abandon);
+    framed.onChunk((payloads) => {
+      for (const payload of payloads) {
+        if (this.#stream !== stream) return;
+        this.#onReply(stream, decodeMessage(payload));
+        framed.noteProgress();
       }
-    });
+      framed.charge();
+    }, abandon);
     for (const event of ['end', 'close'] as const) stream.addEventListener(event, () => this.#onEnd(stream));
     this.#stream = stream;
+    this.#framed = framed;
     this.#replies = 0;
   }
 

@@ -1,7 +1,6 @@
 import type { Stream } from '@libp2p/interface';
 import { WaystoneError } from '../../../base/errors.ts';
-import { FrameReader, frame } from '../frames.ts';
-import { type StreamContext, StreamMemory } from './stream-memory.ts';
+import { FramedStream, type StreamContext } from './framed-stream.ts';
 
 export interface Responder {
   /** The reply's payload, if there is one. Throwing or rejecting is a refusal. */
@@ -25,14 +24,14 @@ const WORK_BYTES = 4096;
  * resets the stream in its turn, after the replies to the requests before it.
  */
 export function serveStream(stream: Stream, context: StreamContext, responder: Responder): void {
-  const frames = new FrameReader();
-  const memory = new StreamMemory(stream, context, reset);
+  const framed = new FramedStream(stream, context, reset);
   const turns: Turn[] = [];
   let turnBytes = 0;
   let isReading = true;
   let isFlushDue = false;
 
-  const charge = (): boolean => memory.set(frames.heldBytes + turnBytes + stream.writeBufferLength);
+  const charge = (comingBytes = 0): boolean =>
+    framed.charge(turnBytes + comingBytes + stream.writeBufferLength);
 
   function reset(error: unknown): void {
     if (stream.status !== 'open') return;
@@ -69,7 +68,7 @@ export function serveStream(stream: Stream, context: StreamContext, responder: R
     flushSoon();
   }
 
-  /** Replies that are ready together share one Noise message and one system call. */
+  /** Replies that are ready together are sent together. */
   function flushSoon(): void {
     if (isFlushDue) return;
     isFlushDue = true;
@@ -91,20 +90,17 @@ export function serveStream(stream: Stream, context: StreamContext, responder: R
       turnBytes -= turn.bytes;
       if (turn.outcome.reply) replies.push(turn.outcome.reply);
     }
-    if (replies.length > 0) {
-      const bytes = Buffer.concat(replies.map(frame));
-      context.traffic.bytesOut += bytes.length;
-      stream.send(bytes);
-    }
+    if (replies.length > 0) framed.send(replies);
     if (!charge()) return;
     if (turn?.outcome && 'refusal' in turn.outcome) reset(turn.outcome.refusal);
     else if (!turn && !isReading) stream.close().catch(reset);
   }
 
-  function read(chunk: Uint8Array): void {
-    for (const payload of frames.read(chunk)) {
+  function read(payloads: Iterable<Uint8Array>): void {
+    if (!isReading) return;
+    for (const payload of payloads) {
       // Charged before the work starts, so that one large chunk cannot overshoot the limit.
-      if (!memory.set(turnBytes + payload.length + stream.writeBufferLength)) return;
+      if (!charge(payload.length + WORK_BYTES)) return;
       take(payload);
       if (!responder.isSingleUse) continue;
       isReading = false;
@@ -115,25 +111,18 @@ export function serveStream(stream: Stream, context: StreamContext, responder: R
 
   function finish(): void {
     if (!isReading) return;
-    if (frames.isBetweenFrames) stopReading();
+    if (framed.isBetweenFrames) stopReading();
     else refuse(new WaystoneError('invalid', 'the stream ended in the middle of a frame'));
   }
 
-  stream.addEventListener('message', ({ data }) => {
-    context.traffic.bytesIn += data.byteLength;
-    try {
-      if (isReading) read(data.subarray());
-    } catch (error) {
-      refuse(error);
-    }
-  });
+  framed.onChunk(read, refuse);
   // Work goes on after a reset. Left uncounted, it would pile up as a peer resets one stream after another.
   stream.addEventListener('close', () => {
-    for (const { bytes, work, outcome } of turns) if (work && !outcome) memory.chargeUntil(work, bytes);
+    for (const { bytes, work, outcome } of turns) if (work && !outcome) framed.chargeUntil(work, bytes);
   });
   // All replies so far have left.
   stream.addEventListener('idle', () => {
-    memory.noteProgress();
+    framed.noteProgress();
     charge();
   });
   if (stream.readableEnded) finish();

@@ -4,7 +4,8 @@ import type { FairQuota, GiveUp } from '../../../base/async/fair-quota.ts';
 import type { Release } from '../../../base/async/quota.ts';
 import type { Clock } from '../../../base/clock.ts';
 import { WaystoneError } from '../../../base/errors.ts';
-import type { Traffic } from '../traffic.ts';
+import { FrameReader, frame } from '../frames.ts';
+import type { Traffic } from '../transport.ts';
 import type { StreamLimits } from './limits.ts';
 
 /** What all streams with one peer draw on. */
@@ -16,8 +17,9 @@ export interface StreamContext {
   readonly traffic: Traffic;
 }
 
-/** Charges a stream's memory to its peer, until the stream closes. */
-export class StreamMemory {
+/** Carries frames over a stream, and charges what that holds to its peer until the stream closes. */
+export class FramedStream {
+  readonly #reader = new FrameReader();
   readonly #stream: Stream;
   readonly #context: StreamContext;
   readonly #onBreach: (error: WaystoneError) => void;
@@ -41,8 +43,33 @@ export class StreamMemory {
     });
   }
 
-  /** False after a breach, or if the stream is over. */
-  set(bytes: number): boolean {
+  /** False in the middle of a frame, where a stream must not end. */
+  get isBetweenFrames(): boolean {
+    return this.#reader.isBetweenFrames;
+  }
+
+  /** Hands over the payloads that each chunk completes. They are cut only as `read` asks for them. */
+  onChunk(read: (payloads: Iterable<Uint8Array>) => void, onError: (error: unknown) => void): void {
+    this.#stream.addEventListener('message', ({ data }) => {
+      this.#context.traffic.bytesIn += data.byteLength;
+      try {
+        read(this.#reader.read(data.subarray()));
+      } catch (error) {
+        onError(error);
+      }
+    });
+  }
+
+  /** Payloads that are sent together share one Noise message and one system call. */
+  send(payloads: readonly Uint8Array[]): void {
+    const bytes = frame(...payloads);
+    this.#context.traffic.bytesOut += bytes.length;
+    this.#stream.send(bytes);
+  }
+
+  /** Sets the charge to an unfinished frame's room and `otherBytes`. False after a breach, or if the stream is over. */
+  charge(otherBytes = 0): boolean {
+    const bytes = this.#reader.heldBytes + otherBytes;
     if (this.#stream.status !== 'open') return false;
     if (bytes === this.#bytes) return true;
     const { memory, peerId, limits } = this.#context;
