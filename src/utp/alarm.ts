@@ -22,14 +22,12 @@ export class Alarm {
     this.#atMs = atMs;
     this.#cancel = this.#clock.after(atMs - nowMs, () => {
       this.#atMs = Infinity;
-      this.#cancel = undefined;
       this.#ring();
     });
   }
 
   stop(): void {
     this.#cancel?.();
-    this.#cancel = undefined;
     this.#atMs = Infinity;
   }
 }

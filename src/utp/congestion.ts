@@ -1,5 +1,4 @@
 import { QueueGauge, RoundTrip } from './delay.ts';
-import { DelayTarget } from './delay-target.ts';
 
 const MIN_WINDOW_PACKETS = 2;
 const INITIAL_WINDOW_PACKETS = 16;
@@ -11,6 +10,18 @@ const MAX_WINDOW_PACKETS = 2048;
 const MAX_QUEUED_PACKETS = 44;
 /** The window's growth in a round trip while there is next to no queue. */
 const EMPTY_PATH_GROWTH = 1 / 8;
+
+/** The queueing delay at which we give way. RFC 6817 allows up to 100 ms. */
+const MAX_TARGET_MS = 60;
+/**
+ * A queue that overflows below a fixed target would make us compete with TCP as an equal. So each overflow
+ * lowers the target to this share of the queue that overflowed.
+ */
+const TARGET_SHARE_OF_QUEUE = 1 / 3;
+/** A lowered target doubles in this time, since the path may have changed. */
+const TARGET_DOUBLING_MS = 30_000;
+/** A loss that was no overflow suggests that earlier ones were none either. */
+const TARGET_RISE_PER_RANDOM_LOSS = 1.3;
 
 /** Timers and jitter can pass for a queue that is shorter than this, or than this share of the round trip. */
 const NOISE = { ms: 2, share: 0.04 };
@@ -38,7 +49,7 @@ const MIN_BURST_PACKETS = 2;
 export class Congestion {
   readonly roundTrip = new RoundTrip();
   readonly queue = new QueueGauge();
-  readonly #target = new DelayTarget();
+  #target = { ms: MAX_TARGET_MS, setAtMs: 0 };
   #flyingPackets = 0;
   #windowPackets = INITIAL_WINDOW_PACKETS;
   #slowStartUntilPackets = MAX_WINDOW_PACKETS;
@@ -87,10 +98,8 @@ export class Congestion {
     this.#lossRate *= (1 - 1 / LOSS_MEMORY_PACKETS) ** packets;
     const { queuedMs, baseMs } = this.queue;
     const roundTripMs = baseMs + queuedMs;
-    const targetMs = Math.min(
-      this.#target.at(nowMs),
-      (MAX_QUEUED_PACKETS * roundTripMs) / this.#windowPackets,
-    );
+    const peerBufferMs = (MAX_QUEUED_PACKETS * roundTripMs) / this.#windowPackets;
+    const targetMs = Math.min(this.#targetAt(nowMs), peerBufferMs);
     if (queuedMs > targetMs) {
       // A cut takes a round trip to show.
       if (nowMs < this.#cutAtMs + roundTripMs) return;
@@ -115,7 +124,8 @@ export class Congestion {
       return;
     }
     this.#cutAtMs = nowMs;
-    this.#target.onOverflow(fullQueueMs, noiseMs, nowMs);
+    const loweredMs = Math.max(noiseMs, TARGET_SHARE_OF_QUEUE * fullQueueMs);
+    this.#target = { ms: Math.min(this.#targetAt(nowMs), loweredMs), setAtMs: nowMs };
     if (++this.#overflowsInARow >= OVERFLOWS_BEFORE_HALVING || isHeavy) {
       this.#cautiousUntilMs = nowMs + CAUTIOUS_ROUND_TRIPS * this.roundTrip.smoothedMs;
       this.#shrinkTo(this.#windowPackets / 2);
@@ -140,8 +150,14 @@ export class Congestion {
   #onRandomLoss(nowMs: number): void {
     this.#overflowsInARow = 0;
     this.#cautiousUntilMs = -Infinity;
-    this.#target.onRandomLoss(nowMs);
+    this.#target = { ms: TARGET_RISE_PER_RANDOM_LOSS * this.#targetAt(nowMs), setAtMs: nowMs };
     this.#resize(this.#windowPackets - 1);
+  }
+
+  #targetAt(nowMs: number): number {
+    const { ms, setAtMs } = this.#target;
+    if (ms >= MAX_TARGET_MS) return MAX_TARGET_MS;
+    return Math.min(MAX_TARGET_MS, ms * 2 ** ((nowMs - setAtMs) / TARGET_DOUBLING_MS));
   }
 
   /** `load` is the queue as a share of the target. */

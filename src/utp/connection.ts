@@ -40,11 +40,12 @@ export class Connection {
   readonly sendId: number;
   readonly sender: Sender;
   readonly receiver: Receiver;
+  phase: Phase = 'handshake';
+  /** Set by a timeout or the peer's RESET. What arrived in order before a RESET can still be read. */
+  failure: WaystoneError | undefined;
   /** Whether the peer is known to accept a selective ack of more than four bytes. */
   peerTakesLongMasks = false;
   readonly #options: ConnectionOptions;
-  #phase: Phase = 'handshake';
-  #failure: WaystoneError | undefined;
   #expiresAtMs: number;
   #delayUs = 0;
   /** The connector's SYN. For a listener, undefined until it arrives. */
@@ -67,7 +68,7 @@ export class Connection {
     this.sender = new Sender(connects ? firstSeq + 1 : firstSeq, congestion, (type, seq, payload, atMs) => {
       this.#emit(type, seq, atMs, payload);
       // A lost reply would waste the whole first window, so on a lossy path a second copy follows the first data.
-      if (this.#replyInDoubt && seq === firstSeq && congestion.isLossy) this.#sendSynReply(atMs);
+      if (this.#replyInDoubt && seq === firstSeq && congestion.isLossy) this.#sendAck(atMs);
     });
     this.#expiresAtMs = nowMs + limits.connectTimeoutMs;
     if (connects) {
@@ -76,87 +77,78 @@ export class Connection {
     }
   }
 
-  get phase(): Phase {
-    return this.#phase;
-  }
-
-  /** Set by a timeout or the peer's RESET. What arrived in order before a RESET can still be read. */
-  get failure(): WaystoneError | undefined {
-    return this.#failure;
-  }
-
   get deadlineMs(): number {
-    if (this.#phase === 'gone') return Infinity;
-    if (this.#phase === 'handshake' || this.#failure) return Math.min(this.#expiresAtMs, this.#synAtMs);
+    if (this.phase === 'gone') return Infinity;
+    if (this.phase === 'handshake' || this.failure) return Math.min(this.#expiresAtMs, this.#synAtMs);
     return Math.min(this.#expiresAtMs, this.sender.deadlineMs, this.receiver.ackAtMs);
   }
 
   receive(packet: Packet, nowMs: number): void {
-    if (this.#failure) return;
+    if (this.failure) return;
     if (packet.type === RESET) this.#onReset();
     else if (packet.type === SYN) this.#onSyn(packet, nowMs);
-    else if (this.#phase === 'handshake') this.#onHandshakePacket(packet, nowMs);
+    else if (this.phase === 'handshake') this.#onHandshakePacket(packet, nowMs);
     else this.#onPacket(packet, nowMs);
   }
 
   onDeadline(nowMs: number): void {
     if (nowMs >= this.#expiresAtMs) {
-      const what = this.#phase === 'handshake' ? 'did not complete the uTP handshake' : 'went silent on uTP';
-      if (this.#phase !== 'lingering') this.#fail(`the peer ${what}`);
+      const what = this.phase === 'handshake' ? 'did not complete the uTP handshake' : 'went silent on uTP';
+      if (this.phase !== 'lingering') this.#fail(`the peer ${what}`);
       this.abort(nowMs);
-    } else if (this.#phase === 'handshake') {
+    } else if (this.phase === 'handshake') {
       if (nowMs >= this.#synAtMs) this.#sendSyn(nowMs);
-    } else if (this.#phase !== 'gone' && !this.#failure) {
+    } else if (this.phase !== 'gone' && !this.failure) {
       if (nowMs >= this.receiver.ackAtMs) this.#sendAck(nowMs);
       if (nowMs < this.sender.deadlineMs) return;
       // Without the reply the peer drops our data, and Nimbus takes 3 s to ask again.
-      if (this.#replyInDoubt) this.#sendSynReply(nowMs);
+      if (this.#replyInDoubt) this.#sendAck(nowMs);
       this.sender.onDeadline(nowMs);
     }
   }
 
   /** Puts off the idle timeout. */
   touch(nowMs: number): void {
-    if (this.#phase === 'open') this.#expiresAtMs = nowMs + this.#options.limits.idleTimeoutMs;
+    if (this.phase === 'open') this.#expiresAtMs = nowMs + this.#options.limits.idleTimeoutMs;
   }
 
   /** Lets go of a connection whose written data has all been acknowledged. */
   finish(nowMs: number): void {
-    if (this.#phase === 'open' && !this.#failure) {
+    if (this.phase === 'open' && !this.failure) {
       this.touch(nowMs);
-      this.#phase = 'lingering';
+      this.phase = 'lingering';
       this.receiver.discard();
-    } else if (this.#phase !== 'lingering') {
+    } else if (this.phase !== 'lingering') {
       this.abort(nowMs);
     }
   }
 
   /** Ends at once. The peer gets a RESET, or the ack that it is owed if the connection had succeeded. */
   abort(nowMs: number): void {
-    if (this.#phase === 'gone') return;
-    if (this.#phase === 'lingering') {
+    if (this.phase === 'gone') return;
+    if (this.phase === 'lingering') {
       if (this.receiver.ackAtMs !== Infinity) this.#sendAck(nowMs);
-    } else if (this.#synSeq !== undefined && !this.#failure) {
+    } else if (this.#synSeq !== undefined && !this.failure) {
       this.#options.emit(resetPacket(this.sendId, this.receiver.ack, nowMs));
     }
     this.#drop();
   }
 
   #onReset(): void {
-    if (this.#phase !== 'lingering') this.#fail('the peer reset the uTP connection');
-    if (this.#phase !== 'open') this.#drop();
+    if (this.phase !== 'lingering') this.#fail('the peer reset the uTP connection');
+    if (this.phase !== 'open') this.#drop();
   }
 
   #onSyn(packet: Packet, nowMs: number): void {
     if (this.#options.role !== 'listener') return;
-    if (this.#phase === 'handshake') {
+    if (this.phase === 'handshake') {
       this.#synSeq = packet.seq;
       this.#replyInDoubt = true;
       this.#open(packet, packet.seq, nowMs);
     }
     if (packet.seq !== this.#synSeq) return;
     this.#measureDelay(packet, nowMs);
-    this.#sendSynReply(nowMs);
+    this.#emit(STATE, this.#options.firstSeq, nowMs);
   }
 
   #onHandshakePacket(packet: Packet, nowMs: number): void {
@@ -178,7 +170,7 @@ export class Connection {
 
   #onPacket(packet: Packet, nowMs: number): void {
     if (!this.sender.couldAck(packet.ack)) return;
-    if (this.#phase === 'lingering' && packet.type === DATA && this.receiver.isNew(packet.seq)) {
+    if (this.phase === 'lingering' && packet.type === DATA && this.receiver.isNew(packet.seq)) {
       // Nobody will read this, and an ack would tell the writer otherwise.
       this.#sendAck(nowMs);
       this.#options.emit(resetPacket(this.sendId, this.receiver.ack, nowMs));
@@ -195,19 +187,19 @@ export class Connection {
   }
 
   #open(packet: Packet, ack: number, nowMs: number): void {
-    this.#phase = 'open';
+    this.phase = 'open';
     this.receiver.open(ack);
     this.sender.open(packet.windowBytes, nowMs);
     this.touch(nowMs);
   }
 
   #fail(message: string): void {
-    this.#failure ??= new WaystoneError('unreachable', message);
+    this.failure ??= new WaystoneError('unreachable', message);
     this.sender.discard();
   }
 
   #drop(): void {
-    this.#phase = 'gone';
+    this.phase = 'gone';
     this.#early = [];
     this.sender.discard();
     this.receiver.discard();
@@ -223,17 +215,12 @@ export class Connection {
     this.#emit(SYN, this.#options.firstSeq, nowMs);
   }
 
-  /** Always with the first number, however much has been sent since. */
-  #sendSynReply(nowMs: number): void {
-    this.#emit(STATE, this.#options.firstSeq, nowMs, EMPTY, this.receiver.takeAck(this.peerTakesLongMasks));
-  }
-
+  /** The reply to a SYN always bears the first number, however much has been sent since. */
   #sendAck(nowMs: number): void {
-    if (this.#replyInDoubt) this.#sendSynReply(nowMs);
-    else this.#emit(STATE, this.sender.nextSeq, nowMs, EMPTY, this.receiver.takeAck(this.peerTakesLongMasks));
+    this.#emit(STATE, this.#replyInDoubt ? this.#options.firstSeq : this.sender.nextSeq, nowMs);
   }
 
-  #emit(type: PacketType, seq: number, nowMs: number, payload = EMPTY, selectiveAck?: Uint8Array): void {
+  #emit(type: PacketType, seq: number, nowMs: number, payload = EMPTY): void {
     this.#options.emit({
       type,
       connectionId: type === SYN ? this.receiveId : this.sendId,
@@ -242,7 +229,7 @@ export class Connection {
       windowBytes: this.receiver.windowBytes,
       seq,
       ack: this.receiver.ack,
-      selectiveAck,
+      selectiveAck: type === STATE ? this.receiver.takeAck(this.peerTakesLongMasks) : undefined,
       payload,
     });
   }

@@ -4,7 +4,7 @@ import { Alarm } from './alarm.ts';
 import { Congestion } from './congestion.ts';
 import type { Connection } from './connection.ts';
 import { type Packet, RESET, SYN, wrap16 } from './packet.ts';
-import type { Stream } from './stream.ts';
+import type { UtpStream } from './stream.ts';
 
 /** Long turns let one ack cover many packets. */
 const TURN_PACKETS = 64;
@@ -15,7 +15,7 @@ const TURN_MS = 10;
 export interface Flow {
   readonly path: Path;
   readonly connection: Connection;
-  readonly stream: Stream;
+  readonly stream: UtpStream;
   readonly alarm: Alarm;
 }
 

@@ -15,6 +15,11 @@ const heldCost = (payload: Uint8Array): number => Math.max(payload.length, MAX_P
 
 /** The receiving half of a connection: order, flow control, and when to ack. Sequence numbers here do not wrap. */
 export class Receiver {
+  /** The last packet that arrived in order. */
+  ack = 0;
+  /** When an ack is due. A time in the past means once the packets at hand have been handled. */
+  ackAtMs = Infinity;
+  receivedBytes = 0;
   readonly #capacityBytes: number;
   readonly #budget: ReceiveBudget;
   readonly #inOrder = new ByteQueue();
@@ -24,10 +29,7 @@ export class Receiver {
   #lastHeldSeq = 0;
   #chargedBytes = 0;
   #wantedBytes = 0;
-  #receivedBytes = 0;
-  #ack = 0;
   #finSeq = Infinity;
-  #ackAtMs = Infinity;
   #packetsSinceAck = 0;
   #packetsSinceGap = 0;
   #advertisedBytes = Infinity;
@@ -37,23 +39,9 @@ export class Receiver {
     this.#budget = budget;
   }
 
-  /** The last packet that arrived in order. */
-  get ack(): number {
-    return this.#ack;
-  }
-
-  /** When an ack is due. A time in the past means once the packets at hand have been handled. */
-  get ackAtMs(): number {
-    return this.#ackAtMs;
-  }
-
-  /** An ack that must not wait even for that, or the sender's window would run dry. */
+  /** Whether an ack must leave at once, or the sender's window would run dry. */
   get ackIsUrgent(): boolean {
     return this.#packetsSinceAck >= MAX_PACKETS_PER_ACK;
-  }
-
-  get receivedBytes(): number {
-    return this.#receivedBytes;
   }
 
   get readableBytes(): number {
@@ -61,7 +49,7 @@ export class Receiver {
   }
 
   get ended(): boolean {
-    return this.#ack === this.#finSeq;
+    return this.ack === this.#finSeq;
   }
 
   get windowBytes(): number {
@@ -76,17 +64,17 @@ export class Receiver {
 
   /** Sets the number that comes before the peer's first packet. */
   open(ack: number): void {
-    this.#ack = this.#lastHeldSeq = ack;
+    this.ack = this.#lastHeldSeq = ack;
   }
 
   isNew(seq: number): boolean {
-    return ahead(seq, this.#ack) > 0;
+    return ahead(seq, this.ack) > 0;
   }
 
   /** Takes a DATA or a FIN. */
   onPacket({ type, seq: wrappedSeq, payload }: Packet, nowMs: number): void {
-    const distance = ahead(wrappedSeq, this.#ack);
-    const seq = this.#ack + distance;
+    const distance = ahead(wrappedSeq, this.ack);
+    const seq = this.ack + distance;
     if (Math.abs(distance) > REORDER_PACKETS || seq > this.#finSeq) return;
     if (type === FIN && distance > 0) this.#finSeq = seq;
 
@@ -101,16 +89,16 @@ export class Receiver {
     this.#packetsSinceGap = isNext && !hadGap ? this.#packetsSinceGap + 1 : 0;
     // A short packet is the end of a write.
     const due = isAckDue(this.#packetsSinceAck, this.#packetsSinceGap) || payload.length < PAYLOAD_BYTES;
-    this.#ackAtMs = Math.min(this.#ackAtMs, due ? nowMs : nowMs + ACK_DELAY_MS);
+    this.ackAtMs = Math.min(this.ackAtMs, due ? nowMs : nowMs + ACK_DELAY_MS);
   }
 
   /** Records that an ack is leaving, and returns its selective part. A long mask shows every gap at once. */
   takeAck(mayBeLong: boolean): Uint8Array | undefined {
-    this.#ackAtMs = Infinity;
+    this.ackAtMs = Infinity;
     this.#packetsSinceAck = 0;
     this.#advertisedBytes = this.windowBytes;
     if (this.#held.size === 0) return undefined;
-    const first = this.#ack + 2;
+    const first = this.ack + 2;
     const words = ((this.#lastHeldSeq - first) >> 5) + 1;
     const mask = new Uint8Array(mayBeLong ? 4 * Math.max(1, words) : SHORT_MASK_BYTES);
     const bits = Math.min(8 * mask.length, this.#lastHeldSeq - first + 1);
@@ -143,10 +131,10 @@ export class Receiver {
   }
 
   #deliver(first: Uint8Array): void {
-    for (let payload: Uint8Array | undefined = first; payload; payload = this.#release(this.#ack + 1)) {
+    for (let payload: Uint8Array | undefined = first; payload; payload = this.#release(this.ack + 1)) {
       this.#inOrder.pushCopy(payload);
-      this.#receivedBytes += payload.length;
-      if (++this.#ack === this.#finSeq) return;
+      this.receivedBytes += payload.length;
+      if (++this.ack === this.#finSeq) return;
     }
   }
 
@@ -170,7 +158,7 @@ export class Receiver {
     this.#charge();
     const wasNarrow = this.#advertisedBytes < this.#capacityBytes / 4;
     const hasOpened = this.windowBytes >= Math.max(2 * this.#advertisedBytes, MAX_PAYLOAD_BYTES);
-    if (wasNarrow && hasOpened && !this.ended) this.#ackAtMs = -Infinity;
+    if (wasNarrow && hasOpened && !this.ended) this.ackAtMs = -Infinity;
   }
 
   #charge(): void {

@@ -34,15 +34,15 @@ type Transmit = (type: typeof DATA | typeof FIN, seq: number, payload: Uint8Arra
  * Sequence numbers here do not wrap.
  */
 export class Sender {
+  nextSeq: number;
+  ackedBytes = 0;
   readonly #congestion: Congestion;
   readonly #transmit: Transmit;
   readonly #unsent = new ByteQueue();
   /** From the oldest packet that the peer's cumulative ack has not reached. */
   #segments: Segment[] = [];
-  #nextSeq: number;
   #fin: 'none' | 'wanted' | 'sent' = 'none';
   #writtenBytes = 0;
-  #ackedBytes = 0;
   #flyingBytes = 0;
   #dueSegments = 0;
   #peerWindowBytes = 0;
@@ -54,25 +54,17 @@ export class Sender {
   #timedOut = false;
 
   constructor(firstSeq: number, congestion: Congestion, transmit: Transmit) {
-    this.#nextSeq = firstSeq;
+    this.nextSeq = firstSeq;
     this.#congestion = congestion;
     this.#transmit = transmit;
-  }
-
-  get nextSeq(): number {
-    return this.#nextSeq;
   }
 
   get unsentBytes(): number {
     return this.#unsent.length;
   }
 
-  get ackedBytes(): number {
-    return this.#ackedBytes;
-  }
-
   get allDataAcked(): boolean {
-    return this.#ackedBytes === this.#writtenBytes;
+    return this.ackedBytes === this.#writtenBytes;
   }
 
   /** Whether `sendNext` has a packet that the peer has room for. */
@@ -91,7 +83,7 @@ export class Sender {
 
   /** Whether a peer of this connection could send this ack number. */
   couldAck(ack: number): boolean {
-    const behind = ahead(this.#nextSeq - 1, ack);
+    const behind = ahead(this.nextSeq - 1, ack);
     return behind >= 0 && behind <= this.#segments.length + REORDER_PACKETS;
   }
 
@@ -123,13 +115,13 @@ export class Sender {
   onAck({ type, ack, selectiveAck, windowBytes, delayUs }: Packet, nowMs: number): void {
     this.#timedOut = false;
     this.#congestion.onHeard(nowMs);
-    const passed = this.#segments.length - ahead(this.#nextSeq - 1, ack);
+    const passed = this.#segments.length - ahead(this.nextSeq - 1, ack);
     if (passed < 0) return;
     const reopened = this.#peerWindowBytes < PAYLOAD_BYTES && windowBytes >= PAYLOAD_BYTES;
     this.#peerWindowBytes = windowBytes;
 
     const acked = this.#segments.splice(0, passed);
-    for (const { payload } of acked) this.#ackedBytes += payload.length;
+    for (const { payload } of acked) this.ackedBytes += payload.length;
     const maskBits = 8 * (selectiveAck?.length ?? 0);
     for (let bit = 0; selectiveAck && bit < maskBits; bit++) {
       const segment = this.#segments[bit + 1];
@@ -245,7 +237,7 @@ export class Sender {
     const payload = this.#unsent.take(PAYLOAD_BYTES);
     if (payload === EMPTY) this.#fin = 'sent';
     const segment: Segment = {
-      seq: this.#nextSeq++,
+      seq: this.nextSeq++,
       payload,
       state: 'due',
       transmissions: 0,

@@ -19,9 +19,9 @@ import {
 } from './packet.ts';
 import { type Flow, Path } from './path.ts';
 import type { ReceiveBudget } from './receiver.ts';
-import { Stream, type UtpStream } from './stream.ts';
+import { UtpStream } from './stream.ts';
 
-export type { UtpLimits, UtpStream };
+export type { UtpStream };
 
 export interface UtpSocketOptions<P> {
   runtime: Runtime;
@@ -151,7 +151,7 @@ export class UtpSocket<P extends { key: string }> {
       },
       clock.nowMs(),
     );
-    const stream = new Stream(connection, clock, this.#limits.sendBufferBytes, () => this.#onChange(flow));
+    const stream = new UtpStream(connection, clock, this.#limits.sendBufferBytes, () => this.#onChange(flow));
     const flow: Flow = { path, connection, stream, alarm: new Alarm(clock, () => this.#wake(flow)) };
     path.flows.set(connection.receiveId, flow);
     this.#active.add(flow);

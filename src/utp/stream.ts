@@ -3,38 +3,18 @@ import type { Clock } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
 import type { Connection } from './connection.ts';
 
-/**
- * One transfer. It is over once every direction that was used has ended: a stream that was never read is done
- * when `end` resolves, and one that was never written when its last byte is read. A timeout or a RESET rejects
- * with 'unreachable'. No promise here causes an unhandled rejection.
- */
-export interface UtpStream {
-  /** False if the stream failed before the handshake. Never rejects. */
-  readonly connected: Promise<boolean>;
-  /** Received in order, plus acknowledged. */
-  readonly bytesMoved: number;
-  /** Exactly `length` bytes, or fewer at the end of the stream. One at a time. Takes memory only as bytes arrive. */
-  read(length: number): Promise<Uint8Array>;
-  /** Resolves when there is room for more. Keeps `bytes`, which must not change until the stream is over. */
-  write(bytes: Uint8Array): Promise<void>;
-  /** Sends FIN, and resolves once all data is acknowledged. */
-  end(): Promise<void>;
-  /** Lets go, so that the writer sees success for all that came. Aborts if data of ours is unacknowledged. */
-  close(): void;
-  /** Sends RESET, unless the stream is over. Pending calls reject with the reason. */
-  abort(reason?: unknown): void;
-}
-
 function refused<T>(reason: unknown): Promise<T> {
   const { promise, reject } = deferred<T>();
   reject(reason);
   return promise;
 }
 
-const closedError = (): WaystoneError => new WaystoneError('closed', 'the uTP stream is closed');
-
-/** Promises over a connection. */
-export class Stream implements UtpStream {
+/**
+ * One transfer, as promises over a connection. It is over once every direction that was used has ended: a stream
+ * that was never read is done when `end` resolves, and one that was never written when its last byte is read.
+ * A timeout or a RESET rejects with 'unreachable'. No promise here causes an unhandled rejection.
+ */
+export class UtpStream {
   readonly #connection: Connection;
   readonly #clock: Clock;
   readonly #sendBufferBytes: number;
@@ -48,7 +28,7 @@ export class Stream implements UtpStream {
   #opened = false;
   #over = false;
   #drained = false;
-  #aborted: { reason: unknown } | undefined;
+  #abortReason: unknown;
 
   /** After `onChange`, as after any event of the connection, the owner must call `settle`. */
   constructor(connection: Connection, clock: Clock, sendBufferBytes: number, onChange: () => void) {
@@ -58,18 +38,23 @@ export class Stream implements UtpStream {
     this.#onChange = onChange;
   }
 
+  /** False if the stream failed before the handshake. Never rejects. */
   get connected(): Promise<boolean> {
     return this.#connected.promise;
   }
 
+  /** Received in order, plus acknowledged. */
   get bytesMoved(): number {
     return this.#connection.receiver.receivedBytes + this.#connection.sender.ackedBytes;
   }
 
   get #reason(): unknown {
-    return this.#aborted?.reason ?? this.#connection.failure ?? closedError();
+    return (
+      this.#abortReason ?? this.#connection.failure ?? new WaystoneError('closed', 'the uTP stream is closed')
+    );
   }
 
+  /** Exactly `length` bytes, or fewer at the end of the stream. One at a time. Takes memory only as bytes arrive. */
   read(length: number): Promise<Uint8Array> {
     if (this.#read) return refused(new WaystoneError('misuse', 'a read is already pending'));
     if (!Number.isInteger(length) || length < 0) {
@@ -85,6 +70,7 @@ export class Stream implements UtpStream {
     return read.promise;
   }
 
+  /** Resolves when there is room for more. Keeps `bytes`, which must not change until the stream is over. */
   write(bytes: Uint8Array): Promise<void> {
     if (this.#over || this.#end || this.#connection.failure) return refused(this.#reason);
     this.#writes = true;
@@ -95,6 +81,7 @@ export class Stream implements UtpStream {
     return promise;
   }
 
+  /** Sends FIN, and resolves once all data is acknowledged. */
   end(): Promise<void> {
     if (this.#end) return this.#end.promise;
     if (this.#over) return this.#drained && !this.#writes ? Promise.resolve() : refused(this.#reason);
@@ -105,6 +92,7 @@ export class Stream implements UtpStream {
     return this.#end.promise;
   }
 
+  /** Lets go, so that the writer sees success for all that came. Aborts if data of ours is unacknowledged. */
   close(): void {
     if (this.#over) return;
     const { sender } = this.#connection;
@@ -114,14 +102,15 @@ export class Stream implements UtpStream {
     this.#onChange();
   }
 
+  /** Sends RESET, unless the stream is over. Pending calls reject with the reason. */
   abort(reason?: unknown): void {
     if (this.#over) return;
-    this.#aborted = { reason };
+    this.#abortReason = reason;
     this.#connection.abort(this.#clock.nowMs());
     this.#onChange();
   }
 
-  /** Settles the calls that the connection's state now allows. */
+  /** For the socket: settles the calls that the connection's state now allows. */
   settle(): void {
     if (this.#over) return;
     const { phase, failure, sender, receiver } = this.#connection;
