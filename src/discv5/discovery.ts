@@ -2,11 +2,13 @@ import type { Endpoint } from '../base/address.ts';
 import { withAnySignal } from '../base/async/abort.ts';
 import { mapKey } from '../base/bytes.ts';
 import { hasCode, WaystoneError } from '../base/errors.ts';
+import type { Runtime } from '../base/runtime.ts';
 import { KEYSPACE_BITS, logDistance } from '../kademlia/keyspace.ts';
 import { search } from '../kademlia/search.ts';
+import type { RoutingTable } from '../kademlia/table.ts';
 import { startUpkeep } from '../kademlia/upkeep.ts';
+import type { LocalRecord } from './address/local-record.ts';
 import type { OwnAddress } from './address/own-address.ts';
-import type { AddressOptions } from './address/reachability.ts';
 import {
   BUCKET_SIZE,
   type Contact,
@@ -20,7 +22,7 @@ import {
 } from './contact.ts';
 import { type Dialable, decodeRecords } from './dialable.ts';
 import { decodeEnr, type Enr } from './enr.ts';
-import { encodeMessage, type Message, type MessageOf, nodesMessages, REQUEST_ID_BYTES } from './messages.ts';
+import { encodeMessage, type Message, type MessageBody, type MessageOf, nodesMessages } from './messages.ts';
 import type { Reader, Requests } from './requests.ts';
 import { RESEND_MS, type Transport } from './session/transport.ts';
 
@@ -30,21 +32,20 @@ export interface Pong {
   readonly observed: Endpoint;
 }
 
-interface DiscoveryOptions extends Omit<AddressOptions, 'listen' | 'dialBack' | 'ping'> {
+interface DiscoveryOptions extends Runtime {
+  record: LocalRecord;
+  table: RoutingTable<Contact>;
   transport: Transport;
   requests: Requests;
   dialable: Dialable;
   address: OwnAddress;
   admits(enr: Enr): boolean;
+  closing: AbortSignal;
 }
 
 const LOOKUP_PARALLELISM = 3;
 /** Twice what the specification recommends sending. Each record may cost a signature check. */
 const MAX_RECORDS = 2 * BUCKET_SIZE;
-
-const pongReader: Reader<Pong> = {
-  read: (reply) => (reply.type === 'pong' ? { enrSeq: reply.enrSeq, observed: reply.observed } : undefined),
-};
 
 /** PING and FINDNODE in both directions, and what they keep current: the table, and peers' records. */
 export class Discovery {
@@ -74,8 +75,8 @@ export class Discovery {
   }
 
   async ping(peer: Contact, signal?: AbortSignal): Promise<Pong> {
-    const request = { type: 'ping', id: this.#newId(), enrSeq: this.#options.record.enr.seq } as const;
-    const pong = await this.#ask(peer, request, pongReader, signal);
+    const request = { type: 'ping', enrSeq: this.#options.record.enr.seq } as const;
+    const pong = await this.#ask(peer, request, { read: readPong }, signal);
     this.#options.address.noteObserved(peer, pong.observed);
     void this.#updateRecord(peer, pong.enrSeq);
     return pong;
@@ -85,8 +86,7 @@ export class Discovery {
     if (!distances.every((each) => Number.isInteger(each) && each >= 0 && each <= KEYSPACE_BITS)) {
       throw new WaystoneError('misuse', `a distance is a whole number from 0 to ${KEYSPACE_BITS}`);
     }
-    const request = { type: 'findNode', id: this.#newId(), distances } as const;
-    return this.#ask(peer, request, nodesReader(peer.point, distances), signal);
+    return this.#ask(peer, { type: 'findNode', distances }, nodesReader(peer.point, distances), signal);
   }
 
   lookup(target: bigint, callerSignal?: AbortSignal, isEnough?: () => boolean): Promise<Contact[]> {
@@ -117,13 +117,12 @@ export class Discovery {
   }
 
   onFindNode(from: Contact, { id, distances }: MessageOf<'findNode'>): void {
+    const { record, table } = this.#options;
     const records: Uint8Array[] = [];
     for (const distance of new Set(distances)) {
       if (records.length >= BUCKET_SIZE) break;
-      if (distance === 0) records.push(this.#options.record.enr.bytes);
-      else
-        for (const { enr } of referralsFor(from, this.#options.table.liveAt(distance)))
-          records.push(enr.bytes);
+      const peers = distance === 0 ? [record] : referralsFor(from, table.liveAt(distance));
+      records.push(...peers.map(({ enr }) => enr.bytes));
     }
     for (const message of nodesMessages(id, records.slice(0, BUCKET_SIZE))) this.#reply(from, message);
   }
@@ -133,7 +132,7 @@ export class Discovery {
     if (this.#mayEnter(peer)) this.#options.table.add(peer);
   }
 
-  async #ask<T>(peer: Contact, request: Message, reader: Reader<T>, signal?: AbortSignal): Promise<T> {
+  async #ask<T>(peer: Contact, request: MessageBody, reader: Reader<T>, signal?: AbortSignal): Promise<T> {
     try {
       const result = await this.#options.requests.ask(peer, request, reader, signal);
       if (this.#mayEnter(peer)) this.#options.table.markAnswered(peer);
@@ -151,16 +150,17 @@ export class Discovery {
   /** Fetches a peer's record when it says that it has a newer one. */
   async #updateRecord(peer: Contact, enrSeq: bigint): Promise<void> {
     if (enrSeq <= peer.enr.seq || this.#fetchingRecordOf.has(peer.key)) return;
+    const { transport, table, dialable, log } = this.#options;
     this.#fetchingRecordOf.add(peer.key);
     try {
       const [enr] = await this.findNodes(peer, [0]);
       if (!enr || enr.seq <= peer.enr.seq) return;
       const updated = contactAt(enr, peer.endpoint);
-      this.#options.transport.updateContact(updated);
-      if (this.#mayEnter(updated)) this.#options.table.markAnswered(updated);
-      else for (const moved of this.#options.dialable.referred(peer, [enr])) this.meet(moved);
+      transport.updateContact(updated);
+      if (this.#mayEnter(updated)) table.markAnswered(updated);
+      else for (const moved of dialable.referred(peer, [enr])) this.meet(moved);
     } catch (error) {
-      this.#options.log.debug({ error, peer: peer.key }, "could not fetch a peer's newer record");
+      log.debug({ error, peer: peer.key }, "could not fetch a peer's newer record");
     } finally {
       this.#fetchingRecordOf.delete(peer.key);
     }
@@ -169,10 +169,10 @@ export class Discovery {
   #reply(to: Contact, message: Message): void {
     this.#options.transport.send(to, encodeMessage(message));
   }
+}
 
-  #newId(): Uint8Array {
-    return this.#options.random.bytes(REQUEST_ID_BYTES);
-  }
+function readPong(reply: Message): Pong | undefined {
+  return reply.type === 'pong' ? { enrSeq: reply.enrSeq, observed: reply.observed } : undefined;
 }
 
 /** Gathers the NODES messages that answer one FINDNODE. Some may come twice, since requests are resent. */

@@ -5,16 +5,16 @@ import { WaystoneError } from '../base/errors.ts';
 import { encodeTyped, prefixBytes, type RlpInput, RlpReader } from '../base/rlp.ts';
 import { IP_HEADER_BYTES, MAX_MESSAGE_BYTES } from './packet.ts';
 
-/** `id` is opaque: a reply repeats its very bytes, leading zeros included. */
-export type Message = { readonly id: Uint8Array } & (
+export type MessageBody =
   | { readonly type: 'ping'; readonly enrSeq: bigint }
   | { readonly type: 'pong'; readonly enrSeq: bigint; readonly observed: Endpoint }
   | { readonly type: 'findNode'; readonly distances: readonly number[] }
   | { readonly type: 'nodes'; readonly total: number; readonly records: readonly Uint8Array[] }
   | { readonly type: 'talkRequest'; readonly protocol: Uint8Array; readonly request: Uint8Array }
-  | { readonly type: 'talkResponse'; readonly response: Uint8Array }
-);
+  | { readonly type: 'talkResponse'; readonly response: Uint8Array };
 
+/** `id` is opaque: a reply repeats its very bytes, leading zeros included. */
+export type Message = MessageBody & { readonly id: Uint8Array };
 export type MessageOf<T extends Message['type']> = Extract<Message, { type: T }>;
 
 const Code = { ping: 1, pong: 2, findNode: 3, nodes: 4, talkRequest: 5, talkResponse: 6 } as const;

@@ -15,8 +15,8 @@ import { Dialable, decodeRecords } from './dialable.ts';
 import { Discovery, type Pong } from './discovery.ts';
 import type { Enr } from './enr.ts';
 import { DEFAULT_DISCV5_LIMITS, type Discv5Limits } from './limits.ts';
-import { decodeMessage, encodeMessage, markUnawaited, REQUEST_ID_BYTES } from './messages.ts';
-import { type Reader, Requests } from './requests.ts';
+import { decodeMessage, encodeMessage, type Message, markUnawaited, REQUEST_ID_BYTES } from './messages.ts';
+import { Requests } from './requests.ts';
 import { type Traffic, Transport } from './session/transport.ts';
 import type { DatagramSocket } from './socket.ts';
 import { type BriefHandler, type OneWayHandler, type TalkHandler, TalkServer } from './talk-server.ts';
@@ -37,7 +37,7 @@ export interface TalkOptions extends Abortable {
   onRepeat?: () => void;
 }
 
-const readTalk: Reader<Uint8Array>['read'] = (reply) =>
+const readTalk = (reply: Message): Uint8Array | undefined =>
   reply.type === 'talkResponse' ? reply.response : undefined;
 
 /** The node answers from the start. It starts no request by itself until `join`. */
@@ -91,7 +91,7 @@ export class Discv5 {
       onOtherDatagram: (datagram) => dialBack.receive(datagram),
       onHeldSeq: (seq) => record.overtake(seq),
     });
-    const requests = new Requests(transport, runtime.clock, limits, shared.closing);
+    const requests = new Requests(transport, runtime, limits, shared.closing);
     const dialable = new Dialable(record.enr.point, listen);
     this.table = table;
     this.#random = runtime.random;
@@ -159,9 +159,8 @@ export class Discv5 {
   }
 
   talk(to: Contact, protocol: Uint8Array, request: Uint8Array, options?: TalkOptions): Promise<Uint8Array> {
-    const id = this.#random.bytes(REQUEST_ID_BYTES);
     const reader = { read: readTalk, onRepeat: options?.onRepeat };
-    return this.#requests.ask(to, { type: 'talkRequest', id, protocol, request }, reader, options?.signal);
+    return this.#requests.ask(to, { type: 'talkRequest', protocol, request }, reader, options?.signal);
   }
 
   /** A TALKREQ that is sent once, and whose answer nobody awaits. Throws 'misuse' if it cannot fit a packet. */

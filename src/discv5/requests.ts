@@ -2,11 +2,11 @@ import { formatEndpoint } from '../base/address.ts';
 import { type Cancel, onAbort } from '../base/async/abort.ts';
 import { Quota } from '../base/async/quota.ts';
 import { mapKey } from '../base/bytes.ts';
-import type { Clock } from '../base/clock.ts';
 import { WaystoneError } from '../base/errors.ts';
+import type { Runtime } from '../base/runtime.ts';
 import type { Contact } from './contact.ts';
 import type { Discv5Limits } from './limits.ts';
-import { encodeMessage, type Message } from './messages.ts';
+import { encodeMessage, type Message, type MessageBody, REQUEST_ID_BYTES } from './messages.ts';
 import { RESEND_MS, TRIES, type Transport } from './session/transport.ts';
 
 /** Turns the replies to one request into its result. */
@@ -38,14 +38,14 @@ const TIMEOUT_MS = TRIES * RESEND_MS;
 /** Our requests in flight, any number to a peer. Each is sent again, under the same id, until it is answered. */
 export class Requests {
   readonly #transport: Transport;
-  readonly #clock: Clock;
+  readonly #runtime: Runtime;
   readonly #quota: Quota;
   readonly #byPeer = new Map<string, Map<string, Pending>>();
   readonly #closing: AbortSignal;
 
-  constructor(transport: Transport, clock: Clock, limits: Discv5Limits, closing: AbortSignal) {
+  constructor(transport: Transport, runtime: Runtime, limits: Discv5Limits, closing: AbortSignal) {
     this.#transport = transport;
-    this.#clock = clock;
+    this.#runtime = runtime;
     this.#quota = new Quota({ total: limits.pendingRequests, perPeer: limits.pendingRequestsPerPeer });
     this.#closing = closing;
     onAbort(closing, (reason) => {
@@ -53,10 +53,11 @@ export class Requests {
     });
   }
 
-  ask<T>(peer: Contact, request: Message, reader: Reader<T>, signal: AbortSignal | undefined): Promise<T> {
+  ask<T>(peer: Contact, body: MessageBody, reader: Reader<T>, signal?: AbortSignal): Promise<T> {
     return new Promise((resolve, reject) => {
       this.#closing.throwIfAborted();
       signal?.throwIfAborted();
+      const request = { id: this.#runtime.random.bytes(REQUEST_ID_BYTES), ...body };
       const encoded = encodeMessage(request);
       if (!this.#transport.hasRoomFor(peer))
         throw new WaystoneError('limit', 'too many handshakes are under way');
@@ -76,7 +77,7 @@ export class Requests {
       const pending: Pending = {
         peer,
         encoded,
-        deadlineMs: this.#clock.nowMs() + TIMEOUT_MS,
+        deadlineMs: this.#runtime.clock.nowMs() + TIMEOUT_MS,
         awaitsSession: false,
         mayHaveArrived: false,
         reader,
@@ -129,12 +130,11 @@ export class Requests {
   }
 
   #arm(pending: Pending): void {
-    const leftMs = pending.deadlineMs - this.#clock.nowMs();
+    const { clock } = this.#runtime;
+    const leftMs = pending.deadlineMs - clock.nowMs();
+    const next = (): void => (leftMs > RESEND_MS ? this.#send(pending) : expire(pending));
     pending.cancelTimer?.();
-    pending.cancelTimer =
-      leftMs > RESEND_MS
-        ? this.#clock.after(RESEND_MS, () => this.#send(pending))
-        : this.#clock.after(leftMs, () => expire(pending));
+    pending.cancelTimer = clock.after(Math.min(leftMs, RESEND_MS), next);
   }
 }
 

@@ -12,11 +12,8 @@ const REFUSALS = ['', 'it speaks another version', 'it is not allowed', 'it is o
 /** Maps a port by NAT-PMP (RFC 6886). */
 export async function mapByPmp(request: MappingRequest): Promise<Mapping> {
   const { insidePort, outsidePort, leaseSeconds } = request;
-  const { router, reply: address } = await ask(
-    request,
-    likelyRouters(request.lan),
-    Buffer.of(0, Opcode.outsideAddress),
-  );
+  const routers = likelyRouters(request.lan);
+  const { router, reply: address } = await ask(request, routers, Buffer.of(0, Opcode.outsideAddress));
   const { reply } = await ask(request, [router], mapMessage(insidePort, outsidePort, leaseSeconds));
   return {
     protocol: 'NAT-PMP',

@@ -1,5 +1,6 @@
 import { type Endpoint, familiesOf, formatEndpoint, scopeOf } from '../../base/address.ts';
 import { withDeadline } from '../../base/async/deadline.ts';
+import { deferred } from '../../base/async/deferred.ts';
 import { sleep } from '../../base/clock.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
@@ -16,7 +17,7 @@ export interface PortMappingStatus {
   readonly problem?: string;
 }
 
-export interface PortMapperOptions extends Runtime {
+interface PortMapperOptions extends Runtime {
   listen: Endpoint;
   outsidePort: number;
   /** Called for a new mapping, with its address if that is a public one. */
@@ -33,14 +34,13 @@ const REMOVAL_MS = 2000;
 
 /** Keeps the node's UDP port forwarded by the router, by NAT-PMP or else UPnP, until it is closed. */
 export class PortMapper {
+  status: PortMappingStatus = {};
   /** Resolves when the router has first been asked, whatever came of it. */
   readonly firstAttempt: Promise<void>;
   readonly #options: PortMapperOptions;
   readonly #closing = new AbortController();
   readonly #running: Promise<void>;
   #mapping: Mapping | undefined;
-  #status: PortMappingStatus = {};
-  #failures = 0;
 
   constructor(options: PortMapperOptions) {
     const { ip } = options.listen;
@@ -51,14 +51,10 @@ export class PortMapper {
       );
     }
     this.#options = options;
-    const first = this.#attempt();
-    this.firstAttempt = first.then(() => {});
+    const { promise, resolve } = deferred<void>();
+    this.firstAttempt = promise;
     // It ends only by being aborted.
-    this.#running = this.#keepMapped(first).catch(() => {});
-  }
-
-  get status(): PortMappingStatus {
-    return this.#status;
+    this.#running = this.#keepMapped(resolve).catch(() => {});
   }
 
   async close(): Promise<void> {
@@ -72,24 +68,22 @@ export class PortMapper {
     );
   }
 
-  async #keepMapped(first: Promise<number>): Promise<never> {
+  async #keepMapped(onAttempt: () => void): Promise<never> {
     const { signal } = this.#closing;
-    for (let pauseMs = await first; ; pauseMs = await this.#attempt()) {
+    for (let failures = 0; ; ) {
+      let pauseMs: number;
+      try {
+        this.#mapping = await this.#map();
+        this.#noteMapped(this.#mapping);
+        failures = 0;
+        pauseMs = Math.max(FIRST_RETRY_MS, (this.#mapping.leaseSeconds * 1000) / 2);
+      } catch (error) {
+        if (!signal.aborted)
+          this.#noteProblem({ problem: `The router did not map the port (${messageOf(error)}).` });
+        pauseMs = FIRST_RETRY_MS * 2 ** failures++;
+      }
+      onAttempt();
       await sleep(this.#options.clock, Math.min(RENEW_MS, pauseMs), signal);
-    }
-  }
-
-  /** Returns how long to wait before the next. Never rejects. */
-  async #attempt(): Promise<number> {
-    try {
-      const mapping = await this.#map();
-      this.#noteMapped(mapping);
-      this.#failures = 0;
-      return Math.max(FIRST_RETRY_MS, (mapping.leaseSeconds * 1000) / 2);
-    } catch (error) {
-      const problem = `The router did not map the port (${messageOf(error)}).`;
-      if (!this.#closing.signal.aborted) this.#noteProblem({ problem });
-      return FIRST_RETRY_MS * 2 ** this.#failures++;
     }
   }
 
@@ -111,25 +105,24 @@ export class PortMapper {
     throw new WaystoneError('unreachable', reasons.join('; '));
   }
 
-  #noteMapped(mapping: Mapping): void {
+  #noteMapped({ protocol, outside }: Mapping): void {
     const { log, onMapped } = this.#options;
-    const status = { protocol: mapping.protocol, outside: formatEndpoint(mapping.outside) };
-    this.#mapping = mapping;
-    if (status.outside === this.#status.outside) return;
-    const isPublic = scopeOf(mapping.outside.ip) === 'public' && mapping.outside.port > 0;
-    onMapped(isPublic ? mapping.outside : undefined);
+    const status = { protocol, outside: formatEndpoint(outside) };
+    if (status.outside === this.status.outside) return;
+    const isPublic = scopeOf(outside.ip) === 'public' && outside.port > 0;
+    onMapped(isPublic ? outside : undefined);
     if (isPublic) {
-      this.#status = status;
+      this.status = status;
       log.info(status, 'the router forwards our port');
     } else {
-      const problem = `The router is itself behind NAT, at ${mapping.outside.ip}, so its mapping is not enough.`;
+      const problem = `The router is itself behind NAT, at ${outside.ip}, so its mapping is not enough.`;
       this.#noteProblem({ ...status, problem });
     }
   }
 
   #noteProblem(status: PortMappingStatus): void {
-    if (status.problem !== this.#status.problem)
+    if (status.problem !== this.status.problem)
       this.#options.log.warn(status, 'the port is not open through the router');
-    this.#status = status;
+    this.status = status;
   }
 }

@@ -1,5 +1,5 @@
 import { createSocket, type Socket } from 'node:dgram';
-import { once } from 'node:events';
+import { on, once } from 'node:events';
 import { networkInterfaces } from 'node:os';
 import { type Endpoint, isWildcard, scopeOf } from '../../base/address.ts';
 import { untilAborted } from '../../base/async/abort.ts';
@@ -45,17 +45,14 @@ export function exchange<T>(
   { datagram, to, pausesMs }: { datagram: Uint8Array; to: readonly Endpoint[]; pausesMs: readonly number[] },
   read: (reply: Buffer, fromIp: string) => T | undefined,
 ): Promise<T | undefined> {
+  async function firstAccepted(socket: Socket): Promise<T | undefined> {
+    for await (const [reply, { address }] of on(socket, 'message')) {
+      const result = read(reply, address);
+      if (result !== undefined) return result;
+    }
+  }
   return withSocket(async (socket) => {
-    const answer = new Promise<T>((resolve, reject) => {
-      socket.on('error', reject).on('message', (reply, { address }) => {
-        try {
-          const result = read(reply, address);
-          if (result !== undefined) resolve(result);
-        } catch (error) {
-          reject(error);
-        }
-      });
-    });
+    const answer = firstAccepted(socket);
     socket.bind(0, lan.ip);
     for (const pauseMs of pausesMs) {
       for (const { ip, port } of to) socket.send(datagram, port, ip, () => {});

@@ -63,12 +63,11 @@ async function findConnection(request: MappingRequest): Promise<{ service: Servi
   const { signal } = request;
   const location = await findRouter(request);
   const description = (await readBody(await send(location, { signal }), MAX_REPLY_BYTES)).toString();
+  const base = textOf(description, 'URLBase') || location.href;
   for (const part of description.split('<service>').slice(1)) {
-    const [type = '', path] = [textOf(part, 'serviceType'), textOf(part, 'controlURL')];
-    const url =
-      CONNECTION.test(type) &&
-      urlAt(location.hostname, path, textOf(description, 'URLBase') || location.href);
-    if (!url) continue;
+    const type = textOf(part, 'serviceType') ?? '';
+    const url = urlAt(location.hostname, textOf(part, 'controlURL'), base);
+    if (!url || !CONNECTION.test(type)) continue;
     const reply = await call({ type, url }, 'GetExternalIPAddress', signal);
     const outsideIp = textOf(reply, 'NewExternalIPAddress') ?? '';
     if (isIPv4(outsideIp) && outsideIp !== '0.0.0.0') return { service: { type, url }, outsideIp };
