@@ -115,6 +115,16 @@ describe('among other clients', () => {
     expect(node.reachability.state).toBe('reachable');
   });
 
+  test('what a stranger proved of one address does not hold for the next', async () => {
+    const { node, start, clock } = await setUp({ dialBack: false });
+    await clock.run((await start({ at: publicAt(99), advertise: false })).ping(node.contactAt(HOME)));
+    await clock.advance(3000);
+    expect(node.reachability.state).toBe('reachable');
+    node.host.moveTo({ ip: '13.0.0.1', port: 9009 });
+    await clock.advance(9 * MINUTE_MS);
+    expect(node.reachability).toMatchObject({ state: 'unknown', address: '13.0.0.1:9009' });
+  });
+
   test('a steady stream of strangers does not put the verdict off', async () => {
     const { node, start, clock } = await setUp({ dialBack: false });
     await clock.advance(10 * MINUTE_MS);

@@ -126,6 +126,7 @@ export class ReachabilityCheck {
     const { record, clock, log, closing } = this.#options;
     const tested = this.#address;
     if (tested && !sameEndpoint(this.#tested, tested)) {
+      if (this.#tested && this.#verdict === 'open') this.#verdict = 'untested';
       this.#strangerAtMs = -Infinity;
       this.#restartCount();
     }
