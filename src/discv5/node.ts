@@ -9,7 +9,7 @@ import type { RoutingTable } from '../kademlia/table.ts';
 import { DIAL_BACK_PROTOCOL, DialBack } from './address/dial-back.ts';
 import { LocalRecord, type RecordOptions } from './address/local-record.ts';
 import { OwnAddress } from './address/own-address.ts';
-import { type Reachability, VISITOR } from './address/report.ts';
+import type { Reachability } from './address/report.ts';
 import { type Contact, contactTable } from './contact.ts';
 import { Dialable, decodeRecords } from './dialable.ts';
 import { Discovery, type Pong } from './discovery.ts';
@@ -60,7 +60,6 @@ export class Discv5 {
   readonly #random: Random;
   readonly #record: LocalRecord;
   readonly #address: OwnAddress;
-  readonly #isVisitor: boolean;
   readonly #dialable: Dialable;
   readonly #transport: Transport;
   readonly #requests: Requests;
@@ -76,8 +75,7 @@ export class Discv5 {
     const table = contactTable({ self: record.enr.point, clock: runtime.clock });
     const shared = { ...runtime, record, table, closing: this.#closing.signal };
     const dialBack = new DialBack({ ...runtime, socket, talk: (...request) => this.talk(...request) });
-    const ping = (peer: Contact): Promise<Pong> => this.ping(peer);
-    const address = new OwnAddress({ ...shared, listen, dialBack, ping }, options.previous !== undefined);
+    const address = new OwnAddress({ ...shared, listen, dialBack, ping: (peer) => this.ping(peer) }, options);
     const transport: Transport = new Transport(record, socket, runtime, limits, {
       knownRecord: (point) => table.get(point)?.peer.enr,
       onMessage: (from, encoded) => this.#dispatch(from, encoded),
@@ -97,7 +95,6 @@ export class Discv5 {
     this.#random = runtime.random;
     this.#record = record;
     this.#address = address;
-    this.#isVisitor = options.advertise === false;
     this.#dialable = dialable;
     this.#transport = transport;
     this.#requests = requests;
@@ -107,7 +104,7 @@ export class Discv5 {
   }
 
   get reachability(): Reachability {
-    return this.#isVisitor ? VISITOR : this.#address.reachability;
+    return this.#address.reachability;
   }
 
   get enr(): Enr {
@@ -128,7 +125,7 @@ export class Discv5 {
    */
   async join(seeds: () => Iterable<Contact>, portMapping = Promise.resolve()): Promise<void> {
     await this.#discovery.join(seeds);
-    if (!this.#isVisitor) void portMapping.then(() => this.#address.start());
+    void portMapping.then(() => this.#address.start());
   }
 
   /** Undefined if the record has no usable address that our socket can reach. */

@@ -19,7 +19,7 @@ export type BriefHandler = (from: Contact, request: Uint8Array) => Uint8Array | 
 export type OneWayHandler = (from: Contact, request: Uint8Array, isUnawaited: boolean) => void;
 
 type TalkRequest = MessageOf<'talkRequest'>;
-type Responder = { readonly handler: TalkHandler; readonly briefly: BriefHandler | undefined };
+type Handlers = { readonly handler: TalkHandler; readonly briefly: BriefHandler | undefined };
 
 /** Longer than any client keeps repeating a request. */
 const GENERATION_MS = 5000;
@@ -30,7 +30,7 @@ const ENTRY_OVERHEAD_BYTES = 128;
 export class TalkServer {
   readonly #transport: Transport;
   readonly #runtime: Runtime;
-  readonly #services = new Map<string, Responder | OneWayHandler>();
+  readonly #services = new Map<string, Handlers | OneWayHandler>();
   readonly #quota: Quota;
   readonly #running = new Set<string>();
   readonly #responses: RecentResponses;
@@ -42,7 +42,7 @@ export class TalkServer {
     this.#responses = new RecentResponses(runtime.clock);
   }
 
-  register(protocol: Uint8Array, service: Responder | OneWayHandler): void {
+  register(protocol: Uint8Array, service: Handlers | OneWayHandler): void {
     if (this.#services.has(mapKey(protocol))) {
       throw new WaystoneError('misuse', `protocol ${toHex(protocol)} already has a handler`);
     }
@@ -66,7 +66,7 @@ export class TalkServer {
     }
   }
 
-  #serve({ handler, briefly }: Responder, from: Contact, message: TalkRequest, encoded: Buffer): void {
+  #serve({ handler, briefly }: Handlers, from: Contact, message: TalkRequest, encoded: Buffer): void {
     // Keyed by the whole request, since a peer may use an id again.
     const key = `${from.key}/${mapKey(encoded)}`;
     const earlier = this.#responses.get(key);

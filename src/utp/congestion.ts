@@ -34,7 +34,7 @@ const CAUTIOUS_ROUND_TRIPS = 32;
 
 /** Windows sent in a round trip. Anything above 1 leaves room to grow. */
 const PACE = { slowStart: 2, steady: 1.25 };
-/** A burst makes up for this much of a pause, since timers are no finer. */
+/** Timers are no finer than this, so packets that fell due within it may leave in one burst. */
 const BURST_MS = 2;
 const MIN_BURST_PACKETS = 2;
 
@@ -146,7 +146,7 @@ export class Congestion {
     this.#resize(MIN_WINDOW_PACKETS);
   }
 
-  /** It costs the one packet, so growth stops by itself where loss reaches `EMPTY_PATH_GROWTH`. */
+  /** The window loses one packet, so it stops growing by itself once the loss rate reaches `EMPTY_PATH_GROWTH`. */
   #onRandomLoss(nowMs: number): void {
     this.#overflowsInARow = 0;
     this.#cautiousUntilMs = -Infinity;

@@ -40,7 +40,7 @@ class RecentMinimum {
 class DelayFilter {
   readonly #base = new RecentMinimum();
   readonly #standing = new RecentMinimum();
-  /** Of the delays with their signs changed. */
+  /** The recent maximum, kept as the minimum of the negated delays. */
   readonly #peak = new RecentMinimum();
   #latestMs = 0;
 

@@ -8,7 +8,7 @@ import type { UtpStream } from './stream.ts';
 
 /** Long turns let one ack cover many packets. */
 const TURN_PACKETS = 64;
-/** On a slow path they would leave the last in line silent for too long. */
+/** Turns are also timed, or on a slow path the last connection in line would be silent for too long. */
 const TURN_MS = 10;
 
 /** A connection with what drives it. */

@@ -17,7 +17,7 @@ interface Segment {
   state: 'due' | 'flying' | 'unreported' | 'acked';
   transmissions: number;
   sentAtMs: number;
-  /** Of its last transmission, among all of the connection's. */
+  /** How many packets the connection had sent before this one's last transmission. */
   order: number;
   /** Finite once a packet that was sent later has been acknowledged. */
   lostAtMs: number;
@@ -50,7 +50,7 @@ export class Sender {
   #lossAtMs = Infinity;
   #probeAtMs = Infinity;
   #probes = 0;
-  /** Sends only probes, so that a dead connection leaves the shared window to the others. */
+  /** After a timeout only probes are sent, so that a dead connection leaves the shared window to the others. */
   #timedOut = false;
 
   constructor(firstSeq: number, congestion: Congestion, transmit: Transmit) {
@@ -176,7 +176,7 @@ export class Sender {
     return newest.order;
   }
 
-  /** Starts the clock on overtaken segments, of which the ack spoke for the first `reported`. */
+  /** Sets a time at which each overtaken segment counts as lost. The ack covers only the first `reported` segments. */
   #suspect(arrivedOrder: number, reported: number, nowMs: number): void {
     const lostAtMs = nowMs + this.#congestion.roundTrip.reorderMs;
     const { fullQueueMs } = this.#congestion.queue;

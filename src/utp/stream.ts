@@ -20,6 +20,8 @@ export class UtpStream {
   readonly #sendBufferBytes: number;
   readonly #onChange: () => void;
   readonly #connected = deferred<boolean>();
+  /** False if the stream failed before the handshake. Never rejects. */
+  readonly connected: Promise<boolean> = this.#connected.promise;
   #read: (Deferred<Uint8Array> & { length: number }) | undefined;
   #room: Deferred<void> | undefined;
   #end: Deferred<void> | undefined;
@@ -36,11 +38,6 @@ export class UtpStream {
     this.#clock = clock;
     this.#sendBufferBytes = sendBufferBytes;
     this.#onChange = onChange;
-  }
-
-  /** False if the stream failed before the handshake. Never rejects. */
-  get connected(): Promise<boolean> {
-    return this.#connected.promise;
   }
 
   /** Received in order, plus acknowledged. */
@@ -92,7 +89,7 @@ export class UtpStream {
     return this.#end.promise;
   }
 
-  /** Lets go, so that the writer sees success for all that came. Aborts if data of ours is unacknowledged. */
+  /** Ends the stream, and still acknowledges what has arrived. Aborts if data of ours is unacknowledged. */
   close(): void {
     if (this.#over) return;
     const { sender } = this.#connection;

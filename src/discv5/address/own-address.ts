@@ -2,6 +2,7 @@ import { type Endpoint, familiesOf, familyOf } from '../../base/address.ts';
 import { Lru } from '../../base/lru.ts';
 import { shuffled } from '../../base/random.ts';
 import { BUCKET_SIZE, type Contact, sameEndpoint } from '../contact.ts';
+import type { RecordOptions } from './local-record.ts';
 import { type AddressOptions, ReachabilityCheck } from './reachability.ts';
 import type { Reachability } from './report.ts';
 import { AddressVotes } from './votes.ts';
@@ -11,6 +12,7 @@ interface Host {
   readonly hasAnswered: boolean;
 }
 
+const VISITOR: Reachability = { state: 'local', detail: 'This node advertises no address, by choice.' };
 const POLL_PAUSE_MS = 30_000;
 /** A node with two IP families reports the one that comes first here. */
 const BEST_FIRST: readonly Reachability['state'][] = ['reachable', 'unreachable', 'unknown', 'local'];
@@ -27,21 +29,24 @@ export class OwnAddress {
   readonly #checks: ReachabilityCheck[];
   /** The IP addresses that we have lately sent to. */
   readonly #hosts = new Lru<string, Host>(REMEMBERED_HOSTS);
+  readonly #isVisitor: boolean;
   readonly #meetingsCountFromMs: number;
   #hasJoined = false;
   #nextPollAtMs = -Infinity;
 
-  /** After a restart, packets may for a while come through openings that the last run made. */
-  constructor(options: AddressOptions, isRestart: boolean) {
+  constructor(options: AddressOptions, { advertise, previous }: RecordOptions) {
     const { record, listen, clock } = options;
     this.#options = options;
     this.#checks = familiesOf(listen.ip).map((family) => new ReachabilityCheck(options, family));
-    this.#meetingsCountFromMs = clock.nowMs() + (isRestart ? OPENING_LIFETIME_MS : 0);
+    this.#isVisitor = advertise === false;
+    // After a restart, packets may for a while come through openings that the last run made.
+    this.#meetingsCountFromMs = clock.nowMs() + (previous ? OPENING_LIFETIME_MS : 0);
     // Every peer is told, so that none goes on handing out an address that we have given up.
     record.onChange = () => this.poll(Infinity);
   }
 
   get reachability(): Reachability {
+    if (this.#isVisitor) return VISITOR;
     const rank = ({ state, address }: Reachability): number =>
       BEST_FIRST.indexOf(state) + (address || state === 'unreachable' ? 0 : BEST_FIRST.length);
     return this.#checks.map(({ report }) => report).reduce((a, b) => (rank(b) < rank(a) ? b : a));
@@ -49,12 +54,13 @@ export class OwnAddress {
 
   /** Call after the first attempt to join, when the table shows how many subnets the network has. */
   start(): void {
+    if (this.#isVisitor) return;
     this.#hasJoined = true;
     if (!this.#options.record.addressIsFixed) this.poll();
     for (const check of this.#checks) check.start();
   }
 
-  /** The way in has changed. Takes `endpoint` as the address, unless ours is fixed, and tests it afresh. */
+  /** Tests the address afresh, as it or the router's mapping has changed. Takes `endpoint`, unless ours is fixed. */
   reconsider(endpoint?: Endpoint): void {
     if (endpoint) this.#options.record.learn(endpoint);
     for (const check of this.#checks) check.checkSoon();

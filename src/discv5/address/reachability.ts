@@ -126,6 +126,7 @@ export class ReachabilityCheck {
     const { record, clock, log, closing } = this.#options;
     const tested = this.#address;
     if (tested && !sameEndpoint(this.#tested, tested)) {
+      // What was proved of the old address says nothing of this one.
       if (this.#tested && this.#verdict === 'open') this.#verdict = 'untested';
       this.#strangerAtMs = -Infinity;
       this.#restartCount();
@@ -151,16 +152,16 @@ export class ReachabilityCheck {
     const nowMs = this.#options.clock.nowMs();
     if (this.#audience === 'loopback') return 'untested';
     if (nowMs - this.#strangerAtMs < PROOF_LIFETIME_MS) return 'open';
-    const known = isObstacle(this.#verdict) ? this.#verdict : undefined;
+    const last = isObstacle(this.#verdict) ? this.#verdict : undefined;
     const { meetings, sinceMs } = this.#oneSided;
     const isUnvisited = meetings >= ONE_SIDED_MEETINGS && nowMs - sinceMs >= PROOF_LIFETIME_MS;
-    if (isUnvisited && !known) return { kind: 'unvisited' };
-    if (known?.kind === 'unvisited' && nowMs - this.#verdictAtMs < RETRY_MS) return undefined;
-    return this.#poll(address, known !== undefined);
+    if (isUnvisited && !last) return { kind: 'unvisited' };
+    if (last?.kind === 'unvisited' && nowMs - this.#verdictAtMs < RETRY_MS) return undefined;
+    return this.#askPeers(address, last !== undefined);
   }
 
   /** Asks peers where they see us, and to dial `address`: or, if we have none yet, the one that they see. */
-  async #poll(address: Endpoint | undefined, wasUnreachable: boolean): Promise<Verdict | undefined> {
+  async #askPeers(address: Endpoint | undefined, wasUnreachable: boolean): Promise<Verdict | undefined> {
     const { ping, dialBack } = this.#options;
     const sightings = new Set<string>();
     async function ask(peer: Contact): Promise<Verdict> {

@@ -25,11 +25,6 @@ export type Verdict = 'open' | 'untested' | Obstacle;
 
 export const isObstacle = (verdict: Verdict): verdict is Obstacle => typeof verdict === 'object';
 
-export const VISITOR: Reachability = {
-  state: 'local',
-  detail: 'This node advertises no address, by choice.',
-};
-
 const NO_ADDRESS = 'This node has no address until its peers agree on one, or --advertise gives it.';
 
 /** Peers of a wider scope ignore such an address. Local peers still need it, so it is never withheld. */

@@ -10,7 +10,7 @@ interface Vote {
   readonly expiresAtMs: number;
 }
 
-/** Of peers, and of subnets too where the network has enough of them. */
+/** This many peers must agree, and as many subnets where the network has enough of them. */
 const QUORUM = 3;
 /** Only the latest subnets count, so that one poll of a bucket's worth of peers can outvote an old address. */
 const SUBNETS = 24;
