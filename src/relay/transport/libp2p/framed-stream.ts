@@ -6,6 +6,7 @@ import type { Clock } from '../../../base/clock.ts';
 import { WaystoneError } from '../../../base/errors.ts';
 import { FrameReader, frame } from '../frames.ts';
 import type { Traffic } from '../transport.ts';
+import type { Allowance } from './conduct.ts';
 import type { StreamLimits } from './limits.ts';
 
 /** What all streams with one peer draw on. */
@@ -15,6 +16,10 @@ export interface StreamContext {
   readonly memory: FairQuota;
   readonly limits: StreamLimits;
   readonly traffic: Traffic;
+  /** Our requests to the peer draw on this. */
+  readonly outbound: Allowance;
+  /** Called when one of our streams has its first reply. */
+  onWorking(): void;
 }
 
 /** Carries frames over a stream, and charges what that holds to its peer until the stream closes. */

@@ -11,15 +11,11 @@ import { Pipeline } from './pipeline.ts';
 import { serveStream } from './serve-stream.ts';
 import { tuneStream } from './tuning.ts';
 
-export interface LinkSettings {
-  readonly remote: Remote;
-  readonly context: StreamContext;
+export interface LinkContext extends StreamContext, Remote {
+  /** The peer's requests draw on this. */
   readonly inbound: Allowance;
-  readonly outbound: Allowance;
   readonly log: Logger;
   service(): Service;
-  /** Called when one of our streams has its first reply. */
-  onWorking(): void;
   /** Called for each invalid request from the peer. */
   onInvalid(): void;
 }
@@ -30,22 +26,17 @@ const SMALL_RESPONSE_BYTES = 16 << 10;
 /** One connection to a relay: our requests on it, and our answers to the peer's. */
 export class PeerLink {
   readonly connection: Connection;
-  readonly remote: Remote;
-  readonly context: StreamContext;
-  readonly #settings: LinkSettings;
+  readonly context: LinkContext;
   /** Replies come in order, and a write may wait for the peer's Registry or disk. So reads have their own stream. */
   readonly #reads: Pipeline;
   readonly #writes: Pipeline;
   readonly #responses = new Quota({ total: Infinity, perPeer: MAX_FRAME_BYTES });
 
-  constructor(connection: Connection, settings: LinkSettings) {
-    const { remote, context, outbound: allowance, onWorking } = settings;
+  constructor(connection: Connection, context: LinkContext) {
     this.connection = connection;
-    this.remote = remote;
     this.context = context;
-    this.#settings = settings;
-    this.#reads = new Pipeline(connection, { ...context, allowance, onWorking, isForWrites: false });
-    this.#writes = new Pipeline(connection, { ...context, allowance, onWorking, isForWrites: true });
+    this.#reads = new Pipeline(connection, context, 'reads');
+    this.#writes = new Pipeline(connection, context, 'writes');
   }
 
   get isOpen(): boolean {
@@ -66,19 +57,19 @@ export class PeerLink {
         if (!this.#isWithinRate(request.type === PUT_VALUE)) {
           throw new WaystoneError('limit', 'the peer asks too often');
         }
-        return this.#settings.service().answer(this.remote, request).then(encodeMessage);
+        return this.context.service().answer(this.context, request).then(encodeMessage);
       },
     });
   }
 
   serveCall(stream: Stream): void {
-    const { service, onInvalid } = this.#settings;
+    const { service, onInvalid } = this.context;
     serveStream(stream, this.context, {
       isSingleUse: true,
       onRefusal: (error) => this.#onRefusal(error),
       answer: async (payload) => {
         const call = { payload, isOverRate: !this.#isWithinRate(false), onInvalid };
-        const response = await service().answerCall(this.remote, call);
+        const response = await service().answerCall(this.context, call);
         if (response && response.length > SMALL_RESPONSE_BYTES)
           await this.#turnToSend(stream, response.length);
         return response;
@@ -111,12 +102,13 @@ export class PeerLink {
 
   #isWithinRate(isPut: boolean): boolean {
     this.context.traffic.requestsIn++;
-    return this.#settings.inbound(this.remote.peerId, isPut);
+    return this.context.inbound(this.context.peerId, isPut);
   }
 
   #onRefusal(error: unknown): void {
     this.context.traffic.refused++;
-    this.#settings.log.debug({ ...this.remote, error }, 'refused a request');
-    if (hasCode(error, 'invalid')) this.#settings.onInvalid();
+    const { peerId, ip, log } = this.context;
+    log.debug({ peerId, ip, error }, 'refused a request');
+    if (hasCode(error, 'invalid')) this.context.onInvalid();
   }
 }

@@ -130,16 +130,13 @@ export async function listen(
   );
   const dialer = new Dialer(stack, clock, options.resolveName);
 
+  const shared = { clock, log, limits, memory, traffic, inbound, outbound, service };
   stack.addEventListener('connection:open', ({ detail: connection }) => {
     const peerId = connection.remotePeer.toString();
     if (connection.direction === 'inbound') dialer.forgive(peerId);
     const link = new PeerLink(connection, {
-      remote: remoteAt(peerId, connection.remoteAddr),
-      context: { peerId, clock, memory, traffic, limits },
-      inbound,
-      outbound,
-      log,
-      service,
+      ...shared,
+      ...remoteAt(peerId, connection.remoteAddr),
       onWorking: () => dialer.forgive(peerId),
       onInvalid: () => noteInvalid(peerId),
     });
@@ -166,7 +163,7 @@ export async function listen(
     async request(peer, request, signal) {
       const link = newestLink(peer.peerId) ?? (await dial(peer, signal));
       const replying = link.pipelineFor(request.type).request(request, signal);
-      return { from: link.remote, reply: await untilAborted(replying, signal) };
+      return { from: link.context, reply: await untilAborted(replying, signal) };
     },
     async call(peerId, payload, signal) {
       const release = await calls.take(peerId, Math.max(payload.length, CALL_BYTES / CALLS_AT_ONCE), signal);

@@ -3,17 +3,8 @@ import type { Cancel } from '../../../base/async/abort.ts';
 import { messageOf, WaystoneError } from '../../../base/errors.ts';
 import { Backoff } from '../../backoff.ts';
 import { decodeMessage, encodeMessage, type Message, PROTOCOL } from '../messages.ts';
-import type { Allowance } from './conduct.ts';
 import { FramedStream, type StreamContext } from './framed-stream.ts';
 import { tuneStream } from './tuning.ts';
-
-export interface PipelineSettings extends StreamContext {
-  readonly allowance: Allowance;
-  /** It carries PUT_VALUE and nothing else, or else no PUT_VALUE. */
-  readonly isForWrites: boolean;
-  /** Called at each stream's first reply. */
-  onWorking(): void;
-}
 
 interface PendingRequest {
   readonly payload: Uint8Array;
@@ -46,7 +37,9 @@ const SINGLE_USE_STREAMS = 64;
  */
 export class Pipeline {
   readonly #connection: Connection;
-  readonly #settings: PipelineSettings;
+  readonly #context: StreamContext;
+  /** It carries PUT_VALUE and nothing else, or else no PUT_VALUE. */
+  readonly #isForWrites: boolean;
   readonly #backoff: Backoff;
   readonly #waiting: PendingRequest[] = [];
   readonly #sent: PendingRequest[] = [];
@@ -61,10 +54,11 @@ export class Pipeline {
   #stopPause: Cancel | undefined;
   #stopReplyTimer: Cancel | undefined;
 
-  constructor(connection: Connection, settings: PipelineSettings) {
+  constructor(connection: Connection, context: StreamContext, carries: 'reads' | 'writes') {
     this.#connection = connection;
-    this.#settings = settings;
-    this.#backoff = new Backoff(settings.clock, NEW_STREAMS);
+    this.#context = context;
+    this.#isForWrites = carries === 'writes';
+    this.#backoff = new Backoff(context.clock, NEW_STREAMS);
     connection.addEventListener('close', () => {
       this.#stopPause?.();
       this.#stopReplyTimer?.();
@@ -78,7 +72,7 @@ export class Pipeline {
       if (this.#waiting.length >= MAX_WAITING) {
         throw new WaystoneError('limit', `${MAX_WAITING} requests are already waiting for this peer`);
       }
-      const madeAtMs = this.#settings.clock.nowMs();
+      const madeAtMs = this.#context.clock.nowMs();
       this.#waiting.push({ payload: encodeMessage(message), signal, madeAtMs, sentAtMs: 0, resolve, reject });
       this.#pumpSoon();
     });
@@ -100,14 +94,14 @@ export class Pipeline {
   }
 
   #pause(delayMs: number): void {
-    this.#stopPause ??= this.#settings.clock.after(delayMs, () => {
+    this.#stopPause ??= this.#context.clock.after(delayMs, () => {
       this.#stopPause = undefined;
       this.#pumpSoon();
     });
   }
 
   #fill(stream: Stream): void {
-    const { clock, traffic } = this.#settings;
+    const { clock, traffic } = this.#context;
     const window = this.#replies > 0 ? MAX_IN_FLIGHT : 1;
     const nowMs = clock.nowMs();
     const payloads: Uint8Array[] = [];
@@ -131,9 +125,10 @@ export class Pipeline {
 
   /** The oldest request, if the peer's rate limits have room for it. */
   #next(): PendingRequest | undefined {
-    const { allowance, peerId, isForWrites } = this.#settings;
+    const { outbound, peerId } = this.#context;
     for (let request = this.#waiting[0]; request; request = this.#waiting[0]) {
-      if (!request.signal.aborted) return allowance(peerId, isForWrites) ? this.#waiting.shift() : undefined;
+      if (!request.signal.aborted)
+        return outbound(peerId, this.#isForWrites) ? this.#waiting.shift() : undefined;
       this.#waiting.shift();
       request.reject(request.signal.reason);
     }
@@ -141,7 +136,7 @@ export class Pipeline {
   }
 
   #watchReplies(delayMs: number): void {
-    const { clock } = this.#settings;
+    const { clock } = this.#context;
     this.#stopReplyTimer = clock.after(delayMs, () => {
       this.#stopReplyTimer = undefined;
       const [oldest] = this.#sent;
@@ -152,7 +147,7 @@ export class Pipeline {
       const error = new WaystoneError('unreachable', `no reply within ${REPLY_TIMEOUT_MS} ms`);
       this.#failAll(error);
       // A peer that is slow to store may still be quick to read.
-      if (this.#settings.isForWrites) this.resetStream();
+      if (this.#isForWrites) this.resetStream();
       else this.#connection.abort(error);
     });
   }
@@ -160,7 +155,7 @@ export class Pipeline {
   #openWhenDue(): void {
     const { remainingMs } = this.#backoff;
     if (remainingMs === 0) return void this.#open();
-    const dueAtMs = this.#settings.clock.nowMs() + remainingMs;
+    const dueAtMs = this.#context.clock.nowMs() + remainingMs;
     while (this.#waiting[0] && dueAtMs - this.#waiting[0].madeAtMs > PATIENCE_MS) {
       this.#waiting.shift()?.reject(new WaystoneError('unreachable', "the peer's streams keep failing"));
     }
@@ -187,7 +182,7 @@ export class Pipeline {
   #adopt(stream: Stream): void {
     tuneStream(stream);
     const abandon = (error: unknown): void => this.#abandon(stream, error);
-    const framed = new FramedStream(stream, this.#settings, abandon);
+    const framed = new FramedStream(stream, this.#context, abandon);
     framed.onChunk((payloads) => {
       for (const payload of payloads) {
         if (this.#stream !== stream) return;
@@ -208,7 +203,7 @@ export class Pipeline {
     request.resolve(reply);
     if (++this.#replies === 1) {
       this.#backoff.reset();
-      this.#settings.onWorking();
+      this.#context.onWorking();
     }
     if (this.#singleUsesLeft > 0) {
       this.#singleUsesLeft--;
@@ -222,7 +217,7 @@ export class Pipeline {
     const isEarly = this.#replies === 1 && (this.#sent.length > 0 || this.#waiting.length > 0);
     this.#earlyEnds = isEarly ? this.#earlyEnds + 1 : 0;
     if (this.#earlyEnds >= EARLY_ENDS_FOR_SINGLE_USE) this.#singleUsesLeft = SINGLE_USE_STREAMS;
-    if (this.#replies === 0 || (isRefusal && this.#settings.isForWrites)) {
+    if (this.#replies === 0 || (isRefusal && this.#isForWrites)) {
       this.#abandon(stream, new WaystoneError('unreachable', 'the peer ended the stream without a reply'));
       return;
     }
