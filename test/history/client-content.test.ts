@@ -3,15 +3,17 @@ import { gunzipSync } from 'node:zlib';
 import { RLP } from '@ethereumjs/rlp';
 import { describe, expect, test } from 'vitest';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
+import { keccak256 } from '../../src/base/keccak.ts';
 import { RlpReader } from '../../src/base/rlp.ts';
 import { Blooms } from '../../src/history/block/bloom.ts';
 import { decodeHeader } from '../../src/history/block/header.ts';
-import { headerRlpFromJson } from '../../src/history/block/header-json.ts';
+import { headerRlpFromJson, headerToJson } from '../../src/history/block/header-json.ts';
 import { consensusReceipt } from '../../src/history/block/receipts.ts';
 import { verifyContent } from '../../src/history/block/verify.ts';
 import { resolveChain } from '../../src/history/chains.ts';
 import { ClientContent } from '../../src/history/sources/client-content.ts';
 import { unclesOf, viewBlock, viewUncle } from '../../src/history/views/block.ts';
+import { inline } from '../../src/history/work.ts';
 import { generateChain } from '../../src/testing/history/chain.ts';
 import { describeWithData, sharedJson, sharedPath } from '../support/shared-data.ts';
 import { failure, realBlocks } from './fixtures.ts';
@@ -21,16 +23,19 @@ const PRUNED = { refusal: 'it answered "pruned history unavailable"', unsupporte
 /** A source whose client has just these methods, each a result or a function that gives one. */
 function clientWith(methods) {
   const calls = [];
-  const source = new ClientContent({
-    async call(method, params) {
-      calls.push(method);
-      if (!(method in methods)) return { refusal: 'no such method', unsupported: true };
-      const result = typeof methods[method] === 'function' ? methods[method](...params) : methods[method];
-      return result === PRUNED ? PRUNED : { result };
+  const source = new ClientContent(
+    {
+      async call(method, params) {
+        calls.push(method);
+        if (!(method in methods)) return { refusal: 'no such method', unsupported: true };
+        const result = typeof methods[method] === 'function' ? methods[method](...params) : methods[method];
+        return result === PRUNED ? PRUNED : { result };
+      },
     },
-  });
+    inline,
+  );
   const fetch = async (kind, header) => {
-    const content = await source.fetch(kind, header, {});
+    const content = await source.fetch(kind, header);
     return content && toHex(content);
   };
   return { fetch, calls };
@@ -202,6 +207,28 @@ describe('content from a client', async () => {
       hash === receipts[5].transactionHash ? sixth : methods.eth_getTransactionReceipt(hash);
     const { fetch } = clientWith({ ...oldMethods, eth_getTransactionReceipt });
     expect(await fetch('receipts', header)).toBeUndefined();
+  });
+
+  function paddedOmmer(extraData) {
+    const rlp = RLP.encode(RLP.decode(header.rlp).with(12, fromHex(extraData)));
+    return headerToJson({ rlp, hash: keccak256(rlp) });
+  }
+
+  test.each([
+    [
+      'receipts',
+      'eth_getTransactionReceipt',
+      (data) => ({ ...receipts[0], logs: [{ address: json.miner, data }] }),
+    ],
+    ['body', 'eth_getUncleByBlockHashAndIndex', paddedOmmer],
+  ])('a server that pads the %s through %s is stopped at the limit', async (kind, method, padded) => {
+    const many = Array(1000).fill(json.hash);
+    const { fetch, calls } = clientWith({
+      eth_getBlockByHash: (_, whole) => ({ ...json, uncles: many, ...(!whole && { transactions: many }) }),
+      [method]: padded(`0x${'00'.repeat(2 ** 18)}`),
+    });
+    await expect(fetch(kind, header)).rejects.toEqual(failure('invalid', /over 33554432 bytes/));
+    expect(calls.length).toBeLessThan(300);
   });
 
   test('a transaction of an unknown type names the method to enable, which then serves', async () => {

@@ -7,8 +7,7 @@ import type { Runtime } from '../../base/runtime.ts';
 import { emptyContent } from '../block/empty.ts';
 import type { Header } from '../block/header.ts';
 import type { Chain } from '../chains.ts';
-import type { ExecutionClient } from '../sources/client.ts';
-import type { ClientHead } from '../sources/client-probe.ts';
+import type { ClientHead, ExecutionClient } from '../sources/client.ts';
 import type { Finality } from './beacon/finality.ts';
 import { type Claim, decide, TRUST_WORDS, type Verdict } from './claims.ts';
 import type { HeaderStore } from './store/header-store.ts';
@@ -136,9 +135,9 @@ export class ClientWatch {
 
   async #compare(signal: AbortSignal): Promise<void> {
     const { client, store, checkpoint, finality } = this.#parts;
-    const [head] = await Promise.all([client.probe.head(signal), this.keepNoted()]);
+    const [head] = await Promise.all([client.probeHead(signal), this.keepNoted()]);
     const verdictOn = async (claim: Claim): Promise<Verdict | undefined> => {
-      const header = await client.probe.headerAt(claim.number, signal).catch(ignoring('not_found'));
+      const header = await client.probeHeader(claim.number, signal).catch(ignoring('not_found'));
       return header && decide(claim, { hash: header.hash, trust: 'client' });
     };
     const claims = [...store.samplesUpTo(head.number), checkpoint, finality?.lastClaim].flatMap((claim) =>

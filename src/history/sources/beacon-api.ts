@@ -6,7 +6,7 @@ import { readBody } from '../../net/calling/http-client.ts';
 import { type EndpointReply, HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 
 /** One message, not yet decoded, with the name that the server gave its fork. */
-export type Payload = { fork?: string } & ({ ssz: Uint8Array } | { json: unknown });
+export type Payload = { fork?: string } & ({ ssz: Buffer } | { json: unknown });
 
 /** A mainnet update takes 58 kB in JSON, and 27 kB in SSZ. */
 const MAX_MESSAGE_BYTES = 256 * 1024;
@@ -20,8 +20,6 @@ const LENGTH_BYTES = 8;
 const DIGEST_BYTES = 4;
 /** JSON first, since Lighthouse has framed SSZ updates wrongly (its issue 7759). */
 const ACCEPT = 'application/json, application/octet-stream;q=0.9';
-
-type Reply = { fork?: unknown } & ({ ssz: Buffer } | { json: unknown });
 
 /** A beacon node's light client methods. Each gives nothing if the server lacks what was asked for. */
 export class BeaconApi {
@@ -71,22 +69,17 @@ export class BeaconApi {
 
   async #getOne(path: string, signal: AbortSignal): Promise<Payload | undefined> {
     const reply = await this.#get(path, MAX_MESSAGE_BYTES, signal);
-    return reply && ('ssz' in reply ? { ssz: reply.ssz, fork: forkName(reply.fork) } : unwrap(reply.json));
+    return reply && 'json' in reply ? unwrap(reply.json) : reply;
   }
 
-  #get(
-    path: string,
-    maxBytes: number,
-    signal: AbortSignal,
-    query?: Record<string, string>,
-  ): Promise<Reply | undefined> {
+  #get(path: string, maxBytes: number, signal: AbortSignal, query = {}): Promise<Payload | undefined> {
     const request = { file: `eth/v1/beacon/${path}`, query, headers: { accept: ACCEPT } };
-    const read = async (reply: EndpointReply): Promise<Reply | undefined> => {
+    const read = async (reply: EndpointReply): Promise<Payload | undefined> => {
       // Some servers answer 500 for what they lack.
       if (reply.status === 404 || reply.status === 500) return undefined;
       const body = await readBody(reply, maxBytes);
       if (String(reply.headers['content-type']).startsWith('application/octet-stream')) {
-        return { ssz: body, fork: reply.headers['eth-consensus-version'] };
+        return { ssz: body, fork: forkName(reply.headers['eth-consensus-version']) };
       }
       try {
         return { json: JSON.parse(body.toString()) };

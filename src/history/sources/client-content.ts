@@ -1,25 +1,25 @@
-import type { Abortable } from '../../base/async/abort.ts';
 import { inOrder } from '../../base/async/in-order.ts';
 import { toHex } from '../../base/bytes.ts';
-import { hasCode } from '../../base/errors.ts';
+import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { encodeList, encodeString, RlpReader } from '../../base/rlp.ts';
 import type { Outcome, RpcClient } from '../../net/calling/rpc-client.ts';
 import { asList, asObject, bodyFromJson, receiptsFromJson } from '../block/content-json.ts';
 import { emptyContent } from '../block/empty.ts';
 import type { Header } from '../block/header.ts';
 import { fromData, headerRlpFromJson, toQuantity } from '../block/header-json.ts';
+import { MAX_CONTENT_BYTES } from '../block/limits.ts';
 import { MAX_TYPE, travellingReceipts } from '../block/receipts.ts';
 import type { ContentKind } from '../content-key.ts';
-import { threaded } from '../work.ts';
+import type { Work } from '../work.ts';
+import type { Signal } from './source.ts';
 
 /** Calls under way for one block whose receipts or ommers must be asked for one by one. */
 const CALLS_AHEAD = 100;
-
+/** One reply may bring many blocks. Each counts as this much work, so that packets are let in between them. */
 const USUAL_CONTENT_BYTES = 100_000;
-
 const RAW_METHODS = { body: 'debug_getRawBlock', receipts: 'debug_getRawReceipts' };
 
-type Signal = AbortSignal | undefined;
+type Json = Record<string, unknown>;
 
 /**
  * Bodies and receipts from an execution client, as History carries them. It verifies nothing.
@@ -27,10 +27,12 @@ type Signal = AbortSignal | undefined;
  */
 export class ClientContent {
   readonly #rpc: Pick<RpcClient, 'call'>;
+  readonly #work: Work;
   /** Methods that the client does not have, and that another can stand in for. */
   readonly #lacking = new Set<string>();
 
-  constructor(rpc: Pick<RpcClient, 'call'>) {
+  constructor(rpc: Pick<RpcClient, 'call'>, work: Work) {
+    this.#work = work;
     this.#rpc = rpc;
   }
 
@@ -38,10 +40,10 @@ export class ClientContent {
    * Undefined if the client does not have the content, or refuses it. Throws 'invalid' for a malformed
    * answer, and 'unverifiable' for a transaction type that is newer than this release.
    */
-  async fetch(kind: ContentKind, header: Header, { signal }: Abortable): Promise<Uint8Array | undefined> {
+  async fetch(kind: ContentKind, header: Header, signal: Signal): Promise<Uint8Array | undefined> {
     const rawMethod = RAW_METHODS[kind];
     const raw = await this.#askUnlessLacking(rawMethod, header, signal);
-    await inTurn();
+    await this.#work.pace(USUAL_CONTENT_BYTES);
     const content = kind === 'body' ? bodyFromRaw(header, raw?.result) : receiptsFromRaw(header, raw?.result);
     if (content) return content;
     try {
@@ -62,42 +64,35 @@ export class ClientContent {
     const block = await this.#block(header, { whole: true }, signal);
     if (!block) return undefined;
     const places = asList(block.uncles ?? [], 'uncles').map((_, at) => [toHex(header.hash), toQuantity(at)]);
-    const ommers = await this.#askEach('eth_getUncleByBlockHashAndIndex', places, signal);
-    if (!ommers) return undefined;
-    const encodedOmmers = ommers.map((ommer) => headerRlpFromJson(asObject(ommer, 'uncle')));
-    await inTurn();
-    return bodyFromJson(header, block, encodedOmmers);
+    const ommers = await this.#askEach('eth_getUncleByBlockHashAndIndex', places, signal, (ommer) =>
+      headerRlpFromJson(asObject(ommer, 'uncle')),
+    );
+    await this.#work.pace(USUAL_CONTENT_BYTES);
+    return ommers && bodyFromJson(header, block, ommers);
   }
 
   async #jsonReceipts(header: Header, signal: Signal): Promise<Uint8Array | undefined> {
     const all = await this.#askUnlessLacking('eth_getBlockReceipts', header, signal);
-    const receipts =
-      listIn(header, all?.result, 'receipts') ?? (await this.#receiptsOneByOne(header, signal));
-    await inTurn();
-    return receipts && receiptsFromJson(header, receipts);
-  }
+    const listed = listIn(header, all?.result, 'receipts');
+    await this.#work.pace(USUAL_CONTENT_BYTES);
+    if (listed) return receiptsFromJson(header, listed);
 
-  async #receiptsOneByOne(header: Header, signal: Signal): Promise<unknown[] | undefined> {
     const block = await this.#block(header, { whole: false }, signal);
     if (!block) return undefined;
     const hashes = asList(block.transactions, 'transactions').map((hash) => [hash]);
-    const receipts = await this.#askEach('eth_getTransactionReceipt', hashes, signal);
-    // After a reorganisation, a transaction's receipt is that of its new block.
-    const blockHash = toHex(header.hash);
-    const ours = (receipt: unknown): boolean => asObject(receipt, 'receipt').blockHash === blockHash;
-    return receipts?.every(ours) ? receipts : undefined;
+    const receipts = await this.#askEach('eth_getTransactionReceipt', hashes, signal, (receipt) => {
+      // After a reorganisation, a transaction's receipt is that of its new block.
+      if (asObject(receipt, 'receipt').blockHash !== toHex(header.hash)) return undefined;
+      return RlpReader.open(receiptsFromJson(header, [receipt])).encoded();
+    });
+    return receipts && encodeList(receipts);
   }
 
   /** The block's JSON, with whole transactions or with their hashes. */
-  async #block(
-    header: Header,
-    { whole }: { whole: boolean },
-    signal: Signal,
-  ): Promise<Record<string, unknown> | undefined> {
+  async #block(header: Header, { whole }: { whole: boolean }, signal: Signal): Promise<Json | undefined> {
     const { result } = await this.#rpc.call('eth_getBlockByHash', [toHex(header.hash), whole], signal);
-    if (!result) return undefined;
-    const block = asObject(result, 'block');
-    return listIn(header, block.transactions, 'transactions') && block;
+    const block = result ? asObject(result, 'block') : undefined;
+    return listIn(header, block?.transactions, 'transactions') && block;
   }
 
   async #askUnlessLacking(method: string, header: Header, signal: Signal): Promise<Outcome | undefined> {
@@ -107,22 +102,32 @@ export class ClientContent {
     return outcome;
   }
 
-  /** The result for each set of parameters, or undefined as soon as one has none. */
-  async #askEach(method: string, paramSets: unknown[][], signal: Signal): Promise<unknown[] | undefined> {
-    const results: unknown[] = [];
-    const outcomes = inOrder(paramSets, { width: CALLS_AHEAD, signal }, (params, leaving) =>
-      this.#rpc.call(method, params, leaving),
-    );
-    for await (const { result } of outcomes) {
-      if (!result) return undefined;
-      results.push(result);
+  /**
+   * The RLP of the result for each set of parameters, or undefined as soon as one has none. The server chooses how
+   * many there are, so each is encoded and counted as it arrives.
+   */
+  async #askEach(
+    method: string,
+    paramSets: unknown[][],
+    signal: Signal,
+    encode: (result: unknown) => Uint8Array | undefined,
+  ): Promise<Uint8Array[] | undefined> {
+    const items: Uint8Array[] = [];
+    let bytes = 0;
+    const answers = inOrder(paramSets, { width: CALLS_AHEAD, signal }, async (params, leaving) => {
+      const { result } = await this.#rpc.call(method, params, leaving);
+      const item = result ? encode(result) : undefined;
+      bytes += item?.length ?? 0;
+      if (bytes <= MAX_CONTENT_BYTES) return item;
+      throw new WaystoneError('invalid', `its answers to ${method} are over ${MAX_CONTENT_BYTES} bytes`);
+    });
+    for await (const item of answers) {
+      if (!item) return undefined;
+      items.push(item);
     }
-    return results;
+    return items;
   }
 }
-
-/** One reply may bring many blocks. To encode them all in one go would hold up the node's packets. */
-const inTurn = (): Promise<void> => threaded.pace(USUAL_CONTENT_BYTES);
 
 function bodyFromRaw(header: Header, raw: unknown): Uint8Array | undefined {
   if (!raw || raw === '0x') return undefined;

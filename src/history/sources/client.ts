@@ -1,12 +1,10 @@
 import type { Abortable } from '../../base/async/abort.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import { toHex } from '../../base/bytes.ts';
-import type { Clock } from '../../base/clock.ts';
 import { hasCode, ignoring, messageOf, WaystoneError } from '../../base/errors.ts';
 import { loadKeccak } from '../../base/keccak.ts';
 import { Lru } from '../../base/lru.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 import { type Outcome, RpcClient, resultOf } from '../../net/calling/rpc-client.ts';
 import { RpcCode } from '../../net/rpc-error.ts';
 import type { Header } from '../block/header.ts';
@@ -14,14 +12,17 @@ import { fromQuantity } from '../block/header-json.ts';
 import type { Chain } from '../chains.ts';
 import type { ContentKind } from '../content-key.ts';
 import type { BlockTag } from '../range.ts';
+import type { Work } from '../work.ts';
 import { ClientContent } from './client-content.ts';
-import { ClientProbe } from './client-probe.ts';
-import { SourceCounters } from './counters.ts';
-import { fieldOf, RpcHeaders } from './rpc-headers.ts';
-import { placeOfTransaction } from './rpc-transactions.ts';
-import { decodeHeaderOf, type GivenHeader, type TrustedSource } from './source.ts';
+import { RpcChain } from './rpc-chain.ts';
+import { decodeHeaderOf, type GivenHeader, noReads, type Signal, type TrustedSource } from './source.ts';
 
-type Signal = AbortSignal | undefined;
+export interface ClientHead {
+  readonly number: number;
+  /** Seconds since 1970. Absent if the client gave no block, as one does that has just begun to sync. */
+  readonly timestamp?: number;
+  readonly isSyncing: boolean;
+}
 
 const CACHED_HEADERS = 4096;
 /** Peers' offers cause reads, so the wait for a slow client has a bound. */
@@ -38,22 +39,24 @@ const NO_SUCH_TAG_CODES: readonly unknown[] = [-39001, RpcCode.invalidParams];
 const NO_SUCH_TAG_WORDS =
   /(finalized|safe)\W+(block not found|tag not supported)|unknown block|block not found/i;
 
+const numberIn = (quantity: unknown, name: string): number => Number(fromQuantity(quantity, name));
+
 /** The user's execution client. Its headers are believed. Its content is checked like a peer's. */
 export class ExecutionClient implements TrustedSource {
   /** For messages. It holds no credential. */
   readonly name: string;
-  readonly probe: ClientProbe;
+  readonly reads = noReads();
   /** The newest of the final headers that it remembers. */
   newestFinal: Header | undefined;
-  readonly #clock: Clock;
+  readonly #runtime: Runtime;
   readonly #chain: Chain;
-  readonly #rpc: RpcClient;
-  readonly #counters: SourceCounters;
+  readonly #server: RpcChain;
+  /** The same server on connections of their own, so that a probe waits behind no other call. */
+  readonly #probed: RpcChain;
   readonly #content: ClientContent;
   readonly #finalHeaders = new Lru<number, Header>(CACHED_HEADERS);
-  readonly #reads = new SharedWork<number, GivenHeader | undefined>();
+  readonly #headerReads = new SharedWork<number, GivenHeader | undefined>();
   readonly #questions = new SharedWork<'chain' | 'finality', void>();
-  #headers: RpcHeaders;
   #isChainChecked = false;
   #lastFinal = -1;
   #namesFinalized = false;
@@ -61,15 +64,13 @@ export class ExecutionClient implements TrustedSource {
   #highest = { number: -1, seenAtMs: -Infinity };
   #waiters = 0;
 
-  constructor(url: string, chain: Chain, runtime: Runtime, counters = new SourceCounters()) {
-    this.#rpc = new RpcClient(new HttpEndpoint(url, 'an execution client', runtime.clock), runtime);
-    this.name = `the execution client at ${this.#rpc.endpoint.label}`;
-    this.probe = new ClientProbe(url, chain, runtime);
-    this.#clock = runtime.clock;
+  constructor(url: string, chain: Chain, runtime: Runtime, work: Work) {
+    this.#server = new RpcChain(url, 'an execution client', runtime);
+    this.#probed = new RpcChain(url, 'an execution client', runtime);
+    this.name = `the execution client at ${this.#server.rpc.endpoint.label}`;
+    this.#runtime = runtime;
     this.#chain = chain;
-    this.#counters = counters;
-    this.#headers = new RpcHeaders(this.#rpc);
-    this.#content = new ClientContent(this.#rpc);
+    this.#content = new ClientContent(this.#server.rpc, work);
   }
 
   /** Throws 'misuse' if the client follows another chain, and 'unverifiable' if it cannot be asked. */
@@ -86,7 +87,7 @@ export class ExecutionClient implements TrustedSource {
     const header = this.#finalHeaders.get(blockNumber);
     if (header) return { header, final: true };
     return this.#ask(`the header of block ${blockNumber}`, signal, () =>
-      this.#reads.run(blockNumber, (shared) => this.#readHeader(blockNumber, shared), signal),
+      this.#headerReads.run(blockNumber, (shared) => this.#readHeader(blockNumber, shared), signal),
     );
   }
 
@@ -97,11 +98,7 @@ export class ExecutionClient implements TrustedSource {
 
   /** Only a pointer: the block may have left the chain. */
   numberOfHash(hash: Uint8Array, { signal }: Abortable = {}): Promise<number | undefined> {
-    return this.#ask(
-      `block ${toHex(hash)}`,
-      signal,
-      async () => (await this.#headers.byHash(hash, signal))?.number,
-    );
+    return this.#ask(`block ${toHex(hash)}`, signal, () => this.#server.numberOfHash(hash, signal));
   }
 
   numberOfTag(tag: BlockTag, { signal }: Abortable = {}): Promise<number | undefined> {
@@ -114,11 +111,13 @@ export class ExecutionClient implements TrustedSource {
   }
 
   placeOf(hash: Uint8Array, signal: Signal): Promise<number | Uint8Array | undefined> {
-    return this.#ask(`transaction ${toHex(hash)}`, signal, () => placeOfTransaction(this.#rpc, hash, signal));
+    return this.#ask(`transaction ${toHex(hash)}`, signal, () => this.#server.placeOf(hash, signal));
   }
 
   hadLately(blockNumber: number): boolean {
-    return blockNumber <= this.#highest.number && this.#clock.nowMs() - this.#highest.seenAtMs < LATELY_MS;
+    return (
+      blockNumber <= this.#highest.number && this.#runtime.clock.nowMs() - this.#highest.seenAtMs < LATELY_MS
+    );
   }
 
   /** Whether it is worth asking for this block's content before Portal. */
@@ -129,9 +128,7 @@ export class ExecutionClient implements TrustedSource {
 
   /** Unverified. Undefined if the client does not have it. */
   async content(kind: ContentKind, header: Header, signal: Signal): Promise<Uint8Array | undefined> {
-    const content = await this.#ask(`the ${kind}`, signal, () =>
-      this.#content.fetch(kind, header, { signal }),
-    );
+    const content = await this.#ask(`the ${kind}`, signal, () => this.#content.fetch(kind, header, signal));
     if (content) this.#lowestWithContent = Math.min(this.#lowestWithContent, header.number);
     else if (header.number >= this.#lowestWithContent) this.#lowestWithContent = Infinity;
     return content;
@@ -139,7 +136,31 @@ export class ExecutionClient implements TrustedSource {
 
   /** Any other call. Throws 'unverifiable' if the client cannot be asked. */
   call(method: string, params: readonly unknown[], signal?: AbortSignal): Promise<Outcome> {
-    return this.#ask(`an answer to ${method}`, signal, () => this.#rpc.call(method, params, signal));
+    return this.#ask(`an answer to ${method}`, signal, () => this.#server.rpc.call(method, params, signal));
+  }
+
+  /** How the client is now. A failure shows at once. */
+  async probeHead(signal: AbortSignal): Promise<ClientHead> {
+    // A new RpcClient each time, so that one probe's failure does not make the next pause.
+    const rpc = new RpcClient(this.#probed.rpc.endpoint, this.#runtime);
+    const ask = (method: string, ...params: unknown[]) => rpc.call(method, params, signal, { once: true });
+    const [id, number, { result: latest }, syncing] = await Promise.all([
+      ask('eth_chainId'),
+      ask('eth_blockNumber'),
+      ask('eth_getBlockByNumber', 'latest', false),
+      ask('eth_syncing').catch(ignoring('unreachable')),
+    ]);
+    this.#checkChainId(id, 'it');
+    return {
+      number: numberIn(resultOf(number), 'block number'),
+      timestamp: latest ? numberIn(Object(latest).timestamp, 'timestamp') : undefined,
+      isSyncing: Boolean(syncing?.result),
+    };
+  }
+
+  /** The client's header now, whatever is cached. Throws 'not_found' if it has pruned it. */
+  async probeHeader(blockNumber: number, signal: AbortSignal): Promise<Header> {
+    return decodeHeaderOf(blockNumber, (await this.#probed.headerRlp(blockNumber, signal)) as Uint8Array);
   }
 
   /** Forgets all that it knew of the client's chain. */
@@ -149,8 +170,8 @@ export class ExecutionClient implements TrustedSource {
   }
 
   close(): void {
-    this.#rpc.close();
-    this.probe.close();
+    this.#server.rpc.close();
+    this.#probed.rpc.close();
     this.forget();
   }
 
@@ -161,14 +182,13 @@ export class ExecutionClient implements TrustedSource {
         throw new WaystoneError('limit', `${MAX_WAITERS} reads are waiting for it already`);
       if (!this.#isChainChecked) await this.#checkChain(signal);
       const answer = await ask();
-      this.#counters.count('client', answer === undefined ? 'lacking' : 'answered');
+      this.reads[answer === undefined ? 'lacking' : 'answered']++;
       return answer;
     } catch (error) {
       signal?.throwIfAborted();
-      this.#counters.count(
-        'client',
-        hasCode(error, 'not_found') ? 'lacking' : hasCode(error, 'invalid') ? 'invalid' : 'failed',
-      );
+      this.reads[
+        hasCode(error, 'not_found') ? 'lacking' : hasCode(error, 'invalid') ? 'invalid' : 'failed'
+      ]++;
       throw this.#explain(error, what);
     } finally {
       this.#waiters--;
@@ -179,7 +199,7 @@ export class ExecutionClient implements TrustedSource {
     if (hasCode(error, 'closed')) return error;
     // What comes back after an outage may be another client, or the same with other methods.
     if (hasCode(error, 'unreachable')) this.#isChainChecked = false;
-    if (hasCode(error, 'unreachable', 'not_found')) this.#headers = new RpcHeaders(this.#rpc);
+    if (hasCode(error, 'unreachable', 'not_found')) this.#server.forget();
     return new WaystoneError('unverifiable', `cannot get ${what} from ${this.name}: ${messageOf(error)}`, {
       cause: error,
       publicMessage: `cannot get ${what} from the execution client`,
@@ -189,12 +209,16 @@ export class ExecutionClient implements TrustedSource {
   #checkChain(signal: Signal): Promise<void> {
     const check = async (shared: AbortSignal): Promise<void> => {
       await loadKeccak();
-      const id = fromQuantity(resultOf(await this.#rpc.call('eth_chainId', [], shared)), 'chain id');
-      this.#isChainChecked = id === BigInt(this.#chain.id);
-      if (!this.#isChainChecked)
-        throw new WaystoneError('misuse', `${this.name} follows chain ${id}, not ${this.#chain.name}`);
+      this.#checkChainId(await this.#server.rpc.call('eth_chainId', [], shared), this.name);
+      this.#isChainChecked = true;
     };
     return this.#questions.run('chain', check, signal);
+  }
+
+  #checkChainId(outcome: Outcome, subject: string): void {
+    const id = fromQuantity(resultOf(outcome), 'chain id');
+    if (id !== BigInt(this.#chain.id))
+      throw new WaystoneError('misuse', `${subject} follows chain ${id}, not ${this.#chain.name}`);
   }
 
   async #readHeader(blockNumber: number, signal: AbortSignal): Promise<GivenHeader | undefined> {
@@ -203,7 +227,7 @@ export class ExecutionClient implements TrustedSource {
     // Decided before the header is read. The other way round, a reorganisation could come in between.
     const final = blockNumber <= this.#lastFinal;
     const exists = async (): Promise<boolean> => final || blockNumber <= (await this.#head(signal));
-    const rlp = await this.#headers.byNumber(blockNumber, signal, exists);
+    const rlp = await this.#server.headerRlp(blockNumber, signal, exists);
     if (!rlp) return undefined;
     // Memory of its own, so that a cached header does not hold a pooled buffer.
     const header = decodeHeaderOf(blockNumber, new Uint8Array(rlp));
@@ -225,26 +249,25 @@ export class ExecutionClient implements TrustedSource {
 
   /** Undefined only if the client says that it has no such tag. Any other refusal is thrown. */
   async #tagged(tag: 'safe' | 'finalized', signal: Signal): Promise<number | undefined> {
-    const outcome = await this.#rpc.call('eth_getBlockByNumber', [tag, false], signal);
-    const { refusal } = outcome;
-    if (
-      refusal !== undefined &&
-      (NO_SUCH_TAG_CODES.includes(outcome.code) || NO_SUCH_TAG_WORDS.test(refusal))
-    )
-      return undefined;
+    const outcome = await this.#server.rpc.call('eth_getBlockByNumber', [tag, false], signal);
+    if (outcome.refusal !== undefined) {
+      if (NO_SUCH_TAG_CODES.includes(outcome.code) || NO_SUCH_TAG_WORDS.test(outcome.refusal))
+        return undefined;
+    }
     const block = resultOf(outcome);
-    return block ? Number(fieldOf(block, 'number')) : undefined;
+    return block ? numberIn(Object(block).number, 'number') : undefined;
   }
 
   async #head(signal: Signal): Promise<number> {
-    const head = Number(
-      fromQuantity(resultOf(await this.#rpc.call('eth_blockNumber', [], signal)), 'block number'),
+    const head = numberIn(
+      resultOf(await this.#server.rpc.call('eth_blockNumber', [], signal)),
+      'block number',
     );
     this.#noteBlock(head);
     return head;
   }
 
   #noteBlock(number: number): void {
-    if (!this.hadLately(number + 1)) this.#highest = { number, seenAtMs: this.#clock.nowMs() };
+    if (!this.hadLately(number + 1)) this.#highest = { number, seenAtMs: this.#runtime.clock.nowMs() };
   }
 }

@@ -22,11 +22,8 @@ export function functionHeaderSource(headerOf: HeaderFunction): TrustedSource {
         return { header: decodeHeaderOf(blockNumber, Buffer.from(rlp)), final: true };
       } catch (cause) {
         signal?.throwIfAborted();
-        throw new WaystoneError(
-          'unverifiable',
-          `the header function failed for block ${blockNumber}: ${messageOf(cause)}`,
-          { cause },
-        );
+        const message = `the header function failed for block ${blockNumber}: ${messageOf(cause)}`;
+        throw new WaystoneError('unverifiable', message, { cause });
       }
     },
   };

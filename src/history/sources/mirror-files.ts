@@ -6,9 +6,7 @@ import type { Runtime } from '../../base/runtime.ts';
 import { retryAfterMs } from '../../net/calling/http-client.ts';
 import { type EndpointReply, type HttpEndpoint, Stalled } from '../../net/calling/http-endpoint.ts';
 import { readAtMost } from '../../net/calling/read-at-most.ts';
-import { lacks } from './source.ts';
-
-type Signal = AbortSignal | undefined;
+import { type BodyReader, lacks, type Signal } from './source.ts';
 
 /** Part of a file. */
 export interface FilePart {
@@ -24,23 +22,20 @@ const LONGEST_RETRY_AFTER_MS = 30_000;
 export class MirrorFiles {
   readonly #endpoint: HttpEndpoint;
   readonly #runtime: Runtime;
-  readonly #onUse: () => void;
   readonly #turns = new Semaphore(REQUESTS_AT_ONCE);
 
-  constructor(endpoint: HttpEndpoint, runtime: Runtime, onUse: () => void) {
+  constructor(endpoint: HttpEndpoint, runtime: Runtime) {
     this.#endpoint = endpoint;
     this.#runtime = runtime;
-    this.#onUse = onUse;
   }
 
-  whole<T>(name: string, signal: Signal, read: (body: AsyncIterable<Uint8Array>) => Promise<T>): Promise<T> {
+  whole<T>(name: string, signal: Signal, read: BodyReader<T>): Promise<T> {
     return this.#get(name, undefined, signal, ({ body }) => read(body));
   }
 
   async range(name: string, offset: number, length: number, signal: Signal): Promise<Buffer> {
-    const part = await this.#get(name, `${offset}-${offset + length - 1}`, signal, (reply) =>
-      readPart(reply, length),
-    );
+    const range = `${offset}-${offset + length - 1}`;
+    const part = await this.#get(name, range, signal, (reply) => readPart(reply, length));
     if (part.offset === offset && part.bytes.length === length) return part.bytes;
     throw new WaystoneError('invalid', `it sent another part of ${name} than was asked for`);
   }
@@ -50,7 +45,7 @@ export class MirrorFiles {
     return this.#get(name, `-${length}`, signal, (reply) => readPart(reply, length));
   }
 
-  async #get<T>(
+  #get<T>(
     file: string,
     range: string | undefined,
     signal: Signal,
@@ -58,9 +53,7 @@ export class MirrorFiles {
   ): Promise<T> {
     const { clock, random } = this.#runtime;
     const headers = range === undefined ? {} : { range: `bytes=${range}` };
-    this.#onUse();
-    const release = await this.#turns.take(signal);
-    try {
+    return this.#turns.run(signal, async () => {
       for (let attempt = 0; ; attempt++) {
         let askedPauseMs = 0;
         try {
@@ -79,9 +72,7 @@ export class MirrorFiles {
           await sleep(clock, Math.max(askedPauseMs, jittered(random, pauseMs)), signal);
         }
       }
-    } finally {
-      release();
-    }
+    });
   }
 }
 

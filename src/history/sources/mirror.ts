@@ -3,7 +3,7 @@ import { SharedWork } from '../../base/async/shared-work.ts';
 import { hasCode, ignoring, WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import type { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
+import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 import { readAtMost } from '../../net/calling/read-at-most.ts';
 import { decodeTotalDifficulty, EPOCH_BLOCKS, epochOf } from '../archive/accumulator.ts';
 import type { EntryName } from '../archive/e2store.ts';
@@ -15,9 +15,7 @@ import type { Chain } from '../chains.ts';
 import type { ContentKind } from '../content-key.ts';
 import { type FilePart, MirrorFiles } from './mirror-files.ts';
 import { RemoteArchive, type Span, type Stretch } from './remote-archive.ts';
-import { lacks, type UntrustedSource } from './source.ts';
-
-type Signal = AbortSignal | undefined;
+import { type BodyReader, lacks, type Signal, type UntrustedSource } from './source.ts';
 
 /** A file's name ends in part of a hash, so it has to come from a list. The empty name is the folder's own page. */
 const LISTS = ['checksums_sha256.txt', 'checksums.txt', '', 'index.html'];
@@ -36,8 +34,8 @@ const HEADERS_PER_TURN = 128;
 
 /** A folder of ere files on a web server, read by range. An era1 file there gives content, but no headers. */
 export class Mirror implements UntrustedSource {
-  readonly name: string;
-  readonly isCheap = true;
+  readonly kind = 'mirror';
+  readonly host: string;
   readonly #endpoint: HttpEndpoint;
   readonly #chain: Chain;
   readonly #runtime: Runtime;
@@ -51,12 +49,12 @@ export class Mirror implements UntrustedSource {
   #names = new Map<number, string>();
   #listedAtMs = -Infinity;
 
-  constructor(endpoint: HttpEndpoint, chain: Chain, runtime: Runtime, onUse: () => void) {
-    this.name = `the mirror at ${endpoint.label}`;
-    this.#endpoint = endpoint;
+  constructor(url: string, chain: Chain, runtime: Runtime) {
+    this.#endpoint = new HttpEndpoint(url, 'a mirror', runtime.clock);
+    this.host = this.#endpoint.label;
     this.#chain = chain;
     this.#runtime = runtime;
-    this.#files = new MirrorFiles(endpoint, runtime, onUse);
+    this.#files = new MirrorFiles(this.#endpoint, runtime);
   }
 
   async headers(from: number, to: number, signal: Signal): Promise<Uint8Array[]> {
@@ -64,7 +62,7 @@ export class Mirror implements UntrustedSource {
     if (archive.isEra1)
       throw lacks(`ere file for block ${to}, only an era1 file, whose headers cannot be read alone`);
     const first = Math.max(from, archive.first);
-    const part = await this.#read(archive, archive.span('header', first, to), MAX_RUN_BYTES, signal);
+    const part = await this.#read(archive, archive.span('header', first, to), signal);
     const rlps: Uint8Array[] = [];
     for (let number = first, room = MAX_RUN_BYTES; number <= to; number++) {
       // Lets packets in.
@@ -78,12 +76,7 @@ export class Mirror implements UntrustedSource {
 
   async totalDifficulty(blockNumber: number, signal: Signal): Promise<bigint> {
     const archive = await this.#archiveWith('total difficulty', blockNumber, signal);
-    const part = await this.#read(
-      archive,
-      archive.span('total difficulty', blockNumber),
-      MAX_RUN_BYTES,
-      signal,
-    );
+    const part = await this.#read(archive, archive.span('total difficulty', blockNumber), signal);
     return decodeTotalDifficulty(archive.entryIn(part, 'total difficulty', blockNumber).subarray(0, 32));
   }
 
@@ -102,20 +95,13 @@ export class Mirror implements UntrustedSource {
     const archive = await this.#archiveWith(column, blockNumber, signal);
     const span = archive.spanAround(column, blockNumber, stretch);
     const read = (shared: AbortSignal) =>
-      this.#read(archive, span, stretch.bytes + MAX_CONTENT_BYTES, shared);
+      this.#read(archive, span, shared, stretch.bytes + MAX_CONTENT_BYTES);
     const part = await this.#stretches.get(`${archive.name} ${span.offset} ${span.length}`, read, signal);
     const hasBlooms = kind === 'receipts' && archive.isEra1;
-    return {
-      framed: archive.entryIn(part, hasBlooms ? 'receipts' : column, blockNumber),
-      hasBlooms,
-    };
+    return { framed: archive.entryIn(part, hasBlooms ? 'receipts' : column, blockNumber), hasBlooms };
   }
 
-  download<T>(
-    name: string,
-    signal: Signal,
-    read: (body: AsyncIterable<Uint8Array>) => Promise<T>,
-  ): Promise<T> {
+  download<T>(name: string, signal: Signal, read: BodyReader<T>): Promise<T> {
     return this.#files.whole(name, signal, read);
   }
 
@@ -128,18 +114,13 @@ export class Mirror implements UntrustedSource {
     this.#endpoint.close();
   }
 
-  async #read(
-    { name }: RemoteArchive,
-    { offset, length }: Span,
-    maxBytes: number,
-    signal: Signal,
-  ): Promise<FilePart> {
-    if (length > maxBytes)
-      throw new WaystoneError(
-        'limit',
-        `its index of ${name} claims ${length} bytes, and the limit is ${maxBytes}`,
-      );
-    return { offset, bytes: await this.#files.range(name, offset, length, signal) };
+  async #read({ name }: RemoteArchive, span: Span, signal: Signal, limit = MAX_RUN_BYTES): Promise<FilePart> {
+    const { offset, length } = span;
+    if (length <= limit) return { offset, bytes: await this.#files.range(name, offset, length, signal) };
+    throw new WaystoneError(
+      'limit',
+      `its index of ${name} claims ${length} bytes, and the limit is ${limit}`,
+    );
   }
 
   async #archiveWith(entry: EntryName, blockNumber: number, signal: Signal): Promise<RemoteArchive> {
@@ -150,23 +131,17 @@ export class Mirror implements UntrustedSource {
     const name = this.#names.get(epoch);
     if (!name) {
       const end = EPOCH_BLOCKS * (1 + [...this.#names.keys()].reduce((a, b) => Math.max(a, b), 0));
-      throw lacks(
-        `file for block ${blockNumber}${blockNumber >= end ? `, since its files end at block ${end - 1}` : ''}`,
-      );
+      const past = blockNumber >= end ? `, since its files end at block ${end - 1}` : '';
+      throw lacks(`file for block ${blockNumber}${past}`);
     }
-    const archive = await this.#archives.get(name, (shared) => this.#open(name, epoch, shared), signal);
-    if (!archive.has(entry, blockNumber)) throw lacks(`${entry} for block ${blockNumber} in ${name}`);
-    return archive;
-  }
-
-  async #open(name: string, epoch: number, signal: AbortSignal): Promise<RemoteArchive> {
-    try {
-      return await RemoteArchive.open(this.#files, name, signal);
-    } catch (error) {
+    const open = (shared: AbortSignal) => RemoteArchive.open(this.#files, name, shared);
+    const archive = await this.#archives.get(name, open, signal).catch((error: unknown) => {
       // The next list may have it under another name.
       if (hasCode(error, 'not_found')) this.#names.delete(epoch);
       throw error;
-    }
+    });
+    if (!archive.has(entry, blockNumber)) throw lacks(`${entry} for block ${blockNumber} in ${name}`);
+    return archive;
   }
 
   async #list(signal: AbortSignal): Promise<void> {

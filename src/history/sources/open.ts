@@ -1,16 +1,16 @@
 import type { Teardown } from '../../base/async/teardown.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
-import { RpcClient } from '../../net/calling/rpc-client.ts';
 import type { Chain } from '../chains.ts';
+import { inline, threaded } from '../work.ts';
 import { ExecutionClient } from './client.ts';
-import { SourceCounters } from './counters.ts';
-import { DEFAULT_MIRRORS } from './default-mirrors.ts';
 import { functionHeaderSource, type HeaderFunction } from './header-function.ts';
 import { Mirror } from './mirror.ts';
-import { PublicRpc } from './public-rpc.ts';
-import type { TrustedSource, UntrustedSource } from './source.ts';
+import { publicEndpoint } from './public-rpc.ts';
+import { noReads, type ReadCounts, type TrustedSource, type UntrustedSource } from './source.ts';
 import { UntrustedSources } from './untrusted.ts';
+
+/** By chain id. */
+const DEFAULT_MIRRORS: Readonly<Record<number, string>> = { 1: 'https://data.ethpandaops.io/erae/mainnet/' };
 
 /** Where headers come from, and content besides Portal. */
 export interface SourceOptions {
@@ -31,53 +31,30 @@ export interface Sources {
   readonly trusted: TrustedSource | undefined;
   readonly client: ExecutionClient | undefined;
   readonly untrusted: UntrustedSources;
-  readonly counters: SourceCounters;
+  readonly counters: { readonly reads: Record<'client' | 'untrusted', ReadCounts> };
 }
 
-type OpenOptions = SourceOptions & { chain: Chain; bootnodes?: readonly string[] };
+type OpenOptions = SourceOptions & { chain: Chain; bootnodes?: readonly string[]; workers?: boolean };
 
 /** Contacts nobody. */
 export function openSources(options: OpenOptions, runtime: Runtime, teardown: Teardown): Sources {
-  const { chain, headers } = options;
-  const counters = new SourceCounters();
+  const { chain, headers, mirror, publicRpc, bootnodes } = options;
+  const work = options.workers === false ? inline : threaded;
   const client =
     headers === undefined || typeof headers === 'function'
       ? undefined
-      : teardown.own(new ExecutionClient(headers, chain, runtime, counters));
+      : teardown.own(new ExecutionClient(headers, chain, runtime, work));
   const trusted = typeof headers === 'function' ? functionHeaderSource(headers) : client;
-  const untrusted = teardown.own(
-    new UntrustedSources(untrustedSourcesOf(options, runtime), counters, runtime),
-  );
-  return { trusted, client, untrusted, counters };
-}
 
-function untrustedSourcesOf(
-  { chain, mirror, publicRpc, bootnodes }: OpenOptions,
-  runtime: Runtime,
-): UntrustedSource[] {
   // Whoever has named a source of old blocks, or a network of their own, has not asked us to contact anybody else.
   // A client is no such source, since it may have pruned them.
   const hasOwn = publicRpc !== undefined || bootnodes !== undefined;
-  const urls = [mirror ?? (hasOwn ? [] : (DEFAULT_MIRRORS[chain.id] ?? []))]
-    .flat()
-    .filter((url) => url !== 'none');
-  const sources: UntrustedSource[] = urls.map((url) => {
-    const endpoint = new HttpEndpoint(url, 'a mirror', runtime.clock);
-    return new Mirror(endpoint, chain, runtime, announcing(endpoint, 'a mirror', runtime));
-  });
-  if (publicRpc === undefined) return sources;
-  const endpoint = new HttpEndpoint(publicRpc, 'a public endpoint', runtime.clock);
-  return [
-    ...sources,
-    new PublicRpc(new RpcClient(endpoint, runtime), announcing(endpoint, 'a public endpoint', runtime)),
-  ];
-}
-
-/** Tells the user of a host the first time that it is asked. */
-function announcing({ label }: HttpEndpoint, what: string, { log }: Runtime): () => void {
-  let isAnnounced = false;
-  return () => {
-    if (!isAnnounced) log.info({ host: label }, `asking ${what}, and checking all that it sends`);
-    isAnnounced = true;
-  };
+  const urls = [mirror ?? (hasOwn ? [] : (DEFAULT_MIRRORS[chain.id] ?? []))].flat();
+  const others = urls.flatMap<UntrustedSource>((url) =>
+    url === 'none' ? [] : new Mirror(url, chain, runtime),
+  );
+  if (publicRpc !== undefined) others.push(publicEndpoint(publicRpc, runtime, work));
+  const untrusted = teardown.own(new UntrustedSources(others, runtime));
+  const reads = { client: client?.reads ?? noReads(), untrusted: untrusted.reads };
+  return { trusted, client, untrusted, counters: { reads } };
 }

@@ -3,8 +3,7 @@ import { EPOCH_BLOCKS } from '../archive/accumulator.ts';
 import { ENTRY_HEAD_BYTES, ENTRY_TYPES, type EntryName } from '../archive/e2store.ts';
 import type { BlockRange } from '../range.ts';
 import type { FilePart, MirrorFiles } from './mirror-files.ts';
-
-type Signal = AbortSignal | undefined;
+import type { Signal } from './source.ts';
 
 /** Where each block's entries of one kind begin. One more offset, after the last block's, bounds its end. */
 type Column = Float64Array;

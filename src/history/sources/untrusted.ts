@@ -1,21 +1,22 @@
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import type { SourceCounters } from './counters.ts';
-import type { UntrustedSource } from './source.ts';
+import { noReads, SOURCE_FAULTS, type UntrustedSource } from './source.ts';
 
 /** A source that has failed is asked last for this long, and its failures are logged once in that time. */
 const PASSED_OVER_MS = 10 * 60_000;
 
+const nameOf = ({ kind, host }: UntrustedSource): string => `the ${kind} at ${host}`;
+
 /** The mirrors and public endpoints, asked in turn. One that lies, stalls or sends too much is named and goes last. */
 export class UntrustedSources {
+  readonly reads = noReads();
   readonly #sources: readonly UntrustedSource[];
-  readonly #counters: SourceCounters;
   readonly #runtime: Runtime;
+  readonly #announced = new Set<UntrustedSource>();
   readonly #failedAtMs = new Map<UntrustedSource, number>();
 
-  constructor(sources: readonly UntrustedSource[], counters: SourceCounters, runtime: Runtime) {
+  constructor(sources: readonly UntrustedSource[], runtime: Runtime) {
     this.#sources = sources;
-    this.#counters = counters;
     this.#runtime = runtime;
   }
 
@@ -30,34 +31,37 @@ export class UntrustedSources {
   async first<T>(ask: (source: UntrustedSource) => Promise<T | undefined> | undefined): Promise<T> {
     const failures: WaystoneError[] = [];
     const reasons: string[] = [];
-    const untried = new Set(this.#sources);
-    while (untried.size > 0) {
-      const source =
-        [...untried].find((each) => !this.#isPassedOver(each)) ?? ([...untried][0] as UntrustedSource);
-      untried.delete(source);
+    for (const untried = [...this.#sources]; untried.length > 0; ) {
+      const at = untried.findIndex((each) => !this.#isPassedOver(each));
+      const [source] = untried.splice(Math.max(at, 0), 1) as [UntrustedSource];
       try {
-        const found = await ask(source);
-        this.#counters.count('untrusted', found === undefined ? 'lacking' : 'answered');
+        const asking = ask(source);
+        if (asking) this.#announce(source);
+        const found = await asking;
+        this.reads[found === undefined ? 'lacking' : 'answered']++;
         if (found !== undefined) return found;
-        reasons.push(`${source.name}: it does not have it`);
+        reasons.push(`${nameOf(source)}: it does not have it`);
       } catch (error) {
-        if (!hasCode(error, 'not_found', 'unreachable', 'invalid', 'limit', 'unverifiable')) throw error;
-        reasons.push(`${source.name}: ${error.message}`);
-        if (error.code === 'not_found') this.#counters.count('untrusted', 'lacking');
+        if (!hasCode(error, ...SOURCE_FAULTS)) throw error;
+        reasons.push(`${nameOf(source)}: ${error.message}`);
+        if (error.code === 'not_found') this.reads.lacking++;
         else failures.push(this.#passOver(source, error));
       }
     }
-    const code =
-      failures.length === 0
-        ? 'not_found'
-        : failures.some(({ code }) => code === 'unreachable')
-          ? 'unreachable'
-          : 'invalid';
-    throw new WaystoneError(code, reasons.join('; '), { cause: failures[0] });
+    const code = failures.some(({ code }) => code === 'unreachable') ? 'unreachable' : 'invalid';
+    throw new WaystoneError(failures[0] ? code : 'not_found', reasons.join('; '), { cause: failures[0] });
   }
 
   close(): void {
     for (const source of this.#sources) source.close();
+  }
+
+  /** Tells the user of a host the first time that it is asked. */
+  #announce(source: UntrustedSource): void {
+    if (this.#announced.has(source)) return;
+    this.#announced.add(source);
+    const what = source.kind === 'mirror' ? 'a mirror' : 'a public endpoint';
+    this.#runtime.log.info({ host: source.host }, `asking ${what}, and checking all that it sends`);
   }
 
   #isPassedOver(source: UntrustedSource): boolean {
@@ -65,14 +69,12 @@ export class UntrustedSources {
   }
 
   #passOver(source: UntrustedSource, error: WaystoneError): WaystoneError {
-    this.#counters.count('untrusted', error.code === 'unreachable' ? 'failed' : 'invalid');
+    const { clock, log } = this.#runtime;
+    this.reads[error.code === 'unreachable' ? 'failed' : 'invalid']++;
     if (error.code !== 'unreachable') source.forget();
     if (!this.#isPassedOver(source)) {
-      this.#failedAtMs.set(source, this.#runtime.clock.nowMs());
-      this.#runtime.log.warn(
-        { source: source.name, reason: error.message },
-        'passing over a source that failed',
-      );
+      this.#failedAtMs.set(source, clock.nowMs());
+      log.warn({ source: nameOf(source), reason: error.message }, 'passing over a source that failed');
     }
     return error;
   }

@@ -8,6 +8,7 @@ import { toHex } from '../../../src/base/bytes.ts';
 import { runtimeFrom } from '../../../src/base/runtime.ts';
 import { resolveChain } from '../../../src/history/chains.ts';
 import { ExecutionClient } from '../../../src/history/sources/client.ts';
+import { inline } from '../../../src/history/work.ts';
 import { serveOnLoopback } from '../../../src/testing/loopback-server.ts';
 import { generateEmptyChain } from '../../support/empty-chain.js';
 import { startHeaderServer } from '../../support/header-server.js';
@@ -20,7 +21,7 @@ const upTo = (count) => Array.from({ length: count }, (_, number) => number);
 
 function sourceAt(url) {
   const [clock, log] = [hastyClock(), recordingLog()];
-  const source = new ExecutionClient(url, resolveChain(1337), runtimeFrom({ clock, log }));
+  const source = new ExecutionClient(url, resolveChain(1337), runtimeFrom({ clock, log }), inline);
   onTestFinished(() => source.close());
   return { source, clock, timeouts: clock.timeouts, logged: log.lines };
 }

@@ -19,6 +19,7 @@ import { tempDir } from '../../support/temp-dir.ts';
 import { failure } from '../fixtures.ts';
 import {
   checkpointAt,
+  clientOf,
   hastyClock,
   mirrorOf,
   nodeWith,
@@ -171,4 +172,13 @@ test('no damage to an index gives anything but an entry or a coded refusal', asy
       }
     }),
   );
+});
+
+test("a public endpoint's oversized header is refused before the rest of its run is asked for", async () => {
+  const result = `0x${'00'.repeat(100_000)}`;
+  const intercept = (method) => (method === 'debug_getRawHeader' ? { result } : undefined);
+  const endpoint = await clientOf(blocks, { intercept });
+  const node = await nodeWith({ publicRpc: endpoint.url, checkpoint });
+  await expect(node.getHeader(0)).rejects.toEqual(failure('unverifiable', /65536/));
+  expect(endpoint.requests.flat()).toEqual(['debug_getRawHeader']);
 });

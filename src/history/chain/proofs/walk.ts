@@ -15,7 +15,8 @@ export async function stepDown(
   target: number,
   signal: AbortSignal,
 ): Promise<ProvenRun> {
-  const wanted = source.isCheap ? target - (target % WAYPOINT_SPACING) : target;
+  // From a mirror, a few hundred more headers cost next to nothing.
+  const wanted = source.kind === 'mirror' ? target - (target % WAYPOINT_SPACING) : target;
   const first = Math.max(wanted, from.number - (from.number % MAX_RUN_HEADERS));
   const rlps = await source.headers(first, from.number, signal);
   let expected = from.hash;

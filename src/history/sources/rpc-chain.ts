@@ -1,11 +1,13 @@
 import { equalBytes, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
-import { type Outcome, type RpcClient, resultOf } from '../../net/calling/rpc-client.ts';
-import { decodeHeader, type Header } from '../block/header.ts';
+import { RlpReader } from '../../base/rlp.ts';
+import type { Runtime } from '../../base/runtime.ts';
+import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
+import { type Outcome, RpcClient, resultOf } from '../../net/calling/rpc-client.ts';
+import { transactionFromJson } from '../block/content-json.ts';
+import { decodeHeader } from '../block/header.ts';
 import { fromData, fromQuantity, headerRlpFromJson, toQuantity } from '../block/header-json.ts';
-import { lacks } from './source.ts';
-
-type Signal = AbortSignal | undefined;
+import { lacks, type Signal } from './source.ts';
 
 /** The cheapest first. A client that has dropped old bodies may refuse their blocks, and still give their headers. */
 const BY_NUMBER = [
@@ -16,22 +18,23 @@ const BY_NUMBER = [
 ];
 const BY_HASH = ['eth_getBlockByHash', 'eth_getHeaderByHash', 'debug_getRawHeader'];
 
-/** Reads headers over JSON-RPC, by whichever methods the server turns out to have. */
-export class RpcHeaders {
-  readonly #rpc: Pick<RpcClient, 'call'>;
+/** A chain as a JSON-RPC server tells it, by whichever methods the server turns out to have. */
+export class RpcChain {
+  readonly rpc: RpcClient;
   readonly #unsupported = new Set<string>();
   /** The method that gave the last header is tried first. */
   #favourite: string | undefined;
 
-  constructor(rpc: Pick<RpcClient, 'call'>) {
-    this.#rpc = rpc;
+  /** `what` names the server in the error for a malformed URL. */
+  constructor(url: string, what: string, runtime: Runtime) {
+    this.rpc = new RpcClient(new HttpEndpoint(url, what, runtime.clock), runtime);
   }
 
   /**
-   * The header's RLP. Throws 'not_found' if no method gives it. Once one has failed, `exists` is asked whether
+   * Throws 'not_found' if no method gives it. Once one has failed, `exists` is asked whether
    * there is such a block at all, and if there is not, the result is undefined.
    */
-  async byNumber(
+  async headerRlp(
     blockNumber: number,
     signal: Signal,
     exists?: () => Promise<boolean>,
@@ -55,14 +58,14 @@ export class RpcHeaders {
     throw lacks(`header for block ${blockNumber}${refusal ? ` (${refusal})` : ''}${advice}`);
   }
 
-  /** Undefined if the server says that it knows no such block. The header is the one with that hash, whoever sent it. */
-  async byHash(hash: Uint8Array, signal: Signal): Promise<Header | undefined> {
+  /** Undefined if the server says that it knows no such block. The number is read from the header with that hash. */
+  async numberOfHash(hash: Uint8Array, signal: Signal): Promise<number | undefined> {
     let standard: Outcome | undefined;
     for (const method of BY_HASH) {
       const outcome = await this.#ask(method, toHex(hash), signal);
       const rlp = rlpIn(outcome);
       const header = rlp && decodeHeader(rlp);
-      if (header && equalBytes(header.hash, hash)) return header;
+      if (header && equalBytes(header.hash, hash)) return header.number;
       if (header) throw new WaystoneError('invalid', 'it gave the header of another block');
       standard ??= outcome;
     }
@@ -71,10 +74,27 @@ export class RpcHeaders {
     return undefined;
   }
 
+  /** Where the server says that a transaction is: the number of its block or, if it is pending, its bytes. */
+  async placeOf(hash: Uint8Array, signal: Signal): Promise<number | Uint8Array | undefined> {
+    const json = resultOf(await this.rpc.call('eth_getTransactionByHash', [toHex(hash)], signal));
+    if (json === null) return undefined;
+    const { blockNumber } = Object(json);
+    if (blockNumber != null)
+      return Math.min(Number(fromQuantity(blockNumber, 'block number')), Number.MAX_SAFE_INTEGER);
+    const item = new RlpReader(transactionFromJson(json), 0);
+    return item.nextIsList ? item.encoded() : item.string();
+  }
+
+  /** Forgets which methods the server has. */
+  forget(): void {
+    this.#unsupported.clear();
+    this.#favourite = undefined;
+  }
+
   async #advice(signal: Signal): Promise<string> {
     const lacking = BY_NUMBER.slice(0, 2).filter((method) => this.#unsupported.has(method));
     if (lacking.length === 0) return '';
-    const { result: version } = await this.#rpc.call('web3_clientVersion', [], signal);
+    const { result: version } = await this.rpc.call('web3_clientVersion', [], signal);
     // Each of Besu's methods reads the whole block.
     return typeof version === 'string' && /^besu/i.test(version)
       ? '; Besu gives no header of a block that it has pruned, so that must be proven from a --mirror or imported'
@@ -83,7 +103,7 @@ export class RpcHeaders {
 
   async #ask(method: string, block: string, signal: Signal): Promise<Outcome | undefined> {
     if (this.#unsupported.has(method)) return undefined;
-    const outcome = await this.#rpc.call(method, method.includes('Block') ? [block, false] : [block], signal);
+    const outcome = await this.rpc.call(method, method.includes('Block') ? [block, false] : [block], signal);
     if (outcome.refusal !== undefined && outcome.unsupported) this.#unsupported.add(method);
     return outcome;
   }
@@ -94,9 +114,4 @@ function rlpIn(outcome: Outcome | undefined): Uint8Array | undefined {
   if (!result || result === '0x') return undefined;
   const isJson = typeof result === 'object' && 'parentHash' in result;
   return isJson ? headerRlpFromJson(result) : fromData(result, 'raw header');
-}
-
-/** A quantity in a block's JSON. */
-export function fieldOf(block: unknown, name: string): bigint {
-  return fromQuantity((block as Record<string, unknown>)[name], name);
 }
