@@ -6,7 +6,8 @@ export const EPOCH_BLOCKS = 2 ** ACCUMULATOR_DEPTH;
 
 export const epochOf = (blockNumber: number): number => Math.floor(blockNumber / EPOCH_BLOCKS);
 
-const hashPair = (left: Uint8Array, right: Uint8Array): Uint8Array => sha256(Buffer.concat([left, right]));
+export const hashPair = (left: Uint8Array, right: Uint8Array): Uint8Array =>
+  sha256(Buffer.concat([left, right]));
 
 /** The SSZ root of a block's hash and its total difficulty, which is 32 little-endian bytes. */
 export function headerRecord(blockHash: Uint8Array, totalDifficulty: Uint8Array): Uint8Array {

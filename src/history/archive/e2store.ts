@@ -1,6 +1,7 @@
 import type { Hash } from 'node:crypto';
 import { type FileHandle, open, stat } from 'node:fs/promises';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
+import { MAX_ENTRY_BYTES } from './packed.ts';
 
 /** An entry's two type bytes, read as the specification writes them. */
 export const ENTRY_TYPES = {
@@ -18,27 +19,38 @@ export const ENTRY_TYPES = {
 
 export type EntryName = keyof typeof ENTRY_TYPES;
 
+const ENTRY_NAMES = new Map(
+  Object.entries(ENTRY_TYPES).map(([name, type]) => [type as number, name as EntryName]),
+);
+
 /** The type, a 32-bit length and two zero bytes. */
 export const ENTRY_HEAD_BYTES = 8;
 
 const READ_AHEAD_BYTES = 256 * 1024;
 
-/** Reads an e2store file's entries in order, holding one entry and a little more. */
+export const invalid = (message: string): WaystoneError => new WaystoneError('invalid', message);
+
+const truncated = (size: number): WaystoneError => invalid(`the file is truncated: it ends at byte ${size}`);
+
+/** Reads an e2store file's entries, holding one entry and a little more for each place that it reads at. */
 export class EntryReader {
+  readonly size: number;
+  /** Where the next entry starts. */
+  offset = 0;
+  /** Each kind of entry that is read at a place of its own has its own read-ahead. */
+  column: EntryName | undefined;
   readonly #file: FileHandle;
-  readonly #size: number;
   readonly #hash: Hash | undefined;
-  #window = Buffer.alloc(0);
-  #windowOffset = 0;
-  #offset = 0;
+  readonly #windows = new Map<EntryName | undefined, { offset: number; bytes: Buffer }>();
+  #peeked = { offset: 0, subject: '', type: 0 };
 
   private constructor(file: FileHandle, size: number, hash?: Hash) {
     this.#hash = hash;
     this.#file = file;
-    this.#size = size;
+    this.size = size;
   }
 
-  /** `hash` is given every entry that this reader takes, head included. */
+  /** `hash` is given every entry that is taken outside a column, head included. */
   static async open(path: string, hash?: Hash): Promise<EntryReader> {
     try {
       // Before opening, which would wait for ever on a pipe.
@@ -50,49 +62,47 @@ export class EntryReader {
     }
   }
 
-  /** Where the next entry starts. */
-  get offset(): number {
-    return this.#offset;
+  /** Of the entry that was last looked at, for an error's message. */
+  get place(): string {
+    const { offset, subject } = this.#peeked;
+    return `at byte ${offset}${subject && ` (${subject})`}`;
   }
 
-  get size(): number {
-    return this.#size;
+  /** The name of the next entry, which errors will call `subject`. Undefined for an unknown type. */
+  async peek(subject: string): Promise<EntryName | undefined> {
+    this.#peeked = { offset: this.offset, subject, type: 0 };
+    this.#peeked.type = (await this.#read(this.offset, ENTRY_HEAD_BYTES)).readUInt16BE(0);
+    return ENTRY_NAMES.get(this.#peeked.type);
   }
 
-  /** A second reader at the same place, which hashes nothing. Closing either closes both. */
-  fork(): EntryReader {
-    const fork = new EntryReader(this.#file, this.#size);
-    fork.seek(this.#offset);
-    return fork;
+  /** The error for the entry that was last looked at, if it does not belong there. */
+  misplaced(): WaystoneError {
+    const type = this.#peeked.type.toString(16).padStart(4, '0');
+    return invalid(`an entry of type 0x${type} cannot be here: the file is corrupt, or of another format`);
   }
 
-  seek(offset: number): void {
-    this.#offset = offset;
-  }
-
-  async nextType(): Promise<number> {
-    return (await this.#read(this.#offset, ENTRY_HEAD_BYTES)).readUInt16BE(0);
-  }
-
-  /** Moves past the next entry, and returns its data. */
-  async take(maxBytes: number): Promise<Buffer> {
-    const start = this.#offset;
+  /** Moves past the next entry, which must have this name, and returns its data. */
+  async take(name: EntryName, subject = `the ${name}`, maxBytes = MAX_ENTRY_BYTES): Promise<Buffer> {
+    const start = this.offset;
+    if ((await this.peek(subject)) !== name) throw this.misplaced();
     await this.skip(maxBytes);
-    const entry = await this.#read(start, this.#offset - start);
-    this.#hash?.update(entry);
+    const entry = await this.#read(start, this.offset - start);
+    if (!this.column) this.#hash?.update(entry);
     return entry.subarray(ENTRY_HEAD_BYTES);
   }
 
-  async skip(maxBytes: number): Promise<void> {
-    const head = await this.#read(this.#offset, ENTRY_HEAD_BYTES);
-    if (head.readUInt16LE(6) !== 0)
-      throw new WaystoneError('invalid', "its entry's reserved bytes are not zero");
+  async skip(maxBytes = MAX_ENTRY_BYTES): Promise<void> {
+    const head = await this.#read(this.offset, ENTRY_HEAD_BYTES);
+    if (head.readUInt16LE(6) !== 0) throw invalid("its entry's reserved bytes are not zero");
     const length = head.readUInt32LE(2);
-    if (length > maxBytes) {
-      throw new WaystoneError('invalid', `its entry claims ${length} bytes, and the limit is ${maxBytes}`);
-    }
-    if (this.#offset + ENTRY_HEAD_BYTES + length > this.#size) throw truncated(this.#size);
-    this.#offset += ENTRY_HEAD_BYTES + length;
+    if (length > maxBytes) throw invalid(`its entry claims ${length} bytes, and the limit is ${maxBytes}`);
+    if (this.offset + ENTRY_HEAD_BYTES + length > this.size) throw truncated(this.size);
+    this.offset += ENTRY_HEAD_BYTES + length;
+  }
+
+  checkEnd(): void {
+    const rest = this.size - this.offset;
+    if (rest > 0) throw invalid(`${rest} bytes follow it, where the file should end`);
   }
 
   close(): Promise<void> {
@@ -100,29 +110,24 @@ export class EntryReader {
   }
 
   async #read(offset: number, length: number): Promise<Buffer> {
-    if (offset + length > this.#size) throw truncated(this.#size);
-    const start = offset - this.#windowOffset;
-    if (start >= 0 && start + length <= this.#window.length)
-      return this.#window.subarray(start, start + length);
+    if (offset + length > this.size) throw truncated(this.size);
+    const window = this.#windows.get(this.column);
+    const start = offset - (window?.offset ?? 0);
+    if (window && start >= 0 && start + length <= window.bytes.length)
+      return window.bytes.subarray(start, start + length);
 
-    const window = Buffer.allocUnsafe(Math.min(Math.max(length, READ_AHEAD_BYTES), this.#size - offset));
-    for (let filled = 0; filled < window.length; ) {
-      const { bytesRead } = await this.#file
-        .read(window, filled, window.length - filled, offset + filled)
-        .catch((cause) => {
-          throw new WaystoneError('storage', messageOf(cause), { cause });
-        });
+    const bytes = Buffer.allocUnsafe(Math.min(Math.max(length, READ_AHEAD_BYTES), this.size - offset));
+    for (let filled = 0; filled < bytes.length; ) {
+      const reading = this.#file.read(bytes, filled, bytes.length - filled, offset + filled);
+      const { bytesRead } = await reading.catch((cause) => {
+        throw new WaystoneError('storage', messageOf(cause), { cause });
+      });
       if (bytesRead === 0) throw truncated(offset + filled);
       filled += bytesRead;
     }
-    this.#window = window;
-    this.#windowOffset = offset;
-    return window.subarray(0, length);
+    this.#windows.set(this.column, { offset, bytes });
+    return bytes.subarray(0, length);
   }
-}
-
-function truncated(size: number): WaystoneError {
-  return new WaystoneError('invalid', `the file is truncated: it ends at byte ${size}`);
 }
 
 /** An index is a row of signed 64-bit little-endian numbers. */

@@ -1,6 +1,8 @@
 import { type Hex, toHex } from '../../base/bytes.ts';
+import type { Header } from '../block/header.ts';
+import { verifyContent } from '../block/verify.ts';
+import type { PartialBlock } from './block.ts';
 import { type ReadOptions, readBlocks } from './read.ts';
-import { Tally } from './tally.ts';
 
 export interface ArchiveReport {
   readonly first: number;
@@ -11,11 +13,27 @@ export interface ArchiveReport {
   readonly contentBytes: number;
 }
 
+/** What a file's blocks so far add up to. */
+export interface Tally {
+  readonly first: Header;
+  readonly last: Header;
+  readonly hasReceipts: boolean;
+  readonly contentBytes: number;
+}
+
+/** Verifies a block against its own header, and adds it to those before it. */
+export function tallied(before: Tally | undefined, { header, body, receipts }: PartialBlock): Tally {
+  verifyContent('body', header, body);
+  if (receipts) verifyContent('receipts', header, receipts);
+  const contentBytes = (before?.contentBytes ?? 0) + body.length + (receipts?.length ?? 0);
+  return { first: before?.first ?? header, last: header, hasReceipts: receipts !== undefined, contentBytes };
+}
+
 /** Checks a whole archive against itself, which does not show whose chain it holds. */
 export async function inspectArchive(path: string, options?: ReadOptions): Promise<ArchiveReport> {
-  const tally = new Tally();
-  for await (const block of readBlocks(path, options)) tally.verify(block);
-  const { ends, hasReceipts, contentBytes } = tally;
-  const [first, last] = ends;
-  return { first: first.number, last: last.number, lastHash: toHex(last.hash), hasReceipts, contentBytes };
+  let tally: Tally | undefined;
+  for await (const block of readBlocks(path, options)) tally = tallied(tally, block);
+  // The reader refuses a file with no block.
+  const { first, last, ...sums } = tally as Tally;
+  return { first: first.number, last: last.number, lastHash: toHex(last.hash), ...sums };
 }

@@ -3,11 +3,10 @@ import type { Abortable } from '../../base/async/abort.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { loadKeccak } from '../../base/keccak.ts';
 import type { ArchiveBlock, PartialBlock } from './block.ts';
-import { ENTRY_TYPES, EntryReader } from './e2store.ts';
+import { EntryReader, invalid } from './e2store.ts';
 import { readEra1 } from './era1.ts';
 import { readEre } from './ere.ts';
-import { MAX_ENTRY_BYTES } from './packed.ts';
-import { Parser } from './parser.ts';
+import { FIRST_HEADER, readHeader } from './parser.ts';
 
 export interface ReadOptions extends Abortable {
   /** Called before each block is given, with how much of the file has been read: from 0 to 1. */
@@ -30,48 +29,56 @@ export async function* readBlocks(
   path: string,
   { signal, onRead, hash }: ReadOptions & { hash?: Hash } = {},
 ): AsyncIterable<PartialBlock> {
-  await loadKeccak();
   const entries = await EntryReader.open(path, hash);
-  const parser = new Parser();
   try {
-    await parser.version(entries);
-    const read = (await isEra1(entries.fork(), parser)) ? readEra1 : readEre;
-    for await (const { block, fraction } of read(entries, parser)) {
+    await readVersion(entries);
+    const read = (await isEra1(entries)) ? readEra1 : readEre;
+    for await (const { block, fraction } of read(entries)) {
       signal?.throwIfAborted();
       onRead?.(fraction);
       yield block;
     }
   } catch (error) {
     signal?.throwIfAborted();
-    throw placed(error, path, parser);
+    throw placed(error, path, entries);
   } finally {
     await entries.close();
   }
 }
 
 export async function firstBlockNumber(path: string): Promise<number> {
-  await loadKeccak();
   const entries = await EntryReader.open(path);
-  const parser = new Parser();
   try {
-    await parser.version(entries);
-    return (await parser.header(entries)).number;
+    await readVersion(entries);
+    return (await readHeader(entries)).number;
   } catch (error) {
-    throw placed(error, path, parser);
+    throw placed(error, path, entries);
   } finally {
     await entries.close();
   }
 }
 
-/** Both formats start with a header. Only era1 has consensus receipts two entries later. */
-async function isEra1(entries: EntryReader, parser: Parser): Promise<boolean> {
-  await parser.header(entries);
-  await parser.peek(entries, 'after the first header');
-  await entries.skip(MAX_ENTRY_BYTES);
-  return (await parser.peek(entries, 'the third entry after the version')) === ENTRY_TYPES.receipts;
+async function readVersion(entries: EntryReader): Promise<void> {
+  await loadKeccak();
+  if (entries.size === 0) throw invalid('the file is empty');
+  if ((await entries.peek('')) !== 'version')
+    throw invalid('this is not an era1 or ere file: it does not start with an e2store version entry');
+  await entries.take('version', '', 0);
 }
 
-function placed(error: unknown, path: string, { place }: Parser): unknown {
+/** Both formats start with a header. Only era1 has consensus receipts two entries later. */
+async function isEra1(entries: EntryReader): Promise<boolean> {
+  const start = entries.offset;
+  if ((await entries.peek(FIRST_HEADER)) !== 'header') throw entries.misplaced();
+  await entries.skip();
+  await entries.peek('after the first header');
+  await entries.skip();
+  const third = await entries.peek('the third entry after the version');
+  entries.offset = start;
+  return third === 'receipts';
+}
+
+function placed(error: unknown, path: string, { place }: EntryReader): unknown {
   if (!hasCode(error, 'invalid', 'storage')) return error;
   return new WaystoneError(error.code, `${path}, ${place}: ${error.message}`, { cause: error });
 }

@@ -28,13 +28,13 @@ const READING_OFFLINE =
 
 /** The only way to a header. Each descends from a named anchor, and comes from the store, the client or a proof. */
 export class HeaderChain {
+  readonly sources: Sources;
   readonly store: HeaderStore;
   readonly prover: Prover;
   readonly watch: ClientWatch | undefined;
   readonly finality: Finality | undefined;
-  /** Whether a client, a mirror, an endpoint, a beacon API or a checkpoint is configured. */
-  readonly #hasSource: boolean;
-  readonly #sources: Sources;
+  /** Whether the user has named a header source, a checkpoint or a beacon API. */
+  readonly hasOwnAnchor: boolean;
   readonly #isImporting: boolean | undefined;
   readonly #log: Logger;
   #hasWarnedOfVouched = false;
@@ -45,10 +45,8 @@ export class HeaderChain {
     this.store = store;
     this.prover = prover;
     this.watch = watch;
-    this.#hasSource = Boolean(
-      sources.trusted || !sources.untrusted.isEmpty || prover.checkpoint || finality?.client,
-    );
-    this.#sources = sources;
+    this.hasOwnAnchor = Boolean(sources.trusted || prover.checkpoint || finality?.client);
+    this.sources = sources;
     this.#log = log;
   }
 
@@ -56,7 +54,7 @@ export class HeaderChain {
   async headerAt(blockNumber: number, options: EvidenceOptions = {}): Promise<AnchoredHeader> {
     const found = await this.#lookUp(blockNumber, options);
     if (found) return found;
-    const { client } = this.#sources;
+    const { client } = this.sources;
     if (client?.hadLately(blockNumber)) throw reorganisedAt(blockNumber);
     throw this.#noHeader(
       blockNumber,
@@ -67,7 +65,7 @@ export class HeaderChain {
   /** Undefined only where the user's client says that there is no such block. One that is merely unknown is an error. */
   async find(id: BlockId, { signal }: Abortable = {}): Promise<AnchoredHeader | undefined> {
     if (id instanceof Uint8Array) return this.#findByHash(id, signal);
-    if (typeof id === 'number' && this.#sources.client) return this.#lookUp(id, { signal });
+    if (typeof id === 'number' && this.sources.client) return this.#lookUp(id, { signal });
     return this.headerAt(await this.numberOf(id, { signal }), { signal });
   }
 
@@ -85,7 +83,7 @@ export class HeaderChain {
    */
   async numberOf(id: number | BlockTag, options?: Abortable): Promise<number> {
     if (typeof id === 'number') return id;
-    const { trusted, client } = this.#sources;
+    const { trusted, client } = this.sources;
     const finality = !client && this.finality?.client ? this.finality : undefined;
     const named =
       (await client?.numberOfTag(id, options)) ?? (await finality?.newest(options?.signal))?.number ?? -1;
@@ -102,7 +100,7 @@ export class HeaderChain {
 
   /** The last block that the client has or, with no client, that an anchor or an import covers. */
   async newestNumber(options?: Abortable): Promise<number> {
-    const { trusted, untrusted } = this.#sources;
+    const { trusted, untrusted } = this.sources;
     if (trusted || this.finality?.client || untrusted.isEmpty || this.prover.lastAnchored < 0)
       return this.numberOf('latest', options);
     return Math.max(this.prover.lastAnchored, this.store.highestImported ?? 0);
@@ -113,7 +111,7 @@ export class HeaderChain {
     const from = await this.numberOf(ends.from, options);
     const to = ends.to === ends.from ? from : await this.numberOf(ends.to, options);
     if (from > to) throw publicError('misuse', `the range ${from}..${to} runs backwards`);
-    if (to === ends.to && this.#sources.client && !(await this.find(to, options)))
+    if (to === ends.to && this.sources.client && !(await this.find(to, options)))
       throw publicError('misuse', `block ${to} is past the head of the chain`);
     return { from, to };
   }
@@ -144,7 +142,7 @@ export class HeaderChain {
 
   /** A header that no anchor stands behind is used only if the user imported it, and has named no source. */
   #isUsable({ trust, isImported }: Omit<StoredHeader, 'header' | 'final'>): boolean {
-    return trust !== 'vouched' || (isImported && !this.#hasSource);
+    return trust !== 'vouched' || (isImported && !this.hasOwnAnchor && this.sources.untrusted.isEmpty);
   }
 
   /** Undefined if no source could have it. Throws 'unverifiable', with the cause, if one that could has failed. */
@@ -176,7 +174,7 @@ export class HeaderChain {
     stored: StoredHeader | undefined,
     { signal }: Abortable,
   ): Promise<AnchoredHeader | undefined> {
-    const given = await this.#sources.trusted?.headerAt(blockNumber, { signal });
+    const given = await this.sources.trusted?.headerAt(blockNumber, { signal });
     const found = given && ({ ...given, trust: 'client' } as const);
     // A header that is not final replaces nothing, and neither does its content.
     if (stored?.isImported && this.watch?.sharesNoVouchedHeader && !this.#isImporting)
@@ -190,7 +188,7 @@ export class HeaderChain {
 
   /** Anyone may turn a hash into a number, since the header at that number shows whether it was right. */
   async #findByHash(hash: Uint8Array, signal: AbortSignal | undefined): Promise<AnchoredHeader | undefined> {
-    const { client } = this.#sources;
+    const { client } = this.sources;
     const name = `block ${toHex(hash)}`;
     const blockNumber =
       this.store.numberOfHash(hash) ??

@@ -25,93 +25,67 @@ export function importBlocks(
     const destination = await Destination.open(await chainFrom(options), options, teardown);
     const range =
       to === 'finalized' ? await destination.reader.headers.rangeOf({ ...given, to }, options) : given;
-    return new RangeImport(range, destination, options).run();
+    return importRange(range, destination);
   });
 }
 
-class RangeImport {
-  readonly #range: BlockRange;
-  readonly #destination: Destination;
-  readonly #options: ImportOptions;
-  readonly #totals = { blocks: 0, contentBytes: 0, replaced: 0, trust: 'anchor' as Trust };
-
-  constructor(range: BlockRange, destination: Destination, options: ImportOptions) {
-    this.#range = range;
-    this.#destination = destination;
-    this.#options = options;
+async function importRange({ from, to }: BlockRange, destination: Destination): Promise<ImportReport> {
+  const { reader, options, indexesTransactions: readsBodies } = destination;
+  if (readsBodies && !reader.sources.client && reader.sources.untrusted.isEmpty) {
+    throw new WaystoneError(
+      'misuse',
+      'a range needs a source of content: give --mirror, --public-rpc, or an execution client (--headers)',
+    );
   }
-
-  async run(): Promise<ImportReport> {
-    const { signal } = this.#options;
-    const { reader, indexesTransactions: readsBodies } = this.#destination;
-    if (readsBodies && !reader.sources.client && reader.sources.untrusted.isEmpty) {
-      throw new WaystoneError(
-        'misuse',
-        'a range needs a source of content: give --mirror, --public-rpc, or an execution client (--headers)',
-      );
-    }
-    const reading = { signal, concurrency: readsBodies ? undefined : HEADERS_AHEAD };
-    const pending = new BatchBuilder<FetchedBlock>();
-    try {
-      for await (const block of reader.range(this.#range, reading, (found, signal) =>
-        this.#fetch(found, signal),
-      )) {
-        pending.add(block);
-        if (pending.isFull) await this.#write(pending.take());
-      }
-    } finally {
-      // Also after a failure, so that the next run need not fetch these again.
-      await this.#write(pending.take());
-    }
-    return { first: this.#range.from, last: this.#range.to, hasReceipts: true, ...this.#totals };
-  }
+  const totals = { blocks: 0, contentBytes: 0, replaced: 0, trust: 'anchor' as Trust };
 
   /** What is stored already is read too and written again, so that it counts as imported and is not pruned. */
-  async #fetch(found: AnchoredHeader, signal: AbortSignal): Promise<FetchedBlock> {
+  async function fetch(found: AnchoredHeader, signal: AbortSignal): Promise<FetchedBlock> {
     const { header, trust, final } = found;
     if (!final)
       throw new WaystoneError(
         'unverifiable',
         `block ${header.number} is not final yet, so it cannot be stored`,
       );
-    const { reader, indexesTransactions } = this.#destination;
-    const options = { signal, storesNothing: true };
-    if (!this.#options.headersOnly) return { ...(await reader.block(found, options)), trust };
-    return {
-      header,
-      trust,
-      body: indexesTransactions ? await reader.content('body', found, options) : undefined,
-    };
+    const reading = { signal, storesNothing: true };
+    if (!options.headersOnly) return { ...(await reader.block(found, reading)), trust };
+    return { header, trust, body: readsBodies ? await reader.content('body', found, reading) : undefined };
   }
 
-  async #write(blocks: readonly FetchedBlock[]): Promise<void> {
-    const first = blocks[0]?.header.number;
-    if (first === undefined) return;
-    const { from, to } = this.#range;
-    const totals = this.#totals;
-    const extraBytes = this.#destination.extraBytesFor(itemsOf(blocks));
-    if (!this.#destination.fits(extraBytes)) {
-      const outcome = `${first > from ? `the import stopped before block ${first}` : 'nothing was imported'}, and the rest is estimated from the last blocks`;
-      throw this.#destination.overBudget(
-        `blocks ${from} to ${to} do`,
-        outcome,
-        (extraBytes * (to - first + 1)) / blocks.length,
-      );
+  async function write(blocks: readonly FetchedBlock[]): Promise<void> {
+    if (blocks.length === 0) return;
+    const first = from + totals.blocks;
+    const extraBytes = destination.extraBytesFor(itemsOf(blocks));
+    if (!destination.fits(extraBytes)) {
+      const done = first > from ? `the import stopped before block ${first}` : 'nothing was imported';
+      const outcome = `${done}, and the rest is estimated from the last blocks`;
+      const estimate = (extraBytes * (to - first + 1)) / blocks.length;
+      throw destination.overBudget(`blocks ${from} to ${to} do`, outcome, estimate);
     }
-    if (totals.blocks === 0) await this.#destination.applyBudget();
-    totals.replaced += await this.#destination.write(
-      blocks,
-      (number) => (blocks[number - first] as FetchedBlock).trust,
-    );
+    if (first === from) await destination.applyBudget();
+    totals.replaced += await destination.write(blocks, (at) => (blocks[at - first] as FetchedBlock).trust);
     for (const block of blocks) {
       totals.blocks++;
       totals.contentBytes += contentBytesOf(block);
       totals.trust = weaker(totals.trust, block.trust);
     }
-    this.#options.onProgress?.({
+    options.onProgress?.({
       phase: 'write',
       blocks: totals.blocks,
       fraction: totals.blocks / (to - from + 1),
     });
   }
+
+  const pace = { signal: options.signal, concurrency: readsBodies ? undefined : HEADERS_AHEAD };
+  const pending = new BatchBuilder<FetchedBlock>();
+  try {
+    for await (const block of reader.range({ from, to }, pace, fetch)) {
+      pending.add(block);
+      if (pending.isFull) await write(pending.take());
+    }
+  } finally {
+    // Also after a failure, so that the next run need not fetch these again.
+    await write(pending.take());
+  }
+  return { first: from, last: to, hasReceipts: true, ...totals };
 }

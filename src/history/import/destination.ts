@@ -8,6 +8,7 @@ import { ContentStore, diskBytesFor } from '../../portal/store/content-store.ts'
 import { NodeState } from '../../portal/store/node-state.ts';
 import type { Trust } from '../chain/claims.ts';
 import { type AnchorOptions, openHeaderChain } from '../chain/open.ts';
+import { FileProver } from '../chain/proofs/file.ts';
 import type { Chain } from '../chains.ts';
 import { keysOfBlocks } from '../content-key.ts';
 import type { ChainChoice } from '../genesis.ts';
@@ -61,62 +62,50 @@ export interface ImportReport {
   readonly replaced: number;
 }
 
+type Stores = { reader: BlockReader; content: ContentStore; index: TransactionIndex };
+
 const refOf = (key: Uint8Array): ContentRef => locate(HISTORY, key);
 
 /** The data directory that an import adds to, whether or not a node is running there. */
 export class Destination {
+  readonly chain: Chain;
+  readonly options: ImportOptions;
   readonly reader: BlockReader;
+  readonly prover: FileProver;
   readonly indexesTransactions: boolean;
   readonly #content: ContentStore;
   readonly #index: TransactionIndex;
-  readonly #options: ImportOptions;
 
-  private constructor(
-    reader: BlockReader,
-    content: ContentStore,
-    index: TransactionIndex,
-    options: ImportOptions,
-  ) {
+  private constructor(chain: Chain, options: ImportOptions, { reader, content, index }: Stores) {
+    this.chain = chain;
+    this.options = options;
     this.reader = reader;
+    this.prover = new FileProver(reader.headers, options);
     this.indexesTransactions = Boolean(options.indexTransactions || !options.headersOnly);
     this.#content = content;
     this.#index = index;
-    this.#options = options;
   }
 
   /** Binds a new directory to the chain. */
   static async open(chain: Chain, options: ImportOptions, teardown: Teardown): Promise<Destination> {
     const { dataDir, keepNearest } = options;
     const runtime = runtimeFrom(options);
+    const { log, random } = runtime;
     const dropContent = (blockNumbers: readonly number[]): Promise<unknown> =>
       content.delete(keysOfBlocks(blockNumbers).map(refOf));
     const sources = openSources({ ...options, chain }, runtime, teardown);
     await sources.client?.checkChain(options.signal);
-    const headers = await openHeaderChain(
-      { ...options, chain, sources, work, dropContent, isImporting: true },
-      runtime,
-      teardown,
-    );
+    const chainOptions = { ...options, chain, sources, work, dropContent, isImporting: true };
+    const headers = await openHeaderChain(chainOptions, runtime, teardown);
     await headers.watch?.look();
     await headers.checkStore(options.signal);
-    const { nodeId } = teardown.own(await NodeState.open(dataDir, chain.id, runtime.random, runtime.log));
+    const { nodeId } = teardown.own(await NodeState.open(dataDir, chain.id, random, log));
     const content: ContentStore = teardown.own(
-      await ContentStore.open({
-        dataDir,
-        chainId: chain.id,
-        nodeId,
-        definition: HISTORY,
-        keepNearest,
-        log: runtime.log,
-      }),
+      await ContentStore.open({ dataDir, chainId: chain.id, nodeId, definition: HISTORY, keepNearest, log }),
     );
-    const index = teardown.own(new TransactionIndex({ dataDir, chain, work }, runtime.log));
-    return new Destination(
-      new BlockReader({ headers, sources, store: content, work }, runtime),
-      content,
-      index,
-      options,
-    );
+    const index = teardown.own(new TransactionIndex({ dataDir, chain, work }, log));
+    const reader = new BlockReader({ headers, sources, store: content, work }, runtime);
+    return new Destination(chain, options, { reader, content, index });
   }
 
   /** What the items would add to the content's use of the disk. */
@@ -125,7 +114,7 @@ export class Destination {
   }
 
   fits(extraBytes: number): boolean {
-    const { headersOnly, keepNearest } = this.#options;
+    const { headersOnly, keepNearest } = this.options;
     return Boolean(headersOnly || keepNearest) || this.#content.budgetFor(extraBytes) <= this.#budgetBytes;
   }
 
@@ -140,12 +129,12 @@ export class Destination {
 
   /** Call it only when something is about to be stored, since a lower budget prunes. */
   async applyBudget(): Promise<void> {
-    if (!this.#options.headersOnly) await this.#content.setBudget(this.#budgetBytes);
+    if (!this.options.headersOnly) await this.#content.setBudget(this.#budgetBytes);
   }
 
   /** Stores consecutive, verified blocks. Returns how many stored headers they showed to be false. */
   async write(blocks: readonly BlockParts[], trustOf: (blockNumber: number) => Trust): Promise<number> {
-    const { headersOnly, keepNearest } = this.#options;
+    const { headersOnly, keepNearest } = this.options;
     const headers = blocks.map(({ header }) => header);
     // A first import leaves no earlier one to be indexed later.
     const backfilledTo = this.reader.headers.store.highestImported === undefined ? ALL_BACKFILLED : undefined;
@@ -156,9 +145,10 @@ export class Destination {
       replaced += await this.reader.headers.store.put(headers.slice(start, end), { trust, isImported: true });
       start = end;
     }
-    const items = headersOnly
-      ? []
-      : itemsOf(blocks).map(({ key, content }) => ({ ref: refOf(key), content }));
+    const items = itemsOf(headersOnly ? [] : blocks).map(({ key, content }) => ({
+      ref: refOf(key),
+      content,
+    }));
     // The index first, so that a kill leaves no stored body out of it.
     const bodies = blocks.flatMap(({ header: { number }, body }) => (body ? { number, body } : []));
     if (this.indexesTransactions) await this.#index.add(bodies, backfilledTo);
@@ -167,7 +157,7 @@ export class Destination {
   }
 
   get #budgetBytes(): number {
-    return this.#options.storageBytes ?? this.#content.budgetBytes;
+    return this.options.storageBytes ?? this.#content.budgetBytes;
   }
 }
 

@@ -18,10 +18,8 @@ export function refuseForeignBlock(chain: Chain, { header, body }: PartialBlock)
   const signedFor = chainIdOf(body);
   if (signedFor !== undefined && signedFor !== BigInt(chain.id)) {
     const owner = PUBLIC_CHAINS.find(({ id }) => BigInt(id) === signedFor);
-    throw foreign(
-      chain,
-      `block ${header.number} has a transaction signed for ${owner?.name ?? `chain ${signedFor}`}`,
-    );
+    const name = owner?.name ?? `chain ${signedFor}`;
+    throw foreign(chain, `block ${header.number} has a transaction signed for ${name}`);
   }
 }
 

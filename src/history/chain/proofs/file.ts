@@ -1,14 +1,16 @@
+import type { Abortable } from '../../../base/async/abort.ts';
 import { equalBytes, toHex } from '../../../base/bytes.ts';
 import { hasCode, WaystoneError } from '../../../base/errors.ts';
 import { EPOCH_BLOCKS, epochOf, epochRoot } from '../../archive/accumulator.ts';
 import type { Header } from '../../block/header.ts';
-import type { TrustedSource } from '../../sources/source.ts';
 import { claimOf, claimOnParent, TRUST_WORDS } from '../claims.ts';
 import type { HeaderChain } from '../header-chain.ts';
-import type { FileEvidence } from './file-evidence.ts';
+import { FileEvidence } from './file-evidence.ts';
 
 /** What a proof needs of a file's headers, which are consecutive and linked. */
 export interface FileHeaders {
+  readonly first: Header;
+  readonly last: Header;
   readonly headers: readonly Pick<Header, 'number' | 'hash' | 'difficulty'>[];
   /** That of the first block, if the file gives it. */
   readonly totalDifficulty: bigint | undefined;
@@ -16,11 +18,9 @@ export interface FileHeaders {
   readonly sha256: Uint8Array;
 }
 
-interface Options {
-  readonly trusted: TrustedSource | undefined;
-  /** Compares every file with the public anchors. Otherwise their hosts are asked only when a proof needs them. */
-  readonly hasOwnAnchors: boolean;
-  readonly signal: AbortSignal | undefined;
+interface Options extends Abortable {
+  /** If the user named these, every file is compared with them. Otherwise their hosts are asked only at need. */
+  readonly anchors?: string;
 }
 
 type Witness = 'client' | 'beacon' | 'anchors' | 'proof';
@@ -38,16 +38,18 @@ export class FileProver {
   }
 
   /** The evidence that needs all of a file's hashes: the store, the checkpoint, both clients and the anchors. */
-  async examine(file: FileHeaders, evidence: FileEvidence): Promise<void> {
-    const { trusted, hasOwnAnchors, signal } = this.#options;
+  async examine(file: FileHeaders): Promise<FileEvidence> {
+    const { anchors, signal } = this.#options;
     const { checkpoint } = this.#headers.prover;
-    const { first, last } = evidence;
+    const { first, last } = file;
+    const evidence = new FileEvidence(first, last);
     this.#compareWithStore(file, evidence);
     const own = checkpoint && file.headers[checkpoint.number - first.number];
     if (own) evidence.require(own.hash, checkpoint, 'your checkpoint');
 
     let isSettled = evidence.isProven;
     await this.#consult('client', async () => {
+      const { trusted } = this.#headers.sources;
       if (!trusted) return;
       const found = await trusted.headerAt(last.number, { signal });
       // Stored headers count as final, so one that may yet be reorganised is no proof.
@@ -59,9 +61,10 @@ export class FileProver {
       evidence.compare(last.hash, claimOf({ ...found, trust: 'client' }), 'your header source');
       isSettled = true;
     });
-    if (!isSettled || hasOwnAnchors)
+    if (!isSettled || anchors !== undefined)
       await this.#consult('anchors', () => this.#compareWithAnchors(file, evidence));
     if (!evidence.isProven) await this.#consult('beacon', () => this.#compareWithFinalized(file, evidence));
+    return evidence;
   }
 
   /** The evidence that needs only the file's last hash: `next`, the file after it, and then a proof. */
@@ -87,8 +90,7 @@ export class FileProver {
     return reasons.length > 0 ? reasons.join('; ') : this.#headers.prover.remedyFor(blockNumber);
   }
 
-  #compareWithStore({ headers }: FileHeaders, evidence: FileEvidence): void {
-    const { first, last } = evidence;
+  #compareWithStore({ first, last, headers }: FileHeaders, evidence: FileEvidence): void {
     for (const stored of this.#headers.store.headers(Math.max(0, first.number - 1), last.number + 1)) {
       const { number } = stored.header;
       const witness = `the stored header of block ${number}, which is ${TRUST_WORDS[stored.trust]},`;
@@ -100,7 +102,7 @@ export class FileProver {
 
   /** Throws 'invalid' if the file contradicts an anchor, and 'unverifiable' if an anchor file cannot be had. */
   async #compareWithAnchors(file: FileHeaders, evidence: FileEvidence): Promise<void> {
-    const { first, last } = evidence;
+    const { first, last } = file;
     // Part of an epoch is unproven, and not thereby false.
     if (first.number % EPOCH_BLOCKS === 0) await this.#compareEpoch(file, evidence);
     if (evidence.trustOf(last.number) === 'anchor') return;
@@ -120,13 +122,10 @@ export class FileProver {
     }
   }
 
-  async #compareEpoch(
-    { headers, totalDifficulty, sha256 }: FileHeaders,
-    evidence: FileEvidence,
-  ): Promise<void> {
+  async #compareEpoch(file: FileHeaders, evidence: FileEvidence): Promise<void> {
+    const { first, last, headers, totalDifficulty, sha256 } = file;
     const { anchors } = this.#headers.prover;
     const { signal } = this.#options;
-    const { first, last } = evidence;
     const total = first.number === 0 ? first.difficulty : totalDifficulty;
     const checkRoot = (through: number, expected: Uint8Array, total: bigint): void => {
       const root = epochRoot(headers.slice(0, through - first.number + 1), total);
