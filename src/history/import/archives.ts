@@ -78,19 +78,21 @@ async function verifyAll(
   const progress = await progressOf('verify', paths, options);
   const files: VerifiedFile[] = [];
   let refusal: WaystoneError | undefined;
-  let extraBytes = 0;
+  let need = { bytes: 0, fits: true };
 
   async function verify(path: string): Promise<void> {
     const [digests, headers] = [[] as string[], [] as FileHeaders['headers'][number][]];
     const fileHash = createHash('sha256');
     let tally: Tally | undefined;
     let totalDifficulty: bigint | undefined;
-    let bytes = extraBytes;
+    let { bytes, fits } = need;
     for await (const batch of readBatches(path, options.signal, fileHash)) {
       const items = options.headersOnly ? [] : itemsOf(batch.blocks);
       bytes += destination?.extraBytesFor(items) ?? diskBytesOf(items);
+      // It stays false even if a running node makes room, since blocks have then gone unverified.
+      fits &&= destination?.fits(bytes) ?? true;
       await naming(path, () => {
-        for (const block of destination?.fits(bytes) === false ? [] : batch.blocks) {
+        for (const block of fits ? batch.blocks : []) {
           if (!tally) totalDifficulty = block.totalDifficulty;
           tally = tallied(tally, block);
           refuseForeignBlock(chain, block);
@@ -102,12 +104,13 @@ async function verifyAll(
       progress(path, batch);
     }
     destination = await open();
-    if (tally && destination.fits(bytes)) {
+    fits &&= destination.fits(bytes);
+    if (tally && fits) {
       const file = { ...tally, headers, totalDifficulty, sha256: fileHash.digest() };
       const { prover } = destination;
       files.push({ path, tally, digests, evidence: await naming(path, () => prover.examine(file)) });
     }
-    extraBytes = bytes;
+    need = { bytes, fits };
   }
 
   try {
@@ -115,9 +118,9 @@ async function verifyAll(
   } catch (error) {
     refusal = asRefusal(error, options.signal);
   }
-  if (!destination || destination.fits(extraBytes)) return { files, refusal };
+  if (!destination || need.fits) return { files, refusal };
   const what = paths.length === 1 ? `${paths[0]} does` : `these ${paths.length} files do`;
-  throw destination.overBudget(what, 'nothing was imported', extraBytes);
+  throw destination.overBudget(what, 'nothing was imported', need.bytes);
 }
 
 /** Last file first, since proof travels backwards. */

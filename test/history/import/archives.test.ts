@@ -1,11 +1,12 @@
 import { copyFileSync, mkdirSync, readdirSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { toHex } from '../../../src/base/bytes.ts';
 import { parseSize } from '../../../src/base/quantities.ts';
 import { archivesIn } from '../../../src/history/archive/folder.ts';
 import { contentKey } from '../../../src/history/content-key.ts';
 import { importArchives, importHistory } from '../../../src/history/import/archives.ts';
+import { Destination } from '../../../src/history/import/destination.ts';
 import { generateChain } from '../../../src/testing/history/chain.ts';
 import { writeEre } from '../../../src/testing/history/ere-writer.ts';
 import { headersOf } from '../../../src/testing/portal/network.ts';
@@ -149,6 +150,16 @@ describe('nothing is written', () => {
     await target().refuses(path, failure('invalid', /changed while/), {
       onProgress: () => copyFileSync(other, path),
     });
+  });
+
+  test('when blocks went unverified for lack of room, and a running node has made room since', async () => {
+    const { run, refuses } = target();
+    await run(await archiveOf(blocks));
+    const long = await generateEmptyChain({ length: 1030, first: 2000 });
+    const path = await archiveOf(long.with(5, { ...long[5], body: rivals[2].body }));
+    const fits = vi.spyOn(Destination.prototype, 'fits').mockReturnValueOnce(false);
+    onTestFinished(() => fits.mockRestore());
+    await refuses(path, failure('limit', /nothing was imported/));
   });
 
   test('when it is aborted after verifying', async () => {
