@@ -3,28 +3,16 @@ import { repeat } from '../../base/async/repeat.ts';
 import { within } from '../../base/clock.ts';
 import { ignoring, messageOf, WaystoneError } from '../../base/errors.ts';
 import { formatDuration } from '../../base/quantities.ts';
-import type { Runtime } from '../../base/runtime.ts';
 import { emptyContent } from '../block/empty.ts';
 import type { Header } from '../block/header.ts';
-import type { Chain } from '../chains.ts';
 import type { ClientHead, ExecutionClient } from '../sources/client.ts';
-import type { Finality } from './beacon/finality.ts';
 import { type Claim, decide, TRUST_WORDS, type Verdict } from './claims.ts';
-import type { HeaderStore } from './store/header-store.ts';
+import type { ChainParts } from './parts.ts';
 
 export interface ClientProblem {
   readonly kind: 'failing' | 'hanging' | 'behind' | 'otherChain';
   /** A sentence for the operator, with the cause. It holds no credential. */
   readonly message: string;
-}
-
-interface Parts {
-  readonly client: ExecutionClient;
-  readonly store: HeaderStore;
-  readonly checkpoint: Claim | undefined;
-  readonly finality: Finality | undefined;
-  readonly chain: Chain;
-  readonly closing: AbortSignal;
 }
 
 /** One slot of the beacon chain. */
@@ -46,32 +34,32 @@ export class ClientWatch {
   problem: ClientProblem | undefined;
   /** Set while the client and the store are different chains. An outage does not clear it. */
   conflict: WaystoneError | undefined;
-  /** Set while even the oldest vouched header is not the client's. That is another chain, and not a forgery in this one. */
+  /** Set while even the oldest vouched header differs from the client's: another chain was imported, not a forgery. */
   sharesNoVouchedHeader = false;
-  readonly #parts: Parts;
-  readonly #runtime: Runtime;
+  readonly #client: ExecutionClient;
+  readonly #parts: ChainParts;
   #looking: { readonly done: Promise<void>; readonly doneOrLate: Promise<void> } | undefined;
   #comparedAtMs = -Infinity;
   #newestNoted: Header | undefined;
   #cancelKeeping: Cancel | undefined;
 
-  constructor(parts: Parts, runtime: Runtime) {
+  constructor(client: ExecutionClient, parts: ChainParts) {
+    this.#client = client;
     this.#parts = parts;
-    this.#runtime = runtime;
   }
 
   /** Looks at the client now, and then once a slot until the node closes. */
   follow(): void {
     void this.look();
-    const running = { ...this.#runtime, signal: this.#parts.closing };
+    const running = { ...this.#parts, signal: this.#parts.closing };
     void repeat(running, POLL_MS, 'cannot watch the execution client', () => this.look());
   }
 
   /** Resolves when the comparison is recent, or the client cannot give one in time. */
   async settled(signal: AbortSignal | undefined): Promise<void> {
-    if (this.#runtime.clock.nowMs() - this.#comparedAtMs < COMPARISON_LASTS_MS) return;
-    const { client, store, checkpoint, finality } = this.#parts;
-    if (!client.newestFinal && !checkpoint && !finality && store.isEmpty) return;
+    if (this.#parts.clock.nowMs() - this.#comparedAtMs < COMPARISON_LASTS_MS) return;
+    const { store, checkpoint, finality } = this.#parts;
+    if (!this.#client.newestFinal && !checkpoint && !finality && store.isEmpty) return;
     void this.look();
     if (this.problem?.kind !== 'hanging' && this.#looking)
       await untilAborted(this.#looking.doneOrLate, signal);
@@ -79,14 +67,10 @@ export class ClientWatch {
 
   /** Content is stored without its header. So where nothing was imported, the newest such header is kept to compare by. */
   noteFinal(header: Header): void {
-    if (
-      emptyContent('body', header) ||
-      header.number <= (this.#newestNoted?.number ?? -1) ||
-      this.#parts.closing.aborted
-    )
-      return;
+    const isNewest = header.number > (this.#newestNoted?.number ?? -1);
+    if (!isNewest || emptyContent('body', header) || this.#parts.closing.aborted) return;
     this.#newestNoted = header;
-    this.#cancelKeeping ??= this.#runtime.clock.after(KEEP_NOTED_AFTER_MS, () => void this.keepNoted());
+    this.#cancelKeeping ??= this.#parts.clock.after(KEEP_NOTED_AFTER_MS, () => void this.keepNoted());
   }
 
   /** Never rejects. */
@@ -99,7 +83,7 @@ export class ClientWatch {
       if (store.highestImported === undefined)
         await store.put([this.#newestNoted], { trust: 'client', isImported: false });
     } catch (error) {
-      this.#runtime.log.debug({ error }, "cannot keep the client's header");
+      this.#parts.log.debug({ error }, "cannot keep the client's header");
     }
   }
 
@@ -109,13 +93,12 @@ export class ClientWatch {
     const done = this.#lookOnce().finally(() => {
       this.#looking = undefined;
     });
-    this.#looking = { done, doneOrLate: within(this.#runtime.clock, READERS_WAIT_MS, done) };
+    this.#looking = { done, doneOrLate: within(this.#parts.clock, READERS_WAIT_MS, done) };
     return done;
   }
 
   async #lookOnce(): Promise<void> {
-    const { client, closing } = this.#parts;
-    const { clock } = this.#runtime;
+    const { clock, closing } = this.#parts;
     const late = new AbortController();
     const cancel = clock.after(HANGING_AFTER_MS, () =>
       late.abort(new Error(`no answer in ${formatDuration(HANGING_AFTER_MS)}`)),
@@ -127,14 +110,15 @@ export class ClientWatch {
     } catch (error) {
       const kind = late.signal.aborted ? 'hanging' : 'failing';
       if (!closing.aborted)
-        this.#report({ kind, message: `${client.name} cannot be used: ${messageOf(error)}` });
+        this.#report({ kind, message: `${this.#client.name} cannot be used: ${messageOf(error)}` });
     } finally {
       cancel();
     }
   }
 
   async #compare(signal: AbortSignal): Promise<void> {
-    const { client, store, checkpoint, finality } = this.#parts;
+    const client = this.#client;
+    const { store, checkpoint, finality } = this.#parts;
     const [head] = await Promise.all([client.probeHead(signal), this.keepNoted()]);
     const verdictOn = async (claim: Claim): Promise<Verdict | undefined> => {
       const header = await client.probeHeader(claim.number, signal).catch(ignoring('not_found'));
@@ -160,22 +144,22 @@ export class ClientWatch {
   #mismatch(): ClientProblem | undefined {
     if (this.conflict) return { kind: 'otherChain', message: this.conflict.message };
     if (!this.sharesNoVouchedHeader) return undefined;
-    const message = `${this.#parts.client.name} follows another chain than the one that was imported, which is neither served nor deleted. Use another --data-dir, import the client's blocks over it, or correct --headers`;
+    const message = `${this.#client.name} follows another chain than the one that was imported, which is neither served nor deleted. Use another --data-dir, import the client's blocks over it, or correct --headers`;
     return { kind: 'otherChain', message };
   }
 
   #lag(): ClientProblem | undefined {
-    const { client, chain } = this.#parts;
+    const { clock, chain } = this.#parts;
     const { number, timestamp, isSyncing } = this.head as ClientHead;
-    const ageMs = timestamp === undefined ? 0 : this.#runtime.clock.wallMs() - 1000 * timestamp;
+    const ageMs = timestamp === undefined ? 0 : clock.wallMs() - 1000 * timestamp;
     if (!isSyncing && !(chain.genesisHash && ageMs > BEHIND_AFTER_MS)) return undefined;
     const cause = isSyncing ? 'it is syncing' : 'check its consensus client and its peers';
-    const message = `${client.name} is behind, at block ${number} from ${formatDuration(ageMs)} ago: ${cause}`;
+    const message = `${this.#client.name} is behind, at block ${number} from ${formatDuration(ageMs)} ago: ${cause}`;
     return { kind: 'behind', message };
   }
 
   #report(problem: ClientProblem | undefined): void {
-    const { log } = this.#runtime;
+    const { log } = this.#parts;
     if (problem?.kind !== this.problem?.kind) {
       if (problem) log.warn({ reason: problem.message }, 'the execution client needs attention');
       else log.info({}, 'the execution client is well again');

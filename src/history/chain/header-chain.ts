@@ -1,27 +1,16 @@
 import type { Abortable } from '../../base/async/abort.ts';
 import { equalBytes, toHex } from '../../base/bytes.ts';
-import { hasCode, ignoring, publicError, WaystoneError } from '../../base/errors.ts';
-import type { Logger } from '../../base/runtime.ts';
+import { ignoring, publicError, WaystoneError } from '../../base/errors.ts';
 import type { EvidenceOptions } from '../../portal/definition.ts';
 import type { Header } from '../block/header.ts';
 import type { BlockId, BlockRange, BlockTag } from '../range.ts';
 import type { Sources } from '../sources/open.ts';
 import type { Finality } from './beacon/finality.ts';
 import { type AnchoredHeader, claimOnParent } from './claims.ts';
-import type { ClientWatch } from './client-watch.ts';
-import type { Prover } from './proofs/prover.ts';
+import { ClientWatch } from './client-watch.ts';
+import type { ChainParts } from './parts.ts';
+import { noting, type ProofProgress, Prover } from './proofs/prover.ts';
 import { type HeaderStore, type StoredHeader, warnUnstored } from './store/header-store.ts';
-
-interface Parts {
-  readonly sources: Sources;
-  readonly store: HeaderStore;
-  readonly prover: Prover;
-  readonly watch: ClientWatch | undefined;
-  readonly finality: Finality | undefined;
-  /** The user has asked for stored blocks to be replaced. */
-  readonly isImporting: boolean | undefined;
-  readonly log: Logger;
-}
 
 const READING_OFFLINE =
   'To read it on your own word, as when offline, pass --mirror none and no --headers, --public-rpc, --beacon or --checkpoint';
@@ -35,19 +24,18 @@ export class HeaderChain {
   readonly finality: Finality | undefined;
   /** Whether the user has named a header source, a checkpoint or a beacon API. */
   readonly hasOwnAnchor: boolean;
-  readonly #isImporting: boolean | undefined;
-  readonly #log: Logger;
+  readonly #parts: ChainParts;
   #hasWarnedOfVouched = false;
 
-  constructor({ sources, store, prover, watch, finality, isImporting, log }: Parts) {
-    this.#isImporting = isImporting;
-    this.finality = finality;
-    this.store = store;
-    this.prover = prover;
-    this.watch = watch;
-    this.hasOwnAnchor = Boolean(sources.trusted || prover.checkpoint || finality?.client);
+  constructor(parts: ChainParts, onProof?: (progress: ProofProgress) => void) {
+    const { sources, store, checkpoint, finality } = parts;
     this.sources = sources;
-    this.#log = log;
+    this.store = store;
+    this.prover = new Prover(parts, onProof);
+    this.watch = sources.client && new ClientWatch(sources.client, parts);
+    this.finality = finality;
+    this.hasOwnAnchor = Boolean(sources.trusted || checkpoint || finality?.client);
+    this.#parts = parts;
   }
 
   /** Throws 'conflict' if the block has just left the chain, and otherwise says what would bring the header. */
@@ -56,10 +44,8 @@ export class HeaderChain {
     if (found) return found;
     const { client } = this.sources;
     if (client?.hadLately(blockNumber)) throw reorganisedAt(blockNumber);
-    throw this.#noHeader(
-      blockNumber,
-      client ? `it is past the head of ${client.name}` : this.prover.remedyFor(blockNumber),
-    );
+    const reason = client ? `it is past the head of ${client.name}` : this.prover.remedyFor(blockNumber);
+    throw this.#noHeader(blockNumber, reason);
   }
 
   /** Undefined only where the user's client says that there is no such block. One that is merely unknown is an error. */
@@ -155,15 +141,10 @@ export class HeaderChain {
     }
 
     const failures: WaystoneError[] = [];
-    const noteFailure = (error: unknown): undefined => {
-      if (!hasCode(error, 'unverifiable')) throw error;
-      failures.push(error);
-    };
-    const found =
-      (await this.#fromTrusted(blockNumber, stored, options).catch(noteFailure)) ??
-      (options.atHandOnly
-        ? undefined
-        : await this.prover.prove(blockNumber, options.signal).catch(noteFailure));
+    const noteFailure = noting(failures, 'unverifiable');
+    let found = await this.#fromTrusted(blockNumber, stored, options).catch(noteFailure);
+    if (!options.atHandOnly)
+      found ??= await this.prover.prove(blockNumber, options.signal).catch(noteFailure);
     if (found || failures.length === 0) return found;
     throw this.#noHeader(blockNumber, failures.map(({ message }) => message).join('; '), failures.at(-1));
   }
@@ -174,15 +155,16 @@ export class HeaderChain {
     stored: StoredHeader | undefined,
     { signal }: Abortable,
   ): Promise<AnchoredHeader | undefined> {
+    const { isImporting, log } = this.#parts;
     const given = await this.sources.trusted?.headerAt(blockNumber, { signal });
     const found = given && ({ ...given, trust: 'client' } as const);
     // A header that is not final replaces nothing, and neither does its content.
-    if (stored?.isImported && this.watch?.sharesNoVouchedHeader && !this.#isImporting)
+    if (stored?.isImported && this.watch?.sharesNoVouchedHeader && !isImporting)
       return found && { ...found, final: false };
     if (stored && found?.final) {
       const headers = [...this.store.unprovenUpTo(claimOnParent(found)), found.header];
-      await this.store.put(headers, { trust: 'client', isImported: false }).catch(warnUnstored(this.#log));
-    } else if (found?.final && !this.#isImporting) this.watch?.noteFinal(found.header);
+      await this.store.put(headers, { trust: 'client', isImported: false }).catch(warnUnstored(log));
+    } else if (found?.final && !isImporting) this.watch?.noteFinal(found.header);
     return found;
   }
 
@@ -200,9 +182,7 @@ export class HeaderChain {
         `there is no header for ${name}: ask by number, or name an endpoint that knows the hash (--headers or --public-rpc)`,
       );
     }
-    const found = await (client
-      ? this.#lookUp(blockNumber, { signal })
-      : this.headerAt(blockNumber, { signal }));
+    const found = await this.find(blockNumber, { signal });
     if (found && equalBytes(found.header.hash, hash)) return found;
     const instead = found ? `has another block ${blockNumber}` : `ends before block ${blockNumber}`;
     throw publicError('conflict', `${name} is not on the chain, which ${instead}`);
@@ -213,19 +193,16 @@ export class HeaderChain {
     const publicMessage = isVouched
       ? `the stored header of block ${blockNumber} is not used until a source confirms it`
       : `there is no header for block ${blockNumber}`;
-    const advice = isVouched ? `. ${READING_OFFLINE}` : '';
-    return new WaystoneError('unverifiable', `${publicMessage}: ${reason}${advice}`, {
-      cause,
-      publicMessage,
-    });
+    const message = `${publicMessage}: ${reason}${isVouched ? `. ${READING_OFFLINE}` : ''}`;
+    return new WaystoneError('unverifiable', message, { cause, publicMessage });
   }
 
   /** Once, and only if naming a source would help. */
   #warnOfVouched(blockNumber: number): void {
-    if (this.#hasWarnedOfVouched || !this.prover.hasAnchorFor(blockNumber)) return;
+    if (this.#hasWarnedOfVouched || blockNumber > this.prover.lastAnchored) return;
     this.#hasWarnedOfVouched = true;
     const reason = 'there is no source to prove it from (--mirror or --public-rpc)';
-    this.#log.warn({ block: blockNumber, reason }, 'using a header that is only vouched for');
+    this.#parts.log.warn({ block: blockNumber, reason }, 'using a header that is only vouched for');
   }
 }
 

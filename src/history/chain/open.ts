@@ -2,16 +2,14 @@ import type { Teardown } from '../../base/async/teardown.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { databaseExists } from '../../base/store/disk-database.ts';
-import type { Sources } from '../sources/open.ts';
-import type { Work } from '../work.ts';
 import { Anchors } from './anchors/anchors.ts';
 import { parseCheckpoint } from './anchors/checkpoint.ts';
-import { AnchorFiles } from './anchors/files.ts';
+import { anchorFileReader } from './anchors/files.ts';
 import { PUBLIC_ANCHORS } from './anchors/public.ts';
 import type { Finality } from './beacon/finality.ts';
-import { ClientWatch } from './client-watch.ts';
 import { HeaderChain } from './header-chain.ts';
-import { type ProofProgress, Prover } from './proofs/prover.ts';
+import type { ChainParts } from './parts.ts';
+import type { ProofProgress } from './proofs/prover.ts';
 import { HeaderStore, type HeaderStoreOptions } from './store/header-store.ts';
 
 /** What headers are proven against. */
@@ -31,47 +29,41 @@ export interface AnchorOptions {
 }
 
 type OpenOptions = AnchorOptions &
-  Pick<HeaderStoreOptions, 'dataDir' | 'chain' | 'dropContent'> & {
-    sources: Sources;
-    work: Work;
-    isImporting?: boolean;
-  };
+  Pick<HeaderStoreOptions, 'dataDir' | 'dropContent'> &
+  Pick<ChainParts, 'chain' | 'sources' | 'work' | 'isImporting'>;
 
 export async function openHeaderChain(
   options: OpenOptions,
   runtime: Runtime,
   teardown: Teardown,
 ): Promise<HeaderChain> {
-  const { dataDir, chain, sources, work, dropContent } = options;
-  const { log } = runtime;
+  const { dataDir, chain, sources, work, dropContent, isImporting } = options;
   const checkpoint = options.checkpoint === undefined ? undefined : parseCheckpoint(options.checkpoint);
-  const files = new AnchorFiles({ dataDir, origin: options.anchors }, runtime);
-  const anchors = new Anchors(PUBLIC_ANCHORS[chain.id] ?? {}, files);
+  const anchors = new Anchors(PUBLIC_ANCHORS[chain.id] ?? {}, anchorFileReader(options, runtime));
   const controller = new AbortController();
   const closing = controller.signal;
   const finality = await openFinality(options, closing, runtime, teardown);
   const beaconLineage = (): Uint8Array | undefined => finality?.lineage();
   const store = teardown.own(
-    await HeaderStore.open({ dataDir, chain, checkpoint, beaconLineage, dropContent, log }),
+    await HeaderStore.open({ dataDir, chain, checkpoint, beaconLineage, dropContent, log: runtime.log }),
   );
 
   teardown.defer(() => controller.abort(new WaystoneError('closed', 'the node is closed')));
-  const { client } = sources;
-  const watch = client && new ClientWatch({ client, store, checkpoint, finality, chain, closing }, runtime);
-  teardown.defer(() => watch?.keepNoted());
-  const onProgress = options.onProof;
-  const prover = new Prover({
+  const parts = {
+    ...runtime,
+    chain,
+    sources,
     store,
     anchors,
-    sources,
     checkpoint,
     finality,
-    onProgress,
-    closing,
     work,
-    log,
-  });
-  return new HeaderChain({ sources, store, prover, watch, finality, isImporting: options.isImporting, log });
+    closing,
+    isImporting,
+  };
+  const headers = new HeaderChain(parts, options.onProof);
+  teardown.defer(() => headers.watch?.keepNoted());
+  return headers;
 }
 
 /** Its code is loaded only where there is a server, or what an earlier run kept. */
@@ -87,5 +79,5 @@ async function openFinality(
   }
   if (urls.length === 0 && !databaseExists(options.dataDir, 'beacon')) return undefined;
   const { Finality } = await import('./beacon/finality.ts');
-  return Finality.open({ ...options, urls, chainId: options.chain.id, closing }, runtime, teardown);
+  return Finality.open({ ...options, urls, closing }, runtime, teardown);
 }

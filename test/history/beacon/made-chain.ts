@@ -3,9 +3,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { bls12_381 } from '@noble/curves/bls12-381.js';
 import { fromBigInt, fromHex, sha256, toHex } from '../../../src/base/bytes.ts';
+import { hashPair } from '../../../src/history/archive/accumulator.ts';
 import { beaconHeader, committeeType, executionRoot } from '../../../src/history/chain/beacon/messages.ts';
 import { LAYOUTS, PRESETS, PUBLIC_NETWORKS } from '../../../src/history/chain/beacon/network.ts';
-import { hashPair } from '../../../src/history/chain/beacon/ssz.ts';
 import { asJson, serveBeacon } from './server.js';
 
 const { G1, longSignatures: bls } = bls12_381;

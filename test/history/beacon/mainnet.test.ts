@@ -4,7 +4,7 @@ import { randomBelow } from '../../../src/base/random.ts';
 import { verifyAggregate } from '../../../src/history/chain/beacon/bls.ts';
 import { decode } from '../../../src/history/chain/beacon/messages.ts';
 import { PUBLIC_NETWORKS } from '../../../src/history/chain/beacon/network.ts';
-import { advance, claimOf, startAt } from '../../../src/history/chain/beacon/verify.ts';
+import { advance, checkUpdate, startAt } from '../../../src/history/chain/beacon/verify.ts';
 import { seededRandom } from '../../../src/testing/seeded-random.ts';
 import { describeWithData } from '../../support/shared-data.ts';
 import { mainnetSet, ROOTS } from './server.js';
@@ -57,7 +57,7 @@ describeWithData('the light client on recorded mainnet data', () => {
     );
     const outcome = async (kind, json) => {
       try {
-        const claim = claimOf(mainnet, start, decode(mainnet, kind, { json }), 15_000_000);
+        const claim = checkUpdate(mainnet, start, decode(mainnet, kind, { json }), 15_000_000);
         return claim && (await verifyAggregate(claim.aggregate)) ? advance(mainnet, start, claim) : undefined;
       } catch (error) {
         expect(error.code).toMatch(/^(invalid|not_found)$/);

@@ -4,6 +4,7 @@ import { memoryDatabase } from '../../../src/base/store/memory-database.ts';
 import { BeaconClient } from '../../../src/history/chain/beacon/client.ts';
 import { PUBLIC_NETWORKS } from '../../../src/history/chain/beacon/network.ts';
 import { BeaconStore } from '../../../src/history/chain/beacon/store.ts';
+import { inline } from '../../../src/history/work.ts';
 import { serveBeacon } from './server.js';
 
 export async function serve(data) {
@@ -21,15 +22,8 @@ export function clientOf(
   const record = (fields, message) => logged.push({ ...fields, message });
   const runtime = runtimeFrom({ clock, log: { debug() {}, info: record, warn: record, error: record } });
   const store = new BeaconStore(database);
-  const work = { run: (task, args) => task(...args) };
-  const client = new BeaconClient({
-    urls: servers.map(({ url }) => url),
-    store,
-    network,
-    checkpoint,
-    runtime,
-    work,
-  });
+  const urls = servers.map(({ url }) => url);
+  const client = new BeaconClient(urls, { ...runtime, store, network, checkpoint, work: inline });
   onTestFinished(() => client.close());
   return { client, store, database, logged };
 }

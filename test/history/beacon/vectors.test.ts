@@ -6,7 +6,7 @@ import { parse } from 'yaml';
 import { verifyAggregate } from '../../../src/history/chain/beacon/bls.ts';
 import { beaconNetworkOf } from '../../../src/history/chain/beacon/config.ts';
 import { decode } from '../../../src/history/chain/beacon/messages.ts';
-import { advance, claimOf, startAt } from '../../../src/history/chain/beacon/verify.ts';
+import { advance, checkUpdate, startAt } from '../../../src/history/chain/beacon/verify.ts';
 import { describeWithData, sharedPath } from '../../support/shared-data.ts';
 
 /** BEACON_VECTORS names a folder of further cases, such as one that the specification's generator wrote. */
@@ -44,7 +44,7 @@ describeWithData("the specification's sync vectors", () => {
         const update = decode(network, 'update', payload(step.update));
         let claim;
         try {
-          claim = claimOf(network, position, update, step.current_slot);
+          claim = checkUpdate(network, position, update, step.current_slot);
         } catch (error) {
           // Only a forced update could have given the committee that signed it.
           expect([unforced !== undefined, error.code]).toEqual([true, 'not_found']);

@@ -209,7 +209,9 @@ describe('a development chain that is reset under the same id', () => {
 
 test('a client that hangs does not hold up logs that are stored', async () => {
   const client = await startClient(chain);
-  const clock = { ...systemClock, after: (ms, run) => systemClock.after(ms === 2000 ? 10 : ms, run) };
+  // The waits of the node and of its gateway for a silent client.
+  const hasty = (ms) => (ms === 2000 || ms === 5000 ? 10 : ms);
+  const clock = { ...systemClock, after: (ms, run) => systemClock.after(hasty(ms), run) };
   const dataDir = await importedFrom(client);
   client.deliver = () => {};
   const { rpc } = await startNode({ dataDir, headers: client.url, clock });

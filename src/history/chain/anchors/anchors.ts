@@ -1,10 +1,9 @@
-import { asBuffer, fromHex } from '../../../base/bytes.ts';
+import { fromHex } from '../../../base/bytes.ts';
 import { EPOCH_BLOCKS } from '../../archive/accumulator.ts';
+import type { Signal } from '../../sources/source.ts';
 import type { Claim } from '../claims.ts';
-import type { AnchorFiles } from './files.ts';
+import type { AnchorFileReader } from './files.ts';
 import type { PublicAnchors } from './public.ts';
-
-type Signal = AbortSignal | undefined;
 
 export interface EpochAnchor {
   readonly first: number;
@@ -15,7 +14,6 @@ export interface EpochAnchor {
 
 export interface ListedFile {
   readonly name: string;
-  readonly first: number;
   readonly sha256: Uint8Array;
   /** The start of the file's accumulator root, which its name carries. */
   readonly rootPrefix: Uint8Array;
@@ -27,11 +25,11 @@ const FIRST_ROOT_AT = 8;
 /** What the public anchors of one chain say. Reading one may fetch its file, and throws if that cannot be had. */
 export class Anchors {
   readonly published: PublicAnchors;
-  readonly #files: AnchorFiles;
+  readonly #read: AnchorFileReader;
 
-  constructor(anchors: PublicAnchors, files: AnchorFiles) {
+  constructor(anchors: PublicAnchors, read: AnchorFileReader) {
     this.published = anchors;
-    this.#files = files;
+    this.#read = read;
   }
 
   /** The last block that they can prove, or -1. */
@@ -51,20 +49,17 @@ export class Anchors {
     const first = epoch * EPOCH_BLOCKS;
     if (!epochRoots || first > epochRoots.lastBlock) return undefined;
     const at = FIRST_ROOT_AT + 32 * epoch;
-    const root = (await this.#files.read(epochRoots.file, signal)).subarray(at, at + 32);
+    const root = (await this.#read(epochRoots.file, signal)).subarray(at, at + 32);
     return { first, last: Math.min(first + EPOCH_BLOCKS - 1, epochRoots.lastBlock), root };
   }
 
   async listedFile(epoch: number, signal: Signal): Promise<ListedFile | undefined> {
     const { fileDigests } = this.published;
     if (!fileDigests || epoch * EPOCH_BLOCKS > fileDigests.lastBlock) return undefined;
-    const lines = asBuffer(await this.#files.read(fileDigests.file, signal))
-      .toString()
-      .split('\n');
+    const lines = String(await this.#read(fileDigests.file, signal)).split('\n');
     const [, digest, name, rootPrefix] = /^(\w+) +(\w+-\d+-(\w+)\.era1)$/.exec(lines[epoch] ?? '') ?? [];
-    return digest && name && rootPrefix
-      ? { name, first: epoch * EPOCH_BLOCKS, sha256: fromHex(digest), rootPrefix: fromHex(rootPrefix) }
-      : undefined;
+    if (!digest || !name || !rootPrefix) return undefined;
+    return { name, sha256: fromHex(digest), rootPrefix: fromHex(rootPrefix) };
   }
 
   /** The blocks from this one on whose hashes they give, in order. */
@@ -72,13 +67,11 @@ export class Anchors {
     const { hashList, pinned } = this.published;
     const listed: { blockNumber: number; blockId: string }[] =
       hashList && blockNumber <= hashList.lastBlock
-        ? JSON.parse(asBuffer(await this.#files.read(hashList.file, signal)).toString())
+        ? JSON.parse(String(await this.#read(hashList.file, signal)))
         : [];
-    return [
-      ...listed.map(({ blockNumber, blockId }) => ({ number: blockNumber, hash: blockId })),
-      ...(pinned ? [pinned] : []),
-    ]
-      .filter(({ number }) => number >= blockNumber)
-      .map(({ number, hash }) => ({ number, hash: fromHex(hash), trust: 'anchor' }));
+    if (pinned) listed.push({ blockNumber: pinned.number, blockId: pinned.hash });
+    return listed
+      .filter((block) => block.blockNumber >= blockNumber)
+      .map((block) => ({ number: block.blockNumber, hash: fromHex(block.blockId), trust: 'anchor' }));
   }
 }

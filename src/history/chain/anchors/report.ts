@@ -4,17 +4,11 @@ import { ignoring } from '../../../base/errors.ts';
 import type { Claim } from '../claims.ts';
 import type { HeaderChain } from '../header-chain.ts';
 
+type PublicKind = 'epochRoots' | 'fileDigests' | 'hashList' | 'builtIn';
+
 /** An anchor, and the last block that it proves. */
 export interface ReportedAnchor {
-  readonly anchor:
-    | 'epochRoots'
-    | 'fileDigests'
-    | 'hashList'
-    | 'builtIn'
-    | 'checkpoint'
-    | 'client'
-    | 'imported'
-    | 'beacon';
+  readonly anchor: PublicKind | 'checkpoint' | 'client' | 'imported' | 'beacon';
   /** Absent for a finalized block from Gloas on, until a source has given its header. */
   readonly number?: number;
   /** Absent where it would have to be fetched. */

@@ -1,9 +1,7 @@
-import type { Abortable } from '../../../base/async/abort.ts';
 import { type ErrorCode, hasCode, WaystoneError } from '../../../base/errors.ts';
 import { formatDuration } from '../../../base/quantities.ts';
-import type { Runtime } from '../../../base/runtime.ts';
 import { BeaconApi } from '../../sources/beacon-api.ts';
-import { verifyAggregate } from './bls.ts';
+import { SOURCE_FAULTS } from '../../sources/source.ts';
 import { catchUp, type FollowerParts, NEW_CHECKPOINT, noStart, stopped } from './follower.ts';
 import type { FinalizedBlock } from './verify.ts';
 
@@ -11,23 +9,7 @@ import type { FinalizedBlock } from './verify.ts';
 const PASSED_OVER_MS = 10 * 60_000;
 /** A finalized block is two to three epochs old while all is well. */
 const STALE_AFTER_EPOCHS = 5;
-/** A signature takes as long to check as this much takes to hash. */
-const SIGNATURE_LOAD_BYTES = 600_000;
 const BEHIND = 'the beacon APIs are behind, or the chain is not finalizing';
-export const SOURCE_FAULTS = ['not_found', 'unreachable', 'invalid', 'unverifiable', 'limit'] as const;
-
-export interface BeaconClientOptions extends Pick<FollowerParts, 'store' | 'network' | 'checkpoint'> {
-  /** Beacon APIs, which are not believed. */
-  readonly urls: readonly string[];
-  readonly runtime: Runtime;
-  readonly work: {
-    run(
-      task: typeof verifyAggregate,
-      args: Parameters<typeof verifyAggregate>,
-      load: { bytes: number } & Abortable,
-    ): Promise<boolean>;
-  };
-}
 
 export interface BeaconStatus {
   /** The newest finalized block, and how long ago its slot began. */
@@ -49,21 +31,15 @@ interface Server {
 /** Follows the beacon chain's finality, into a store. */
 export class BeaconClient {
   readonly #parts: FollowerParts;
-  readonly #runtime: Runtime;
   readonly #servers: readonly Server[];
   #wasStale = false;
   #hasTakenRoot = false;
 
-  constructor({ urls, runtime, work, ...parts }: BeaconClientOptions) {
+  /** `urls` are of beacon APIs, which are not believed. */
+  constructor(urls: readonly string[], parts: FollowerParts) {
     if (!parts.checkpoint && !parts.network.builtInRoot && !parts.store.state()) throw noStart();
-    this.#runtime = runtime;
-    this.#servers = urls.map((url) => ({ api: new BeaconApi(url, runtime.clock), failures: 0 }));
-    this.#parts = {
-      ...parts,
-      ...runtime,
-      verify: (aggregate, signal) =>
-        work.run(verifyAggregate, [aggregate], { bytes: SIGNATURE_LOAD_BYTES, signal }),
-    };
+    this.#parts = parts;
+    this.#servers = urls.map((url) => ({ api: new BeaconApi(url, parts.clock), failures: 0 }));
   }
 
   /**
@@ -131,7 +107,7 @@ export class BeaconClient {
   }
 
   async #ask(server: Server, signal: AbortSignal): Promise<boolean> {
-    const { clock, log } = this.#runtime;
+    const { clock, log } = this.#parts;
     try {
       await catchUp(this.#parts, server.api, signal);
       if (server.failure) log.info({ server: server.api.name }, 'a beacon API works again');
@@ -171,7 +147,7 @@ export class BeaconClient {
     if (!finalized || isStale === this.#wasStale) return;
     this.#wasStale = isStale;
     const fields = { slot: finalized.slot, age: formatDuration(finalized.ageMs) };
-    if (isStale) this.#runtime.log.warn(fields, `the newest finalized block is old: ${BEHIND}`);
-    else this.#runtime.log.info(fields, 'the light client has caught up');
+    if (isStale) this.#parts.log.warn(fields, `the newest finalized block is old: ${BEHIND}`);
+    else this.#parts.log.info(fields, 'the light client has caught up');
   }
 }

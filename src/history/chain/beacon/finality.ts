@@ -5,30 +5,27 @@ import { equalBytes, fromHex } from '../../../base/bytes.ts';
 import { hasCode, ignoring, messageOf, WaystoneError } from '../../../base/errors.ts';
 import type { Runtime } from '../../../base/runtime.ts';
 import { openDatabase } from '../../../base/store/disk-database.ts';
+import type { Chain } from '../../chains.ts';
 import type { Sources } from '../../sources/open.ts';
-import { decodeHeaderOf } from '../../sources/source.ts';
+import { decodeHeaderOf, type Signal, SOURCE_FAULTS } from '../../sources/source.ts';
+import type { Work } from '../../work.ts';
 import type { Claim } from '../claims.ts';
-import { BeaconClient, type BeaconClientOptions, SOURCE_FAULTS } from './client.ts';
+import { BeaconClient } from './client.ts';
 import { beaconNetworkOf, parseBlockRoot } from './config.ts';
 import { stopped } from './follower.ts';
 import { BeaconStore, beaconStoreSpec } from './store.ts';
 import type { FinalizedBlock } from './verify.ts';
 
-type Signal = AbortSignal | undefined;
-
-export interface FinalityOptions extends Pick<BeaconClientOptions, 'urls' | 'work'> {
+interface FinalityOptions {
+  readonly urls: readonly string[];
   readonly beaconCheckpoint?: string;
   readonly beaconConfig?: string;
   readonly dataDir: string | undefined;
-  readonly chainId: number;
+  readonly chain: Chain;
+  readonly work: Work;
   readonly sources: Sources;
   /** Aborts when the node closes. */
   readonly closing: AbortSignal;
-}
-
-interface Parts extends Pick<FinalityOptions, 'sources' | 'closing'> {
-  readonly store: BeaconStore;
-  readonly client: BeaconClient | undefined;
 }
 
 const FAILURES = [...SOURCE_FAULTS, 'conflict'] as const;
@@ -37,8 +34,7 @@ const FAILURES = [...SOURCE_FAULTS, 'conflict'] as const;
 export class Finality {
   readonly store: BeaconStore;
   readonly client: BeaconClient | undefined;
-  readonly #parts: Parts;
-  readonly #runtime: Runtime;
+  readonly #parts: FinalityOptions & Runtime;
   #isFollowing = false;
   /** The sync that readers wait for. */
   #syncing: Promise<void> | undefined;
@@ -46,24 +42,26 @@ export class Finality {
   /** The lineage of the claims that were given out. A proof that rests on one must not be stored under another. */
   #lineageInUse: Uint8Array | undefined;
 
-  private constructor(parts: Parts, runtime: Runtime) {
-    this.store = parts.store;
-    this.client = parts.client;
+  private constructor(
+    store: BeaconStore,
+    client: BeaconClient | undefined,
+    parts: FinalityOptions & Runtime,
+  ) {
+    this.store = store;
+    this.client = client;
     this.#parts = parts;
-    this.#runtime = runtime;
   }
 
   /** Contacts nobody. */
   static async open(options: FinalityOptions, runtime: Runtime, teardown: Teardown): Promise<Finality> {
-    const { urls, work, dataDir, chainId, beaconCheckpoint: root, beaconConfig } = options;
+    const { urls, work, dataDir, chain, beaconCheckpoint: root, beaconConfig } = options;
     const checkpoint = root === undefined ? undefined : parseBlockRoot(root);
-    const network = urls.length > 0 ? await beaconNetworkOf(chainId, beaconConfig) : undefined;
-    const store = new BeaconStore(
-      teardown.own(await openDatabase(dataDir, beaconStoreSpec(chainId), runtime.log)),
-    );
+    const network = urls.length > 0 ? await beaconNetworkOf(chain.id, beaconConfig) : undefined;
+    const database = teardown.own(await openDatabase(dataDir, beaconStoreSpec(chain.id), runtime.log));
+    const store = new BeaconStore(database);
     const client =
-      network && teardown.own(new BeaconClient({ urls, store, network, checkpoint, runtime, work }));
-    return new Finality({ ...options, store, client }, runtime);
+      network && teardown.own(new BeaconClient(urls, { ...runtime, store, network, checkpoint, work }));
+    return new Finality(store, client, { ...options, ...runtime });
   }
 
   /** What stored headers name as their anchor. It changes or goes when the kept blocks are withdrawn. */
@@ -82,11 +80,12 @@ export class Finality {
 
   /** Syncs now, and then once a slot until the node closes. Readers wait only for the first sync. */
   follow(): void {
-    const { client, closing } = this.#parts;
+    const { client } = this;
+    const { closing } = this.#parts;
     if (!client) return;
     this.#isFollowing = true;
     this.#syncing = this.#sync(client);
-    void repeat({ ...this.#runtime, signal: closing }, client.slotMs, 'cannot follow finality', async () => {
+    void repeat({ ...this.#parts, signal: closing }, client.slotMs, 'cannot follow finality', async () => {
       await this.#sync(client);
       await this.newest(closing).catch(ignoring(...FAILURES));
     });
@@ -95,7 +94,7 @@ export class Finality {
   /** Syncs, unless that was just done or the node follows. Resolves to the servers' failure, if any. */
   async sync(signal: Signal): Promise<unknown> {
     const { client } = this;
-    const ageMs = this.#runtime.clock.nowMs() - (this.#lastSync?.atMs ?? -Infinity);
+    const ageMs = this.#parts.clock.nowMs() - (this.#lastSync?.atMs ?? -Infinity);
     if (client && !this.#isFollowing && ageMs > client.slotMs) this.#syncing ??= this.#sync(client);
     if (this.#syncing) await untilAborted(this.#syncing, signal);
     const failure = this.#lastSync?.failure;
@@ -151,7 +150,7 @@ export class Finality {
 
   async #sync(client: BeaconClient): Promise<void> {
     const failure = await client.sync(this.#parts.closing).catch((error: unknown) => error);
-    this.#lastSync = { atMs: this.#runtime.clock.nowMs(), failure };
+    this.#lastSync = { atMs: this.#parts.clock.nowMs(), failure };
     this.#syncing = undefined;
   }
 
@@ -166,12 +165,11 @@ export class Finality {
 
   async #claimOf(block: FinalizedBlock, signal: Signal): Promise<Claim> {
     this.#lineageInUse ??= this.store.lineage();
-    if (!this.lineage()) {
+    if (!this.lineage())
       throw new WaystoneError(
         'conflict',
         'the finalized blocks that this node used were withdrawn: restart it',
       );
-    }
     if (isNumbered(block)) return claimOf(block);
     const number = await this.#numberOf(fromHex(block.hash), signal).catch((cause: unknown) => {
       signal?.throwIfAborted();

@@ -52,40 +52,17 @@ const capellaExecution = container(capellaFields);
 const denebExecution = container({ ...capellaFields, blob_gas_used: uint64, excess_blob_gas: uint64 });
 type Execution = ValueOf<typeof capellaExecution>;
 
-export type Header = { beacon: ValueOf<typeof beaconHeader>; execution_branch: Uint8Array[] } & (
+export type LightHeader = { beacon: ValueOf<typeof beaconHeader>; execution_branch: Uint8Array[] } & (
   | { execution: Execution }
   | { execution_block_hash: Uint8Array }
 );
 
-export interface Committee {
-  pubkeys: Uint8Array;
-  aggregate_pubkey: Uint8Array;
-}
-
-export interface Bootstrap {
-  header: Header;
-  current_sync_committee: Committee;
-  current_sync_committee_branch: Uint8Array[];
-}
-
-export interface FinalityUpdate {
-  attested_header: Header;
-  finalized_header: Header;
-  finality_branch: Uint8Array[];
-  sync_aggregate: { sync_committee_bits: Uint8Array; sync_committee_signature: Uint8Array };
-  signature_slot: bigint;
-}
-
-export interface Update extends FinalityUpdate {
-  next_sync_committee: Committee;
-  next_sync_committee_branch: Uint8Array[];
-}
-
-interface Messages {
-  bootstrap: Bootstrap;
-  update: Update;
-  finality: FinalityUpdate;
-}
+type MessageTypes = ReturnType<typeof messageTypes>;
+type Messages = { [Kind in keyof MessageTypes]: ValueOf<MessageTypes[Kind]> };
+export type Committee = { pubkeys: Uint8Array; aggregate_pubkey: Uint8Array };
+export type Bootstrap = Messages['bootstrap'];
+/** A period's update, or a finality update, which lacks the next committee. */
+export type Update = Messages['update' | 'finality'];
 
 /** The root that a block of this layout gives the header, whichever fork's format it came in. */
 export function executionRoot(layout: Layout, execution: Execution): Uint8Array {
@@ -97,7 +74,7 @@ export function committeeType({ committeeSize }: BeaconNetwork): BeaconType<Comm
   return container({ pubkeys: keys(committeeSize), aggregate_pubkey: bytes(KEY_BYTES) });
 }
 
-function headerType(layout: Layout): BeaconType<Header> {
+function headerType(layout: Layout): BeaconType<LightHeader> {
   if (layout === LAYOUTS.gloas) {
     return container({
       beacon: beaconHeader,
@@ -109,10 +86,7 @@ function headerType(layout: Layout): BeaconType<Header> {
   return container({ beacon: beaconHeader, execution, execution_branch: branch(EXECUTION_HEADER_INDEX) });
 }
 
-export function messageTypes(
-  network: BeaconNetwork,
-  layout: Layout,
-): { [Kind in keyof Messages]: BeaconType<Messages[Kind]> } {
+function messageTypes(network: BeaconNetwork, layout: Layout) {
   const [header, committee] = [headerType(layout), committeeType(network)];
   const finality = {
     finalized_header: header,
@@ -152,7 +126,7 @@ export function decode<Kind extends keyof Messages>(
     throw new WaystoneError('unverifiable', `its data is of the unknown fork ${payload.fork}: ${NEWER_FORK}`);
   }
   for (const layout of Object.values(LAYOUTS).reverse()) {
-    const type = messageTypes(network, layout)[kind];
+    const type = messageTypes(network, layout)[kind] as BeaconType<Messages[Kind]>;
     try {
       return 'ssz' in payload ? decodeSsz(type, payload.ssz) : type.fromJson(payload.json);
     } catch (error) {

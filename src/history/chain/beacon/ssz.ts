@@ -1,8 +1,9 @@
 // What the beacon chain adds to Portal's SSZ: Merkle roots and branches, and the beacon API's JSON.
 import { hash } from 'node:crypto';
-import { asBuffer, equalBytes, fromHex, sha256 } from '../../../base/bytes.ts';
+import { asBuffer, equalBytes, fromHex } from '../../../base/bytes.ts';
 import { WaystoneError } from '../../../base/errors.ts';
 import * as wire from '../../../portal/wire/ssz.ts';
+import { hashPair } from '../../archive/accumulator.ts';
 
 export interface BeaconType<T> extends wire.Ssz<T> {
   fromJson(json: unknown): T;
@@ -11,9 +12,6 @@ export interface BeaconType<T> extends wire.Ssz<T> {
 }
 
 const CHUNK_BYTES = 32;
-
-export const hashPair = (left: Uint8Array, right: Uint8Array): Uint8Array =>
-  sha256(Buffer.concat([left, right]));
 
 export const isZero = (bytes: Uint8Array): boolean => bytes.every((byte) => byte === 0);
 

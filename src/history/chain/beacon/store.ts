@@ -1,13 +1,12 @@
-import { asBuffer, fromBigInt, fromHex, type Hex } from '../../../base/bytes.ts';
+import { asBuffer, fromHex, type Hex } from '../../../base/bytes.ts';
 import type { Database, DatabaseSpec, Table } from '../../../base/store/database.ts';
+import { numberKey } from '../store/tables.ts';
 import { isZero } from './ssz.ts';
 import type { FinalizedBlock, Position } from './verify.ts';
 
-export const beaconStoreSpec = (chainId: number): DatabaseSpec => ({
-  name: 'beacon',
-  format: 1,
-  network: `chain ${chainId}`,
-});
+export function beaconStoreSpec(chainId: number): DatabaseSpec {
+  return { name: 'beacon', format: 1, network: `chain ${chainId}` };
+}
 
 export interface ClientState {
   readonly position: Position;
@@ -28,7 +27,6 @@ const STATE_KEY = Buffer.from('state');
 const COMMITTEE_KEY = Buffer.from('committee');
 const NEXT_COMMITTEE_KEY = Buffer.from('next committee');
 const LINEAGE_KEY = Buffer.from('lineage');
-const keyOf = (slot: number): Uint8Array => fromBigInt(BigInt(slot), 8);
 const encode = (value: unknown): Uint8Array => Buffer.from(JSON.stringify(value));
 
 function read<T>(table: Table, key: Uint8Array): T | undefined {
@@ -50,17 +48,11 @@ export class BeaconStore {
 
   state(): ClientState | undefined {
     const rest = read<Omit<ClientState, 'position'> & { block: FinalizedBlock }>(this.#client, STATE_KEY);
-    const [committee, nextCommittee] = [
-      this.#client.get(COMMITTEE_KEY),
-      this.#client.get(NEXT_COMMITTEE_KEY),
-    ];
+    const committee = this.#client.get(COMMITTEE_KEY);
     // If a record was lost to damage, the client starts again.
     if (!rest || !committee || !(rest.conflict || this.lineage())) return undefined;
-    return {
-      position: { block: rest.block, committee, nextCommittee },
-      roots: rest.roots,
-      conflict: rest.conflict,
-    };
+    const position = { block: rest.block, committee, nextCommittee: this.#client.get(NEXT_COMMITTEE_KEY) };
+    return { position, roots: rest.roots, conflict: rest.conflict };
   }
 
   /** A random name for the kept blocks. There is none before the start, or after a conflict. */
@@ -74,7 +66,7 @@ export class BeaconStore {
 
   /** Oldest first. */
   blocks(): FinalizedBlock[] {
-    return this.#readBlocks([...this.#blocks.keys()]);
+    return this.#nearest(0, false, Infinity);
   }
 
   newest(): FinalizedBlock | undefined {
@@ -111,8 +103,8 @@ export class BeaconStore {
 
   setNumber({ slot, hash }: FinalizedBlock, number: number): Promise<void> {
     return this.#database.write(() => {
-      const kept = read<FinalizedBlock>(this.#blocks, keyOf(slot));
-      if (kept?.hash === hash) this.#blocks.put(keyOf(slot), encode({ ...kept, number }));
+      const kept = read<FinalizedBlock>(this.#blocks, numberKey(slot));
+      if (kept?.hash === hash) this.#blocks.put(numberKey(slot), encode({ ...kept, number }));
     });
   }
 
@@ -122,20 +114,17 @@ export class BeaconStore {
   }
 
   #keep(block: FinalizedBlock, slotsPerPeriod: number): void {
-    this.#blocks.put(keyOf(block.slot), encode(block));
+    this.#blocks.put(numberKey(block.slot), encode(block));
     const [, last, earlier] = this.#nearest(block.slot, true, 3);
     if (last && earlier && earlier.slot >= last.slot - (last.slot % slotsPerPeriod)) {
-      this.#blocks.remove(keyOf(last.slot));
+      this.#blocks.remove(numberKey(last.slot));
     }
   }
 
   #nearest(slot: number, reverse: boolean, count: number): FinalizedBlock[] {
     const keys: Uint8Array[] = [];
-    for (const key of this.#blocks.keys({ from: keyOf(slot), reverse })) if (keys.push(key) === count) break;
-    return this.#readBlocks(keys);
-  }
-
-  #readBlocks(keys: Uint8Array[]): FinalizedBlock[] {
+    for (const key of this.#blocks.keys({ from: numberKey(slot), reverse }))
+      if (keys.push(key) === count) break;
     return keys.flatMap((key) => read<FinalizedBlock>(this.#blocks, key) ?? []);
   }
 }

@@ -1,6 +1,7 @@
 // The sync protocol of consensus-specs, less its unsafe parts: there is no optimistic header and no forced update.
 import { equalBytes, fromHex, type Hex, toHex } from '../../../base/bytes.ts';
 import { WaystoneError } from '../../../base/errors.ts';
+import { hashPair } from '../../archive/accumulator.ts';
 import type { Aggregate } from './bls.ts';
 import {
   type Bootstrap,
@@ -9,13 +10,12 @@ import {
   committeeType,
   EXECUTION_HEADER_INDEX,
   executionRoot,
-  type FinalityUpdate,
-  type Header,
+  type LightHeader,
   NEWER_FORK,
   type Update,
 } from './messages.ts';
 import { type BeaconNetwork, forkAt, type Genesis, LAYOUTS, periodOf } from './network.ts';
-import { hashPair, isBranchOf, isZero, KEY_BYTES } from './ssz.ts';
+import { isBranchOf, isZero, KEY_BYTES } from './ssz.ts';
 
 const DOMAIN_SYNC_COMMITTEE = Uint8Array.of(7, 0, 0, 0);
 
@@ -33,7 +33,7 @@ export interface FinalizedBlock {
   readonly number?: number;
 }
 
-/** Where the client stands: a finalized block, and the committees of its period and the next: each one's keys, then their sum. */
+/** A finalized block, and the committees of its period and the next. A committee is its keys, then their sum. */
 export interface Position {
   readonly block: FinalizedBlock;
   readonly committee: Uint8Array;
@@ -41,7 +41,7 @@ export interface Position {
 }
 
 /** What an update says. It is true once `aggregate` has verified. */
-export interface Claim {
+export interface CheckedUpdate {
   readonly block: FinalizedBlock;
   /** The committee that follows the block's. */
   readonly nextCommittee?: Uint8Array;
@@ -58,7 +58,7 @@ function checkBranch(what: string, ...proof: Parameters<typeof isBranchOf>): voi
   check(isBranchOf(...proof), `its proof of ${what} is wrong: ${NEWER_FORK}`);
 }
 
-function blockOf(network: Network, header: Header): FinalizedBlock {
+function blockOf(network: Network, header: LightHeader): FinalizedBlock {
   const { beacon, execution_branch: branch } = header;
   const slot = Number(beacon.slot);
   const layout = forkAt(network, slot)?.layout;
@@ -81,7 +81,7 @@ function blockOf(network: Network, header: Header): FinalizedBlock {
 
 function provenCommittee(
   network: Network,
-  { beacon }: Header,
+  { beacon }: LightHeader,
   which: 'currentCommittee' | 'nextCommittee',
   committee: Committee,
   branch: Uint8Array[],
@@ -106,12 +106,12 @@ export function startAt(network: Network, root: Hex, bootstrap: Bootstrap): Posi
  * Checks all of an update but its signature. An honest update may still claim nothing: it finalizes no block, too
  * few signed it, or their period is past. Throws `not_found` if its committee is not known yet.
  */
-export function claimOf(
+export function checkUpdate(
   network: Network,
   position: Position,
-  update: Update | FinalityUpdate,
+  update: Update,
   currentSlot: number,
-): Claim | undefined {
+): CheckedUpdate | undefined {
   const { attested_header: attested, finalized_header: finalized, sync_aggregate: votes } = update;
   const [signatureSlot, slot] = [Number(update.signature_slot), Number(attested.beacon.slot)];
   check(signatureSlot > slot && slot >= finalized.beacon.slot, 'its slots are out of order');
@@ -156,14 +156,10 @@ export function claimOf(
   };
 }
 
-function nextCommitteeOf(network: Network, update: Update | FinalityUpdate): Uint8Array | undefined {
+function nextCommitteeOf(network: Network, update: Update): Uint8Array | undefined {
   if (!('next_sync_committee' in update) || update.next_sync_committee_branch.every(isZero)) return undefined;
-  const {
-    attested_header: header,
-    next_sync_committee: committee,
-    next_sync_committee_branch: branch,
-  } = update;
-  return provenCommittee(network, header, 'nextCommittee', committee, branch);
+  const { next_sync_committee: committee, next_sync_committee_branch: branch } = update;
+  return provenCommittee(network, update.attested_header, 'nextCommittee', committee, branch);
 }
 
 function domainOf({ genesis }: Network, version: Hex): Uint8Array {
@@ -171,12 +167,9 @@ function domainOf({ genesis }: Network, version: Hex): Uint8Array {
   return Buffer.concat([DOMAIN_SYNC_COMMITTEE, forkRoot], 32);
 }
 
-/** The position once a claim holds, or the same object if it adds nothing. It never moves back. */
-export function advance(
-  network: BeaconNetwork,
-  position: Position,
-  { block, nextCommittee }: Claim,
-): Position {
+/** The position once an update is proven, or the same object if it adds nothing. It never moves back. */
+export function advance(network: BeaconNetwork, position: Position, update: CheckedUpdate): Position {
+  const { block, nextCommittee } = update;
   const periodsAhead = periodOf(network, block.slot) - periodOf(network, position.block.slot);
   if (periodsAhead > 0) return { block, committee: position.nextCommittee as Uint8Array, nextCommittee };
   const isNewer = block.slot > position.block.slot;
@@ -190,14 +183,14 @@ export function advance(
 }
 
 /** Whether two blocks cannot be of one chain. That others do link is seen when headers are walked between them. */
-export function conflict(a: FinalizedBlock, b: FinalizedBlock): boolean {
+export function blocksConflict(a: FinalizedBlock, b: FinalizedBlock): boolean {
   if (a.slot === b.slot) return a.beaconRoot !== b.beaconRoot;
   if (a.number === undefined || b.number === undefined) return false;
   if (a.number === b.number) return a.hash !== b.hash;
   return a.number < b.number !== a.slot < b.slot;
 }
 
-type Committees = Pick<Position, 'block'> & Partial<Position>;
+export type Committees = Pick<Position, 'block'> & Partial<Position>;
 
 export function committeeOf(
   network: BeaconNetwork,

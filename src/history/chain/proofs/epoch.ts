@@ -11,7 +11,6 @@ import { epochRoot } from '../../archive/accumulator.ts';
 import { decodeHeaderOf, MAX_RUN_HEADERS, type UntrustedSource } from '../../sources/source.ts';
 import type { Work } from '../../work.ts';
 import type { EpochAnchor, ListedFile } from '../anchors/anchors.ts';
-import { ProvenRun } from './run.ts';
 
 // Both proofs take a whole epoch from one source, since a failure does not say which header was wrong.
 
@@ -32,12 +31,10 @@ export async function proveByRoot(
   source: UntrustedSource,
   { first, last, root }: EpochAnchor,
   { signal, work, onRead }: Proving,
-): Promise<ProvenRun> {
+): Promise<Uint8Array[]> {
   const total = first === 0 ? undefined : await source.totalDifficulty(first, signal);
-  const starts = Array.from(
-    { length: Math.ceil((last - first + 1) / MAX_RUN_HEADERS) },
-    (_, run) => first + run * MAX_RUN_HEADERS,
-  );
+  const starts: number[] = [];
+  for (let from = first; from <= last; from += MAX_RUN_HEADERS) starts.push(from);
   const runs = inOrder(starts, { width: RUNS_AHEAD, signal }, (from, signal) =>
     source.headers(from, Math.min(from + MAX_RUN_HEADERS - 1, last), signal),
   );
@@ -49,11 +46,8 @@ export async function proveByRoot(
   }
   // Packed, since thousands of small arrays are slow to copy to a worker.
   const [packed, lengths] = [Buffer.concat(rlps), Uint16Array.from(rlps, ({ length }) => length)];
-  const found = await work.run(rootOfHeaders, [first, packed, lengths, total], {
-    bytes: packed.length,
-    signal,
-  });
-  if (equalBytes(found, root)) return new ProvenRun(first, rlps, 'anchor');
+  const load = { bytes: packed.length, signal };
+  if (equalBytes(await work.run(rootOfHeaders, [first, packed, lengths, total], load), root)) return rlps;
   throw new WaystoneError(
     'invalid',
     `its headers of blocks ${first} to ${last} do not give that epoch's root`,
@@ -79,9 +73,9 @@ export function rootOfHeaders(
 /** The headers of an era1 file, proven by the digest of the whole file. */
 export async function proveByDigest(
   source: UntrustedSource,
-  { name, first, sha256 }: ListedFile,
+  { name, sha256 }: ListedFile,
   { signal, onRead }: Proving,
-): Promise<ProvenRun> {
+): Promise<Uint8Array[]> {
   const folder = await mkdtemp(join(tmpdir(), 'waystone-'));
   const path = join(folder, name);
   try {
@@ -90,7 +84,7 @@ export async function proveByDigest(
     const { readBlocks } = await import('../../archive/read.ts');
     const rlps: Uint8Array[] = [];
     for await (const { header } of readBlocks(path, { signal })) onRead(rlps.push(header.rlp));
-    return new ProvenRun(first, rlps, 'anchor');
+    return rlps;
   } finally {
     await rm(folder, { recursive: true, force: true });
   }

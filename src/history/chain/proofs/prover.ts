@@ -2,21 +2,19 @@ import { withAnySignal } from '../../../base/async/abort.ts';
 import { Semaphore } from '../../../base/async/semaphore.ts';
 import { SharedWork } from '../../../base/async/shared-work.ts';
 import { equalBytes } from '../../../base/bytes.ts';
-import { hasCode, ignoring, WaystoneError } from '../../../base/errors.ts';
+import { type ErrorCode, hasCode, ignoring, WaystoneError } from '../../../base/errors.ts';
 import { formatDuration } from '../../../base/quantities.ts';
-import type { Logger } from '../../../base/runtime.ts';
 import { EPOCH_BLOCKS, epochOf } from '../../archive/accumulator.ts';
+import { decodeHeader } from '../../block/header.ts';
 import type { Sources } from '../../sources/open.ts';
-import { MAX_RUN_HEADERS } from '../../sources/source.ts';
-import type { Work } from '../../work.ts';
+import { MAX_RUN_HEADERS, type Signal, SOURCE_FAULTS } from '../../sources/source.ts';
 import type { Anchors } from '../anchors/anchors.ts';
-import type { Finality } from '../beacon/finality.ts';
-import { type AnchoredHeader, type Claim, claimOf, TRUST_WORDS } from '../claims.ts';
-import { type HeaderStore, warnUnstored } from '../store/header-store.ts';
-import { WAYPOINT_SPACING } from '../store/waypoints.ts';
+import { type AnchoredHeader, type Claim, claimOf, claimOnParent, TRUST_WORDS } from '../claims.ts';
+import type { ChainParts } from '../parts.ts';
+import { warnUnstored } from '../store/header-store.ts';
+import { WAYPOINT_SPACING } from '../store/tables.ts';
 import { proveByDigest, proveByRoot } from './epoch.ts';
-import { ProvenRun } from './run.ts';
-import { stepDown } from './walk.ts';
+import { headerIn, type ProvenRun, stepDown, stepDownInStore } from './walk.ts';
 
 export interface ProofProgress {
   /** The block whose header is being proven. */
@@ -24,19 +22,6 @@ export interface ProofProgress {
   /** Headers that the proof has read, and that it needs in all. */
   readonly done: number;
   readonly total: number;
-}
-
-export interface ProverOptions {
-  store: HeaderStore;
-  anchors: Anchors;
-  sources: Sources;
-  checkpoint: Claim | undefined;
-  finality: Finality | undefined;
-  onProgress: ((progress: ProofProgress) => void) | undefined;
-  /** Aborts when the node closes. */
-  closing: AbortSignal;
-  work: Work;
-  log: Logger;
 }
 
 /** Each proof holds up to an epoch of headers in memory. */
@@ -55,49 +40,40 @@ const count = (value: number): string => value.toLocaleString('en');
 export class Prover {
   readonly checkpoint: Claim | undefined;
   readonly anchors: Anchors;
-  readonly #options: ProverOptions;
-  readonly #store: HeaderStore;
+  readonly #parts: ChainParts;
   readonly #sources: Sources['untrusted'];
-  readonly #work = new SharedWork<string, ProvenRun>();
+  readonly #onProgress: ((progress: ProofProgress) => void) | undefined;
+  readonly #proofs = new SharedWork<string, ProvenRun>();
   readonly #turns = new Semaphore(PROOFS_AT_ONCE);
   /** The last proofs that the disk refused, so that a range need not repeat one for every block. */
   #unstored: ProvenRun[] = [];
 
-  constructor(options: ProverOptions) {
-    this.checkpoint = options.checkpoint;
-    this.anchors = options.anchors;
-    this.#options = options;
-    this.#store = options.store;
-    this.#sources = options.sources.untrusted;
+  constructor(parts: ChainParts, onProgress?: (progress: ProofProgress) => void) {
+    this.checkpoint = parts.checkpoint;
+    this.anchors = parts.anchors;
+    this.#parts = parts;
+    this.#sources = parts.sources.untrusted;
+    this.#onProgress = onProgress;
   }
 
   /** Undefined if there is no source, or no anchor at or after the block. Throws 'unverifiable' if the proof fails. */
-  async prove(
-    blockNumber: number,
-    callerSignal: AbortSignal | undefined,
-  ): Promise<AnchoredHeader | undefined> {
-    if (this.#sources.isEmpty && !this.#store.standingOf(blockNumber)) return undefined;
+  async prove(blockNumber: number, callerSignal: Signal): Promise<AnchoredHeader | undefined> {
+    const { store, closing } = this.#parts;
+    if (this.#sources.isEmpty && !store.standingOf(blockNumber)) return undefined;
     try {
-      const proven =
-        this.#unstored.find((run) => run.has(blockNumber)) ??
-        (await withAnySignal([callerSignal, this.#options.closing], (signal) =>
-          this.#prove(blockNumber, signal),
-        ));
-      return proven && { header: proven.headerAt(blockNumber), final: true, trust: proven.trust };
+      const run =
+        this.#unstored.find(({ first, rlps }) => rlps[blockNumber - first]) ??
+        (await withAnySignal([callerSignal, closing], (signal) => this.#prove(blockNumber, signal)));
+      return run && { header: headerIn(run, blockNumber), final: true, trust: run.trust };
     } catch (cause) {
       callerSignal?.throwIfAborted();
-      if (!hasCode(cause, 'not_found', 'unreachable', 'invalid', 'limit', 'unverifiable')) throw cause;
+      if (!hasCode(cause, ...SOURCE_FAULTS)) throw cause;
       const advice =
         cause.code === 'not_found'
           ? `. Name a source that has the rest (--public-rpc or --mirror), or a nearer --checkpoint, at or after block ${blockNumber}`
           : '';
       throw new WaystoneError('unverifiable', `its proof failed: ${cause.message}${advice}`, { cause });
     }
-  }
-
-  /** Whether a public anchor, a finalized block or the checkpoint lies at or after the block. */
-  hasAnchorFor(blockNumber: number): boolean {
-    return blockNumber <= this.lastAnchored;
   }
 
   /** What the user can give, for a block that `prove` had no way to prove. */
@@ -107,7 +83,7 @@ export class Prover {
     const otherwise =
       'take headers from an execution client that has it (--headers), or import an archive that holds it';
     if (blockNumber <= last) return `name ${source}, ${otherwise}`;
-    const finalized = this.#options.finality?.client?.status().finalized;
+    const finalized = this.#parts.finality?.client?.status().finalized;
     if (finalized) {
       const age = formatDuration(finalized.ageMs);
       return `it is past block ${count(last)}, and the last finalized block is ${age} old: wait, or take headers from an execution client (--headers)`;
@@ -119,19 +95,20 @@ export class Prover {
   }
 
   /** Only a suggestion. */
-  async numberOfHash(hash: Uint8Array, signal: AbortSignal | undefined): Promise<number | undefined> {
+  async numberOfHash(hash: Uint8Array, signal: Signal): Promise<number | undefined> {
     if (this.checkpoint && equalBytes(hash, this.checkpoint.hash)) return this.checkpoint.number;
     return this.#sources.first((source) => source.numberOfHash?.(hash, signal)).catch(ignoring('not_found'));
   }
 
+  /** The last block that a public anchor, a finalized block or the checkpoint proves, or -1. */
   get lastAnchored(): number {
-    const finalized = this.#options.finality?.lastClaim;
+    const finalized = this.#parts.finality?.lastClaim;
     return Math.max(this.anchors.lastBlock, this.checkpoint?.number ?? -1, finalized?.number ?? -1);
   }
 
   /** The client's finalized block anchors a walk to headers that it no longer has. */
   async clientFinalized(signal: AbortSignal): Promise<Claim | undefined> {
-    const { client } = this.#options.sources;
+    const { client } = this.#parts.sources;
     const number = await client?.numberOfTag('finalized', { signal });
     const found = number === undefined ? undefined : await client?.headerAt(number, { signal });
     return found?.final ? claimOf({ header: found.header, trust: 'client' }) : undefined;
@@ -142,15 +119,12 @@ export class Prover {
     // No anchor file could offer a much shorter way.
     if (near && near.number - blockNumber < EPOCH_BLOCKS) return this.#walk(near, blockNumber, signal);
 
-    // With no source, the stored headers are all that there is to walk over.
-    if (this.#sources.isEmpty) {
-      const start = near ?? (await this.#options.finality?.claimFrom(blockNumber, signal));
-      return start && this.#walk(start, blockNumber, signal);
-    }
-
     const kind = this.anchors.epochKindFor(blockNumber);
-    if (!kind) {
-      const start = await this.#startFor(blockNumber, signal);
+    if (this.#sources.isEmpty || !kind) {
+      // With no source, the stored headers are all that there is to walk over, so no anchor file is fetched.
+      const start = this.#sources.isEmpty
+        ? (near ?? (await this.#parts.finality?.claimFrom(blockNumber, signal)))
+        : await this.#startFor(blockNumber, signal);
       return start && this.#walk(start, blockNumber, signal);
     }
     try {
@@ -169,18 +143,15 @@ export class Prover {
   }
 
   #nearestClaim(blockNumber: number): Claim | undefined {
-    return nearest(blockNumber, [this.#store.provenHashFrom(blockNumber), this.checkpoint]);
+    return nearest(blockNumber, [this.#parts.store.provenHashFrom(blockNumber), this.checkpoint]);
   }
 
   /** The nearest anchor for a walk. One that fails is an error only if no other can stand in. */
   async #startFor(blockNumber: number, signal: AbortSignal): Promise<Claim | undefined> {
     const failures: WaystoneError[] = [];
-    const noteFailure = (error: unknown): undefined => {
-      if (!hasCode(error, 'unverifiable', 'conflict')) throw error;
-      failures.push(error);
-    };
+    const noteFailure = noting(failures, 'unverifiable', 'conflict');
     const listed = await this.anchors.hashesFrom(blockNumber, signal).catch(noteFailure);
-    const finalized = await this.#options.finality?.claimFrom(blockNumber, signal).catch(noteFailure);
+    const finalized = await this.#parts.finality?.claimFrom(blockNumber, signal).catch(noteFailure);
     // Without the list, only an anchor that the user named is worth what may be a far longer walk.
     if (!listed && !nearest(blockNumber, [this.checkpoint, finalized])) throw failures[0];
     const start =
@@ -196,70 +167,61 @@ export class Prover {
       const anchor = await this.anchors.epoch(epoch, signal);
       const file = await this.anchors.listedFile(epoch, signal);
       const total = anchor ? anchor.last - anchor.first + 1 : EPOCH_BLOCKS;
-      const { work, onProgress } = this.#options;
-      const proving = { signal, work, onRead: (done: number) => onProgress?.({ blockNumber, done, total }) };
-      const run = await this.#sources.first(async (source) =>
+      const onRead = (done: number) => this.#onProgress?.({ blockNumber, done, total });
+      const proving = { signal, work: this.#parts.work, onRead };
+      const rlps = await this.#sources.first((source) =>
         anchor ? proveByRoot(source, anchor, proving) : file && proveByDigest(source, file, proving),
       );
-      await this.#keep(run);
-      return run;
+      return this.#keep({ first: epoch * EPOCH_BLOCKS, rlps, trust: 'anchor' });
     });
   }
 
   async #walk(start: Claim, target: number, signal: AbortSignal): Promise<ProvenRun> {
+    const { store } = this.#parts;
     const total = start.number - target + 1;
     for (let from = start; ; ) {
       const step = await this.#step(from, target, signal);
       const done = Math.min(total, start.number - step.first + 1);
-      if (total > MAX_RUN_HEADERS) this.#options.onProgress?.({ blockNumber: target, done, total });
+      if (total > MAX_RUN_HEADERS) this.#onProgress?.({ blockNumber: target, done, total });
       if (step.first <= target) return step;
       // Another reader may have gone farther meanwhile.
-      const stored = this.#store.get(target);
+      const stored = store.get(target);
       if (stored && stored.trust !== 'vouched')
-        return new ProvenRun(target, [stored.header.rlp], stored.trust);
-      from = nearest(target, [step.parent, this.#store.provenHashFrom(target)]) as Claim;
+        return { first: target, rlps: [stored.header.rlp], trust: stored.trust };
+      const parent = claimOnParent({ header: headerIn(step, step.first), trust: step.trust });
+      from = nearest(target, [parent, store.provenHashFrom(target)]) as Claim;
     }
   }
 
   #step(from: Claim, target: number, signal: AbortSignal): Promise<ProvenRun> {
+    const { store, log } = this.#parts;
     return this.#shared(`walk from ${from.number}, ${from.trust}`, signal, async (signal) => {
-      const run = this.#stepInStore(from, target) ?? (await this.#stepOutside(from, target, signal));
-      if (run.first - target < KEPT_ABOVE_TARGET) await this.#keep(run);
-      else
-        await this.#store
-          .putWaypoints(run.every(WAYPOINT_SPACING), run.trust)
-          .catch(warnUnstored(this.#options.log));
+      let run = stepDownInStore(store, from, target);
+      if (!run && this.#sources.isEmpty) {
+        const header = `the header of block ${from.number} that is ${TRUST_WORDS[from.trust]}`;
+        throw new WaystoneError('not_found', `the store lacks ${header}`);
+      }
+      run ??= await this.#sources.first((source) => stepDown(source, from, target, signal));
+      const { first, rlps, trust } = run;
+      if (first - target < KEPT_ABOVE_TARGET) return this.#keep(run);
+      const waypoints = rlps.filter((_, at) => (first + at) % WAYPOINT_SPACING === 0);
+      await store.putWaypoints(waypoints.map(decodeHeader), trust).catch(warnUnstored(log));
       return run;
     });
   }
 
-  /** Vouched headers are bytes like a mirror's, and cost no download. */
-  #stepInStore(from: Claim, target: number): ProvenRun | undefined {
-    const lowest = Math.max(
-      target - (target % WAYPOINT_SPACING),
-      from.number - (from.number % MAX_RUN_HEADERS),
-    );
-    const rlps = this.#store.unprovenUpTo(from, lowest).map(({ rlp }) => rlp);
-    return rlps.length > 0 ? new ProvenRun(from.number + 1 - rlps.length, rlps, from.trust) : undefined;
-  }
-
-  #stepOutside(from: Claim, target: number, signal: AbortSignal): Promise<ProvenRun> {
-    if (!this.#sources.isEmpty)
-      return this.#sources.first((source) => stepDown(source, from, target, signal));
-    throw new WaystoneError(
-      'not_found',
-      `the store lacks the header of block ${from.number} that is ${TRUST_WORDS[from.trust]}`,
-    );
-  }
-
-  async #keep(run: ProvenRun): Promise<void> {
+  async #keep(run: ProvenRun): Promise<ProvenRun> {
+    const { store, log } = this.#parts;
     try {
-      for (const part of run.parts(HEADERS_PER_WRITE))
-        await this.#store.put(part, { trust: run.trust, isImported: false });
+      for (let at = 0; at < run.rlps.length; at += HEADERS_PER_WRITE) {
+        const headers = run.rlps.slice(at, at + HEADERS_PER_WRITE).map(decodeHeader);
+        await store.put(headers, { trust: run.trust, isImported: false });
+      }
     } catch (error) {
-      warnUnstored(this.#options.log)(error);
+      warnUnstored(log)(error);
       this.#unstored = [run, ...this.#unstored].slice(0, PROOFS_AT_ONCE);
     }
+    return run;
   }
 
   #shared(
@@ -267,8 +229,16 @@ export class Prover {
     signal: AbortSignal,
     work: (signal: AbortSignal) => Promise<ProvenRun>,
   ): Promise<ProvenRun> {
-    return this.#work.run(key, (shared) => this.#turns.run(shared, () => work(shared)), signal);
+    return this.#proofs.run(key, (shared) => this.#turns.run(shared, () => work(shared)), signal);
   }
+}
+
+/** Like `ignoring`, and adds what it ignores to `failures`. */
+export function noting(failures: WaystoneError[], ...codes: ErrorCode[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasCode(error, ...codes)) throw error;
+    failures.push(error);
+  };
 }
 
 /** Of those at or after the block, the first. */

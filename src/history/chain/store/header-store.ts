@@ -19,8 +19,7 @@ import {
 } from '../claims.ts';
 import { upgradeFromFormat1 } from './migrate.ts';
 import { type AnchorIds, decodeTrust, type Entry, encodeTrust, PAGE_HEADERS } from './page.ts';
-import { HeaderTables } from './tables.ts';
-import { WAYPOINT_SPACING, Waypoints } from './waypoints.ts';
+import { HeaderTables, WAYPOINT_SPACING } from './tables.ts';
 
 export interface HeaderStoreOptions {
   /** Without one, the headers are kept in memory. */
@@ -51,19 +50,16 @@ export class HeaderStore {
   /** Set if a stored header that has an anchor of its own differs from the user's checkpoint. */
   readonly conflictWithCheckpoint: WaystoneError | undefined;
   readonly #database: Database;
-  readonly #tables: HeaderTables;
-  readonly #waypoints: Waypoints;
   readonly #options: HeaderStoreOptions;
   readonly #anchorIds: AnchorIds;
-  #isClosed = false;
+  #openTables: HeaderTables | undefined;
 
   private constructor(database: Database, options: HeaderStoreOptions) {
     this.#database = database;
-    this.#tables = new HeaderTables(database);
+    this.#openTables = new HeaderTables(database);
     this.#options = options;
     const { checkpoint, beaconLineage } = options;
-    this.#anchorIds = { checkpoint: () => checkpoint?.hash, beacon: () => beaconLineage?.() };
-    this.#waypoints = new Waypoints(database, this.#anchorIds);
+    this.#anchorIds = (trust) => (trust === 'checkpoint' ? checkpoint?.hash : beaconLineage?.());
     const stored = checkpoint && this.get(checkpoint.number);
     const isContradicted = stored && decide(claimOf(stored), checkpoint) === 'conflict';
     this.conflictWithCheckpoint = isContradicted ? conflictAt(claimOf(stored), 'your checkpoint') : undefined;
@@ -85,12 +81,10 @@ export class HeaderStore {
   }
 
   get highestImported(): number | undefined {
-    this.#checkOpen();
     return this.#tables.highestImported;
   }
 
   get(blockNumber: number): StoredHeader | undefined {
-    this.#checkOpen();
     const entry = this.#tables.get(blockNumber);
     return entry && this.#headerOf(entry);
   }
@@ -103,18 +97,15 @@ export class HeaderStore {
 
   /** The stored headers from `from` to `to`, in order. The store may change between steps. */
   *headers(from = 0, to = Infinity): Generator<StoredHeader> {
-    this.#checkOpen();
     for (const [, entry] of this.#tables.entries(from, to)) yield this.#headerOf(entry);
   }
 
   /** Ranges that cover every stored header, in order. They may include blocks that have none. */
   spans(): Iterable<{ from: number; to: number }> {
-    this.#checkOpen();
     return this.#tables.spans();
   }
 
   numberOfHash(hash: Uint8Array): number | undefined {
-    this.#checkOpen();
     return this.#tables.candidatesFor(hash).find((number) => {
       const stored = this.get(number);
       return stored && equalBytes(stored.header.hash, hash);
@@ -123,8 +114,7 @@ export class HeaderStore {
 
   /** The nearest block at or after this one whose hash is proven. */
   provenHashFrom(blockNumber: number): Claim | undefined {
-    this.#checkOpen();
-    const [nearest] = PROVING_TRUSTS.flatMap((trust) => this.#waypoints.nearest(trust, blockNumber) ?? [])
+    const [nearest] = PROVING_TRUSTS.flatMap((trust) => this.#waypoint(trust, blockNumber) ?? [])
       .filter(({ trust, number }) => !this.#isWithdrawn(trust, number))
       .sort((a, b) => a.number - b.number);
     // An earlier walk may have stopped between two waypoints.
@@ -153,7 +143,7 @@ export class HeaderStore {
     const [first] = this.headers(1, head);
     const last = this.get(this.#tables.lastUpTo(head) ?? 0);
     const ends = [first, last].flatMap((stored) => (stored ? claimOf(stored) : []));
-    return ends.concat(this.#waypoints.nearest('client', head, { reverse: true }) ?? []);
+    return ends.concat(this.#waypoint('client', head, { reverse: true }) ?? []);
   }
 
   /**
@@ -164,17 +154,16 @@ export class HeaderStore {
     headers: readonly Header[],
     { trust, isImported }: { trust: Trust; isImported: boolean },
   ): Promise<number> {
-    this.#checkOpen();
     const basis = encodeTrust(trust, this.#anchorIds);
     const replaced = this.#replacedBy(headers, trust);
     const dropped = await this.#dropUnlinked(headers, trust);
     // First, so that a kill never leaves false content under a true header.
     if (replaced.length > 0) await this.#options.dropContent?.(replaced);
-    await this.#write(() => {
+    await this.#tables.write(() => {
       this.#tables.update(headers, (header, stored) =>
         this.#merge(header, stored, { rlp: header.rlp, basis, isImported }),
       );
-      this.#waypoints.mark(headers, trust);
+      this.#markWaypoints(headers, trust);
       const cached = this.#options.dataDir === undefined ? CACHED_HEADERS.inMemory : CACHED_HEADERS.onDisk;
       this.#tables.trimCache(cached / PAGE_HEADERS);
     });
@@ -191,17 +180,28 @@ export class HeaderStore {
 
   /** Keeps only the waypoints among proven headers. */
   async putWaypoints(headers: readonly Header[], trust: Trust): Promise<void> {
-    this.#checkOpen();
-    await this.#write(() => this.#waypoints.mark(headers, trust));
+    await this.#tables.write(() => this.#markWaypoints(headers, trust));
   }
 
-  close(): Promise<void> {
-    this.#isClosed = true;
-    return this.#database.close();
+  async close(): Promise<void> {
+    // Writes that are under way still need the tables.
+    await this.#database.close();
+    this.#openTables = undefined;
   }
 
-  async #write(change: () => void): Promise<void> {
-    await this.#database.write(change).finally(() => this.#tables.forgetDecoded());
+  get #tables(): HeaderTables {
+    if (this.#openTables) return this.#openTables;
+    throw new WaystoneError('closed', 'the header store is closed');
+  }
+
+  #waypoint(trust: Trust, from: number, { reverse = false } = {}): Claim | undefined {
+    const waypoint = this.#tables.waypoint(encodeTrust(trust, this.#anchorIds), from, reverse);
+    return waypoint && { ...waypoint, trust };
+  }
+
+  #markWaypoints(headers: readonly Header[], trust: Trust): void {
+    const basis = encodeTrust(trust, this.#anchorIds);
+    if (this.#trustOf({ basis }) !== 'vouched') this.#tables.markWaypoints(basis, headers);
   }
 
   /** Throws the verdict 'conflict'. */
@@ -237,16 +237,15 @@ export class HeaderStore {
       const numbers = falseOnes.slice(at, at + HEADERS_PER_WRITE);
       await this.#options.dropContent?.(numbers);
       const blocks = numbers.map((number) => ({ number }));
-      await this.#write(() => this.#tables.update(blocks, () => undefined));
+      await this.#tables.write(() => this.#tables.update(blocks, () => undefined));
     }
-    const dropped = falseOnes.length;
-    if (dropped > 0) {
+    if (falseOnes.length > 0) {
       this.#options.log.warn(
-        { beside: last.number, headers: dropped },
+        { beside: last.number, headers: falseOnes.length },
         `dropped false headers, which do not link to one ${TRUST_WORDS[trust]}, and their content`,
       );
     }
-    return dropped;
+    return falseOnes.length;
   }
 
   #unlinkedTo(first: Header, last: Header, trust: Trust): number[] {
@@ -288,12 +287,8 @@ export class HeaderStore {
     return trust === 'client' && blockNumber > this.clientHead;
   }
 
-  #trustOf({ basis }: Entry): Trust {
+  #trustOf({ basis }: Pick<Entry, 'basis'>): Trust {
     return decodeTrust(basis, this.#anchorIds);
-  }
-
-  #checkOpen(): void {
-    if (this.#isClosed) throw new WaystoneError('closed', 'the header store is closed');
   }
 }
 

@@ -23,21 +23,21 @@ const TRUSTS: readonly Trust[] = ['vouched', 'client', 'anchor', 'checkpoint', '
 const ANCHOR_ID_BYTES = 8;
 
 /** What tells one checkpoint, or one lineage of finalized blocks, from another. Undefined while there is none. */
-export type AnchorIds = Record<'checkpoint' | 'beacon', () => Uint8Array | undefined>;
+export type AnchorIds = (trust: 'checkpoint' | 'beacon') => Uint8Array | undefined;
 
-const hasId = (trust: Trust | undefined): trust is keyof AnchorIds =>
+const hasId = (trust: Trust | undefined): trust is 'checkpoint' | 'beacon' =>
   trust === 'checkpoint' || trust === 'beacon';
 
 /** One byte. What an anchor that can be withdrawn proved also carries the start of that anchor's id. */
-export function encodeTrust(trust: Trust, ids?: AnchorIds): Uint8Array {
-  const id = hasId(trust) ? Buffer.concat([ids?.[trust]() ?? EMPTY], ANCHOR_ID_BYTES) : EMPTY;
+export function encodeTrust(trust: Trust, idOf?: AnchorIds): Uint8Array {
+  const id = hasId(trust) ? Buffer.concat([idOf?.(trust) ?? EMPTY], ANCHOR_ID_BYTES) : EMPTY;
   return Buffer.concat([Uint8Array.of(TRUSTS.indexOf(trust)), id]);
 }
 
-export function decodeTrust(basis: Uint8Array, ids: AnchorIds): Trust {
+export function decodeTrust(basis: Uint8Array, idOf: AnchorIds): Trust {
   const trust = TRUSTS[basis[0] as number] ?? 'vouched';
   if (!hasId(trust)) return trust;
-  const id = ids[trust]()?.subarray(0, ANCHOR_ID_BYTES);
+  const id = idOf(trust)?.subarray(0, ANCHOR_ID_BYTES);
   return id && equalBytes(id, basis.subarray(1)) ? trust : 'vouched';
 }
 

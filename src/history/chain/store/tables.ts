@@ -2,14 +2,18 @@ import { asBuffer, EMPTY, equalBytes, fromBigInt, toBigInt } from '../../../base
 import { keccak256 } from '../../../base/keccak.ts';
 import { Lru } from '../../../base/lru.ts';
 import type { Database, Table } from '../../../base/store/database.ts';
+import type { Header } from '../../block/header.ts';
 import { decodePage, type Entry, encodePage, PAGE_HEADERS, type Page } from './page.ts';
 
+/** A proven hash is kept for good at this spacing, so that no later walk is longer. */
+export const WAYPOINT_SPACING = 256;
 /** Enough to leave one or two candidates among all of mainnet's blocks. Each is then compared whole. */
 const HASH_PREFIX_BYTES = 4;
 const DECODED_PAGES = 8;
 
 /** How headers are laid out in the database. `HeaderStore` decides which may replace which. */
 export class HeaderTables {
+  readonly #database: Database;
   readonly #pages: Table;
   /** Keys alone: the start of a hash, then its block's number. */
   readonly #hashes: Table;
@@ -17,19 +21,23 @@ export class HeaderTables {
   readonly #cached: Table;
   /** Keys alone: the pages that hold imported headers. */
   readonly #imported: Table;
+  /** Proven hashes that outlast their headers. They are keyed by their basis, and then by their block's number. */
+  readonly #waypoints: Table;
   /** Kept for one turn of the event loop: long enough for a range, and too short to miss another process's write. */
   readonly #decoded = new Lru<number, Page>(DECODED_PAGES);
 
   constructor(database: Database) {
+    this.#database = database;
     this.#pages = database.table('pages');
     this.#hashes = database.table('hashes');
     this.#cached = database.table('cached');
     this.#imported = database.table('imported');
+    this.#waypoints = database.table('waypoints');
   }
 
   get highestImported(): number | undefined {
     for (const key of this.#imported.keys({ reverse: true })) {
-      const places = [...decodePage(this.#pages.get(key))].flatMap(([place, { isImported }]) =>
+      const places = [...this.#pageAt(numberIn(key))].flatMap(([place, { isImported }]) =>
         isImported ? place : [],
       );
       if (places.length > 0) return numberIn(key) + Math.max(...places);
@@ -41,16 +49,15 @@ export class HeaderTables {
     const first = pageStart(blockNumber);
     let page = this.#decoded.get(first);
     if (!page) {
-      page = decodePage(this.#pages.get(numberKey(first)));
-      if (this.#decoded.size === 0) setImmediate(() => this.forgetDecoded());
+      page = this.#pageAt(first);
+      if (this.#decoded.size === 0) setImmediate(() => this.#decoded.clear());
       this.#decoded.set(first, page);
     }
     return page.get(blockNumber - first);
   }
 
-  /** Call it after each write. */
-  forgetDecoded(): void {
-    this.#decoded.clear();
+  async write(change: () => void): Promise<void> {
+    await this.#database.write(change).finally(() => this.#decoded.clear());
   }
 
   /** The number of the last entry at or before a block. */
@@ -64,9 +71,7 @@ export class HeaderTables {
   *entries(from: number, to = Infinity): Generator<[blockNumber: number, entry: Entry]> {
     for (const { from: first } of this.spans(from)) {
       if (first > to) return;
-      for (const [place, entry] of [...decodePage(this.#pages.get(numberKey(first)))].sort(
-        ([a], [b]) => a - b,
-      )) {
+      for (const [place, entry] of [...this.#pageAt(first)].sort(([a], [b]) => a - b)) {
         if (first + place >= from && first + place <= to) yield [first + place, entry];
       }
     }
@@ -93,13 +98,33 @@ export class HeaderTables {
     return numbers;
   }
 
+  /** The first waypoint of a basis from a block on, upwards or downwards. */
+  waypoint(
+    basis: Uint8Array,
+    from: number,
+    reverse: boolean,
+  ): { number: number; hash: Uint8Array } | undefined {
+    const [key] = this.#waypoints.keys({ from: Buffer.concat([basis, numberKey(from)]), reverse });
+    const hash =
+      key && equalBytes(key.subarray(0, basis.length), basis) ? this.#waypoints.get(key) : undefined;
+    return key && hash && { number: numberIn(key), hash };
+  }
+
+  /** Only inside a write. */
+  markWaypoints(basis: Uint8Array, headers: readonly Header[]): void {
+    for (const { number, parentHash } of headers) {
+      if (number > 0 && number % WAYPOINT_SPACING === 0)
+        this.#waypoints.put(Buffer.concat([basis, numberKey(number - 1)]), parentHash);
+    }
+  }
+
   /** Gives each block the entry that `change` returns, or none. Only inside a write. */
   update<B extends { number: number; hash?: Uint8Array }>(
     blocks: readonly B[],
     change: (block: B, stored: Entry | undefined) => Entry | undefined,
   ): void {
     for (const [first, group] of byPage(blocks)) {
-      const page = decodePage(this.#pages.get(numberKey(first)));
+      const page = this.#pageAt(first);
       const wasCached = hasCached(page);
       let isChanged = false;
       for (const block of group) {
@@ -111,13 +136,12 @@ export class HeaderTables {
         else page.delete(block.number - first);
       }
       if (!isChanged) continue;
-      if (page.size > 0) this.#pages.put(numberKey(first), encodePage(page));
-      else this.#pages.remove(numberKey(first));
-      if ([...page.values()].some(({ isImported }) => isImported))
-        this.#imported.put(numberKey(first), EMPTY);
-      else this.#imported.remove(numberKey(first));
-      if (!wasCached && hasCached(page))
-        this.#cached.put(numberKey(this.#cacheEnd('newest') + 1), numberKey(first));
+      const key = numberKey(first);
+      if (page.size > 0) this.#pages.put(key, encodePage(page));
+      else this.#pages.remove(key);
+      if ([...page.values()].some(({ isImported }) => isImported)) this.#imported.put(key, EMPTY);
+      else this.#imported.remove(key);
+      if (!wasCached && hasCached(page)) this.#cached.put(numberKey(this.#cacheEnd('newest') + 1), key);
     }
   }
 
@@ -131,6 +155,10 @@ export class HeaderTables {
       const blocks = Array.from({ length: PAGE_HEADERS }, (_, place) => ({ number: numberIn(key) + place }));
       this.update(blocks, (_, stored) => (stored?.isImported ? stored : undefined));
     }
+  }
+
+  #pageAt(first: number): Page {
+    return decodePage(this.#pages.get(numberKey(first)));
   }
 
   #cacheEnd(end: 'oldest' | 'newest'): number {
