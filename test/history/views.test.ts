@@ -3,6 +3,7 @@ import { getCreateAddress, Transaction, Wallet } from 'ethers';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { fromHex, toBigInt, toHex } from '../../src/base/bytes.ts';
+import { receiptsFromJson } from '../../src/history/block/content-json.ts';
 import { resolveChain } from '../../src/history/chains.ts';
 import { viewBlock } from '../../src/history/views/block.ts';
 import { loadNativeRecover, recoverInWasm } from '../../src/history/views/sender.ts';
@@ -109,3 +110,11 @@ test.skipIf(!recoverNatively)(
     );
   },
 );
+
+test("an endpoint's topic that cannot even be made a string is invalid, so the next source is asked", () => {
+  const log = { address: from, topics: [{ toString: 0 }], data: '0x' };
+  const receipt = { status: '0x1', cumulativeGasUsed: '0x1', logs: [log] };
+  expect(() => receiptsFromJson(blocks[1].header, [receipt])).toThrow(
+    failure('invalid', /its topics is not/),
+  );
+});

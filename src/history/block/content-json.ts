@@ -54,10 +54,10 @@ const recipient: Codec<Hex | null> = {
 /** 32 bytes, which in JSON may have lost their leading zeros. */
 const word: Codec<Hex> = {
   view: (fields) => fields.hex(32),
-  encode: (json, name) =>
-    encodeString(
-      String(json).length === 66 ? fromData(json, name) : fromBigInt(fromQuantity(json, name), 32),
-    ),
+  encode(json, name) {
+    const isWhole = typeof json === 'string' && json.length === 66;
+    return encodeString(isWhole ? fromData(json, name) : fromBigInt(fromQuantity(json, name), 32));
+  },
 };
 
 /** An integer in RLP, and 32 bytes in JSON. */
