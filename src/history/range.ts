@@ -81,23 +81,20 @@ export function readRange<B>(
     throw new WaystoneError('misuse', 'concurrency must be a whole number, 1 or more');
   }
   let isFlowing = false;
-  return inOrder(
-    numbersOf(toBlockRange(range)),
-    { width: concurrency, signal },
-    async (blockNumber, signal) => {
-      for (let attempt = 0; ; attempt++) {
-        try {
-          const block = await getBlock(blockNumber, { signal });
-          isFlowing = true;
-          return block;
-        } catch (error) {
-          const pauseMs = RETRY_PAUSES_MS[attempt];
-          if (!isFlowing || pauseMs === undefined || !hasCode(error, 'unreachable')) throw error;
-          await sleep(clock, pauseMs, signal);
-        }
+  async function patiently(blockNumber: number, signal: AbortSignal): Promise<B> {
+    for (let attempt = 0; ; attempt++) {
+      try {
+        const block = await getBlock(blockNumber, { signal });
+        isFlowing = true;
+        return block;
+      } catch (error) {
+        const pauseMs = RETRY_PAUSES_MS[attempt];
+        if (!isFlowing || pauseMs === undefined || !hasCode(error, 'unreachable')) throw error;
+        await sleep(clock, pauseMs, signal);
       }
-    },
-  );
+    }
+  }
+  return inOrder(numbersOf(toBlockRange(range)), { width: concurrency, signal }, patiently);
 }
 
 function* numbersOf({ from, to }: BlockRange): Generator<number> {

@@ -11,7 +11,7 @@ export {
   receiptJson,
   receiptsAnswer,
 } from './eth/answers.ts';
-export { rewardsIn } from './eth/fees/rewards.ts';
+export { rewardsIn } from './eth/fees/fee-history.ts';
 export { encodeRows } from './export/formats.ts';
 export { encodeFooter, encodeRowGroup } from './export/parquet.ts';
 export { placesOfLogs } from './read/transactions/recent.ts';

@@ -6,7 +6,7 @@ import { exportHistory } from '../../src/api/history.ts';
 import { toHex } from '../../src/base/bytes.ts';
 import { waystone } from '../cli/in-process.ts';
 import { tempDir } from '../support/temp-dir.ts';
-import { chainWith, stoppingAfter } from './export-fixtures.ts';
+import { chainWith, nodeFlags, stoppingAfter } from './export-fixtures.ts';
 import { failure } from './fixtures.ts';
 import { clientOf, nodeWith } from './headers/setting.ts';
 
@@ -150,17 +150,15 @@ test.each([
 });
 
 test('the command says whether the folder is whole', async () => {
-  const node = [
-    '--chain',
-    '1337',
-    '--bootnodes',
-    'none',
-    '--headers',
-    (await clientOf(blocks)).url,
-    '--data-dir',
-    tempDir(),
+  const flags = [
+    '--table',
+    'blocks',
+    '--out',
+    `${tempDir()}/`,
+    '--chunk-size',
+    '4',
+    ...(await nodeFlags(blocks)),
   ];
-  const flags = ['--table', 'blocks', '--out', `${tempDir()}/`, '--chunk-size', '4', ...node];
   const run = async (shard) =>
     (await waystone('history', 'export', '0..13', '--shard', shard, ...flags)).stdout;
   expect(await run('1/2')).toContain('still lacks 8 blocks of other shards, from 0');

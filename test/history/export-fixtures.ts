@@ -7,7 +7,8 @@ import { Blooms } from '../../src/history/block/bloom.ts';
 import { bodyRoots } from '../../src/history/block/body.ts';
 import { decodeHeader } from '../../src/history/block/header.ts';
 import { receiptsRoot } from '../../src/history/block/receipts.ts';
-import { nodeWith } from './headers/setting.ts';
+import { tempDir } from '../support/temp-dir.ts';
+import { clientOf, nodeWith } from './headers/setting.ts';
 
 /** A node with no peers that holds these blocks, less the halves for which `isMissing` is true. */
 export async function nodeHolding(blocks, { isMissing = () => false, ...options } = {}) {
@@ -16,6 +17,12 @@ export async function nodeHolding(blocks, { isMissing = () => false, ...options 
     isMissing(block, kind) || node.overlay.store(contentKey(kind, block.header.number), block[kind]);
   await Promise.all(blocks.flatMap((block) => [store(block, 'body'), store(block, 'receipts')]));
   return node;
+}
+
+/** The command's flags for a node with no peers, whose client has the headers of these blocks. */
+export async function nodeFlags(blocks, settings) {
+  const { url } = await clientOf(blocks, settings);
+  return ['--chain', '1337', '--bootnodes', 'none', '--headers', url, '--data-dir', tempDir()];
 }
 
 /** Export options that interrupt it once so many blocks are done. */

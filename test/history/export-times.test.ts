@@ -2,10 +2,10 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { exportHistory, WaystoneError } from '../../src/api/history.ts';
-import { firstBlockFrom, headerReaching } from '../../src/history/export/times.ts';
+import { firstBlockFrom, headerReaching } from '../../src/history/export/bounds.ts';
 import { waystone } from '../cli/in-process.ts';
 import { tempDir } from '../support/temp-dir.ts';
-import { chainWith } from './export-fixtures.ts';
+import { chainWith, nodeFlags } from './export-fixtures.ts';
 import { failure } from './fixtures.ts';
 import { clientOf, nodeWith } from './headers/setting.ts';
 
@@ -53,26 +53,8 @@ test.each([
   ['2024-03-01T09:30Z..4', 'from blocks 2 to 4'],
   ['0x0 .. 2024-03-01T09:30', 'from blocks 0 to 2'],
 ])('the command reads %s', async (range, said) => {
-  const node = [
-    '--chain',
-    '1337',
-    '--bootnodes',
-    'none',
-    '--headers',
-    (await clientOf(blocks)).url,
-    '--data-dir',
-    tempDir(),
-  ];
-  const { stdout } = await waystone(
-    'history',
-    'export',
-    range,
-    '--table',
-    'blocks',
-    '--out',
-    join(tempDir(), 'a.csv'),
-    ...node,
-  );
+  const flags = ['--table', 'blocks', '--out', join(tempDir(), 'a.csv'), ...(await nodeFlags(blocks))];
+  const { stdout } = await waystone('history', 'export', range, ...flags);
   expect(stdout).toContain(said);
 });
 

@@ -10,7 +10,7 @@ import { waystone } from '../cli/in-process.ts';
 import { jsonLinesIn } from '../support/json-lines.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { blockWith } from './eth/support.ts';
-import { chainWith, nodeHolding, stoppingAfter } from './export-fixtures.ts';
+import { chainWith, nodeFlags, nodeHolding, stoppingAfter } from './export-fixtures.ts';
 import { failure } from './fixtures.ts';
 import { clientOf, nodeWith } from './headers/setting.ts';
 
@@ -263,18 +263,8 @@ describe('near the head', () => {
   });
 
   test('the command exports up to the finalized block', async () => {
-    const { client } = await nodeWithClient(blocks, { finalized: 5 });
     const out = outIn('Blocks.CSV');
-    const flags = [
-      '--chain',
-      '1337',
-      '--bootnodes',
-      'none',
-      '--headers',
-      client.url,
-      '--data-dir',
-      tempDir(),
-    ];
+    const flags = await nodeFlags(blocks, { finalized: 5 });
     const run = (range) => waystone('history', 'export', range, '--table', 'blocks', '--out', out, ...flags);
     expect(await run('2:6')).toMatchObject({ code: 2, stderr: expect.stringContaining('FROM..TO') });
     expect(await run('6..finalized')).toMatchObject({

@@ -1,4 +1,4 @@
-import { toHex } from '../../base/bytes.ts';
+import { EMPTY, toHex } from '../../base/bytes.ts';
 import { RlpReader } from '../../base/rlp.ts';
 import { clientVersion } from '../../base/version.ts';
 import { resultOf } from '../../net/calling/rpc-client.ts';
@@ -54,10 +54,6 @@ interface EthSources extends FinderParts {
 }
 
 type Signal = AbortSignal | undefined;
-type IdParam = (value: unknown) => BlockId;
-
-/** The raw methods that only go-ethereum defines give this, where the others give null. */
-const NO_BYTES = new Uint8Array();
 
 /** Checks the parameter that follows the block, before anything is fetched, and says what to show of the body. */
 type BodyQuery = (param: unknown) => (header: Header, body: Uint8Array, signal: Signal) => unknown;
@@ -90,6 +86,7 @@ export function ethMethods(sources: EthSources): ReadonlyMap<string, EthMethod> 
 
 function blockMethods({ chain, reader, content, recent, blobs }: EthSources) {
   const { headers, sources, work } = reader;
+
   function served(header: Header, { json, fingerprints }: Answer): RawJson {
     recent.add(header.number, fingerprints);
     return new RawJson(json);
@@ -114,7 +111,7 @@ function blockMethods({ chain, reader, content, recent, blobs }: EthSources) {
   };
   const rawTransactionAt: BodyQuery = (param) => {
     const index = quantityParam('index', param);
-    return (_, body) => toHex(transactionsOf(body)[index] ?? NO_BYTES);
+    return (_, body) => toHex(transactionsOf(body)[index] ?? EMPTY);
   };
   const uncleAt: BodyQuery = (param) => {
     const index = quantityParam('index', param);
@@ -129,17 +126,14 @@ function blockMethods({ chain, reader, content, recent, blobs }: EthSources) {
     new RawJson(await work.run(rawBlockJson, [header, body], { bytes: body.length, signal }));
 
   const ofBody =
-    (idParam: IdParam, query: BodyQuery, missing: unknown = null): EthMethod =>
+    (idParam: (value: unknown) => BlockId, query: BodyQuery, missing: unknown = null): EthMethod =>
     async ([block, param], signal) => {
       const [id, view] = [idParam(block), query(param)];
       const found = await headers.find(id, { signal });
       return found ? view(found.header, await content.get('body', found, signal), signal) : missing;
     };
   const ofBlock =
-    (
-      answer: (found: AnchoredHeader, signal: Signal) => unknown,
-      idParam: IdParam = blockOrHashParam,
-    ): EthMethod =>
+    (answer: (found: AnchoredHeader, signal: Signal) => unknown, idParam = blockOrHashParam): EthMethod =>
     async ([block], signal) => {
       const found = await headers.find(idParam(block), { signal });
       return found ? answer(found, signal) : null;
@@ -154,8 +148,9 @@ function blockMethods({ chain, reader, content, recent, blobs }: EthSources) {
     debug_getRawBlockAccessList: ofBlock(async ({ header }, signal) =>
       toHex(await readAccessList(sources.client, header, signal)),
     ),
-    eth_getRawTransactionByBlockNumberAndIndex: ofBody(blockParam, rawTransactionAt, toHex(NO_BYTES)),
-    eth_getRawTransactionByBlockHashAndIndex: ofBody(hashParam, rawTransactionAt, toHex(NO_BYTES)),
+    // The raw methods that only go-ethereum defines give no bytes, where the others give null.
+    eth_getRawTransactionByBlockNumberAndIndex: ofBody(blockParam, rawTransactionAt, '0x'),
+    eth_getRawTransactionByBlockHashAndIndex: ofBody(hashParam, rawTransactionAt, '0x'),
     eth_getBlockByNumber: ofBody(blockParam, block),
     eth_getBlockByHash: ofBody(hashParam, block),
     eth_getBlockTransactionCountByNumber: ofBody(blockParam, transactionTotal),
@@ -206,20 +201,16 @@ function transactionMethods(sources: EthSources) {
       if (!found?.block) return null;
       const { block, encoded, index } = found;
       const { header } = block;
-      const transaction = await work.run(
-        viewTransaction,
-        [header, encoded, index],
-        oneSender(encoded, signal),
-      );
+      const viewing = oneSender(encoded, signal);
+      const transaction = await work.run(viewTransaction, [header, encoded, index], viewing);
       const receipts = await content.get('receipts', block, signal);
       const blobGasPrice = transaction.blobVersionedHashes && (await blobs.priceIn(header, signal));
+      const priced = { header, receipts, blobGasPrice };
       const load = { bytes: receipts.length / 4, signal };
-      return new RawJson(
-        await work.run(receiptJson, [chain, { header, receipts, blobGasPrice }, transaction], load),
-      );
+      return new RawJson(await work.run(receiptJson, [chain, priced, transaction], load));
     },
     async eth_getRawTransactionByHash([hash], signal) {
-      return toHex((await find(hash, signal))?.encoded ?? NO_BYTES);
+      return toHex((await find(hash, signal))?.encoded ?? EMPTY);
     },
     async debug_getRawTransaction([hash], signal) {
       const found = await find(hash, signal);

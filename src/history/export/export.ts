@@ -5,8 +5,14 @@ import { sleep } from '../../base/clock.ts';
 import { type HistoryNode, internalsOf } from '../node.ts';
 import type { BlockRange } from '../range.ts';
 import { type BoundOptions, isTag, rangeOf } from './bounds.ts';
-import { type Chunk, type ChunkOptions, checkChunkOptions, planChunks } from './chunks.ts';
-import { Folder, type FolderReport } from './folder.ts';
+import {
+  type Chunk,
+  type ChunkOptions,
+  checkChunkOptions,
+  Folder,
+  type FolderReport,
+  planChunks,
+} from './folder.ts';
 import { formatOf } from './formats.ts';
 import { PartialFile, type Tally, writing } from './partial-file.ts';
 import { type QueryOptions, queryFrom } from './query.ts';
@@ -48,24 +54,24 @@ export async function exportHistory(node: HistoryNode, options: ExportOptions): 
   const { reader, eth } = internalsOf(node);
   const source = { reader, blobs: eth.blobs, query: await queryFrom(options, node.chain), signal };
   const isChunked = chunkSize !== undefined || shard !== undefined;
-  if (/[/\\]$/.test(out) || (isChunked && !formatOf(out))) return exportChunks(source, options);
+  const format = formatOf(out);
+  if (/[/\\]$/.test(out) || (isChunked && !format))
+    return exportChunks({ ...source, format: 'parquet' }, options);
   if (isChunked)
     throw refusal(`chunks go into a folder, and ${out} names a file: give --out a name that ends in /`);
-  return exportFile(source, options);
+  if (format) return exportFile({ ...source, format }, options);
+  throw refusal(`${out} names no format: end it in .parquet, .csv or .jsonl, or in / for a folder`);
 }
 
 async function exportFile(source: Source, options: ExportOptions): Promise<ExportReport> {
   const { out, overwrite } = options;
-  const format = formatOf(out);
-  if (!format)
-    throw refusal(`${out} names no format: end it in .parquet, .csv or .jsonl, or in / for a folder`);
   const existing = await stat(out).catch(() => undefined);
   if (existing && !existing.isFile()) throw refusal(`${out} is there already, and is not a file`);
   if (existing && !overwrite) throw refusal(`${out} is there already: replace it with --overwrite`);
 
   const range = await rangeOf(source, options);
   const progress = progressOver(range, options);
-  const writer = new TableWriter(source, format, range.to);
+  const writer = new TableWriter(source, range.to);
   const file = await PartialFile.open(out, `${out}.partial`);
   if (!file) throw refusal(`another export is writing ${out}`);
   try {
@@ -78,6 +84,7 @@ async function exportFile(source: Source, options: ExportOptions): Promise<Expor
 
 async function exportChunks(source: Source, options: ExportOptions): Promise<ExportReport> {
   const { out, signal } = options;
+  const { clock } = source.reader.runtime;
   const chunking = checkChunkOptions(options);
   if (chunking.shard.count > 1 && isTag(options.to))
     throw refusal(`shards need the same range, and ${options.to} moves: end it at a number or a time`);
@@ -88,17 +95,14 @@ async function exportChunks(source: Source, options: ExportOptions): Promise<Exp
 
   const [from, to] = [chunks[0]?.from ?? range.to + 1, chunks.at(-1)?.to ?? range.to];
   const progress = progressOver({ from, to }, options);
-  const writer = new TableWriter(source, 'parquet', to);
+  const writer = new TableWriter(source, to);
 
   /** An engine may start a shard again while its first process still lives, so a busy chunk is waited for. */
   async function write(chunk: Chunk, path: string): Promise<Tally> {
     // A kill just after a file got its name leaves its working folder, which is cleared up below.
     if (chunk.kept && !existsSync(folder.partialPathOf(chunk))) return chunk.kept;
     const file = await PartialFile.open(path, folder.partialPathOf(chunk));
-    if (!file)
-      return (
-        chunk.kept ?? sleep(source.reader.runtime.clock, BUSY_RETRY_MS, signal).then(() => write(chunk, path))
-      );
+    if (!file) return chunk.kept ?? sleep(clock, BUSY_RETRY_MS, signal).then(() => write(chunk, path));
     try {
       const written = chunk.replaces.includes(path) ? undefined : await folder.fileAt(path);
       if (!written) return await writer.write(file, chunk, progress.show);

@@ -8,7 +8,7 @@ import { transactionsOf } from '../views/transaction.ts';
 import type { Cell, Column, Field } from './columns.ts';
 import { packColumns } from './packed-rows.ts';
 import { planOf, type Query } from './query.ts';
-import { type LogRow, TransactionRow } from './rows.ts';
+import { type LogRow, TransactionRow } from './tables.ts';
 
 export type Format = 'parquet' | 'csv' | 'jsonl';
 

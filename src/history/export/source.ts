@@ -8,11 +8,12 @@ import { bloomTest, takesEveryLog } from '../views/log-filter.ts';
 import { type EncodedRows, encodeRows, type Format } from './formats.ts';
 import type { Query } from './query.ts';
 
-/** What one export reads, and from where. */
+/** What one export reads, from where, and in which form it wants the rows. */
 export interface Source extends Abortable {
   readonly reader: BlockReader;
   readonly blobs: BlobMarket;
   readonly query: Query;
+  readonly format: Format;
 }
 
 /** A block's size is not known until it is unpacked. An ordinary one has a byte for about this much gas. */
@@ -21,8 +22,7 @@ const GAS_PER_TRANSFER = 21_000;
 
 /** Each block's rows, in order. It fetches no more of a block than they need. */
 export function readRows(
-  { reader, blobs, query, signal }: Source,
-  format: Format,
+  { reader, blobs, query, format, signal }: Source,
   blocks: Pick<BulkJob<unknown>, 'range' | 'after'>,
 ): AsyncGenerator<BulkResult<EncodedRows>, void> {
   const { table, filter, fields } = query;

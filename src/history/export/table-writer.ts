@@ -3,7 +3,7 @@ import type { Clock } from '../../base/clock.ts';
 import type { Header } from '../block/header.ts';
 import type { BlockRange } from '../range.ts';
 import type { BulkResult } from '../read/bulk.ts';
-import { type EncodedRows, type Format, preambleOf } from './formats.ts';
+import { type EncodedRows, preambleOf } from './formats.ts';
 import { encodeFooter, encodeRowGroup } from './parquet.ts';
 import type { PartialFile, Tally } from './partial-file.ts';
 import { describe } from './query.ts';
@@ -27,7 +27,6 @@ const newRoom = (): Uint8Array => new Uint8Array(new SharedArrayBuffer(MAX_WAITI
 /** Writes the rows of consecutive blocks to one file after another, and saves them from time to time. */
 export class TableWriter {
   readonly #source: Source;
-  readonly #format: Format;
   readonly #lastBlock: number;
   readonly #clock: Clock;
   readonly #beganMs: number;
@@ -46,9 +45,8 @@ export class TableWriter {
   #saving: Promise<void> = Promise.resolve();
 
   /** `lastBlock` ends the last file. Reading goes on towards it while a file is being finished. */
-  constructor(source: Source, format: Format, lastBlock: number) {
+  constructor(source: Source, lastBlock: number) {
     this.#source = source;
-    this.#format = format;
     this.#lastBlock = lastBlock;
     this.#clock = source.reader.runtime.clock;
     this.#beganMs = this.#savedAtMs = this.#clock.nowMs();
@@ -60,11 +58,11 @@ export class TableWriter {
     { from, to }: BlockRange,
     onProgress: (tally: Tally | undefined) => void,
   ): Promise<Label> {
-    const { reader, query } = this.#source;
+    const { reader, query, format } = this.#source;
     const title = { from, query: describe(query) };
     const isUsable = async (saved: Tally): Promise<boolean> =>
       saved.to <= to && isOnChain(this.#source, saved);
-    await file.rewind(title, preambleOf(this.#format, query.fields), isUsable);
+    await file.rewind(title, preambleOf(format, query.fields), isUsable);
     let tally: Tally | undefined = file.savePoints.at(-1);
     onProgress(tally);
     try {
@@ -87,7 +85,7 @@ export class TableWriter {
     const label = { from, to, parentHash, hash, rows, undecoded, query: title.query };
     const entries = file.savePoints.flatMap(({ footerEntry }) => footerEntry ?? []);
     const load = { bytes: entries.reduce((sum, entry) => sum + entry.length, 0) };
-    const isParquet = this.#format === 'parquet';
+    const isParquet = format === 'parquet';
     await file.finish(isParquet ? await reader.work.run(encodeFooter, [query, entries, label], load) : EMPTY);
     return label;
   }
@@ -102,7 +100,7 @@ export class TableWriter {
     if (this.#reading?.next !== next) {
       await this.close();
       const [range, after] = [{ from: next, to: this.#lastBlock }, tally && fromHex(tally.hash)];
-      this.#reading = { blocks: readRows(this.#source, this.#format, { range, after }), next };
+      this.#reading = { blocks: readRows(this.#source, { range, after }), next };
     }
     this.#reading.next++;
     return (await this.#reading.blocks.next()).value as BulkResult<EncodedRows>;
@@ -124,13 +122,13 @@ export class TableWriter {
 
   /** If this fails, the rows that waited are gone, so add no more. */
   async #save(file: PartialFile): Promise<void> {
-    const { reader, query } = this.#source;
+    const { reader, query, format } = this.#source;
     const [tally, waiting, bytes] = [this.#unsaved, this.#waiting, this.#waitingBytes];
     if (!tally) return;
     [this.#unsaved, this.#waiting, this.#waitingBytes] = [undefined, [], 0];
     this.#rooms.reverse();
     this.#savedAtMs = this.#clock.nowMs();
-    if (this.#format !== 'parquet' || bytes === 0) return file.append(Buffer.concat(waiting), tally);
+    if (format !== 'parquet' || bytes === 0) return file.append(Buffer.concat(waiting), tally);
     const group = await reader.work.run(encodeRowGroup, [query.fields, waiting, file.bytes], { bytes });
     await file.append(group.bytes, { ...tally, footerEntry: group.footerEntry });
   }

@@ -7,7 +7,6 @@ import type { Trace } from '../../portal/lookup/trace.ts';
 import type { Overlay } from '../../portal/overlay.ts';
 import type { ContentStore } from '../../portal/store/content-store.ts';
 import { emptyContent } from '../block/empty.ts';
-import type { Header } from '../block/header.ts';
 import type { VerifiedBlock } from '../block/verify.ts';
 import type { AnchoredHeader } from '../chain/claims.ts';
 import { checkLink, type HeaderChain } from '../chain/header-chain.ts';
@@ -15,6 +14,7 @@ import { type ContentKind, contentKey } from '../content-key.ts';
 import { type BlockRange, type RangePace, readRange } from '../range.ts';
 import type { ExecutionClient } from '../sources/client.ts';
 import type { Sources } from '../sources/open.ts';
+import type { GivenHeader } from '../sources/source.ts';
 import type { Work } from '../work.ts';
 import { HISTORY } from './overlay.ts';
 import { ContentVerifier } from './verifier.ts';
@@ -55,12 +55,12 @@ interface Parts {
 }
 
 /** One body or list of receipts that is being looked for. */
-interface Request extends ContentOptions {
+interface Request extends GivenHeader {
   readonly kind: ContentKind;
-  readonly header: Header;
   readonly ref: ContentRef;
   /** Whether what is fetched goes into the store. */
   readonly isKept: boolean;
+  readonly options: ContentOptions;
 }
 
 /** Reading and decoding a stored header takes about as long as hashing this many bytes. */
@@ -76,7 +76,7 @@ export class BlockReader {
   readonly headers: HeaderChain;
   readonly sources: Sources;
   readonly work: Work;
-  /** What it holds is not verified as it is read. */
+  /** Whoever reads it directly must verify what it gives. */
   readonly store: ContentStore;
   readonly runtime: Runtime;
   readonly #overlay: Overlay | undefined;
@@ -98,9 +98,9 @@ export class BlockReader {
     if (empty) return empty;
     const { header, final } = found;
     const ref = locate(HISTORY, contentKey(kind, header.number));
-    const request = { ...options, kind, header, ref, isKept: final && !options.storesNothing };
+    const request = { kind, header, final, ref, isKept: final && !options.storesNothing, options };
     try {
-      return (await this.#fromStore(request, found)) ?? (await this.#fetch(request, found));
+      return (await this.#fromStore(request)) ?? (await this.#fetch(request));
     } catch (error) {
       // Nobody keeps the content of a block that has left the chain.
       await this.headers.checkStillCurrent(found, { signal: options.signal });
@@ -162,10 +162,7 @@ export class BlockReader {
   }
 
   /** The store is a place like any other: what it has may have been stored under another header. */
-  async #fromStore(
-    { kind, header, ref }: Request,
-    { final }: AnchoredHeader,
-  ): Promise<Uint8Array | undefined> {
+  async #fromStore({ kind, header, final, ref }: Request): Promise<Uint8Array | undefined> {
     const content = this.store.get(ref);
     try {
       if (content) await this.#verifier.verify(kind, header, content);
@@ -181,7 +178,7 @@ export class BlockReader {
   }
 
   /** From the first place that has it. The error names the block, and gives each place's reason. */
-  async #fetch(request: Request, found: AnchoredHeader): Promise<Uint8Array> {
+  async #fetch(request: Request): Promise<Uint8Array> {
     const { client, untrusted } = this.sources;
     const overlay = this.#overlay;
     const nearby = [
@@ -189,14 +186,14 @@ export class BlockReader {
       client && (() => this.#fromClient(client, request)),
     ];
     // The head of the chain must never wait for a miss on Portal.
-    if (request.preferClient || client?.isLikelyToHave(found)) nearby.reverse();
+    if (request.options.preferClient || client?.isLikelyToHave(request)) nearby.reverse();
 
     const failures: WaystoneError[] = [];
     for (const place of [...nearby, !untrusted.isEmpty && (() => this.#fromUntrusted(request))]) {
       try {
         if (place) return await place();
       } catch (error) {
-        request.signal?.throwIfAborted();
+        request.options.signal?.throwIfAborted();
         if (!(error instanceof WaystoneError) || error.code === 'closed') throw error;
         failures.push(error);
       }
@@ -204,14 +201,14 @@ export class BlockReader {
     // "Not found" is true only if every place said so.
     const cause = failures.findLast(({ code }) => code !== 'not_found') ?? failures[0];
     const reasons = failures.map(({ message }) => message);
-    if (untrusted.isEmpty && found.final) reasons.push('a --mirror or a --public-rpc may have it');
+    if (untrusted.isEmpty && request.final) reasons.push('a --mirror or a --public-rpc may have it');
     const what = `block ${request.header.number} ${request.kind}`;
     const options = { cause, publicMessage: `${what}: no source could supply it` };
     throw new WaystoneError(cause?.code ?? 'not_found', `${what}: ${reasons.join('; ')}`, options);
   }
 
-  async #fromPortal(overlay: Overlay, request: Request): Promise<Uint8Array> {
-    const { kind, header, ref, isKept, signal, onLookup } = request;
+  async #fromPortal(overlay: Overlay, { kind, header, ref, isKept, options }: Request): Promise<Uint8Array> {
+    const { signal, onLookup } = options;
     const evidence = { ...this.#verifier.of(kind, header, !isKept), id: mapKey(header.hash) };
     // With a mirror to turn to, a peer that has failed is not worth a second try.
     const failFast = !this.sources.untrusted.isEmpty;
@@ -224,8 +221,8 @@ export class BlockReader {
   }
 
   async #fromClient(client: ExecutionClient, request: Request): Promise<Uint8Array> {
-    const { kind, header, ref, isKept, isBulk, signal } = request;
-    const content = await client.content(kind, header, signal).catch((error: unknown) => {
+    const { kind, header, ref, isKept, options } = request;
+    const content = await client.content(kind, header, options.signal).catch((error: unknown) => {
       if (!hasCode(error, 'unverifiable')) throw error;
       // The header is at hand, so the trouble is only what the client did.
       const code = hasCode(error.cause, 'invalid', 'unverifiable') ? error.cause.code : 'unreachable';
@@ -236,13 +233,13 @@ export class BlockReader {
       if (!hasCode(cause, 'invalid')) throw cause;
       throw new WaystoneError('invalid', `${client.name} gave the ${cause.message}`, { cause });
     });
-    if (isKept && !isBulk) await this.store.putFetched({ ref, content });
+    if (isKept && !options.isBulk) await this.store.putFetched({ ref, content });
     return content;
   }
 
-  #fromUntrusted({ kind, header, ref, isKept, signal }: Request): Promise<Uint8Array> {
+  #fromUntrusted({ kind, header, ref, isKept, options }: Request): Promise<Uint8Array> {
     return this.sources.untrusted.first(async (source) => {
-      const content = await source.content(kind, header, signal);
+      const content = await source.content(kind, header, options.signal);
       if (!content) return undefined;
       await this.#verifier.verify(kind, header, content);
       if (isKept) await this.store.putFetched({ ref, content });

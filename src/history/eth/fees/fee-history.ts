@@ -1,13 +1,15 @@
-import { equalBytes } from '../../../base/bytes.ts';
+import { equalBytes, type Hex } from '../../../base/bytes.ts';
 import { ignoring } from '../../../base/errors.ts';
 import type { Header } from '../../block/header.ts';
 import { toQuantity } from '../../block/header-json.ts';
+import type { VerifiedBlock } from '../../block/verify.ts';
 import type { BlockReader } from '../../read/reader.ts';
 import type { RecentContent } from '../../read/recent-content.ts';
+import { gasUsedBy, ofTransaction, receiptsOf } from '../../views/receipt.ts';
 import type { EthFeeHistory } from '../../views/shapes.ts';
+import { gasPricePaid, transactionsOf } from '../../views/transaction.ts';
 import type { FeeHistoryQuery } from '../params.ts';
 import type { BlobFees, BlobMarket } from './blob-market.ts';
-import { rewardsIn } from './rewards.ts';
 
 /** A longer history is cut to its newest blocks, as the specification allows and go-ethereum does. */
 const MAX_BLOCKS = 1024;
@@ -64,4 +66,23 @@ export function baseFeeAfter(parent: Header, child: Header | undefined): bigint 
   if (baseFee === undefined || target === 0n) return 0n;
   const change = (baseFee * (gasUsed - target)) / target / 8n;
   return baseFee + (gasUsed > target && change === 0n ? 1n : change);
+}
+
+/** The tip at each percentile of a block's gas, with its transactions ordered by tip. Percentiles ascend. */
+export function rewardsIn({ header, body, receipts }: VerifiedBlock, percentiles: readonly number[]): Hex[] {
+  const transactions = transactionsOf(body);
+  const byTip = receiptsOf(header, receipts)
+    .map((_, index, all) => {
+      const price = gasPricePaid(header, ofTransaction(header, transactions, index), index);
+      return { gasUsed: gasUsedBy(all, index), tip: price - (header.baseFeePerGas ?? 0n) };
+    })
+    .sort((a, b) => Number(a.tip - b.tip));
+
+  let at = 0;
+  let gasSoFar = byTip[0]?.gasUsed ?? 0n;
+  return percentiles.map((percentile) => {
+    const threshold = Math.floor((Number(header.gasUsed) * percentile) / 100);
+    while (gasSoFar < threshold && at < byTip.length - 1) gasSoFar += byTip[++at]?.gasUsed ?? 0n;
+    return toQuantity(byTip[at]?.tip ?? 0n);
+  });
 }
