@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { createPublicClient, custom } from 'viem';
 import { describe, expect, test, vi } from 'vitest';
 import { toHex } from '../../../src/base/bytes.ts';
+import { systemClock } from '../../../src/base/clock.ts';
 import { runtimeFrom } from '../../../src/base/runtime.ts';
 import { decodeHeader } from '../../../src/history/block/header.ts';
 import { HeaderStore } from '../../../src/history/chain/store/header-store.ts';
@@ -183,7 +184,12 @@ describe('a reorganisation', () => {
 
 describe('eth_feeHistory', () => {
   test('needs only headers without percentiles, and stops at block 0', async () => {
-    const { call } = await holding([], blocks);
+    // The range's pauses before it tries a missing block again are cut short.
+    const clock = {
+      ...systemClock,
+      after: (ms, run) => systemClock.after([1000, 4000].includes(ms) ? 1 : ms, run),
+    };
+    const { call } = await startNode({ headers: headersOf(blocks), clock });
     expect(await call('eth_feeHistory', 5, '0x1')).toMatchObject({
       oldestBlock: '0x0',
       gasUsedRatio: [0, 1 / 360],
