@@ -68,11 +68,9 @@ export class Bucket<P extends Peer> {
   /** An unproven peer never displaces one that has answered, and one subnet cannot fill the list. */
   addReplacement(entry: Entry<P>, limit: number, perSubnet: number): void {
     const waiting = this.#replacements;
-    if (
-      entry.subnet !== undefined &&
-      waiting.filter(({ subnet }) => subnet === entry.subnet).length >= perSubnet
-    )
-      return;
+    const sameSubnet =
+      entry.subnet === undefined ? [] : waiting.filter(({ subnet }) => subnet === entry.subnet);
+    if (sameSubnet.length >= perSubnet) return;
     if (waiting.length >= limit) {
       const displaced = isLive(entry) ? 0 : waiting.findIndex((other) => !isLive(other));
       if (displaced < 0) return;

@@ -130,10 +130,7 @@ export class Lookup<P extends Peer> {
     const hop = (referrer?.hop ?? 0) + 1;
     const candidate: Tracked<P> = { peer, via: referrer?.peer, hop, distance, state: 'fresh' };
     this.#byPoint.set(peer.point, candidate);
-    this.#byDistance.splice(
-      countLeading(this.#byDistance, (other) => other.distance <= distance),
-      0,
-      candidate,
-    );
+    const place = countLeading(this.#byDistance, (other) => other.distance <= distance);
+    this.#byDistance.splice(place, 0, candidate);
   }
 }

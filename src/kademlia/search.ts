@@ -8,11 +8,11 @@ export interface Reply<P extends Peer> {
   readonly closer: readonly P[];
 }
 
-export interface SearchOptions<P extends Peer, R extends Reply<P>> extends LookupSettings<P>, Abortable {
+export interface SearchOptions<P extends Peer> extends LookupSettings<P>, Abortable {
   seeds: Iterable<P>;
   clock: Clock;
   /** Must settle by itself, with a timeout of its own. The signal aborts when the search ends. */
-  ask(peer: P, signal: AbortSignal, origin: Omit<Candidate<P>, 'peer'>): Promise<R>;
+  ask(peer: P, signal: AbortSignal, origin: Omit<Candidate<P>, 'peer'>): Promise<Reply<P>>;
 }
 
 /** One request and its outcome: a reply, or else an error. */
@@ -24,25 +24,22 @@ export interface Step<P extends Peer, R> extends Candidate<P> {
   readonly error?: unknown;
 }
 
-export interface Search<P extends Peer, R> extends AsyncIterable<Step<P, R>> {
-  /** The closest peers that have answered so far, at most k, nearest first. */
-  closest(): P[];
-  /** Runs the search to its end, or until `isEnough`, for callers that want only the peers. */
+export interface Search<P extends Peer> extends AsyncIterable<Candidate<P>> {
+  /** Runs the search to its end, or until `isEnough`. Gives the k closest peers that answered, nearest first. */
   drain(isEnough?: () => boolean): Promise<P[]>;
 }
 
 const SEARCH_ENDED = new WaystoneError('closed', 'the search has ended');
 
 /**
- * Drives a lookup and streams each request's outcome. New requests go out only while the caller waits for
- * a step, and leaving the loop aborts those in flight. Iterate it once.
+ * Drives a lookup and yields each peer once it has answered or failed. New requests go out only while the caller
+ * waits for a step, and leaving the loop aborts those in flight. Iterate it once.
  */
-export function search<P extends Peer, R extends Reply<P>>(options: SearchOptions<P, R>): Search<P, R> {
+export function search<P extends Peer>(options: SearchOptions<P>): Search<P> {
   const lookup = new Lookup(options, options.seeds);
   const steps = drive(lookup, options);
   return {
     [Symbol.asyncIterator]: () => steps,
-    closest: () => lookup.closest(),
     async drain(isEnough) {
       for await (const _ of steps) if (isEnough?.()) break;
       return lookup.closest();
@@ -50,27 +47,22 @@ export function search<P extends Peer, R extends Reply<P>>(options: SearchOption
   };
 }
 
-async function* drive<P extends Peer, R extends Reply<P>>(
+async function* drive<P extends Peer>(
   lookup: Lookup<P>,
-  { clock, signal, ask }: SearchOptions<P, R>,
-): AsyncGenerator<Step<P, R>, void> {
-  const beganAtMs = clock.nowMs();
+  { clock, signal, ask }: SearchOptions<P>,
+): AsyncGenerator<Candidate<P>, void> {
   const inFlight = new AbortController();
-  const settled: Step<P, R>[] = [];
+  const settled: Candidate<P>[] = [];
   let wake = (): void => {};
 
-  async function request({ peer, via, hop }: Candidate<P>): Promise<void> {
-    const sentAtMs = clock.nowMs();
-    let outcome: { reply: R } | { error: unknown };
+  async function request(candidate: Candidate<P>): Promise<void> {
+    const { peer, via, hop } = candidate;
     try {
-      outcome = { reply: await ask(peer, inFlight.signal, { via, hop }) };
-      lookup.answered(peer, outcome.reply.closer);
-    } catch (error) {
-      outcome = { error };
+      lookup.answered(peer, (await ask(peer, inFlight.signal, { via, hop })).closer);
+    } catch {
       lookup.failed(peer);
     }
-    const durationMs = clock.nowMs() - sentAtMs;
-    settled.push({ peer, via, hop, startedMs: sentAtMs - beganAtMs, durationMs, ...outcome });
+    settled.push(candidate);
     wake();
   }
 

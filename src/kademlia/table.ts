@@ -86,11 +86,8 @@ export class RoutingTable<P extends Peer> {
 
   closestLive(target: Point, count: number, except?: Point): P[] {
     const lead = except === undefined ? -1 : leadingBits(except);
-    return this.#nearest(
-      target,
-      count,
-      (entry) => isLive(entry) && (entry.lead !== lead || entry.peer.point !== except),
-    );
+    const isOther = (entry: Entry<P>): boolean => entry.lead !== lead || entry.peer.point !== except;
+    return this.#nearest(target, count, (entry) => isLive(entry) && isOther(entry));
   }
 
   /** Where a lookup starts: the nearest members, and more in case those fail. Stale ones only if no others. */

@@ -154,11 +154,8 @@ async function watchForSilence<P extends Peer>(options: UpkeepOptions<P>, silenc
 }
 
 /** The longer a peer has stayed, the longer it is likely to stay: the pause grows with its age. */
-function probeAtMs<P>(
-  entry: TableEntry<P>,
-  { minProbeMs, retryMs = minProbeMs, maxProbeMs }: UpkeepPace,
-): number {
-  const { status, failures, addedAtMs, checkedAtMs } = entry;
+function probeAtMs({ status, failures, addedAtMs, checkedAtMs }: TableEntry<Peer>, pace: UpkeepPace): number {
+  const { minProbeMs, retryMs = minProbeMs, maxProbeMs } = pace;
   if (status === 'unproven') return checkedAtMs;
   const pauseMs =
     failures > 0 ? retryMs * 2 ** (failures - 1) : Math.max(minProbeMs, checkedAtMs - addedAtMs);
@@ -168,10 +165,8 @@ function probeAtMs<P>(
 async function joinAndRefresh<P extends Peer>(options: UpkeepOptions<P>): Promise<void> {
   const { table, clock, random, signal, seeds, probe, explore } = options;
   if (!table.hasLive) {
-    await awaitGreetings(
-      clock,
-      Array.from(await seeds(), (seed) => probe(seed)),
-    ).catch(() => {});
+    const greetings = Array.from(await seeds(), (seed) => probe(seed));
+    await awaitGreetings(clock, greetings).catch(() => {});
   }
   if (table.size === 0) return;
   await explore(table.self);

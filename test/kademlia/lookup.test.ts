@@ -118,24 +118,26 @@ test('an overdue peer frees its slot, and its late answer still counts', () => {
 
 function chainSearch(clock, options = {}) {
   const signals = [];
+  const askedAtMs = new Map();
   const ask = async (peer, signal) => {
     signals.push(signal);
+    askedAtMs.set(peer, clock.nowMs());
     await sleep(clock, peer.point === 50n ? 5000 : 10, signal);
     return { closer: peer.point > 1n && peer.point < 50n ? [{ point: peer.point - 1n }] : [] };
   };
   const seeds = [{ point: 3n }, { point: 50n }];
   const settings = { self: 99n, target: 0n, k: 4, parallelism: 2, patienceMs: PATIENCE_MS };
-  return { signals, steps: search({ ...settings, seeds, clock, ask, ...options }) };
+  return { signals, askedAtMs, steps: search({ ...settings, seeds, clock, ask, ...options }) };
 }
 
 test('a search streams steps with their hops, and leaving the loop aborts what is in flight', async () => {
   const clock = new VirtualClock();
-  const { steps, signals } = chainSearch(clock);
+  const { steps, signals, askedAtMs } = chainSearch(clock);
   const seen = [];
   await clock.run(
     (async () => {
-      for await (const { peer, via, hop, startedMs } of steps) {
-        seen.push([peer.point, via?.point, hop, startedMs]);
+      for await (const { peer, via, hop } of steps) {
+        seen.push([peer.point, via?.point, hop, askedAtMs.get(peer)]);
         if (peer.point === 1n) break;
       }
     })(),

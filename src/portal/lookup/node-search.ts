@@ -1,6 +1,6 @@
 import { type Contact, distancesByNearness, newerContact } from '../../discv5/contact.ts';
 import { logDistance, type Metric, type Point } from '../../kademlia/keyspace.ts';
-import { type Reply, type Search, type SearchOptions, search } from '../../kademlia/search.ts';
+import { type Search, type SearchOptions, search } from '../../kademlia/search.ts';
 import type { OverlayScope } from '../scope.ts';
 
 const PACING = { parallelism: 3, patienceMs: 500 };
@@ -8,12 +8,12 @@ const PACING = { parallelism: 3, patienceMs: 500 };
 export const FULL_REPLY_RECORDS = 6;
 
 /** A lookup among one overlay's peers. */
-export function searchOverlay<R extends Reply<Contact>>(
+export function searchOverlay(
   { neighbours: { table }, clock }: OverlayScope,
   target: Point,
   signal: AbortSignal,
-  ask: SearchOptions<Contact, R>['ask'],
-): Search<Contact, R> {
+  ask: SearchOptions<Contact>['ask'],
+): Search<Contact> {
   const { self, k, metric } = table;
   const seeds = table.seedsFor(target);
   return search({ self, k, metric, target, seeds, merge: newerContact, ...PACING, clock, signal, ask });
