@@ -49,22 +49,20 @@ const MAX_LENGTH_PREFIX = 2 ** 32 - 1;
 /** Content ids default to the SHA-256 of the key, and distance to XOR. */
 export function defineOverlay(options: OverlayOptions): OverlayDefinition {
   const { name, protocolId, maxContentBytes, contentId = sha256, distance = xor } = options;
+  const misuse = (problem: string): WaystoneError =>
+    new WaystoneError('misuse', `overlay ${name}: ${problem}`);
   if (!Number.isInteger(protocolId) || protocolId < FIRST_FREE_ID || protocolId > LAST_ID) {
-    throw new WaystoneError(
-      'misuse',
-      `overlay ${name}: protocolId must be from 0x5010 to 0x50ff; the ids below are assigned or reserved`,
-    );
+    throw misuse('protocolId must be from 0x5010 to 0x50ff; the ids below are assigned or reserved');
   }
   if (!Number.isInteger(maxContentBytes) || maxContentBytes < 1 || maxContentBytes > MAX_LENGTH_PREFIX) {
-    throw new WaystoneError(
-      'misuse',
-      `overlay ${name}: maxContentBytes must be from 1 to ${MAX_LENGTH_PREFIX}`,
-    );
+    throw misuse(`maxContentBytes must be from 1 to ${MAX_LENGTH_PREFIX}`);
   }
   const shape = { name, protocolId, maxContentBytes, contentId, distance };
-  if ('verifierFor' in options) return { ...shape, verifierFor: options.verifierFor };
-  if (typeof options.validate !== 'function') {
-    throw new WaystoneError('misuse', `overlay ${name}: give it a validate or a verifierFor function`);
+  if ('verifierFor' in options && typeof options.verifierFor === 'function') {
+    return { ...shape, verifierFor: options.verifierFor };
   }
-  return { ...shape, verifierFor: (key) => ({ verify: (content) => options.validate(key, content) }) };
+  if ('validate' in options && typeof options.validate === 'function') {
+    return { ...shape, verifierFor: (key) => ({ verify: (content) => options.validate(key, content) }) };
+  }
+  throw misuse('give it a validate or a verifierFor function');
 }

@@ -1,7 +1,8 @@
 // What the author of an overlay relies on.
 import { expect, test } from 'vitest';
 import { equalBytes, toHex } from '../../src/base/bytes.ts';
-import { createWorld } from './world.ts';
+import { defineOverlay } from '../../src/portal/definition.ts';
+import { blobOptions, createWorld } from './world.ts';
 
 test.each([100, 5000])(
   'two callers get one key of %i bytes, and each has bytes of its own',
@@ -105,4 +106,13 @@ test('a limit that is undefined keeps its default', async () => {
   const { key, content } = world.blob(5000);
   await world.run(holder.overlay.store(key, content));
   expect(await world.run(reader.overlay.get(key))).toHaveLength(5000);
+});
+
+test('a `verifierFor` that is not a function counts as none', async () => {
+  const { key, content } = (await createWorld()).blob(10);
+  const verifier = defineOverlay({ ...blobOptions, verifierFor: undefined }).verifierFor(key, {});
+  expect([verifier.verify(content), verifier.verify(key)]).toEqual([true, false]);
+  expect(() => defineOverlay({ ...blobOptions, validate: undefined, verifierFor: 'none' })).toThrow(
+    expect.objectContaining({ code: 'misuse' }),
+  );
 });
