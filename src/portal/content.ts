@@ -50,6 +50,16 @@ export async function verifierFor(
   }
 }
 
+/** For content that nobody here asked for. Undefined unless final evidence can be had cheaply. */
+export async function verifierAtHand(
+  definition: OverlayDefinition,
+  ref: ContentRef,
+  signal: AbortSignal,
+): Promise<Verifier | undefined> {
+  const verifier = await verifierFor(definition, ref, signal, { atHandOnly: true }).catch(() => undefined);
+  return verifier?.provisional ? undefined : verifier;
+}
+
 /** Throws `invalid` unless the content passes. */
 export async function verify(
   definition: OverlayDefinition,

@@ -70,10 +70,9 @@ export class Neighbours {
   }
 
   admits(enr: Enr): boolean {
+    const { isCompatible, clock } = this.#services;
     const untilMs = this.#setAsideUntilMs.peek(enr.point);
-    return (
-      this.#services.isCompatible(enr) && (untilMs === undefined || untilMs <= this.#services.clock.nowMs())
-    );
+    return isCompatible(enr) && (untilMs === undefined || untilMs <= clock.nowMs());
   }
 
   /**
@@ -162,17 +161,12 @@ export class Neighbours {
 
   async ping(peer: Contact, { signal, payloadType }: PingRequest = {}): Promise<Pong> {
     const listsRadius = this.profileOf(peer.point)?.capabilities?.includes(PayloadType.radius);
-    const sent = this.ourPayload(
-      payloadType ?? (listsRadius ? PayloadType.radius : PayloadType.capabilities),
-    );
-    const ping = { type: 'ping', enrSeq: this.#services.discv5.enr.seq, ...encodePayload(sent) } as const;
-    const pong = await this.request(peer, ping, signal);
+    const type = payloadType ?? (listsRadius ? PayloadType.radius : PayloadType.capabilities);
+    const [enrSeq, payload] = [this.#services.discv5.enr.seq, encodePayload(this.ourPayload(type))];
+    const pong = await this.request(peer, { type: 'ping', enrSeq, ...payload }, signal);
     const answer = decodePayload(pong);
-    if (!answer || (answer.type !== sent.type && answer.type !== PayloadType.error)) {
-      throw new WaystoneError(
-        'invalid',
-        `a ping of type ${sent.type} got a pong of type ${pong.payloadType}`,
-      );
+    if (answer?.type !== type && answer?.type !== PayloadType.error) {
+      throw new WaystoneError('invalid', `a ping of type ${type} got a pong of type ${pong.payloadType}`);
     }
     this.learn(peer, pong.enrSeq, answer);
     return { enrSeq: pong.enrSeq, payload: answer };

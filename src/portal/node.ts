@@ -3,7 +3,6 @@ import { Teardown } from '../base/async/teardown.ts';
 import { type Hex, toHex } from '../base/bytes.ts';
 import { within } from '../base/clock.ts';
 import { messageOf, WaystoneError } from '../base/errors.ts';
-import { runtimeFrom } from '../base/runtime.ts';
 import { type DamageCount, damageIn } from '../base/store/damage.ts';
 import { lockDirectory } from '../base/store/directory-lock.ts';
 import type { Reachability } from '../discv5/address/report.ts';
@@ -57,23 +56,17 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
   return Teardown.guarding(async (teardown) => {
     if (options.socket) teardown.own(options.socket);
     const settings = settingsFrom(options);
-    const { dataDir, chainId, visitor, fillBytesPerSecond } = settings;
-    const runtime = runtimeFrom(options);
+    const { dataDir, chainId, visitor, fillBytesPerSecond, runtime } = settings;
+    const { clock, random, log } = runtime;
     if (dataDir !== undefined && !visitor) teardown.defer(await lockDirectory(dataDir));
-    const state = teardown.own(await NodeState.open(dataDir, chainId, runtime.random, runtime.log));
+    const state = teardown.own(await NodeState.open(dataDir, chainId, random, log));
     const bootnodes = (options.bootnodes ?? defaultBootnodes(chainId)).map(parseBootnode);
     // A visitor's best way in is the node that runs on its directory.
     if (visitor && state.enr) bootnodes.push(state.enr);
 
     const closing = new AbortController();
-    const { services, portMapper } = await startServices({
-      settings,
-      runtime,
-      state,
-      closing: closing.signal,
-      teardown,
-    });
-    const { discv5, clock } = services;
+    const { services, portMapper } = await startServices(settings, state, closing.signal, teardown);
+    const { discv5 } = services;
 
     const tables = new Map<string, RoutingTable<Contact>>([[DISCOVERY, discv5.table]]);
     const knownPeers = (network: string): Contact[] =>
@@ -84,9 +77,7 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
       const savePeers = async (): Promise<void> =>
         void (await Promise.all(Array.from(tables, ([network, table]) => state.savePeers(network, table))));
       void repeat({ ...runtime, signal: closing.signal }, SAVE_PEERS_MS, 'cannot save peers', savePeers);
-      teardown.defer(() =>
-        savePeers().catch((error: unknown) => runtime.log.warn({ error }, 'cannot save peers')),
-      );
+      teardown.defer(() => savePeers().catch((error: unknown) => log.warn({ error }, 'cannot save peers')));
     }
     const discovered = visitor
       ? Promise.resolve()
@@ -97,14 +88,8 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
       definition: OverlayDefinition,
       { keysToFill, ...storage }: OverlaySettings = {},
     ): Promise<Overlay> {
-      const store = await ContentStore.open({
-        ...storage,
-        dataDir,
-        chainId,
-        nodeId: state.nodeId,
-        log: runtime.log,
-        definition,
-      });
+      const { nodeId } = state;
+      const store = await ContentStore.open({ ...storage, dataDir, chainId, nodeId, log, definition });
       teardown.own(store);
       closing.signal.throwIfAborted();
       const network = definition.protocolId.toString(16);

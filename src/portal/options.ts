@@ -1,17 +1,18 @@
 import { WaystoneError } from '../base/errors.ts';
 import { type LimitOverrides, resolveLimits } from '../base/limits.ts';
-import type { Runtime } from '../base/runtime.ts';
-import { DEFAULT_DISCV5_LIMITS, type Discv5Limits } from '../discv5/limits.ts';
+import { type Runtime, runtimeFrom } from '../base/runtime.ts';
+import { DEFAULT_DISCV5_LIMITS } from '../discv5/limits.ts';
 import type { DatagramSocket } from '../discv5/socket.ts';
-import { DEFAULT_UTP_LIMITS, type UtpLimits } from '../utp/limits.ts';
+import { DEFAULT_UTP_LIMITS } from '../utp/limits.ts';
 import { DEFAULT_FILL_BYTES_PER_SECOND } from './spread/background-rate.ts';
-import { DEFAULT_TRANSFER_LIMITS, type TransferLimits } from './transfer/transfers.ts';
+import { DEFAULT_TRANSFER_LIMITS } from './transfer/transfers.ts';
 
-interface Limits {
-  discv5: Discv5Limits;
-  utp: UtpLimits;
-  transfers: TransferLimits;
-}
+const DEFAULT_LIMITS = {
+  discv5: DEFAULT_DISCV5_LIMITS,
+  utp: DEFAULT_UTP_LIMITS,
+  transfers: DEFAULT_TRANSFER_LIMITS,
+};
+type Limits = typeof DEFAULT_LIMITS;
 
 export interface PortalNodeOptions extends Partial<Runtime> {
   /** Without one, the node has a new key and keeps everything in memory. */
@@ -47,6 +48,7 @@ export interface NodeSettings extends PortalNodeOptions {
   listen: string;
   fillBytesPerSecond: number;
   limits: Limits;
+  runtime: Runtime;
 }
 
 /** Throws `misuse`, before the node has touched its directory or the network. */
@@ -62,17 +64,13 @@ export function settingsFrom(options: PortalNodeOptions): NodeSettings {
   if (nat === 'upnp' && options.socket) {
     throw new WaystoneError('misuse', 'a router cannot forward a port to a simulated socket');
   }
-  const defaults = {
-    discv5: DEFAULT_DISCV5_LIMITS,
-    utp: DEFAULT_UTP_LIMITS,
-    transfers: DEFAULT_TRANSFER_LIMITS,
-  };
   return {
     ...options,
     chainId,
     listen,
     nat: visitor ? 'none' : nat,
     fillBytesPerSecond: visitor ? 0 : fillBytesPerSecond,
-    limits: resolveLimits<Limits>(defaults, options.limits),
+    limits: resolveLimits<Limits>(DEFAULT_LIMITS, options.limits),
+    runtime: runtimeFrom(options),
   };
 }

@@ -11,20 +11,20 @@ import type { OverlayDefinition } from './definition.ts';
 import type { OverlayEvents } from './events.ts';
 import { fetchFromPeer } from './lookup/download.ts';
 import { findClosest } from './lookup/node-search.ts';
-import { type GetOptions, type NamedEvidence, Retriever } from './lookup/retriever.ts';
+import { type GetOptions, type LookupOptions, type NamedEvidence, Retriever } from './lookup/retriever.ts';
 import type { Found, Retrieval } from './lookup/trace.ts';
 import { Neighbours, type PeerProfile, type PingRequest, type Pong } from './neighbours.ts';
 import { contactFor, enrOf, type PeerRecord } from './peer-record.ts';
-import { Responder } from './responder.ts';
+import { startResponding } from './responder.ts';
 import type { OverlayScope } from './scope.ts';
 import type { NodeServices } from './services.ts';
 import { BackgroundRate, DEFAULT_FILL_BYTES_PER_SECOND } from './spread/background-rate.ts';
-import { Filler, type KeysToFill } from './spread/fill.ts';
+import { type KeysToFill, startFilling } from './spread/fill.ts';
 import { Gossip } from './spread/gossip.ts';
-import { Inbox } from './spread/inbox.ts';
+import { createInbox } from './spread/inbox.ts';
 import { heldInMemory, offerPersistently, sendOffer } from './spread/offer.ts';
-import { Repair } from './spread/repair.ts';
-import { Seeding, type SeedOptions, type SeedReport } from './spread/seed.ts';
+import { startRepair } from './spread/repair.ts';
+import { type SeedOptions, type SeedReport, seed } from './spread/seed.ts';
 import type { ContentStore } from './store/content-store.ts';
 import { type StorageView, viewOf } from './store/view.ts';
 import { Arrivals } from './transfer/arrivals.ts';
@@ -59,31 +59,18 @@ export class Overlay {
   readonly #retriever: Retriever;
 
   /** @internal Users call `PortalNode.addOverlay`. */
-  constructor(
-    services: NodeServices,
-    { definition, store, seeds, fillBytesPerSecond, keysToFill }: OverlaySetup,
-  ) {
-    const { discv5, clock, closing } = services;
+  constructor(services: NodeServices, setup: OverlaySetup) {
+    const { definition, store, seeds, keysToFill, fillBytesPerSecond: bytesPerSecond } = setup;
+    const { clock, closing } = services;
     const neighbours = new Neighbours(services, definition, () => store.radius);
-    const scope = {
-      ...services,
-      definition,
-      store,
-      neighbours,
-      arrivals: new Arrivals(),
-      counts: zeroCounts(),
-    };
+    const [arrivals, counts] = [new Arrivals(), zeroCounts()];
+    const scope = { ...services, definition, store, neighbours, arrivals, counts };
     this.definition = definition;
     this.storage = viewOf(store);
     this.#scope = scope;
     this.#gossip = new Gossip(scope);
 
-    const responder = new Responder(scope, new Inbox(scope, this.#gossip));
-    discv5.handle(
-      neighbours.protocol,
-      (from, request) => responder.respond(from, request),
-      (from, request) => responder.respondBriefly(from, request),
-    );
+    startResponding(scope, createInbox(scope, this.#gossip));
     this.joined = startUpkeep({
       ...services,
       table: neighbours.table,
@@ -95,12 +82,9 @@ export class Overlay {
     });
     this.#retriever = new Retriever(scope, this.#gossip, this.joined);
 
-    const bytesPerSecond = fillBytesPerSecond || DEFAULT_FILL_BYTES_PER_SECOND;
-    const filler = new Filler(scope, this.#retriever, new BackgroundRate(clock, bytesPerSecond));
-    store.onDamage((key) => filler.refetch(key));
-    if (fillBytesPerSecond === 0) return;
-    if (keysToFill) void filler.run(keysToFill);
-    void new Repair(scope, new BackgroundRate(clock, bytesPerSecond)).run();
+    const fillRate = new BackgroundRate(clock, bytesPerSecond || DEFAULT_FILL_BYTES_PER_SECOND);
+    startFilling(scope, this.#retriever, fillRate, bytesPerSecond > 0 ? keysToFill : undefined);
+    if (bytesPerSecond > 0) startRepair(scope, new BackgroundRate(clock, bytesPerSecond));
   }
 
   /** @internal */
@@ -156,11 +140,7 @@ export class Overlay {
   }
 
   /** @internal A lookup for a caller that has the overlay's own evidence already, and has looked in the store. */
-  lookUp(
-    ref: ContentRef,
-    evidence: NamedEvidence,
-    options: Omit<GetOptions, 'verifier'>,
-  ): Promise<Retrieval> {
+  lookUp(ref: ContentRef, evidence: NamedEvidence, options: LookupOptions): Promise<Retrieval> {
     return this.#retriever.lookUp(ref, evidence, options);
   }
 
@@ -177,7 +157,7 @@ export class Overlay {
   /** Verifies content and stores it, with no gossip. False if it lies outside the radius. */
   store(key: Uint8Array, content: Uint8Array, options?: Abortable): Promise<boolean> {
     return this.#run(options, async (signal) =>
-      this.#keep(await this.#verified({ key, content }, signal), content),
+      this.#keep(await this.#verified(key, content, signal), content),
     );
   }
 
@@ -189,9 +169,15 @@ export class Overlay {
   /** Verifies content, stores it if it is within the radius, and sends it to interested peers. */
   put(key: Uint8Array, content: Uint8Array, options?: Abortable): Promise<PutResult> {
     return this.#run(options, async (signal) => {
-      const ref = await this.#verified({ key, content }, signal);
+      const ref = await this.#verified(key, content, signal);
       const storedLocally = await this.#keep(ref, content);
-      const peers = await this.#interestedPeers(ref, signal);
+      await untilAborted(this.joined, signal);
+      // Always from a lookup too: a few members that claim the whole keyspace could otherwise swallow every put.
+      const closest = await findClosest(this.#scope, ref.point, signal);
+      const peers = this.#gossip.choosePeers(
+        ref,
+        await this.#scope.neighbours.candidatesWith(closest, signal),
+      );
       const codes = await offerPersistently(this.#scope, peers, heldInMemory(ref.key, content), signal);
       return { storedLocally, peerCount: peers.length, codes };
     });
@@ -201,7 +187,7 @@ export class Overlay {
   seed(options: SeedOptions = {}): Promise<SeedReport> {
     return this.#run(options, async (signal) => {
       await untilAborted(this.joined, signal);
-      return new Seeding(this.#scope, signal).run(options.onProgress);
+      return seed(this.#scope, signal, options.onProgress);
     });
   }
 
@@ -246,7 +232,7 @@ export class Overlay {
   /** Verifies the items, offers them to one peer and sends those it accepts. Returns its code for each. */
   offer(peer: PeerRecord, items: readonly ContentItem[], options?: Abortable): Promise<number[]> {
     return this.#run(options, async (signal) => {
-      await Promise.all(items.map((item) => this.#verified(item, signal)));
+      await Promise.all(items.map(({ key, content }) => this.#verified(key, content, signal)));
       const offered = items.map(({ key, content }) => heldInMemory(key, content));
       return sendOffer(this.#scope, this.#contact(peer), offered, signal);
     });
@@ -265,7 +251,7 @@ export class Overlay {
     return contactFor(this.#scope.discv5, record);
   }
 
-  async #verified({ key, content }: ContentItem, signal: AbortSignal): Promise<ContentRef> {
+  async #verified(key: Uint8Array, content: Uint8Array, signal: AbortSignal): Promise<ContentRef> {
     const ref = this.#locate(key);
     const verifier = await verifierFor(this.definition, ref, signal);
     if (verifier.provisional) {
@@ -282,12 +268,5 @@ export class Overlay {
   async #keep(ref: ContentRef, content: Uint8Array): Promise<boolean> {
     await this.#scope.store.put([{ ref, content }]);
     return this.#scope.store.has(ref);
-  }
-
-  /** Always from a lookup too: a few members that claim the whole keyspace could otherwise swallow every put. */
-  async #interestedPeers(ref: ContentRef, signal: AbortSignal): Promise<Contact[]> {
-    await untilAborted(this.joined, signal);
-    const closest = await this.closestPeers(ref.point, { signal });
-    return this.#gossip.choosePeers(ref, await this.#scope.neighbours.candidatesWith(closest, signal));
   }
 }

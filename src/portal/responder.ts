@@ -7,8 +7,7 @@ import { nearestFirst } from '../kademlia/keyspace.ts';
 import { type ContentRef, locate } from './content.ts';
 import type { OverlayScope } from './scope.ts';
 import type { Inbox } from './spread/inbox.ts';
-import { readFromStore } from './spread/offer.ts';
-import type { Outgoing } from './transfer/transfer.ts';
+import { type Offerable, readFromStore } from './spread/offer.ts';
 import {
   decodeMessage,
   encodeMessage,
@@ -32,22 +31,15 @@ type Answer = Message | undefined;
 const ARRIVAL_WAIT_MS = 300;
 
 /** Answers the requests that peers send to one overlay. */
-export class Responder {
-  readonly #scope: OverlayScope;
-  readonly #inbox: Inbox;
-
-  constructor(scope: OverlayScope, inbox: Inbox) {
-    this.#inbox = inbox;
-    this.#scope = scope;
-  }
+export function startResponding(scope: OverlayScope, inbox: Inbox): void {
+  const { definition, discv5, store, neighbours, transfers, arrivals, clock, random, log, closing } = scope;
+  const { table } = neighbours;
 
   /** Whatever is malformed or unsupported gets an empty reply. */
-  respond(from: Contact, request: Uint8Array): Uint8Array | Promise<Uint8Array> {
-    const { neighbours } = this.#scope;
-    const encode = (answer: Answer): Uint8Array => (answer ? encodeMessage(answer) : EMPTY);
+  function respond(from: Contact, request: Uint8Array): Uint8Array | Promise<Uint8Array> {
     if (!neighbours.admits(from.enr)) return EMPTY;
     try {
-      const answer = this.#dispatch(from, decodeMessage(request));
+      const answer = dispatch(from, decodeMessage(request));
       if (answer) neighbours.heardFrom(from);
       return answer instanceof Promise ? answer.then(encode) : encode(answer);
     } catch (error) {
@@ -60,13 +52,11 @@ export class Responder {
    * For a request that came again, after a reply that filled its packet. The path may drop packets that large,
    * so content that went inside the reply now goes over uTP.
    */
-  respondBriefly(from: Contact, request: Uint8Array): Uint8Array | undefined {
-    const { definition, store, log } = this.#scope;
+  function respondBriefly(from: Contact, request: Uint8Array): Uint8Array | undefined {
     try {
       const message = decodeMessage(request);
-      if (message.type !== 'findContent') return undefined;
-      const item = readFromStore(store, locate(definition, message.key));
-      const answer = item && this.#upload(from, item);
+      const item = message.type === 'findContent' && readFromStore(store, locate(definition, message.key));
+      const answer = item ? upload(from, item) : undefined;
       return answer && encodeMessage(answer);
     } catch (error) {
       log.debug({ peer: from.key, error }, 'could not shorten a reply');
@@ -74,28 +64,22 @@ export class Responder {
     }
   }
 
-  #dispatch(from: Contact, message: Message): Answer | Promise<Answer> {
-    const { definition, discv5 } = this.#scope;
+  function dispatch(from: Contact, message: Message): Answer | Promise<Answer> {
     switch (message.type) {
       case 'ping':
-        return {
-          type: 'pong',
-          enrSeq: discv5.enr.seq,
-          ...encodePayload(this.#answerPing(from, message)),
-        };
+        return { type: 'pong', enrSeq: discv5.enr.seq, ...encodePayload(answerPing(from, message)) };
       case 'findNodes':
-        return this.#answerFindNodes(from, message.distances);
+        return answerFindNodes(from, message.distances);
       case 'findContent':
-        return this.#answerFindContent(from, locate(definition, message.key));
+        return answerFindContent(from, locate(definition, message.key));
       case 'offer':
-        return message.keys.length > 0 ? this.#inbox.answer(from, message.keys) : undefined;
+        return message.keys.length > 0 ? inbox(from, message.keys) : undefined;
       default:
         return undefined;
     }
   }
 
-  #answerPing(from: Contact, ping: MessageOf<'ping'>): PingPayload {
-    const { neighbours } = this.#scope;
+  function answerPing(from: Contact, ping: MessageOf<'ping'>): PingPayload {
     let payload: PingPayload | undefined;
     try {
       payload = decodePayload(ping);
@@ -110,55 +94,50 @@ export class Responder {
   }
 
   /** Few records fit, so each requested bucket gives one in turn, and a different one each time. */
-  #answerFindNodes(from: Contact, distances: number[]): Answer {
-    const { neighbours, discv5, random } = this.#scope;
+  function answerFindNodes(from: Contact, distances: number[]): Answer {
     const records = distances
       .flatMap((distance) => {
-        const others = referralsFor(from, neighbours.table.liveAt(distance));
-        const enrs = distance === 0 ? [discv5.enr] : shuffled(random, others).map(({ enr }) => enr);
-        return enrs.map(({ bytes }, turn) => ({ bytes, turn }));
+        const peers =
+          distance === 0 ? [discv5] : shuffled(random, referralsFor(from, table.liveAt(distance)));
+        return peers.map(({ enr }, turn) => ({ bytes: enr.bytes, turn }));
       })
       .sort((a, b) => a.turn - b.turn)
       .map(({ bytes }) => bytes);
     return { type: 'nodes', total: 1, enrs: enrsThatFit('nodes', records) };
   }
 
-  #answerFindContent(from: Contact, ref: ContentRef): Answer | Promise<Answer> {
-    const { arrivals, transfers, clock, closing } = this.#scope;
+  function answerFindContent(from: Contact, ref: ContentRef): Answer | Promise<Answer> {
     const arrival = arrivals.of(ref);
     const permit = arrival && transfers.permit('upload', from);
-    if (!arrival || !permit) return this.#contentOrCloser(from, ref);
+    if (!arrival || !permit) return contentOrCloser(from, ref);
     return within(clock, ARRIVAL_WAIT_MS, arrival).then(() => {
       permit.release();
-      return closing.aborted ? undefined : this.#contentOrCloser(from, ref);
+      return closing.aborted ? undefined : contentOrCloser(from, ref);
     });
   }
 
-  #contentOrCloser(from: Contact, ref: ContentRef): Answer | Promise<Answer> {
-    const { definition, store, closing } = this.#scope;
+  function contentOrCloser(from: Contact, ref: ContentRef): Answer | Promise<Answer> {
     const item = readFromStore(store, ref);
-    if (!item) return this.#closer(from, ref);
+    if (!item) return closer(from, ref);
     const isLarge = item.size > MAX_INLINE_BYTES;
     // An item in doubt may be withheld, and an upload must not be promised before that is settled.
-    if (isLarge && !definition.isInDoubt?.(ref.key)) return this.#upload(from, item);
+    if (isLarge && !definition.isInDoubt?.(ref.key)) return upload(from, item);
     const answer = (content: Uint8Array | undefined): Answer => {
-      if (!content) return this.#closer(from, ref);
-      return isLarge ? this.#upload(from, item) : { type: 'content', form: 'inline', content };
+      if (!content) return closer(from, ref);
+      return isLarge ? upload(from, item) : { type: 'content', form: 'inline', content };
     };
     const content = item.load(closing);
     return content instanceof Promise ? content.then(answer) : answer(content);
   }
 
-  #closer(from: Contact, ref: ContentRef): Answer {
-    const { table } = this.#scope.neighbours;
+  function closer(from: Contact, ref: ContentRef): Answer {
     const closest = nearestFirst(table.live(), ref.point, table.metric);
     const records = referralsFor(from, closest).map(({ enr }) => enr.bytes);
     return { type: 'content', form: 'closer', enrs: enrsThatFit('content', records) };
   }
 
   /** A node too busy to upload refuses. Naming other peers instead would say that it lacks the content. */
-  #upload(from: Contact, item: Outgoing): Answer {
-    const { transfers, log } = this.#scope;
+  function upload(from: Contact, item: Offerable): Answer {
     const permit = transfers.permit('upload', from);
     if (!permit) return undefined;
     const { connectionId, transfer } = permit.listen();
@@ -168,4 +147,10 @@ export class Responder {
       .finally(permit.release);
     return { type: 'content', form: 'utp', connectionId };
   }
+
+  discv5.handle(neighbours.protocol, respond, respondBriefly);
+}
+
+function encode(answer: Answer): Uint8Array {
+  return answer ? encodeMessage(answer) : EMPTY;
 }

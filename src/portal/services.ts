@@ -1,4 +1,4 @@
-import { parseEndpoint } from '../base/address.ts';
+import { type Endpoint, parseEndpoint } from '../base/address.ts';
 import type { Teardown } from '../base/async/teardown.ts';
 import type { Runtime } from '../base/runtime.ts';
 import type { RecordOptions } from '../discv5/address/local-record.ts';
@@ -24,24 +24,18 @@ export interface NodeServices extends Runtime {
   isCompatible(enr: Enr): boolean;
 }
 
-interface StartOptions {
-  settings: NodeSettings;
-  runtime: Runtime;
-  state: NodeState;
-  closing: AbortSignal;
-  teardown: Teardown;
-}
-
 const UTP_PROTOCOL = Buffer.from('utp');
 
 /** Starts what lies under a node's overlays: the socket, discv5, uTP and, if asked for, the port mapping. */
 export async function startServices(
-  options: StartOptions,
+  settings: NodeSettings,
+  state: NodeState,
+  closing: AbortSignal,
+  teardown: Teardown,
 ): Promise<{ services: NodeServices; portMapper: PortMapper | undefined }> {
-  const { settings, runtime, closing, teardown } = options;
-  const { chainId, limits } = settings;
+  const { chainId, limits, runtime } = settings;
   const isCompatible = compatibilityCheck(chainId);
-  const identity = identityOf(options);
+  const identity = identityOf(settings, state);
   const socket = settings.socket ?? teardown.own(await bindUdp(parseEndpoint(settings.listen)));
   const fields = { p: portalField(chainId) };
   const discv5 = teardown.own(
@@ -51,15 +45,10 @@ export async function startServices(
   let portMapper: PortMapper | undefined;
   if (settings.nat === 'upnp') {
     const { PortMapper } = await import('../net/nat/port-mapper.ts');
-    const { port: outsidePort } =
-      typeof identity.advertise === 'object' ? identity.advertise : socket.address;
+    const { port } = typeof identity.advertise === 'object' ? identity.advertise : socket.address;
+    const onMapped = (outside: Endpoint | undefined): void => discv5.noteMapping(outside);
     portMapper = teardown.own(
-      new PortMapper({
-        ...runtime,
-        listen: socket.address,
-        outsidePort,
-        onMapped: (outside) => discv5.noteMapping(outside),
-      }),
+      new PortMapper({ ...runtime, listen: socket.address, outsidePort: port, onMapped }),
     );
   }
 
@@ -70,8 +59,8 @@ export async function startServices(
   return { services: { ...runtime, discv5, transfers, closing, isCompatible }, portMapper };
 }
 
-function identityOf({ settings, state, runtime }: StartOptions): Omit<RecordOptions, 'fields'> {
-  const { visitor, advertise, nat, dataDir } = settings;
+function identityOf(settings: NodeSettings, state: NodeState): Omit<RecordOptions, 'fields'> {
+  const { visitor, advertise, nat, dataDir, runtime } = settings;
   if (visitor) return { privateKey: generatePrivateKey(runtime.random), advertise: false };
   // Behind a router, even a specific listen address is not the one that peers need.
   const unlessGiven = nat === 'upnp' ? 'learned' : undefined;

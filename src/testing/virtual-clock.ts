@@ -90,11 +90,9 @@ export class VirtualClock implements Clock {
   #push(timer: Timer): void {
     const heap = this.#heap;
     let at = heap.length;
-    for (
-      let parent = (at - 1) >> 1;
-      at > 0 && firesBefore(timer, heap[parent] as Timer);
-      parent = (at - 1) >> 1
-    ) {
+    while (at > 0) {
+      const parent = (at - 1) >> 1;
+      if (!firesBefore(timer, heap[parent] as Timer)) break;
       heap[at] = heap[parent] as Timer;
       at = parent;
     }

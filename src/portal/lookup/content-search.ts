@@ -5,7 +5,6 @@ import { WaystoneError } from '../../base/errors.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import type { ContentRef } from '../content.ts';
 import type { Verifier } from '../definition.ts';
-import { outwaitDenial } from '../nimbus.ts';
 import type { OverlayScope } from '../scope.ts';
 import type { Turn } from '../transfer/download-queue.ts';
 import { Download } from './download.ts';
@@ -13,7 +12,6 @@ import { HolderSearch } from './holder-search.ts';
 import { LazyAbort } from './lazy-abort.ts';
 import type { Region } from './region.ts';
 import type { Found } from './trace.ts';
-import type { Visit } from './visit.ts';
 
 /** How long an accepted offer of the same content may hold up our own download. */
 const OFFER_WAIT_MS = 2000;
@@ -45,8 +43,6 @@ export class ContentSearch {
   readonly #wanted: Wanted;
   readonly #ended = new LazyAbort();
   readonly #downloads = new Set<Download>();
-  /** Holders whose transfer failed, or was given up for a quicker one. */
-  readonly #failed = new Set<Visit>();
   #checkMs = CHECK_MS.first;
   #cancelCheck: Cancel | undefined;
   #onFound: (found: Found) => void = () => {};
@@ -84,7 +80,7 @@ export class ContentSearch {
     if (this.#wanted.isPatient) {
       await this.holders.askThoseNotNamed();
       await this.#tryEveryHolder();
-      for await (const peer of this.#secondChances()) {
+      for await (const peer of this.holders.secondChances()) {
         await this.#tryOneOf(() => [peer]);
         await this.#untilAllHaveFailed();
       }
@@ -104,18 +100,6 @@ export class ContentSearch {
     } while (holders.untried().length > 0);
   }
 
-  /** Nimbus ignores a repeated SYN, so only a new request makes up for a lost reply to the first. */
-  async *#secondChances(): AsyncGenerator<Contact> {
-    const { neighbours } = this.#scope;
-    const { doubted } = this.holders;
-    yield* [...this.#failed].filter((visit) => !doubted.has(visit)).map(({ peer }) => peer);
-    for (const { peer, endedAtMs, outcome } of [...doubted]) {
-      await neighbours.greetIfUnknown(peer);
-      if (outcome === 'closer' && !neighbours.isInterested(peer, this.#wanted.ref.point)) continue;
-      if (await outwaitDenial(this.#scope, peer, endedAtMs, this.#ended.signal)) yield peer;
-    }
-  }
-
   /** Waits for a turn at one of the holders, if any is left, and downloads from it. */
   async #tryOneOf(holders: () => Contact[]): Promise<void> {
     const { transfers, arrivals, store, clock } = this.#scope;
@@ -131,6 +115,7 @@ export class ContentSearch {
         const content = store.get(ref);
         if (content) {
           this.#onFound({ content, overUtp: true });
+          // Nothing is left for `#search` to do.
           throw SEARCH_ENDED;
         }
         this.arrived = arrivals.expect(ref);
@@ -200,7 +185,7 @@ export class ContentSearch {
       this.#wanted.region.onDelivered(download.visit.peer);
       this.#onFound(found);
     } else {
-      this.#noteFailure(download.visit);
+      this.holders.onFailed(download.visit);
       this.#onFailure();
     }
   }
@@ -208,12 +193,6 @@ export class ContentSearch {
   #drop(download: Download): void {
     this.#downloads.delete(download);
     download.stop();
-    this.#noteFailure(download.visit);
-  }
-
-  #noteFailure(visit: Visit): void {
-    if (this.holders.retryIfFull(visit)) return;
-    if (visit.outcome !== 'cancelled') this.#wanted.region.onFailed(visit.peer);
-    if (visit.hasTransferFailed) this.#failed.add(visit);
+    this.holders.onFailed(download.visit);
   }
 }

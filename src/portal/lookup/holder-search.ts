@@ -2,6 +2,7 @@ import { hasCode, WaystoneError } from '../../base/errors.ts';
 import type { Contact } from '../../discv5/contact.ts';
 import { nearestFirst, type Point } from '../../kademlia/keyspace.ts';
 import type { ContentRef } from '../content.ts';
+import { outwaitDenial } from '../nimbus.ts';
 import type { OverlayScope } from '../scope.ts';
 import type { LazyAbort } from './lazy-abort.ts';
 import { FULL_REPLY_RECORDS, findClosest, searchOverlay } from './node-search.ts';
@@ -15,8 +16,6 @@ const NO_ANSWER = new WaystoneError('unreachable', 'the peer gave no answer');
 
 /** Finds who holds one item: first the peers that held its neighbours, and then by a walk of the network. */
 export class HolderSearch {
-  /** Peers whose "I do not have it" may be the result of a lost packet. */
-  readonly doubted = new Set<Visit>();
   readonly #scope: OverlayScope;
   readonly #ref: ContentRef;
   readonly #region: Region;
@@ -25,6 +24,8 @@ export class HolderSearch {
   readonly #visits = new Map<Point, Visit>();
   /** The holders that are waiting to be tried, in the order in which they answered. */
   readonly #leads = new Set<Visit>();
+  /** Peers whose "I do not have it" may be the result of a lost packet. */
+  readonly #doubted = new Set<Visit>();
   #trustsRegion: boolean;
   #refusals = 0;
   #walk: AsyncIterator<unknown> | undefined;
@@ -91,6 +92,18 @@ export class HolderSearch {
     await Promise.all(this.#unasked(closest).map((peer) => this.#meet(peer)));
   }
 
+  /** Nimbus ignores a repeated SYN, so only a new request makes up for a lost reply to the first. */
+  async *secondChances(): AsyncGenerator<Contact> {
+    const { neighbours } = this.#scope;
+    const failed = [...this.#visits.values()].filter((visit) => visit.hasTransferFailed);
+    yield* failed.filter((visit) => !this.#doubted.has(visit)).map(({ peer }) => peer);
+    for (const { peer, endedAtMs, outcome } of [...this.#doubted]) {
+      await neighbours.greetIfUnknown(peer);
+      if (outcome === 'closer' && !neighbours.isInterested(peer, this.#ref.point)) continue;
+      if (await outwaitDenial(this.#scope, peer, endedAtMs, this.#ended.signal)) yield peer;
+    }
+  }
+
   /** The holder no longer counts as untried. */
   take(peer: Contact): Visit {
     const visit = this.#visits.get(peer.point) ?? new Visit(this.#scope, peer);
@@ -118,7 +131,7 @@ export class HolderSearch {
       }
       visit.closer = reply.closer;
       visit.record(visit.hasClaimed ? 'utpConnectionFailed' : 'closer');
-      if (reply.wasRepeated || visit.hasClaimed) this.doubted.add(visit);
+      if (reply.wasRepeated || visit.hasClaimed) this.#doubted.add(visit);
       // The region's other holders are no more likely to have this item than any peer near it.
       else this.#trustsRegion = false;
     } catch (error) {
@@ -128,18 +141,23 @@ export class HolderSearch {
     return false;
   }
 
-  /** A peer that refuses while it sends us other items is only full, so it counts as untried again. */
-  retryIfFull(visit: Visit): boolean {
-    const isFull = visit.outcome === 'refused' && this.#scope.transfers.queue.isDownloadingFrom(visit.peer);
-    if (!isFull || ++this.#refusals > MAX_REFUSALS) return false;
-    this.putBack(visit);
-    return true;
+  /** A download failed, or was dropped. */
+  onFailed(visit: Visit): void {
+    if (!this.#retryIfFull(visit) && visit.outcome !== 'cancelled') this.#region.onFailed(visit.peer);
   }
 
   close(): void {
     for (const visit of this.#leads) visit.declineClaim();
     this.#walk?.return?.().catch(() => {});
     this.#region.leave({ hasScouted: this.#walk !== undefined });
+  }
+
+  /** A peer that refuses while it sends us other items is only full, so it counts as untried again. */
+  #retryIfFull(visit: Visit): boolean {
+    const isFull = visit.outcome === 'refused' && this.#scope.transfers.queue.isDownloadingFrom(visit.peer);
+    if (!isFull || ++this.#refusals > MAX_REFUSALS) return false;
+    this.putBack(visit);
+    return true;
   }
 
   #unasked(peers: readonly Contact[]): Contact[] {
@@ -160,7 +178,7 @@ export class HolderSearch {
     const visit = new Visit(this.#scope, peer, via, hop);
     this.#visits.set(peer.point, visit);
     if (await this.ask(visit)) this.putBack(visit);
-    else this.retryIfFull(visit);
+    else this.#retryIfFull(visit);
     return visit;
   }
 

@@ -1,4 +1,4 @@
-import { untilAborted, withAnySignal } from '../../base/async/abort.ts';
+import { type Abortable, untilAborted, withAnySignal } from '../../base/async/abort.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import { type ErrorCode, WaystoneError } from '../../base/errors.ts';
 import { Listeners } from '../../base/listeners.ts';
@@ -12,12 +12,14 @@ import { ContentSearch } from './content-search.ts';
 import { REGION_SHIFT, Region } from './region.ts';
 import type { Retrieval, Trace } from './trace.ts';
 
-export interface GetOptions {
-  signal?: AbortSignal;
-  /** Judges the content in the overlay's place, for this call alone: nothing is stored or passed on. */
-  verifier?: Verifier;
+export interface LookupOptions extends Abortable {
   /** For a caller with another source: a holder that fails gets no second try, which can take 15 s. */
   failFast?: boolean;
+}
+
+export interface GetOptions extends LookupOptions {
+  /** Judges the content in the overlay's place, for this call alone: nothing is stored or passed on. */
+  verifier?: Verifier;
 }
 
 /** Callers whose evidence has the same `id` share a lookup. */
@@ -58,7 +60,7 @@ export class Retriever {
     return withAnySignal([signal, this.#scope.closing], (either) => this.#run(ref, job, either));
   }
 
-  lookUp(ref: ContentRef, evidence: NamedEvidence, { signal, failFast }: GetOptions): Promise<Retrieval> {
+  lookUp(ref: ContentRef, evidence: NamedEvidence, { signal, failFast }: LookupOptions): Promise<Retrieval> {
     const job = { signal, failFast, verifier: evidence, skipsStore: true };
     return this.#share(ref, `${evidence.provisional} ${evidence.id}`, job);
   }

@@ -16,14 +16,14 @@ export class BackgroundRate {
     this.bytesPerSecond = bytesPerSecond;
   }
 
-  /** Waits until earlier work has been paid for, and then runs this. */
-  async run<T extends { costBytes: number }>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  /** Waits until earlier work has been paid for. Call the result with the cost of the work that then follows. */
+  async admit(signal: AbortSignal): Promise<(costBytes: number) => void> {
     const clock = this.#clock;
     do await sleep(clock, Math.min(MAX_TIMER_MS, this.#readyAtMs - clock.nowMs()), signal);
     while (this.#readyAtMs - clock.nowMs() >= 1);
     const beganMs = clock.nowMs();
-    const result = await work();
-    this.#readyAtMs = Math.max(this.#readyAtMs, beganMs) + (1000 * result.costBytes) / this.bytesPerSecond;
-    return result;
+    return (costBytes) => {
+      this.#readyAtMs = Math.max(this.#readyAtMs, beganMs) + (1000 * costBytes) / this.bytesPerSecond;
+    };
   }
 }

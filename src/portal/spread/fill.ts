@@ -1,6 +1,7 @@
+import { Semaphore } from '../../base/async/semaphore.ts';
 import { sleep } from '../../base/clock.ts';
 import { jittered } from '../../base/random.ts';
-import { type ContentRef, locate, verifierFor } from '../content.ts';
+import { type ContentRef, locate, verifierAtHand } from '../content.ts';
 import type { Retriever } from '../lookup/retriever.ts';
 import type { OverlayScope } from '../scope.ts';
 import type { BackgroundRate } from './background-rate.ts';
@@ -35,96 +36,63 @@ const REFETCH_PAUSES_MS = [0, 60_000, 600_000, 3_600_000];
 /** Damage beyond this is left to the next pass. */
 const MAX_REFETCHES = 256;
 
-/** Fetches, in the background, what lies within the radius and is not stored. */
-export class Filler {
-  readonly #scope: OverlayScope;
-  readonly #retriever: Retriever;
-  readonly #rate: BackgroundRate;
-  readonly #refetching = new Set<string>();
-  #lastFetch: Promise<unknown> = Promise.resolve();
-  #missesInARow = 0;
-  #nextPassAtMs = 0;
+/**
+ * Until the node closes, fetches again what is dropped as damaged. With `keysToFill`, it also makes passes over those
+ * keys, and fetches what lies within the radius and is not stored.
+ */
+export function startFilling(
+  scope: OverlayScope,
+  retriever: Retriever,
+  rate: BackgroundRate,
+  keysToFill: KeysToFill | undefined,
+): void {
+  const { definition, store, neighbours, clock, random, log, closing } = scope;
+  const { filled } = scope.counts;
+  const oneAtATime = new Semaphore(1);
+  const refetching = new Set<string>();
+  let missesInARow = 0;
+  let nextPassAtMs = 0;
 
-  constructor(scope: OverlayScope, retriever: Retriever, rate: BackgroundRate) {
-    this.#scope = scope;
-    this.#retriever = retriever;
-    this.#rate = rate;
+  function warn(error: unknown, message: string): void {
+    if (!closing.aborted) log.warn({ overlay: definition.name, error }, message);
   }
 
-  /** Makes passes over the overlay's keys until the node closes. */
-  async run(keysToFill: KeysToFill): Promise<void> {
-    const { definition, store, neighbours, clock, random, log, closing } = this.#scope;
+  async function makePasses(listKeys: KeysToFill): Promise<void> {
     let [restMs, lastRadius] = [REST_MS.least, store.radius];
     while (!closing.aborted) {
       try {
         await sleep(clock, jittered(random, TICK_MS), closing);
-        const isDue = clock.nowMs() >= this.#nextPassAtMs || store.radius > lastRadius;
+        const isDue = clock.nowMs() >= nextPassAtMs || store.radius > lastRadius;
         lastRadius = store.radius;
         if (!isDue || !neighbours.table.hasLive) continue;
-        this.#nextPassAtMs = Infinity;
-        const [beganMs, lookupsBefore] = [clock.nowMs(), this.#lookups];
-        const items = await this.#pass(keysToFill);
+        nextPassAtMs = Infinity;
+        const [beganMs, lookupsBefore] = [clock.nowMs(), filled.items + filled.misses];
+        const items = await pass(listKeys);
         if (items > 0) {
           log.info({ overlay: definition.name, items }, 'fetched missing content');
           restMs = REST_MS.least;
-        } else if (this.#lookups === lookupsBefore) {
+        } else if (filled.items + filled.misses === lookupsBefore) {
           const idleMs = IDLE_REST_FACTOR * (clock.nowMs() - beganMs);
           restMs = Math.min(REST_MS.most, Math.max(REST_MS.least, idleMs));
         }
       } catch (error) {
-        if (!closing.aborted)
-          log.warn({ overlay: definition.name, error }, 'filling failed, and will be tried again');
+        warn(error, 'filling failed, and will be tried again');
       }
-      this.#nextPassAtMs = Math.min(this.#nextPassAtMs, clock.nowMs() + restMs);
+      nextPassAtMs = Math.min(nextPassAtMs, clock.nowMs() + restMs);
       restMs = Math.min(REST_MS.most, 2 * restMs);
     }
   }
 
-  /** For an item that was dropped as damaged. Without a key, unknown items were lost. */
-  refetch(key: Uint8Array | undefined): void {
-    const { definition, log, closing } = this.#scope;
-    if (!key || this.#refetching.size >= MAX_REFETCHES) {
-      this.#nextPassAtMs = 0;
-      return;
-    }
-    this.#fetchPersistently(key).catch((error: unknown) => {
-      if (!closing.aborted)
-        log.warn({ overlay: definition.name, error }, 'cannot fetch a damaged item again');
-    });
-  }
-
-  get #lookups(): number {
-    const { items, misses } = this.#scope.counts.filled;
-    return items + misses;
-  }
-
-  async #fetchPersistently(key: Uint8Array): Promise<void> {
-    const { definition, store, clock, closing } = this.#scope;
-    const ref = locate(definition, key);
-    if (this.#refetching.has(ref.id)) return;
-    this.#refetching.add(ref.id);
-    try {
-      for (const pauseMs of REFETCH_PAUSES_MS) {
-        await sleep(clock, pauseMs, closing);
-        if (store.has(ref) || (await this.#fetch(ref))) return;
-      }
-    } finally {
-      this.#refetching.delete(ref.id);
-    }
-  }
-
   /** Returns how many items it stored. */
-  async #pass(keysToFill: KeysToFill): Promise<number> {
-    const { definition, store, neighbours, clock, closing } = this.#scope;
-    const scope = { origin: store.origin, radius: () => store.radius, signal: closing };
+  async function pass(listKeys: KeysToFill): Promise<number> {
     let [seen, stored, refusedInARow] = [0, 0, 0];
-    for await (const key of keysToFill(scope)) {
+    for await (const key of listKeys({ origin: store.origin, radius: () => store.radius, signal: closing })) {
       if (++seen % BURST.keys === 0) await sleep(clock, BURST.pauseMs, closing);
       closing.throwIfAborted();
       const ref = locate(definition, key);
       if (!store.covers(ref) || store.has(ref)) continue;
       if (!neighbours.table.hasLive) break;
-      if (!(await this.#fetch(ref))) continue;
+      if (!(await oneAtATime.run(closing, () => fetchItem(ref)))) continue;
       const isKept = store.has(ref);
       if (isKept) stored++;
       refusedInARow = isKept ? 0 : refusedInARow + 1;
@@ -133,31 +101,43 @@ export class Filler {
     return stored;
   }
 
-  /** One at a time. Resolves to whether the item was found. */
-  #fetch(ref: ContentRef): Promise<boolean> {
-    const { store, closing } = this.#scope;
-    const fetching = this.#lastFetch.then(() =>
-      // A peer may have offered it while it waited.
-      this.#rate.run(closing, async () =>
-        store.has(ref) ? { isFound: true, costBytes: 0 } : this.#lookUp(ref),
-      ),
-    );
-    this.#lastFetch = fetching.catch(() => {});
-    return fetching.then(({ isFound }) => isFound);
+  async function refetch(key: Uint8Array): Promise<void> {
+    const ref = locate(definition, key);
+    if (refetching.has(ref.id)) return;
+    refetching.add(ref.id);
+    try {
+      for (const pauseMs of REFETCH_PAUSES_MS) {
+        await sleep(clock, pauseMs, closing);
+        if (store.has(ref) || (await oneAtATime.run(closing, () => fetchItem(ref)))) return;
+      }
+    } finally {
+      refetching.delete(ref.id);
+    }
   }
 
-  async #lookUp(ref: ContentRef): Promise<{ isFound: boolean; costBytes: number }> {
-    const { definition, counts, closing } = this.#scope;
-    const verifier = await verifierFor(definition, ref, closing, { atHandOnly: true }).catch(() => undefined);
-    if (!verifier || verifier.provisional) return { isFound: false, costBytes: EVIDENCE_BYTES };
-    const size = (await this.#retriever.fetchInBackground(ref, verifier)).content?.length;
-    if (size === undefined) {
-      counts.filled.misses++;
-      return { isFound: false, costBytes: LOOKUP_BYTES * Math.min(MAX_MISS_WEIGHT, ++this.#missesInARow) };
-    }
-    this.#missesInARow = 0;
-    counts.filled.items++;
-    counts.filled.bytes += size;
-    return { isFound: true, costBytes: Math.max(LOOKUP_BYTES, size) };
+  /** Returns whether the item was found. */
+  async function fetchItem(ref: ContentRef): Promise<boolean> {
+    const pay = await rate.admit(closing);
+    // A peer may have offered it while it waited.
+    if (store.has(ref)) return true;
+    const verifier = await verifierAtHand(definition, ref, closing);
+    const content = verifier && (await retriever.fetchInBackground(ref, verifier)).content;
+    if (content) {
+      missesInARow = 0;
+      filled.items++;
+      filled.bytes += content.length;
+      pay(Math.max(LOOKUP_BYTES, content.length));
+    } else if (verifier) {
+      filled.misses++;
+      pay(LOOKUP_BYTES * Math.min(MAX_MISS_WEIGHT, ++missesInARow));
+    } else pay(EVIDENCE_BYTES);
+    return content !== undefined;
   }
+
+  store.onDamage((key) => {
+    // Without a key, unknown items were lost.
+    if (!key || refetching.size >= MAX_REFETCHES) nextPassAtMs = 0;
+    else refetch(key).catch((error: unknown) => warn(error, 'cannot fetch a damaged item again'));
+  });
+  if (keysToFill) void makePasses(keysToFill);
 }

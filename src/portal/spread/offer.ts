@@ -1,6 +1,7 @@
 import { sleep } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Contact } from '../../discv5/contact.ts';
+import type { Point } from '../../kademlia/keyspace.ts';
 import type { ContentRef } from '../content.ts';
 import { countAnswers } from '../counters.ts';
 import { outwaitDenial } from '../nimbus.ts';
@@ -17,6 +18,17 @@ const BUSY_PAUSES_MS = [100, 400, 1500, 4000, 8000];
 /** Verified content that can be offered. */
 export interface Offerable extends Outgoing {
   readonly key: Uint8Array;
+}
+
+/** What each peer is to be offered. */
+export type Shares<T extends Offerable> = Map<Point, { peer: Contact; items: T[] }>;
+
+export function shareOut<T extends Offerable>(shares: Shares<T>, item: T, peers: readonly Contact[]): void {
+  for (const peer of peers) {
+    const share = shares.get(peer.point) ?? { peer, items: [] };
+    share.items.push(item);
+    shares.set(peer.point, share);
+  }
 }
 
 export function heldInMemory(key: Uint8Array, content: Uint8Array): Offerable {
@@ -78,6 +90,20 @@ export async function sendOffer(
   } finally {
     release();
   }
+}
+
+/** For background work. Undefined if the offer or its transfer failed. */
+export function tryOffer(
+  scope: OverlayScope,
+  peer: Contact,
+  items: readonly Offerable[],
+  signal = scope.closing,
+): Promise<number[] | undefined> {
+  return sendOffer(scope, peer, items, signal).catch((error: unknown) => {
+    signal.throwIfAborted();
+    scope.log.debug({ peer: peer.key, error }, 'an offer failed');
+    return undefined;
+  });
 }
 
 /**

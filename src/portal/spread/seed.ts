@@ -8,7 +8,7 @@ import { type ContentRef, locate } from '../content.ts';
 import { findClosest } from '../lookup/node-search.ts';
 import type { OverlayScope } from '../scope.ts';
 import { AcceptCode, itemsThatFit } from '../wire/messages.ts';
-import { type Offerable, readFromStore, sendOffer } from './offer.ts';
+import { type Offerable, readFromStore, type Shares, shareOut, tryOffer } from './offer.ts';
 
 /** Each item is counted once, under the first of the five outcomes that is true of it. */
 export interface SeedReport {
@@ -60,53 +60,37 @@ interface Item extends Offerable {
 }
 
 /** The points within `bits` of `centre`. They have the same nearest peers, so one lookup serves for all. */
-interface Region {
+interface Area {
   readonly centre: Point;
   readonly bits: number;
   readonly peers: readonly Contact[];
 }
 
 /** One pass over the store. Its order is by distance from the node, so neighbouring keys share their peers. */
-export class Seeding {
-  readonly #scope: OverlayScope;
-  readonly #signal: AbortSignal;
-  readonly #restingUntilMs = new Lru<Point, number>(RESTING_PEERS);
+export async function seed(
+  scope: OverlayScope,
+  signal: AbortSignal,
+  onProgress: SeedOptions['onProgress'],
+): Promise<SeedReport> {
+  const { definition, store, neighbours, clock } = scope;
+  const { metric, k } = neighbours.table;
+  const restingUntilMs = new Lru<Point, number>(RESTING_PEERS);
+  const pause = (setbacks: number): Promise<void> =>
+    sleep(clock, FIRST_PAUSE_MS * 2 ** (setbacks - 1), signal);
 
-  constructor(scope: OverlayScope, signal: AbortSignal) {
-    this.#scope = scope;
-    this.#signal = signal;
-  }
-
-  async run(onProgress: SeedOptions['onProgress']): Promise<SeedReport> {
-    const { store } = this.#scope;
-    const report = { items: 0, accepted: 0, alreadyHeld: 0, failed: 0, unverifiable: 0, unwanted: 0 };
-    for (const keys = store.keys(); ; ) {
-      const items = await this.#nextWindow(keys);
-      if (items.length === 0) return report;
-      await this.#place(items);
-      report.items += items.length;
-      for (const { outcome } of items) report[outcome]++;
-      onProgress?.({ ...report, total: Math.max(store.count, report.items) });
-    }
-  }
-
-  async #nextWindow(keys: Iterator<Uint8Array>): Promise<Item[]> {
-    const { definition, store, neighbours } = this.#scope;
-    const { metric, k } = neighbours.table;
+  async function nextWindow(keys: Iterator<Uint8Array>): Promise<Item[]> {
     const items: Item[] = [];
-    let region: Region | undefined;
+    let area: Area | undefined;
     while (items.length < WINDOW_ITEMS) {
-      this.#signal.throwIfAborted();
+      signal.throwIfAborted();
       const key = keys.next();
       if (key.done) break;
       const ref = locate(definition, key.value);
       const stored = readFromStore(store, ref);
       if (!stored) continue;
-      if (!region || logDistance(metric(region.centre, ref.point)) > region.bits) {
-        region = await this.#survey(ref.point);
-      }
+      if (!area || logDistance(metric(area.centre, ref.point)) > area.bits) area = await survey(ref.point);
       // A peer that has not told its radius can still answer for itself.
-      const interested = region.peers.filter(
+      const interested = area.peers.filter(
         (peer) => neighbours.isInterested(peer, ref.point) || !neighbours.profileOf(peer.point),
       );
       const untried = nearestFirst(interested, ref.point, metric).slice(0, k);
@@ -115,50 +99,39 @@ export class Seeding {
     return items;
   }
 
-  async #survey(centre: Point): Promise<Region> {
-    const { neighbours, store } = this.#scope;
-    const { table } = neighbours;
-    const signal = this.#signal;
+  async function survey(centre: Point): Promise<Area> {
     // To a visitor, the node on its own directory looks like a peer that holds everything.
     const isOther = ({ point }: Contact): boolean => point !== store.origin;
     for (let failures = 0; failures < MAX_FAILURES; failures++) {
-      if (failures > 0) await this.#pause(failures);
-      const closest = await findClosest(this.#scope, centre, signal);
+      if (failures > 0) await pause(failures);
+      const closest = await findClosest(scope, centre, signal);
       if (!closest.some(isOther)) continue;
       const candidates = await neighbours.candidatesWith(closest, signal);
       // The lookup found every peer in the buckets inside its farthest one. If it ran short, it found them all.
-      const farthest = closest[table.k - 1];
-      const bits = farthest ? logDistance(table.metric(centre, farthest.point)) - 1 : KEYSPACE_BITS;
+      const farthest = closest[k - 1];
+      const bits = farthest ? logDistance(metric(centre, farthest.point)) - 1 : KEYSPACE_BITS;
       return { centre, bits, peers: candidates.filter(isOther) };
     }
     throw new WaystoneError('unreachable', 'no peer could be reached to offer content to');
   }
 
   /** In rounds: where a peer does not take an item, the next nearest is asked. */
-  async #place(items: readonly Item[]): Promise<void> {
+  async function place(items: readonly Item[]): Promise<void> {
     for (;;) {
-      const shares = new Map<Point, { peer: Contact; share: Item[] }>();
-      for (const item of items) {
-        for (const peer of item.untried.splice(0, COPIES - item.holders)) {
-          const entry = shares.get(peer.point) ?? { peer, share: [] };
-          entry.share.push(item);
-          shares.set(peer.point, entry);
-        }
-      }
+      const shares: Shares<Item> = new Map();
+      for (const item of items) shareOut(shares, item, item.untried.splice(0, COPIES - item.holders));
       if (shares.size === 0) return;
-      await Promise.all(Array.from(shares.values(), ({ peer, share }) => this.#deliver(peer, share)));
+      await Promise.all(Array.from(shares.values(), ({ peer, items }) => deliver(peer, items)));
     }
   }
 
   /** One offer at a time, so the peer sets the pace. */
-  async #deliver(peer: Contact, share: readonly Item[]): Promise<void> {
-    const { clock, store } = this.#scope;
-    const isResting = (): boolean => (this.#restingUntilMs.peek(peer.point) ?? -1) > clock.nowMs();
+  async function deliver(peer: Contact, share: readonly Item[]): Promise<void> {
     let queue = share;
     let [setbacks, failures] = [0, 0];
-    while (queue.length > 0 && !isResting()) {
+    while (queue.length > 0 && clock.nowMs() >= (restingUntilMs.peek(peer.point) ?? 0)) {
       const batch = itemsThatFit(queue);
-      const codes = await this.#offer(peer, batch);
+      const codes = await tryOffer(scope, peer, batch, signal);
       const again = batch.filter((item, index) => {
         const code = codes?.[index];
         if (code === AcceptCode.rateLimited || code === AcceptCode.transferInProgress) return true;
@@ -171,27 +144,22 @@ export class Seeding {
       failures = codes ? 0 : failures + 1;
       setbacks = again.length === batch.length ? setbacks + 1 : 0;
       if (failures === MAX_FAILURES || setbacks > MAX_PAUSES) {
-        if (isStrained) this.#restingUntilMs.set(peer.point, clock.nowMs() + REST_MS);
+        if (isStrained) restingUntilMs.set(peer.point, clock.nowMs() + REST_MS);
         break;
       }
-      if (isStrained || setbacks > 0) await this.#pause(Math.max(setbacks, 1));
+      if (isStrained || setbacks > 0) await pause(Math.max(setbacks, 1));
     }
     for (const item of queue) settle(item, 'failed');
   }
 
-  /** The peer's codes, or undefined if the offer or its transfer failed. */
-  async #offer(peer: Contact, batch: readonly Item[]): Promise<number[] | undefined> {
-    try {
-      return await sendOffer(this.#scope, peer, batch, this.#signal);
-    } catch (error) {
-      this.#signal.throwIfAborted();
-      this.#scope.log.debug({ peer: peer.key, error }, 'seeding a peer failed');
-      return undefined;
-    }
-  }
-
-  #pause(setbacks: number): Promise<void> {
-    return sleep(this.#scope.clock, FIRST_PAUSE_MS * 2 ** (setbacks - 1), this.#signal);
+  const report = { items: 0, accepted: 0, alreadyHeld: 0, failed: 0, unverifiable: 0, unwanted: 0 };
+  for (const keys = store.keys(); ; ) {
+    const items = await nextWindow(keys);
+    if (items.length === 0) return report;
+    await place(items);
+    report.items += items.length;
+    for (const { outcome } of items) report[outcome]++;
+    onProgress?.({ ...report, total: Math.max(store.count, report.items) });
   }
 }
 

@@ -89,12 +89,9 @@ export function list<T>(item: Ssz<T>, limit: number): Ssz<T[]> {
 export function container<T extends object>(fields: { [K in keyof T]: Ssz<T[K]> }): Ssz<T> {
   const names = Object.keys(fields) as (keyof T)[];
   const types = names.map((name) => fields[name] as Ssz<T[keyof T]>);
+  const valuesOf = (value: T): T[keyof T][] => names.map((name) => value[name]);
   return {
-    encode: (value) =>
-      join(
-        types,
-        names.map((name) => value[name]),
-      ),
+    encode: (value) => join(types, valuesOf(value)),
     decode(bytes) {
       const value = {} as T;
       split(types, bytes).forEach((field, index) => {

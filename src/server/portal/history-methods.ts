@@ -6,7 +6,7 @@ import { type ContentKind, contentKey, parseContentKey } from '../../history/con
 import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { ContentVerifier } from '../../history/read/verifier.ts';
 import { RawJson } from '../../net/raw-json.ts';
-import { asRpcError, RpcCode, RpcError } from '../../net/rpc-error.ts';
+import { asRpcError, RpcError } from '../../net/rpc-error.ts';
 import type { RpcMethod } from '../../net/serving/rpc-server.ts';
 import type { ContentItem } from '../../portal/content.ts';
 import type { Found } from '../../portal/lookup/trace.ts';
@@ -14,7 +14,7 @@ import type { PingRequest } from '../../portal/neighbours.ts';
 import { AcceptCode, MAX_OFFERED_KEYS } from '../../portal/wire/messages.ts';
 import { PayloadType, type PingPayload } from '../../portal/wire/ping-payloads.ts';
 import { hex256 } from '../observe/status.ts';
-import { bytesParam, distancesParam, enrParam, textParam } from './rpc-params.ts';
+import { badParam, bytesParam, distancesParam, enrParam, textParam } from './rpc-params.ts';
 import { tableMethods } from './table-methods.ts';
 import { traceJson } from './trace-json.ts';
 
@@ -24,50 +24,30 @@ const PortalCode = {
   payloadTypeUnsupported: -39004,
   payloadTypeRequired: -39006,
   payloadBlocked: -39007,
-  invalidKey: -39008,
-  invalidHeader: -39010,
+  badKey: -39008,
+  badHeader: -39010,
 } as const;
 
 /** The `portal_history*` methods, without their prefix. */
 export function historyMethods(node: HistoryNode): Record<string, RpcMethod> {
-  const {
-    overlay,
-    portal: { discv5 },
-  } = node;
+  const { overlay } = node;
+  const { discv5 } = node.portal;
   const verifier = new ContentVerifier(internalsOf(node).reader.work);
   const byCallersHeader =
     (kind: ContentKind): RpcMethod =>
     async ([rlp], signal) => {
-      const header = textParam(
-        'header',
-        rlp,
-        (text) => decodeHeader(fromHex(text)),
-        PortalCode.invalidHeader,
-      );
-      return hexJson(
-        await overlay.get(contentKey(kind, header.number), { verifier: verifier.of(kind, header), signal }),
-      );
+      const header = textParam('header', rlp, (text) => decodeHeader(fromHex(text)), PortalCode.badHeader);
+      const key = contentKey(kind, header.number);
+      return hexJson(await overlay.get(key, { verifier: verifier.of(kind, header), signal }));
     };
 
   return {
-    ...tableMethods({
-      table: overlay.table,
-      ownEnr: () => discv5.enr,
-      addPeer: (enr) => overlay.addPeer(enr),
-      closestPeers: (target, options) => overlay.closestPeers(target, options),
-      findNodes: (enr, distances, options) => overlay.findNodes(enr, distances, options),
-    }),
+    ...tableMethods(overlay, () => discv5.enr),
 
     async ping([enr, type, payload], signal) {
-      const pong = await overlay.ping(enrParam(enr), {
-        payloadType: payloadTypeParam(type, payload),
-        signal,
-      });
-      return {
-        enrSeq: Number(pong.enrSeq),
-        payloadType: pong.payload.type,
-        payload: payloadJson(pong.payload),
-      };
+      const [peer, payloadType] = [enrParam(enr), payloadTypeParam(type, payload)];
+      const { enrSeq, payload: answer } = await overlay.ping(peer, { payloadType, signal });
+      return { enrSeq: Number(enrSeq), payloadType: answer.type, payload: payloadJson(answer) };
     },
 
     async findNodes([enr, distances], signal) {
@@ -92,18 +72,13 @@ export function historyMethods(node: HistoryNode): Record<string, RpcMethod> {
     async traceGetContent([key], signal) {
       const retrieval = await overlay.trace(keyParam(key), { signal });
       const trace = traceJson(retrieval, discv5.enr, overlay.definition.distance);
-      if (!retrieval.error)
-        return { content: toHex(retrieval.content), utpTransfer: retrieval.overUtp, trace };
-      const { code, message } = asRpcError(retrieval.error) as RpcError;
-      throw new RpcError(
-        retrieval.error.code === 'not_found' ? PortalCode.notFoundWithTrace : code,
-        message,
-        trace,
-      );
+      const { content, error } = retrieval;
+      if (!error) return { content: toHex(content), utpTransfer: retrieval.overUtp, trace };
+      const { code, message } = asRpcError(error) as RpcError;
+      throw new RpcError(error.code === 'not_found' ? PortalCode.notFoundWithTrace : code, message, trace);
     },
 
-    store: ([key, value], signal) =>
-      overlay.store(keyParam(key), bytesParam('contentValue', value), { signal }),
+    store: ([key, value], signal) => overlay.store(keyParam(key), contentParam(value), { signal }),
 
     async localContent([key], signal) {
       const content = await overlay.getLocalChecked(keyParam(key), { signal });
@@ -112,9 +87,7 @@ export function historyMethods(node: HistoryNode): Record<string, RpcMethod> {
     },
 
     async putContent([key, value], signal) {
-      const { codes, ...result } = await overlay.put(keyParam(key), bytesParam('contentValue', value), {
-        signal,
-      });
+      const { codes, ...result } = await overlay.put(keyParam(key), contentParam(value), { signal });
       return { ...result, acceptMetadata: acceptMetadata(codes) };
     },
 
@@ -129,25 +102,17 @@ function keyParam(value: unknown): Uint8Array {
     parseContentKey(key);
     return key;
   };
-  return textParam('contentKey', value, parse, PortalCode.invalidKey);
+  return textParam('contentKey', value, parse, PortalCode.badKey);
 }
 
+const contentParam = (value: unknown): Uint8Array => bytesParam('contentValue', value);
+
 function itemsParam(value: unknown): ContentItem[] {
-  if (
-    !Array.isArray(value) ||
-    value.length < 1 ||
-    value.length > MAX_OFFERED_KEYS ||
-    !value.every(Array.isArray)
-  ) {
-    throw new RpcError(
-      RpcCode.invalidParams,
-      `contentItems: expected 1 to ${MAX_OFFERED_KEYS} [key, value] pairs`,
-    );
+  const pairs = Array.isArray(value) && value.every(Array.isArray) ? value : [];
+  if (pairs.length < 1 || pairs.length > MAX_OFFERED_KEYS) {
+    throw badParam('contentItems', `expected 1 to ${MAX_OFFERED_KEYS} [key, value] pairs`);
   }
-  return value.map(([key, content]) => ({
-    key: keyParam(key),
-    content: bytesParam('contentValue', content),
-  }));
+  return pairs.map(([key, content]) => ({ key: keyParam(key), content: contentParam(content) }));
 }
 
 /** A caller may not supply the payload: a false radius would mislead the peer about this node. */

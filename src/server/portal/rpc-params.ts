@@ -5,18 +5,17 @@ import type { Point } from '../../kademlia/keyspace.ts';
 import { RpcCode, RpcError } from '../../net/rpc-error.ts';
 import { areValidDistances } from '../../portal/wire/messages.ts';
 
-/** Reads one text parameter. A refusal names the parameter. */
-export function textParam<T>(
-  name: string,
-  value: unknown,
-  parse: (text: string) => T,
-  code: number = RpcCode.invalidParams,
-): T {
-  if (typeof value !== 'string') throw new RpcError(RpcCode.invalidParams, `${name}: expected a string`);
+export function badParam(name: string, problem: string, code: number = RpcCode.invalidParams): RpcError {
+  return new RpcError(code, `${name}: ${problem}`);
+}
+
+/** `code` is for text that `parse` refuses. */
+export function textParam<T>(name: string, value: unknown, parse: (text: string) => T, code?: number): T {
+  if (typeof value !== 'string') throw badParam(name, 'expected a string');
   try {
     return parse(value);
   } catch (error) {
-    throw new RpcError(code, `${name}: ${messageOf(error)}`);
+    throw badParam(name, messageOf(error), code);
   }
 }
 
@@ -26,11 +25,11 @@ export const enrParam = (value: unknown): Enr => textParam('enr', value, parseEn
 
 export function nodeIdParam(value: unknown): Point {
   const bytes = bytesParam('nodeId', value);
-  if (bytes.length !== 32) throw new RpcError(RpcCode.invalidParams, 'nodeId: expected 32 bytes');
+  if (bytes.length !== 32) throw badParam('nodeId', 'expected 32 bytes');
   return toBigInt(bytes);
 }
 
 export function distancesParam(value: unknown): number[] {
   if (Array.isArray(value) && areValidDistances(value)) return value;
-  throw new RpcError(RpcCode.invalidParams, 'distances: expected different whole numbers from 0 to 256');
+  throw badParam('distances', 'expected different whole numbers from 0 to 256');
 }

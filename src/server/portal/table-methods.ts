@@ -11,18 +11,14 @@ import { enrParam, nodeIdParam } from './rpc-params.ts';
 /** What discv5 and an overlay have in common. */
 export interface PeerDirectory {
   readonly table: RoutingTable<Contact>;
-  ownEnr(): Enr;
   addPeer(enr: Enr): boolean;
   closestPeers(target: Point, options: Abortable): Promise<Contact[]>;
   findNodes(peer: Enr, distances: number[], options: Abortable): Promise<Enr[]>;
 }
 
-type TableMethod =
-  'routingTableInfo' | 'addEnr' | 'getEnr' | 'deleteEnr' | 'lookupEnr' | 'recursiveFindNodes';
-
 /** The methods that `discv5_*` and `portal_history*` share. */
-export function tableMethods(directory: PeerDirectory): Record<TableMethod, RpcMethod> {
-  const { table, ownEnr } = directory;
+export function tableMethods(directory: PeerDirectory, ownEnr: () => Enr): Record<string, RpcMethod> {
+  const { table } = directory;
   const known = (point: Point): Enr | undefined =>
     point === table.self ? ownEnr() : table.get(point)?.peer.enr;
 

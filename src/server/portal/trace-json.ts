@@ -6,7 +6,7 @@ import { hex256 } from '../observe/status.ts';
 
 const FAILURES: StepOutcome[] = ['utpConnectionFailed', 'utpTransferFailed', 'invalidContent'];
 
-export const idOf = (enr: Enr): Hex => toHex(enr.nodeId);
+const idOf = (enr: Enr): Hex => toHex(enr.nodeId);
 
 /** A lookup as Portal's JSON-RPC describes it, with the `failures` that the Glados monitor reads. */
 export function traceJson({ trace, content }: Retrieval, self: Enr, distance: Metric): object {
@@ -20,8 +20,13 @@ export function traceJson({ trace, content }: Retrieval, self: Enr, distance: Me
         { durationMs: Math.round(step.startedMs + step.durationMs), ...describe(step) },
       ]),
     );
+  const answered = having('closer', 'content', ...FAILURES);
   const seeds = steps.filter(({ via }) => !via).map(({ peer }) => idOf(peer));
   const mentioned = [self, ...steps.flatMap(({ peer, closer }) => [peer, ...closer])];
+  const metadataOf = (enr: Enr): object => ({
+    enr: formatEnr(enr),
+    distance: hex256(distance(enr.point, target)),
+  });
 
   return {
     origin: idOf(self),
@@ -29,16 +34,9 @@ export function traceJson({ trace, content }: Retrieval, self: Enr, distance: Me
     receivedFrom: content ? idOf(having('content')[0]?.peer ?? self) : null,
     responses: {
       ...(steps.length > 0 && { [idOf(self)]: { durationMs: 0, respondedWith: seeds } }),
-      ...byPeer(having('closer', 'content', ...FAILURES), ({ closer }) => ({
-        respondedWith: closer.map(idOf),
-      })),
+      ...byPeer(answered, ({ closer }) => ({ respondedWith: closer.map(idOf) })),
     },
-    metadata: Object.fromEntries(
-      mentioned.map((enr) => [
-        idOf(enr),
-        { enr: formatEnr(enr), distance: hex256(distance(enr.point, target)) },
-      ]),
-    ),
+    metadata: Object.fromEntries(mentioned.map((enr) => [idOf(enr), metadataOf(enr)])),
     cancelled: having('cancelled').map(({ peer }) => idOf(peer)),
     failures: byPeer(having(...FAILURES), ({ outcome }) => ({ failure: outcome })),
     startedAtMs,
