@@ -1,7 +1,7 @@
 // A default node joins the public network as status-im/infra-nimbus deploys it: 192 Nimbus nodes in two /24
 // subnets, with every bootnode in the smaller. Each item is held by one node only, of those whose radius covers it.
 import { createHash } from 'node:crypto';
-import { createPortalNode, defineOverlay } from 'waystone/portal';
+import { createPortalNode } from 'waystone/portal';
 import { formatEndpoint } from '../../../dist/base/address.js';
 import { mapKey, sha256, toBigInt } from '../../../dist/base/bytes.js';
 import { loadKeccak } from '../../../dist/base/keccak.js';
@@ -12,6 +12,7 @@ import { MAX_DISTANCE } from '../../../dist/kademlia/keyspace.js';
 import { UdpNetwork } from '../../../dist/testing/portal/udp-network.js';
 import { seededRandom } from '../../../dist/testing/seeded-random.js';
 import { VirtualClock } from '../../../dist/testing/virtual-clock.js';
+import { blobs } from '../lib/blobs.js';
 import { shareOf } from '../lib/figures.js';
 import { startFleet } from '../lib/nimbus-fleet.js';
 
@@ -27,14 +28,6 @@ const FETCHES_AT_ONCE = 50;
 const MINUTE_MS = 60_000;
 /** For how long a home router lets in a host that was sent to. */
 const NAT_OPENING_MS = 3 * MINUTE_MS;
-
-const definition = defineOverlay({
-  name: 'blobs',
-  protocolId: 0x5080,
-  maxContentBytes: 2 ** 20,
-  contentId: (key) => key,
-  validate: (key, content) => sha256(content).equals(key),
-});
 
 export async function run({ seed, small }) {
   const world = await createWorld(seed, small ? SMALL : FULL);
@@ -121,7 +114,7 @@ async function createWorld(seed, size) {
       socket: network.bind({ at, listen: { ip: '0.0.0.0', port: at.port } }),
       bootnodes: fleet.slice(0, BOOTNODES).map(({ contact }) => formatEnr(contact.enr)),
     });
-    return { portal, overlay: await portal.addOverlay(definition) };
+    return { portal, overlay: await portal.addOverlay(blobs) };
   }
   const fingerprint = () => digest.digest('hex').slice(0, 16);
   return { ...size, clock, random, fleet, start, fingerprint, startedAtMs: clock.nowMs() };

@@ -1,8 +1,8 @@
 // Whole Portal nodes with a radius of 1/8 on lossy links, among forgers: gossip, then churn, then fetches.
-import { createHash } from 'node:crypto';
-import { defineOverlay } from 'waystone/portal';
 import { createPortalSimulation } from 'waystone/testing';
+import { sha256 } from '../../../dist/base/bytes.js';
 import { MAX_DISTANCE } from '../../../dist/kademlia/keyspace.js';
+import { blobs, blobsWith, isGenuine } from '../lib/blobs.js';
 import { shareOf } from '../lib/figures.js';
 
 const FULL = { nodes: 200, forgers: 10, items: 60, fetches: 600, replaced: 20, radius: MAX_DISTANCE / 8n };
@@ -17,23 +17,11 @@ const MAX_GOSSIP_MS = 120_000;
 const TICK_MS = 100;
 const FETCHES_AT_ONCE = 200;
 
-const sha256 = (bytes) => createHash('sha256').update(bytes).digest();
-const isGenuine = (key, content) => sha256(content).equals(key);
-const overlayWith = (validate) =>
-  defineOverlay({
-    name: 'blobs',
-    protocolId: 0x5080,
-    maxContentBytes: 2 ** 20,
-    contentId: (key) => key,
-    validate,
-  });
-
 export async function run({ seed, small }) {
   const size = small ? SMALL : FULL;
-  const definition = overlayWith(isGenuine);
   const sim = await createPortalSimulation({
     seed,
-    definition,
+    definition: blobs,
     maxRadius: size.radius,
     link: LINK,
     maxSkewMs: 600_000,
@@ -41,7 +29,7 @@ export async function run({ seed, small }) {
   // Forgers come first, so that many tables hold them. They claim the whole keyspace, and hold
   // a forgery of every item.
   const forgers = await sim.add(size.forgers, {
-    definition: overlayWith(() => true),
+    definition: blobsWith(() => true),
     maxRadius: MAX_DISTANCE,
   });
   await sim.add(size.nodes);

@@ -1,9 +1,9 @@
 // Content is put once. Then, each hour, half of the Portal nodes vanish at one moment and as many empty ones join.
 // Nobody seeds or fetches until the end, so only repair keeps the content alive.
-import { createHash } from 'node:crypto';
-import { defineOverlay } from 'waystone/portal';
+import { sha256 } from '../../../dist/base/bytes.js';
 import { MAX_DISTANCE } from '../../../dist/kademlia/keyspace.js';
 import { createBarePortalSimulation } from '../lib/bare-portal.js';
+import { blobs } from '../lib/blobs.js';
 import { mean, percent, shareOf } from '../lib/figures.js';
 
 const HOUR_MS = 3_600_000;
@@ -15,22 +15,13 @@ const ITEM_BYTES = [200, 200, 200, 3000];
 const CALLS_AT_ONCE = 100;
 const MINUTE_MS = 60_000;
 
-const sha256 = (bytes) => createHash('sha256').update(bytes).digest();
-const definition = defineOverlay({
-  name: 'blobs',
-  protocolId: 0x5080,
-  maxContentBytes: 2 ** 20,
-  contentId: (key) => key,
-  validate: (key, content) => sha256(content).equals(key),
-});
-
 export async function run({
   seed,
   small,
   size = small ? SMALL : FULL,
   simulate = createBarePortalSimulation,
 }) {
-  const sim = await simulate({ seed, definition, maxRadius: size.radius, link: LINK });
+  const sim = await simulate({ seed, definition: blobs, maxRadius: size.radius, link: LINK });
   await sim.add(size.nodes);
   await sim.clock.advance(MINUTE_MS);
   const items = Array.from({ length: size.items }, (_, index) => {
