@@ -3,6 +3,7 @@ import { headersOf } from '../../src/api/testing.ts';
 import { fromHex, toHex } from '../../src/base/bytes.ts';
 import { parseEnr } from '../../src/discv5/enr.ts';
 import { seededRandom } from '../../src/testing/seeded-random.ts';
+import { hurriedClock } from '../portal/hurried-clock.ts';
 import { describeWithData, sharedJson } from '../support/shared-data.ts';
 import { blocks, FULL_RADIUS, silentPeer, startNode } from './nodes.ts';
 
@@ -98,7 +99,7 @@ function startingWithKey(byte) {
 }
 
 /** Nodes with the samples' ids. B and C know each other, and A knows nobody. */
-async function startLikeNimbus(currentId) {
+async function startLikeNimbus(currentId, clock) {
   const header = fromHex(sharedJson(`blocks/${BLOCK}.json`).header);
   const headerOf = (number) => (number === BLOCK ? header : undefined);
   const options = {
@@ -110,7 +111,7 @@ async function startLikeNimbus(currentId) {
   };
   const nodes = {};
   for (const [name, byte] of Object.entries(KEY_BYTES)) {
-    nodes[name] = await startNode({ ...options[name], chain: 0, random: startingWithKey(byte) });
+    nodes[name] = await startNode({ ...options[name], chain: 0, clock, random: startingWithKey(byte) });
   }
   for (const method of ['discv5_ping', 'portal_historyPing']) {
     await nodes.B.rpc(method, nodes.C.enr);
@@ -179,7 +180,8 @@ describeWithData("Nimbus's JSON-RPC exchanges", () => {
 
   test('get the same replies, but for the listed differences', async () => {
     let id = 0;
-    const nodes = await startLikeNimbus(() => id);
+    const clock = hurriedClock();
+    const nodes = await startLikeNimbus(() => id, clock);
     const samples = await rebound(recording, nodes);
     expect(samples).toHaveLength(102);
     const timingOut = [];
@@ -193,6 +195,7 @@ describeWithData("Nimbus's JSON-RPC exchanges", () => {
       // An offer ends when its bytes are acknowledged, a moment before they are stored.
       if (id === Step.put) await expect.poll(() => nodes.B.node.overlay.storage.count).toBe(1);
     }
+    clock.hurry();
     await Promise.all(timingOut);
   });
 });

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { parseEnr } from '../../src/discv5/enr.ts';
 import { portalField } from '../../src/portal/wire/versions.ts';
+import { hurriedClock } from '../portal/hurried-clock.ts';
 import {
   blocks,
   FULL_RADIUS,
@@ -182,7 +183,9 @@ test("portal_historyPing refuses other types, and a caller's payload", async () 
 });
 
 test('every request to a silent peer ends as unreachable', async () => {
-  const [{ rpc }, { enr }] = [await startNode(), await silentPeer()];
+  const clock = hurriedClock();
+  const [{ rpc }, { enr }] = [await startNode({ clock }), await silentPeer()];
+  clock.hurry();
   const item = itemOf(blocks[1]);
   const requests = [
     ['discv5_ping', enr],
