@@ -1,15 +1,20 @@
 import { Command, CommanderError } from 'commander';
 import { type ErrorCode, WaystoneError } from '../base/errors.ts';
 import { packageVersion } from '../base/version.ts';
-import { addBackupCommand } from './commands/backup.ts';
-import { addHistoryCommands } from './commands/history.ts';
-import { addInspectCommand } from './commands/inspect.ts';
-import { addPortalCommands } from './commands/portal.ts';
-import { addRelayCommands } from './commands/relay.ts';
-import { addRouteCommands } from './commands/route.ts';
-import { addStatusCommand } from './commands/status.ts';
-import { addDemoCommand } from './demo/demo.ts';
-import { printable } from './output/printable.ts';
+import type { AddCommand } from './command.ts';
+import { backup } from './commands/backup.ts';
+import { historyAnchors } from './commands/history-anchors.ts';
+import { historyExport } from './commands/history-export.ts';
+import { historyGet } from './commands/history-get.ts';
+import { historyImport } from './commands/history-import.ts';
+import { historySeed } from './commands/history-seed.ts';
+import { inspect } from './commands/inspect.ts';
+import { portalRun } from './commands/portal.ts';
+import { relayInit, relayRun } from './commands/relay.ts';
+import { routePublish, routeResolve } from './commands/route.ts';
+import { status } from './commands/status.ts';
+import { demo } from './demo/demo.ts';
+import { printAside } from './output/print.ts';
 import { CONFIG_VARIABLE } from './settings/definition.ts';
 
 const EXIT_CODES: Record<ErrorCode, number> = {
@@ -24,6 +29,23 @@ const EXIT_CODES: Record<ErrorCode, number> = {
   storage: 9,
 };
 const EXIT_INTERRUPTED = 130;
+
+const COMMANDS = [
+  demo,
+  group('portal', "run a node of Ethereum's Portal network", [portalRun]),
+  group('history', 'verified Ethereum blocks and receipts', [
+    historyGet,
+    historyExport,
+    historyImport,
+    historyAnchors,
+    historySeed,
+  ]),
+  group('relay', "run a node of Meshline's relay DHT", [relayInit, relayRun]),
+  group('route', "publish and resolve accounts' routes through a relay", [routePublish, routeResolve]),
+  status,
+  backup,
+  inspect,
+];
 
 const HELP_END = `
 Examples:
@@ -48,14 +70,7 @@ export async function runProgram(args: string[]): Promise<number> {
     .configureOutput({ outputError() {} })
     .addHelpText('after', HELP_END)
     .exitOverride();
-  addDemoCommand(program);
-  addPortalCommands(program);
-  addHistoryCommands(program);
-  addRelayCommands(program);
-  addRouteCommands(program);
-  addStatusCommand(program);
-  addBackupCommand(program);
-  addInspectCommand(program);
+  for (const addTo of COMMANDS) addTo(program);
   try {
     await program.parseAsync(args, { from: 'user' });
     return 0;
@@ -64,19 +79,24 @@ export async function runProgram(args: string[]): Promise<number> {
   }
 }
 
-function report(error: unknown, asJson: boolean): number {
+function group(name: string, about: string, commands: readonly AddCommand[]): AddCommand {
+  return (program) => {
+    const parent = program.command(name).description(about);
+    for (const addTo of commands) addTo(parent);
+  };
+}
+
+function report(error: unknown, json: boolean): number {
   if (error instanceof CommanderError) {
     if (error.exitCode === 0) return 0;
     // The help has been printed in place of a missing command.
     if (error.code === 'commander.help') return EXIT_CODES.misuse;
     const message = error.message.replace(/^error: /, '').replace('\n(Did', ' (did');
-    return report(new WaystoneError('misuse', message), asJson);
+    return report(new WaystoneError('misuse', message), json);
   }
   if (error instanceof Error && error.name === 'AbortError') return EXIT_INTERRUPTED;
   if (!(error instanceof WaystoneError)) throw error;
   const { code, message } = error;
-  console.error(
-    printable(asJson ? JSON.stringify({ event: 'error', code, message }) : `waystone: ${message}`),
-  );
+  printAside({ json }, { event: 'error', code, message }, `waystone: ${message}`);
   return EXIT_CODES[code];
 }

@@ -1,7 +1,9 @@
 import { Command } from 'commander';
 import { expect, test } from 'vitest';
-import { configure, loadSettings } from '../../src/cli/settings/configure.ts';
-import { section, toggle } from '../../src/cli/settings/definition.ts';
+import { defineCommand } from '../../src/cli/command.ts';
+import { section } from '../../src/cli/settings/definition.ts';
+import { toggle } from '../../src/cli/settings/kinds.ts';
+import { loadSettings } from '../../src/cli/settings/load.ts';
 import { failure } from '../history/fixtures.ts';
 
 const settings = section('', {
@@ -10,12 +12,15 @@ const settings = section('', {
 });
 
 async function parse(...args) {
-  const command = new Command().argument('[argument]');
+  const program = new Command();
   let parsed;
-  configure(command, { settings, examples: [] }, async ({ eager, names }, argument) => {
+  async function run({ eager, names }, { args: [argument] }) {
     parsed = { eager, names, argument };
-  });
-  await command.parseAsync(args, { from: 'user' });
+  }
+  defineCommand({ name: 'try', about: '', argument: ['[argument]', ''], settings, examples: [], run })(
+    program,
+  );
+  await program.parseAsync(['try', ...args], { from: 'user' });
   return parsed;
 }
 

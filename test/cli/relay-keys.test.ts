@@ -1,5 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { signerNamedBy } from '../../src/cli/settings/relay-options.ts';
+import { signerNamedBy } from '../../src/cli/settings/keys.ts';
 import { addressOf } from '../../src/relay/objects/neo.ts';
 import { failure } from '../relay/fixtures.ts';
 import { WIF, WIF_ADDRESS } from '../server/relay-fixtures.ts';

@@ -3,18 +3,14 @@ import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { parseDuration } from '../../src/base/quantities.ts';
-import { SETTINGS } from '../../src/cli/settings/all.ts';
-import { loadSettings } from '../../src/cli/settings/configure.ts';
+import { GENERAL, HISTORY, PORTAL, RELAY, SETTINGS } from '../../src/cli/settings/catalog.ts';
 import { required } from '../../src/cli/settings/definition.ts';
-import { GENERAL } from '../../src/cli/settings/general.ts';
-import { PORTAL } from '../../src/cli/settings/portal.ts';
-import { RELAY } from '../../src/cli/settings/relay.ts';
-import { SOURCES } from '../../src/cli/settings/sources.ts';
+import { loadSettings } from '../../src/cli/settings/load.ts';
 import { failure } from '../relay/fixtures.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { saved, savedOnWindows, waystone } from './in-process.ts';
 
-const portal = (flags, env = {}) => loadSettings({ ...GENERAL, ...PORTAL, ...SOURCES }, flags, env);
+const portal = (flags, env = {}) => loadSettings({ ...GENERAL, ...PORTAL, ...HISTORY }, flags, env);
 
 test('a flag wins over a variable, a variable over the file, and the file over the default', async () => {
   const config = saved('[portal]\nstorage = "1GB"\nchain = 5\nrpc = "localhost:1"\n[relay]\nstorage = 7');
@@ -29,6 +25,8 @@ test('a flag wins over a variable, a variable over the file, and the file over t
     chain: { id: 560048, name: 'hoodi' },
     rpc: '127.0.0.1:1',
     listen: '0.0.0.0:9009',
+    nat: 'none',
+    fillRate: 250_000,
     logLevel: 'info',
   });
   expect((await loadSettings(RELAY, {}, env)).storage).toBe(7);

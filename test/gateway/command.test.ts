@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { loadSettings } from '../../src/cli/settings/configure.ts';
-import { PORTAL } from '../../src/cli/settings/portal.ts';
+import { PORTAL } from '../../src/cli/settings/catalog.ts';
+import { loadSettings } from '../../src/cli/settings/load.ts';
 import { callOf, send } from '../net/rpc-port.ts';
 import { openWebSocket } from '../net/websocket.ts';
 import { startCli } from '../support/cli.ts';

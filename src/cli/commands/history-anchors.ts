@@ -1,12 +1,11 @@
-import type { Command } from 'commander';
-import { Teardown } from '../../base/async/teardown.ts';
 import { formatDuration } from '../../base/quantities.ts';
 import { runtimeFrom } from '../../base/runtime.ts';
 import type { AnchorReport, ReportedAnchor } from '../../history/chain/anchors/report.ts';
-import { configure, type Values } from '../settings/configure.ts';
-import { GENERAL } from '../settings/general.ts';
+import { defineCommand, type Invocation, interruption } from '../command.ts';
+import { print, table } from '../output/print.ts';
+import { GENERAL } from '../settings/catalog.ts';
+import type { Values } from '../settings/definition.ts';
 import { NODE_SETTINGS, nodeOptionsFrom } from '../settings/portal-options.ts';
-import { print, table, withinTimeout } from '../shared.ts';
 
 const settings = { ...NODE_SETTINGS, timeout: GENERAL.timeout };
 
@@ -21,31 +20,28 @@ const LABELS: Record<ReportedAnchor['anchor'], string> = {
   beacon: 'beacon light client',
 };
 
-export function addAnchorsCommand(history: Command): void {
-  const command = history
-    .command('anchors')
-    .description('bring the light client up to date, and print what can be proven and from what');
-  const examples = ['history anchors', 'history anchors --beacon http://127.0.0.1:5052 --json'];
-  configure(command, { settings, examples }, (flags) =>
-    withinTimeout(flags.timeout, (signal) => showAnchors(flags, signal)),
-  );
-}
+export const historyAnchors = defineCommand({
+  name: 'anchors',
+  about: 'bring the light client up to date, and print what can be proven and from what',
+  settings,
+  examples: ['history anchors', 'history anchors --beacon http://127.0.0.1:5052 --json'],
+  run: showAnchors,
+});
 
-function showAnchors(flags: Values<typeof settings>, signal: AbortSignal): Promise<void> {
-  return Teardown.scoped(async (teardown) => {
-    const { openHeaderChain } = await import('../../history/chain/open.ts');
-    const { reportAnchors } = await import('../../history/chain/anchors/report.ts');
-    const { chainFrom } = await import('../../history/genesis.ts');
-    const { openSources } = await import('../../history/sources/open.ts');
-    const { threaded: work } = await import('../../history/work.ts');
-    const given = nodeOptionsFrom(flags);
-    const [options, runtime] = [{ ...given, chain: await chainFrom(given) }, runtimeFrom(given)];
-    const sources = openSources(options, runtime, teardown);
-    const headers = await openHeaderChain({ ...options, sources, work }, runtime, teardown);
-    const { report, failure } = await reportAnchors(headers, runtime.clock, signal);
-    print(flags, { chain: options.chain.name, ...report }, textOf(options.chain.name, report));
-    if (failure) throw failure;
-  });
+async function showAnchors(flags: Values<typeof settings>, { teardown }: Invocation): Promise<void> {
+  const signal = interruption(flags.timeout);
+  const { openHeaderChain } = await import('../../history/chain/open.ts');
+  const { reportAnchors } = await import('../../history/chain/anchors/report.ts');
+  const { chainFrom } = await import('../../history/genesis.ts');
+  const { openSources } = await import('../../history/sources/open.ts');
+  const { threaded: work } = await import('../../history/work.ts');
+  const given = nodeOptionsFrom(flags);
+  const [options, runtime] = [{ ...given, chain: await chainFrom(given) }, runtimeFrom(given)];
+  const sources = openSources(options, runtime, teardown);
+  const headers = await openHeaderChain({ ...options, sources, work }, runtime, teardown);
+  const { report, failure } = await reportAnchors(headers, runtime.clock, signal);
+  print(flags, { chain: options.chain.name, ...report }, textOf(options.chain.name, report));
+  if (failure) throw failure;
 }
 
 function textOf(chain: string, { anchors, newest }: AnchorReport): string {

@@ -1,31 +1,25 @@
-import type { Command } from 'commander';
-import { Teardown } from '../../base/async/teardown.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { ExportOptions, ExportProgress, ExportReport } from '../../history/export/export.ts';
+import { defineCommand, type Invocation, interruption } from '../command.ts';
+import { counted, print } from '../output/print.ts';
 import { type ProgressBar, progressBar } from '../output/progress.ts';
-import { configure, type Values } from '../settings/configure.ts';
-import { EXPORT } from '../settings/export.ts';
-import { GENERAL } from '../settings/general.ts';
+import { EXPORT, GENERAL } from '../settings/catalog.ts';
+import type { Values } from '../settings/definition.ts';
 import { NODE_SETTINGS, nodeOptionsFrom } from '../settings/portal-options.ts';
-import { print, withinTimeout } from '../shared.ts';
 
 const settings = { ...EXPORT, ...NODE_SETTINGS, timeout: GENERAL.timeout };
 
-type ExportFlags = Values<typeof settings>;
-
-export function addExportCommand(history: Command): void {
-  const command = history
-    .command('export')
-    .description('write verified blocks, transactions, receipts or logs as Parquet, CSV or JSON Lines')
-    .argument('<blocks>', 'FROM..TO, each a number, a date or a time; TO may be finalized');
-  const examples = [
+export const historyExport = defineCommand({
+  name: 'export',
+  about: 'write verified blocks, transactions, receipts or logs as Parquet, CSV or JSON Lines',
+  argument: ['<blocks>', 'FROM..TO, each a number, a date or a time; TO may be finalized'],
+  settings,
+  examples: [
     'history export 1000000..1000999 --table transactions --out transactions.parquet',
     "history export 2024-03-01..2024-03-31 --address 0xC02aaA39b223FE8D0A0e5C4F27eAD9083C756Cc2 --event 'Transfer(address indexed from, address indexed to, uint256 value)' --out weth/",
-  ];
-  configure(command, { settings, examples }, (flags: ExportFlags, blocks) =>
-    withinTimeout(flags.timeout, (signal) => exportBlocks(blocks, flags, signal)),
-  );
-}
+  ],
+  run: exportBlocks,
+});
 
 async function parseBounds(text: string): Promise<Pick<ExportOptions, 'from' | 'to'>> {
   const { parseBlockNumber } = await import('../../history/range.ts');
@@ -38,37 +32,33 @@ async function parseBounds(text: string): Promise<Pick<ExportOptions, 'from' | '
   return { from: read(from), to: read(to) };
 }
 
-function exportBlocks(blocks: string, flags: ExportFlags, signal: AbortSignal): Promise<void> {
-  return Teardown.scoped(async (teardown) => {
-    const { createHistoryNode } = await import('../../history/node.ts');
-    const { exportHistory } = await import('../../history/export/export.ts');
-    const bounds = await parseBounds(blocks);
-    const nodeOptions = nodeOptionsFrom(flags);
-    const node = teardown.own(await createHistoryNode({ ...nodeOptions, visitor: true }));
+async function exportBlocks(flags: Values<typeof settings>, { args, teardown }: Invocation): Promise<void> {
+  const signal = interruption(flags.timeout);
+  const { createHistoryNode } = await import('../../history/node.ts');
+  const { exportHistory } = await import('../../history/export/export.ts');
+  const bounds = await parseBounds(args[0]);
+  const nodeOptions = nodeOptionsFrom(flags);
+  const node = teardown.own(await createHistoryNode({ ...nodeOptions, visitor: true }));
 
-    let bar: ProgressBar | undefined;
-    function onProgress({ from, to, resumedAt, blocks }: ExportProgress): void {
-      if (!bar && resumedAt > from)
-        nodeOptions.log.info({ block: resumedAt }, 'continuing an unfinished export');
-      bar ??= progressBar({ total: to - resumedAt + 1, unit: 'blocks' });
-      bar.update(from + blocks - resumedAt);
-    }
-    const { out, overwrite, event, abi, columns, includeColumns, address, chunkSize, shard } = flags;
-    const report = await exportHistory(node, {
-      ...{ ...bounds, out, overwrite, event, abi, columns, includeColumns, address, chunkSize, shard },
-      table: flags.table as ExportOptions['table'],
-      topics: [flags.topic, flags.topic1, flags.topic2, flags.topic3],
-      signal,
-      onProgress,
-    }).finally(() => bar?.finish());
+  let bar: ProgressBar | undefined;
+  function onProgress({ from, to, resumedAt, blocks }: ExportProgress): void {
+    if (!bar && resumedAt > from)
+      nodeOptions.log.info({ block: resumedAt }, 'continuing an unfinished export');
+    bar ??= progressBar({ total: to - resumedAt + 1, unit: 'blocks' });
+    bar.update(from + blocks - resumedAt);
+  }
+  const report = await exportHistory(node, {
+    ...flags,
+    ...bounds,
+    table: flags.table as ExportOptions['table'],
+    topics: [flags.topic, flags.topic1, flags.topic2, flags.topic3],
+    signal,
+    onProgress,
+  }).finally(() => bar?.finish());
 
-    const table = flags.table ?? 'logs';
-    print(flags, { out, table, ...report }, summaryOf(out, table, report));
-  });
+  const { out, table = 'logs' } = flags;
+  print(flags, { out, table, ...report }, summaryOf(out, table, report));
 }
-
-const counted = (count: number, thing: string): string =>
-  `${count.toLocaleString('en')} ${thing}${count === 1 ? '' : 's'}`;
 
 function summaryOf(out: string, table: string, { from, to, rows, undecoded, folder }: ExportReport): string {
   const lines = [

@@ -1,47 +1,37 @@
 import { existsSync } from 'node:fs';
-import type { Command } from 'commander';
 import { WaystoneError } from '../../base/errors.ts';
 import { TRUST_WORDS } from '../../history/chain/claims.ts';
 import type { ImportOptions, ImportProgress, ImportReport } from '../../history/import/destination.ts';
+import { defineCommand, type Invocation, interruption } from '../command.ts';
+import { counted, print } from '../output/print.ts';
 import { type ProgressBar, progressBar } from '../output/progress.ts';
-import { configure, type Values } from '../settings/configure.ts';
-import { PORTAL } from '../settings/portal.ts';
+import { IMPORT, PORTAL } from '../settings/catalog.ts';
+import type { Values } from '../settings/definition.ts';
 import { NODE_SETTINGS, nodeOptionsFrom } from '../settings/portal-options.ts';
-import { IMPORT } from '../settings/sources.ts';
-import { interruption, print } from '../shared.ts';
 
 const settings = { ...IMPORT, ...NODE_SETTINGS, storage: PORTAL.storage, keepNearest: PORTAL.keepNearest };
 
 type ImportFlags = Values<typeof settings>;
 
-export function addImportCommand(history: Command): void {
-  const command = history
-    .command('import')
-    .description('prove and store era1 and ere archives, or a range of blocks from a mirror or your client')
-    .argument('<what...>', 'files, folders of them, or one range as FROM..TO or FROM..finalized');
-  const examples = [
+export const historyImport = defineCommand({
+  name: 'import',
+  about: 'prove and store era1 and ere archives, or a range of blocks from a mirror or your client',
+  argument: ['<what...>', 'files, folders of them, or one range as FROM..TO or FROM..finalized'],
+  settings,
+  examples: [
     'history import mainnet-00000-5ec1ffb8.era1',
     'history import archives/ --chain sepolia --anchors anchors/',
     'history import 15,000,000..15,537,393 --headers-only',
-  ];
-  configure(command, { settings, examples }, runImport);
-}
+  ],
+  run: runImport,
+});
 
 /** Also a mistyped one, such as 100-200, which then gets advice. A file of that very name wins. */
 const isRange = (text: string): boolean =>
   /^\s*\d[\da-fx_,]*\s*(\.\.[^/\\]*|-\s*\d[\d_,]*)?$/i.test(text) && !existsSync(text);
 
-async function runImport(flags: ImportFlags, ...what: string[]): Promise<void> {
-  const { headersOnly, indexTransactions, keepNearest, trust, storage: storageBytes } = flags;
-  const options = {
-    ...nodeOptionsFrom(flags),
-    storageBytes,
-    headersOnly,
-    indexTransactions,
-    keepNearest,
-    trust,
-    signal: interruption(),
-  };
+async function runImport(flags: ImportFlags, { args: what }: Invocation): Promise<void> {
+  const options = { ...nodeOptionsFrom(flags), storageBytes: flags.storage, signal: interruption() };
   const range = what.find(isRange);
   if (range === undefined) return importFiles(what, options, flags);
   if (what.length > 1)
@@ -77,14 +67,8 @@ async function importRange(text: string, options: ImportOptions, flags: ImportFl
 function announce(report: ImportReport, bar: ProgressBar | undefined, flags: ImportFlags): void {
   const { file, first, last, hasReceipts, trust, replaced } = report;
   const part = flags.headersOnly ? 'the headers of ' : hasReceipts ? '' : 'the headers and bodies of ';
-  const mended =
-    replaced > 0
-      ? `; removed ${replaced} false ${replaced === 1 ? 'header' : 'headers'}, and their content`
-      : '';
+  const mended = replaced > 0 ? `; removed ${counted(replaced, 'false header')}, and their content` : '';
+  const text = `imported ${part}blocks ${first} to ${last}, ${TRUST_WORDS[trust]}${mended}`;
   bar?.finish();
-  print(
-    flags,
-    report,
-    `${file ? `${file}: ` : ''}imported ${part}blocks ${first} to ${last}, ${TRUST_WORDS[trust]}${mended}`,
-  );
+  print(flags, report, file ? `${file}: ${text}` : text);
 }

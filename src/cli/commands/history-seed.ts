@@ -1,38 +1,29 @@
 import { existsSync } from 'node:fs';
-import type { Command } from 'commander';
-import type { HistoryNode } from '../../api/history.ts';
 import { WaystoneError } from '../../base/errors.ts';
+import { defineCommand, type Invocation, interruption } from '../command.ts';
+import { print } from '../output/print.ts';
 import { progressBar } from '../output/progress.ts';
-import { configure, type Values } from '../settings/configure.ts';
+import type { Values } from '../settings/definition.ts';
 import { NODE_SETTINGS, nodeOptionsFrom } from '../settings/portal-options.ts';
-import { interruption, print } from '../shared.ts';
 
-type SeedFlags = Values<typeof NODE_SETTINGS>;
+export const historySeed = defineCommand({
+  name: 'seed',
+  about: 'offer the stored bodies and receipts to the peers that want them',
+  settings: NODE_SETTINGS,
+  examples: ['history seed --data-dir imported'],
+  run: seedStore,
+});
 
-export function addSeedCommand(history: Command): void {
-  const seed = history
-    .command('seed')
-    .description('offer the stored bodies and receipts to the peers that want them');
-  configure(seed, { settings: NODE_SETTINGS, examples: ['history seed --data-dir imported'] }, seedStore);
-}
-
-async function seedStore(flags: SeedFlags): Promise<void> {
+async function seedStore(flags: Values<typeof NODE_SETTINGS>, { teardown }: Invocation): Promise<void> {
   const { createHistoryNode } = await import('../../history/node.ts');
   const options = nodeOptionsFrom(flags);
   const nothingToSeed = (): WaystoneError =>
     new WaystoneError('not_found', `${options.dataDir} holds no content to seed: import an archive first`);
   // A node would make the directory, and a mistyped name must leave nothing behind.
   if (!existsSync(options.dataDir)) throw nothingToSeed();
-  const node = await createHistoryNode({ ...options, visitor: true });
-  try {
-    if (node.overlay.storage.count === 0) throw nothingToSeed();
-    await seedFrom(node, flags);
-  } finally {
-    await node.close();
-  }
-}
+  const { overlay } = teardown.own(await createHistoryNode({ ...options, visitor: true }));
+  if (overlay.storage.count === 0) throw nothingToSeed();
 
-async function seedFrom({ overlay }: HistoryNode, flags: SeedFlags): Promise<void> {
   const bar = progressBar({ total: overlay.storage.count, unit: 'items' });
   const report = await overlay
     .seed({ signal: interruption(), onProgress: ({ items }) => bar.update(items) })

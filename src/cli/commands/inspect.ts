@@ -1,12 +1,11 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import type { Command } from 'commander';
 import { fromHex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { formatSize } from '../../base/quantities.ts';
-import { configure, type Values } from '../settings/configure.ts';
-import { GENERAL } from '../settings/general.ts';
-import { interruption, print, table } from '../shared.ts';
+import { defineCommand, interruption } from '../command.ts';
+import { print, table } from '../output/print.ts';
+import { GENERAL } from '../settings/catalog.ts';
 
 interface Finding {
   result: { kind: string };
@@ -14,30 +13,27 @@ interface Finding {
   fields: object;
 }
 
-const settings = { context: GENERAL.context };
-
 /** Twice the largest descriptor. Only an archive is longer. */
 const MAX_TEXT_BYTES = 128 * 1024;
 /** The version entry that opens every era1 and ere file. */
 const ARCHIVE_START = Buffer.from('e2\0\0\0\0\0\0');
 const KINDS = 'an ENR, a content key, a descriptor, a route, or an era1 or ere archive';
 
-export function addInspectCommand(program: Command): void {
-  const command = program
-    .command('inspect')
-    .description('decode and check a value or a file, offline')
-    .argument('<value|file>', KINDS);
-  const examples = [
+export const inspect = defineCommand({
+  name: 'inspect',
+  about: 'decode and check a value or a file, offline',
+  argument: ['<value|file>', KINDS],
+  settings: { context: GENERAL.context },
+  examples: [
     'inspect 0x00f114ed0000000000',
     'inspect mainnet-00000-5ec1ffb8.era1',
     'inspect route.json --context neo:MAGIC:0xHASH',
-  ];
-  configure(command, { settings, examples }, async (flags: Values<typeof settings>, argument) => {
-    const { result, fields } = await (inspectText(argument, flags.context) ??
-      inspectFile(argument, flags.context));
+  ],
+  async run(flags, { args: [given] }) {
+    const { result, fields } = await (inspectText(given, flags.context) ?? inspectFile(given, flags.context));
     print(flags, result, table({ kind: result.kind, ...fields }));
-  });
-}
+  },
+});
 
 /** Undefined if the text looks like no value that we know. */
 function inspectText(untrimmed: string, context: string | undefined): Promise<Finding> | undefined {
@@ -83,10 +79,8 @@ async function inspectKey(text: string): Promise<Finding> {
 }
 
 async function inspectObject(text: string, context: string | undefined): Promise<Finding> {
-  const result = (await import('../../relay/objects/inspect.ts')).inspectRelayObject(
-    Buffer.from(text),
-    context,
-  );
+  const { inspectRelayObject } = await import('../../relay/objects/inspect.ts');
+  const result = inspectRelayObject(Buffer.from(text), context);
   const { document, key, verified, unchecked } = result;
   const members = Object.entries(document).flatMap(([name, value]) =>
     // The document must not supply the lines that judge it.
@@ -112,9 +106,8 @@ function memberText(name: string, value: unknown): string {
 }
 
 async function inspectBlocks(path: string): Promise<Finding> {
-  const report = await (await import('../../history/archive/inspect.ts')).inspectArchive(path, {
-    signal: interruption(),
-  });
+  const { inspectArchive } = await import('../../history/archive/inspect.ts');
+  const report = await inspectArchive(path, { signal: interruption() });
   const { first, last, lastHash, hasReceipts, contentBytes } = report;
   const fields = {
     blocks: `${first} to ${last}`,

@@ -1,95 +1,59 @@
-import type { Command } from 'commander';
-import { Teardown } from '../../base/async/teardown.ts';
-import type { Logger } from '../../base/runtime.ts';
-import type { HistoryNode } from '../../history/node.ts';
+import { once } from 'node:events';
+import { defineCommand, type Invocation, interruption } from '../command.ts';
 import { adviseOnPort, warnIfAlone } from '../output/advice.ts';
-import { configure, type Values } from '../settings/configure.ts';
-import { PORTAL } from '../settings/portal.ts';
+import { print, table } from '../output/print.ts';
+import { PORTAL } from '../settings/catalog.ts';
+import type { Values } from '../settings/definition.ts';
 import { NODE_SETTINGS, nodeOptionsFrom } from '../settings/portal-options.ts';
-import { UPKEEP, upkeepOptionsFrom } from '../settings/upkeep.ts';
-import { print, table, untilInterrupted } from '../shared.ts';
 
-const { listen, advertise, storage, keepNearest, bridge } = PORTAL;
-const { rpc, gateway, upstream, forward, trustLogsFrom, allowOrigin, allowHost, callerRate } = PORTAL;
-const serving = { rpc, gateway, upstream, forward, trustLogsFrom, allowOrigin, allowHost, callerRate };
-const settings = { listen, advertise, ...serving, storage, keepNearest, bridge, ...UPKEEP, ...NODE_SETTINGS };
+const settings = { ...PORTAL, ...NODE_SETTINGS };
 
-export function addPortalCommands(program: Command): void {
-  const run = program
-    .command('portal')
-    .description("run a node of Ethereum's Portal network")
-    .command('run')
-    .description('run a History node with JSON-RPC, until interrupted');
-  const examples = [
+const NEEDS_GATEWAY =
+  '--upstream, --forward, --trust-logs-from, --allow-origin and --caller-rate do nothing without --gateway';
+
+export const portalRun = defineCommand({
+  name: 'run',
+  about: 'run a History node with JSON-RPC, until interrupted',
+  settings,
+  examples: [
     'portal run --headers http://127.0.0.1:8545 --rpc 127.0.0.1:8565 --storage 10GB',
     'portal run --headers http://127.0.0.1:8545 --rpc 127.0.0.1:8565 --gateway 0.0.0.0:8566',
     'portal run --chain 1337 --bootnodes none --listen 127.0.0.1:0',
-  ];
-  configure(run, { settings, examples }, runNode);
-}
+  ],
+  run: runNode,
+});
 
-function runNode(values: Values<typeof settings>): Promise<void> {
-  const interrupted = untilInterrupted();
-  return Teardown.scoped(async (teardown) => {
-    const { createHistoryNode } = await import('../../history/node.ts');
-    const { listen, advertise, storage: storageBytes, keepNearest, bridge } = values;
-    const options = {
-      ...nodeOptionsFrom(values),
-      ...upkeepOptionsFrom(values),
-      listen,
-      advertise,
-      storageBytes,
-      keepNearest,
-      bridge,
-    };
-    const node = teardown.own(await createHistoryNode(options).catch(adviseOnPort('--listen')));
-    const { rpc, gateway } = await serve(node, values, options.log, teardown);
-    const { enr, nodeId } = node.portal;
-    const fields = table({ id: nodeId, data: options.dataDir, rpc, gateway, status: `${rpc}/`, enr }, '  ');
-    print(
-      values,
-      { event: 'ready', enr, nodeId, rpc, gateway },
-      `Portal node on ${node.chain.name} is ready\n${fields}`,
-    );
-    if (values.bootnodes?.length !== 0) {
-      const advice = 'check --bootnodes and --chain, and that UDP is not blocked';
-      teardown.defer(warnIfAlone(options.log, () => !node.overlay.table.hasLive, advice));
-    }
-    await interrupted;
-  });
-}
+async function runNode(flags: Values<typeof settings>, { teardown }: Invocation): Promise<void> {
+  const interrupted = once(interruption(), 'abort');
+  const { createHistoryNode } = await import('../../history/node.ts');
+  const options = {
+    ...nodeOptionsFrom(flags),
+    storageBytes: flags.storage,
+    fillBytesPerSecond: flags.fillRate,
+  };
+  const { log, allowHost, upstream, forward, allowOrigin, callerRate, trustLogsFrom } = options;
+  const node = teardown.own(await createHistoryNode(options).catch(adviseOnPort('--listen')));
 
-/** Opens the node's ports, and gives their URLs. */
-async function serve(
-  node: HistoryNode,
-  values: Values<typeof serving>,
-  log: Logger,
-  teardown: Teardown,
-): Promise<{ rpc: string; gateway?: string }> {
   const { serveHistory } = await import('../../server/portal/history-server.ts');
   const { serveGateway } = await import('../../server/gateway/gateway.ts');
-  const { upstream, forward, trustLogsFrom, allowOrigin, allowHost, callerRate } = values;
-  if (!values.gateway && (upstream || forward || allowOrigin || callerRate || trustLogsFrom !== undefined)) {
-    log.warn(
-      {},
-      '--upstream, --forward, --trust-logs-from, --allow-origin and --caller-rate do nothing without --gateway',
-    );
-  }
-  const options = {
-    listen: values.gateway,
-    upstream,
-    forward,
-    trustLogsFrom,
-    allowOrigin,
-    allowHost,
-    callerRate,
-    log,
-  };
-  const gateway = values.gateway
-    ? teardown.own(await serveGateway(node, options).catch(adviseOnPort('--gateway')))
+  const gateway = flags.gateway
+    ? teardown.own(
+        await serveGateway(node, { ...options, listen: flags.gateway }).catch(adviseOnPort('--gateway')),
+      )
     : undefined;
-  const server = teardown.own(
-    await serveHistory(node, { listen: values.rpc, allowHost, gateway, log }).catch(adviseOnPort('--rpc')),
+  if (!gateway && (upstream || forward || allowOrigin || callerRate || trustLogsFrom !== undefined))
+    log.warn({}, NEEDS_GATEWAY);
+  const { url: rpc } = teardown.own(
+    await serveHistory(node, { listen: flags.rpc, allowHost, gateway, log }).catch(adviseOnPort('--rpc')),
   );
-  return { rpc: server.url, gateway: gateway?.url };
+
+  const { enr, nodeId } = node.portal;
+  const fields = { id: nodeId, data: options.dataDir, rpc, gateway: gateway?.url, status: `${rpc}/`, enr };
+  const text = `Portal node on ${node.chain.name} is ready\n${table(fields, '  ')}`;
+  print(flags, { event: 'ready', enr, nodeId, rpc, gateway: gateway?.url }, text);
+  if (flags.bootnodes?.length !== 0) {
+    const advice = 'check --bootnodes and --chain, and that UDP is not blocked';
+    teardown.defer(warnIfAlone(log, () => !node.overlay.table.hasLive, advice));
+  }
+  await interrupted;
 }

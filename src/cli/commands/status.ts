@@ -1,15 +1,12 @@
-import type { Command } from 'commander';
 import { WaystoneError } from '../../base/errors.ts';
 import { formatDuration, formatSize } from '../../base/quantities.ts';
 import type { PortalStatusReport } from '../../server/observe/history-status.ts';
 import type { RelayStatusReport } from '../../server/relay/status.ts';
-import { printable } from '../output/printable.ts';
-import { configure, type Values } from '../settings/configure.ts';
-import { GENERAL } from '../settings/general.ts';
-import { PORTAL } from '../settings/portal.ts';
-import { RELAY } from '../settings/relay.ts';
-import { readServerUrl } from '../settings/values.ts';
-import { print, table, withinTimeout } from '../shared.ts';
+import { defineCommand, type Invocation, interruption } from '../command.ts';
+import { counted, print, printable, table } from '../output/print.ts';
+import { GENERAL, PORTAL, RELAY } from '../settings/catalog.ts';
+import type { Values } from '../settings/definition.ts';
+import { readServerUrl } from '../settings/kinds.ts';
 import { askNode } from './ask-node.ts';
 
 type Status = PortalStatusReport | RelayStatusReport;
@@ -22,27 +19,23 @@ const settings = {
 };
 const USUAL = [PORTAL.rpc.default, RELAY.admin.default];
 
-export function addStatusCommand(program: Command): void {
-  const status = program
-    .command('status')
-    .description('show how a running node of either kind is doing')
-    .argument('[url]', `its --rpc or --admin address (default: those set, or else ${USUAL.join(' and ')})`);
-  const examples = ['status', 'status 127.0.0.1:8565 --json', 'status --config waystone.toml'];
-  configure(status, { settings, examples }, showStatus);
-}
+export const status = defineCommand({
+  name: 'status',
+  about: 'show how a running node of either kind is doing',
+  argument: ['[url]', `its --rpc or --admin address (default: those set, or else ${USUAL.join(' and ')})`],
+  settings,
+  examples: ['status', 'status 127.0.0.1:8565 --json', 'status --config waystone.toml'],
+  run: showStatus,
+});
 
-async function showStatus(flags: Values<typeof settings>, url?: string): Promise<void> {
-  const given =
-    url === undefined ? [flags.rpc, flags.admin].filter((address) => address !== undefined) : [url];
-  const urls = (given.length > 0 ? given : USUAL).map(
-    (address) => new URL('/status', readServerUrl(address)),
-  );
+async function showStatus(flags: Values<typeof settings>, { args }: Invocation): Promise<void> {
+  const given = args.length > 0 ? args : [flags.rpc, flags.admin].filter((address) => address !== undefined);
+  const urls = (given.length > 0 ? given : USUAL).map((text) => new URL('/status', readServerUrl(text)));
   const advice = 'start one, or give the address of its --rpc or --admin';
-  const show = (url: URL, signal: AbortSignal): Promise<void> =>
+  const signal = interruption(flags.timeout);
+  const show = (url: URL): Promise<void> =>
     askNode(url, { signal, advice, read: (status: Status) => print(flags, status, describe(status, url)) });
-  const results = await withinTimeout(flags.timeout, (signal) =>
-    Promise.allSettled(urls.map((url) => show(url, signal))),
-  );
+  const results = await Promise.allSettled(urls.map(show));
   const failures = results.filter((result) => result.status === 'rejected');
   if (given.length > 0 && failures[0]) throw failures[0].reason;
   if (failures.length === urls.length) {
@@ -53,7 +46,7 @@ async function showStatus(flags: Values<typeof settings>, url?: string): Promise
 function describe(status: Status, { origin }: URL): string {
   const { version, joined, peers, storage, traffic, warnings } = status;
   const isPortal = status.kind === 'portal';
-  const items = `${storage.items} ${isPortal ? 'item' : 'route'}${storage.items === 1 ? '' : 's'}`;
+  const items = counted(storage.items, isPortal ? 'item' : 'route');
   const fields = {
     peers,
     storage: `${items}, ${formatSize(storage.usedBytes)} of ${formatSize(storage.budgetBytes)}`,

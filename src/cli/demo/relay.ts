@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import {
   generateSigner,
   type Publication,
@@ -7,7 +8,7 @@ import {
   signRoute,
 } from '../../api/relay.ts';
 import { createRelayTestNetwork } from '../../api/testing.ts';
-import { WaystoneError } from '../../base/errors.ts';
+import { counted } from '../output/print.ts';
 import { ANY_LOCAL_PORT, msSince, type Report, type Stage } from './stage.ts';
 
 const SIZE = 16;
@@ -16,11 +17,8 @@ const SIZE = 16;
  * Publishes, resolves and replaces a route among relays on loopback, then tries to roll it back. Gives a way
  * to serve one relay's page.
  */
-export async function relayDemo({
-  dataDir,
-  teardown,
-  report,
-}: Stage): Promise<() => Promise<{ url: string; account: string }>> {
+export async function relayDemo(stage: Stage): Promise<() => Promise<{ url: string; account: string }>> {
+  const { dataDir, teardown, report } = stage;
   const beganMs = performance.now();
   const { context, nodes } = teardown.own(await createRelayTestNetwork({ size: SIZE, dataDir }));
   const durationMs = msSince(beganMs);
@@ -56,12 +54,8 @@ async function tellStory(context: string, nodes: readonly RelayNode[], report: R
 
   async function expectToResolve({ route }: Publication): Promise<void> {
     const found = await reader.resolve(route.account);
-    if (found.route.relay_signature !== route.relay_signature) {
-      throw new WaystoneError(
-        'invalid',
-        `resolved revision ${found.route.revision} instead of ${route.revision}`,
-      );
-    }
+    const isSame = found.route.relay_signature === route.relay_signature;
+    assert(isSame, `resolved revision ${found.route.revision} instead of ${route.revision}`);
     reportLookup(
       report,
       'resolved',
@@ -77,12 +71,11 @@ async function tellStory(context: string, nodes: readonly RelayNode[], report: R
   const others = nodes.filter((node) => node !== firstHome);
   const stored = await Promise.all(others.map(({ multiaddr }) => firstHome.putValue(multiaddr, first.route)));
   const refusals = stored.filter((each) => !each).length;
-  if (refusals < others.length) {
-    throw new WaystoneError(
-      'conflict',
-      `only ${refusals} of ${others.length} relays refused a rolled-back route`,
-    );
-  }
+  assert.equal(
+    refusals,
+    others.length,
+    `only ${refusals} of ${others.length} relays refused a rolled-back route`,
+  );
   report(
     'refused',
     { revision: first.route.revision, refusals },
@@ -98,6 +91,6 @@ function reportLookup(report: Report, event: string, lookup: Publication | Resol
   report(
     event,
     { account: route.account, revision: route.revision, replicas, hops, asked: steps.length, durationMs },
-    `${text}: ${replicas} replicas, ${hops} ${hops === 1 ? 'hop' : 'hops'}, ${steps.length} relays asked, ${durationMs} ms`,
+    `${text}: ${replicas} replicas, ${counted(hops, 'hop')}, ${steps.length} relays asked, ${durationMs} ms`,
   );
 }

@@ -1,13 +1,8 @@
 import type { Logger } from '../../base/runtime.ts';
-import { printable } from './printable.ts';
+import { printable } from './print.ts';
 
 export const LOG_LEVELS = ['debug', 'info', 'warn', 'error', 'silent'] as const;
 export type LogLevel = (typeof LOG_LEVELS)[number];
-
-interface Sink {
-  readonly isTTY?: boolean;
-  write(text: string): unknown;
-}
 
 function plain(this: Record<string, unknown>, key: string, value: unknown): unknown {
   // Read from its holder, since an error's `toJSON` may leave out what only the operator should see.
@@ -17,10 +12,10 @@ function plain(this: Record<string, unknown>, key: string, value: unknown): unkn
 }
 
 /** One line for each event: JSON, or on a terminal, the message followed by its fields. */
-export function createLogger(threshold: LogLevel = 'info', sink: Sink = process.stderr): Logger {
+export function createLogger(threshold: LogLevel = 'info'): Logger {
   function line(level: LogLevel, fields: object, msg: string): string {
     const time = new Date();
-    if (!sink.isTTY) return JSON.stringify({ time, level, msg, ...fields }, plain);
+    if (!process.stderr.isTTY) return JSON.stringify({ time, level, msg, ...fields }, plain);
     const pairs = Object.entries(fields).map(
       ([name, value]) => `${name}=${JSON.stringify(value instanceof Error ? value.message : value, plain)}`,
     );
@@ -29,6 +24,6 @@ export function createLogger(threshold: LogLevel = 'info', sink: Sink = process.
   const method = (level: LogLevel): Logger['info'] =>
     LOG_LEVELS.indexOf(level) < LOG_LEVELS.indexOf(threshold)
       ? () => {}
-      : (fields, msg) => void sink.write(`${printable(line(level, fields, msg))}\n`);
+      : (fields, msg) => void process.stderr.write(`${printable(line(level, fields, msg))}\n`);
   return { debug: method('debug'), info: method('info'), warn: method('warn'), error: method('error') };
 }

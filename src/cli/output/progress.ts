@@ -1,5 +1,7 @@
 import type { WriteStream } from 'node:tty';
 import { formatDuration } from '../../base/quantities.ts';
+import type { Logger } from '../../base/runtime.ts';
+import type { ProofProgress } from '../../history/chain/proofs/prover.ts';
 
 export interface ProgressBar {
   update(done: number): void;
@@ -10,6 +12,9 @@ export interface ProgressBar {
 const REDRAW_MS = 100;
 const BAR_CELLS = 24;
 const CLEAR_LINE = '\r\x1b[K';
+const LOG_EVERY_MS = 10_000;
+/** A proof that has reported nothing for so long has failed, or was given up. */
+const ABANDONED_MS = 30_000;
 
 /** One line on stderr with the rate and the time left. It draws nothing unless that is a terminal. */
 export function progressBar(
@@ -34,5 +39,27 @@ export function progressBar(
       if (drawnAtMs !== undefined) terminal.write(CLEAR_LINE);
       drawnAtMs = undefined;
     },
+  };
+}
+
+/** Shows one proof at a time: as a bar on a terminal, and otherwise as a log line now and then. */
+export function proofReporter(log: Logger): (progress: ProofProgress) => void {
+  let shown: { blockNumber: number; bar: ProgressBar; heardAtMs: number } | undefined;
+  let loggedAtMs = -Infinity;
+  return ({ blockNumber, done, total }) => {
+    const nowMs = performance.now();
+    if (!shown || nowMs - shown.heardAtMs > ABANDONED_MS) {
+      shown = { blockNumber, bar: progressBar({ total, unit: 'headers' }), heardAtMs: nowMs };
+    }
+    if (blockNumber !== shown.blockNumber) return;
+    shown.heardAtMs = nowMs;
+    shown.bar.update(done);
+    if (!process.stderr.isTTY && nowMs - loggedAtMs >= LOG_EVERY_MS) {
+      loggedAtMs = nowMs;
+      log.info({ block: blockNumber, done, total }, 'reading headers for a proof');
+    }
+    if (done < total) return;
+    shown.bar.finish();
+    shown = undefined;
   };
 }

@@ -1,7 +1,7 @@
 import type { LookupStep } from '../../api/relay.ts';
 import { toHex } from '../../base/bytes.ts';
 import type { BlockLookup } from '../../history/read/reader.ts';
-import { printable } from './printable.ts';
+import { counted, type Format, printAside } from './print.ts';
 
 /** One request, on either network. */
 interface Hop {
@@ -12,10 +12,6 @@ interface Hop {
   readonly durationMs: number;
   readonly outcome: string;
   readonly detail?: string;
-}
-
-interface Format {
-  json?: boolean;
 }
 
 export function traceBlock(format: Format, { blockNumber, kind, trace }: BlockLookup): void {
@@ -41,12 +37,10 @@ export function traceRoute(format: Format, account: string, steps: readonly Look
   printTrace(format, account, hops);
 }
 
-function printTrace({ json }: Format, target: string, hops: Hop[]): void {
+function printTrace(format: Format, target: string, hops: Hop[]): void {
   const steps = hops.toSorted((a, b) => a.startedMs - b.startedMs);
-  const lines = json
-    ? [JSON.stringify({ event: 'trace', target, steps })]
-    : [`${target}: asked ${steps.length} ${steps.length === 1 ? 'peer' : 'peers'}`, ...steps.map(lineOf)];
-  console.error(lines.map(printable).join('\n'));
+  const title = `${target}: asked ${counted(steps.length, 'peer')}`;
+  printAside(format, { event: 'trace', target, steps }, title, ...steps.map(lineOf));
 }
 
 function lineOf({ hop, peer, via, startedMs, durationMs, outcome, detail }: Hop): string {

@@ -1,7 +1,7 @@
 import { parse, TomlError } from 'smol-toml';
 import { WaystoneError } from '../../base/errors.ts';
 import { readTextFile } from '../../base/text-file.ts';
-import { SETTINGS } from './all.ts';
+import { SETTINGS } from './catalog.ts';
 import { nearMisses, noSuchSetting } from './suggest.ts';
 
 const BACKSLASH =

@@ -1,6 +1,4 @@
-import { readEndpoint, readPath, readToggle } from './values.ts';
-
-export interface Definition {
+export interface Definition<T = unknown> {
   /** What stands for the value in help. If it ends in `...`, the flag may be followed by several. */
   readonly value: string;
   readonly about: string;
@@ -13,7 +11,7 @@ export interface Definition {
   /** A variable that does the same job, and so also wins over the file. */
   readonly rival?: string;
   /** `directory` is the configuration file's, if the text came from there. */
-  read(text: string, directory?: string): unknown;
+  read(text: string, directory?: string): T;
 }
 
 export interface Setting extends Definition {
@@ -56,15 +54,6 @@ export function section<const S extends Record<string, Definition>>(
   return Object.fromEntries(named);
 }
 
-export const file = (about: string) => ({ value: 'file', about, read: readPath });
-export const endpoint = (about: string) => ({ value: 'ip:port', about, read: readEndpoint });
-export const toggle = (about: string) => ({ value: 'true|false', about, isToggle: true, read: readToggle });
-export const dataDir = (network: string) => ({
-  value: 'dir',
-  about: `where keys and data are kept; the platform's place for this ${network} if not given`,
-  read: readPath,
-});
-
-export function required<S extends Setting>(setting: S): S & { isRequired: true } {
+export function required<S extends Definition>(setting: S): S & { isRequired: true } {
   return { ...setting, isRequired: true };
 }

@@ -1,38 +1,19 @@
-import type { Logger } from '../../base/runtime.ts';
-import type { HistoryNodeOptions } from '../../history/node.ts';
 import { createLogger } from '../output/logger.ts';
-import { proofReporter } from '../output/proofs.ts';
-import { defaultDataDir } from '../shared.ts';
-import type { Values } from './configure.ts';
-import { GENERAL } from './general.ts';
-import { PORTAL } from './portal.ts';
-import { SOURCES } from './sources.ts';
+import { proofReporter } from '../output/progress.ts';
+import { defaultDataDir, GENERAL, HISTORY } from './catalog.ts';
+import type { Values } from './definition.ts';
 
-const { dataDir, chain, bootnodes } = PORTAL;
+export const NODE_SETTINGS = { ...HISTORY, logLevel: GENERAL.logLevel };
 
-/** What every command on a Portal directory takes. */
-export const NODE_SETTINGS = { dataDir, chain, ...SOURCES, bootnodes, logLevel: GENERAL.logLevel };
-
-export function nodeOptionsFrom(
-  values: Values<typeof NODE_SETTINGS>,
-): HistoryNodeOptions & { dataDir: string; log: Logger } {
-  const { chain, genesis, headers, mirror, publicRpc, anchors, checkpoint, bootnodes } = values;
-  const { beacon, beaconCheckpoint, beaconConfig } = values;
+/** The library's options. Most are settings of the same name and type, which are passed on as they are. */
+export function nodeOptionsFrom<V extends Values<typeof NODE_SETTINGS>>(values: V) {
+  const { chain, genesis, dataDir, ...alike } = values;
   const log = createLogger(values.logLevel);
-  const dataDir = values.dataDir ?? defaultDataDir((genesis?.chain ?? chain)?.name ?? 'mainnet');
   return {
-    dataDir,
+    ...alike,
+    dataDir: dataDir ?? defaultDataDir((genesis?.chain ?? chain)?.name ?? 'mainnet'),
     chain: chain?.id,
     genesis: genesis?.path,
-    headers,
-    mirror,
-    publicRpc,
-    anchors,
-    checkpoint,
-    beacon,
-    beaconCheckpoint,
-    beaconConfig,
-    bootnodes,
     log,
     onProof: proofReporter(log),
   };

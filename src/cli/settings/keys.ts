@@ -1,10 +1,10 @@
-import { Option } from 'commander';
+import { createInterface } from 'node:readline/promises';
+import { Writable } from 'node:stream';
 import { WaystoneError } from '../../base/errors.ts';
+import { readTextFile } from '../../base/text-file.ts';
 import type { Signer } from '../../relay/objects/neo.ts';
 import type { Wallet } from '../../relay/objects/wallet.ts';
-import { required, SECRET_VARIABLES } from './definition.ts';
-import { GENERAL } from './general.ts';
-import { askHidden, readTextFile } from './secrets.ts';
+import { SECRET_VARIABLES } from './definition.ts';
 
 export interface KeyFlags {
   wallet?: string;
@@ -14,9 +14,12 @@ export interface KeyFlags {
   askWif?: boolean;
 }
 
-export const NETWORK_SETTINGS = { context: required(GENERAL.context), registry: required(GENERAL.registry) };
+export const ASK_WIF_OPTION = { '--ask-wif': 'ask for a WIF key' };
 
-export const askWifOption = (): Option => new Option('--ask-wif', 'ask for a WIF key');
+/** Errors name the flag and never its value, which by mistake may be the secret itself. */
+export function readFileGivenTo(flag: string, path: string): Promise<string> {
+  return readTextFile(path, { name: `the file given to ${flag}` });
+}
 
 /** The existing Neo account that the flags or the environment name, if any. */
 export async function signerNamedBy(flags: KeyFlags, role: 'RELAY' | 'ACCOUNT'): Promise<Signer | undefined> {
@@ -39,13 +42,13 @@ export async function signerNamedBy(flags: KeyFlags, role: 'RELAY' | 'ACCOUNT'):
 }
 
 async function readWif({ wifFile, askWif }: KeyFlags, variable: string): Promise<string | undefined> {
-  if (wifFile !== undefined) return readTextFile('--wif-file', wifFile);
+  if (wifFile !== undefined) return readFileGivenTo('--wif-file', wifFile);
   return askWif ? askHidden('WIF key', `use --wif-file or set ${variable}`) : process.env[variable];
 }
 
 async function readPassword(path: string | undefined): Promise<string> {
   // Spaces can be part of a password, so only line ends are dropped.
-  if (path !== undefined) return (await readTextFile('--password-file', path)).replace(/[\r\n]+$/, '');
+  if (path !== undefined) return (await readFileGivenTo('--password-file', path)).replace(/[\r\n]+$/, '');
   return (
     process.env[SECRET_VARIABLES.password] ??
     askHidden('Wallet password', `use --password-file or set ${SECRET_VARIABLES.password}`)
@@ -53,11 +56,28 @@ async function readPassword(path: string | undefined): Promise<string> {
 }
 
 async function readWallet(path: string): Promise<Wallet> {
-  const text = await readTextFile('--wallet', path);
+  const text = await readFileGivenTo('--wallet', path);
   try {
     return JSON.parse(text);
   } catch {
     // The parser's message would quote the file, which may hold a bare key.
     throw new WaystoneError('invalid', 'the file given to --wallet is not JSON, as a NEP-6 wallet is');
+  }
+}
+
+/** Reads a line from the terminal without showing it. `otherwise` says what to do where there is no terminal. */
+async function askHidden(question: string, otherwise: string): Promise<string> {
+  if (!process.stdin.isTTY) throw new WaystoneError('misuse', `there is no terminal to ask on: ${otherwise}`);
+  const nowhere = new Writable({ write: (_chunk, _encoding, done) => done() });
+  const terminal = createInterface({ input: process.stdin, output: nowhere, terminal: true, historySize: 0 });
+  // Ctrl-C and Ctrl-D both close it.
+  const closed = new AbortController();
+  terminal.on('close', () => closed.abort());
+  process.stderr.write(`${question}: `);
+  try {
+    return await terminal.question('', { signal: closed.signal });
+  } finally {
+    terminal.close();
+    process.stderr.write('\n');
   }
 }

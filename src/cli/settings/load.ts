@@ -1,9 +1,7 @@
 import { dirname } from 'node:path';
-import { type Command, Option } from 'commander';
 import { WaystoneError } from '../../base/errors.ts';
 import { createLogger, type LogLevel } from '../output/logger.ts';
-import { jsonOption } from '../shared.ts';
-import { SETTINGS } from './all.ts';
+import { SETTINGS } from './catalog.ts';
 import {
   CONFIG_VARIABLE,
   SECRET_VARIABLES,
@@ -11,16 +9,14 @@ import {
   type Setting,
   type Values,
 } from './definition.ts';
+import { readPath } from './kinds.ts';
 import { nearMisses, noSuchSetting } from './suggest.ts';
-import { readPath } from './values.ts';
-
-export type { Values };
 
 /** What Kubernetes and Docker's links set, in every container, for a service whose name begins with "waystone". */
 const SERVICE_LINK =
   /^\w+_(SERVICE_(HOST|PORT\w*)=|PORT=(tcp|udp|sctp):|PORT_\d+_(TCP|UDP|SCTP)\w*=|NAME=\/|ENV_\w+=)/;
 
-interface Flags {
+export interface Flags {
   config?: string;
   [name: string]: unknown;
 }
@@ -35,30 +31,6 @@ interface Given {
   readonly text: string;
   readonly origin: string;
   readonly directory?: string;
-}
-
-/** Gives a command its settings' flags and `--json`. `action` gets the settings, any other flags, and the arguments. */
-export function configure<S extends Selection, V extends Values<S>>(
-  command: Command,
-  { settings, examples }: { settings: S; examples: string[] },
-  action: (values: V, ...args: string[]) => Promise<void>,
-): void {
-  for (const option of Object.values(settings).flatMap(optionsOf)) command.addOption(option);
-  command
-    .addOption(jsonOption())
-    .addHelpText('after', `\nExamples:${examples.map((line) => `\n  waystone ${line}`).join('')}`)
-    .action(async () => {
-      const flags = command.optsWithGlobals();
-      await action({ ...flags, ...(await loadSettings(settings, flags, process.env)) } as V, ...command.args);
-    });
-}
-
-function optionsOf({ flag, value, about, variable, default: fallback, isList, isToggle }: Setting): Option[] {
-  const notes = fallback === undefined ? variable : `default: ${fallback}; ${variable}`;
-  const help = `${about} (${notes})`;
-  if (isToggle) return [new Option(flag, help), new Option(flag.replace('--', '--no-')).hideHelp()];
-  const option = new Option(`${flag} <${value}>`, help);
-  return [isList ? option.argParser<string[]>((item, earlier = []) => [...earlier, item]) : option];
 }
 
 /** Takes each setting from its flag, or else its variable, or else the file, or else its default. */
