@@ -19,7 +19,7 @@ export interface ClientProblem {
 const POLL_MS = 12_000;
 /** A client can restart on another chain between two calls, with no call failing. */
 const COMPARISON_LASTS_MS = 1000;
-/** What is stored does not wait longer than this for a client that has stopped answering. */
+/** A read of stored data waits at most this long for a client that has stopped answering. */
 const READERS_WAIT_MS = 2000;
 /** So that a range costs one write a second, and not one a block. */
 const KEEP_NOTED_AFTER_MS = 1000;
@@ -65,7 +65,10 @@ export class ClientWatch {
       await untilAborted(this.#looking.doneOrLate, signal);
   }
 
-  /** Content is stored without its header. So where nothing was imported, the newest such header is kept to compare by. */
+  /**
+   * Content is stored without its header, and cannot be compared with the client. So where nothing was imported,
+   * the newest final header that was read is stored for that.
+   */
   noteFinal(header: Header): void {
     const isNewest = header.number > (this.#newestNoted?.number ?? -1);
     if (!isNewest || emptyContent('body', header) || this.#parts.closing.aborted) return;

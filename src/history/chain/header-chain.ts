@@ -158,7 +158,7 @@ export class HeaderChain {
     const { isImporting, log } = this.#parts;
     const given = await this.sources.trusted?.headerAt(blockNumber, { signal });
     const found = given && ({ ...given, trust: 'client' } as const);
-    // A header that is not final replaces nothing, and neither does its content.
+    // The import is of another chain. Calling the client's header not final keeps it from replacing what is stored.
     if (stored?.isImported && this.watch?.sharesNoVouchedHeader && !isImporting)
       return found && { ...found, final: false };
     if (stored && found?.final) {
@@ -168,7 +168,7 @@ export class HeaderChain {
     return found;
   }
 
-  /** Anyone may turn a hash into a number, since the header at that number shows whether it was right. */
+  /** Any source may say which number a hash has, since the header at that number shows whether it was right. */
   async #findByHash(hash: Uint8Array, signal: AbortSignal | undefined): Promise<AnchoredHeader | undefined> {
     const { client } = this.sources;
     const name = `block ${toHex(hash)}`;

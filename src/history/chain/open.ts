@@ -37,7 +37,7 @@ export async function openHeaderChain(
   runtime: Runtime,
   teardown: Teardown,
 ): Promise<HeaderChain> {
-  const { dataDir, chain, sources, work, dropContent, isImporting } = options;
+  const { dataDir, chain, dropContent } = options;
   const checkpoint = options.checkpoint === undefined ? undefined : parseCheckpoint(options.checkpoint);
   const anchors = new Anchors(PUBLIC_ANCHORS[chain.id] ?? {}, anchorFileReader(options, runtime));
   const controller = new AbortController();
@@ -49,18 +49,7 @@ export async function openHeaderChain(
   );
 
   teardown.defer(() => controller.abort(new WaystoneError('closed', 'the node is closed')));
-  const parts = {
-    ...runtime,
-    chain,
-    sources,
-    store,
-    anchors,
-    checkpoint,
-    finality,
-    work,
-    closing,
-    isImporting,
-  };
+  const parts = { ...options, ...runtime, store, anchors, checkpoint, finality, closing };
   const headers = new HeaderChain(parts, options.onProof);
   teardown.defer(() => headers.watch?.keepNoted());
   return headers;

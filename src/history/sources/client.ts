@@ -96,7 +96,7 @@ export class ExecutionClient implements TrustedSource {
     if (blockNumber <= this.#lastFinal) this.headerAt(blockNumber, { signal }).catch(() => {});
   }
 
-  /** Only a pointer: the block may have left the chain. */
+  /** The block may have left the chain, so compare the header at that number. */
   numberOfHash(hash: Uint8Array, { signal }: Abortable = {}): Promise<number | undefined> {
     return this.#ask(`block ${toHex(hash)}`, signal, () => this.#server.numberOfHash(hash, signal));
   }
@@ -115,9 +115,8 @@ export class ExecutionClient implements TrustedSource {
   }
 
   hadLately(blockNumber: number): boolean {
-    return (
-      blockNumber <= this.#highest.number && this.#runtime.clock.nowMs() - this.#highest.seenAtMs < LATELY_MS
-    );
+    const { number, seenAtMs } = this.#highest;
+    return blockNumber <= number && this.#runtime.clock.nowMs() - seenAtMs < LATELY_MS;
   }
 
   /** Whether it is worth asking for this block's content before Portal. */
@@ -186,9 +185,8 @@ export class ExecutionClient implements TrustedSource {
       return answer;
     } catch (error) {
       signal?.throwIfAborted();
-      this.reads[
-        hasCode(error, 'not_found') ? 'lacking' : hasCode(error, 'invalid') ? 'invalid' : 'failed'
-      ]++;
+      if (hasCode(error, 'not_found')) this.reads.lacking++;
+      else this.reads[hasCode(error, 'invalid') ? 'invalid' : 'failed']++;
       throw this.#explain(error, what);
     } finally {
       this.#waiters--;
@@ -224,7 +222,7 @@ export class ExecutionClient implements TrustedSource {
   async #readHeader(blockNumber: number, signal: AbortSignal): Promise<GivenHeader | undefined> {
     // If the client will not say what is final, the header can still serve as one that is not.
     if (blockNumber > this.#lastFinal) await this.#updateFinality(signal).catch(ignoring('unverifiable'));
-    // Decided before the header is read. The other way round, a reorganisation could come in between.
+    // Decided before the header is read. Otherwise a header that was replaced meanwhile could pass for final.
     const final = blockNumber <= this.#lastFinal;
     const exists = async (): Promise<boolean> => final || blockNumber <= (await this.#head(signal));
     const rlp = await this.#server.headerRlp(blockNumber, signal, exists);
@@ -259,10 +257,8 @@ export class ExecutionClient implements TrustedSource {
   }
 
   async #head(signal: Signal): Promise<number> {
-    const head = numberIn(
-      resultOf(await this.#server.rpc.call('eth_blockNumber', [], signal)),
-      'block number',
-    );
+    const outcome = await this.#server.rpc.call('eth_blockNumber', [], signal);
+    const head = numberIn(resultOf(outcome), 'block number');
     this.#noteBlock(head);
     return head;
   }

@@ -61,7 +61,7 @@ export class Mirror implements UntrustedSource {
     const archive = await this.#archiveWith('header', to, signal);
     if (archive.isEra1)
       throw lacks(`ere file for block ${to}, only an era1 file, whose headers cannot be read alone`);
-    const first = Math.max(from, archive.first);
+    const first = Math.max(from, archive.blocks.from);
     const part = await this.#read(archive, archive.span('header', first, to), signal);
     const rlps: Uint8Array[] = [];
     for (let number = first, room = MAX_RUN_BYTES; number <= to; number++) {

@@ -9,13 +9,10 @@ import { decodeHeader } from '../block/header.ts';
 import { fromData, fromQuantity, headerRlpFromJson, toQuantity } from '../block/header-json.ts';
 import { lacks, type Signal } from './source.ts';
 
-/** The cheapest first. A client that has dropped old bodies may refuse their blocks, and still give their headers. */
-const BY_NUMBER = [
-  'debug_getRawHeader',
-  'eth_getHeaderByNumber',
-  'eth_getBlockByNumber',
-  'erigon_getHeaderByNumber',
-];
+/** A client that has dropped old bodies may refuse their blocks, and still give their headers by these. */
+const HEADER_ONLY = ['debug_getRawHeader', 'eth_getHeaderByNumber'];
+/** The cheapest first. */
+const BY_NUMBER = [...HEADER_ONLY, 'eth_getBlockByNumber', 'erigon_getHeaderByNumber'];
 const BY_HASH = ['eth_getBlockByHash', 'eth_getHeaderByHash', 'debug_getRawHeader'];
 
 /** A chain as a JSON-RPC server tells it, by whichever methods the server turns out to have. */
@@ -40,7 +37,8 @@ export class RpcChain {
     exists?: () => Promise<boolean>,
   ): Promise<Uint8Array | undefined> {
     const methods = new Set(this.#favourite ? [this.#favourite, ...BY_NUMBER] : BY_NUMBER);
-    let refusal: string | undefined;
+    // By each method that the server has.
+    const refusals = new Map<string, string | undefined>();
     let isThere: boolean | undefined;
     for (const method of methods) {
       const outcome = await this.#ask(method, toQuantity(blockNumber), signal);
@@ -50,11 +48,13 @@ export class RpcChain {
         return rlp;
       }
       if (!outcome || (outcome.refusal !== undefined && outcome.unsupported)) continue;
-      refusal ??= outcome.refusal;
+      refusals.set(method, outcome.refusal);
       isThere ??= await exists?.();
       if (isThere === false) return undefined;
     }
-    const advice = await this.#advice(signal);
+    const refusal = [...refusals.values()].find(Boolean);
+    const toEnable = HEADER_ONLY.filter((method) => !refusals.has(method));
+    const advice = toEnable.length > 0 ? await this.#advice(toEnable, signal) : '';
     throw lacks(`header for block ${blockNumber}${refusal ? ` (${refusal})` : ''}${advice}`);
   }
 
@@ -91,14 +91,12 @@ export class RpcChain {
     this.#favourite = undefined;
   }
 
-  async #advice(signal: Signal): Promise<string> {
-    const lacking = BY_NUMBER.slice(0, 2).filter((method) => this.#unsupported.has(method));
-    if (lacking.length === 0) return '';
+  async #advice(toEnable: string[], signal: Signal): Promise<string> {
     const { result: version } = await this.rpc.call('web3_clientVersion', [], signal);
     // Each of Besu's methods reads the whole block.
     return typeof version === 'string' && /^besu/i.test(version)
       ? '; Besu gives no header of a block that it has pruned, so that must be proven from a --mirror or imported'
-      : `; if it has pruned the block, enable ${lacking.join(' or ')} on it`;
+      : `; if it has pruned the block, enable ${toEnable.join(' or ')} on it`;
   }
 
   async #ask(method: string, block: string, signal: Signal): Promise<Outcome | undefined> {

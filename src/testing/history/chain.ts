@@ -65,12 +65,9 @@ export async function generateChain({
     const types = times(count, (position) => (index + position) % 5).map((type) =>
       type === BLOB_TYPE && !blobs ? type - 1 : type,
     );
-    const block = assemble(
-      random,
-      { number: first + index, parentHash, difficulty: index < mined ? DIFFICULTY : 0 },
-      types,
-      log,
-    );
+    const logs = types.map(() => times(1 + randomBelow(random, 3), log));
+    const difficulty = index < mined ? DIFFICULTY : 0;
+    const block = assemble(random, { number: first + index, parentHash, difficulty }, types, logs);
     parentHash = block.header.hash;
     return block;
   });
@@ -80,9 +77,8 @@ function assemble(
   random: Random,
   { number, parentHash, difficulty }: { number: number; parentHash: Uint8Array; difficulty: number },
   types: number[],
-  log: () => RlpInput,
+  logs: RlpInput[][],
 ): ArchiveBlock {
-  const logs = types.map(() => times(1 + randomBelow(random, 3), log));
   const withdrawals = times(Math.min(types.length, 16), (position) => [
     BigInt(number) * 16n + BigInt(position),
     randomBelow(random, 1_000_000),

@@ -31,10 +31,8 @@ export async function writeEre(
     const totalled = withTotalDifficulty(blocks);
     columns.push(totalled.map(({ total }) => file.add('total difficulty', total)));
     const mined = totalled.filter(({ header }) => header.difficulty > 0n);
-    file.add(
-      'accumulator',
-      accumulatorRoot(mined.map(({ header, total }) => headerRecord(header.hash, total))),
-    );
+    const records = mined.map(({ header, total }) => headerRecord(header.hash, total));
+    file.add('accumulator', accumulatorRoot(records));
   }
   if (proofs) columns.push(proofs);
   file.add('dynamic block index', dynamicBlockIndex(first.number, columns, file.size));

@@ -84,8 +84,10 @@ describe('reading headers', () => {
       without: ['debug_getRawHeader', 'eth_getHeaderByNumber'],
       intercept,
     });
-    await expect(source.headerAt(1)).rejects.toEqual(
-      failure('unverifiable', /enable debug_getRawHeader or eth_getHeaderByNumber/),
+    // Each failure makes it forget the server's methods, while the later reads are under way.
+    const reads = upTo(400).map((number) => source.headerAt(number).catch((error) => error));
+    expect(await Promise.all(reads)).toEqual(
+      Array(400).fill(failure('unverifiable', /enable debug_getRawHeader or eth_getHeaderByNumber/)),
     );
     server.settings.without = [];
     await expectHeaders(source, 2);

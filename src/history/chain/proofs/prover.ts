@@ -94,7 +94,7 @@ export class Prover {
     return `${reason}, so give a beacon API (--beacon) or a later block that you trust (--checkpoint NUMBER:HASH)${also}, ${otherwise}`;
   }
 
-  /** Only a suggestion. */
+  /** Unproven: the caller compares the header at that number. */
   async numberOfHash(hash: Uint8Array, signal: Signal): Promise<number | undefined> {
     if (this.checkpoint && equalBytes(hash, this.checkpoint.hash)) return this.checkpoint.number;
     return this.#sources.first((source) => source.numberOfHash?.(hash, signal)).catch(ignoring('not_found'));

@@ -1,4 +1,4 @@
-import { equalBytes } from '../../../base/bytes.ts';
+import { EMPTY, equalBytes } from '../../../base/bytes.ts';
 import { hasCode, WaystoneError } from '../../../base/errors.ts';
 import { keccak256, loadKeccak } from '../../../base/keccak.ts';
 import type { Logger } from '../../../base/runtime.ts';
@@ -45,7 +45,7 @@ const HEADERS_PER_WRITE = 1024;
 
 /** Final headers, each with how it is known. Imported ones stay, and those proven on demand are a bounded cache. */
 export class HeaderStore {
-  /** The client no longer stands behind a header past its head, so such a one reads as vouched for. */
+  /** A header that the client gave, and that is now past its head, reads as vouched for. */
   clientHead = Infinity;
   /** Set if a stored header that has an anchor of its own differs from the user's checkpoint. */
   readonly conflictWithCheckpoint: WaystoneError | undefined;
@@ -106,10 +106,8 @@ export class HeaderStore {
   }
 
   numberOfHash(hash: Uint8Array): number | undefined {
-    return this.#tables.candidatesFor(hash).find((number) => {
-      const stored = this.get(number);
-      return stored && equalBytes(stored.header.hash, hash);
-    });
+    const hasHash = (number: number): boolean => equalBytes(this.get(number)?.header.hash ?? EMPTY, hash);
+    return this.#tables.candidatesFor(hash).find(hasHash);
   }
 
   /** The nearest block at or after this one whose hash is proven. */
@@ -168,7 +166,7 @@ export class HeaderStore {
       this.#tables.trimCache(cached / PAGE_HEADERS);
     });
     if (replaced.length > 0) {
-      // Again, for an offer that was on its way.
+      // Again, in case an offer was accepted under the old header meanwhile.
       await this.#options.dropContent?.(replaced);
       this.#options.log.warn(
         { first: replaced[0], last: replaced.at(-1), headers: replaced.length },
@@ -277,7 +275,7 @@ export class HeaderStore {
     return { header, final: true, trust: this.#trustNow(entry, header.number), isImported: entry.isImported };
   }
 
-  /** For reading. A client that is only behind must not cost a header its place, so writes go by `#trustOf`. */
+  /** For reading. Writes go by `#trustOf`, so that a client that is only behind lets no header be replaced. */
   #trustNow(entry: Entry, blockNumber: number): Trust {
     const trust = this.#trustOf(entry);
     return this.#isWithdrawn(trust, blockNumber) ? 'vouched' : trust;
