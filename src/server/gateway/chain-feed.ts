@@ -165,10 +165,8 @@ export class ChainFeed {
       return false;
     }
     const dropped = chain.pop() as Announced;
-    await this.#sendLogs(
-      dropped,
-      dropped.logs.map((json) => ({ ...JSON.parse(String(json)), removed: true })),
-    );
+    const removed = dropped.logs.map((json) => ({ ...JSON.parse(String(json)), removed: true }));
+    await this.#sendLogs(dropped, removed);
     return true;
   }
 
@@ -179,11 +177,8 @@ export class ChainFeed {
     signal.throwIfAborted();
     const head = [Buffer.from(JSON.stringify(headerToJson(header)))];
     for (const { filter, serial, send } of this.#followers) if (!filter && serial <= lastSerial) send(head);
-    return {
-      header,
-      lastSerial,
-      logs: await this.#sendLogs({ header, lastSerial }, decoded(logs) as EthLog[]),
-    };
+    const sent = await this.#sendLogs({ header, lastSerial }, decoded(logs) as EthLog[]);
+    return { header, lastSerial, logs: sent };
   }
 
   /** Encodes each log once, however many get it, and gives those that anyone got. */

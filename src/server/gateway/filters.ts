@@ -114,11 +114,8 @@ export class LogFilters {
     if (!reader.sources.client) return getLogs([filter], signal, context);
     const head = await reader.headers.numberOf('latest', { signal });
     if (Number(filter.fromBlock) > head) return [];
-    return getLogs(
-      [Number(filter.toBlock) > head ? { ...filter, toBlock: 'latest' } : filter],
-      signal,
-      context,
-    );
+    const upToHead = Number(filter.toBlock) > head ? { ...filter, toBlock: 'latest' } : filter;
+    return getLogs([upToHead], signal, context);
   }
 
   #use(id: unknown): Filter | undefined {

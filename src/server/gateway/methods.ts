@@ -3,14 +3,15 @@ import { toHex } from '../../base/bytes.ts';
 import { type ErrorCode, hasCode, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { toQuantity } from '../../history/block/header-json.ts';
+import { toBlockNumber } from '../../history/content-key.ts';
 import type { EthMethod } from '../../history/eth/methods.ts';
-import type { EthService } from '../../history/eth/service.ts';
-import type { BlockReader } from '../../history/read/reader.ts';
+import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { asRpcError, RpcCode, RpcError } from '../../net/rpc-error.ts';
 import type { RpcMethod, RpcMethods } from '../../net/serving/rpc-server.ts';
 import type { ChainFeed } from './chain-feed.ts';
 import { LogFilters } from './filters.ts';
 import { FORWARDED, forwardedBy } from './forwarding.ts';
+import type { GatewayOptions } from './options.ts';
 import { trustedLogs } from './trusted-logs.ts';
 import type { Upstream } from './upstream.ts';
 
@@ -25,22 +26,27 @@ const MAY_NAME_PENDING = [
 ];
 
 interface GatewayParts {
+  readonly node: HistoryNode;
   /** What the node answers itself. */
   readonly history: ReadonlyMap<string, EthMethod>;
-  readonly reader: BlockReader;
-  readonly rememberLogs: EthService['rememberLogs'];
   readonly upstream: Upstream | undefined;
-  readonly trustLogsFrom: number | undefined;
-  /** The operator's further methods for the client. */
-  readonly forwarded: readonly string[];
-  readonly portalPeers: () => number;
   readonly feed: ChainFeed;
   readonly counts: { answeredCalls: number; forwardedCalls: number };
 }
 
 /** The allow list. A method that is not here does not exist. */
-export function gatewayMethods(parts: GatewayParts, runtime: Runtime, teardown: Teardown): RpcMethods {
-  const { history, reader, rememberLogs, upstream, trustLogsFrom, forwarded, feed, counts } = parts;
+export function gatewayMethods(
+  parts: GatewayParts,
+  { trustLogsFrom, forward: forwarded = [] }: GatewayOptions,
+  runtime: Runtime,
+  teardown: Teardown,
+): RpcMethods {
+  const { node, history, upstream, feed, counts } = parts;
+  const { reader } = internalsOf(node);
+  if (!upstream && (trustLogsFrom !== undefined || forwarded.length > 0)) {
+    const flag = trustLogsFrom === undefined ? '--forward' : '--trust-logs-from';
+    throw new WaystoneError('misuse', `${flag} needs an execution client (--headers or --upstream)`);
+  }
   const methods = new Map<string, RpcMethod>();
   function answer(name: string, method: RpcMethod): RpcMethod {
     const counted: RpcMethod = (...call) => {
@@ -62,7 +68,7 @@ export function gatewayMethods(parts: GatewayParts, runtime: Runtime, teardown: 
   const verified = history.get('eth_getLogs') as EthMethod;
   const logs =
     upstream && trustLogsFrom !== undefined
-      ? trustedLogs({ trustedFrom: trustLogsFrom, headers: reader.headers, upstream, verified, rememberLogs })
+      ? trustedLogs(internalsOf(node), upstream, verified, toBlockNumber(trustLogsFrom))
       : verified;
   const getLogs = answer('eth_getLogs', againAfterConflict(logs));
   const filters = teardown.own(new LogFilters({ reader, feed, getLogs, forward }, runtime));
@@ -78,7 +84,7 @@ export function gatewayMethods(parts: GatewayParts, runtime: Runtime, teardown: 
   const own = forwarded.find((name) => methods.has(name));
   if (own)
     throw new WaystoneError('misuse', `--forward cannot take ${own}, which the gateway answers itself`);
-  answer('net_peerCount', () => toQuantity(parts.portalPeers()));
+  answer('net_peerCount', () => toQuantity(node.overlay.table.size));
   if (!forward) return methods;
 
   for (const name of FORWARDED) methods.set(name, forward(name));
@@ -90,8 +96,8 @@ export function gatewayMethods(parts: GatewayParts, runtime: Runtime, teardown: 
 }
 
 /** History reaches back to the first block. State, and the index of transactions, reach as far as the client's. */
-async function capabilities({ reader, upstream }: GatewayParts, signal: AbortSignal): Promise<object> {
-  const { header } = await reader.headers.headerOf('latest', { signal });
+async function capabilities({ node, upstream }: GatewayParts, signal: AbortSignal): Promise<object> {
+  const { header } = await internalsOf(node).reader.headers.headerOf('latest', { signal });
   const clients = await upstream?.call('eth_capabilities', [], signal).catch((error: unknown) => {
     if (!(error instanceof RpcError)) throw error;
   });

@@ -1,8 +1,5 @@
 import { Teardown } from '../../base/async/teardown.ts';
-import { WaystoneError } from '../../base/errors.ts';
-import { loadKeccak } from '../../base/keccak.ts';
 import { runtimeFrom } from '../../base/runtime.ts';
-import { toBlockNumber } from '../../history/content-key.ts';
 import type { EthMethod } from '../../history/eth/methods.ts';
 import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { HttpAccess } from '../../net/http-access.ts';
@@ -17,52 +14,31 @@ import type { Gateway, GatewayOptions } from './options.ts';
 import { Subscriptions } from './subscriptions.ts';
 import { Upstream } from './upstream.ts';
 
+const NOT_FOR_HEADERS =
+  'the upstream client is not trusted for headers, so new blocks are unknown: see --headers';
+
 export function startGateway(node: HistoryNode, options: GatewayOptions): Promise<Gateway> {
   return Teardown.guarding(async (teardown) => {
     const runtime = runtimeFrom(options);
-    const { clock, random, log } = runtime;
+    const { clock, log } = runtime;
     const { reader, clientUrl, eth } = internalsOf(node);
     const { listen = '127.0.0.1:8566', upstream: url = clientUrl ?? 'none' } = options;
-    const trustLogsFrom =
-      options.trustLogsFrom === undefined ? undefined : toBlockNumber(options.trustLogsFrom);
-    if (trustLogsFrom !== undefined && url === 'none') throw needsClient('--trust-logs-from');
-    const { forward: forwarded = [] } = options;
-    if (forwarded.length > 0 && url === 'none') throw needsClient('--forward');
     const access = new HttpAccess(options);
     const callers = new Callers(clock, options.callerRate);
     const upstream = url === 'none' ? undefined : teardown.own(new Upstream(url, node.chain, runtime));
-    await Promise.all([upstream?.start(), loadKeccak()]);
+    const [history] = await Promise.all([eth.methods(), upstream?.start()]);
     // The node watches its own client.
     const otherClient = url === clientUrl ? undefined : upstream;
     otherClient?.watch();
-    if (upstream && !reader.sources.client) {
-      log.warn(
-        {},
-        'the upstream client is not trusted for headers, so new blocks are unknown: see --headers',
-      );
-    }
+    if (upstream && !reader.sources.client) log.warn({}, NOT_FOR_HEADERS);
 
-    const history = await eth.methods();
     const counts = { answeredCalls: 0, forwardedCalls: 0 };
     const feed = new ChainFeed(reader, history.get('eth_getLogs') as EthMethod, runtime);
-    const { rememberLogs } = eth;
-    const portalPeers = (): number => node.overlay.table.size;
-    const parts = {
-      history,
-      reader,
-      rememberLogs,
-      upstream,
-      trustLogsFrom,
-      forwarded,
-      portalPeers,
-      feed,
-      counts,
-    };
-    const methods = gatewayMethods(parts, runtime, teardown);
+    const methods = gatewayMethods({ node, history, upstream, feed, counts }, options, runtime, teardown);
     const mayCall = (caller: string): boolean => callers.mayCall(caller);
     const rpc = new RpcServer({ clock, log, limits: RPC_LIMITS, mayCall, turnsFor, explain: publicErrorFor });
     const webSockets = teardown.own(new RpcWebSockets(rpc, runtime));
-    const subscriptions = new Subscriptions(feed, random);
+    const subscriptions = new Subscriptions(feed, runtime.random);
     const settings: RpcPortSettings = {
       listen,
       access,
@@ -99,8 +75,4 @@ export function startGateway(node: HistoryNode, options: GatewayOptions): Promis
       close: () => teardown.run(),
     };
   });
-}
-
-function needsClient(flag: string): WaystoneError {
-  return new WaystoneError('misuse', `${flag} needs an execution client (--headers or --upstream)`);
 }

@@ -2,31 +2,25 @@ import { toHex } from '../../base/bytes.ts';
 import { hasCode } from '../../base/errors.ts';
 import { toQuantity } from '../../history/block/header-json.ts';
 import type { AnchoredHeader } from '../../history/chain/claims.ts';
-import type { HeaderChain } from '../../history/chain/header-chain.ts';
 import { tooManyLogs } from '../../history/eth/log-search.ts';
 import { filterParam } from '../../history/eth/params.ts';
-import type { EthService } from '../../history/eth/service.ts';
+import type { NodeInternals } from '../../history/node.ts';
 import type { BlockRange } from '../../history/range.ts';
-import { RawJson } from '../../net/raw-json.ts';
+import { type Parts, RawJson } from '../../net/raw-json.ts';
 import { RpcError } from '../../net/rpc-error.ts';
 import type { CallContext, RpcMethod } from '../../net/serving/rpc-server.ts';
 import { decoded, type Upstream } from './upstream.ts';
 
-interface Parts {
-  /** The operator's word that the client's index is whole from this block on. */
-  readonly trustedFrom: number;
-  readonly headers: HeaderChain;
-  readonly upstream: Upstream;
-  /** The node's own `eth_getLogs`, over verified receipts. */
-  readonly verified: RpcMethod;
-  readonly rememberLogs: EthService['rememberLogs'];
-}
-
 /**
- * `eth_getLogs` under `--trust-logs-from`: verified receipts before that block, and the client's index, unverified,
+ * `eth_getLogs` under `--trust-logs-from`: the node's `verified` search before `trustedFrom`, and the client's index
  * from it on. Where the client gives no list, or is not on the node's branch, verified receipts answer for it too.
  */
-export function trustedLogs({ trustedFrom, headers, upstream, verified, rememberLogs }: Parts): RpcMethod {
+export function trustedLogs(
+  { reader: { headers }, eth }: NodeInternals,
+  upstream: Upstream,
+  verified: RpcMethod,
+  trustedFrom: number,
+): RpcMethod {
   /** A client that is behind, or on another branch, would cut the range short and not say so. */
   async function askClient(
     filter: object,
@@ -35,19 +29,14 @@ export function trustedLogs({ trustedFrom, headers, upstream, verified, remember
     { hold }: CallContext,
   ): Promise<RawJson | undefined> {
     const agrees = async (): Promise<boolean> => {
-      const block = decoded(
-        await upstream.call('eth_getBlockByNumber', [toQuantity(header.number), false], signal),
-      );
-      return Object(block).hash === toHex(header.hash);
+      const block = await upstream.call('eth_getBlockByNumber', [toQuantity(header.number), false], signal);
+      return Object(decoded(block)).hash === toHex(header.hash);
     };
     if (!(await agrees())) return undefined;
     const logs = await upstream.call('eth_getLogs', [filter], signal, hold);
     if (!final && !(await agrees())) return undefined;
-    return Array.isArray(logs)
-      ? new RawJson(JSON.stringify(logs))
-      : logs instanceof RawJson
-        ? logs
-        : undefined;
+    if (logs instanceof RawJson) return logs;
+    return Array.isArray(logs) ? new RawJson(JSON.stringify(logs)) : undefined;
   }
 
   return async ([filter], signal, context) => {
@@ -73,7 +62,7 @@ export function trustedLogs({ trustedFrom, headers, upstream, verified, remember
       },
     );
     if (!newer) return search({ from, to });
-    await rememberLogs(newer, signal);
+    await eth.rememberLogs(newer, signal);
     if (split === from) return newer;
     const older = await search({ from, to: split - 1 });
     await headers.checkStillCurrent(last, { signal });
@@ -89,7 +78,7 @@ function concatenated(...lists: RawJson[]): RawJson {
   return new RawJson('[', ...insides.slice(1), ']');
 }
 
-function withoutBrackets(parts: RawJson['parts']): RawJson['parts'] {
+function withoutBrackets(parts: Parts): Parts {
   return parts.map((part, index) => {
     const [start, end] = [index === 0 ? 1 : 0, index === parts.length - 1 ? part.length - 1 : part.length];
     return typeof part === 'string' ? part.slice(start, end) : part.subarray(start, end);

@@ -32,6 +32,7 @@ const ENVELOPES = [
 export class Upstream {
   /** For the operator: why the last call got no answer. */
   problem: string | undefined;
+  failures = 0;
   readonly #endpoint: HttpEndpoint;
   readonly #chain: Chain;
   readonly #runtime: Runtime;
@@ -40,16 +41,11 @@ export class Upstream {
   readonly #spareControllers: AbortController[] = [];
   readonly #closing = new AbortController();
   #isOnChain = false;
-  #failures = 0;
 
   constructor(url: string, chain: Chain, runtime: Runtime) {
     this.#endpoint = new HttpEndpoint(url, 'the upstream client', runtime.clock);
     this.#chain = chain;
     this.#runtime = runtime;
-  }
-
-  get failures(): number {
-    return this.#failures;
   }
 
   /** Throws `misuse` if the client follows another chain. One that is down is checked when it comes back. */
@@ -102,11 +98,8 @@ export class Upstream {
     });
     this.#isOnChain = Number(id) === this.#chain.id;
     if (this.#isOnChain) return;
-    const { label } = this.#endpoint;
-    throw new WaystoneError(
-      'misuse',
-      `the upstream client at ${label} follows chain ${Number(id)}, not ${this.#chain.name}`,
-    );
+    const follows = `follows chain ${Number(id)}, not ${this.#chain.name}`;
+    throw new WaystoneError('misuse', `the upstream client at ${this.#endpoint.label} ${follows}`);
   }
 
   #answered(): void {
@@ -122,7 +115,7 @@ export class Upstream {
     if (problem !== this.problem)
       this.#runtime.log.warn({ url: label, reason }, 'the upstream client cannot be used');
     this.problem = problem;
-    this.#failures++;
+    this.failures++;
     // What comes back after an outage may be another client.
     this.#isOnChain = false;
     const cause = error instanceof CallFailure ? `: ${error.message}` : '';

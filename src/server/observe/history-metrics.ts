@@ -11,17 +11,14 @@ export function portalMetrics(node: HistoryNode): Metric[] {
   const { storage, gossipBacklog, counters } = node.overlay;
   const { reachability, discv5 } = node.portal;
   const { lookups, offersSent, offersReceived, filled, repaired } = counters;
+  const radiusRatio = Number(storage.radius) / Number(MAX_DISTANCE);
   const sourceReads = Object.entries(internalsOf(node).reader.sources.counters.reads).flatMap(
     ([source, outcomes]) =>
       Object.entries(outcomes).map(([outcome, value]) => ({ labels: { source, outcome }, value })),
   );
   return [
     ['reachability', '1 for the state that holds.', byState(STATES, reachability.state)],
-    [
-      'radius_ratio',
-      'The share of the keyspace that is kept.',
-      Number(storage.radius) / Number(MAX_DISTANCE),
-    ],
+    ['radius_ratio', 'The share of the keyspace that is kept.', radiusRatio],
     ['discovery_peers', 'Peers in the discv5 table that are known to answer.', discv5.table.live().length],
     ['discovery_sessions', 'discv5 sessions held.', discv5.sessionCount],
     ['received_packets_total', 'UDP packets from peers.', discv5.traffic.packetsIn],
@@ -49,40 +46,23 @@ export function clientMetrics({ state, head, headAgeMs }: ClientStatus): Metric[
 
 export function beaconMetrics({ finalized, conflict, servers }: BeaconStatus): Metric[] {
   const failing = servers.filter(({ failure }) => failure).length;
+  const byHealth = byLabel('state', { ok: servers.length - failing, failing });
   return [
     ['beacon_finalized_slot', 'The newest finalized slot that has been proven.', finalized?.slot],
     ['beacon_finalized_age_seconds', 'The time since it began.', finalized && finalized.ageMs / 1000],
     ['beacon_conflict', '1 if the light client has stopped at a conflict.', Number(conflict !== undefined)],
-    [
-      'beacon_servers',
-      'Beacon APIs, by how their last request went.',
-      byLabel('state', { ok: servers.length - failing, failing }),
-    ],
+    ['beacon_servers', 'Beacon APIs, by how their last request went.', byHealth],
   ];
 }
 
 export function gatewayMetrics(stats: GatewayStats): Metric[] {
-  const calls = {
-    answered: stats.answeredCalls,
-    forwarded: stats.forwardedCalls,
-    refused: stats.refusedCalls,
-  };
+  const { answeredCalls: answered, forwardedCalls: forwarded, refusedCalls: refused } = stats;
+  const { upstreamFailures, droppedConnections: dropped } = stats;
+  const calls = byLabel('outcome', { answered, forwarded, refused });
   return [
-    [
-      'gateway_calls_total',
-      'Calls that were answered here, passed upstream, or refused at a limit.',
-      byLabel('outcome', calls),
-    ],
-    [
-      'gateway_upstream_failures_total',
-      'Times that the upstream client gave no answer.',
-      stats.upstreamFailures,
-    ],
-    [
-      'gateway_dropped_connections_total',
-      'Connections closed because the caller stopped reading.',
-      stats.droppedConnections,
-    ],
+    ['gateway_calls_total', 'Calls that were answered here, passed upstream, or refused at a limit.', calls],
+    ['gateway_upstream_failures_total', 'Times that the upstream client gave no answer.', upstreamFailures],
+    ['gateway_dropped_connections_total', 'Connections closed because the caller stopped reading.', dropped],
     ['gateway_websockets', 'Open WebSocket connections.', stats.webSockets],
     ['gateway_subscriptions', 'Subscriptions on them.', stats.subscriptions],
     ['gateway_reply_bytes', 'Answers in memory, being made or waiting to be read.', stats.replyBytes],

@@ -39,17 +39,14 @@ export function lookupMetric(byOutcome: Readonly<Record<string, Timings>>): Metr
 
 export function commonMetrics(status: NodeStatus): Metric[] {
   const { kind, version, joined, peers, storage, traffic, warnings, damage } = status;
+  const codes = Object.fromEntries(warnings.map(({ code }) => [code, 1]));
   const damaged = (what: 'records' | 'mended' | 'lost' | 'files'): Sample[] =>
     damage.map((count) => ({ labels: { store: count.store }, value: count[what] }));
   return [
     ['info', 'Always 1. Its labels say what is running.', [{ labels: { kind, version }, value: 1 }]],
     ['joined', '1 if any peer is known to answer.', Number(joined)],
     ['peers', 'Peers in the routing table that are known to answer.', peers],
-    [
-      'warning',
-      '1 for each warning in the status.',
-      byLabel('code', Object.fromEntries(warnings.map(({ code }) => [code, 1]))),
-    ],
+    ['warning', '1 for each warning in the status.', byLabel('code', codes)],
     ['storage_items', 'Content items or routes held.', storage.items],
     ['storage_used_bytes', 'What counts against the storage budget.', storage.usedBytes],
     ['storage_budget_bytes', 'The storage budget.', storage.budgetBytes],
