@@ -10,8 +10,16 @@ export function asBuffer(bytes: Uint8Array): Buffer {
   return Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
+/** V8 keeps an array of up to this size in its heap, and moves it out for a view, which costs more than a copy. */
+const IN_HEAP_BYTES = 64;
+
+function textOf(bytes: Uint8Array, encoding: 'hex' | 'latin1'): string {
+  const isCopied = bytes.length <= IN_HEAP_BYTES && !Buffer.isBuffer(bytes);
+  return (isCopied ? Buffer.from(bytes) : asBuffer(bytes)).toString(encoding);
+}
+
 export function toHex(bytes: Uint8Array): Hex {
-  return `0x${asBuffer(bytes).toString('hex')}`;
+  return `0x${textOf(bytes, 'hex')}`;
 }
 
 /** V8 maps fresh pages for each string of over 128 KiB, which costs more than the encoding does. */
@@ -41,12 +49,20 @@ export function equalBytes(a: Uint8Array, b: Uint8Array): boolean {
 
 /** A string that stands for the bytes in a Map or Set, and sorts as they do. */
 export function mapKey(bytes: Uint8Array): string {
-  return asBuffer(bytes).toString('latin1');
+  return textOf(bytes, 'latin1');
 }
+
+const idBytes = new Uint8Array(32);
+const idWords = new DataView(idBytes.buffer);
 
 /** Big-endian. An empty array gives 0. */
 export function toBigInt(bytes: Uint8Array): bigint {
-  return bytes.length === 0 ? 0n : BigInt(toHex(bytes));
+  if (bytes.length !== idBytes.length) return bytes.length === 0 ? 0n : BigInt(toHex(bytes));
+  // Most are ids and hashes, for which words are twice as fast as hex.
+  idBytes.set(bytes);
+  let value = idWords.getBigUint64(0);
+  for (let at = 8; at < idBytes.length; at += 8) value = (value << 64n) | idWords.getBigUint64(at);
+  return value;
 }
 
 /** Big-endian, padded to `length`. The value must fit. */
@@ -55,5 +71,8 @@ export function fromBigInt(value: bigint, length: number): Uint8Array {
 }
 
 export function sha256(bytes: Uint8Array): Uint8Array {
-  return hash('sha256', bytes, 'buffer');
+  // A buffer that Node makes lies outside the heap, and costs twice what the hashing of a short input does.
+  const [text, digest] = [hash('sha256', bytes, 'binary'), Buffer.alloc(32)];
+  for (let at = 0; at < digest.length; at++) digest[at] = text.charCodeAt(at);
+  return digest;
 }

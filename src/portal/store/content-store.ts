@@ -1,6 +1,6 @@
 import type { Cancel } from '../../base/async/abort.ts';
 import { Batcher } from '../../base/async/batcher.ts';
-import { toBigInt, toHex } from '../../base/bytes.ts';
+import { sha256, toBigInt, toHex } from '../../base/bytes.ts';
 import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { Listeners } from '../../base/listeners.ts';
@@ -340,6 +340,7 @@ export class ContentStore {
   }
 
   #slotOf({ key, point }: ContentRef): Uint8Array {
-    return slotFor(this.#distanceTo(point), key);
+    const keyHash = this.#definition.contentId === sha256 ? point : toBigInt(sha256(key));
+    return slotFor(this.#distanceTo(point), keyHash);
   }
 }

@@ -1,5 +1,4 @@
-import { hash } from 'node:crypto';
-import { asBuffer, fromBigInt, toBigInt } from '../../base/bytes.ts';
+import { asBuffer, equalBytes, fromBigInt, sha256, toBigInt } from '../../base/bytes.ts';
 import type { Database, Table } from '../../base/store/database.ts';
 import { recordBytes } from '../../base/store/disk-room.ts';
 import type { ContentItem } from '../content.ts';
@@ -114,9 +113,16 @@ export function diskBytesFor({ key, content }: ContentItem): number {
   return recordBytes(keyBytes, contentOffset(key) + content.length);
 }
 
-export function slotFor(distance: bigint, key: Uint8Array): Uint8Array {
-  // Through hex, which takes one buffer where joining the parts would take three. Every read comes this way.
-  return Buffer.from(distance.toString(16).padStart(2 * DISTANCE_BYTES, '0') + hexHashOf(key), 'hex');
+const slotBytes = new Uint8Array(DISTANCE_BYTES + KEY_HASH_BYTES);
+const slotWords = new DataView(slotBytes.buffer);
+
+/** `keyHash` is the key's SHA-256. Every read comes this way, and words are twice as fast as hex. */
+export function slotFor(distance: bigint, keyHash: bigint): Uint8Array {
+  for (let at = DISTANCE_BYTES - 8, rest = distance; at >= 0; at -= 8, rest >>= 64n)
+    slotWords.setBigUint64(at, rest);
+  slotWords.setBigUint64(DISTANCE_BYTES, keyHash >> 192n);
+  slotWords.setBigUint64(DISTANCE_BYTES + 8, keyHash >> 128n);
+  return Buffer.from(slotBytes);
 }
 
 /** Sorts before every slot at this distance. */
@@ -134,14 +140,10 @@ export function headIn(record: Uint8Array): Head {
 export function itemIn(slot: Uint8Array, record: Uint8Array): ContentItem | undefined {
   if (record.length < KEY_LENGTH_BYTES) return undefined;
   const { key } = headIn(record);
-  const isWhole = hexHashOf(key) === asBuffer(slot).toString('hex', DISTANCE_BYTES);
+  const isWhole = equalBytes(sha256(key).subarray(0, KEY_HASH_BYTES), slot.subarray(DISTANCE_BYTES));
   return isWhole ? { key, content: record.subarray(contentOffset(key)) } : undefined;
 }
 
 function contentOffset(key: Uint8Array): number {
   return KEY_LENGTH_BYTES + key.length;
-}
-
-function hexHashOf(key: Uint8Array): string {
-  return hash('sha256', key).slice(0, 2 * KEY_HASH_BYTES);
 }

@@ -42,13 +42,11 @@ export class Editor {
   changedBytes = 0;
   /** How much larger the tables have become. */
   grownBytes = 0;
-  readonly #irreplaceable: readonly string[];
   #lastId: number;
 
-  constructor(file: RecordFile, totals: Totals, irreplaceable: readonly string[]) {
+  constructor(file: RecordFile, totals: Totals) {
     this.file = file;
     this.totals = totals;
-    this.#irreplaceable = irreplaceable;
     this.#lastId = totals.id;
   }
 
@@ -58,7 +56,7 @@ export class Editor {
     if (!old && !value) return;
     const keyBytes = table.length + 1 + key.length;
     if (old) this.file.delete(old.id);
-    if (value) this.file.insert(id, table, key, value, this.#irreplaceable.includes(table));
+    if (value) this.file.insert(id, table, key, value);
     const growth =
       (value ? recordBytes(keyBytes, value.length) : 0) - (old ? recordBytes(keyBytes, old.size) : 0);
     const { count = 0, bytes = 0 } = this.totals.tables.get(table) ?? {};
@@ -75,7 +73,7 @@ export class Editor {
   commit(): void {
     const { id, tables } = this.totals;
     if (id > 0) this.file.delete(id);
-    this.file.insert(++this.#lastId, OWN_TABLE, TOTALS_KEY, Buffer.from(JSON.stringify([...tables])), false);
+    this.file.insert(++this.#lastId, OWN_TABLE, TOTALS_KEY, Buffer.from(JSON.stringify([...tables])));
     this.file.run('COMMIT');
     this.totals = { id: this.#lastId, tables };
   }

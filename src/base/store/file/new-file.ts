@@ -20,8 +20,8 @@ export async function buildFile(path: string, label: Label, fill?: Fill): Promis
     await removeFile(path);
     requireRoom(path, 0);
     await writeFile(path, '', { mode: 0o600 });
-    const file = new RecordFile(path, 'rw', { after: SETTINGS });
-    const editor = new Editor(file, { id: 0, tables: new Map() }, label.irreplaceable);
+    const file = new RecordFile(path, 'rw', { after: SETTINGS, irreplaceable: label.irreplaceable });
+    const editor = new Editor(file, { id: 0, tables: new Map() });
     try {
       file.createSchema();
       editor.setLabel(label);

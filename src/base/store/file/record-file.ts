@@ -5,6 +5,7 @@ import { asBuffer, EMPTY } from '../../bytes.ts';
 import { messageOf } from '../../errors.ts';
 import type { Range } from '../database.ts';
 import { BrokenFile } from './faults.ts';
+import { hintedRow, hintRow } from './row-hints.ts';
 
 // SQLite checks the shape of a page, but not what is in it. So each row has two checksums. `tag` covers the key,
 // id and size, and is in the index too, so that a search of the index alone is checked. `sum` carries on from the
@@ -23,7 +24,8 @@ const BY_KEY = 'FROM records INDEXED BY by_key WHERE';
 const IN_RANGE = `SELECT ${HEAD}, key ${BY_KEY} key >= +? AND key < +? ORDER BY key`;
 const SQL = {
   find: `SELECT ${HEAD} ${BY_KEY} key = +?`,
-  read: `SELECT id + 0.0, sum + 0.0, value ${BY_KEY} key = +?`,
+  read: `SELECT sum + 0.0, value, id + 0.0 ${BY_KEY} key = +?`,
+  readHinted: 'SELECT sum + 0.0, value FROM records WHERE id = +? AND key = +?',
   forwards: `${IN_RANGE} LIMIT ? + 0`,
   backwards: `${IN_RANGE} DESC LIMIT ? + 0`,
   rowAfter: `SELECT ${HEAD}, sum + 0.0, value, key FROM records WHERE id > +? ORDER BY id LIMIT 1`,
@@ -54,17 +56,34 @@ export interface Place {
 }
 
 type Columns = [id: number, size: number, tag: number, ...rest: unknown[]];
+type ValueColumns = [sum: number, value: unknown, id?: number];
+
+interface Settings {
+  /** SQL to run before the file is attached, and after. */
+  before?: string;
+  after?: string;
+  /** The tables whose keys are in the second index too. */
+  irreplaceable?: readonly string[];
+}
 
 /** One connection to a store's file, which checks each row. If the file is unsound, it throws what `isBroken` knows. */
 export class RecordFile {
   readonly #connection = new DatabaseSync(':memory:', { returnArrays: true, defensive: false });
   readonly #statements = new Map<string, StatementSyncInstance>();
+  readonly #irreplaceable: readonly string[];
+  readonly #hintSeed: number;
 
   /**
    * The file must exist. It is attached rather than opened, because the binding keeps a closed connection's file
    * locked until its statements have been garbage-collected. Detaching lets go at once.
    */
-  constructor(path: string, mode: 'ro' | 'rw', { before = '', after = '' } = {}) {
+  constructor(
+    path: string,
+    mode: 'ro' | 'rw',
+    { before = '', after = '', irreplaceable = [] }: Settings = {},
+  ) {
+    this.#irreplaceable = irreplaceable;
+    this.#hintSeed = crc32(path);
     const uri = `${pathToFileURL(path)}?mode=${mode}`.replaceAll("'", '%27');
     this.#connection.exec(`${before}; ATTACH '${uri}' AS store`);
     try {
@@ -86,7 +105,7 @@ export class RecordFile {
   }
 
   /** Runs one statement, and returns its first row. */
-  run(sql: string, ...values: unknown[]): Columns | undefined {
+  run<T = Columns>(sql: string, ...values: unknown[]): T | undefined {
     return this.#statement(sql).get(...values);
   }
 
@@ -104,23 +123,28 @@ export class RecordFile {
   find(table: string, key: Uint8Array): Entry | undefined {
     const stored = storedKey(table, key);
     const columns = this.run(SQL.find, stored);
-    return columns && entryOf(stored, columns);
+    if (!columns) return this.#confirmAbsent(table, stored);
+    hintRow(crc32(stored, this.#hintSeed), columns[0]);
+    return entryOf(stored, columns);
   }
 
   read(table: string, key: Uint8Array): Row | undefined {
     const stored = storedKey(table, key);
-    const columns = this.run(SQL.read, stored);
-    if (!columns) return undefined;
+    const hash = crc32(stored, this.#hintSeed);
+    // A hint may be out of date, and damage may bring back the old row that it names. A floor must not fall so.
+    const hint = this.#irreplaceable.includes(table) ? 0 : hintedRow(hash);
+    const columns =
+      (hint && this.run<ValueColumns>(SQL.readHinted, hint, stored)) ||
+      this.run<ValueColumns>(SQL.read, stored);
+    const id = columns ? (columns[2] ?? hint) : 0;
+    if (id !== hint) hintRow(hash, id);
+    if (!columns) return this.#confirmAbsent(table, stored);
+
+    const value = blobOf(columns[1]);
+    const isWhole = columns[0] === sumOf(value, tagOf(stored, id, value.length));
     // The sum covers all that the tag does, so the tag is fetched only to tell which of them is damaged.
-    const [id, sum, value] = [columns[0], columns[1], blobOf(columns[2])];
-    const isWhole = sum === sumOf(value, tagOf(stored, id, value.length));
     if (!isWhole) this.find(table, key);
     return { id, size: value.length, value, isWhole };
-  }
-
-  /** For an irreplaceable key that was not found. */
-  confirmAbsent(table: string, key: Uint8Array): undefined {
-    if (this.run(SQL.witness, storedKey(table, key))) throw new BrokenFile('its index has lost a record');
   }
 
   /** No statement stays open between steps, so the table may change meanwhile. */
@@ -159,14 +183,22 @@ export class RecordFile {
     };
   }
 
-  insert(id: number, table: string, key: Uint8Array, value: Uint8Array, isIrreplaceable: boolean): void {
+  insert(id: number, table: string, key: Uint8Array, value: Uint8Array): void {
     const stored = storedKey(table, key);
     const tag = tagOf(stored, id, value.length);
-    this.run(SQL.insert, id, stored, value.length, tag, sumOf(value, tag), Number(isIrreplaceable), value);
+    const irreplaceable = Number(this.#irreplaceable.includes(table));
+    this.run(SQL.insert, id, stored, value.length, tag, sumOf(value, tag), irreplaceable, value);
+    hintRow(crc32(stored, this.#hintSeed), id);
   }
 
   delete(id: number): void {
     if (this.#statement(SQL.delete).run(id).changes !== 1) throw new BrokenFile('it has lost a row');
+  }
+
+  #confirmAbsent(table: string, stored: Uint8Array): undefined {
+    if (this.#irreplaceable.includes(table) && this.run(SQL.witness, stored)) {
+      throw new BrokenFile('its index has lost a record');
+    }
   }
 
   #all(sql: string, ...values: unknown[]): Columns[] {

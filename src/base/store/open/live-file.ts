@@ -15,8 +15,6 @@ const WORTH_GIVING_BACK_BYTES = 256 * 1024;
 
 /** Only the recovery of a log after a kill keeps a connection from opening or reading. */
 const WAIT_FOR_RECOVERY = 'PRAGMA busy_timeout = 5000';
-/** The cache holds the upper levels of the trees of millions of records. */
-const READER = { before: WAIT_FOR_RECOVERY, after: 'PRAGMA store.cache_size = -8192' };
 // SQLite would block this thread to flush a commit, to checkpoint or to wait for a lock, so those are done here
 // instead. Old rows are erased, so that a damaged pointer cannot find one.
 const WRITER = {
@@ -53,7 +51,7 @@ export class LiveFile {
     this.inode = inodeOf(path);
     this.#path = path;
     this.#irreplaceable = irreplaceable;
-    this.#reader = new RecordFile(path, 'ro', READER);
+    this.#reader = new RecordFile(path, 'ro', { before: WAIT_FOR_RECOVERY, irreplaceable });
   }
 
   /** A change sees the earlier changes. Other reads see one state of the file until this tick ends. */
@@ -95,7 +93,7 @@ export class LiveFile {
 
   async #commit(changes: readonly Change[]): Promise<Committed> {
     if (!this.#writer) this.#requireInPlace();
-    this.#writer ??= new RecordFile(this.#path, 'rw', WRITER);
+    this.#writer ??= new RecordFile(this.#path, 'rw', { ...WRITER, irreplaceable: this.#irreplaceable });
     this.#log ??= openSync(`${this.#path}-wal`, 'r+');
     const [file, log] = [this.#writer, this.#log];
     // After a failed flush, the disk may lack a part of the log, and a restart would drop all that follows it.
@@ -122,7 +120,7 @@ export class LiveFile {
     try {
       file.run('BEGIN IMMEDIATE');
       this.#requireInPlace();
-      const editor = new Editor(file, readTotals(file), this.#irreplaceable);
+      const editor = new Editor(file, readTotals(file));
       this.editor = editor;
       const results = changes.map((change) => runChange(editor, change, changes.length > 1));
       if (editor.changedBytes > 0) {

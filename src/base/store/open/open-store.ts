@@ -157,14 +157,14 @@ export class OpenStore implements Database {
   }
 
   #get(table: string, key: Uint8Array): Uint8Array | undefined {
-    const row = this.#guarded((file) => file.read(table, key) ?? this.#absent(file, table, key));
+    const row = this.#guarded((file) => file.read(table, key));
     if (row?.isWhole) return row.value;
     if (row) this.#onDamagedRecord({ table, key: Buffer.from(key) }, row);
     return undefined;
   }
 
   #sizeOf(table: string, key: Uint8Array): number | undefined {
-    const entry = this.#guarded((file) => file.find(table, key) ?? this.#absent(file, table, key));
+    const entry = this.#guarded((file) => file.find(table, key));
     return entry && this.#damagedIds.has(entry.id) ? this.#get(table, key)?.length : entry?.size;
   }
 
@@ -172,10 +172,6 @@ export class OpenStore implements Database {
     const entries = this.#live.records.walk(table, range);
     const next = () => this.#guarded(() => entries.next().value);
     for (let entry = next(); entry; entry = next()) if (!this.#damagedIds.has(entry.id)) yield entry.key;
-  }
-
-  #absent(file: RecordFile, table: string, key: Uint8Array): undefined {
-    if (this.#irreplaceable.includes(table)) file.confirmAbsent(table, key);
   }
 
   /** Inside a write, a fault is left to end the transaction. */
