@@ -1,20 +1,17 @@
 import type { Cancel } from '../../base/async/abort.ts';
-import { Batcher } from '../../base/async/batcher.ts';
 import { sha256, toBigInt, toHex } from '../../base/bytes.ts';
 import type { Clock } from '../../base/clock.ts';
-import { WaystoneError } from '../../base/errors.ts';
 import { Listeners } from '../../base/listeners.ts';
-import { formatSize } from '../../base/quantities.ts';
 import type { Logger } from '../../base/runtime.ts';
 import type { Database } from '../../base/store/database.ts';
 import { openDatabase } from '../../base/store/disk-database.ts';
 import { MAX_DISTANCE, type Point } from '../../kademlia/keyspace.ts';
 import type { ContentRef } from '../content.ts';
 import type { OverlayDefinition } from '../definition.ts';
-import { Budget, budgetToHold, type Progress } from './budget.ts';
+import { Budget, inheritBudget } from './budget.ts';
 import { firstSlotAt, headIn, ITEMS_TABLE, Items, itemIn, slotFor } from './items.ts';
 import { markAllUnchecked, Recheck } from './recheck.ts';
-import { Unwritten } from './unwritten.ts';
+import { type PendingItem, WriteQueue } from './write-queue.ts';
 
 export interface StorageOptions {
   /** The overlay's budget on disk. Without it, the store keeps the budget that it last had. */
@@ -38,28 +35,18 @@ export interface StoredItem {
   readonly content: Uint8Array;
 }
 
-interface PendingItem extends StoredItem {
-  readonly imported: boolean;
-}
-
 /** Format 2 added the mark of an imported item, and the heads of large ones. */
 const FORMAT = 2;
-const DEFAULT_DISK_BYTES = 2_000_000_000;
-const DEFAULT_MEMORY_BYTES = 100_000_000;
 /** Pruning may take several commits to catch up with one, so that one must not overshoot the budget by much. */
 const COMMIT_SHARE = 0.1;
 /** A commit is written on the thread that handles packets, which this much holds up for about 10 ms. */
 const MAX_COMMIT_BYTES = 2 * 2 ** 20;
-/** A start waits for a pruning of less than this. */
-const SHORT_PRUNING_BYTES = 16 * 2 ** 20;
-/** Besides its own bytes, an item makes the commit write a page of the index. */
-const PAGE_BYTES = 4096;
 
 export { diskBytesFor } from './items.ts';
 
 function upgrade(database: Database): Promise<void> {
   return database.write(() => {
-    new Budget(database, DEFAULT_DISK_BYTES).inherit();
+    inheritBudget(database);
     markAllUnchecked(database);
   });
 }
@@ -72,36 +59,30 @@ export class ContentStore {
   readonly #items: Items;
   readonly #budget: Budget;
   readonly #recheck: Recheck;
-  readonly #unwritten = new Unwritten();
   readonly #definition: OverlayDefinition;
   readonly #maxRadius: bigint;
-  readonly #sparesImported: boolean;
   readonly #log: Logger;
-  #backgroundPruning: Promise<void> | undefined;
-  #isClosing = false;
   readonly #stored = new Listeners<StoredItem>();
   readonly #damaged = new Listeners<Uint8Array | undefined>();
-  readonly #writes = new Batcher<PendingItem>({
-    weightOf: ({ content }) => content.length + PAGE_BYTES,
-    maxWeight: () => Math.min(MAX_COMMIT_BYTES, this.budgetBytes * COMMIT_SHARE),
-    run: (items) => this.#commit(items),
-  });
+  readonly #writes = new WriteQueue(
+    (items) => this.#commit(items),
+    () => Math.min(MAX_COMMIT_BYTES, this.budgetBytes * COMMIT_SHARE),
+  );
 
   private constructor(database: Database, options: ContentStoreOptions) {
-    const { dataDir, nodeId, definition, maxRadius, keepNearest, log } = options;
+    const { nodeId, definition, maxRadius, log } = options;
     this.origin = toBigInt(nodeId);
     this.#database = database;
     this.#items = new Items(database);
-    this.#budget = new Budget(database, dataDir === undefined ? DEFAULT_MEMORY_BYTES : DEFAULT_DISK_BYTES);
+    this.#budget = new Budget(database, options);
     this.#definition = definition;
     this.#maxRadius = maxRadius ?? MAX_DISTANCE;
-    this.#sparesImported = !keepNearest;
     this.#log = log;
     const onDamaged = (key: Uint8Array | undefined): void => {
       log.warn({ key: key && toHex(key) }, 'dropped an item that was damaged before the upgrade');
       this.#damaged.emit(key);
     };
-    this.#recheck = new Recheck({ database, definition, onDamaged });
+    this.#recheck = new Recheck(database, definition, onDamaged);
     database.onDamage(({ table = ITEMS_TABLE, key: slot, remains }) => {
       if (table === ITEMS_TABLE) this.#damaged.emit(slot && remains && itemIn(slot, remains)?.key);
     });
@@ -120,9 +101,7 @@ export class ContentStore {
     const database = await openDatabase(dataDir, spec, log);
     try {
       const store = new ContentStore(database, options);
-      await store.#saveBudget(storageBytes ?? store.budgetBytes);
-      if (store.#budget.excessBytes < SHORT_PRUNING_BYTES) await store.#pruneToBudget();
-      else store.#pruneInBackground();
+      await store.#budget.set(storageBytes ?? store.budgetBytes, { isStarting: true });
       return store;
     } catch (error) {
       await database.close();
@@ -150,7 +129,7 @@ export class ContentStore {
 
   /** A budget that would hold what is stored and `extraBytes` more, as counted by `diskBytesFor`. */
   budgetFor(extraBytes: number): number {
-    return budgetToHold(this.usedBytes + extraBytes);
+    return this.#budget.toHold(extraBytes);
   }
 
   covers({ point }: ContentRef): boolean {
@@ -158,7 +137,7 @@ export class ContentStore {
   }
 
   sizeOf(ref: ContentRef): number | undefined {
-    return this.#unwritten.sizeOf(ref) ?? this.#items.sizeOf(this.#slotOf(ref), ref.key);
+    return this.#writes.peek(ref)?.length ?? this.#items.sizeOf(this.#slotOf(ref), ref.key);
   }
 
   has(ref: ContentRef): boolean {
@@ -166,18 +145,16 @@ export class ContentStore {
   }
 
   get(ref: ContentRef): Uint8Array | undefined {
-    return this.#unwritten.get(ref) ?? this.#items.content(this.#slotOf(ref), ref.key);
+    const unwritten = this.#writes.peek(ref);
+    return unwritten ? Buffer.from(unwritten) : this.#items.content(this.#slotOf(ref), ref.key);
   }
 
   /** `get`, for content that leaves the node. It waits only if the item must be verified again. */
   getChecked(ref: ContentRef, signal: AbortSignal): Uint8Array | undefined | Promise<Uint8Array | undefined> {
-    const { key } = ref;
-    if (this.#definition.isInDoubt?.(key)) {
+    if (this.#definition.isInDoubt?.(ref.key)) {
       const content = this.get(ref);
-      return (
-        content &&
-        this.#recheck.judge({ key, content }, signal).then((is) => (is === 'whole' ? content : undefined))
-      );
+      const verdict = content && this.#recheck.judge({ key: ref.key, content }, signal);
+      return verdict?.then((is) => (is === 'whole' ? content : undefined));
     }
     if (this.#recheck.isOver) return this.get(ref);
     return this.#recheck.check(this.#slotOf(ref), signal).then(() => this.get(ref));
@@ -208,11 +185,10 @@ export class ContentStore {
   async putFetched({ ref, content }: StoredItem, { waitsForDisk = false } = {}): Promise<void> {
     if (!this.covers(ref)) return;
     // A copy, since the caller owns what the lookup returned.
-    const item = { ref, content: Buffer.from(content), imported: false };
-    const written = this.#unwritten
-      .holdUntil(this.#writes.add(item), ref, item.content)
+    const written = this.#writes
+      .addReadable({ ref, content: Buffer.from(content), imported: false })
       .catch((error: unknown) => this.#log.error({ error }, 'cannot store fetched content'));
-    if (waitsForDisk || this.#unwritten.isFull) await written;
+    if (waitsForDisk || this.#writes.isFarBehind) await written;
   }
 
   /** Removes items durably, imported ones too. Returns how many of them were there. */
@@ -243,73 +219,23 @@ export class ContentStore {
   }
 
   /** A larger budget opens the radius fully. A smaller one prunes, and logs what that cost. */
-  async setBudget(bytes: number): Promise<void> {
-    await this.#saveBudget(bytes);
-    await this.#backgroundPruning;
-    await this.#pruneToBudget();
+  setBudget(bytes: number): Promise<void> {
+    return this.#budget.set(bytes);
   }
 
-  /** The next start finishes a pruning that this cuts short. */
   async close(): Promise<void> {
     await this.#writes.idle();
-    this.#isClosing = true;
-    await this.#backgroundPruning;
+    await this.#budget.close();
     await this.#database.close();
   }
 
-  async #saveBudget(bytes: number): Promise<void> {
-    if (!Number.isSafeInteger(bytes) || bytes < 0) {
-      throw new WaystoneError('misuse', 'storageBytes must be a whole number of bytes, 0 or more');
-    }
-    if (!this.#budget.isSet || bytes !== this.budgetBytes)
-      await this.#database.write(() => this.#budget.set(bytes));
-  }
-
-  #pruneInBackground(): void {
-    this.#backgroundPruning = this.#pruneToBudget()
-      .catch((error: unknown) => this.#log.error({ error }, 'cannot prune content to fit the budget'))
-      .finally(() => {
-        this.#backgroundPruning = undefined;
-      });
-  }
-
-  async #pruneToBudget(): Promise<void> {
-    const [before, excessBytes, budget] = [
-      this.count,
-      this.#budget.excessBytes,
-      formatSize(this.budgetBytes),
-    ];
-    if (excessBytes <= 0) return;
-    // Imported content may have pushed the radius in. Now that it can go, pruning finds the true one.
-    if (!this.#sparesImported) await this.#database.write(() => this.#budget.openRadius());
-    let loggedPercent: number | undefined;
-    await this.#prune(this.#budget.radius, () => {
-      const percent = 10 * Math.floor(10 * (1 - Math.max(0, this.#budget.excessBytes) / excessBytes));
-      if (percent !== loggedPercent && this.#backgroundPruning)
-        this.#log.info({ percent, budget }, 'pruning content');
-      loggedPercent = percent;
-    });
-    const [removed, kept] = [before - this.count, this.count];
-    if (removed > 0) this.#log.warn({ removed, kept, budget }, 'pruned content to fit the budget');
-    if (this.#budget.excessBytes <= 0 || this.#isClosing) return;
-    this.#log.warn(
-      { kept, budget, needed: formatSize(this.budgetFor(0) * 1.01) },
-      'imported content is over the budget, so it is all kept and nothing else is stored: raise --storage, or prune it with --keep-nearest',
-    );
-  }
-
   async #commit(items: readonly PendingItem[]): Promise<void> {
-    const { added, progress } = await this.#database.write(() => {
-      if (!this.#budget.isSet) this.#budget.set(this.budgetBytes);
-      const { radius } = this;
-      const { usableBytes } = this.#budget;
+    const added = await this.#budget.spend(() => {
+      const [radius, usableBytes] = [this.radius, this.#budget.usableBytes];
       const fits = ({ ref, content }: StoredItem): boolean =>
         this.#distanceTo(ref.point) <= radius && content.length <= usableBytes;
-      const added = items.filter((item) => (item.imported || fits(item)) && this.#add(item));
-      // Only imported items lie beyond the radius.
-      return { added, progress: this.#pruneSome(this.#sparesImported ? this.#budget.radius : MAX_DISTANCE) };
+      return items.filter((item) => (item.imported || fits(item)) && this.#add(item));
     });
-    if (!this.#backgroundPruning) await this.#prune(progress);
     if (this.#stored.isEmpty) return;
     for (const { ref, content } of added) if (this.has(ref)) this.#stored.emit({ ref, content });
   }
@@ -318,21 +244,9 @@ export class ContentStore {
   #add({ ref, content, imported }: PendingItem): boolean {
     const slot = this.#slotOf(ref);
     const held = this.#items.record(slot);
-    if (!held || (imported && !headIn(held).isImported)) {
+    if (!held || (imported && !headIn(held).isImported))
       this.#items.put(slot, { key: ref.key, content }, imported);
-    }
     return !held;
-  }
-
-  async #prune(start: Progress, afterStep?: () => void): Promise<void> {
-    for (let progress = start; progress !== 'done' && !this.#isClosing; afterStep?.()) {
-      const from: bigint = progress;
-      progress = await this.#database.write(() => this.#pruneSome(from));
-    }
-  }
-
-  #pruneSome(from: bigint): Progress {
-    return this.#budget.pruneSome(from, { sparesImported: this.#sparesImported });
   }
 
   #distanceTo(point: Point): bigint {

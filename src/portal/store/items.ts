@@ -7,6 +7,8 @@ import type { ContentItem } from '../content.ts';
 // places at one distance. Its record is the key's length, the key and the content.
 
 export const ITEMS_TABLE = 'items';
+/** The store's budget, its radius, and how far its old content has been checked. */
+export const SETTINGS_TABLE = 'settings';
 const DISTANCE_BYTES = 32;
 const KEY_HASH_BYTES = 16;
 const KEY_LENGTH_BYTES = 2;

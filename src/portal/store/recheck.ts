@@ -4,7 +4,7 @@ import { hasCode } from '../../base/errors.ts';
 import type { Database, Table } from '../../base/store/database.ts';
 import { type ContentItem, locate, verifierFor, verify } from '../content.ts';
 import type { OverlayDefinition } from '../definition.ts';
-import { Items, itemIn } from './items.ts';
+import { Items, itemIn, SETTINGS_TABLE } from './items.ts';
 
 /** The slot from which items have not been checked. Absent once all have. */
 const UNCHECKED = Buffer.from('unchecked');
@@ -13,17 +13,12 @@ const ITEMS_PER_SAVE = 256;
 
 /** `unknown` means that there is no evidence to judge by, as for lack of a header. */
 type Verdict = 'whole' | 'damaged' | 'unknown';
-
-export interface RecheckOptions {
-  database: Database;
-  definition: OverlayDefinition;
-  /** An item has been removed. Its key is undefined if the damage was in that. */
-  onDamaged(key: Uint8Array | undefined): void;
-}
+/** An item has been removed. Its key is undefined if the damage was in that. */
+type OnDamaged = (key: Uint8Array | undefined) => void;
 
 /** Only inside a write. */
 export function markAllUnchecked(database: Database): void {
-  database.table('settings').put(UNCHECKED, EMPTY);
+  database.table(SETTINGS_TABLE).put(UNCHECKED, EMPTY);
 }
 
 /**
@@ -31,15 +26,19 @@ export function markAllUnchecked(database: Database): void {
  * the overlay can tell whether those were still right, so it verifies each item once more.
  */
 export class Recheck {
-  readonly #options: RecheckOptions;
+  readonly #database: Database;
+  readonly #definition: OverlayDefinition;
+  readonly #onDamaged: OnDamaged;
   readonly #items: Items;
   readonly #settings: Table;
   #uncheckedFrom: Uint8Array | undefined;
 
-  constructor(options: RecheckOptions) {
-    this.#options = options;
-    this.#items = new Items(options.database);
-    this.#settings = options.database.table('settings');
+  constructor(database: Database, definition: OverlayDefinition, onDamaged: OnDamaged) {
+    this.#database = database;
+    this.#definition = definition;
+    this.#onDamaged = onDamaged;
+    this.#items = new Items(database);
+    this.#settings = database.table(SETTINGS_TABLE);
     this.#uncheckedFrom = this.#settings.get(UNCHECKED);
   }
 
@@ -58,39 +57,37 @@ export class Recheck {
   /** Checks every item, slowly. The first that cannot be judged now is where the next start begins. */
   async checkAll(clock: Clock, signal: AbortSignal): Promise<void> {
     if (!this.#uncheckedFrom) return;
-    const { database } = this.#options;
     let [judged, hasSkipped] = [0, false];
     for (const slot of this.#items.slotsFrom(this.#uncheckedFrom)) {
       await sleep(clock, RECHECK_PAUSE_MS, signal);
       const record = this.#items.record(slot);
       if (!record) continue;
       const verdict = await this.#checkRecord(slot, record, signal);
-      if (verdict !== 'damaged') await database.write(() => this.#items.addMissingHead(slot, record));
+      if (verdict !== 'damaged') await this.#database.write(() => this.#items.addMissingHead(slot, record));
       if (hasSkipped) continue;
       hasSkipped = verdict === 'unknown';
       this.#uncheckedFrom = slot;
       if (hasSkipped || ++judged % ITEMS_PER_SAVE === 0)
-        await database.write(() => this.#settings.put(UNCHECKED, slot));
+        await this.#database.write(() => this.#settings.put(UNCHECKED, slot));
     }
     if (hasSkipped) return;
     this.#uncheckedFrom = undefined;
-    await database.write(() => this.#settings.remove(UNCHECKED));
+    await this.#database.write(() => this.#settings.remove(UNCHECKED));
   }
 
   async #checkRecord(slot: Uint8Array, record: Uint8Array, signal: AbortSignal): Promise<Verdict> {
-    const { database, onDamaged } = this.#options;
     const item = itemIn(slot, record);
     const verdict = item ? await this.judge(item, signal) : 'damaged';
     if (verdict === 'damaged') {
-      await database.write(() => this.#items.remove(slot));
-      onDamaged(item?.key);
+      await this.#database.write(() => this.#items.remove(slot));
+      this.#onDamaged(item?.key);
     }
     return verdict;
   }
 
   /** By the evidence that is at hand. */
   async judge({ key, content }: ContentItem, signal: AbortSignal): Promise<Verdict> {
-    const { definition } = this.#options;
+    const definition = this.#definition;
     try {
       const verifier = await verifierFor(definition, locate(definition, key), signal, { atHandOnly: true });
       if (verifier.provisional) return 'unknown';
