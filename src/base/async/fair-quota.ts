@@ -1,5 +1,5 @@
 import { WaystoneError } from '../errors.ts';
-import type { QuotaLimits, Release } from './quota.ts';
+import { Quota, type QuotaLimits, type Release } from './quota.ts';
 import { Waiters } from './waiters.ts';
 
 export interface Taker {
@@ -34,37 +34,30 @@ const MARGIN = 2;
  * twice what the requester's would.
  */
 export class FairQuota {
-  readonly #limits: QuotaLimits;
+  /** It only counts. Callers wait here, so that a displaced share goes to the peer that displaced it. */
+  readonly #quota: Quota;
+  readonly #total: number;
   readonly #holdings = new Map<string, Holding>();
-  readonly #usedBy = new Map<string, number>();
   readonly #waiters = new Waiters();
-  #used = 0;
 
   constructor(limits: QuotaLimits) {
-    this.#limits = limits;
+    this.#quota = new Quota(limits);
+    this.#total = limits.total;
   }
 
   tryTake(peer: Taker, amount: number, giveUp: GiveUp): Release | undefined {
-    if (!this.#fitsPeer(peer, amount)) return undefined;
-    while (!this.#fitsTotal(amount)) if (!this.#displaceFor(peer, amount)) return undefined;
-    return this.#grant(peer, amount, giveUp);
+    while (this.#quota.fitsPeer(peer.key, amount)) {
+      const release = this.#takeIfFree(peer, amount, giveUp);
+      if (release || !this.#displaceFor(peer, amount)) return release;
+    }
+    return undefined;
   }
 
   /** Waits for a share. The caller bounds the number of waiters. */
   async take(peer: Taker, amount: number, signal: AbortSignal, giveUp: GiveUp): Promise<Release> {
     signal.throwIfAborted();
-    const takeIfFree = (): Release | undefined =>
-      this.#fitsPeer(peer, amount) && this.#fitsTotal(amount) ? this.#grant(peer, amount, giveUp) : undefined;
+    const takeIfFree = (): Release | undefined => this.#takeIfFree(peer, amount, giveUp);
     return this.tryTake(peer, amount, giveUp) ?? this.#waiters.wait(takeIfFree, signal);
-  }
-
-  #fitsPeer({ key }: Taker, amount: number): boolean {
-    const used = this.#usedBy.get(key) ?? 0;
-    return used === 0 || used + amount <= this.#limits.perPeer;
-  }
-
-  #fitsTotal(amount: number): boolean {
-    return this.#used === 0 || this.#used + amount <= this.#limits.total;
   }
 
   #displaceFor({ group }: Taker, amount: number): boolean {
@@ -76,23 +69,23 @@ export class FairQuota {
     return share !== undefined;
   }
 
-  #grant({ key, group }: Taker, amount: number, giveUp: GiveUp): Release {
+  #takeIfFree({ key, group }: Taker, amount: number, giveUp: GiveUp): Release | undefined {
+    const release = this.#quota.tryTake(key, amount);
+    if (!release) return undefined;
     const holding = this.#holdings.get(group) ?? { used: 0, shares: new Set() };
-    const count = (change: number): void => {
-      const used = (this.#usedBy.get(key) ?? 0) + change;
-      if (used > 0) this.#usedBy.set(key, used);
-      else this.#usedBy.delete(key);
-      if (holding.shares.size > 0) this.#holdings.set(group, holding);
-      else this.#holdings.delete(group);
-      holding.used += change;
-      this.#used += change;
+    const drop = (): void => {
+      if (!holding.shares.delete(share)) return;
+      holding.used -= amount;
+      if (holding.shares.size === 0) this.#holdings.delete(group);
+      release();
     };
-    const share: Share = { giveUp, drop: () => holding.shares.delete(share) && count(-amount) };
+    const share: Share = { giveUp, drop };
     holding.shares.add(share);
-    count(amount);
+    holding.used += amount;
+    this.#holdings.set(group, holding);
     return () => {
-      share.drop();
-      this.#waiters.retry(() => this.#used < this.#limits.total);
+      drop();
+      this.#waiters.retry(() => this.#quota.used < this.#total);
     };
   }
 }

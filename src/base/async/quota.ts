@@ -26,10 +26,14 @@ export class Quota {
     return this.#used;
   }
 
+  /** Whether the limit for one peer allows it, whatever the total. */
+  fitsPeer(peer: string, amount: number): boolean {
+    return fits(this.#usedBy.get(peer) ?? 0, amount, this.#limits.perPeer);
+  }
+
   tryTake(peer: string, amount = 1): Release | undefined {
-    const fits = (used: number, limit: number): boolean => used === 0 || used + amount <= limit;
-    const { total, perPeer } = this.#limits;
-    if (!fits(this.#used, total) || !fits(this.#usedBy.get(peer) ?? 0, perPeer)) return undefined;
+    const { total } = this.#limits;
+    if (!fits(this.#used, amount, total) || !this.fitsPeer(peer, amount)) return undefined;
     this.#count(peer, amount);
     let held = true;
     return () => {
@@ -52,4 +56,8 @@ export class Quota {
     else this.#usedBy.delete(peer);
     this.#used += change;
   }
+}
+
+function fits(used: number, amount: number, limit: number): boolean {
+  return used === 0 || used + amount <= limit;
 }
