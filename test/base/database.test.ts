@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -142,6 +142,34 @@ test('two who have a file open lose none of each other’s changes', async () =>
   // Each entry names the one before it.
   const keys = [...log.keys()];
   expect(keys.map((key) => log.get(key))).toEqual([bytes(0), ...keys.slice(0, 19)]);
+});
+
+test('a record that has been read is not found again in its old row, whoever has changed it', async () => {
+  const dir = tempDir();
+  const ours = await open(dir);
+  // As another process would, this one leaves the hints alone: it has the file under another name.
+  symlinkSync(dir, join(dir, 'again'));
+  const other = await open(join(dir, 'again'));
+  const [table, key] = [ours.table('t'), bytes(1)];
+  for (const writer of [ours, other]) {
+    for (const value of [bytes(1), bytes(2), undefined]) {
+      await writer.write(() => (value ? writer.table('t').put(key, value) : writer.table('t').remove(key)));
+      expect([table.get(key), table.get(key)]).toEqual([value, value]);
+    }
+  }
+});
+
+test('a record whose write was undone is absent, though another has taken its row', async () => {
+  const database = await open(tempDir());
+  const table = database.table('t');
+  const undone = database.write(() => {
+    table.put(bytes(1), bytes(1));
+    throw new Error('no');
+  });
+  await expect(undone).rejects.toThrow('no');
+  await database.write(() => table.put(bytes(2), bytes(2)));
+  expect([table.get(bytes(1)), table.get(bytes(2))]).toEqual([undefined, bytes(2)]);
+  expect(table.count()).toBe(1);
 });
 
 test('a closed store is one file, for its owner alone, and this process no longer holds it', async () => {

@@ -1,10 +1,12 @@
+import { hash } from 'node:crypto';
 import { getEventListeners } from 'node:events';
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { mayRefer, parseEndpoint, subnetOf } from '../../src/base/address.ts';
 import { untilAborted, withAnySignal } from '../../src/base/async/abort.ts';
 import { Quota } from '../../src/base/async/quota.ts';
 import { SharedWork } from '../../src/base/async/shared-work.ts';
-import { fromHex, hexDigits } from '../../src/base/bytes.ts';
+import { fromHex, hexDigits, sha256, toBigInt } from '../../src/base/bytes.ts';
 import { Lru } from '../../src/base/lru.ts';
 import { formatSize, parseSize } from '../../src/base/quantities.ts';
 
@@ -90,4 +92,13 @@ test('endpoints, sizes and hex read as people write them, or are refused', () =>
 test.each([0, 1, 32_768, 70_001])('the hex digits of %i bytes are those that Buffer gives', (length) => {
   const bytes = Uint8Array.from({ length: length + 1 }, (_, at) => at % 251).subarray(1);
   expect(hexDigits(bytes).toString()).toBe(Buffer.from(bytes).toString('hex'));
+});
+
+test('bytes make the number and the hash that hex and OpenSSL give', () => {
+  fc.assert(
+    fc.property(fc.uint8Array({ minLength: 30, maxLength: 34 }), (bytes) => {
+      expect(toBigInt(bytes)).toBe(BigInt(`0x${Buffer.from(bytes).toString('hex')}`));
+      expect(sha256(bytes)).toStrictEqual(hash('sha256', bytes, 'buffer'));
+    }),
+  );
 });

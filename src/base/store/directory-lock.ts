@@ -1,11 +1,9 @@
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { Teardown } from '../async/teardown.ts';
+import { lazily } from '../async/lazily.ts';
 import { WaystoneError } from '../errors.ts';
 import { cannot } from './file/faults.ts';
 import { tryLock } from './file/lock.ts';
-
-export type Unlock = () => Promise<void>;
 
 const claimed = new Set<string>();
 
@@ -14,22 +12,19 @@ export function runsNodeOn(dataDir: string): boolean {
   return claimed.has(resolve(dataDir));
 }
 
-/** Claims a data directory for one node. */
-export function lockDirectory(dataDir: string): Promise<Unlock> {
-  return Teardown.guarding(async (teardown) => {
-    const pidPath = join(dataDir, 'running.pid');
-    await mkdir(dataDir, { recursive: true, mode: 0o700 });
-    const release = tryLock(resolve(dataDir, 'running.lock'));
-    if (!release) throw await alreadyRunning(dataDir, pidPath);
-    teardown.defer(release);
-    // Only for the message below, so a full disk need not stop a start.
-    await writeFile(pidPath, `${process.pid}\n`).catch(() => {});
-    teardown.defer(() => rm(pidPath, { force: true }));
-    claimed.add(resolve(dataDir));
-    teardown.defer(() => void claimed.delete(resolve(dataDir)));
-    return () => teardown.run();
-  }).catch((error: unknown) => {
-    throw cannot(`use ${dataDir}`, error);
+/** Claims a data directory for one node, and returns what lets it go. */
+export async function lockDirectory(dataDir: string): Promise<() => Promise<void>> {
+  const [directory, pidPath] = [resolve(dataDir), resolve(dataDir, 'running.pid')];
+  const release = await mkdir(directory, { recursive: true, mode: 0o700 })
+    .then(() => tryLock(join(directory, 'running.lock')))
+    .catch((error: unknown) => Promise.reject(cannot(`use ${dataDir}`, error)));
+  if (!release) throw await alreadyRunning(dataDir, pidPath);
+  // Only for the message below, so a full disk need not stop a start.
+  await writeFile(pidPath, `${process.pid}\n`).catch(() => {});
+  claimed.add(directory);
+  return lazily(() => {
+    claimed.delete(directory);
+    return rm(pidPath, { force: true }).finally(release);
   });
 }
 

@@ -4,7 +4,7 @@ import { requireRoom } from '../disk-room.ts';
 import { flush } from '../flush.ts';
 import { Editor, type Totals } from './editor.ts';
 import type { Label } from './label.ts';
-import { buildingPath, readyPath } from './paths.ts';
+import { readyPath } from './paths.ts';
 import { RecordFile } from './record-file.ts';
 
 /** Keeps the index in memory while it is written in no order. */
@@ -41,8 +41,9 @@ export async function buildFile(path: string, label: Label, fill?: Fill): Promis
 
 /** Builds the file that is to have this path. Once it is whole, it waits for `install`. */
 export async function prepareFile(path: string, label: Label, fill?: Fill): Promise<Totals> {
-  const totals = await buildFile(buildingPath(path), label, fill);
-  await rename(buildingPath(path), readyPath(path));
+  const building = `${path}.building`;
+  const totals = await buildFile(building, label, fill);
+  await rename(building, readyPath(path));
   await flush(dirname(path));
   return totals;
 }

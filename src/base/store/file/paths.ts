@@ -11,11 +11,6 @@ export function buildLockFor(path: string): string {
   return join(dirname(path), 'building.lock');
 }
 
-/** A new file is written under this name, which nobody opens. */
-export function buildingPath(path: string): string {
-  return `${path}.building`;
-}
-
 /** A new file that is whole waits under this name while the old one is moved away. A kill may leave it there. */
 export function readyPath(path: string): string {
   return `${path}.ready`;

@@ -1,4 +1,4 @@
-import { accessSync, closeSync, constants, fdatasync, fstatSync, openSync, writeFileSync } from 'node:fs';
+import { accessSync, closeSync, constants, fdatasync, fstatSync, openSync, writeSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { requireRoom } from '../disk-room.ts';
 import { Editor, readTotals, type Totals } from '../file/editor.ts';
@@ -39,13 +39,15 @@ export class LiveFile {
   readonly #irreplaceable: readonly string[];
   readonly #reader: RecordFile;
   #writer: RecordFile | undefined;
-  /** The descriptor through which the write-ahead log is flushed. */
-  #log: number | undefined;
+  /** The descriptors through which the write-ahead log is flushed, and the `.expected` mark is written. */
+  readonly #descriptors: { log?: number; mark?: number } = {};
   #snapshot: { totals?: Totals } | undefined;
   #committing: Promise<Committed> | undefined;
   #isFlushing = false;
-  /** The id of the last commit that this process has flushed. Undefined after a flush has failed. */
-  #flushedId: number | undefined = 0;
+  /** The id of the last commit that this process has flushed. */
+  #flushedId = 0;
+  /** The log is too long, or a failed flush may have left a gap in it, after which a restart would drop the rest. */
+  #mustEmptyLog = false;
 
   constructor(path: string, irreplaceable: readonly string[]) {
     this.inode = inodeOf(path);
@@ -86,7 +88,7 @@ export class LiveFile {
     this.#endSnapshot();
     attempt(() => this.#writer?.run('PRAGMA store.wal_checkpoint(TRUNCATE)'));
     this.#writer?.close();
-    if (this.#log !== undefined) closeSync(this.#log);
+    for (const descriptor of Object.values(this.#descriptors)) closeSync(descriptor);
     // A read-only connection that closes last leaves the -shm file in place, so the store opens on a full disk.
     this.#reader.close();
   }
@@ -94,21 +96,21 @@ export class LiveFile {
   async #commit(changes: readonly Change[]): Promise<Committed> {
     if (!this.#writer) this.#requireInPlace();
     this.#writer ??= new RecordFile(this.#path, 'rw', { ...WRITER, irreplaceable: this.#irreplaceable });
-    this.#log ??= openSync(`${this.#path}-wal`, 'r+');
-    const [file, log] = [this.#writer, this.#log];
-    // After a failed flush, the disk may lack a part of the log, and a restart would drop all that follows it.
-    if (this.#flushedId === undefined || fstatSync(log).size > LOG_BYTES.most) {
-      if (!(await checkpoint(this.#path))) {
-        throw new Error('another process has been reading it for too long, and may be suspended');
-      }
+    this.#descriptors.log ??= openSync(`${this.#path}-wal`, 'r+');
+    const [file, log] = [this.#writer, this.#descriptors.log];
+    if (this.#mustEmptyLog && !(await checkpoint(this.#path))) {
+      throw new Error('another process has been reading it for too long, and may be suspended');
     }
+    this.#mustEmptyLog = false;
     // This read starts a snapshot, in which readers keep the state before the commit until that is on disk.
     this.#endSnapshot();
     this.records.run('PRAGMA store.data_version');
     const { results, editor } = this.#transact(file, changes);
     await this.#flush(log, editor.totals.id);
 
-    if (fstatSync(log).size > LOG_BYTES.usual || editor.grownBytes < -WORTH_GIVING_BACK_BYTES) {
+    const logBytes = fstatSync(log).size;
+    this.#mustEmptyLog = logBytes > LOG_BYTES.most;
+    if (logBytes > LOG_BYTES.usual || editor.grownBytes < -WORTH_GIVING_BACK_BYTES) {
       // The commit is safe in the log, so a failure here can wait for the next try.
       await checkpoint(this.#path).catch(() => {});
     }
@@ -144,16 +146,23 @@ export class LiveFile {
   async #flush(log: number, id: number): Promise<void> {
     try {
       if (id === this.#flushedId) return;
-      [this.#isFlushing, this.#flushedId] = [true, undefined];
+      this.#isFlushing = true;
       await flushData(log);
       this.#flushedId = id;
-      if (this.#irreplaceable.length === 0) return;
-      // This needs no flush of its own: a mark that lags behind only shows less.
-      attempt(() => writeFileSync(expectedMark(this.#path), String(id).padStart(16), { flag: 'r+' }));
+      if (this.#irreplaceable.length > 0) attempt(() => this.#markExpected(id));
+    } catch (error) {
+      this.#mustEmptyLog = true;
+      throw error;
     } finally {
       this.#isFlushing = false;
       this.#endSnapshot();
     }
+  }
+
+  /** This needs no flush of its own: a mark that lags behind only shows less. */
+  #markExpected(id: number): void {
+    this.#descriptors.mark ??= openSync(expectedMark(this.#path), 'r+');
+    writeSync(this.#descriptors.mark, String(id).padStart(16), 0);
   }
 
   #requireInPlace(): void {

@@ -47,7 +47,7 @@ export class OpenStore implements Database {
     this.#spec = spec;
     this.#irreplaceable = spec.irreplaceable ?? [];
     this.#log = log;
-    this.#repairs = new Repairs(dataDir, spec, log);
+    this.#repairs = new Repairs(dataDir, spec, log, () => this.#openFile().then(() => this.#damage.emit({})));
   }
 
   async open(): Promise<void> {
@@ -55,7 +55,7 @@ export class OpenStore implements Database {
     await this.#openFile().catch((error: unknown) => {
       if (!isBroken(error)) throw error;
       this.#repairs.noteBrokenFile(reasonOf(error));
-      return this.#repairs.rebuild(inode, () => this.#openFile());
+      return this.#repairs.rebuild(inode);
     });
     this.#startUpkeep();
   }
@@ -233,9 +233,7 @@ export class OpenStore implements Database {
 
   #onBrokenFile(reason: string): void {
     this.#repairs.noteBrokenFile(reason);
-    this.#repairs.rebuildInBackground(this.#live.inode, () =>
-      this.#openFile().then(() => this.#damage.emit({})),
-    );
+    this.#repairs.rebuildInBackground(this.#live.inode);
   }
 
   #startUpkeep(): void {

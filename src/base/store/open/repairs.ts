@@ -23,6 +23,7 @@ export class Repairs {
   readonly #path: string;
   readonly #spec: DatabaseSpec;
   readonly #log: Logger;
+  readonly #reopen: () => Promise<void>;
   readonly #closing = new AbortController();
   /** Damaged records that have not been stored again yet. */
   readonly #awaited = new Set<Place>();
@@ -31,11 +32,13 @@ export class Repairs {
   #rebuilding: Promise<void> | undefined;
   #retryAtMs = 0;
 
-  constructor(dataDir: string, spec: DatabaseSpec, log: Logger) {
+  /** `reopen` is to move the store to a rebuilt file. */
+  constructor(dataDir: string, spec: DatabaseSpec, log: Logger, reopen: () => Promise<void>) {
     this.count = damageCountOf(dataDir, spec.name);
     this.#path = storePath(dataDir, spec.name);
     this.#spec = spec;
     this.#log = log;
+    this.#reopen = reopen;
   }
 
   noteDamagedRecord({ table, key }: Place, isIrreplaceable: boolean): void {
@@ -70,19 +73,18 @@ export class Repairs {
     throw new BrokenFile(`it is damaged (${this.#brokenBecause})`);
   }
 
-  /** `reopen` is to move the store to the new file. */
-  async rebuild(inode: bigint | undefined, reopen: () => Promise<void>): Promise<void> {
+  async rebuild(inode: bigint | undefined): Promise<void> {
     this.#countLost(await rebuild(this.#path, inode, labelFor(this.#spec), this.#closing.signal));
-    await reopen();
+    await this.#reopen();
     this.#brokenBecause = undefined;
     this.#log.warn({ file: this.#path }, SET_ASIDE);
   }
 
   /** Does nothing if a rebuild is under way, or has lately failed. */
-  rebuildInBackground(inode: bigint | undefined, reopen: () => Promise<void>): void {
+  rebuildInBackground(inode: bigint | undefined): void {
     if (systemClock.nowMs() < this.#retryAtMs) return;
     this.#rebuilding ??= nextTurn()
-      .then(() => this.rebuild(inode, reopen))
+      .then(() => this.rebuild(inode))
       .catch((error: unknown) => {
         if (this.#closing.signal.aborted) return;
         this.#retryAtMs = systemClock.nowMs() + RETRY_MS;
