@@ -38,7 +38,7 @@ export const TRUST_WORDS: Record<Trust, string> = {
 
 const RANK: Record<Trust, number> = { vouched: 0, beacon: 1, checkpoint: 1, client: 1, anchor: 2 };
 
-/** Every anchor but the user's bare word, strongest first. */
+/** All but 'vouched', strongest first. */
 export const PROVING_TRUSTS = (Object.keys(RANK) as Trust[])
   .filter((trust) => trust !== 'vouched')
   .sort((a, b) => RANK[b] - RANK[a]);

@@ -28,25 +28,23 @@ interface FinalityOptions {
   readonly closing: AbortSignal;
 }
 
+type Parts = FinalityOptions & Runtime;
+
 const FAILURES = [...SOURCE_FAULTS, 'conflict'] as const;
 
 /** The light client's finalized blocks, as anchors. With no server, it has those that earlier runs kept. */
 export class Finality {
   readonly store: BeaconStore;
   readonly client: BeaconClient | undefined;
-  readonly #parts: FinalityOptions & Runtime;
+  readonly #parts: Parts;
   #isFollowing = false;
   /** The sync that readers wait for. */
   #syncing: Promise<void> | undefined;
   #lastSync: { readonly atMs: number; readonly failure: unknown } | undefined;
-  /** The lineage of the claims that were given out. A proof that rests on one must not be stored under another. */
+  /** The lineage of the claims given out so far. Headers proven by them must not be stored under a later lineage. */
   #lineageInUse: Uint8Array | undefined;
 
-  private constructor(
-    store: BeaconStore,
-    client: BeaconClient | undefined,
-    parts: FinalityOptions & Runtime,
-  ) {
+  private constructor(store: BeaconStore, client: BeaconClient | undefined, parts: Parts) {
     this.store = store;
     this.client = client;
     this.#parts = parts;
@@ -102,7 +100,7 @@ export class Finality {
     return failure;
   }
 
-  /** Resolves once a new root has been taken, or the servers have failed to give its block. */
+  /** Resolves once a new --beacon-checkpoint has been checked, or the servers have failed to give its bootstrap. */
   async settled(signal: Signal): Promise<void> {
     if (this.#hasNewRoot && this.store.lineage()) await this.sync(signal);
   }
@@ -143,7 +141,7 @@ export class Finality {
     return found;
   }
 
-  /** The user's root may contradict what is stored, so none of that is used until the client has taken it. */
+  /** A new --beacon-checkpoint may contradict the kept blocks, so they are not used until its bootstrap is checked. */
   get #hasNewRoot(): boolean {
     return this.client?.hasNewRoot() ?? false;
   }

@@ -54,7 +54,7 @@ export class FileEvidence {
     this.prove(claim.trust, claim.number);
   }
 
-  /** Throws if a claim by one of these anchors stands against the file's. */
+  /** Throws if one of these anchors differs from the file, and nothing stronger proves the file at that block. */
   refuseDisputes(trusts: readonly Trust[]): void {
     for (const { claim, hash, message } of trusts.flatMap((trust) => this.#disputes.get(trust) ?? [])) {
       // What the file says of the block before its first is as certain as that first.
