@@ -44,7 +44,8 @@ export class ContentSearch {
   readonly #ended = new LazyAbort();
   readonly #downloads = new Set<Download>();
   #checkMs = CHECK_MS.first;
-  #cancelCheck: Cancel | undefined;
+  #cancelTimer: Cancel | undefined;
+  #leaveQueue: Cancel | undefined;
   #onFound: (found: Found) => void = () => {};
   #onFailure: () => void = () => {};
 
@@ -68,13 +69,17 @@ export class ContentSearch {
     } finally {
       stopListening?.();
       this.#ended.abort(SEARCH_ENDED);
-      this.#cancelCheck?.();
+      this.#cancelTimer?.();
+      this.#leaveQueue?.();
       for (const download of this.#downloads) this.#drop(download);
       this.holders.close();
     }
   }
 
-  /** Only failures move it on, so it comes to its end only if every holder has failed. */
+  /**
+   * It reaches its end only if every holder has failed. Once the lookup has ended in another way, it throws, or is
+   * never woken from its wait.
+   */
   async #search(): Promise<never> {
     await this.#tryEveryHolder();
     if (this.#wanted.isPatient) {
@@ -127,14 +132,19 @@ export class ContentSearch {
     }
   }
 
-  #awaitTurn(holders: () => Contact[]): Promise<Turn | undefined> {
-    const { transfers, clock } = this.#scope;
+  async #awaitTurn(holders: () => Contact[]): Promise<Turn | undefined> {
+    const [{ clock }, { queue }] = [this.#scope, this.#scope.transfers];
     const check = (): void => {
-      if (transfers.queue.isLinkUnderused) this.holders.findTheRest().catch(() => {});
-      else cancel = clock.after(TURN_WAIT_MS, check);
+      if (queue.isLinkUnderused) this.holders.findTheRest().catch(() => {});
+      else this.#cancelTimer = clock.after(TURN_WAIT_MS, check);
     };
-    let cancel = clock.after(TURN_WAIT_MS, check);
-    return transfers.queue.take(this.#wanted.rank, holders, this.#ended.signal).finally(() => cancel());
+    this.#ended.throwIfAborted();
+    this.#cancelTimer = clock.after(TURN_WAIT_MS, check);
+    const turn = await new Promise<Turn | undefined>((grant) => {
+      this.#leaveQueue = queue.wait({ rank: this.#wanted.rank, holders, grant });
+    });
+    this.#cancelTimer();
+    return turn;
   }
 
   /** Starts a download. Resolves when another is needed: all have failed, or the best is a straggler. */
@@ -145,10 +155,10 @@ export class ContentSearch {
     void download.run(this.holders, this.#wanted.verifier).then((found) => this.#settle(download, found));
     while (this.#downloads.size > 0) {
       const isCheckDue = await new Promise<boolean>((resolve) => {
-        this.#cancelCheck = this.#scope.clock.after(this.#checkMs, () => resolve(true));
+        this.#cancelTimer = this.#scope.clock.after(this.#checkMs, () => resolve(true));
         this.#onFailure = () => resolve(false);
       });
-      this.#cancelCheck?.();
+      this.#cancelTimer?.();
       if (isCheckDue && this.#isBestAStraggler()) return;
     }
   }

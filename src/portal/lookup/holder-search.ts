@@ -66,7 +66,7 @@ export class HolderSearch {
   /** Searches until there is an untried holder. False if there is nobody left to ask, or the lookup has ended. */
   async findAnother(): Promise<boolean> {
     const region = this.#region;
-    if (this.#trustsRegion && !this.#walk && region.isBeingScouted) await region.scouted(this.#ended.signal);
+    if (this.#trustsRegion && !this.#walk && region.isBeingScouted) await region.scouted();
     while (!this.#ended.isAborted) {
       if (this.untried().length > 0) return true;
       this.#walk ??= this.#startWalk();

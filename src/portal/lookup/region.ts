@@ -1,4 +1,3 @@
-import { untilAborted } from '../../base/async/abort.ts';
 import { deferred } from '../../base/async/deferred.ts';
 import { within } from '../../base/clock.ts';
 import { Lru } from '../../base/lru.ts';
@@ -74,8 +73,8 @@ export class Region {
   }
 
   /** Resolves when one of the scouts ends, or they take too long. */
-  scouted(signal: AbortSignal): Promise<void> {
-    return within(this.#scope.clock, SCOUT_WAIT_MS, untilAborted(this.#firstWalk.promise, signal));
+  scouted(): Promise<void> {
+    return within(this.#scope.clock, SCOUT_WAIT_MS, this.#firstWalk.promise);
   }
 
   /** Once in a while, if the region is busy, asks all the peers near this item whether they hold it. */

@@ -1,5 +1,4 @@
-import { type Abortable, untilAborted, withAnySignal } from '../../base/async/abort.ts';
-import { SharedWork } from '../../base/async/shared-work.ts';
+import { type Abortable, onAbort, untilAborted, withAnySignal } from '../../base/async/abort.ts';
 import { type ErrorCode, WaystoneError } from '../../base/errors.ts';
 import { Listeners } from '../../base/listeners.ts';
 import { OutcomeTimes } from '../../base/outcome-times.ts';
@@ -33,6 +32,14 @@ interface Job extends GetOptions {
   isBackground?: boolean;
 }
 
+interface SharedLookup {
+  readonly result: Promise<Retrieval>;
+  /** Aborts the lookup once every caller has left. */
+  readonly abandoned: AbortController;
+  /** How many have yet to be given the result. */
+  callers: number;
+}
+
 /** Gets content for the node's own callers: from the store, or else by one lookup for all who want the key. */
 export class Retriever {
   readonly listeners = new Listeners<LookupEvent>();
@@ -41,15 +48,13 @@ export class Retriever {
   readonly #gossip: Gossip;
   readonly #joined: Promise<void>;
   readonly #regions = new Map<bigint, Region>();
-  readonly #shared: SharedWork<string, Retrieval>;
-  /** How many callers have yet to be given the result of each shared lookup. */
-  readonly #waiting = new Map<string, { callers: number }>();
+  /** Not a `SharedWork`, which makes a signal for every run, and does not say who is served last. */
+  readonly #shared = new Map<string, SharedLookup>();
 
   constructor(scope: OverlayScope, gossip: Gossip, joined: Promise<void>) {
     this.#scope = scope;
     this.#gossip = gossip;
     this.#joined = joined;
-    this.#shared = new SharedWork(scope.closing);
   }
 
   retrieve(ref: ContentRef, { signal, verifier, failFast }: GetOptions = {}): Promise<Retrieval> {
@@ -89,19 +94,27 @@ export class Retriever {
 
   /** Each caller may change its bytes, so all but the last to be served get a copy. */
   async #share(ref: ContentRef, evidenceId: string, job: Job): Promise<Retrieval> {
-    const id = `${job.failFast ? 'fast' : 'patient'} ${evidenceId} ${ref.id}`;
-    // A caller with no signal never leaves, which spares the lookup from listening to a signal of its own.
-    const run = (abandoned: AbortSignal): Promise<Retrieval> =>
-      this.#run(ref, job, job.signal ? abandoned : this.#scope.closing);
-    const waiting = this.#waiting.get(id) ?? { callers: 0 };
-    if (waiting.callers++ === 0) this.#waiting.set(id, waiting);
+    const { signal, failFast } = job;
+    signal?.throwIfAborted();
+    const id = `${failFast ? 'fast' : 'patient'} ${evidenceId} ${ref.id}`;
+    const shared = this.#shared.get(id) ?? this.#start(ref, job);
+    if (shared.callers++ === 0) this.#shared.set(id, shared);
     try {
-      const retrieval = await this.#shared.run(id, run, job.signal);
-      if (waiting.callers === 1 || retrieval.error) return retrieval;
+      const retrieval = await untilAborted(shared.result, signal);
+      if (shared.callers === 1 || retrieval.error) return retrieval;
       return { ...retrieval, content: Buffer.from(retrieval.content) };
     } finally {
-      if (--waiting.callers === 0) this.#waiting.delete(id);
+      if (--shared.callers === 0) this.#shared.delete(id);
+      if (shared.callers === 0 && signal?.aborted) shared.abandoned.abort(signal.reason);
     }
+  }
+
+  #start(ref: ContentRef, job: Job): SharedLookup {
+    const [{ closing }, abandoned] = [this.#scope, new AbortController()];
+    // A caller with no signal never leaves.
+    if (!job.signal) return { result: this.#run(ref, job, closing), abandoned, callers: 0 };
+    const stopListening = onAbort(closing, (reason) => abandoned.abort(reason));
+    return { result: this.#run(ref, job, abandoned.signal).finally(stopListening), abandoned, callers: 0 };
   }
 
   async #run(ref: ContentRef, job: Job, signal: AbortSignal): Promise<Retrieval> {

@@ -1,4 +1,4 @@
-import { type Cancel, onAbort } from '../../base/async/abort.ts';
+import type { Cancel } from '../../base/async/abort.ts';
 import type { Clock } from '../../base/clock.ts';
 import { Lru } from '../../base/lru.ts';
 import { countLeading } from '../../base/sorted.ts';
@@ -21,8 +21,11 @@ export interface Turn extends Running {
 }
 
 interface Waiter {
+  /** Lower ranks go first. */
   readonly rank: number;
+  /** They may change while it waits. */
   holders(): readonly Contact[];
+  /** Gives a turn at the least busy holder, or undefined once there is no holder left. */
   grant(turn: Turn | undefined): void;
 }
 
@@ -68,26 +71,15 @@ export class DownloadQueue {
     return peer && this.#start(peer);
   }
 
-  /**
-   * Waits for a turn at the least busy of `holders`, which may change meanwhile. Lower ranks go first.
-   * Undefined once there is no holder left. The caller bounds the number of waiters.
-   */
-  take(rank: number, holders: Waiter['holders'], signal: AbortSignal): Promise<Turn | undefined> {
-    return new Promise((resolve, reject) => {
-      signal.throwIfAborted();
-      const stopListening = onAbort(signal, (reason) => {
-        this.#waiters.splice(this.#waiters.indexOf(waiter), 1);
-        reject(reason);
-      });
-      const grant = (turn: Turn | undefined): void => {
-        stopListening();
-        resolve(turn);
-      };
-      const waiter = { rank, holders, grant };
-      const place = countLeading(this.#waiters, (other) => other.rank <= rank);
-      this.#waiters.splice(place, 0, waiter);
-      this.#dispatch();
-    });
+  /** The caller bounds the number of waiters. */
+  wait(waiter: Waiter): Cancel {
+    const place = countLeading(this.#waiters, ({ rank }) => rank <= waiter.rank);
+    this.#waiters.splice(place, 0, waiter);
+    this.#dispatch();
+    return () => {
+      const at = this.#waiters.indexOf(waiter);
+      if (at >= 0) this.#waiters.splice(at, 1);
+    };
   }
 
   #dispatch(): void {
