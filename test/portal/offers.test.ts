@@ -221,3 +221,18 @@ test('a node that could not store an offer declines offers for a minute', async 
   expect([await offerAndWait(1000), await offerAndWait(60_000), await offerAndWait(1000)]).toEqual([0, 4, 0]);
   expect(holds(full, item)).toBe(true);
 });
+
+test('a read that fails while an offer is judged leaves none of its keys expected', async () => {
+  const world = await createWorld();
+  const [node, peer] = [await world.node(), await world.peer()];
+  const keys = [world.blob(10).key, world.blob(10).key];
+  // Each key is looked for twice. The last read fails, after the first key has been accepted.
+  const has = vi.spyOn(ContentStore.prototype, 'has');
+  onTestFinished(() => has.mockRestore());
+  for (let reads = 0; reads < 3; reads++) has.mockReturnValueOnce(false);
+  has.mockImplementationOnce(() => {
+    throw new WaystoneError('storage', 'the disk refused a read');
+  });
+  await expect(world.run(peer.offer(node, keys))).rejects.toThrow();
+  expect((await world.run(peer.offer(node, keys))).codes).toEqual([0, 0]);
+});

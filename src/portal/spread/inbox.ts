@@ -73,7 +73,6 @@ export function createInbox(scope: OverlayScope, gossip: Gossip): Inbox {
       keeping.push(keep(item, content).catch(noteFailure).finally(release).finally(item.arrived));
     };
     await transfer.receive(accepted.length, definition.maxContentBytes, onItem).catch(noteFailure);
-    for (const { arrived } of accepted.slice(keeping.length)) arrived();
     await Promise.all(keeping);
   }
 
@@ -84,6 +83,7 @@ export function createInbox(scope: OverlayScope, gossip: Gossip): Inbox {
     // Nor may it slow down our own callers, when the link has no room even for them.
     const isBusy = transfers.queue.hasWaitingCaller || clock.nowMs() < restsUntilMs;
     const permit = isWanted && !isBusy ? transfers.permit('offer', from) : undefined;
+    const accepted: Accepted[] = [];
     let receiving: Promise<void> = Promise.resolve();
     try {
       const verdicts = await Promise.all(
@@ -94,7 +94,6 @@ export function createInbox(scope: OverlayScope, gossip: Gossip): Inbox {
       );
       if (closing.aborted) return undefined;
 
-      const accepted: Accepted[] = [];
       const codes = Uint8Array.from(verdicts, (verdict) => {
         if (typeof verdict === 'number') return verdict;
         if (permit?.revoked.aborted) return AcceptCode.rateLimited;
@@ -110,7 +109,10 @@ export function createInbox(scope: OverlayScope, gossip: Gossip): Inbox {
       receiving = receive(from, transfer, accepted);
       return { type: 'accept', connectionId, codes };
     } finally {
-      void receiving.finally(permit?.release);
+      void receiving.finally(() => {
+        for (const { arrived } of accepted) arrived();
+        permit?.release();
+      });
     }
   };
 }
