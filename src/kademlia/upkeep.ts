@@ -43,98 +43,84 @@ const MAX_REFRESHED_BUCKETS = 24;
 
 /**
  * Keeps a table healthy until the signal aborts: joins, joins again after losing every peer, probes
- * members and refreshes buckets. Resolves when the first attempt to join is over, whatever came of it.
+ * members and refreshes buckets. It sleeps until something is due or the table changes, so that an idle node does
+ * no work. Resolves when the first attempt to join is over, whatever came of it.
  */
 export function startUpkeep<P extends Peer>(options: UpkeepOptions<P>): Promise<void> {
-  const { silenceMs } = options.pace;
-  if (silenceMs !== undefined) watchForSilence(options, silenceMs).catch(() => {});
-  return new Upkeep(options).refresh();
-}
-
-/** Sleeps until something is due or the table changes, so that an idle node does no work. */
-class Upkeep<P extends Peer> {
-  readonly #options: UpkeepOptions<P>;
-  readonly #probing = new Set<Point>();
+  const { table, pace, clock, random, log, signal, probe } = options;
+  const probing = new Set<Point>();
   /** Members that were due for a probe at the last scan, the most overdue last. */
-  #due: TableEntry<P>[] = [];
-  #timer: { atMs: number; cancel: Cancel } | undefined;
+  let due: TableEntry<P>[] = [];
+  let timer: { atMs: number; cancel: Cancel } | undefined;
   /** Infinite while a refresh is under way. */
-  #refreshAtMs = Infinity;
-  #wasJoined: boolean | undefined;
-  #rounds = 0;
-
-  constructor(options: UpkeepOptions<P>) {
-    this.#options = options;
-    const { table, pace } = options;
-    table.onChange = (member) =>
-      this.#scanBy(table.hasLive === this.#wasJoined ? probeAtMs(member, pace) : 0);
-    onAbort(options.signal, () => this.#timer?.cancel());
-    this.#scanBy(0);
-  }
+  let refreshAtMs = Infinity;
+  let wasJoined: boolean | undefined;
+  let rounds = 0;
 
   /** Refreshes come quickly after joining, while the neighbourhood is still being learned, then slow down. */
-  async refresh(): Promise<void> {
-    const { table, clock, random, log, pace, signal } = this.#options;
-    this.#refreshAtMs = Infinity;
-    await joinAndRefresh(this.#options).catch((error: unknown) => {
+  async function refresh(): Promise<void> {
+    refreshAtMs = Infinity;
+    await joinAndRefresh(options).catch((error: unknown) => {
       if (!signal.aborted) log.warn({ error }, 'routing table upkeep failed');
     });
     const isJoined = table.hasLive;
-    this.#rounds = isJoined === this.#wasJoined ? this.#rounds + 1 : 0;
-    this.#wasJoined = isJoined;
+    rounds = isJoined === wasJoined ? rounds + 1 : 0;
+    wasJoined = isJoined;
     const pauseMs = isJoined
-      ? Math.min(pace.refreshMs, pace.minProbeMs * 4 ** this.#rounds)
-      : pace.tickMs * Math.min(MAX_REJOIN_TICKS, 2 ** this.#rounds);
-    this.#refreshAtMs = clock.nowMs() + jittered(random, pauseMs);
-    this.#scanBy(this.#refreshAtMs);
+      ? Math.min(pace.refreshMs, pace.minProbeMs * 4 ** rounds)
+      : pace.tickMs * Math.min(MAX_REJOIN_TICKS, 2 ** rounds);
+    refreshAtMs = clock.nowMs() + jittered(random, pauseMs);
+    scanBy(refreshAtMs);
   }
 
   /** Schedules a scan of the table. It is at least a tick away, so that a burst of changes costs one scan. */
-  #scanBy(wantedMs: number): void {
-    const { clock, pace, signal } = this.#options;
+  function scanBy(wantedMs: number): void {
     const atMs = Math.max(wantedMs, clock.nowMs() + pace.tickMs);
-    if (signal.aborted || atMs >= (this.#timer?.atMs ?? Infinity)) return;
-    this.#timer?.cancel();
-    this.#timer = { atMs, cancel: clock.after(atMs - clock.nowMs(), () => this.#scan()) };
+    if (signal.aborted || atMs >= (timer?.atMs ?? Infinity)) return;
+    timer?.cancel();
+    timer = { atMs, cancel: clock.after(atMs - clock.nowMs(), scan) };
   }
 
-  #scan(): void {
-    const { table, clock, pace } = this.#options;
+  function scan(): void {
     const nowMs = clock.nowMs();
-    this.#timer = undefined;
-    const isRefreshing = this.#refreshAtMs === Infinity;
-    if (!isRefreshing && (this.#refreshAtMs <= nowMs || table.hasLive !== this.#wasJoined))
-      void this.refresh();
+    timer = undefined;
+    const isRefreshing = refreshAtMs === Infinity;
+    if (!isRefreshing && (refreshAtMs <= nowMs || table.hasLive !== wasJoined)) void refresh();
 
     // Members that will soon be due are probed now too, which makes scans rarer.
     const soonMs = nowMs + (pace.retryMs ?? pace.minProbeMs) / 2;
-    let nextMs = this.#refreshAtMs;
-    this.#due = [];
+    let nextMs = refreshAtMs;
+    due = [];
     for (const entry of table.entries()) {
       const atMs = probeAtMs(entry, pace);
       if (atMs > soonMs) nextMs = Math.min(nextMs, atMs);
-      else if (!this.#probing.has(entry.peer.point)) this.#due.push(entry);
+      else if (!probing.has(entry.peer.point)) due.push(entry);
     }
-    this.#due.sort((a, b) => b.checkedAtMs - a.checkedAtMs);
-    this.#scanBy(nextMs);
-    this.#probeDue();
+    due.sort((a, b) => b.checkedAtMs - a.checkedAtMs);
+    scanBy(nextMs);
+    probeDue();
   }
 
-  #probeDue(): void {
-    const { table, pace, signal, probe } = this.#options;
-    while (this.#probing.size < PROBES_AT_ONCE && !signal.aborted) {
-      const peer = this.#due.pop()?.peer;
+  function probeDue(): void {
+    while (probing.size < PROBES_AT_ONCE && !signal.aborted) {
+      const peer = due.pop()?.peer;
       if (!peer) return;
       const finish = (): void => {
-        this.#probing.delete(peer.point);
+        probing.delete(peer.point);
         const member = table.get(peer.point);
-        if (member) this.#scanBy(probeAtMs(member, pace));
-        this.#probeDue();
+        if (member) scanBy(probeAtMs(member, pace));
+        probeDue();
       };
-      this.#probing.add(peer.point);
+      probing.add(peer.point);
       probe(peer).then(finish, finish);
     }
   }
+
+  if (pace.silenceMs !== undefined) watchForSilence(options, pace.silenceMs).catch(() => {});
+  table.onChange = (member) => scanBy(table.hasLive === wasJoined ? probeAtMs(member, pace) : 0);
+  onAbort(signal, () => timer?.cancel());
+  scanBy(0);
+  return refresh();
 }
 
 /**

@@ -125,10 +125,8 @@ export function createPortalNode(options: PortalNodeOptions = {}): Promise<Porta
         const { protocolId, name } = definition;
         closing.signal.throwIfAborted();
         if (opening.has(protocolId)) {
-          throw new WaystoneError(
-            'misuse',
-            `overlay ${name}: its protocol id is already in use on this node`,
-          );
+          const problem = 'its protocol id is already in use on this node';
+          throw new WaystoneError('misuse', `overlay ${name}: ${problem}`);
         }
         const overlay = openOverlay(definition, storage);
         opening.set(protocolId, overlay);
@@ -148,8 +146,7 @@ function parseBootnode(text: string, index: number): Enr {
   try {
     return parseEnr(text);
   } catch (cause) {
-    throw new WaystoneError('misuse', `bootnode ${index + 1} is not a valid ENR: ${messageOf(cause)}`, {
-      cause,
-    });
+    const message = `bootnode ${index + 1} is not a valid ENR: ${messageOf(cause)}`;
+    throw new WaystoneError('misuse', message, { cause });
   }
 }

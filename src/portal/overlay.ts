@@ -121,10 +121,8 @@ export class Overlay {
     if (name === 'content') {
       return store.onStored(({ ref, content }) => notify({ key: ref.key, content: Buffer.from(content) }));
     }
-    throw new WaystoneError(
-      'misuse',
-      `${JSON.stringify(name)} is not an event: listen for 'content' or 'lookup'`,
-    );
+    const message = `${JSON.stringify(name)} is not an event: listen for 'content' or 'lookup'`;
+    throw new WaystoneError('misuse', message);
   }
 
   /** From the local store, or else from the network. */
@@ -174,10 +172,8 @@ export class Overlay {
       await untilAborted(this.joined, signal);
       // Always from a lookup too: a few members that claim the whole keyspace could otherwise swallow every put.
       const closest = await findClosest(this.#scope, ref.point, signal);
-      const peers = this.#gossip.choosePeers(
-        ref,
-        await this.#scope.neighbours.candidatesWith(closest, signal),
-      );
+      const candidates = await this.#scope.neighbours.candidatesWith(closest, signal);
+      const peers = this.#gossip.choosePeers(ref, candidates);
       const codes = await offerPersistently(this.#scope, peers, heldInMemory(ref.key, content), signal);
       return { storedLocally, peerCount: peers.length, codes };
     });
@@ -255,10 +251,8 @@ export class Overlay {
     const ref = this.#locate(key);
     const verifier = await verifierFor(this.definition, ref, signal);
     if (verifier.provisional) {
-      throw new WaystoneError(
-        'unverifiable',
-        'the evidence for this content is not final yet: try again later',
-      );
+      const message = 'the evidence for this content is not final yet: try again later';
+      throw new WaystoneError('unverifiable', message);
     }
     await verify(this.definition, verifier, content);
     signal.throwIfAborted();

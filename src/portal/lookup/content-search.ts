@@ -181,9 +181,10 @@ export class ContentSearch {
       download.markSlow();
       this.#drop(download);
     }
+    if (!best) return false;
     // While our own link is full, a rival would only share it, so only a download that has stalled gets one.
-    const limitMs = this.#scope.transfers.queue.isLinkUnderused ? this.#checkMs : Number.MAX_VALUE;
-    if (!best || best.remainingMs <= limitMs) return false;
+    const isSlow = best.remainingMs > this.#checkMs && this.#scope.transfers.queue.isLinkUnderused;
+    if (!isSlow && best.remainingMs !== Infinity) return false;
     best.download.markSlow();
     this.#checkMs = Math.min(CHECK_MS.most, 2 * this.#checkMs);
     return true;

@@ -5,7 +5,7 @@ import { nearestFirst } from '../../kademlia/keyspace.ts';
 import type { ContentRef } from '../content.ts';
 import type { OverlayScope } from '../scope.ts';
 import { itemsThatFit } from '../wire/messages.ts';
-import { heldInMemory, type Offerable, readFromStore, sendOffer } from './offer.ts';
+import { heldInMemory, type Offerable, readFromStore, tryOffer } from './offer.ts';
 
 const GOSSIP_FANOUT = 8;
 /** Gossip that would exceed these is dropped. Repair and filling make up for it later. */
@@ -55,7 +55,7 @@ export class Gossip {
 
   /** POKE: offers what a lookup found to the peers on its path that should have had it. */
   poke(ref: ContentRef, content: Uint8Array, lacking: readonly Contact[]): void {
-    const peers = this.choosePeers(ref, lacking);
+    const peers = lacking.length > 0 ? this.choosePeers(ref, lacking) : [];
     if (peers.length === 0) return;
     // A copy, since the caller owns what the lookup returned.
     const item = { ...heldInMemory(ref.key, Buffer.from(content)), heldBytes: content.length };
@@ -72,23 +72,22 @@ export class Gossip {
     queue.push(item);
     this.#queued++;
     this.#heldBytes += item.heldBytes;
-    if (!this.#queues.has(peer.key)) void this.#drain(peer, queue);
+    if (!this.#queues.has(peer.key)) this.#drain(peer, queue).catch(() => {});
   }
 
+  /** A failure drops all that is queued for the peer. Rejects only if the node closes. */
   async #drain(peer: Contact, queue: Queued[]): Promise<void> {
-    const { clock, closing, log } = this.#scope;
+    const { clock, closing } = this.#scope;
     this.#queues.set(peer.key, queue);
     try {
       await sleep(clock, GATHER_MS, closing);
       while (queue.length > 0) {
         const batch = itemsThatFit(queue);
-        await sendOffer(this.#scope, peer, batch, closing);
+        if (!(await tryOffer(this.#scope, peer, batch))) return;
         this.#forget(queue.splice(0, batch.length));
       }
-    } catch (error) {
-      log.debug({ peer: peer.key, error }, 'gossip to a peer failed');
-      this.#forget(queue);
     } finally {
+      this.#forget(queue);
       this.#queues.delete(peer.key);
     }
   }
