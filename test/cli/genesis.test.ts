@@ -6,13 +6,14 @@ import { archiveOf } from '../history/fixtures.ts';
 import { runCli, startCli } from '../support/cli.ts';
 import { rpcClient } from '../support/rpc.js';
 import { tempDir } from '../support/temp-dir.ts';
+import { waystone } from './in-process.ts';
 
 test("--genesis names a private chain and prices its blobs, and --index-transactions finds the chain's receipts", async () => {
   const genesis = join(tempDir(), 'genesis.json');
   writeFileSync(genesis, JSON.stringify({ config: { chainId: 1337, cancunTime: 0 } }));
   const flags = ['--genesis', genesis, '--data-dir', tempDir(), '--bootnodes', 'none'];
   const archive = await archiveOf(await generateChain({ length: 3, blobs: true }));
-  const imported = await runCli(['history', 'import', archive, '--trust', '--index-transactions', ...flags]);
+  const imported = await waystone('history', 'import', archive, '--trust', '--index-transactions', ...flags);
   expect(imported).toMatchObject({ code: 0 });
 
   const { receipts } = JSON.parse((await runCli(['history', 'get', '2', ...flags])).stdout);
@@ -30,7 +31,7 @@ test("--genesis names a private chain and prices its blobs, and --index-transact
   ]);
   expect(await rpcClient(ready.rpc)('eth_getTransactionReceipt', receipt.transactionHash)).toEqual(receipt);
 
-  expect(await runCli(['history', 'get', '2', '--chain', 'mainnet', ...flags])).toMatchObject({
+  expect(await waystone('history', 'get', '2', '--chain', 'mainnet', ...flags)).toMatchObject({
     code: 2,
     stderr: expect.stringContaining('is of chain 1337, and the chain is set to mainnet'),
   });

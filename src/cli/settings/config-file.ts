@@ -1,17 +1,29 @@
+import { dirname } from 'node:path';
 import { parse, TomlError } from 'smol-toml';
 import { WaystoneError } from '../../base/errors.ts';
 import { readTextFile } from '../../base/text-file.ts';
 import { SETTINGS } from './catalog.ts';
 import { nearMisses, noSuchSetting } from './suggest.ts';
 
+/** A setting as it was written, and where. */
+export interface Given {
+  readonly text: string;
+  readonly origin: string;
+  readonly directory?: string;
+}
+
 const BACKSLASH =
   "a backslash between double quotes begins an escape: put a Windows path in single quotes, as in 'C:\\waystone'";
 
 /** Each setting in a TOML file by its key, as the text that its flag would take. No error quotes the file. */
-export async function readConfigFile(path: string, givenBy: string): Promise<Map<string, string>> {
+export async function readConfigFile(path: string, givenBy: string): Promise<Map<string, Given>> {
   const text = await readTextFile(path, { name: `the file given to ${givenBy}` });
-  const entries = entriesOf(parseToml(text, path));
-  return new Map(entries.map(([key, value]) => [key, textOf(key, value, path)]));
+  const given = new Map<string, Given>();
+  for (const [key, value] of entriesOf(parseToml(text, path))) {
+    const origin = `${key} in ${path}`;
+    given.set(key, { text: textOf(key, value, origin), origin, directory: dirname(path) });
+  }
+  return given;
 }
 
 function parseToml(text: string, path: string): object {
@@ -41,8 +53,8 @@ function entriesOf(table: object, prefix = ''): [key: string, value: unknown][] 
   );
 }
 
-function textOf(key: string, value: unknown, path: string): string {
-  const refusal = (why: string): WaystoneError => new WaystoneError('misuse', `${key} in ${path}: ${why}`);
+function textOf(key: string, value: unknown, origin: string): string {
+  const refusal = (why: string): WaystoneError => new WaystoneError('misuse', `${origin}: ${why}`);
   const setting = SETTINGS.find((setting) => setting.key === key);
   if (!setting) throw refusal(whyUnknown(key));
   if (setting.isToggle && typeof value === 'boolean') return String(value);

@@ -1,7 +1,7 @@
-import { dirname } from 'node:path';
 import { WaystoneError } from '../../base/errors.ts';
 import { createLogger, type LogLevel } from '../output/logger.ts';
 import { SETTINGS } from './catalog.ts';
+import type { Given } from './config-file.ts';
 import {
   CONFIG_VARIABLE,
   SECRET_VARIABLES,
@@ -19,18 +19,6 @@ const SERVICE_LINK =
 export interface Flags {
   config?: string;
   [name: string]: unknown;
-}
-
-interface ConfigFile {
-  readonly path: string;
-  readonly texts: ReadonlyMap<string, string>;
-}
-
-/** A setting as it was written, and where. */
-interface Given {
-  readonly text: string;
-  readonly origin: string;
-  readonly directory?: string;
 }
 
 /** Takes each setting from its flag, or else its variable, or else the file, or else its default. */
@@ -76,28 +64,27 @@ function strayVariables(env: NodeJS.ProcessEnv): string[] {
   return strays;
 }
 
-async function openConfig({ config }: Flags, env: NodeJS.ProcessEnv): Promise<ConfigFile | undefined> {
+async function openConfig(
+  { config }: Flags,
+  env: NodeJS.ProcessEnv,
+): Promise<Map<string, Given> | undefined> {
   const given = config ?? (env[CONFIG_VARIABLE]?.trim() || undefined);
   if (given === undefined) return undefined;
   const { readConfigFile } = await import('./config-file.ts');
-  const path = readPath(given);
-  return { path, texts: await readConfigFile(path, config === undefined ? CONFIG_VARIABLE : '--config') };
+  return readConfigFile(readPath(given), config === undefined ? CONFIG_VARIABLE : '--config');
 }
 
 function find(
   setting: Setting,
   flagged: unknown,
   env: NodeJS.ProcessEnv,
-  file?: ConfigFile,
+  file?: Map<string, Given>,
 ): Given | undefined {
   const { flag, variable, key, rival } = setting;
   if (flagged !== undefined) return { text: String(flagged), origin: flag };
   // An empty variable is how a shell or a service file unsets one.
   if (env[variable]?.trim()) return { text: env[variable], origin: variable };
-  const text = file?.texts.get(key);
-  if (file && text !== undefined && !(rival && env[rival])) {
-    return { text, origin: `${key} in ${file.path}`, directory: dirname(file.path) };
-  }
+  if (file?.has(key) && !(rival && env[rival])) return file.get(key);
   return setting.default === undefined ? undefined : { text: setting.default, origin: flag };
 }
 

@@ -42,9 +42,8 @@ const says = (error: ErrorObject | undefined, words: RegExp): boolean =>
 /** The reply objects in an HTTP body: none, if it is not JSON-RPC. */
 export function repliesIn(body: Buffer): Reply[] {
   try {
-    return [JSON.parse(body.toString())]
-      .flat()
-      .filter((reply) => typeof reply === 'object' && reply !== null);
+    const parsed: unknown = JSON.parse(body.toString());
+    return (Array.isArray(parsed) ? parsed : [parsed]).filter((reply) => typeof reply === 'object' && reply);
   } catch {
     return [];
   }

@@ -1,5 +1,6 @@
 import type { Cancel } from '../../base/async/abort.ts';
 import { Quota } from '../../base/async/quota.ts';
+import type { Teardown } from '../../base/async/teardown.ts';
 import { toHex } from '../../base/bytes.ts';
 import { publicError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
@@ -25,7 +26,6 @@ interface Filter {
   readonly given: EthLogFilter;
   /** The logs since the last poll, in JSON. Each is shared with other filters. */
   readonly changes: Uint8Array[];
-  /** Set anew by each use. */
   cancelExpiry: Cancel;
   end(): void;
 }
@@ -41,36 +41,16 @@ const notFound = (): never => {
 };
 
 /** Log filters. They live here and not in the client, so that their logs are verified like any others. */
-export class LogFilters {
-  readonly #parts: Parts;
-  readonly #runtime: Runtime;
-  readonly #filters = new Map<unknown, Filter>();
-  readonly #quota = new Quota(FILTERS);
+export function logFilterMethods(
+  { reader, feed, getLogs, forward }: Parts,
+  { clock, random }: Runtime,
+  teardown: Teardown,
+): Record<string, RpcMethod> {
+  const filters = new Map<unknown, Filter>();
+  const quota = new Quota(FILTERS);
+  teardown.defer(() => [...filters.keys()].forEach(remove));
 
-  constructor(parts: Parts, runtime: Runtime) {
-    this.#parts = parts;
-    this.#runtime = runtime;
-  }
-
-  get methods(): Record<string, RpcMethod> {
-    const { forward } = this.#parts;
-    const [changesOf, uninstall] = [forward?.('eth_getFilterChanges'), forward?.('eth_uninstallFilter')];
-    return {
-      eth_newFilter: ([given], _, { caller }) => this.#install(given, caller),
-      eth_getFilterLogs: ([id], ...context) =>
-        this.#logsSoFar((this.#use(id) ?? notFound()).given, ...context),
-      eth_getFilterChanges: ([id], signal, context) =>
-        this.#use(id) ? this.#changes(id, signal) : (changesOf ?? notFound)([id], signal, context),
-      eth_uninstallFilter: ([id], ...context) => this.#remove(id) || (uninstall?.([id], ...context) ?? false),
-    };
-  }
-
-  close(): void {
-    for (const id of this.#filters.keys()) this.#remove(id);
-  }
-
-  async #install(given: unknown, caller: string): Promise<string> {
-    const { feed, reader } = this.#parts;
+  async function install(given: unknown, caller: string): Promise<string> {
     // A filter may wait for blocks to come, so for it "pending" is only the newest that there is.
     const { fromBlock, toBlock, blockHash, address, topics } = Object(given) as EthLogFilter;
     const [from, to] = [fromBlock, toBlock].map((block) => (block === 'pending' ? 'latest' : block));
@@ -78,13 +58,13 @@ export class LogFilters {
     const filter = filterParam(given && typeof given === 'object' && !Array.isArray(given) ? wanted : given);
     // So that its changes begin after the client's newest block, and not after the newest that was seen.
     if (feed.followers > 0) await feed.catchUp();
-    const release = this.#quota.tryTake(caller, weightOf(filter));
+    const release = quota.tryTake(caller, weightOf(filter));
     if (!release) throw publicError('limit', 'too many filters: end some with eth_uninstallFilter');
 
-    const id = toHex(this.#runtime.random.bytes(16));
+    const id = toHex(random.bytes(16));
     const changes: Uint8Array[] = [];
     // A filter that cannot have every change is removed, so that its owner does not take silence for the truth.
-    const onGap = (): unknown => this.#remove(id);
+    const onGap = (): unknown => remove(id);
     const send = (logs: readonly Uint8Array[]): unknown =>
       changes.length + logs.length > MAX_LOGS ? onGap() : changes.push(...logs);
     const following = reader.sources.client && !blockHash ? feed.follow({ filter, send, onGap }) : undefined;
@@ -92,24 +72,27 @@ export class LogFilters {
       following?.stop();
       release();
     };
-    this.#filters.set(id, { given: wanted, changes, cancelExpiry: () => {}, end });
-    this.#use(id);
+    filters.set(id, { given: wanted, changes, cancelExpiry: () => {}, end });
+    use(id);
     await following?.started.catch((error: unknown) => {
-      this.#remove(id);
+      remove(id);
       throw error;
     });
     return id;
   }
 
-  async #changes(id: unknown, signal: AbortSignal): Promise<RawJson> {
-    if (!this.#use(id)?.given.blockHash) await this.#parts.feed.catchUp(signal);
-    const logs = (this.#use(id) ?? notFound()).changes.splice(0);
+  async function changesOf(id: unknown, signal: AbortSignal): Promise<RawJson> {
+    if (!use(id)?.given.blockHash) await feed.catchUp(signal);
+    const logs = (use(id) ?? notFound()).changes.splice(0);
     return new RawJson('[', Buffer.concat(logs.flatMap((log) => [COMMA, log]).slice(1)), ']');
   }
 
   /** Unlike a search, a filter may reach past the head. */
-  async #logsSoFar(filter: EthLogFilter, signal: AbortSignal, context: CallContext): Promise<unknown> {
-    const { reader, getLogs } = this.#parts;
+  async function logsSoFar(
+    filter: EthLogFilter,
+    signal: AbortSignal,
+    context: CallContext,
+  ): Promise<unknown> {
     // Without a client, `latest` is only the last block that the node knows, and to stop there would hide logs.
     if (!reader.sources.client) return getLogs([filter], signal, context);
     const head = await reader.headers.numberOf('latest', { signal });
@@ -118,17 +101,28 @@ export class LogFilters {
     return getLogs([upToHead], signal, context);
   }
 
-  #use(id: unknown): Filter | undefined {
-    const filter = this.#filters.get(id);
+  /** The filter, whose expiry is put off by this. */
+  function use(id: unknown): Filter | undefined {
+    const filter = filters.get(id);
     filter?.cancelExpiry();
-    if (filter) filter.cancelExpiry = this.#runtime.clock.after(EXPIRY_MS, () => this.#remove(id));
+    if (filter) filter.cancelExpiry = clock.after(EXPIRY_MS, () => remove(id));
     return filter;
   }
 
-  #remove(id: unknown): boolean {
-    const filter = this.#filters.get(id);
+  function remove(id: unknown): boolean {
+    const filter = filters.get(id);
     filter?.cancelExpiry();
     filter?.end();
-    return this.#filters.delete(id);
+    return filters.delete(id);
   }
+
+  const clientsChanges = forward?.('eth_getFilterChanges') ?? notFound;
+  const clientsUninstall = forward?.('eth_uninstallFilter') ?? (() => false);
+  return {
+    eth_newFilter: ([given], _, { caller }) => install(given, caller),
+    eth_getFilterLogs: ([id], ...context) => logsSoFar((use(id) ?? notFound()).given, ...context),
+    eth_getFilterChanges: ([id], signal, context) =>
+      use(id) ? changesOf(id, signal) : clientsChanges([id], signal, context),
+    eth_uninstallFilter: ([id], ...context) => remove(id) || clientsUninstall([id], ...context),
+  };
 }

@@ -9,7 +9,7 @@ import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { asRpcError, RpcCode, RpcError } from '../../net/rpc-error.ts';
 import type { RpcMethod, RpcMethods } from '../../net/serving/rpc-server.ts';
 import type { ChainFeed } from './chain-feed.ts';
-import { LogFilters } from './filters.ts';
+import { logFilterMethods } from './filters.ts';
 import { FORWARDED, forwardedBy } from './forwarding.ts';
 import type { GatewayOptions } from './options.ts';
 import { trustedLogs } from './trusted-logs.ts';
@@ -71,8 +71,8 @@ export function gatewayMethods(
       ? trustedLogs(internalsOf(node), upstream, verified, toBlockNumber(trustLogsFrom))
       : verified;
   const getLogs = answer('eth_getLogs', againAfterConflict(logs));
-  const filters = teardown.own(new LogFilters({ reader, feed, getLogs, forward }, runtime));
-  for (const [name, method] of Object.entries(filters.methods)) methods.set(name, method);
+  const filters = logFilterMethods({ reader, feed, getLogs, forward }, runtime, teardown);
+  for (const [name, method] of Object.entries(filters)) methods.set(name, method);
   answer('eth_capabilities', (_, signal) => capabilities(parts, signal));
   answer('eth_subscribe', () => {
     throw new RpcError(RpcCode.methodNotFound, 'subscriptions need a WebSocket, which this port serves too');

@@ -11,7 +11,7 @@ import { healthReply } from './health.ts';
 import { ARRIVAL_TIMEOUT_MS, Callers, RPC_LIMITS, turnsFor } from './limits.ts';
 import { gatewayMethods, publicErrorFor } from './methods.ts';
 import type { Gateway, GatewayOptions } from './options.ts';
-import { Subscriptions } from './subscriptions.ts';
+import { withSubscriptions } from './subscriptions.ts';
 import { Upstream } from './upstream.ts';
 
 const NOT_FOR_HEADERS =
@@ -38,17 +38,14 @@ export function startGateway(node: HistoryNode, options: GatewayOptions): Promis
     const mayCall = (caller: string): boolean => callers.mayCall(caller);
     const rpc = new RpcServer({ clock, log, limits: RPC_LIMITS, mayCall, turnsFor, explain: publicErrorFor });
     const webSockets = teardown.own(new RpcWebSockets(rpc, runtime));
-    const subscriptions = new Subscriptions(feed, runtime.random);
+    const methodsOn = withSubscriptions(methods, feed, runtime.random);
     const settings: RpcPortSettings = {
       listen,
       access,
       log,
       arrivalTimeoutMs: ARRIVAL_TIMEOUT_MS,
       admit: (ip) => callers.admit(ip),
-      webSocket: (...upgrade) =>
-        webSockets.accept(upgrade, callers.of(upgrade[0]), (connection) =>
-          subscriptions.methodsOn(connection, methods),
-        ),
+      webSocket: (...upgrade) => webSockets.accept(upgrade, callers.of(upgrade[0]), methodsOn),
     };
     const server = teardown.own(
       await startRpcPort(rpc, settings, (request) =>

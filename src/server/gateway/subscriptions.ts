@@ -9,19 +9,17 @@ import type { MethodsFor, RpcConnection } from '../../net/serving/rpc-websocket.
 import { type ChainFeed, weightOf } from './chain-feed.ts';
 import { SUBSCRIPTIONS } from './limits.ts';
 
-/** `eth_subscribe` and `eth_unsubscribe`. A subscription belongs to its connection, and ends with it. */
-export class Subscriptions {
-  readonly #feed: ChainFeed;
-  readonly #random: Random;
-  readonly #quota = new Quota(SUBSCRIPTIONS);
-
-  constructor(feed: ChainFeed, random: Random) {
-    this.#feed = feed;
-    this.#random = random;
-  }
-
-  /** A connection's methods: these two, and the `others`. */
-  methodsOn(connection: RpcConnection, others: RpcMethods): MethodsFor {
+/**
+ * Gives each connection its methods: `eth_subscribe`, `eth_unsubscribe` and the `others`. A subscription belongs
+ * to its connection, and ends with it.
+ */
+export function withSubscriptions(
+  others: RpcMethods,
+  feed: ChainFeed,
+  random: Random,
+): (connection: RpcConnection) => MethodsFor {
+  const quota = new Quota(SUBSCRIPTIONS);
+  return (connection) => {
     const endings = new Map<unknown, () => void>();
     const unsubscribe = ([id]: readonly unknown[]): boolean => {
       endings.get(id)?.();
@@ -31,16 +29,13 @@ export class Subscriptions {
       for (const end of endings.values()) end();
     });
 
-    const subscribe = async (
-      [kind, criteria]: readonly unknown[],
-      answered: Promise<void>,
-    ): Promise<string> => {
+    async function subscribe([kind, criteria]: readonly unknown[], answered: Promise<void>): Promise<string> {
       const filter = filterOf(kind, criteria);
-      const release = this.#quota.tryTake(connection.caller, weightOf(filter));
+      const release = quota.tryTake(connection.caller, weightOf(filter));
       if (!release) throw publicError('limit', 'too many subscriptions: end some with eth_unsubscribe');
-      const id = toHex(this.#random.bytes(16));
+      const id = toHex(random.bytes(16));
       const opening = `{"jsonrpc":"2.0","method":"eth_subscription","params":{"subscription":"${id}","result":`;
-      const { started, stop } = this.#feed.follow({
+      const { started, stop } = feed.follow({
         filter,
         // A client ignores what comes before it knows the id.
         send: (results) => connection.notify({ opening, results, closing: '}}' }, answered),
@@ -58,7 +53,7 @@ export class Subscriptions {
         unsubscribe([id]);
         throw error;
       }
-    };
+    }
 
     return (answered) => ({
       get(name) {
@@ -66,7 +61,7 @@ export class Subscriptions {
         return name === 'eth_unsubscribe' ? unsubscribe : others.get(name);
       },
     });
-  }
+  };
 }
 
 /** Undefined for headers. */

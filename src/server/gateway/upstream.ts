@@ -9,6 +9,7 @@ import type { Hold } from '../../history/eth/log-search.ts';
 import { CallFailure, statusFailure } from '../../net/calling/failure.ts';
 import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 import { chunksUpTo } from '../../net/calling/read-at-most.ts';
+import { repliesIn } from '../../net/calling/rpc-replies.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { RpcCode, RpcError } from '../../net/rpc-error.ts';
 import { onlyReads } from './forwarding.ts';
@@ -159,7 +160,7 @@ export class Upstream {
   }
 
   #resultIn(bytes: Buffer, status: number): unknown {
-    const { result, error } = parsedObject(bytes);
+    const { result, error } = repliesIn(bytes)[0] ?? {};
     // That we lack the client's password is no answer to the caller's call.
     if (error && status !== 401) throw this.#withoutSecrets(error);
     if (status === 429)
@@ -193,14 +194,6 @@ function encodeCall(method: string, params: readonly unknown[]): string {
     return JSON.stringify({ jsonrpc: '2.0', id: 1, method, params });
   } catch {
     throw new RpcError(RpcCode.invalidParams, 'params are nested too deeply');
-  }
-}
-
-function parsedObject(bytes: Buffer): Record<string, unknown> {
-  try {
-    return Object(JSON.parse(bytes.toString()));
-  } catch {
-    return {};
   }
 }
 
