@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { toQuantity } from '../../src/history/block/header-json.ts';
+import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { callOf, exchange } from '../net/rpc-port.ts';
 import { chain, forkAt, logsIn, PRUNED, startClient, startGateway } from './rig.ts';
 
@@ -184,6 +185,21 @@ describe('a log filter', () => {
     client.blocks = await forkAt(22, 3);
     const removed = chain[22].logs.map((log) => ({ ...log, removed: true }));
     expect(await rpc('eth_getFilterChanges', id)).toEqual([...removed, ...client.blocks[22].logs]);
+  });
+
+  test('is installed though the last other one is removed meanwhile', async () => {
+    const client = await startClient({ blocks: chain.slice(0, 23) });
+    // Its clock stands still, so only the new filter asks for the head.
+    const { rpc } = await startGateway(client, { clock: new VirtualClock() });
+    const first = await rpc('eth_newFilter', {});
+    client.intercept = async () => {
+      client.intercept = undefined;
+      await rpc('eth_uninstallFilter', first);
+    };
+    const second = await rpc('eth_newFilter', {});
+    client.blocks = chain;
+    expect(await rpc('eth_getFilterChanges', second)).toEqual(chain[23].logs);
+    await expect(rpc('eth_getFilterLogs', first)).rejects.toThrow('filter not found');
   });
 
   test('that reaches past the head has the logs so far', async () => {

@@ -90,7 +90,7 @@ export class ChainFeed {
     return { started, stop };
   }
 
-  /** Resolves once every block that the client has now has been announced. */
+  /** Resolves once every block that the client has now has been announced, or nobody is left to hear of it. */
   async catchUp(signal?: AbortSignal): Promise<void> {
     const run = this.#run;
     if (!run) throw noClient();
@@ -101,6 +101,9 @@ export class ChainFeed {
         run.nextLook = undefined;
         run.look = this.#look(run);
         return run.look;
+      })
+      .catch((error: unknown) => {
+        if (!run.controller.signal.aborted) throw error;
       });
     return untilAborted(run.nextLook, signal);
   }
@@ -130,7 +133,6 @@ export class ChainFeed {
     for (;;) {
       await sleep(clock, POLL_MS, signal);
       await this.catchUp().catch((error: unknown) => {
-        signal.throwIfAborted();
         log.debug({ reason: messageOf(error) }, 'cannot follow the head of the chain');
         if (clock.nowMs() - run.workedAtMs > MAX_OUTAGE_MS)
           this.#reportGap('the chain cannot be followed now');
