@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import dgram from 'node:dgram';
 import dns from 'node:dns';
-import { writeSync } from 'node:fs';
+import { existsSync, writeSync } from 'node:fs';
 import { register, syncBuiltinESMExports } from 'node:module';
 import net from 'node:net';
 
@@ -65,6 +65,8 @@ const sources = {
     `export const DEFAULT_MIRRORS = ${JSON.stringify(mirrors)};`,
   [anchorsUrl]: `export const PUBLIC_ANCHORS = ${JSON.stringify(anchors)};`,
 };
+// A module that has moved would leave its real default in place.
+for (const url of Object.keys(sources)) assert(existsSync(new URL(url)), `${url} is not in the build`);
 const hook = `const sources = ${JSON.stringify(sources)};
   export const load = (url, context, next) =>
     sources[url] ? { format: 'module', source: sources[url], shortCircuit: true } : next(url, context);`;

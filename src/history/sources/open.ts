@@ -3,14 +3,12 @@ import type { Runtime } from '../../base/runtime.ts';
 import type { Chain } from '../chains.ts';
 import { inline, threaded } from '../work.ts';
 import { ExecutionClient } from './client.ts';
+import { DEFAULT_MIRRORS } from './default-mirrors.ts';
 import { functionHeaderSource, type HeaderFunction } from './header-function.ts';
 import { Mirror } from './mirror.ts';
 import { publicEndpoint } from './public-rpc.ts';
 import { noReads, type ReadCounts, type TrustedSource, type UntrustedSource } from './source.ts';
 import { UntrustedSources } from './untrusted.ts';
-
-/** By chain id. */
-const DEFAULT_MIRRORS: Readonly<Record<number, string>> = { 1: 'https://data.ethpandaops.io/erae/mainnet/' };
 
 /** Where headers come from, and content besides Portal. */
 export interface SourceOptions {
