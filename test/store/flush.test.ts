@@ -1,6 +1,7 @@
-import { fdatasync, fstatSync, readFileSync, statSync } from 'node:fs';
+import { fdatasync, fstatSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { backUp } from '../../src/base/store/backup.ts';
 import { openDatabase } from '../../src/base/store/disk-database.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { closedAtEnd, failure } from './support.ts';
@@ -42,4 +43,15 @@ test('a failed flush fails its write, and no later write relies on that part of 
   await expect(writing).rejects.toEqual(failure('storage', /input\/output error/));
   await database.write(() => table.put(Buffer.of(2), Buffer.of()));
   expect(readFileSync(path).includes('the value')).toBe(true);
+});
+
+test.skipIf(process.platform === 'win32')('a backup flushes a key that its owner may only read', async () => {
+  // Root may write to any file.
+  if (process.geteuid() === 0) {
+    process.seteuid(65_534);
+    onTestFinished(() => process.seteuid(0));
+  }
+  const [dir, copy] = [tempDir(), tempDir()];
+  writeFileSync(join(dir, 'relay.key'), 'the key', { mode: 0o400 });
+  expect((await backUp(dir, copy)).keys).toEqual(['relay.key']);
 });

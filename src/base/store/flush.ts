@@ -1,10 +1,10 @@
 import { open, stat } from 'node:fs/promises';
 
-/** Puts a file's contents, or a directory's names, on disk. */
+/** Puts a file's contents, or a directory's names, on disk. The file may be read-only, as a key often is. */
 export async function flush(path: string): Promise<void> {
-  const isDirectory = (await stat(path)).isDirectory();
-  // Windows cannot flush a directory, and does not need to.
-  if (isDirectory && process.platform === 'win32') return;
-  const handle = await open(path, isDirectory ? 'r' : 'r+');
+  // Windows flushes only what is open for writing. It cannot flush a directory, and does not need to.
+  const isWindows = process.platform === 'win32';
+  if (isWindows && (await stat(path)).isDirectory()) return;
+  const handle = await open(path, isWindows ? 'r+' : 'r');
   await handle.sync().finally(() => handle.close());
 }
