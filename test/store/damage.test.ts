@@ -231,15 +231,32 @@ test.each(['ANALYZE', 'VACUUM', 'REINDEX'])('a store is not taken for damaged af
   expect(damageIn(dir)).toMatchObject([{ records: 0, files: 0 }]);
 });
 
+/** In a small file, a key's pages are in the order of the schema: its row, the index, and any second index. */
+function hideFromIndex(path, key) {
+  const file = readFileSync(path);
+  const last = file.indexOf(key, file.indexOf(key) + 1) + key.length - 1;
+  overwrite(path, last, Buffer.of(file[last] ^ 1));
+}
+
 test('a floor that damage hides from the index is not taken for absent', async () => {
   const { dir, path } = await directoryWith('floors', 3, floorSpec);
   const database = await closedAtEnd(openDatabase(dir, floorSpec));
-  // The key is in three pages, in the order of the schema: its row, the index, and the second index.
-  const file = readFileSync(path);
-  const inIndex = file.indexOf(keyOf(1), file.indexOf(keyOf(1)) + 1);
-  overwrite(path, inIndex + 31, Buffer.of(file[inIndex + 31] ^ 1));
+  hideFromIndex(path, keyOf(1));
   await database.write(() => database.table('routes').put(keyOf(0), recordOf(0)));
   expect(() => database.table('floors').get(keyOf(1))).toThrow(failure('storage', /index has lost a record/));
+});
+
+test('a record that is removed while damage hides it from the index does not come back', async () => {
+  const { dir, path } = await directoryWith('items', 3, spec);
+  const database = await closedAtEnd(openDatabase(dir, spec));
+  const items = database.table('items');
+  expect(items.get(keyOf(1))).toEqual(recordOf(1));
+  hideFromIndex(path, keyOf(1));
+  await database.write(() => {
+    items.remove(keyOf(1));
+    items.remove(keyOf(2));
+  });
+  expect(items.get(keyOf(1))).toBeUndefined();
 });
 
 test.each([

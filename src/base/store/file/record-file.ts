@@ -123,9 +123,8 @@ export class RecordFile {
   find(table: string, key: Uint8Array): Entry | undefined {
     const stored = storedKey(table, key);
     const columns = this.run(SQL.find, stored);
-    if (!columns) return this.#confirmAbsent(table, stored);
-    hintRow(crc32(stored, this.#hintSeed), columns[0]);
-    return entryOf(stored, columns);
+    hintRow(crc32(stored, this.#hintSeed), columns?.[0] ?? 0);
+    return columns ? entryOf(stored, columns) : this.#confirmAbsent(table, stored);
   }
 
   read(table: string, key: Uint8Array): Row | undefined {
@@ -137,7 +136,7 @@ export class RecordFile {
       (hint && this.run<ValueColumns>(SQL.readHinted, hint, stored)) ||
       this.run<ValueColumns>(SQL.read, stored);
     const id = columns ? (columns[2] ?? hint) : 0;
-    if (id !== hint) hintRow(hash, id);
+    hintRow(hash, id);
     if (!columns) return this.#confirmAbsent(table, stored);
 
     const value = blobOf(columns[1]);

@@ -15,7 +15,9 @@ export function hintedRow(hash: number): number {
   return words[at] === hash ? (words[at + 1] as number) : 0;
 }
 
+/** An id of 0 takes the hint back. */
 export function hintRow(hash: number, id: number): void {
+  if (hintedRow(hash) === id) return;
   const first = bucketFor(hash);
   words.copyWithin(first + 2, first, placeFor(hash));
   words[first] = hash;
