@@ -1,21 +1,14 @@
-import { type Cancel, onAbort, untilAborted } from './abort.ts';
+import { untilAborted } from './abort.ts';
 
 interface Run<T> {
   readonly result: Promise<T>;
   readonly controller: AbortController;
-  readonly stopListening: Cancel;
   callers: number;
 }
 
 /** Concurrent callers with one key share one run, which is aborted only when all of them have left. */
 export class SharedWork<K, T> {
   readonly #runs = new Map<K, Run<T>>();
-  readonly #closing: AbortSignal | undefined;
-
-  /** `closing` aborts every run. */
-  constructor(closing?: AbortSignal) {
-    this.#closing = closing;
-  }
 
   has(key: K): boolean {
     return this.#runs.has(key);
@@ -30,7 +23,6 @@ export class SharedWork<K, T> {
     } finally {
       if (--run.callers === 0) {
         this.#runs.delete(key);
-        run.stopListening();
         if (signal?.aborted) run.controller.abort(signal.reason);
       }
     }
@@ -38,8 +30,7 @@ export class SharedWork<K, T> {
 
   #start(key: K, work: (signal: AbortSignal) => Promise<T>): Run<T> {
     const controller = new AbortController();
-    const stopListening = onAbort(this.#closing, (reason) => controller.abort(reason));
-    const run = { result: work(controller.signal), controller, stopListening, callers: 0 };
+    const run = { result: work(controller.signal), controller, callers: 0 };
     this.#runs.set(key, run);
     return run;
   }
