@@ -3,18 +3,13 @@
 //
 //     node test/store/released/write-0.1.js BUILT_CHECKOUT
 import { hash } from 'node:crypto';
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
-import { gzipSync } from 'node:zlib';
+import { join } from 'node:path';
+import { filesIn, released, root, saveFixture, writeRelays } from './writing.js';
 
-const released = (module) => import(resolve(process.argv[2], `dist/${module}.js`));
 const { createHistoryNode, importHistory } = await released('api/history');
-const { createRouteClient, generateSigner, loadAccount, serveRelay, signRoute } = await released('api/relay');
-const { createRelayTestNetwork, generateChain, seededRandom, writeEra1 } = await released('api/testing');
+const { generateChain, writeEra1 } = await released('api/testing');
 const { openDatabase } = await released('base/disk-database');
 
-const root = mkdtempSync(join(tmpdir(), 'waystone-released-'));
 const hex = (bytes) => Buffer.from(bytes).toString('hex');
 
 async function writePortal() {
@@ -35,29 +30,6 @@ async function writePortal() {
   return { nodeId: node.portal.nodeId, blocks: digests };
 }
 
-async function writeRelays() {
-  const network = await createRelayTestNetwork({ size: 2, dataDir: root });
-  const { context, nodes } = network;
-  const [home] = nodes;
-  for (let revision = 1; revision <= 5; revision++) {
-    const signer = generateSigner(seededRandom(`account ${revision}`));
-    await home.publish(await signRoute({ context, signer, relayId: home.relayId, revision }));
-  }
-  const server = await serveRelay(home, { http: '127.0.0.1:0', admin: '127.0.0.1:0' });
-  const dataDir = join(root, 'client');
-  const entry = { relay_id: home.relayId, endpoint: 'https://127.0.0.1:0/0', status: 'active' };
-  const client = await createRouteClient({
-    context,
-    dataDir,
-    registry: { list: async () => [entry] },
-    fetch: async () => new Response(home.descriptor()),
-  });
-  const { route } = await client.publish(await loadAccount(dataDir), { admin: server.admin });
-  await Promise.all([client.close(), server.close()]);
-  await network.close();
-  return { context, peerId: home.peerId, account: route.account, revision: route.revision };
-}
-
 async function recordsOf(directory, name, network, tables) {
   const database = await openDatabase(join(root, directory), { name, format: 1, network });
   const dump = (table) =>
@@ -68,12 +40,7 @@ async function recordsOf(directory, name, network, tables) {
 }
 
 const [portal, relay] = [await writePortal(), await writeRelays()];
-const files = Object.fromEntries(
-  ['portal', 'relay-0', 'client'].map((directory) => {
-    const path = join(root, directory);
-    return [directory, readdirSync(path).map((file) => [file, readFileSync(join(path, file), 'base64')])];
-  }),
-);
+const files = filesIn(['portal', 'relay-0', 'client']);
 const stores = [
   await recordsOf('portal', 'node', 'chain 1337', ['records']),
   await recordsOf('portal', 'headers', 'chain 1337', ['headers', 'numbers']),
@@ -87,6 +54,4 @@ const stores = [
   ]),
   await recordsOf('client', 'revisions', relay.context, ['accounts']),
 ];
-const fixture = JSON.stringify({ portal, relay, stores, files });
-writeFileSync(new URL('directories-0.1.json.gz', import.meta.url), gzipSync(fixture, { level: 9 }));
-rmSync(root, { recursive: true });
+saveFixture('0.1', { portal, relay, stores, files });

@@ -2,27 +2,20 @@
 // reads back from them. All of it is generated, the keys too. Never run this with a later release.
 //
 //     node test/store/released/write-0.2.js BUILT_CHECKOUT
-import '../../support/loopback-only.js';
 import { hash } from 'node:crypto';
-import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { basename, join, resolve } from 'node:path';
+import { cpSync, mkdirSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { gzipSync } from 'node:zlib';
+import { filesIn, released, root, saveFixture, writeRelays } from './writing.js';
 
-const released = (module) => import(resolve(process.argv[2], `dist/${module}.js`));
 const { contentKey, createHistoryNode, importHistory } = await released('api/history');
-const { createRouteClient, generateSigner, loadAccount, serveRelay, signRoute } = await released('api/relay');
-const { createRelayTestNetwork, generateChain, startMirrorServer, writeEreFolder } =
-  await released('api/testing');
+const { generateChain, startMirrorServer, writeEreFolder } = await released('api/testing');
 const { backUp } = await released('base/store/backup');
 const { salvaging } = await released('base/store/file/salvage');
 const { internalsOf } = await released('history/node');
 const { writeEra1 } = await released('testing/history/era1-writer');
 const { startHeaderServer } = await released('testing/history/header-server');
-const { seededRandom } = await released('testing/seeded-random');
 
-const root = mkdtempSync(join(tmpdir(), 'waystone-released-'));
 const hex = (bytes) => `0x${Buffer.from(bytes).toString('hex')}`;
 const LOCAL = { chain: 1337, listen: '127.0.0.1:0', bootnodes: [], fillBytesPerSecond: 0 };
 
@@ -85,31 +78,6 @@ async function writePortal() {
   return { nodeId: node.portal.nodeId, storageBytes: 5_000_000, bridgeNextBlock: RUNS.client + 4, blocks };
 }
 
-async function writeRelays() {
-  const network = await createRelayTestNetwork({ size: 2, dataDir: root });
-  const { context, nodes } = network;
-  const [home] = nodes;
-  for (let revision = 1; revision <= 5; revision++) {
-    const signer = generateSigner(seededRandom(`account ${revision}`));
-    const draft = await signRoute({ context, signer, relayId: home.relayId, revision });
-    await home.publish(draft, { deviceState: Buffer.from(`devices ${revision}`) });
-  }
-  const server = await serveRelay(home, { http: '127.0.0.1:0', admin: '127.0.0.1:0' });
-  const dataDir = join(root, 'client');
-  const entry = { relay_id: home.relayId, endpoint: 'https://127.0.0.1:0/0', status: 'active' };
-  const client = await createRouteClient({
-    context,
-    dataDir,
-    registry: { list: async () => [entry] },
-    fetch: async () => new Response(home.descriptor()),
-  });
-  const { route } = await client.publish(await loadAccount(dataDir), { admin: server.admin });
-  await backUp(join(root, 'relay-0'), join(root, 'relay-backup'));
-  await Promise.all([client.close(), server.close()]);
-  await network.close();
-  return { context, peerId: home.peerId, account: route.account, revision: route.revision };
-}
-
 function contentsOf(directory, file) {
   return salvaging(join(root, directory, file), async ({ label, records: all }) => {
     const records = {};
@@ -126,13 +94,14 @@ function contentsOf(directory, file) {
 }
 
 mkdirSync(join(root, 'mirror'));
-const [portal, relay] = [await writePortal(), await writeRelays()];
-const [files, stores] = [{}, []];
-for (const directory of ['portal', 'portal-killed', 'relay-0', 'relay-backup', 'client']) {
-  const names = readdirSync(join(root, directory));
-  files[directory] = names.map((file) => [file, readFileSync(join(root, directory, file), 'base64')]);
-  for (const file of names) if (file.endsWith('.sqlite')) stores.push(await contentsOf(directory, file));
+const portal = await writePortal();
+const relay = await writeRelays({
+  optionsFor: (revision) => ({ deviceState: Buffer.from(`devices ${revision}`) }),
+  beforeClosing: () => backUp(join(root, 'relay-0'), join(root, 'relay-backup')),
+});
+const files = filesIn(['portal', 'portal-killed', 'relay-0', 'relay-backup', 'client']);
+const stores = [];
+for (const [directory, contents] of Object.entries(files)) {
+  for (const [file] of contents) if (file.endsWith('.sqlite')) stores.push(await contentsOf(directory, file));
 }
-const fixture = JSON.stringify({ portal, relay, stores, files });
-writeFileSync(new URL('directories-0.2.json.gz', import.meta.url), gzipSync(fixture, { level: 9 }));
-rmSync(root, { recursive: true });
+saveFixture('0.2', { portal, relay, stores, files });
