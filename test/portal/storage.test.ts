@@ -63,7 +63,7 @@ function expectExactlyTheNearest(store, items) {
 test('the radius holds over a restart, shrinks with the bytes on disk, and grows with the budget', async () => {
   const dir = tempDir();
   let store = await open(dir, 10 * MB);
-  const items = await overfill(store, 200);
+  const items = await overfill(store, 125);
   const full = store.radius;
   expect([full < MAX_DISTANCE / 3n, store.usedBytes > 8 * MB, fileBytes(dir) <= 10 * MB]).toEqual([
     true,

@@ -19,22 +19,15 @@ import { flush } from './flush.ts';
 import { hasLmdbStore, lmdbPath, lmdbStoresIn } from './released/convert.ts';
 import { irreplaceableIn, salvagingLmdb } from './released/lmdb-file.ts';
 
-export interface StoreCopy {
+interface StoreCopy {
   readonly name: string;
   readonly records: number;
   /** The original is damaged, and the copy has only what was whole in it. */
   readonly isPartial: boolean;
 }
 
-export interface BackupReport {
-  readonly keys: readonly string[];
-  readonly stores: readonly StoreCopy[];
-}
-
-interface Copied extends Omit<StoreCopy, 'name'> {
-  /** What it lacks that no peer can supply. */
-  readonly losses: readonly string[];
-}
+/** `losses` are what the copy lacks that no peer can supply. */
+type Copied = Omit<StoreCopy, 'name'> & { readonly losses: readonly string[] };
 
 /**
  * Copies a directory's keys and stores to a new directory, whether or not a node is running. Each store is copied
@@ -45,7 +38,7 @@ export async function backUp(
   dataDir: string,
   destination: string,
   { signal }: Abortable = {},
-): Promise<BackupReport> {
+): Promise<{ keys: string[]; stores: StoreCopy[] }> {
   const [from, to] = [resolve(dataDir), resolve(destination)];
   const [stores, losses]: [StoreCopy[], string[]] = [[], []];
   try {

@@ -11,7 +11,7 @@ import type { OverlayDefinition } from '../definition.ts';
 import { Budget, inheritBudget } from './budget.ts';
 import { firstSlotAt, headIn, ITEMS_TABLE, Items, itemIn, slotFor } from './items.ts';
 import { markAllUnchecked, Recheck } from './recheck.ts';
-import { type PendingItem, WriteQueue } from './write-queue.ts';
+import { type PendingItem, type StoredItem, WriteQueue } from './write-queue.ts';
 
 export interface StorageOptions {
   /** The overlay's budget on disk. Without it, the store keeps the budget that it last had. */
@@ -28,11 +28,6 @@ export interface ContentStoreOptions extends StorageOptions {
   nodeId: Uint8Array;
   definition: OverlayDefinition;
   log: Logger;
-}
-
-export interface StoredItem {
-  readonly ref: ContentRef;
-  readonly content: Uint8Array;
 }
 
 /** Format 2 added the mark of an imported item, and the heads of large ones. */

@@ -6,9 +6,12 @@ const MAX_READABLE_BYTES = 32 * 2 ** 20;
 /** What a readable item costs besides its content, so that tiny items are bounded too. */
 const ENTRY_BYTES = 1024;
 
-export interface PendingItem {
+export interface StoredItem {
   readonly ref: ContentRef;
   readonly content: Uint8Array;
+}
+
+export interface PendingItem extends StoredItem {
   readonly imported: boolean;
 }
 

@@ -2,7 +2,6 @@ import { pathToFileURL } from 'node:url';
 import { crc32 } from 'node:zlib';
 import { DatabaseSync, type StatementSyncInstance } from '@photostructure/sqlite';
 import { asBuffer, EMPTY } from '../../bytes.ts';
-import { messageOf } from '../../errors.ts';
 import type { Range } from '../database.ts';
 import { BrokenFile } from './faults.ts';
 import { hintedRow, hintRow } from './row-hints.ts';
@@ -26,17 +25,15 @@ const SQL = {
   find: `SELECT ${HEAD} ${BY_KEY} key = +?`,
   read: `SELECT sum + 0.0, value, id + 0.0 ${BY_KEY} key = +?`,
   readHinted: 'SELECT sum + 0.0, value FROM records WHERE id = +? AND key = +?',
-  forwards: `${IN_RANGE} LIMIT ? + 0`,
-  backwards: `${IN_RANGE} DESC LIMIT ? + 0`,
+  first: `${IN_RANGE} LIMIT 1`,
+  last: `${IN_RANGE} DESC LIMIT 1`,
   rowAfter: `SELECT ${HEAD}, sum + 0.0, value, key FROM records WHERE id > +? ORDER BY id LIMIT 1`,
   witness: 'SELECT 1 FROM records INDEXED BY witness WHERE key = +? AND irreplaceable',
   insert: 'INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)',
   delete: 'DELETE FROM records WHERE id = ?',
-  schema: "SELECT sql FROM store.sqlite_schema WHERE tbl_name = 'records' ORDER BY type DESC, name",
+  schema:
+    "SELECT group_concat(sql ORDER BY type DESC, name) FROM store.sqlite_schema WHERE tbl_name = 'records'",
 };
-
-/** How many keys a walk fetches at a time. Most walks want only their first key or two. */
-const WALK = { first: 2, growth: 4, largest: 512 };
 
 export interface Entry {
   /** Each write of a record gives it a new id, higher than any before. */
@@ -114,7 +111,7 @@ export class RecordFile {
   }
 
   checkSchema(): void {
-    const isAsMade = this.#all(SQL.schema).join() === SCHEMA.map((object) => `CREATE ${object}`).join();
+    const isAsMade = this.run(SQL.schema)?.join() === SCHEMA.map((object) => `CREATE ${object}`).join();
     if (!isAsMade || this.run('PRAGMA store.journal_mode')?.join() !== 'wal') {
       throw new BrokenFile('its schema has changed');
     }
@@ -146,21 +143,19 @@ export class RecordFile {
     return { id, size: value.length, value, isWhole };
   }
 
-  /** No statement stays open between steps, so the table may change meanwhile. */
-  *walk(table: string, { from, reverse }: Range = {}): Generator<Entry & Place> {
+  /** Each step is a search of its own, so the table may change meanwhile. */
+  *walk(table: string, { from, reverse }: Range = {}): Generator<{ key: Uint8Array; id: number }> {
     let low = storedKey(table, from && !reverse ? from : EMPTY);
     let high = from && reverse ? keyAfter(storedKey(table, from)) : Buffer.from(`${table}\x01`);
-    for (let limit = WALK.first; ; limit = Math.min(limit * WALK.growth, WALK.largest)) {
-      const page = this.#all(reverse ? SQL.backwards : SQL.forwards, low, high, limit);
-      for (const columns of page) {
-        const stored = blobOf(columns[3]);
-        if (stored.compare(low) < 0 || stored.compare(high) >= 0)
-          throw new BrokenFile('its index is out of order');
-        if (reverse) high = stored;
-        else low = keyAfter(stored);
-        yield { table, key: stored.subarray(table.length + 1), ...entryOf(stored, columns) };
-      }
-      if (page.length < limit) return;
+    for (;;) {
+      const columns = this.run(reverse ? SQL.last : SQL.first, low, high);
+      if (!columns) return;
+      const stored = blobOf(columns[3]);
+      if (stored.compare(low) < 0 || stored.compare(high) >= 0)
+        throw new BrokenFile('its index is out of order');
+      if (reverse) high = stored;
+      else low = keyAfter(stored);
+      yield { key: stored.subarray(table.length + 1), id: entryOf(stored, columns).id };
     }
   }
 
@@ -170,16 +165,10 @@ export class RecordFile {
     if (!columns) return undefined;
     if (columns[0] <= previousId) throw new BrokenFile('its rows are out of order');
     const stored = blobOf(columns[5]);
-    const [{ id, size }, value, end] = [entryOf(stored, columns), blobOf(columns[4]), stored.indexOf(0)];
+    const [{ id, size }, value] = [entryOf(stored, columns), blobOf(columns[4])];
     const isWhole = value.length === size && columns[3] === sumOf(value, columns[2]);
-    return {
-      id,
-      size,
-      value,
-      isWhole,
-      table: stored.toString('latin1', 0, end),
-      key: stored.subarray(end + 1),
-    };
+    const table = stored.toString('latin1', 0, stored.indexOf(0));
+    return { id, size, value, isWhole, table, key: stored.subarray(table.length + 1) };
   }
 
   insert(id: number, table: string, key: Uint8Array, value: Uint8Array): void {
@@ -197,16 +186,6 @@ export class RecordFile {
   #confirmAbsent(table: string, stored: Uint8Array): undefined {
     if (this.#irreplaceable.includes(table) && this.run(SQL.witness, stored)) {
       throw new BrokenFile('its index has lost a record');
-    }
-  }
-
-  #all(sql: string, ...values: unknown[]): Columns[] {
-    try {
-      return this.#statement(sql).all(...values);
-    } catch (cause) {
-      // The binding's `all` throws with no error code, so run it again for one. Only damage can spare the first row.
-      this.run(sql, ...values);
-      throw new BrokenFile(messageOf(cause), { cause });
     }
   }
 
