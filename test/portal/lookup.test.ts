@@ -282,3 +282,23 @@ test('1 MB crosses a 100 ms round trip in under 3 s, handshake included', async 
   expect(equalBytes(result.content, content)).toBe(true);
   expect(result.trace.durationMs).toBeLessThan(3000);
 });
+
+test('content that an offer brings while a lookup is finding its holder is not downloaded again', async () => {
+  const world = await createWorld();
+  const { key, content } = world.blob(5000);
+  let downloads = 0;
+  const holder = await world.peer(
+    uploading((stream) => stream.write(framed(content)).then(() => stream.end().then(() => downloads++))),
+    { host: { uplink: { latencyMs: 300 } } },
+  );
+  const [offerer, reader] = [await world.node(), await readerOf(world, [holder])];
+  const getting = reader.overlay.trace(key);
+  await world.run(offerer.overlay.offer(reader.enr, [{ key, content }]));
+  const { content: found, trace } = await world.run(getting);
+  await world.clock.advance(5000);
+  expect([equalBytes(found, content), outcomes(trace).get(holder.point), downloads]).toEqual([
+    true,
+    'cancelled',
+    0,
+  ]);
+});

@@ -117,7 +117,7 @@ export class ContentSearch {
         const arrival = arrivals.of(ref);
         if (arrival) await within(clock, OFFER_WAIT_MS, untilAborted(arrival, this.#ended.signal));
         this.#ended.throwIfAborted();
-        const content = store.get(ref);
+        const content = arrivals.isRecent(ref) && store.get(ref);
         if (content) {
           this.#onFound({ content, overUtp: true });
           // Nothing is left for `#search` to do.

@@ -77,6 +77,8 @@ export class Retriever {
   /** Stored content, verified again where the caller or the overlay asks for that. */
   async fromStore(ref: ContentRef, signal: AbortSignal, given?: Verifier): Promise<Uint8Array | undefined> {
     const { definition, store } = this.#scope;
+    // First, since a miss is the usual case, and to ask whether an item is in doubt reads its header.
+    if (!store.has(ref)) return undefined;
     if (!given && !definition.rechecksStored && !definition.isInDoubt?.(ref.key))
       return store.getChecked(ref, signal);
     const content = store.get(ref);
