@@ -1,6 +1,8 @@
 // Ranges of typical blocks at full size, over slow and lossy links, in virtual time.
 import { expect, test } from 'vitest';
+import { equalBytes } from '../../src/base/bytes.ts';
 import { rangeWorld, TYPICAL } from './ranges.ts';
+import { createWorld } from './world.ts';
 
 const blockMsAt = (megabits) => (TYPICAL.body + TYPICAL.receipts) / (125 * megabits);
 
@@ -51,4 +53,17 @@ test.each([
   const { linkShare, excess } = await read();
   expect(linkShare).toBeGreaterThan(0.8);
   expect(excess).toBeLessThan(0.03);
+});
+
+test('100 of 100 transfers of 100 KB finish at 5% loss', async () => {
+  const world = await createWorld({ latencyMs: 25, loss: 0.05 });
+  const holder = await world.node();
+  const reader = await world.node();
+  reader.overlay.addPeer(holder.enr);
+  await world.clock.advance(1000);
+  for (let count = 0; count < 100; count++) {
+    const { key, content } = world.blob(100_000);
+    await holder.overlay.store(key, content);
+    expect(equalBytes(await world.run(reader.overlay.get(key)), content)).toBe(true);
+  }
 });

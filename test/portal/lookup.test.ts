@@ -261,17 +261,6 @@ test('a hundred aborted lookups give back every slot and socket', async () => {
   expect(world.clock.pendingTimers).toBe(0);
 });
 
-test('100 of 100 transfers of 100 KB finish at 5% loss', async () => {
-  const world = await createWorld({ latencyMs: 25, loss: 0.05 });
-  const holder = await world.node();
-  const reader = await readerOf(world, [holder]);
-  for (let count = 0; count < 100; count++) {
-    const { key, content } = world.blob(100_000);
-    await holder.overlay.store(key, content);
-    expect(equalBytes(await world.run(reader.overlay.get(key)), content)).toBe(true);
-  }
-});
-
 test('1 MB crosses a 100 ms round trip in under 3 s, handshake included', async () => {
   const world = await createWorld({ latencyMs: 50 });
   const { key, content } = world.blob(1_000_000);

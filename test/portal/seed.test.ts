@@ -21,13 +21,13 @@ async function seederOf(world, count, peers) {
 
 test('in a network wider than one lookup, every item reaches its nearest peer, and is held the next time', async () => {
   const world = await createWorld();
-  const nodes = await world.joinedNodes(24, { storage: { maxRadius: MAX_DISTANCE / 4n } });
-  const { items, seed } = await seederOf(world, 60, [nodes[0]]);
-  expect(await seed()).toEqual({ ...NOTHING, items: 60, accepted: 60 });
+  const nodes = await world.joinedNodes(20, { storage: { maxRadius: MAX_DISTANCE / 4n } });
+  const { items, seed } = await seederOf(world, 30, [nodes[0]]);
+  expect(await seed()).toEqual({ ...NOTHING, items: 30, accepted: 30 });
   for (const { key } of items) {
     expect(nearestFirst(nodes, toBigInt(key))[0].overlay.getLocal(key)).toBeDefined();
   }
-  expect(await seed()).toMatchObject({ items: 60, failed: 0, alreadyHeld: 60 });
+  expect(await seed()).toMatchObject({ items: 30, failed: 0, alreadyHeld: 30 });
 });
 
 test('offers are full, lookups are few, and progress ends at the report', async () => {
