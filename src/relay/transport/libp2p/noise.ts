@@ -54,12 +54,14 @@ function carrying(ours: Uint8Array, onTheirs: (descriptor: Uint8Array) => void):
   let [sealed, opened] = [0, 0];
   return {
     ...defaultCrypto,
-    chaCha20Poly1305Encrypt(plaintext, nonce, ad, key) {
-      const edited = ++sealed === PAYLOAD_CALL ? withDescriptor(plaintext.subarray(), ours) : plaintext;
+    chaCha20Poly1305Encrypt(pieces, nonce, ad, key) {
+      // Joined, since each piece would cost a call into OpenSSL.
+      const plaintext = pieces.subarray();
+      const edited = ++sealed === PAYLOAD_CALL ? withDescriptor(plaintext, ours) : plaintext;
       return defaultCrypto.chaCha20Poly1305Encrypt(edited, nonce, ad, key);
     },
-    chaCha20Poly1305Decrypt(ciphertext, nonce, ad, key, destination) {
-      const plaintext = defaultCrypto.chaCha20Poly1305Decrypt(ciphertext, nonce, ad, key, destination);
+    chaCha20Poly1305Decrypt(pieces, nonce, ad, key, destination) {
+      const plaintext = defaultCrypto.chaCha20Poly1305Decrypt(pieces.subarray(), nonce, ad, key, destination);
       if (++opened !== PAYLOAD_CALL) return plaintext;
       const payload = decodePayload(plaintext.subarray());
       readFields(payload.extensions, { bytes: { [RELAY_DESCRIPTOR]: onTheirs } });
