@@ -1,9 +1,11 @@
 import { readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { lockDirectory } from '../../src/base/store/directory-lock.ts';
 import { openDatabase } from '../../src/base/store/disk-database.ts';
+import { sumOf } from '../../src/base/store/file/checksum.ts';
 import { tempDir } from '../support/temp-dir.ts';
 
 const spec = { name: 'test', format: 2, network: 'chain 1' };
@@ -186,6 +188,18 @@ test('a closed store is one file, for its owner alone, and this process no longe
     statSync(`/proc/self/fd/${fd}`, { throwIfNoEntry: false }),
   );
   expect(held.map((stats) => stats?.ino)).not.toContain(statSync(path).ino);
+});
+
+test("a record's checksum is zlib's CRC-32 at any length", () => {
+  const input = fc.uint8Array({ minLength: 1, maxLength: 160, size: 'max' });
+  fc.assert(
+    fc.property(
+      input,
+      fc.integer({ min: 0, max: 2 ** 32 - 1 }),
+      (data, seed) => sumOf(data, seed) === crc32(data, seed),
+    ),
+  );
+  expect(sumOf(bytes(), 7)).toBe(7);
 });
 
 test('a directory takes one claim at a time', async () => {

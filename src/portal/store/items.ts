@@ -124,7 +124,7 @@ export function slotFor(distance: bigint, keyHash: bigint): Uint8Array {
     slotWords.setBigUint64(at, rest);
   slotWords.setBigUint64(DISTANCE_BYTES, keyHash >> 192n);
   slotWords.setBigUint64(DISTANCE_BYTES + 8, keyHash >> 128n);
-  return Buffer.from(slotBytes);
+  return slotBytes.slice();
 }
 
 /** Sorts before every slot at this distance. */

@@ -61,8 +61,8 @@ export class WriteQueue {
   }
 
   /** The bytes that will be written, which must not be changed. */
-  peek({ id }: ContentRef): Uint8Array | undefined {
-    return this.#readable.get(id);
+  peek(ref: ContentRef): Uint8Array | undefined {
+    return this.#readable.size > 0 ? this.#readable.get(ref.id) : undefined;
   }
 
   /** Resolves when all that has been added so far has been committed, or has failed. */

@@ -1,8 +1,8 @@
 import { pathToFileURL } from 'node:url';
-import { crc32 } from 'node:zlib';
 import { DatabaseSync, type StatementSyncInstance } from '@photostructure/sqlite';
 import { asBuffer, EMPTY } from '../../bytes.ts';
 import type { Range } from '../database.ts';
+import { sumOf, tagOf } from './checksum.ts';
 import { BrokenFile } from './faults.ts';
 import { hintedRow, hintRow } from './row-hints.ts';
 
@@ -80,7 +80,7 @@ export class RecordFile {
     { before = '', after = '', irreplaceable = [] }: Settings = {},
   ) {
     this.#irreplaceable = irreplaceable;
-    this.#hintSeed = crc32(path);
+    this.#hintSeed = sumOf(Buffer.from(path), 0);
     const uri = `${pathToFileURL(path)}?mode=${mode}`.replaceAll("'", '%27');
     this.#connection.exec(`${before}; ATTACH '${uri}' AS store`);
     try {
@@ -120,13 +120,13 @@ export class RecordFile {
   find(table: string, key: Uint8Array): Entry | undefined {
     const stored = storedKey(table, key);
     const columns = this.run(SQL.find, stored);
-    hintRow(crc32(stored, this.#hintSeed), columns?.[0] ?? 0);
+    hintRow(sumOf(stored, this.#hintSeed), columns?.[0] ?? 0);
     return columns ? entryOf(stored, columns) : this.#confirmAbsent(table, stored);
   }
 
   read(table: string, key: Uint8Array): Row | undefined {
     const stored = storedKey(table, key);
-    const hash = crc32(stored, this.#hintSeed);
+    const hash = sumOf(stored, this.#hintSeed);
     // A hint may be out of date, and damage may bring back the old row that it names. A floor must not fall so.
     const hint = this.#irreplaceable.includes(table) ? 0 : hintedRow(hash);
     const columns =
@@ -145,7 +145,7 @@ export class RecordFile {
 
   /** Each step is a search of its own, so the table may change meanwhile. */
   *walk(table: string, { from, reverse }: Range = {}): Generator<{ key: Uint8Array; id: number }> {
-    let low = storedKey(table, from && !reverse ? from : EMPTY);
+    let low: Buffer = Buffer.from(storedKey(table, from && !reverse ? from : EMPTY));
     let high = from && reverse ? keyAfter(storedKey(table, from)) : Buffer.from(`${table}\x01`);
     for (;;) {
       const columns = this.run(reverse ? SQL.last : SQL.first, low, high);
@@ -176,7 +176,7 @@ export class RecordFile {
     const tag = tagOf(stored, id, value.length);
     const irreplaceable = Number(this.#irreplaceable.includes(table));
     this.run(SQL.insert, id, stored, value.length, tag, sumOf(value, tag), irreplaceable, value);
-    hintRow(crc32(stored, this.#hintSeed), id);
+    hintRow(sumOf(stored, this.#hintSeed), id);
   }
 
   delete(id: number): void {
@@ -199,13 +199,19 @@ export class RecordFile {
   }
 }
 
-/** All tables share the column `key`, which holds a table's name in ASCII, a zero, and the key within that table. */
+let lastKey = Buffer.alloc(0);
+
+/**
+ * All tables share the column `key`, which holds a table's name in ASCII, a zero, and the key within that table.
+ * The next call may reuse the buffer.
+ */
 function storedKey(table: string, key: Uint8Array): Buffer {
-  const stored = Buffer.allocUnsafe(table.length + 1 + key.length);
-  for (let at = 0; at < table.length; at++) stored[at] = table.charCodeAt(at);
-  stored[table.length] = 0;
-  stored.set(key, table.length + 1);
-  return stored;
+  const length = table.length + 1 + key.length;
+  if (lastKey.length !== length) lastKey = Buffer.allocUnsafe(length);
+  for (let at = 0; at < table.length; at++) lastKey[at] = table.charCodeAt(at);
+  lastKey[table.length] = 0;
+  lastKey.set(key, table.length + 1);
+  return lastKey;
 }
 
 function keyAfter(key: Uint8Array): Buffer {
@@ -221,17 +227,4 @@ function entryOf(key: Uint8Array, [id, size, tag]: Columns): Entry {
 /** Damage can change a column's type. */
 function blobOf(column: unknown): Buffer {
   return asBuffer(column instanceof Uint8Array ? column : EMPTY);
-}
-
-const numbers = Buffer.alloc(16);
-
-function tagOf(key: Uint8Array, id: number, size: number): number {
-  numbers.writeDoubleBE(id, 0);
-  numbers.writeDoubleBE(size, 8);
-  return sumOf(key, crc32(numbers));
-}
-
-function sumOf(bytes: Uint8Array, seed: number): number {
-  // For some empty arrays, zlib gives 0 in place of the seed.
-  return bytes.length === 0 ? seed : crc32(bytes, seed);
 }
