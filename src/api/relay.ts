@@ -21,12 +21,11 @@ export {
 export type { DhtStatus, EmbedderOptions, RelayDht, RelayWarning } from '../relay/dht-types.ts';
 export { type ProtocolCode, RelayError, type RelayErrorOptions } from '../relay/errors.ts';
 export { initRelay, loadAccount, type RelayIdentity } from '../relay/keys.ts';
-export type { Fetch } from '../relay/membership/fetch-descriptor.ts';
 export type { RegistryStatus } from '../relay/membership/membership.ts';
-export type { DescriptorOptions } from '../relay/membership/own-descriptor.ts';
 export type { Registry, RegistryEntry } from '../relay/membership/registry.ts';
 export type { RosterStatus } from '../relay/membership/roster.ts';
-export type { SourceOptions } from '../relay/membership/sources.ts';
+export type { DescriptorOptions } from '../relay/membership/settings.ts';
+export type { Fetch, SourceOptions } from '../relay/membership/sources.ts';
 export { createRelayNode, type RelayNode, type RelayNodeOptions, type RelayStatus } from '../relay/node.ts';
 export { canonicalJson, type Json, type JsonObject, parseJson } from '../relay/objects/json.ts';
 export { accountOf, generateSigner, relayIdOf, type Signer, signerFrom } from '../relay/objects/neo.ts';

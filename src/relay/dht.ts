@@ -1,67 +1,50 @@
 import { untilAborted, withAnySignal } from '../base/async/abort.ts';
 import { withDeadline } from '../base/async/deadline.ts';
 import { formatDuration } from '../base/quantities.ts';
-import type { Runtime } from '../base/runtime.ts';
 import { answerCall } from './calls/answer.ts';
-import { CALL_TIMEOUT_MS, Caller } from './calls/caller.ts';
+import { CALL_TIMEOUT_MS, descriptorOf, sendCall } from './calls/caller.ts';
 import type { EmbedderOptions, RelayDht, RelayWarning } from './dht-types.ts';
 import { throwWithProtocolCode } from './errors.ts';
 import type { Membership } from './membership/membership.ts';
 import { type RouteDraft, routeKeyOf } from './objects/route.ts';
-import { Answerer } from './routes/answer.ts';
+import { answerer } from './routes/answer.ts';
 import { ClockCheck } from './routes/clock-check.ts';
 import { deviceStates, type Guard } from './routes/device-states.ts';
-import { quorumAmong } from './routes/evidence.ts';
-import { Publisher } from './routes/publisher.ts';
+import { publish } from './routes/publisher.ts';
 import { Recovery } from './routes/recovery.ts';
 import { Replicator } from './routes/replicator.ts';
 import { Resolver } from './routes/resolver.ts';
-import type { RouteStore } from './routes/store.ts';
-import { RouteVerifier } from './routes/verifier.ts';
+import { RouteStore } from './routes/store.ts';
+import { routeVerifier } from './routes/verifier.ts';
 import { putValue } from './routes/writes.ts';
 import { Router } from './routing/router.ts';
 import { parsePeer, type RelayPeer } from './transport/peer.ts';
 import type { RelayTransport } from './transport/transport.ts';
 
-export interface DhtSettings extends Runtime, EmbedderOptions {
+export interface DhtSettings extends EmbedderOptions {
   transport: RelayTransport;
-  membership: Membership;
-  store: RouteStore;
+  /** Past this, new accounts are refused. */
+  storageBytes: number;
   /** Relays to join through. */
   seeds: readonly RelayPeer[];
   /** Awaited once the relay answers its peers, before it tries to join. */
   beforeJoining?(dht: RelayDht): unknown;
-  /** Stops the DHT. */
-  signal: AbortSignal;
 }
 
-/** A whole relay, short of sockets and files. It has tried to join when it resolves. */
-export async function startDht(settings: DhtSettings): Promise<RelayDht> {
-  const { transport, membership, store, clock, random, log, signal } = settings;
-  const { context, relayId, peerId, directory } = membership;
-  const callSettings = { handler: settings.relayRpc, log };
+/** A whole relay, short of sockets and files. It has tried to join when it resolves, and stops with its membership. */
+export async function startDht(membership: Membership, settings: DhtSettings): Promise<RelayDht> {
+  const { transport, storageBytes, authorizeRoute, relayRpc } = settings;
+  const { context, relayId, peerId, clock, log, signal } = membership.settings;
 
-  const router = new Router({ membership, transport, clock, random, log, signal });
-  const verifier = new RouteVerifier(context, directory, clock);
-  const clockCheck = new ClockCheck({
-    clock,
-    log,
-    witnessesNeeded: () => quorumAmong(membership.otherRelays),
-  });
-  const parts = { membership, router, verifier, store, clockCheck, clock, random, log, signal };
+  const store = new RouteStore({ ...membership.settings, storageBytes });
+  const router = new Router(membership, transport);
+  const verify = routeVerifier(membership);
+  const clockCheck = new ClockCheck(membership);
+  const parts = { ...membership.settings, membership, router, verify, store, clockCheck, authorizeRoute };
   const recovery = new Recovery(parts);
   const replicator = new Replicator(parts);
-  const publisher = new Publisher(parts, settings.authorizeRoute);
   const resolver = new Resolver(parts, recovery, replicator);
-  const answerer = new Answerer(parts, recovery, settings.newAccountsPerPeer);
-  const caller = new Caller({
-    membership,
-    transport,
-    resolver,
-    clock,
-    answerOwn: (payload) =>
-      answerCall(callSettings, membership, { payload, isOverRate: false, onInvalid() {} }),
-  });
+  const callParts = { ...parts, transport, resolver, relayRpc };
 
   store.onMove = async (move) => {
     try {
@@ -73,11 +56,11 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
   transport.serve({
     descriptor: () => membership.own.bytes,
     admit: (remote, descriptor) => router.admit(remote, descriptor),
-    answer: (remote, request) => answerer.answer(remote, request),
+    answer: answerer(parts, recovery, settings.newAccountsPerPeer),
     // A call counts against its sender's memory until it ends, so a handler that hangs must not hold that for ever.
     answerCall: (remote, call) =>
       withDeadline({ clock, signal }, CALL_TIMEOUT_MS, (inTime) =>
-        untilAborted(answerCall(callSettings, router.heardFrom(remote).descriptor, call), inTime),
+        untilAborted(answerCall(callParts, router.heardFrom(remote).descriptor, call), inTime),
       ),
   });
 
@@ -113,19 +96,24 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
       }
     },
     descriptorOf: (id, options) =>
-      run(options, async (either) => new Uint8Array((await caller.descriptorOf(id, either)).bytes)),
+      run(options, async (either) => new Uint8Array((await descriptorOf(membership, id, either)).bytes)),
     publish: (draft, options) =>
-      run(options, (either) => publisher.publish(bytesOf(draft), options?.deviceState, either)),
+      run(options, (either) => publish(parts, bytesOf(draft), options?.deviceState, either)),
     resolve: (account, options) =>
       run(options, (either) => resolver.resolve(account, either, options?.maxAgeMs)),
     trace: (account, options) => run(options, (either) => resolver.trace(account, either)),
     localRoute: (account, options) => run(options, (either) => resolver.local(account, either)),
     confirmHome: (account, options) => run(options, (either) => resolver.confirmHome(account, either)),
-    deviceStates: deviceStates(store, resolver, run),
+    deviceStates: deviceStates(parts, resolver, run),
     call: (target, method, params = {}, options = {}) =>
-      run(options, (either) => caller.call(target, method, params, either)),
-    notify: (target, method, params = {}, options = {}) =>
-      run(options, (either) => caller.notify(target, method, params, either)),
+      run(options, (either) =>
+        sendCall(callParts, target, { method, params, isNotification: false }, either),
+      ),
+    async notify(target, method, params = {}, options = {}) {
+      await run(options, (either) =>
+        sendCall(callParts, target, { method, params, isNotification: true }, either),
+      );
+    },
     putValue: (multiaddr, route, options) =>
       run(options, (either) => {
         const record = { key: routeKeyOf(context, route.account), bytes: bytesOf(route) };
@@ -135,7 +123,7 @@ export async function startDht(settings: DhtSettings): Promise<RelayDht> {
 
   await settings.beforeJoining?.(dht);
   await router.join(settings.seeds);
-  if (router.hasPeers) await membership.untilMapped();
+  if (router.hasPeers) await membership.fetchAhead.untilMapped();
   void recovery.run();
   void replicator.run();
   return dht;
@@ -146,7 +134,7 @@ function bytesOf(route: RouteDraft | Uint8Array): Uint8Array {
 }
 
 function warningsOf(
-  { roster, relayId }: Membership,
+  { roster, settings }: Membership,
   clockCheck: ClockCheck,
   recovery: Recovery,
 ): RelayWarning[] {
@@ -157,7 +145,7 @@ function warningsOf(
     clock: clockCheck.warning(),
     registry:
       roster.trouble && `the Registry cannot be read, so this relay ${consequence}. ${roster.trouble}`,
-    inactive: !roster.active.has(relayId) && 'this relay is not active in the Registry',
+    inactive: !roster.active.has(settings.relayId) && 'this relay is not active in the Registry',
     restoring:
       recovery.isUnderWay &&
       'restored from a backup: each route is served once peers have been asked about it',

@@ -10,12 +10,12 @@ import { startDht } from './dht.ts';
 import type { DhtStatus, EmbedderOptions, RelayDht } from './dht-types.ts';
 import { loadPeerKey, loadSigner } from './keys.ts';
 import { Membership } from './membership/membership.ts';
-import type { DescriptorOptions } from './membership/own-descriptor.ts';
+import type { DescriptorOptions } from './membership/settings.ts';
 import { type SourceOptions, sourcesFrom } from './membership/sources.ts';
 import { magicOf } from './objects/context.ts';
 import { parseTcpAddress, reachableAt, type TcpAddress } from './objects/endpoints.ts';
-import type { Signer } from './objects/neo.ts';
-import { RouteStore, routeStoreSpec } from './routes/store.ts';
+import { relayIdOf, type Signer } from './objects/neo.ts';
+import { routeStoreSpec } from './routes/store.ts';
 import { listen, type TransportOptions } from './transport/libp2p/listen.ts';
 import { parsePeer } from './transport/peer.ts';
 import type { Traffic } from './transport/transport.ts';
@@ -85,21 +85,11 @@ export async function createRelayNode(options: RelayNodeOptions): Promise<RelayN
     const transport = teardown.own(await listen(peerKey, address, runtime, options));
     const { peerId } = transport;
     const { signal } = running;
-    const membership = await Membership.open({
-      ...runtime,
-      ...sources,
-      context,
-      signer,
-      peerId,
-      database,
-      signal,
-      capabilities: options.capabilities,
-      endpoints: options.endpoints,
-      addresses: (endpoint) =>
-        announced.length > 0 ? announced : [reachableAt(address, transport.port, endpoint)],
-    });
-    const { relayId } = membership;
-    const store = new RouteStore({ database, clock: runtime.clock, relayId, storageBytes });
+    const relayId = relayIdOf(signer.publicKey);
+    const addresses = (endpoint: string): string[] =>
+      announced.length > 0 ? announced : [reachableAt(address, transport.port, endpoint)];
+    const own = { signer, relayId, peerId, addresses, database, signal };
+    const membership = await Membership.open({ ...options, ...runtime, ...sources, ...own });
     const startedAtMs = runtime.clock.wallMs();
     const beforeJoining = (dht: RelayDht): unknown => {
       const dhtStatus = dht.status;
@@ -116,8 +106,8 @@ export async function createRelayNode(options: RelayNodeOptions): Promise<RelayN
       const node = Object.assign(dht, { status, close });
       return options.onListening?.(node);
     };
-    const parts = { transport, membership, store, seeds, signal, beforeJoining };
-    const node = (await startDht({ ...options, ...runtime, ...parts })) as RelayNode;
+    const settings = { ...options, transport, storageBytes, seeds, beforeJoining };
+    const node = (await startDht(membership, settings)) as RelayNode;
     signal.throwIfAborted();
     return node;
   } catch (error) {

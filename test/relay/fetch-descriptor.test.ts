@@ -82,8 +82,9 @@ describeIfPresent(hasOpenssl, 'openssl', 'descriptors over TLS', () => {
     ];
     const outcomes = await runTrusting(`
     import { systemClock as clock } from ${built('base/clock')};
-    import { fetchDescriptor } from ${built('relay/membership/fetch-descriptor')};
-    const get = (url) => fetchDescriptor({ clock }, url, new AbortController().signal).catch((e) => e.message);
+    import { sourcesFrom } from ${built('relay/membership/sources')};
+    const { fetchDescriptor } = sourcesFrom({ registry: 'registry.json' }, { clock });
+    const get = (url) => fetchDescriptor(url, new AbortController().signal).catch((e) => e.message);
     console.log(JSON.stringify((await Promise.all(${JSON.stringify(urls)}.map(get))).map(String)));`);
     expect(outcomes).toEqual(
       [/^\{\}$/, /302/, /404/, /more than 65535/, /does not match/].map((each) =>

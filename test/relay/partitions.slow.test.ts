@@ -8,7 +8,7 @@ import { openDatabase } from '../../src/base/store/disk-database.ts';
 import { startDht } from '../../src/relay/dht.ts';
 import { Membership } from '../../src/relay/membership/membership.ts';
 import { parseTcpAddress } from '../../src/relay/objects/endpoints.ts';
-import { RouteStore, routeStoreSpec } from '../../src/relay/routes/store.ts';
+import { routeStoreSpec } from '../../src/relay/routes/store.ts';
 import { listen } from '../../src/relay/transport/libp2p/listen.ts';
 import { parsePeer } from '../../src/relay/transport/peer.ts';
 import { tempDir } from '../support/temp-dir.ts';
@@ -38,6 +38,7 @@ async function cuttableNetwork(size) {
       ...runtime,
       context,
       signer: signers[index],
+      relayId: entries[index].relay_id,
       peerId,
       registry: { list: async () => entries },
       fetchDescriptor: async (endpoint) =>
@@ -55,12 +56,7 @@ async function cuttableNetwork(size) {
         .map(({ multiaddr }) => parsePeer(multiaddr)),
       signal: running.signal,
     };
-    const membership = await Membership.open(settings);
-    const dht = await startDht({
-      ...settings,
-      membership,
-      store: new RouteStore({ ...settings, relayId: membership.relayId }),
-    });
+    const dht = await startDht(await Membership.open(settings), settings);
     relays[index] = {
       ...dht,
       isRunning: true,

@@ -3,7 +3,7 @@ import { describe, expect, test } from 'vitest';
 import { accountOf } from '../../src/api/relay.ts';
 import { sleep } from '../../src/base/clock.ts';
 import { MAX_DISTANCE, nearestFirst } from '../../src/kademlia/keyspace.ts';
-import { RelayMap } from '../../src/relay/membership/relay-map.ts';
+import { inXorOrder } from '../../src/relay/membership/directory.ts';
 import { signDescriptor } from '../../src/relay/objects/descriptor.ts';
 import { routeKeyOf } from '../../src/relay/objects/route.ts';
 import { regionAround } from '../../src/relay/routing/region.ts';
@@ -204,14 +204,10 @@ describe('a region', () => {
   test('is drawn from a map that lists relays by XOR distance', () => {
     fc.assert(
       fc.property(fc.array(fc.nat(60)), fc.bigInt(0n, MAX_DISTANCE), (names, point) => {
-        const descriptors = names.map((name) => ({ peerId: peerIdNamed(`${name}`), addresses: [] }));
-        const map = new RelayMap({ all: () => descriptors, isCurrent: () => true }, 'us', false);
-        const expected = nearestFirst(
-          descriptors.map(({ peerId }) => relayPeer(peerId, [])),
-          point,
-        );
-        expect([...map.nearest(point)].map(({ peerId }) => peerId)).toEqual(
-          expected.map(({ peerId }) => peerId),
+        const peers = names.map((name) => relayPeer(peerIdNamed(`${name}`), []));
+        const byPoint = nearestFirst(peers, 0n).map((peer) => ({ peer }));
+        expect([...inXorOrder(byPoint, point)].map(({ peer }) => peer.peerId)).toEqual(
+          nearestFirst(peers, point).map(({ peerId }) => peerId),
         );
       }),
       { numRuns: 20 },

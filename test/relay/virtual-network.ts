@@ -7,7 +7,6 @@ import { runtimeFrom } from '../../src/base/runtime.ts';
 import { memoryDatabase } from '../../src/base/store/memory-database.ts';
 import { startDht } from '../../src/relay/dht.ts';
 import { Membership } from '../../src/relay/membership/membership.ts';
-import { RouteStore } from '../../src/relay/routes/store.ts';
 import { parsePeer } from '../../src/relay/transport/peer.ts';
 import { MemoryNetwork } from '../../src/testing/relay/memory-network.ts';
 import { seededRandom } from '../../src/testing/seeded-random.ts';
@@ -95,8 +94,7 @@ export async function virtualNetwork(size, common = {}) {
       storageBytes: Infinity,
       ...settings,
     };
-    const start = async () =>
-      startDht({ ...all, membership: await Membership.open(all), store: new RouteStore(all) });
+    const start = async () => startDht(await Membership.open(all), all);
     return Object.assign(relay, await clock.run(start()));
   }
 

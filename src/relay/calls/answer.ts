@@ -23,11 +23,6 @@ export interface RelayCall {
 /** Gives the result. A `RelayError` that it throws goes to the peer, and any other as a bare `internal_error`. */
 export type RelayRpcHandler = (call: RelayCall) => Json | undefined | Promise<Json | undefined>;
 
-export interface CallAnswererSettings {
-  handler: RelayRpcHandler | undefined;
-  log: Logger;
-}
-
 const MAX_ID_BYTES = 128;
 const INTERNAL = new RelayError('internal_error', 'internal error');
 const OVER_RATE = new RelayError('rate_limited', 'too many requests', { data: { retry_after: 1 } });
@@ -37,7 +32,7 @@ const OVER_RATE = new RelayError('rate_limited', 'too many requests', { data: { 
  * The protocol narrows JSON-RPC: strict JSON, no batches, no null id, and `params` always an object.
  */
 export async function answerCall(
-  { handler, log }: CallAnswererSettings,
+  { relayRpc: handler, log }: { relayRpc?: RelayRpcHandler; log: Logger },
   { relayId, peerId }: Pick<RelayCall, 'relayId' | 'peerId'>,
   { payload, isOverRate, onInvalid }: IncomingCall,
 ): Promise<Uint8Array | undefined> {

@@ -2,13 +2,16 @@ import { messageOf } from '../../base/errors.ts';
 import { protocolCodeOf, RelayError } from '../errors.ts';
 import { encodeJson, isObject, type Json, type JsonObject, parseJson } from '../objects/json.ts';
 import { MAX_FRAME_BYTES } from '../transport/frames.ts';
+import type { RelayCall } from './answer.ts';
+
+export type OutgoingCall = Pick<RelayCall, 'method' | 'params' | 'isNotification'>;
 
 /** Each request has a stream of its own, so all may use one id. */
 const REQUEST_ID = 1;
 const MAX_MESSAGE_LENGTH = 300;
 
 /** The frame of a request, or of a notification. */
-export function encodeCall(method: string, params: JsonObject, isNotification: boolean): Uint8Array {
+export function encodeCall({ method, params, isNotification }: OutgoingCall): Uint8Array {
   if (typeof method !== 'string' || !isObject(params)) {
     throw new RelayError('bad_request', 'a call takes the name of a method, and an object of parameters');
   }
@@ -16,9 +19,8 @@ export function encodeCall(method: string, params: JsonObject, isNotification: b
   try {
     bytes = encodeJson({ jsonrpc: '2.0', id: isNotification ? undefined : REQUEST_ID, method, params });
   } catch (cause) {
-    throw new RelayError('bad_request', `cannot send the parameters of ${method}: ${messageOf(cause)}`, {
-      cause,
-    });
+    const reason = `cannot send the parameters of ${method}: ${messageOf(cause)}`;
+    throw new RelayError('bad_request', reason, { cause });
   }
   if (bytes.length <= MAX_FRAME_BYTES) return bytes;
   throw new RelayError('request_too_large', `a call must be at most ${MAX_FRAME_BYTES} bytes`);

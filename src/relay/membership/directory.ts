@@ -2,33 +2,53 @@ import { RateLimit } from '../../base/async/rate-limit.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import { equalBytes } from '../../base/bytes.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
+import { countLeading } from '../../base/sorted.ts';
+import { bitAt, compareDistances, KEYSPACE_BITS, type Point } from '../../kademlia/keyspace.ts';
 import { type Descriptor, verifyDescriptor } from '../objects/descriptor.ts';
+import { type RelayPeer, referredBy, relayPeer } from '../transport/peer.ts';
 import type { RegistryEntry } from './registry.ts';
 import type { Roster } from './roster.ts';
-import { SavedTable, type SavedTableSettings } from './saved-table.ts';
+import { SavedTable } from './saved-table.ts';
+import type { MembershipSettings } from './settings.ts';
 
-export interface DirectorySettings extends SavedTableSettings {
-  context: string;
-  /** Downloads, unverified, the descriptor at a Registry endpoint. Settles by itself, with a timeout of its own. */
-  fetchDescriptor(endpoint: string, signal: AbortSignal): Promise<Uint8Array>;
+interface Placed {
+  readonly descriptor: Descriptor;
+  readonly peer: RelayPeer;
 }
 
 /** Peers choose when we need a descriptor, so they must not be able to make us flood an endpoint. */
 const FETCHES_PER_RELAY = { perSecond: 1 / 30, burst: 2 };
+/** A descriptor may send us as far in as its Registry may: to public addresses only, or anywhere. */
+const REFERRER_IP = { public: '1.0.0.0', private: '127.0.0.1' };
 
-/** The latest verified descriptor of each active relay. They outlast a restart. */
+const claimedPeers = new WeakMap<Descriptor, RelayPeer>();
+
+/** The peer that a descriptor describes, with every address that it claims. */
+export function claimedPeerOf(descriptor: Descriptor): RelayPeer {
+  let peer = claimedPeers.get(descriptor);
+  if (!peer) {
+    peer = relayPeer(descriptor.peerId, descriptor.addresses);
+    claimedPeers.set(descriptor, peer);
+  }
+  return peer;
+}
+
+/**
+ * The latest verified descriptor of each active relay, and so where each lies in the keyspace, on no other peer's
+ * word. They outlast a restart.
+ */
 export class Directory {
-  /** Called when a descriptor comes or goes. */
-  onChange: () => void = () => {};
-  readonly #settings: DirectorySettings;
+  readonly #settings: MembershipSettings;
   readonly #roster: Roster;
   readonly #saved: SavedTable;
   readonly #descriptors = new Map<string, Descriptor>();
   readonly #fetches = new SharedWork<string, Descriptor>();
   readonly #fetchLimit: RateLimit<string>;
+  /** Other relays in the order of their points. Sorted again when it is next needed after a change. */
+  #sorted: Placed[] | undefined;
 
   /** Loads the saved descriptors, so the roster must have been read. */
-  constructor(settings: DirectorySettings, roster: Roster) {
+  constructor(settings: MembershipSettings, roster: Roster) {
     this.#settings = settings;
     this.#roster = roster;
     this.#saved = new SavedTable(settings, 'descriptors');
@@ -44,13 +64,34 @@ export class Directory {
     }
   }
 
-  get size(): number {
-    return this.#descriptors.size;
+  /** How many other relays it places. The descriptors of some may have expired. */
+  get placedCount(): number {
+    return this.#placed.length;
   }
 
-  /** Some may have expired since they were verified. */
-  all(): IterableIterator<Descriptor> {
-    return this.#descriptors.values();
+  get currentCount(): number {
+    return [...this.#descriptors.values()].filter((each) => this.isCurrent(each)).length;
+  }
+
+  get lacksMost(): boolean {
+    return 2 * this.#descriptors.size < this.#roster.active.size;
+  }
+
+  /** Every other relay with a current descriptor, nearest first. Two of them may claim one Peer ID. */
+  *nearest(target: Point): Generator<RelayPeer, void> {
+    for (const { descriptor, peer } of inXorOrder(this.#placed, target)) {
+      if (this.isCurrent(descriptor)) yield peer;
+    }
+  }
+
+  /** Where we may dial the relay. */
+  peerOf(descriptor: Descriptor): RelayPeer {
+    return this.asListed(claimedPeerOf(descriptor));
+  }
+
+  /** The peer, with the addresses that a relay in this Registry may claim. */
+  asListed(peer: RelayPeer): RelayPeer {
+    return referredBy(REFERRER_IP[this.#settings.registry.isPublic ? 'public' : 'private'], peer);
   }
 
   /** By the last reading of the Registry, however old: an outage suspends nobody. */
@@ -85,15 +126,21 @@ export class Directory {
     if (known) return known;
     const entry = await this.#roster.confirm(relayId);
     try {
-      return this.knownDescriptorOf(relayId) ?? (await this.fetchSparingly(entry));
+      return this.knownDescriptorOf(relayId) ?? (await this.#fetchSparingly(entry));
     } catch (cause) {
       const reason = `no current descriptor of relay ${relayId}: ${messageOf(cause)}`;
       throw new WaystoneError('unverifiable', reason, { cause });
     }
   }
 
+  /** Asks an active relay's endpoint whether its descriptor has changed. Undefined if that fails. */
+  async fetchAgain(relayId: string): Promise<Descriptor | undefined> {
+    const entry = this.#roster.active.get(relayId);
+    return entry && this.#fetchSparingly(entry).catch(() => undefined);
+  }
+
   /** As `fetch`, but within a rate limit, for when a peer or a client is the cause. */
-  async fetchSparingly(entry: RegistryEntry): Promise<Descriptor> {
+  async #fetchSparingly(entry: RegistryEntry): Promise<Descriptor> {
     if (this.#fetches.has(entry.relay_id) || this.#fetchLimit.take(entry.relay_id)) return this.fetch(entry);
     throw new WaystoneError('limit', 'its endpoint was asked a moment ago');
   }
@@ -108,8 +155,16 @@ export class Directory {
     for (const relayId of this.#descriptors.keys()) {
       if (!active.has(relayId)) this.#descriptors.delete(relayId);
     }
-    this.#saved.keepOnly((relayId) => active.has(relayId));
-    this.onChange();
+    this.#saved.keepOnly(active);
+    this.#sorted = undefined;
+  }
+
+  get #placed(): Placed[] {
+    this.#sorted ??= [...this.#descriptors.values()]
+      .filter(({ relayId }) => relayId !== this.#settings.relayId)
+      .map((descriptor) => ({ descriptor, peer: this.peerOf(descriptor) }))
+      .sort((a, b) => compareDistances(a.peer.point, b.peer.point));
+    return this.#sorted;
   }
 
   async #download({ relay_id: relayId, endpoint }: RegistryEntry): Promise<Descriptor> {
@@ -134,6 +189,15 @@ export class Directory {
     if (known && equalBytes(known.bytes, descriptor.bytes)) return;
     this.#descriptors.set(descriptor.relayId, descriptor);
     this.#saved.put(descriptor.relayId, descriptor.bytes);
-    this.onChange();
+    this.#sorted = undefined;
   }
+}
+
+/** `sorted` all share their first `depth` bits. Those that match the target in the next bit are the nearer. */
+export function* inXorOrder(sorted: Placed[], target: Point, depth = 0): Generator<Placed, void> {
+  if (sorted.length <= 1 || depth === KEYSPACE_BITS) return yield* sorted;
+  const bit = bitAt(depth);
+  const zeros = countLeading(sorted, ({ peer }) => (peer.point & bit) === 0n);
+  const halves = [sorted.slice(0, zeros), sorted.slice(zeros)];
+  for (const half of target & bit ? halves.reverse() : halves) yield* inXorOrder(half, target, depth + 1);
 }

@@ -1,15 +1,11 @@
+import { sleep } from '../../base/clock.ts';
 import { jittered, shuffled } from '../../base/random.ts';
-import type { Runtime } from '../../base/runtime.ts';
 import type { Directory } from './directory.ts';
 import type { RegistryEntry } from './registry.ts';
 import type { Roster } from './roster.ts';
+import type { MembershipSettings } from './settings.ts';
 
-export interface FetchAheadSettings extends Runtime {
-  roster: Roster;
-  directory: Directory;
-  ownId: string;
-  signal: AbortSignal;
-}
+type FetchAheadParts = MembershipSettings & { roster: Roster; directory: Directory };
 
 interface Schedule {
   readonly endpoint: string;
@@ -22,35 +18,44 @@ const FETCHES_AT_ONCE = 16;
 const REFRESH_MS = 6 * 3_600_000;
 const MIN_RETRY_MS = 60_000;
 const MAX_RETRY_MS = 3_600_000;
+const FIRST_FETCH = { limitMs: 30_000, pollMs: 250 };
 
 /**
  * Keeps every active relay's descriptor at hand. That way a route can be checked while its home relay is down,
  * and a lookup knows which relays are near a key without asking any of them.
  */
 export class FetchAhead {
-  readonly #settings: FetchAheadSettings;
+  readonly #parts: FetchAheadParts;
   readonly #schedules = new Map<string, Schedule>();
   /** Relays of which we have no descriptor go first, so that a newcomer does not wait behind a long refresh. */
   readonly #queues = { unknown: [] as RegistryEntry[], known: [] as RegistryEntry[] };
+  /** Or a start after so long that most of the saved descriptors have expired. */
+  readonly #isFirstStart: boolean;
   #soonestMs = 0;
   #workers = 0;
 
-  constructor(settings: FetchAheadSettings) {
-    this.#settings = settings;
+  constructor(parts: FetchAheadParts) {
+    this.#parts = parts;
+    this.#isFirstStart = parts.directory.lacksMost;
   }
 
-  get isBusy(): boolean {
-    return this.#workers > 0;
-  }
-
-  /** Whether any relay of which we have no descriptor is still waiting for its turn. */
-  get hasUnknownWaiting(): boolean {
-    return this.#queues.unknown.length > 0;
+  /**
+   * At a first start, waits until every relay's endpoint has been tried, which takes some seconds in a large network.
+   * A region may hold only a few honest relays, and colluders will not name those whose descriptors we lack.
+   */
+  async untilMapped(): Promise<void> {
+    const { directory, clock, signal } = this.#parts;
+    for (let waitedMs = 0; waitedMs < FIRST_FETCH.limitMs; waitedMs += FIRST_FETCH.pollMs) {
+      // The last few fetches may be of dead endpoints, so they are awaited only if they are most of the network.
+      const isMapping = this.#queues.unknown.length > 0 || (this.#workers > 0 && directory.lacksMost);
+      if (!this.#isFirstStart || !isMapping) return;
+      await sleep(clock, FIRST_FETCH.pollMs, signal);
+    }
   }
 
   /** Starts the fetches that are due. Call it after each reading of the Registry. */
   review(hasRegistryChanged: boolean): void {
-    const { roster, directory, ownId, clock, random } = this.#settings;
+    const { roster, directory, relayId: ownId, clock, random } = this.#parts;
     const nowMs = clock.wallMs();
     if (!hasRegistryChanged && nowMs < this.#soonestMs) return;
     for (const [relayId, { endpoint }] of this.#schedules) {
@@ -77,14 +82,14 @@ export class FetchAhead {
     const { unknown, known } = this.#queues;
     this.#workers++;
     for (let entry = unknown.pop() ?? known.pop(); entry; entry = unknown.pop() ?? known.pop()) {
-      if (this.#settings.signal.aborted) break;
+      if (this.#parts.signal.aborted) break;
       await this.#fetch(entry);
     }
     this.#workers--;
   }
 
   async #fetch(entry: RegistryEntry): Promise<void> {
-    const { directory, clock, random, log } = this.#settings;
+    const { directory, clock, random, log } = this.#parts;
     const { relay_id: relayId } = entry;
     const schedule = this.#schedules.get(relayId);
     if (schedule?.endpoint !== entry.endpoint) return;

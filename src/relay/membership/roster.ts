@@ -3,12 +3,9 @@ import { RateLimit } from '../../base/async/rate-limit.ts';
 import { SharedWork } from '../../base/async/shared-work.ts';
 import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
-import { activeIn, type Registry, type RegistryEntry } from './registry.ts';
-import { SavedTable, type SavedTableSettings } from './saved-table.ts';
-
-export interface RosterSettings extends SavedTableSettings {
-  registry: Registry;
-}
+import { activeIn, type RegistryEntry } from './registry.ts';
+import { SavedTable } from './saved-table.ts';
+import type { MembershipSettings } from './settings.ts';
 
 export interface RosterStatus {
   /** How many relays are active, this one among them. */
@@ -42,7 +39,7 @@ export class InactiveRelay extends WaystoneError {
 export class Roster {
   /** Called after each good reading. `hasChanged` is false if it gave the same active entries as the last. */
   onRead: (hasChanged: boolean) => void = () => {};
-  readonly #settings: RosterSettings;
+  readonly #settings: MembershipSettings;
   readonly #saved: SavedTable;
   readonly #strangerLimit: RateLimit<'registry'>;
   readonly #singleReads = new SharedWork<string, void>();
@@ -55,7 +52,7 @@ export class Roster {
   #failure: string | undefined;
   #refreshing: Promise<void> | undefined;
 
-  constructor(settings: RosterSettings) {
+  constructor(settings: MembershipSettings) {
     this.#settings = settings;
     this.#saved = new SavedTable(settings, 'registry');
     this.#strangerLimit = new RateLimit(settings.clock, settings.registry.get ? SINGLE_READS : EARLY_READS);
@@ -186,9 +183,8 @@ export class Roster {
   }
 
   async #readOne(relayId: string, signal: AbortSignal): Promise<void> {
-    const { registry } = this.#settings;
     const readAtMs = this.#readAtMs;
-    const entry = await registry.get?.(relayId, { signal });
+    const entry = await this.#settings.registry.get?.(relayId, { signal });
     // A full reading that ended meanwhile is the more recent.
     if (entry?.status !== 'active' || this.#readAtMs !== readAtMs) return;
     this.#active.set(relayId, entry);

@@ -1,19 +1,13 @@
 import { equalBytes } from '../../base/bytes.ts';
-import type { Runtime } from '../../base/runtime.ts';
-import type { Database, Table } from '../../base/store/database.ts';
-
-export interface SavedTableSettings extends Runtime {
-  database: Database;
-  /** Aborts when the node closes. */
-  signal: AbortSignal;
-}
+import type { Table } from '../../base/store/database.ts';
+import type { MembershipSettings } from './settings.ts';
 
 /** What a node saves about the network, by name. It can all be learnt again, so nothing waits for a write. */
 export class SavedTable {
-  readonly #settings: SavedTableSettings;
+  readonly #settings: MembershipSettings;
   readonly #table: Table;
 
-  constructor(settings: SavedTableSettings, table: 'registry' | 'descriptors' | 'peers') {
+  constructor(settings: MembershipSettings, table: 'registry' | 'descriptors' | 'peers') {
     this.#settings = settings;
     this.#table = settings.database.table(table);
   }
@@ -34,8 +28,8 @@ export class SavedTable {
     });
   }
 
-  keepOnly(isWanted: (name: string) => boolean): void {
-    const unwanted = this.names().filter((name) => !isWanted(name));
+  keepOnly(wanted: ReadonlyMap<string, unknown>): void {
+    const unwanted = this.names().filter((name) => !wanted.has(name));
     if (unwanted.length === 0) return;
     this.#write(() => {
       for (const name of unwanted) this.#table.remove(Buffer.from(name));

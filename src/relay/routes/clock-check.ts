@@ -1,15 +1,8 @@
-import type { Clock } from '../../base/clock.ts';
 import { Lru } from '../../base/lru.ts';
 import { formatDuration } from '../../base/quantities.ts';
-import type { Logger } from '../../base/runtime.ts';
+import type { Membership } from '../membership/membership.ts';
 import { MAX_SKEW_MS } from '../objects/route.ts';
-
-export interface ClockCheckSettings {
-  clock: Clock;
-  log: Logger;
-  /** How many peers must agree. One alone may be the one whose clock is wrong. */
-  witnessesNeeded(): number;
-}
+import { quorumAmong } from './evidence.ts';
 
 interface Witness {
   /** Both on the monotonic clock: when it spoke, and what to add to get the least that its wall clock shows. */
@@ -22,17 +15,17 @@ const MEMORY_MS = 3_600_000;
 
 /** Notices that our clock is slow, from peers who hold routes that are dated in our future. */
 export class ClockCheck {
-  readonly #settings: ClockCheckSettings;
+  readonly #membership: Membership;
   readonly #witnesses = new Lru<string, Witness>(MAX_WITNESSES);
   #loggedAtMs = -Infinity;
 
-  constructor(settings: ClockCheckSettings) {
-    this.#settings = settings;
+  constructor(membership: Membership) {
+    this.#membership = membership;
   }
 
   /** The peer sent a route that is dated `aheadMs` after our clock. */
   note(peerId: string, aheadMs: number): void {
-    const { clock, log } = this.#settings;
+    const { clock, log } = this.#membership.settings;
     const atMs = clock.nowMs();
     this.#witnesses.set(peerId, { atMs, wallOffsetMs: clock.wallMs() + aheadMs - atMs });
     const warning = this.warning();
@@ -43,13 +36,14 @@ export class ClockCheck {
 
   /** It ends as soon as the clock is set right, or an hour after the last sign. */
   warning(): string | undefined {
-    const { clock, witnessesNeeded } = this.#settings;
+    const { clock } = this.#membership.settings;
     const [nowMs, wallMs] = [clock.nowMs(), clock.wallMs()];
     const lagsMs = [...this.#witnesses]
       .filter(([, { atMs }]) => nowMs - atMs < MEMORY_MS)
       .map(([, { wallOffsetMs }]) => nowMs + wallOffsetMs - wallMs)
       .sort((a, b) => b - a);
-    const lagMs = lagsMs[Math.max(1, witnessesNeeded()) - 1] ?? 0;
+    // A quorum must agree, since one peer alone may be the one whose clock is wrong.
+    const lagMs = lagsMs[Math.max(1, quorumAmong(this.#membership.otherRelays)) - 1] ?? 0;
     if (lagMs <= MAX_SKEW_MS) return undefined;
     return `this machine's clock seems to be at least ${formatDuration(lagMs)} slow, so new routes are refused: set it, with NTP for example`;
   }

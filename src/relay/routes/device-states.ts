@@ -5,7 +5,8 @@ import { RelayError } from '../errors.ts';
 import { documentOf } from '../objects/route.ts';
 import type { DeviceState } from './device-table.ts';
 import type { Resolver } from './resolver.ts';
-import { keyBatchesOf, type RouteStore } from './store.ts';
+import { keyBatchesOf } from './store.ts';
+import type { RouteParts } from './survey.ts';
 
 export interface DeviceStateChange extends Abortable {
   /** Fail with `state_conflict` unless this is the state now. `null` expects none. */
@@ -40,7 +41,11 @@ export function copyOfDeviceState(bytes: Uint8Array): Uint8Array {
   throw new RelayError('request_too_large', `device state must be at most ${MAX_BYTES} bytes`);
 }
 
-export function deviceStates(store: RouteStore, resolver: Resolver, guard: Guard): DeviceStates {
+export function deviceStates(
+  { store, database }: RouteParts,
+  resolver: Resolver,
+  guard: Guard,
+): DeviceStates {
   const { devices } = store;
 
   function requireExpected(key: Uint8Array, { expected }: DeviceStateChange = {}): void {
@@ -60,7 +65,7 @@ export function deviceStates(store: RouteStore, resolver: Resolver, guard: Guard
       guard(options, async (signal) => {
         const bytes = copyOfDeviceState(given);
         await resolver.confirmHome(account, signal);
-        await store.write(() => {
+        await database.write(() => {
           const key = resolver.requireHeldAtHome(account);
           requireExpected(key, options);
           store.requireRoomFor(key, bytes);
@@ -69,7 +74,7 @@ export function deviceStates(store: RouteStore, resolver: Resolver, guard: Guard
       }),
     delete: (account, options) =>
       guard(options, () =>
-        store.write(() => {
+        database.write(() => {
           const key = resolver.keyOf(account);
           // A move drops the state in its own commit, so any that is here is still ours.
           if (!devices.states.has(key)) resolver.requireHeldAtHome(account);

@@ -15,7 +15,7 @@ import type { RelayPeer } from '../transport/peer.ts';
 import { copyOfDeviceState } from './device-states.ts';
 import { quorumAmong } from './evidence.ts';
 import { type LookupStep, type RouteParts, type Survey, survey } from './survey.ts';
-import { isAccepted, judge, type Verdict } from './versions.ts';
+import { type Floor, isAccepted, judge } from './versions.ts';
 import { countOf, type Write, writeTo } from './writes.ts';
 
 export interface Publication {
@@ -47,143 +47,132 @@ export type AuthorizeRoute = (draft: RouteDraft) => boolean | Promise<boolean>;
 const LOOKUP_RETRIES = { firstMs: 500, maxMs: 8000, withinMs: 16_000 };
 
 /** Makes this relay an account's home. */
-export class Publisher {
-  readonly #parts: RouteParts;
-  readonly #authorizeRoute: AuthorizeRoute | undefined;
+export async function publish(
+  parts: RouteParts & { authorizeRoute?: AuthorizeRoute },
+  draftBytes: Uint8Array,
+  given: Uint8Array | undefined,
+  signal: AbortSignal,
+): Promise<Publication> {
+  const { membership, registry, verify, store, clock, authorizeRoute } = parts;
+  const startedAtMs = clock.nowMs();
+  const draft = readDraft(parts, draftBytes);
+  const { key } = draft;
+  const deviceState = given === undefined ? undefined : copyOfDeviceState(given);
+  const check = deviceState
+    ? () => {}
+    : deviceStateCheck(parts, draft, !!registry.isPublic && !authorizeRoute);
 
-  constructor(parts: RouteParts, authorizeRoute: AuthorizeRoute | undefined) {
-    this.#parts = parts;
-    this.#authorizeRoute = authorizeRoute;
-  }
-
-  async publish(
-    draftBytes: Uint8Array,
-    given: Uint8Array | undefined,
-    signal: AbortSignal,
-  ): Promise<Publication> {
-    const { verifier, store, clock } = this.#parts;
-    const startedAtMs = clock.nowMs();
-    const draft = this.#readDraft(draftBytes);
-    const deviceState = given === undefined ? undefined : copyOfDeviceState(given);
-    const check = deviceState ? () => {} : this.#deviceStateCheck(draft);
-    const revisionBefore = store.floor(draft.key)?.revision;
-    await this.#requireAllowed(draft, check, signal);
-    // The lookup comes before the signature, so that we do not sign into a conflict that peers already know of.
-    const { steps, holders, silent } = await this.#lookUp(draft.key, signal);
-    // It may have shown that the account had moved away, and taken its device state along.
-    if (store.floor(draft.key)?.revision !== revisionBefore) await this.#requireAllowed(draft, check, signal);
-    this.#requireAccepted(draft);
-    const route = await verifier.verify(draft.key, await untilAborted(this.#cosign(draft), signal));
-    const peers = this.#withFormerHome(route, [...holders, ...silent]);
-    this.#requireAccepted(route, await store.adopt(route, { deviceState, check }));
-
-    const writing = writeTo(this.#parts, peers, route);
-    const writes = await untilAborted(writing.atQuorum, signal);
-    this.#requireQuorum(route, writes);
-    return {
-      route: documentOf(route.bytes),
-      replicas: countOf(writes, 'stored'),
-      hops: steps.reduce((deepest, { hop }) => Math.max(deepest, hop), 0),
-      durationMs: clock.nowMs() - startedAtMs,
-      steps,
-      writes,
-      allWrites: () => writing.all,
-    };
-  }
-
-  #readDraft(bytes: Uint8Array): Route {
-    const { membership, clock } = this.#parts;
-    const { context, relayId, roster } = membership;
-    const draft = readRoute(context, bytes);
-    checkTimes(draft, clock.wallMs());
-    if ('relay_signature' in draft.document) {
-      throw new RelayError('bad_request', 'cannot publish: the route already has a relay_signature');
-    }
-    if (draft.document.relay_id !== relayId) {
-      const reason = `the route's home is ${draft.document.relay_id}, and this relay is ${relayId}`;
-      throw new RelayError('bad_request', `cannot publish: ${reason}`);
-    }
-    if (!roster.active.has(relayId)) {
-      const reason = 'cannot publish: this relay is no longer active in the Registry';
-      throw new RelayError('temporarily_unavailable', reason, { code: 'misuse' });
-    }
-    return draft;
-  }
-
-  /**
-   * A home relay without the account's device state would be sent messages that it cannot deliver. A route that
-   * brings none relies on what is held now, so the check that this gives is made again inside the commit.
-   */
-  #deviceStateCheck({ key, document }: Route): () => void {
-    const { membership, store } = this.#parts;
-    const isHeld = (): boolean => store.devices.states.has(key);
-    const wasHeld = isHeld();
-    const reason = wasHeld
-      ? 'its device state has been dropped, so publish it with deviceState'
-      : "on a public network a home relay must hold the account's device state, which only a program that embeds this node can supply, with deviceState or authorizeRoute";
-    const isNeeded = wasHeld || (membership.isPublic && !this.#authorizeRoute);
-    return () => {
-      if (isNeeded && !isHeld()) throw refusalToCosign(document, reason);
-    };
-  }
-
-  async #requireAllowed(draft: Route, checkDeviceState: () => void, signal: AbortSignal): Promise<void> {
-    const authorize = this.#authorizeRoute ?? (() => true);
-    if ((await untilAborted(Promise.resolve(authorize(documentOf(draft.bytes))), signal)) !== true) {
+  async function requireAllowed(): Promise<void> {
+    const allowing = authorizeRoute ? authorizeRoute(documentOf(draft.bytes)) : true;
+    if ((await untilAborted(Promise.resolve(allowing), signal)) !== true) {
       throw refusalToCosign(draft.document, 'authorizeRoute refused it');
     }
-    this.#requireAccepted(draft);
-    checkDeviceState();
+    requireAccepted(draft, store.floor(key));
+    check();
   }
 
-  async #lookUp(key: Uint8Array, signal: AbortSignal): Promise<Survey> {
-    const { clock } = this.#parts;
-    const backoff = new Backoff(clock, LOOKUP_RETRIES);
-    for (const untilMs = clock.nowMs() + LOOKUP_RETRIES.withinMs; ; ) {
-      const surveyed = await survey(this.#parts, key, signal);
-      if (!surveyed.shortfall) return surveyed;
-      if (clock.nowMs() + backoff.fail() > untilMs) throw surveyed.shortfall;
-      await sleep(clock, backoff.remainingMs, signal);
-    }
-  }
+  const revisionBefore = store.floor(key)?.revision;
+  await requireAllowed();
+  // The lookup comes before the signature, so that we do not sign into a conflict that peers already know of.
+  const { steps, holders, silent } = await surveyPatiently(parts, key, signal);
+  // It may have shown that the account had moved away, and taken its device state along.
+  if (store.floor(key)?.revision !== revisionBefore) await requireAllowed();
+  requireAccepted(draft, store.floor(key));
+  const route = await verify(key, await untilAborted(cosign(parts, draft), signal));
+  const peers = withFormerHome(parts, key, [...holders, ...silent]);
+  const verdict = await store.adopt(route, { deviceState, check });
+  requireAccepted(route, store.floor(key), verdict);
 
-  #requireAccepted(route: Route, given?: Verdict): void {
-    const floor = this.#parts.store.floor(route.key);
-    const verdict = given ?? judge(floor, route);
-    if (isAccepted(verdict)) return;
-    const advice = `sign one above ${floor?.revision}`;
-    throw verdict === 'stale'
-      ? new RelayError('stale_state', `revision ${route.revision} has been superseded: ${advice}`)
-      : new RelayError('state_conflict', `revision ${route.revision} already has other contents: ${advice}`);
-  }
-
-  #requireQuorum(route: Route, writes: readonly Write[]): void {
-    const [stored, needed] = [countOf(writes, 'stored'), quorumAmong(this.#parts.membership.otherRelays)];
-    if (stored >= needed) return;
-    this.#requireAccepted(route);
+  const writing = writeTo(parts, peers, route);
+  const writes = await untilAborted(writing.atQuorum, signal);
+  const [replicas, needed] = [countOf(writes, 'stored'), quorumAmong(membership.otherRelays)];
+  if (replicas < needed) {
+    requireAccepted(route, store.floor(key));
     const others = `${countOf(writes, 'declined')} declined, ${countOf(writes, 'failed')} failed`;
     throw new RelayError(
       'temporarily_unavailable',
-      `${stored} of the ${needed} acknowledgements needed came (${others}). This relay has committed the route and is already serving it: publish it again to spread it`,
+      `${replicas} of the ${needed} acknowledgements needed came (${others}). This relay has committed the route and is already serving it: publish it again to spread it`,
     );
   }
+  return {
+    route: documentOf(route.bytes),
+    replicas,
+    hops: steps.reduce((deepest, { hop }) => Math.max(deepest, hop), 0),
+    durationMs: clock.nowMs() - startedAtMs,
+    steps,
+    writes,
+    allWrites: () => writing.all,
+  };
+}
 
-  /** An identical retry gets the signature that it got before. */
-  async #cosign({ key, document }: Route): Promise<Uint8Array> {
-    const { membership, store } = this.#parts;
-    const held = store.held(key)?.bytes;
-    const isRetry = held && documentOf(held).account_signature === document.account_signature;
-    return isRetry ? held : cosignRoute(membership.context, document, membership.signer);
+function readDraft({ context, relayId, membership, clock }: RouteParts, bytes: Uint8Array): Route {
+  const draft = readRoute(context, bytes);
+  checkTimes(draft, clock.wallMs());
+  if ('relay_signature' in draft.document) {
+    throw new RelayError('bad_request', 'cannot publish: the route already has a relay_signature');
   }
+  if (draft.document.relay_id !== relayId) {
+    const reason = `the route's home is ${draft.document.relay_id}, and this relay is ${relayId}`;
+    throw new RelayError('bad_request', `cannot publish: ${reason}`);
+  }
+  if (!membership.roster.active.has(relayId)) {
+    const reason = 'cannot publish: this relay is no longer active in the Registry';
+    throw new RelayError('temporarily_unavailable', reason, { code: 'misuse' });
+  }
+  return draft;
+}
 
-  /** It would otherwise learn of the move only at its next lookup. */
-  #withFormerHome({ key }: Route, peers: RelayPeer[]): RelayPeer[] {
-    const { membership, store } = this.#parts;
-    const relayId = store.held(key)?.homeRelayId ?? membership.relayId;
-    const descriptor = relayId !== membership.relayId && membership.directory.knownDescriptorOf(relayId);
-    if (!descriptor || peers.some(({ peerId }) => peerId === descriptor.peerId)) return peers;
-    return [...peers, membership.map.peerOf(descriptor)];
+/**
+ * A home relay without the account's device state would be sent messages that it cannot deliver. A route that
+ * brings none relies on what is held now, so the check that this gives is made again inside the commit.
+ */
+function deviceStateCheck({ store }: RouteParts, { key, document }: Route, isRequired: boolean): () => void {
+  const isHeld = (): boolean => store.devices.states.has(key);
+  const wasHeld = isHeld();
+  const reason = wasHeld
+    ? 'its device state has been dropped, so publish it with deviceState'
+    : "on a public network a home relay must hold the account's device state, which only a program that embeds this node can supply, with deviceState or authorizeRoute";
+  return () => {
+    if ((wasHeld || isRequired) && !isHeld()) throw refusalToCosign(document, reason);
+  };
+}
+
+async function surveyPatiently(parts: RouteParts, key: Uint8Array, signal: AbortSignal): Promise<Survey> {
+  const { clock } = parts;
+  const backoff = new Backoff(clock, LOOKUP_RETRIES);
+  for (const untilMs = clock.nowMs() + LOOKUP_RETRIES.withinMs; ; ) {
+    const surveyed = await survey(parts, key, signal);
+    if (!surveyed.shortfall) return surveyed;
+    if (clock.nowMs() + backoff.fail() > untilMs) throw surveyed.shortfall;
+    await sleep(clock, backoff.remainingMs, signal);
   }
+}
+
+function requireAccepted(route: Route, floor: Floor | undefined, verdict = judge(floor, route)): void {
+  if (isAccepted(verdict)) return;
+  const advice = `sign one above ${floor?.revision}`;
+  throw verdict === 'stale'
+    ? new RelayError('stale_state', `revision ${route.revision} has been superseded: ${advice}`)
+    : new RelayError('state_conflict', `revision ${route.revision} already has other contents: ${advice}`);
+}
+
+/** An identical retry gets the signature that it got before. */
+async function cosign({ context, signer, store }: RouteParts, { key, document }: Route): Promise<Uint8Array> {
+  const held = store.held(key)?.bytes;
+  const isRetry = held && documentOf(held).account_signature === document.account_signature;
+  return isRetry ? held : cosignRoute(context, document, signer);
+}
+
+/** It would otherwise learn of the move only at its next lookup. */
+function withFormerHome(
+  { relayId, membership, store }: RouteParts,
+  key: Uint8Array,
+  peers: RelayPeer[],
+): RelayPeer[] {
+  const homeId = store.held(key)?.homeRelayId ?? relayId;
+  const home = homeId !== relayId && membership.directory.knownDescriptorOf(homeId);
+  if (!home || peers.some(({ peerId }) => peerId === home.peerId)) return peers;
+  return [...peers, membership.directory.peerOf(home)];
 }
 
 function refusalToCosign({ account }: RouteDraft, reason: string): RelayError {

@@ -10,6 +10,8 @@ import { type RouteParts, survey } from './survey.ts';
 const LOOKUPS_AT_ONCE = 8;
 const RETRIES = { firstMs: 2000, maxMs: 60_000 };
 const MAX_CONFIRMED_EARLY = 16_384;
+/** In the table `restore`: the time of the last backup from which the store has fully recovered. */
+const RECOVERED_COPY = Buffer.from('recoveredCopy');
 
 /**
  * Asks peers for what the store has missed or lost. A store that was restored from a backup may hold routes that
@@ -24,11 +26,15 @@ export class Recovery {
   #confirmedUpTo: string | undefined;
 
   constructor(parts: RouteParts) {
-    const { store, signal } = parts;
+    const { database, signal } = parts;
     this.#parts = parts;
-    this.#confirmedUpTo = store.isRestored ? '' : undefined;
-    const fetchAgain = (key: Uint8Array): void => void this.confirm(key).catch(() => {});
-    onAbort(signal, store.onDamagedRoute(fetchAgain));
+    const recovered = Buffer.from(database.table('restore').get(RECOVERED_COPY) ?? []).toString();
+    if (database.copiedAtMs !== undefined && recovered !== String(database.copiedAtMs))
+      this.#confirmedUpTo = '';
+    const stopListening = database.onDamage(({ table, key }) => {
+      if (table === 'routes' && key) this.confirm(key).catch(() => {});
+    });
+    onAbort(signal, stopListening);
   }
 
   get isUnderWay(): boolean {
@@ -55,10 +61,10 @@ export class Recovery {
 
   /** Confirms every route of a restored store. If the node stops first, its next start begins again. */
   async run(): Promise<void> {
-    const { store, clock, log, signal } = this.#parts;
+    if (!this.isUnderWay) return;
+    const { database, store, clock, log, signal } = this.#parts;
     const backoff = new Backoff(clock, RETRIES);
-    if (this.isUnderWay)
-      log.info({}, 'restored from a backup: asking peers about each route before serving it');
+    log.info({}, 'restored from a backup: asking peers about each route before serving it');
     while (this.isUnderWay && !signal.aborted) {
       try {
         for (const keys of store.keyBatches()) {
@@ -66,7 +72,8 @@ export class Recovery {
           this.#confirmedUpTo = mapKey(keys.at(-1) as Uint8Array);
           backoff.reset();
         }
-        await store.finishRestore();
+        const copy = Buffer.from(String(database.copiedAtMs));
+        await database.write(() => database.table('restore').put(RECOVERED_COPY, copy));
         this.#confirmedUpTo = undefined;
         this.#confirmedEarly.clear();
         log.info({}, 'peers have been asked about every restored route');

@@ -72,13 +72,13 @@ export class Replicator {
 
   /** Returns whether it republished all of our own routes. */
   async #pass(shouldRepublish: boolean): Promise<boolean> {
-    const { membership, store, clock, signal } = this.#parts;
+    const { relayId, store, clock, signal } = this.#parts;
     let isRepublished = shouldRepublish;
     for (const keys of store.keyBatches()) {
       await store.dropExpired(keys);
       await inParallel(keys, ROUTES_AT_ONCE, async (key) => {
         const held = store.held(key);
-        if (held?.homeRelayId === membership.relayId) {
+        if (held?.homeRelayId === relayId) {
           if (shouldRepublish && !(await this.#sendOn(key))) isRepublished = false;
         } else if (held && held.replicateAtMs <= clock.wallMs()) {
           await this.#sendOn(key);
@@ -94,12 +94,12 @@ export class Replicator {
    * superseded elsewhere is replaced instead of spread. False if it should be tried again.
    */
   async #sendOn(key: Uint8Array): Promise<boolean> {
-    const { membership, router, verifier, store, log, signal } = this.#parts;
+    const { membership, router, verify, store, log, signal } = this.#parts;
     try {
       const { holders, shortfall } = await survey(this.#parts, key, signal);
       const held = store.held(key);
       if (!held || shortfall) return !held;
-      const { atQuorum, all } = writeTo(this.#parts, holders, await verifier.verify(key, held.bytes));
+      const { atQuorum, all } = writeTo(this.#parts, holders, await verify(key, held.bytes));
       all
         .then((writes) => countOf(writes, 'stored') >= K && !router.isHolderOf(key, holders))
         .then((isHandedOver) => (isHandedOver ? store.stopReplicating(key) : undefined))

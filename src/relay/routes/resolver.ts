@@ -86,16 +86,24 @@ export class Resolver {
     const key = this.keyOf(account);
     const beganAtMs = clock.nowMs();
     const surveyed = await survey(this.#parts, key, signal);
-    let outcome: Omit<Resolution, 'durationMs' | 'steps'> | { error: RelayError };
+    const { steps, holders, shortfall } = surveyed;
+    let traced: RouteTrace;
     try {
-      const { route, ...found } = await this.#conclude(account, key, surveyed, signal);
+      const bytes = shortfall ? undefined : await this.#usableRoute(key, signal);
+      if (!bytes) throw this.#conflictOf(account, key) ?? shortfall ?? whyNoRoute(account, surveyed);
+
+      const route = documentOf(bytes);
+      const current = peersWith(steps, route.revision);
+      const lacking = holders.filter(({ peerId }) => !current.has(peerId));
+      void this.#replicator.repair(lacking, { key, bytes });
+      const hops = current.size > 0 ? Math.min(...Array.from(current.values(), ({ hop }) => hop)) : 0;
+      const found = { replicas: current.size, answeredBy: Object.freeze(answerersIn(steps)), hops };
       this.#recent.set(account, { beganAtMs, found });
-      outcome = { route, ...found, ageMs: 0 };
+      traced = { route, ...found, ageMs: 0, durationMs: clock.nowMs() - beganAtMs, steps };
     } catch (error) {
       if (signal.aborted || !(error instanceof WaystoneError)) throw error;
-      outcome = { error: asRelayError(error) };
+      traced = { error: asRelayError(error), durationMs: clock.nowMs() - beganAtMs, steps };
     }
-    const traced: RouteTrace = { ...outcome, durationMs: clock.nowMs() - beganAtMs, steps: surveyed.steps };
     this.lookups.record({ outcome: traced.error?.code ?? 'found', durationMs: traced.durationMs });
     return traced;
   }
@@ -117,7 +125,7 @@ export class Resolver {
 
   /** What the protocol asks of a relay that is called about an account. */
   async confirmHome(account: string, signal: AbortSignal): Promise<AccountRoute> {
-    const { relayId } = this.#parts.membership;
+    const { relayId } = this.#parts;
     let route: AccountRoute | undefined;
     try {
       route = (await this.local(account, signal))?.route;
@@ -135,31 +143,27 @@ export class Resolver {
   requireHeldAtHome(account: string): Uint8Array {
     const key = this.keyOf(account);
     const homeId = this.#parts.store.held(key)?.homeRelayId;
-    if (homeId === this.#parts.membership.relayId) return key;
+    if (homeId === this.#parts.relayId) return key;
     throw this.#whyNotHome(account, homeId);
   }
 
   keyOf(account: string): Uint8Array {
-    const { context } = this.#parts.membership;
+    const { context } = this.#parts;
     checkAccount(context, account);
     return routeKeyOf(context, account);
   }
 
   #whyNotHome(account: string, homeId: string | undefined): RelayError {
     if (homeId) return new RelayError('route_stale', `${account} is served by relay ${homeId}`);
-    return (
-      this.#conflictOf(account, this.keyOf(account)) ??
-      new RelayError('target_not_local', `this relay cannot confirm that it serves ${account}`)
-    );
+    const reason = `this relay cannot confirm that it serves ${account}`;
+    return this.#conflictOf(account, this.keyOf(account)) ?? new RelayError('target_not_local', reason);
   }
 
   #conflictOf(account: string, key: Uint8Array): RelayError | undefined {
     const floor = this.#parts.store.floor(key);
     if (!floor?.conflicted) return undefined;
-    return new RelayError(
-      'invalid_state',
-      `${account} has signed two routes at revision ${floor.revision}, and has none until it signs a higher one`,
-    );
+    const reason = `${account} has signed two routes at revision ${floor.revision}`;
+    return new RelayError('invalid_state', `${reason}, and has none until it signs a higher one`);
   }
 
   /** The route that we hold, while its home relay is eligible. Fails with `unverifiable` if we cannot tell. */
@@ -177,24 +181,6 @@ export class Resolver {
       }
     }
     return undefined;
-  }
-
-  async #conclude(
-    account: string,
-    key: Uint8Array,
-    surveyed: Survey,
-    signal: AbortSignal,
-  ): Promise<Found & { route: AccountRoute }> {
-    const { steps, holders, shortfall } = surveyed;
-    const bytes = shortfall ? undefined : await this.#usableRoute(key, signal);
-    if (!bytes) throw this.#conflictOf(account, key) ?? shortfall ?? whyNoRoute(account, surveyed);
-
-    const route = documentOf(bytes);
-    const current = peersWith(steps, route.revision);
-    const lacking = holders.filter(({ peerId }) => !current.has(peerId));
-    void this.#replicator.repair(lacking, { key, bytes });
-    const hops = current.size > 0 ? Math.min(...Array.from(current.values(), ({ hop }) => hop)) : 0;
-    return { route, replicas: current.size, answeredBy: Object.freeze(answerersIn(steps)), hops };
   }
 }
 

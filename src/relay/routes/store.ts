@@ -1,4 +1,3 @@
-import type { Cancel } from '../../base/async/abort.ts';
 import { asBuffer, fromHex, toHex } from '../../base/bytes.ts';
 import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
@@ -47,13 +46,13 @@ export interface Adoption {
   check?(): void;
 }
 
+type Outcome = { verdict: Verdict | 'full'; move?: AccountMove };
+
 /** The layout of the tables below. */
-export const STORE_FORMAT = 1;
+const FORMAT = 1;
 const FLOOR = { revision: 0, conflicted: 8, digest: 9 };
 const HELD = { untilMs: 0, replicateAtMs: 8, homeRelayId: 16, bytes: 36 };
 
-/** In the table `restore`: the time of the last backup from which this store has fully recovered. */
-const RECOVERED_COPY = Buffer.from('recoveredCopy');
 const KEYS_PER_BATCH = 256;
 
 /** How long another relay's route is held after it was last sent to us. */
@@ -64,12 +63,8 @@ export const REPLICATION_MS = 3_600_000;
 const NATURAL_GROWTH_BYTES = 32;
 
 export function routeStoreSpec(context: string): DatabaseSpec {
-  return {
-    name: 'routes',
-    format: STORE_FORMAT,
-    network: context,
-    irreplaceable: ['floors', 'devices', 'deviceNotes'],
-  };
+  const irreplaceable = ['floors', 'devices', 'deviceNotes'];
+  return { name: 'routes', format: FORMAT, network: context, irreplaceable };
 }
 
 /** A table's keys, in order. The table may change between batches. */
@@ -96,41 +91,17 @@ export class RouteStore {
   readonly #settings: RouteStoreSettings;
   readonly #floors: Table;
   readonly #routes: Table;
-  readonly #restore: Table;
 
   constructor(settings: RouteStoreSettings) {
     this.#settings = settings;
     this.#floors = settings.database.table('floors');
     this.#routes = settings.database.table('routes');
     this.devices = new DeviceTable(settings.database);
-    this.#restore = settings.database.table('restore');
-  }
-
-  /** Whether it came from a backup, and `finishRestore` has not been called since. */
-  get isRestored(): boolean {
-    const { copiedAtMs } = this.#settings.database;
-    if (copiedAtMs === undefined) return false;
-    return Buffer.from(this.#restore.get(RECOVERED_COPY) ?? []).toString() !== String(copiedAtMs);
-  }
-
-  finishRestore(): Promise<void> {
-    const { database } = this.#settings;
-    return database.write(() => this.#restore.put(RECOVERED_COPY, Buffer.from(String(database.copiedAtMs))));
-  }
-
-  /** Hears of each route that was dropped because it failed its check when read. */
-  onDamagedRoute(listener: (key: Uint8Array) => void): Cancel {
-    return this.#settings.database.onDamage(({ table, key }) => table === 'routes' && key && listener(key));
   }
 
   /** Whether the account has a floor. */
   knows(key: Uint8Array): boolean {
     return this.#floors.has(key);
-  }
-
-  /** One commit, for changes to `devices`. */
-  write(change: () => void): Promise<void> {
-    return this.#settings.database.write(change);
   }
 
   requireRoomFor(key: Uint8Array, deviceState: Uint8Array): void {
@@ -139,13 +110,9 @@ export class RouteStore {
 
   floor(key: Uint8Array): Floor | undefined {
     const stored = this.#floors.get(key);
-    return (
-      stored && {
-        revision: asBuffer(stored).readDoubleBE(FLOOR.revision),
-        conflicted: stored[FLOOR.conflicted] === 1,
-        digest: stored.subarray(FLOOR.digest),
-      }
-    );
+    if (!stored) return undefined;
+    const revision = asBuffer(stored).readDoubleBE(FLOOR.revision);
+    return { revision, conflicted: stored[FLOOR.conflicted] === 1, digest: stored.subarray(FLOOR.digest) };
   }
 
   /** The route at the floor, unless it has expired or is in conflict. */
@@ -166,13 +133,8 @@ export class RouteStore {
   }
 
   status(): StoreStatus {
-    const { storageBytes: budgetBytes } = this.#settings;
-    return {
-      accounts: this.#floors.count(),
-      routes: this.#routes.count(),
-      usedBytes: this.#usedBytes,
-      budgetBytes,
-    };
+    const [accounts, routes] = [this.#floors.count(), this.#routes.count()];
+    return { accounts, routes, usedBytes: this.#usedBytes, budgetBytes: this.#settings.storageBytes };
   }
 
   /** For a route that was sent to us to hold. */
@@ -230,23 +192,21 @@ export class RouteStore {
   }
 
   async #apply(route: Route, replicateAtMs: number, ours?: Adoption): Promise<Verdict> {
-    const { verdict, move } = await this.#settings.database.write(() =>
-      this.#put(route, replicateAtMs, ours),
-    );
+    const { database } = this.#settings;
+    const { verdict, move } = await database.write(() => this.#put(route, replicateAtMs, ours));
     if (move) this.onMove(move);
     if (verdict === 'full') throw this.#noRoom();
     return verdict;
   }
 
-  #put(
-    route: Route,
-    replicateAtMs: number,
-    ours?: Adoption,
-  ): { verdict: Verdict | 'full'; move?: AccountMove } {
+  #put(route: Route, replicateAtMs: number, ours?: Adoption): Outcome {
     const { key, document } = route;
     const floor = this.floor(key);
     const verdict = judge(floor, route);
-    if (verdict === 'conflicting' && !ours) this.#markConflict(key);
+    if (floor && verdict === 'conflicting' && !ours) {
+      this.#putFloor(key, { ...floor, conflicted: true });
+      this.#routes.remove(key);
+    }
     if (!isAccepted(verdict)) return { verdict };
     ours?.check?.();
     const hasRoom = !this.#isFull || (floor !== undefined && !this.#wouldGrow(route, ours?.deviceState));
@@ -283,11 +243,6 @@ export class RouteStore {
 
   #stateGrowth(key: Uint8Array, deviceState: Uint8Array | undefined): number {
     return deviceState ? deviceState.length - (this.devices.states.sizeOf(key) ?? 0) : 0;
-  }
-
-  #markConflict(key: Uint8Array): void {
-    this.#putFloor(key, { ...(this.floor(key) as Floor), conflicted: true });
-    this.#routes.remove(key);
   }
 
   #putFloor(key: Uint8Array, { revision, conflicted, digest }: Floor): void {

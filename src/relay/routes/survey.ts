@@ -1,30 +1,28 @@
 import { untilAborted } from '../../base/async/abort.ts';
 import { mapKey } from '../../base/bytes.ts';
 import { hasCode, messageOf, type WaystoneError } from '../../base/errors.ts';
-import type { Runtime } from '../../base/runtime.ts';
 import type { Step } from '../../kademlia/search.ts';
 import { countRelays, RelayError } from '../errors.ts';
 import type { Membership } from '../membership/membership.ts';
 import { InactiveRelay } from '../membership/roster.ts';
+import type { MembershipSettings } from '../membership/settings.ts';
 import { FutureRoute } from '../objects/route.ts';
-import type { RegionOutcome, Turnout } from '../routing/region-lookup.ts';
-import type { PeerReply, Router } from '../routing/router.ts';
+import type { PeerReply, RegionOutcome, Turnout } from '../routing/region-lookup.ts';
+import type { Router } from '../routing/router.ts';
 import { GET_VALUE } from '../transport/messages.ts';
 import type { RelayPeer } from '../transport/peer.ts';
 import type { ClockCheck } from './clock-check.ts';
 import { answersMissing } from './evidence.ts';
 import type { RouteStore } from './store.ts';
-import type { RouteVerifier } from './verifier.ts';
+import type { VerifyRoute } from './verifier.ts';
 
 /** What everything that reads or writes routes works with. */
-export interface RouteParts extends Runtime {
+export interface RouteParts extends MembershipSettings {
   membership: Membership;
   router: Router;
-  verifier: RouteVerifier;
+  verify: VerifyRoute;
   store: RouteStore;
   clockCheck: ClockCheck;
-  /** Aborts when the node closes. */
-  signal: AbortSignal;
 }
 
 /** What one peer had to say. */
@@ -59,7 +57,7 @@ export interface Survey extends RegionOutcome {
 
 /** Runs a GET_VALUE lookup to its end. When it resolves, every valid route seen has been through the store. */
 export async function survey(parts: RouteParts, key: Uint8Array, signal: AbortSignal): Promise<Survey> {
-  const { membership, router, verifier, store, clockCheck } = parts;
+  const { membership, router, verify, store, clockCheck } = parts;
   // Most replicas are the same bytes, and are examined once.
   const examined = new Map<string, Promise<number | WaystoneError>>();
   const pendingSteps: Promise<LookupStep>[] = [];
@@ -68,7 +66,7 @@ export async function survey(parts: RouteParts, key: Uint8Array, signal: AbortSi
   /** The route's revision, or the reason to discard it. */
   async function examine(value: Uint8Array): Promise<number | WaystoneError> {
     try {
-      const route = await verifier.verify(key, value);
+      const route = await verify(key, value);
       await store.observe(route);
       return route.revision;
     } catch (error) {
@@ -97,14 +95,8 @@ export async function survey(parts: RouteParts, key: Uint8Array, signal: AbortSi
 
   function onStep(step: Step<RelayPeer, PeerReply>): void {
     const { peer, via, reply, hop, startedMs, durationMs } = step;
-    const request = {
-      peerId: peer.peerId,
-      relayId: reply?.relayId,
-      via: via?.peerId,
-      hop,
-      startedMs,
-      durationMs,
-    };
+    const { peerId } = peer;
+    const request = { peerId, relayId: reply?.relayId, via: via?.peerId, hop, startedMs, durationMs };
     const described = findingOf(step).then((finding) => Object.assign(request, finding));
     // The lookup does not wait for the disk. A failure there surfaces in `judge`.
     described.catch(() => {});

@@ -3,9 +3,15 @@ import { type Clock, within } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { nearestFirst, type Point } from '../../kademlia/keyspace.ts';
 import { type Candidate, MAX_REQUESTS_PER_RESULT } from '../../kademlia/lookup.ts';
-import { type Reply, type Step, search } from '../../kademlia/search.ts';
+import { type Step, search } from '../../kademlia/search.ts';
 import { mergePeers, type RelayPeer } from '../transport/peer.ts';
 import { isInRegion, K, type RouteRegion } from './region.ts';
+
+export interface PeerReply {
+  readonly relayId: string;
+  readonly value: Uint8Array | undefined;
+  readonly closer: readonly RelayPeer[];
+}
 
 /** How many of the relays nearest to a key have answered. */
 export interface Turnout {
@@ -15,14 +21,14 @@ export interface Turnout {
 }
 
 /** How the caller follows a lookup. */
-export interface LookupObserver<R> {
+export interface LookupObserver {
   signal: AbortSignal;
-  onStep(step: Step<RelayPeer, R>): void;
+  onStep(step: Step<RelayPeer, PeerReply>): void;
   /** Until this is true, even silent relays are waited for. */
   isEnough(turnout: Turnout): Promise<boolean>;
 }
 
-export interface RegionLookupSettings<R extends Reply<RelayPeer>> extends LookupObserver<R> {
+export interface RegionLookupSettings extends LookupObserver {
   self: Point;
   region: RouteRegion;
   /** The K closest relays that may still be running. They and the region are asked at once, and make up the turnout. */
@@ -35,7 +41,7 @@ export interface RegionLookupSettings<R extends Reply<RelayPeer>> extends Lookup
   /** A silent peer is asked like any other, but the lookup does not wait for it. */
   isSilent(peer: RelayPeer): boolean;
   /** Must settle by itself, with a timeout of its own. It may outlast the lookup. */
-  ask(peer: RelayPeer): Promise<R>;
+  ask(peer: RelayPeer): Promise<PeerReply>;
 }
 
 export interface RegionOutcome {
@@ -57,15 +63,13 @@ const NOT_AWAITED = new WaystoneError('limit', 'the lookup does not wait for thi
  * Asks every relay in a region at once, and beside that runs the ordinary Kademlia lookup, which makes sure of the
  * K closest and finds relays whose descriptors we lack. The two share their requests.
  */
-export async function lookUpRegion<R extends Reply<RelayPeer>>(
-  settings: RegionLookupSettings<R>,
-): Promise<RegionOutcome> {
+export async function lookUpRegion(settings: RegionLookupSettings): Promise<RegionOutcome> {
   const { self, region, closest, seeds, clock, signal, isSilent, isEnough, ask, onStep } = settings;
   const beganAtMs = clock.nowMs();
   const listed = [...region.relays, ...closest.filter(({ point }) => !isInRegion(region, point))];
-  const requests = new Map<Point, Promise<R>>();
+  const requests = new Map<Point, Promise<PeerReply>>();
   /** The requests to the region that must settle before the lookup ends. */
-  const awaited: Promise<R>[] = [];
+  const awaited: Promise<PeerReply>[] = [];
   const answered = new Map<Point, RelayPeer>();
   /** The requests in flight. These promises never reject. */
   const pending = new Map<Promise<unknown>, RelayPeer>();
@@ -82,10 +86,10 @@ export async function lookUpRegion<R extends Reply<RelayPeer>>(
     return { answered: [...answered.keys()].filter(isNear).length, nearest: closest.length };
   }
 
-  async function send(candidate: Candidate<RelayPeer>): Promise<R> {
+  async function send(candidate: Candidate<RelayPeer>): Promise<PeerReply> {
     const sentAtMs = clock.nowMs();
     const { peer, via, hop } = candidate;
-    const report = (reply: R | undefined, error?: unknown): void => {
+    const report = (reply: PeerReply | undefined, error?: unknown): void => {
       const [startedMs, durationMs] = [sentAtMs - beganAtMs, clock.nowMs() - sentAtMs];
       if (!isOver) onStep({ peer, via, hop, startedMs, durationMs, reply, error });
     };
@@ -100,7 +104,7 @@ export async function lookUpRegion<R extends Reply<RelayPeer>>(
   }
 
   /** A relay can claim another's Peer ID with a false address, so a second claim is tried as well as the first. */
-  function request(candidate: Candidate<RelayPeer>): Promise<R> {
+  function request(candidate: Candidate<RelayPeer>): Promise<PeerReply> {
     const earlier = requests.get(candidate.peer.point);
     const sending = send(candidate);
     const ending: Promise<unknown> = sending.catch(() => {}).then(() => pending.delete(ending));

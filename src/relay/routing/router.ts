@@ -1,13 +1,12 @@
 import { equalBytes } from '../../base/bytes.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
-import type { Runtime } from '../../base/runtime.ts';
 import type { Point } from '../../kademlia/keyspace.ts';
 import { search } from '../../kademlia/search.ts';
 import { RoutingTable } from '../../kademlia/table.ts';
 import { startUpkeep, type UpkeepPace } from '../../kademlia/upkeep.ts';
-import type { Member } from '../membership/members.ts';
-import type { Membership } from '../membership/membership.ts';
+import type { Member, Membership } from '../membership/membership.ts';
+import type { MembershipSettings } from '../membership/settings.ts';
 import { FIND_NODE, GET_VALUE, type Message, PUT_VALUE } from '../transport/messages.ts';
 import {
   decodePeer,
@@ -18,22 +17,15 @@ import {
   referredBy,
 } from '../transport/peer.ts';
 import type { RelayTransport, Remote } from '../transport/transport.ts';
-import { keepHeartbeat } from './heartbeat.ts';
+import { keepHeartbeat, makeFirstContact } from './joining.ts';
 import { isInRegion, K, type RouteRegion, regionAround } from './region.ts';
-import { LOOKUP, type LookupObserver, lookUpRegion, type RegionOutcome } from './region-lookup.ts';
-
-export interface RouterSettings extends Runtime {
-  membership: Membership;
-  transport: RelayTransport;
-  /** Aborts when the node closes. */
-  signal: AbortSignal;
-}
-
-export interface PeerReply {
-  readonly relayId: string;
-  readonly value: Uint8Array | undefined;
-  readonly closer: readonly RelayPeer[];
-}
+import {
+  LOOKUP,
+  type LookupObserver,
+  lookUpRegion,
+  type PeerReply,
+  type RegionOutcome,
+} from './region-lookup.ts';
 
 const MINUTE_MS = 60_000;
 /** The longest pause is shorter than an idle connection lasts, so that a probe costs no handshake. */
@@ -55,19 +47,22 @@ const SHA256_MULTIHASH = Uint8Array.of(0x12, 0x20);
 
 /** The routing table, and the requests that use it and keep it healthy. It knows nothing of routes. */
 export class Router {
-  readonly #settings: RouterSettings;
+  readonly #settings: MembershipSettings;
+  readonly #transport: RelayTransport;
   readonly #membership: Membership;
   readonly #ownKey: Uint8Array;
   readonly #table: RoutingTable<RelayPeer>;
   /** By Peer ID. Only a prompt answer to a read ends a silence, since a peer that hangs may do all else well. */
   readonly #silentSinceMs = new Lru<string, number>(MAX_SILENT_PEERS);
+  /** When any peer last sent us a request or a reply. */
   #heardAtMs: number;
 
-  constructor(settings: RouterSettings) {
-    const { membership, transport, clock } = settings;
-    this.#settings = settings;
+  constructor(membership: Membership, transport: RelayTransport) {
+    const { peerId, clock } = membership.settings;
+    this.#settings = membership.settings;
+    this.#transport = transport;
     this.#membership = membership;
-    this.#ownKey = peerIdBytes(membership.peerId);
+    this.#ownKey = peerIdBytes(peerId);
     this.#heardAtMs = clock.nowMs();
     this.#table = new RoutingTable({
       self: pointOf(this.#ownKey),
@@ -77,7 +72,7 @@ export class Router {
       failuresUntilStale: 1,
       subnets: { of: ({ subnet }) => subnet, perBucket: 3, perTable: 12, excess: 'yield' },
     });
-    membership.members.onEvict = (peer, isExpired) => {
+    membership.onEvict = (peer, isExpired) => {
       this.#table.remove(peer.point);
       transport.disconnect(peer.peerId);
       // Its endpoint gave us no newer descriptor, but a new handshake may.
@@ -91,12 +86,10 @@ export class Router {
 
   /** Resolves when the first attempt to join is over. The table is then kept healthy until the node closes. */
   join(seeds: readonly RelayPeer[]): Promise<void> {
-    const { clock, random, signal } = this.#settings;
     const table = this.#table;
     const probe = (peer: RelayPeer): Promise<object> =>
       this.#probe(peer, seeds.includes(peer) ? 'warn' : 'debug');
-    const heardAtMs = (): number => this.#heardAtMs;
-    void keepHeartbeat({ clock, random, signal, probe, heardAtMs, live: () => table.live() });
+    void keepHeartbeat(this.#settings, table, () => this.#settings.clock.nowMs() - this.#heardAtMs, probe);
     return startUpkeep({
       ...this.#settings,
       table,
@@ -104,7 +97,7 @@ export class Router {
       pace: UPKEEP_PACE,
       // Candidates are greeted as they turn up: a list of them would have to wait for the slowest endpoint.
       seeds: async () => {
-        if (this.#membership.isActive) await this.#membership.firstContact.attempt(seeds, probe);
+        if (this.#membership.isActive) await makeFirstContact(this.#membership, seeds, probe);
         return [];
       },
       explore: async (target, isEnough) => this.#membership.isActive && this.#explore(target, isEnough),
@@ -113,7 +106,7 @@ export class Router {
 
   /** The members in the table that are known to answer. */
   live(): Member[] {
-    return this.#table.live().flatMap(({ peerId }) => this.#membership.members.get(peerId) ?? []);
+    return this.#table.live().flatMap(({ peerId }) => this.#membership.memberOf(peerId) ?? []);
   }
 
   /** Checks a handshake, and gives the peer a place in the table if there is one. */
@@ -127,7 +120,9 @@ export class Router {
    * Throws unless both the peer and this relay are still eligible.
    */
   heardFrom({ peerId }: Remote): Member {
+    this.#membership.checkActive();
     const member = this.#membership.memberOf(peerId);
+    if (!member) throw new WaystoneError('invalid', 'the peer is not an eligible relay');
     this.#heardAtMs = this.#settings.clock.nowMs();
     this.#table.markAnswered(member.peer);
     return member;
@@ -138,9 +133,9 @@ export class Router {
   }
 
   /** Sends GET_VALUE to the key's region and its K closest relays. */
-  async lookUp(key: Uint8Array, observer: LookupObserver<PeerReply>): Promise<RegionOutcome> {
+  async lookUp(key: Uint8Array, observer: LookupObserver): Promise<RegionOutcome> {
     const { clock } = this.#settings;
-    const { members, map, otherRelays } = this.#membership;
+    const { directory, otherRelays } = this.#membership;
     this.#membership.checkActive();
     const region = this.#regionOf(key);
     const closest = this.#closestNotGone(region.target);
@@ -161,7 +156,7 @@ export class Router {
       region,
       closest,
       seeds: this.#table.seedsFor(region.target),
-      unplacedRelays: otherRelays - map.size,
+      unplacedRelays: otherRelays - directory.placedCount,
       clock,
       isSilent: ({ peerId }) => this.#silentSinceMs.peek(peerId) !== undefined,
       ask,
@@ -171,7 +166,7 @@ export class Router {
       if (prompt.has(peer.peerId) || this.#silentSinceMs.peek(peer.peerId) !== undefined) continue;
       // A referral with a false address must not silence the relay that it names.
       const wasAtOwnAddress =
-        region.relays.includes(peer) || closest.includes(peer) || members.get(peer.peerId);
+        region.relays.includes(peer) || closest.includes(peer) || this.#membership.memberOf(peer.peerId);
       if (wasAtOwnAddress) this.#silentSinceMs.set(peer.peerId, clock.nowMs());
     }
     return outcome;
@@ -185,19 +180,19 @@ export class Router {
 
   /** The protocol has no error replies: ending the stream is the only way to refuse one. */
   refuseReply(peerId: string, type: Message['type']): void {
-    this.#settings.transport.resetStream(peerId, type);
+    this.#transport.resetStream(peerId, type);
   }
 
   #regionOf(key: Uint8Array): RouteRegion {
-    const { map, otherRelays } = this.#membership;
+    const { directory, otherRelays } = this.#membership;
     const target = pointOf(key);
-    return regionAround(target, map.nearest(target), otherRelays);
+    return regionAround(target, directory.nearest(target), otherRelays);
   }
 
   #closestNotGone(target: Point): RelayPeer[] {
     const nowMs = this.#settings.clock.nowMs();
     const closest: RelayPeer[] = [];
-    for (const peer of this.#membership.map.nearest(target)) {
+    for (const peer of this.#membership.directory.nearest(target)) {
       const isGone = nowMs - (this.#silentSinceMs.peek(peer.peerId) ?? nowMs) > GONE_MS;
       if (!isGone && closest.push(peer) === K) break;
     }
@@ -207,11 +202,11 @@ export class Router {
   async ask(peer: RelayPeer, request: Message, signal: AbortSignal, isProbe = false): Promise<PeerReply> {
     this.#membership.checkActive();
     // If the peer has lapsed, this ends its connections, and the request must pass a new handshake.
-    const known = this.#membership.members.get(peer.peerId)?.peer;
+    const known = this.#membership.memberOf(peer.peerId)?.peer;
     const addressed = known && known !== peer ? mergePeers(known, peer) : peer;
     let hasReplied = false;
     try {
-      const { from, reply } = await this.#settings.transport.request(addressed, request, signal);
+      const { from, reply } = await this.#transport.request(addressed, request, signal);
       hasReplied = true;
       if (reply.type !== request.type || !equalBytes(reply.key, request.key)) {
         throw new WaystoneError('invalid', 'the reply is to another request');
@@ -260,7 +255,7 @@ export class Router {
   #readReferral(from: Remote, encoded: Uint8Array): RelayPeer | undefined {
     const heard = decodePeer(encoded);
     if (!heard) return undefined;
-    const known = this.#membership.members.peerOf(heard.peerId);
+    const known = this.#membership.peerOf(heard.peerId);
     if (known?.name === heard.name) return known;
     const allowed = referredBy(from.ip, heard);
     if (known) return mergePeers(known, allowed);

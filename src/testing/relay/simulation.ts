@@ -15,7 +15,6 @@ import { generateSigner, relayIdOf, type Signer } from '../../relay/objects/neo.
 import { routeKeyOf, signRoute } from '../../relay/objects/route.ts';
 import type { Publication } from '../../relay/routes/publisher.ts';
 import type { Resolution } from '../../relay/routes/resolver.ts';
-import { RouteStore } from '../../relay/routes/store.ts';
 import { K } from '../../relay/routing/region.ts';
 import { FIND_NODE, GET_VALUE, PUT_VALUE } from '../../relay/transport/messages.ts';
 import { parsePeer, peerIdBytes, pointOf, type RelayPeer } from '../../relay/transport/peer.ts';
@@ -219,12 +218,13 @@ export class RelaySimulation {
     const { signer, peerId, entry, address } = listed;
     const clock = skewedClock(this.clock, MAX_SKEW_MS * (2 * randomFraction(random) - 1));
     const stopping = new AbortController();
-    const common = { ...runtimeFrom({ clock, random }), signal: stopping.signal };
     const transport = this.#network.attach(listed);
     const membership = await Membership.open({
-      ...common,
+      ...runtimeFrom({ clock, random }),
+      signal: stopping.signal,
       context,
       signer,
+      relayId: entry.relay_id,
       peerId,
       database,
       registry: { list: async () => (listed as SimRelay).registryView ?? this.#entries },
@@ -233,8 +233,7 @@ export class RelaySimulation {
     });
     this.#endpoints.set(entry.endpoint, () => membership.own.bytes);
     await sleep(clock, delayMs);
-    const store = new RouteStore({ database, clock, relayId: entry.relay_id, storageBytes: STORAGE_BYTES });
-    const node = await startDht({ ...common, transport, membership, store, seeds: [] });
+    const node = await startDht(membership, { transport, storageBytes: STORAGE_BYTES, seeds: [] });
     const relay = Object.assign(listed, { node, stopping, database });
     this.online.push(relay);
     return relay;
