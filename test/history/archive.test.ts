@@ -181,4 +181,10 @@ describe('snappy', () => {
     const bomb = stream(...new Array(100).fill(chunk(snappy.compress(zeros), zeros)));
     expect(() => unframe(bomb, 100_000)).toThrow(failure('invalid', /limit of 100000/));
   });
+
+  test('a stream of countless tiny chunks is refused', () => {
+    const plain = Uint8Array.of(7);
+    const crumbs = Buffer.concat(new Array(65_537).fill(chunk(snappy.compress(plain), plain)));
+    expect(() => unframe(stream(crumbs), 2 ** 20)).toThrow(failure('invalid', /more than 65536 chunks/));
+  });
 });

@@ -8,6 +8,7 @@ import { RlpReader } from '../../src/base/rlp.ts';
 import { Blooms } from '../../src/history/block/bloom.ts';
 import { decodeHeader } from '../../src/history/block/header.ts';
 import { headerRlpFromJson, headerToJson } from '../../src/history/block/header-json.ts';
+import { MAX_LIST_ITEMS } from '../../src/history/block/limits.ts';
 import { consensusReceipt } from '../../src/history/block/receipts.ts';
 import { verifyContent } from '../../src/history/block/verify.ts';
 import { resolveChain } from '../../src/history/chains.ts';
@@ -229,6 +230,22 @@ describe('content from a client', async () => {
     });
     await expect(fetch(kind, header)).rejects.toEqual(failure('invalid', /over 33554432 bytes/));
     expect(calls.length).toBeLessThan(300);
+  });
+
+  const tooMany = Array(MAX_LIST_ITEMS + 1).fill(0);
+  const halfTheLimit = { address: json.miner, data: `0x${'00'.repeat(2 ** 24)}` };
+
+  test.each([
+    ['body', { debug_getRawBlock: toHex(RLP.encode([[], [1], [], [], 1, 1])) }, /an item too many/],
+    ['body', { eth_getBlockByHash: { ...json, uncles: tooMany } }, /more than 65536 uncles/],
+    ['receipts', { eth_getBlockByHash: { ...json, transactions: tooMany } }, /more than 65536 transactions/],
+    [
+      'receipts',
+      { eth_getBlockReceipts: [{ ...receipts[0], logs: [halfTheLimit, halfTheLimit, 0] }] },
+      /logs are over/,
+    ],
+  ])('an answer with more items than a %s can have is not taken apart (%#)', async (kind, answer, reason) => {
+    await expect(clientWith(answer).fetch(kind, header)).rejects.toEqual(failure('invalid', reason));
   });
 
   test('a transaction of an unknown type names the method to enable, which then serves', async () => {

@@ -7,6 +7,9 @@ export const STREAM_IDENTIFIER: Uint8Array = Buffer.from('\xff\x06\x00\x00sNaPpY
 export const MAX_CHUNK_BYTES = 65_536;
 export const CHUNK = { compressed: 0x00, plain: 0x01, firstSkippable: 0x80 } as const;
 
+/** Real content has at most 1,024. Each takes far more memory to unpack than its smallest form takes to send. */
+const MAX_CHUNKS = 65_536;
+
 const corrupt = (what: string): WaystoneError => new WaystoneError('invalid', `its snappy data ${what}`);
 
 /** CRC-32C, rotated and offset as the framing format stores it. */
@@ -37,7 +40,7 @@ export function unframe(framed: Uint8Array, maxBytes: number, { checksums = true
     if (total > maxBytes) throw corrupt(`unpacks to more than the limit of ${maxBytes} bytes`);
     if (checksums && maskedChecksum(part) !== stream.readUInt32LE(at + 4))
       throw corrupt('fails its checksum');
-    if (part.length > 0) parts.push(part);
+    if (parts.push(part) > MAX_CHUNKS) throw corrupt(`has more than ${MAX_CHUNKS} chunks`);
   }
   return Buffer.concat(parts, total);
 }

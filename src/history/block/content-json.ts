@@ -3,6 +3,7 @@ import { WaystoneError } from '../../base/errors.ts';
 import { encodeInteger, encodeList, encodeString, type RlpReader } from '../../base/rlp.ts';
 import type { Header } from './header.ts';
 import { fromData, fromQuantity, toQuantity } from './header-json.ts';
+import { MAX_CONTENT_BYTES } from './limits.ts';
 
 // Between the RLP that History carries and JSON-RPC's objects. Clients spell some fields in their own ways,
 // and reading those leniently is safe: the result is checked against the header afterwards.
@@ -27,6 +28,18 @@ export function asObject(value: unknown, name: string): Json {
 export function asList(value: unknown, name: string): unknown[] {
   if (Array.isArray(value)) return value;
   throw new WaystoneError('invalid', `its ${name} are not a list`);
+}
+
+/** An absent list is an empty one. RLP can be several times the size of its JSON, so it is counted as it is made. */
+function encodeEach(json: unknown, name: string, encode: Codec<unknown>['encode']): Uint8Array {
+  let bytes = 0;
+  const items = asList(json ?? [], name).map((each) => {
+    const item = encode(each, name);
+    bytes += item.length;
+    if (bytes <= MAX_CONTENT_BYTES) return item;
+    throw new WaystoneError('invalid', `its ${name} are over ${MAX_CONTENT_BYTES} bytes`);
+  });
+  return encodeList(items);
 }
 
 const quantity: Codec<Hex> = {
@@ -63,11 +76,10 @@ const word: Codec<Hex> = {
 /** An integer in RLP, and 32 bytes in JSON. */
 const slot: Codec<Hex> = { ...quantity, view: (fields) => `0x${fields.hex().slice(2).padStart(64, '0')}` };
 
-/** An absent list is an empty one. */
 function listOf<View>(item: Codec<View>): Codec<View[]> {
   return {
     view: (fields) => fields.list().each(item.view),
-    encode: (json, name) => encodeList(asList(json ?? [], name).map((each) => item.encode(each, name))),
+    encode: (json, name) => encodeEach(json, name, item.encode),
   };
 }
 
@@ -146,7 +158,7 @@ export const BLOCK_ACCESS_LIST = recordsOf({
 /** The body of a block that lists whole transactions. JSON-RPC gives ommers apart, so they come as RLP. */
 export function bodyFromJson(header: Header, block: Json, ommers: readonly Uint8Array[]): Uint8Array {
   return encodeList([
-    encodeList(asList(block.transactions ?? [], 'transactions').map(transactionFromJson)),
+    encodeEach(block.transactions, 'transactions', transactionFromJson),
     encodeList(ommers),
     // Some clients list no withdrawals, as `[]`, for a block from before there were any.
     ...(header.withdrawalsRoot ? [WITHDRAWALS.encode(block.withdrawals, 'withdrawals')] : []),
@@ -154,19 +166,17 @@ export function bodyFromJson(header: Header, block: Json, ommers: readonly Uint8
 }
 
 export function receiptsFromJson(header: Header, receipts: readonly unknown[]): Uint8Array {
-  return encodeList(
-    receipts.map((item) => {
-      const receipt = asObject(item, 'receipt');
-      return encodeList([
-        encodeInteger(typeOf(receipt)),
-        hasStateRoot(header, receipt)
-          ? data.encode(receipt.root, 'root')
-          : quantity.encode(receipt.status, 'status'),
-        quantity.encode(receipt.cumulativeGasUsed, 'cumulativeGasUsed'),
-        LOGS.encode(receipt.logs, 'logs'),
-      ]);
-    }),
-  );
+  return encodeEach(receipts, 'receipts', (item) => {
+    const receipt = asObject(item, 'receipt');
+    return encodeList([
+      encodeInteger(typeOf(receipt)),
+      hasStateRoot(header, receipt)
+        ? data.encode(receipt.root, 'root')
+        : quantity.encode(receipt.status, 'status'),
+      quantity.encode(receipt.cumulativeGasUsed, 'cumulativeGasUsed'),
+      LOGS.encode(receipt.logs, 'logs'),
+    ]);
+  });
 }
 
 export function transactionFromJson(item: unknown): Uint8Array {

@@ -7,7 +7,7 @@ import { asList, asObject, bodyFromJson, receiptsFromJson } from '../block/conte
 import { emptyContent } from '../block/empty.ts';
 import type { Header } from '../block/header.ts';
 import { fromData, headerRlpFromJson, toQuantity } from '../block/header-json.ts';
-import { MAX_CONTENT_BYTES } from '../block/limits.ts';
+import { MAX_CONTENT_BYTES, MAX_LIST_ITEMS } from '../block/limits.ts';
 import { MAX_TYPE, travellingReceipts } from '../block/receipts.ts';
 import type { ContentKind } from '../content-key.ts';
 import type { Work } from '../work.ts';
@@ -63,7 +63,7 @@ export class ClientContent {
   async #jsonBody(header: Header, signal: Signal): Promise<Uint8Array | undefined> {
     const block = await this.#block(header, { whole: true }, signal);
     if (!block) return undefined;
-    const places = asList(block.uncles ?? [], 'uncles').map((_, at) => [toHex(header.hash), toQuantity(at)]);
+    const places = partsIn(block.uncles ?? [], 'uncles').map((_, at) => [toHex(header.hash), toQuantity(at)]);
     const ommers = await this.#askEach('eth_getUncleByBlockHashAndIndex', places, signal, (ommer) =>
       headerRlpFromJson(asObject(ommer, 'uncle')),
     );
@@ -134,7 +134,9 @@ function bodyFromRaw(header: Header, raw: unknown): Uint8Array | undefined {
   const block = RlpReader.open(fromData(raw, 'raw block'));
   block.skip();
   if (!block.fork().list().hasMore && hasTransactions(header)) return undefined;
-  return encodeList(block.each((parts) => parts.encoded()));
+  const parts = [block.encoded(), block.encoded(), ...(block.hasMore ? [block.encoded()] : [])];
+  block.finish();
+  return encodeList(parts);
 }
 
 function receiptsFromRaw(header: Header, raw: unknown): Uint8Array | undefined {
@@ -147,8 +149,15 @@ const hasTransactions = (header: Header): boolean => !emptyContent('receipts', h
 /** A client that has dropped a block's transactions or receipts may list none, where others give null. */
 function listIn(header: Header, result: unknown, name: string): unknown[] | undefined {
   if (!result) return undefined;
-  const list = asList(result, name);
+  const list = partsIn(result, name);
   return list.length === 0 && hasTransactions(header) ? undefined : list;
+}
+
+/** A block's transactions, receipts or ommers. Each costs far more memory here than it cost the server to list. */
+function partsIn(result: unknown, name: string): unknown[] {
+  const list = asList(result, name);
+  if (list.length <= MAX_LIST_ITEMS) return list;
+  throw new WaystoneError('invalid', `it lists more than ${MAX_LIST_ITEMS} ${name}`);
 }
 
 /** In a list, a typed receipt is wrapped in a string. Older Besu and Nethermind send it wrapped already. */
