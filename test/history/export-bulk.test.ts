@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { contentKey, exportHistory } from '../../src/api/history.ts';
 import { headersOf, startMirrorServer, writeEreFolder } from '../../src/api/testing.ts';
+import { bulkBlock, withVerified } from '../../src/history/read/bulk-block.ts';
 import { writeEra1 } from '../support/era1-writer.ts';
 import { tempDir } from '../support/temp-dir.ts';
 import { chainWith, logOf, nodeHolding, TRANSFER, WETH } from './export-fixtures.ts';
@@ -68,6 +69,15 @@ test.each(['body', 'receipts'])(
     expect(await exported(await nodeOn(liar, await mirrorOf(blocks)))).toBe(await truth());
   },
 );
+
+test('false bytes are not held while a block waits for the true ones', () => {
+  const { header, body } = blocks[40];
+  const bulk = bulkBlock(header, { body: { unverified: body }, receipts: { unverified: forgery.receipts } });
+  expect(withVerified(bulk, (block) => [block.body, block.receipts])).toEqual({
+    touched: ['body', 'receipts'],
+    halves: { body: { verified: body } },
+  });
+});
 
 test('a peer supplies what the mirror lacks, and that is not stored either', async () => {
   const [holder, mirror] = [await nodeHolding(blocks), await mirrorOf(blocks.slice(0, 50))];

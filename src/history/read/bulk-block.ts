@@ -16,7 +16,7 @@ export interface BulkBlock {
 
 /**
  * With no value, the task stopped at the last half that it touched, which was absent or wrong. `halves` then has
- * what it verified, so that this is not done twice.
+ * what it verified, so that this is not done twice, and nothing else: a mirror's false bytes may be very large.
  */
 export type BulkOutcome<T> = { readonly touched: ContentKind[] } & (
   | { readonly value: T }
@@ -41,7 +41,8 @@ export function withVerified<T>(bulk: BulkBlock, use: (block: VerifiedBlock) => 
     return { touched, value: use(block) };
   } catch (error) {
     if (!(error instanceof Lacking)) throw error;
-    return { touched, halves };
+    const verified = Object.entries(halves).filter(([, half]) => half && 'verified' in half);
+    return { touched, halves: Object.fromEntries(verified) };
   }
 }
 

@@ -129,10 +129,10 @@ export function readInBulk<T>(reader: BlockReader, job: BulkJob<T>): AsyncGenera
       if (isFirstVisit && !needed.includes('body')) noteUse('body', outcome.touched.includes('body'));
       if ('value' in outcome) return outcome.value;
       const lacks = outcome.touched.at(-1) as ContentKind;
-      const wrong = halves[lacks];
+      const wasWrong = halves[lacks] !== undefined;
+      if ('framed' in (halves[lacks] ?? {})) mirrorFailedAtMs = clock.nowMs();
       halves = outcome.halves;
-      if (wrong && 'framed' in wrong) mirrorFailedAtMs = clock.nowMs();
-      if (wrong) halves[lacks] = await verified(lacks, found, signal);
+      if (wasWrong) halves[lacks] = await verified(lacks, found, signal);
       else await fetch(lacks);
     }
   }
