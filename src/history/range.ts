@@ -2,7 +2,7 @@ import type { Abortable } from '../base/async/abort.ts';
 import { inOrder } from '../base/async/in-order.ts';
 import { fromHex } from '../base/bytes.ts';
 import { type Clock, sleep } from '../base/clock.ts';
-import { hasCode, WaystoneError } from '../base/errors.ts';
+import { hasCode, publicError, WaystoneError } from '../base/errors.ts';
 import { toBlockNumber } from './content-key.ts';
 
 export type BlockTag = 'latest' | 'safe' | 'finalized';
@@ -30,6 +30,9 @@ const RETRY_PAUSES_MS = [1000, 4000];
 /** Commas must group as thousands do, since `1,5` may be a fraction or a list. */
 const NUMBER = /^(\d+(_\d+)*|\d{1,3}(,\d{2,3})*,\d{3}|0x[0-9a-f]+(_[0-9a-f]+)*)$/i;
 
+export const isBlockTag = (value: unknown): value is BlockTag =>
+  value === 'latest' || value === 'safe' || value === 'finalized';
+
 /** Decimal or hex, with `_` or `,` between digits. */
 export function parseBlockNumber(text: string): number {
   const number = NUMBER.test(text.trim()) ? Number(text.replaceAll(/[_,]/g, '')) : Number.NaN;
@@ -49,7 +52,7 @@ export function parseBlockRange(text: string): BlockRange {
 /** A hash or a tag, as people type them. Undefined for any other text. */
 function parseHashOrTag(text: string): Uint8Array | BlockTag | undefined {
   const word = text.trim().toLowerCase();
-  if (word === 'latest' || word === 'safe' || word === 'finalized') return word;
+  if (isBlockTag(word)) return word;
   return /^(0x)?[0-9a-f]{64}$/.test(word) ? fromHex(word) : undefined;
 }
 
@@ -67,7 +70,7 @@ export function toBlockId(name: BlockName): BlockId {
 
 export function toBlockRange(ends: Record<keyof BlockRange, number | bigint>): BlockRange {
   const [from, to] = [toBlockNumber(ends.from), toBlockNumber(ends.to)];
-  if (from > to) throw new WaystoneError('misuse', `the range ${from}..${to} runs backwards`);
+  if (from > to) throw publicError('misuse', `the range ${from}..${to} runs backwards`);
   return { from, to };
 }
 

@@ -157,6 +157,12 @@ test('a bad filter is refused before the client hears of it', async () => {
   expect(client.paramsOf('eth_getLogs')).toEqual([]);
 });
 
+test('percentiles that cannot be counted are refused like any other bad parameter', async () => {
+  const { rpc } = await startGateway(await startClient());
+  const asking = rpc('eth_feeHistory', '0x1', 'latest', { length: { toString: 1 } });
+  await expect(asking).rejects.toMatchObject({ code: -32602 });
+});
+
 describe('a log filter', () => {
   test('has all its logs and its changes from verified receipts, until it is removed', async () => {
     const client = await startClient({ cutoff: 9, blocks: chain.slice(0, 20) });
@@ -200,6 +206,24 @@ describe('a log filter', () => {
     client.blocks = chain;
     expect(await rpc('eth_getFilterChanges', second)).toEqual(chain[23].logs);
     await expect(rpc('eth_getFilterLogs', first)).rejects.toThrow('filter not found');
+  });
+
+  test('keeps nothing of what it was given but what it matches by', async () => {
+    const client = await startClient();
+    const { rpc } = await startGateway(client, { trustLogsFrom: 0 });
+    const [{ address, topics }] = chain[2].logs;
+    const given = {
+      ...range(1, 3),
+      address,
+      topics: [
+        [null, 'x'.repeat(1000)],
+        [topics[0], topics[0]],
+      ],
+    };
+    await rpc('eth_getFilterLogs', await rpc('eth_newFilter', given));
+    expect(client.paramsOf('eth_getLogs')).toEqual([
+      [{ ...range(1, 3), address, topics: [null, topics[0]] }],
+    ]);
   });
 
   test('that reaches past the head has the logs so far', async () => {

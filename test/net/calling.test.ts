@@ -94,7 +94,7 @@ test('a range that a mirror answers with the whole file is asked again', async (
       ? response.end('0123456789')
       : response.writeHead(206, { 'content-range': 'bytes 2-4/10' }).end('234'),
   );
-  const files = new MirrorFiles(endpointAt(url), runtimeFrom(), () => {});
+  const files = new MirrorFiles(endpointAt(url), runtimeFrom());
   expect(String(await files.range('a', 2, 3))).toBe('234');
 });
 

@@ -47,7 +47,7 @@ async function getBlocks(flags: GetFlags, { args, teardown }: Invocation): Promi
   // This is the most headroom that it gives by itself.
   setFlagsFromString('--heap-growing-percent=300');
   const { createHistoryNode, internalsOf } = await import('../../history/node.ts');
-  const { parseBlockSpan } = await import('../../history/range.ts');
+  const { parseBlockSpan, toBlockRange } = await import('../../history/range.ts');
   const span = parseBlockSpan(args[0]);
   const options = nodeOptionsFrom(flags);
   const node = teardown.own(await createHistoryNode({ ...options, visitor: true }));
@@ -55,8 +55,7 @@ async function getBlocks(flags: GetFlags, { args, teardown }: Invocation): Promi
   const numberOf = async (id: BlockId): Promise<number> =>
     typeof id === 'number' ? id : (await headers.headerOf(id, { signal })).header.number;
   const from = await numberOf(span.from);
-  const to = span.to === span.from ? from : await numberOf(span.to);
-  if (from > to) throw new WaystoneError('misuse', `the range ${from}..${to} runs backwards`);
+  const { to } = toBlockRange({ from, to: span.to === span.from ? from : await numberOf(span.to) });
 
   const file =
     out === undefined

@@ -3,7 +3,7 @@ import { equalBytes, toHex } from '../../base/bytes.ts';
 import { ignoring, publicError, WaystoneError } from '../../base/errors.ts';
 import type { EvidenceOptions } from '../../portal/definition.ts';
 import type { Header } from '../block/header.ts';
-import type { BlockId, BlockRange, BlockTag } from '../range.ts';
+import { type BlockId, type BlockRange, type BlockTag, toBlockRange } from '../range.ts';
 import type { Sources } from '../sources/open.ts';
 import type { Finality } from './beacon/finality.ts';
 import { type AnchoredHeader, claimOnParent } from './claims.ts';
@@ -96,10 +96,10 @@ export class HeaderChain {
   async rangeOf(ends: Record<keyof BlockRange, number | BlockTag>, options?: Abortable): Promise<BlockRange> {
     const from = await this.numberOf(ends.from, options);
     const to = ends.to === ends.from ? from : await this.numberOf(ends.to, options);
-    if (from > to) throw publicError('misuse', `the range ${from}..${to} runs backwards`);
+    const range = toBlockRange({ from, to });
     if (to === ends.to && this.sources.client && !(await this.find(to, options)))
       throw publicError('misuse', `block ${to} is past the head of the chain`);
-    return { from, to };
+    return range;
   }
 
   /** Throws 'conflict' if the chain is seen to have dropped a header that was not final when it was read. */

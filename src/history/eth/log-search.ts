@@ -4,6 +4,7 @@ import { publicError, type WaystoneError } from '../../base/errors.ts';
 import { RawJson } from '../../net/raw-json.ts';
 import { toQuantity } from '../block/header-json.ts';
 import type { AnchoredHeader } from '../chain/claims.ts';
+import { HEADERS_AHEAD } from '../read/reader.ts';
 import type { FinderParts } from '../read/transactions/finder.ts';
 import { bloomTest, hasMatchingLog, takesEveryLog } from '../views/log-filter.ts';
 import { logsAnswer } from './answers.ts';
@@ -12,12 +13,12 @@ import type { LogFilter } from './params.ts';
 const MAX_RANGE_BLOCKS = 10_000;
 export const MAX_LOGS = 20_000;
 const MAX_LOG_DATA_BYTES = 16 * 2 ** 20;
-/** Headers are small, and most may be ruled out, so enough are asked for at once to fill a client's batches. */
-const HEADERS_AHEAD = 200;
 const BLOCKS_AHEAD = 16;
 
 /** Tells a server of each part of a large answer. The server may pause the call until it has room. */
 export type Hold = (bytes: number) => Promise<void> | undefined;
+
+export type LogSearch = (filter: LogFilter, signal: AbortSignal, hold?: Hold) => Promise<RawJson>;
 
 /**
  * Subsquid, graph-node and Ponder split a range when they see these words, so they must not change. The code is

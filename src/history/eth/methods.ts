@@ -12,6 +12,7 @@ import type { BlockId } from '../range.ts';
 import { readAccessList } from '../read/access-list.ts';
 import { type FinderParts, TransactionFinder } from '../read/transactions/finder.ts';
 import { fingerprintOf } from '../read/transactions/recent.ts';
+import type { Signal } from '../sources/source.ts';
 import { unclesOf, viewUncle } from '../views/block.ts';
 import {
   transactionCount,
@@ -52,8 +53,6 @@ interface EthSources extends FinderParts {
   readonly chain: Chain;
   readonly blobs: BlobMarket;
 }
-
-type Signal = AbortSignal | undefined;
 
 /** Checks the parameter that follows the block, before anything is fetched, and says what to show of the body. */
 type BodyQuery = (param: unknown) => (header: Header, body: Uint8Array, signal: Signal) => unknown;

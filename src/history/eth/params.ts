@@ -1,6 +1,6 @@
 import { fromHex, type Hex } from '../../base/bytes.ts';
 import { publicError } from '../../base/errors.ts';
-import type { BlockId, BlockTag } from '../range.ts';
+import { type BlockId, type BlockTag, isBlockTag } from '../range.ts';
 import { type Choices, type LogCriteria, MAX_TOPICS } from '../views/log-filter.ts';
 
 export interface LogFilter extends LogCriteria {
@@ -34,7 +34,7 @@ export function flagParam(name: string, value: unknown): boolean {
 }
 
 export function blockParam(value: unknown, name = 'block'): number | BlockTag {
-  if (value === 'latest' || value === 'safe' || value === 'finalized') return value;
+  if (isBlockTag(value)) return value;
   if (value === 'earliest') return 0;
   return quantityParam(name, value, 'a hex number, "earliest", "finalized", "safe" or "latest"');
 }
@@ -51,9 +51,13 @@ export function blockOrHashParam(value: unknown): BlockId {
   return blockNumber == null ? hashParam(blockHash) : refuse('block', 'blockHash or blockNumber, not both');
 }
 
+export function objectParam(name: string, value: unknown): Record<string, unknown> {
+  const isObject = typeof value === 'object' && value !== null && !Array.isArray(value);
+  return isObject ? (value as Record<string, unknown>) : refuse(name, 'an object');
+}
+
 export function filterParam(value: unknown): LogFilter {
-  if (typeof value !== 'object' || value === null || Array.isArray(value)) refuse('filter', 'an object');
-  const { blockHash, fromBlock, toBlock, address, topics } = value as Record<string, unknown>;
+  const { blockHash, fromBlock, toBlock, address, topics } = objectParam('filter', value);
   if (blockHash != null && (fromBlock ?? toBlock) != null) refuse('filter', 'blockHash or a range, not both');
   const positions = topics ?? [];
   if (!Array.isArray(positions) || positions.length > MAX_TOPICS) {

@@ -2,7 +2,7 @@ import { hasCode } from '../../base/errors.ts';
 import { EPOCH_BLOCKS } from '../archive/accumulator.ts';
 import type { Header } from '../block/header.ts';
 import { toBlockNumber } from '../content-key.ts';
-import type { BlockRange, BlockTag } from '../range.ts';
+import { type BlockRange, isBlockTag } from '../range.ts';
 import { refusal } from './refusal.ts';
 import type { Source } from './source.ts';
 
@@ -26,9 +26,6 @@ const SECONDS_PER_DAY = 86_400;
 /** A first guess, which the headers soon correct. */
 const SECONDS_PER_BLOCK = 12;
 
-export const isTag = (bound: Bound): bound is BlockTag =>
-  bound === 'latest' || bound === 'safe' || bound === 'finalized';
-
 export async function rangeOf({ reader, signal }: Source, options: BoundOptions): Promise<BlockRange> {
   const { headers } = reader;
   const headerAt = async (number: number): Promise<Header> =>
@@ -45,7 +42,7 @@ export async function rangeOf({ reader, signal }: Source, options: BoundOptions)
   }
 
   const start = readBound(options.from);
-  const end = isTag(options.to) ? await headers.numberOf(options.to, { signal }) : readBound(options.to);
+  const end = isBlockTag(options.to) ? await headers.numberOf(options.to, { signal }) : readBound(options.to);
   // To stop at the newest block would pass part of a period off as all of it.
   const to =
     typeof end === 'number'
@@ -57,7 +54,7 @@ export async function rangeOf({ reader, signal }: Source, options: BoundOptions)
     const text = [options.from, options.to].map((bound) => (bound instanceof Date ? bound.toJSON() : bound));
     const fault = typeof end === 'number' || from > to + 1 ? 'runs backwards' : 'holds no block';
     throw refusal(
-      `the range ${text.join('..')} ${fault}${isTag(options.to) ? `: the ${options.to} block is ${to}` : ''}`,
+      `the range ${text.join('..')} ${fault}${isBlockTag(options.to) ? `: the ${options.to} block is ${to}` : ''}`,
     );
   }
   // Checked first, so that the export does not fail only after all the rest of its work.

@@ -3,8 +3,8 @@ import { mkdir, rm, stat } from 'node:fs/promises';
 import type { Abortable } from '../../base/async/abort.ts';
 import { sleep } from '../../base/clock.ts';
 import { type HistoryNode, internalsOf } from '../node.ts';
-import type { BlockRange } from '../range.ts';
-import { type BoundOptions, isTag, rangeOf } from './bounds.ts';
+import { type BlockRange, isBlockTag } from '../range.ts';
+import { type BoundOptions, rangeOf } from './bounds.ts';
 import {
   type Chunk,
   type ChunkOptions,
@@ -86,7 +86,7 @@ async function exportChunks(source: Source, options: ExportOptions): Promise<Exp
   const { out, signal } = options;
   const { clock } = source.reader.runtime;
   const chunking = checkChunkOptions(options);
-  if (chunking.shard.count > 1 && isTag(options.to))
+  if (chunking.shard.count > 1 && isBlockTag(options.to))
     throw refusal(`shards need the same range, and ${options.to} moves: end it at a number or a time`);
   const range = await rangeOf(source, options);
   await writing(out, () => mkdir(out, { recursive: true }));

@@ -3,13 +3,11 @@ import { WaystoneError } from '../../base/errors.ts';
 import { type AnchoredHeader, type Trust, weaker } from '../chain/claims.ts';
 import { chainFrom } from '../genesis.ts';
 import { type BlockRange, toBlockRange } from '../range.ts';
+import { HEADERS_AHEAD } from '../read/reader.ts';
 import { BatchBuilder, type BlockParts, contentBytesOf, itemsOf } from './batches.ts';
 import { Destination, type ImportOptions, type ImportReport } from './destination.ts';
 
 type FetchedBlock = BlockParts & { readonly trust: Trust };
-
-/** Headers are small, so enough are asked for at once to fill a client's batches. */
-const HEADERS_AHEAD = 200;
 
 /**
  * Imports a range of blocks from the user's client, a mirror or a public endpoint. What is already stored is not

@@ -1,17 +1,16 @@
 import type { Abortable } from '../../base/async/abort.ts';
 import { Semaphore } from '../../base/async/semaphore.ts';
 import { hasCode, ignoring } from '../../base/errors.ts';
-import { locate } from '../../portal/content.ts';
 import { epochOf } from '../archive/accumulator.ts';
 import { emptyContent } from '../block/empty.ts';
 import type { Header } from '../block/header.ts';
 import type { AnchoredHeader } from '../chain/claims.ts';
-import { type ContentKind, contentKey } from '../content-key.ts';
+import type { ContentKind } from '../content-key.ts';
 import type { BlockRange } from '../range.ts';
 import { Mirror } from '../sources/mirror.ts';
 import { POOL_SIZE } from '../work.ts';
 import { type BulkBlock, type BulkOutcome, bulkBlock, type Half } from './bulk-block.ts';
-import { HISTORY } from './overlay.ts';
+import { refOf } from './overlay.ts';
 import type { BlockReader } from './reader.ts';
 
 /** What to make of each block of a long range. */
@@ -95,8 +94,7 @@ export function readInBulk<T>(reader: BlockReader, job: BulkJob<T>): AsyncGenera
 
   async function unverified(kind: ContentKind, found: AnchoredHeader, signal: AbortSignal): MaybeHalf {
     const { header } = found;
-    const atHand =
-      emptyContent(kind, header) ?? reader.store.get(locate(HISTORY, contentKey(kind, header.number)));
+    const atHand = emptyContent(kind, header) ?? reader.store.get(refOf(kind, header.number));
     if (atHand) return { unverified: atHand };
     return (await fromClient(kind, found, signal)) ?? fromMirror(kind, found, signal);
   }

@@ -1,8 +1,9 @@
 import { xor } from '../../kademlia/keyspace.ts';
+import { type ContentRef, locate } from '../../portal/content.ts';
 import type { OverlayDefinition } from '../../portal/definition.ts';
 import { MAX_CONTENT_BYTES } from '../block/limits.ts';
 import type { HeaderChain } from '../chain/header-chain.ts';
-import { historyContentId, parseContentKey } from '../content-key.ts';
+import { type ContentKind, contentKey, historyContentId, parseContentKey } from '../content-key.ts';
 import type { Work } from '../work.ts';
 import { ContentVerifier } from './verifier.ts';
 
@@ -15,6 +16,9 @@ export const HISTORY: OverlayDefinition = {
   distance: xor,
   verifierFor: () => ({ verify: () => false }),
 };
+
+export const refOf = (kind: ContentKind, blockNumber: number): ContentRef =>
+  locate(HISTORY, contentKey(kind, blockNumber));
 
 /** For offers and calls by content key, which name a block and bring no header. */
 export function historyOverlay(headers: HeaderChain, work: Work): OverlayDefinition {

@@ -2,7 +2,8 @@ import { type Abortable, withAnySignal } from '../../base/async/abort.ts';
 import { mapKey } from '../../base/bytes.ts';
 import { hasCode, ignoring, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
-import { type ContentRef, locate } from '../../portal/content.ts';
+import { MAX_BATCH_CALLS } from '../../net/calling/pacing.ts';
+import type { ContentRef } from '../../portal/content.ts';
 import type { Trace } from '../../portal/lookup/trace.ts';
 import type { Overlay } from '../../portal/overlay.ts';
 import type { ContentStore } from '../../portal/store/content-store.ts';
@@ -10,13 +11,13 @@ import { emptyContent } from '../block/empty.ts';
 import type { VerifiedBlock } from '../block/verify.ts';
 import type { AnchoredHeader } from '../chain/claims.ts';
 import { checkLink, type HeaderChain } from '../chain/header-chain.ts';
-import { type ContentKind, contentKey } from '../content-key.ts';
+import type { ContentKind } from '../content-key.ts';
 import { type BlockRange, type RangePace, readRange } from '../range.ts';
 import type { ExecutionClient } from '../sources/client.ts';
 import type { Sources } from '../sources/open.ts';
 import type { GivenHeader } from '../sources/source.ts';
 import type { Work } from '../work.ts';
-import { HISTORY } from './overlay.ts';
+import { refOf } from './overlay.ts';
 import { ContentVerifier } from './verifier.ts';
 
 /** How the search for a block's body or receipts went, whether or not it succeeded. */
@@ -65,8 +66,8 @@ interface Request extends GivenHeader {
 
 /** Reading and decoding a stored header takes about as long as hashing this many bytes. */
 const HEADER_COST_BYTES = 1000;
-/** As many as a client takes in one request. */
-const HEADERS_PER_BATCH = 50;
+/** For a range of headers alone. They are small, so enough are asked for at once to fill a client's batches. */
+export const HEADERS_AHEAD = 4 * MAX_BATCH_CALLS;
 
 /**
  * The only way to a block's content: the bytes of the first place that match the header, be that the store, Portal,
@@ -97,7 +98,7 @@ export class BlockReader {
     const empty = emptyContent(kind, found.header);
     if (empty) return empty;
     const { header, final } = found;
-    const ref = locate(HISTORY, contentKey(kind, header.number));
+    const ref = refOf(kind, header.number);
     const request = { kind, header, final, ref, isKept: final && !options.storesNothing, options };
     try {
       return (await this.#fromStore(request)) ?? (await this.#fetch(request));
@@ -143,9 +144,9 @@ export class BlockReader {
       await this.work.pace(HEADER_COST_BYTES);
       const found = await headers.headerAt(blockNumber, { signal });
       // A window that slides by one block would ask the client for each header in a request of its own.
-      if (client && askedTo < blockNumber + HEADERS_PER_BATCH) {
+      if (client && askedTo < blockNumber + MAX_BATCH_CALLS) {
         const from = Math.max(askedTo, blockNumber) + 1;
-        askedTo = Math.min(range.to, blockNumber + 2 * HEADERS_PER_BATCH - 1);
+        askedTo = Math.min(range.to, blockNumber + 2 * MAX_BATCH_CALLS - 1);
         for (let number = from; number <= askedTo; number++)
           if (!headers.store.standingOf(number)) client.readAhead(number, signal);
       }

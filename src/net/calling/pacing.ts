@@ -72,7 +72,7 @@ export class RequestPacer {
   }
 }
 
-const MAX_BATCH_CALLS = 50;
+export const MAX_BATCH_CALLS = 50;
 const MAX_SUCCESSES_TO_GROW = 256;
 
 /** How many calls go in one request. It shrinks when a batch fails, and grows back as requests succeed. */

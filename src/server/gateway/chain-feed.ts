@@ -1,16 +1,15 @@
 import { type Cancel, untilAborted } from '../../base/async/abort.ts';
-import { equalBytes, toHex } from '../../base/bytes.ts';
+import { equalBytes } from '../../base/bytes.ts';
 import { sleep } from '../../base/clock.ts';
 import { messageOf, publicError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Header } from '../../history/block/header.ts';
 import { headerToJson } from '../../history/block/header-json.ts';
-import type { EthMethod } from '../../history/eth/methods.ts';
+import type { LogSearch } from '../../history/eth/log-search.ts';
 import type { LogFilter } from '../../history/eth/params.ts';
 import type { BlockReader } from '../../history/read/reader.ts';
 import { bloomTest, matchesLog } from '../../history/views/log-filter.ts';
 import type { EthLog } from '../../history/views/shapes.ts';
-import { decoded } from './upstream.ts';
 
 export interface Follower {
   /** Without one, it gets each new header. */
@@ -60,13 +59,13 @@ const MAX_OUTAGE_MS = 120_000;
  */
 export class ChainFeed {
   readonly #reader: BlockReader;
-  readonly #verifiedLogs: EthMethod;
+  readonly #verifiedLogs: LogSearch;
   readonly #runtime: Runtime;
   readonly #followers = new Set<Following>();
   #run: Run | undefined;
   #serial = 0;
 
-  constructor(reader: BlockReader, verifiedLogs: EthMethod, runtime: Runtime) {
+  constructor(reader: BlockReader, verifiedLogs: LogSearch, runtime: Runtime) {
     this.#reader = reader;
     this.#verifiedLogs = verifiedLogs;
     this.#runtime = runtime;
@@ -175,11 +174,12 @@ export class ChainFeed {
   async #announce(header: Header, signal: AbortSignal): Promise<Announced> {
     const lastSerial = this.#serial;
     const isWanted = [...this.#followers].some(({ mayMatch }) => mayMatch(header.logsBloom));
-    const logs = isWanted ? await this.#verifiedLogs([{ blockHash: toHex(header.hash) }], signal) : [];
+    const everyLog: LogFilter = { blocks: header.hash, addresses: new Set(), topics: [] };
+    const logs: EthLog[] = isWanted ? JSON.parse((await this.#verifiedLogs(everyLog, signal)).text) : [];
     signal.throwIfAborted();
     const head = [Buffer.from(JSON.stringify(headerToJson(header)))];
     for (const { filter, serial, send } of this.#followers) if (!filter && serial <= lastSerial) send(head);
-    const sent = await this.#sendLogs({ header, lastSerial }, decoded(logs) as EthLog[]);
+    const sent = await this.#sendLogs({ header, lastSerial }, logs);
     return { header, lastSerial, logs: sent };
   }
 

@@ -71,8 +71,10 @@ export class Callers {
 export function turnsFor(method: string, [first, , percentiles]: readonly unknown[]): number {
   const forBlocks = (count: number): number => (count < 16 ? Math.max(1, 2 * Math.floor(count)) : 32);
   if (method === 'eth_getFilterLogs') return forBlocks(Infinity);
-  if (method === 'eth_feeHistory')
-    return forBlocks(numberIn(first) / (Object(percentiles).length > 0 ? 1 : HEADERS_PER_BLOCK));
+  if (method === 'eth_feeHistory') {
+    const readsContent = Array.isArray(percentiles) && percentiles.length > 0;
+    return forBlocks(numberIn(first) / (readsContent ? 1 : HEADERS_PER_BLOCK));
+  }
   if (method !== 'eth_getLogs') return 1;
   const { fromBlock = 'latest', toBlock = 'latest' } = Object(first);
   return forBlocks(fromBlock === toBlock ? 1 : numberIn(toBlock) - numberIn(fromBlock) + 1);

@@ -4,7 +4,9 @@ import { type ErrorCode, hasCode, WaystoneError } from '../../base/errors.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import { toQuantity } from '../../history/block/header-json.ts';
 import { toBlockNumber } from '../../history/content-key.ts';
+import type { LogSearch } from '../../history/eth/log-search.ts';
 import type { EthMethod } from '../../history/eth/methods.ts';
+import { filterParam } from '../../history/eth/params.ts';
 import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { asRpcError, RpcCode, RpcError } from '../../net/rpc-error.ts';
 import type { RpcMethod, RpcMethods } from '../../net/serving/rpc-server.ts';
@@ -29,6 +31,7 @@ interface GatewayParts {
   readonly node: HistoryNode;
   /** What the node answers itself. */
   readonly history: ReadonlyMap<string, EthMethod>;
+  readonly verifiedLogs: LogSearch;
   readonly upstream: Upstream | undefined;
   readonly feed: ChainFeed;
   readonly counts: { answeredCalls: number; forwardedCalls: number };
@@ -41,21 +44,20 @@ export function gatewayMethods(
   runtime: Runtime,
   teardown: Teardown,
 ): RpcMethods {
-  const { node, history, upstream, feed, counts } = parts;
-  const { reader } = internalsOf(node);
+  const { node, history, verifiedLogs, upstream, feed, counts } = parts;
+  const { reader, eth } = internalsOf(node);
   if (!upstream && (trustLogsFrom !== undefined || forwarded.length > 0)) {
     const flag = trustLogsFrom === undefined ? '--forward' : '--trust-logs-from';
     throw new WaystoneError('misuse', `${flag} needs an execution client (--headers or --upstream)`);
   }
   const methods = new Map<string, RpcMethod>();
-  function answer(name: string, method: RpcMethod): RpcMethod {
-    const counted: RpcMethod = (...call) => {
+  function counted<Call extends unknown[], Result>(method: (...call: Call) => Result): typeof method {
+    return (...call) => {
       counts.answeredCalls++;
       return method(...call);
     };
-    methods.set(name, counted);
-    return counted;
   }
+  const answer = (name: string, method: RpcMethod): unknown => methods.set(name, counted(method));
   const forward =
     upstream &&
     ((name: string): RpcMethod =>
@@ -65,13 +67,13 @@ export function gatewayMethods(
       });
 
   for (const [name, method] of history) answer(name, method);
-  const verified = history.get('eth_getLogs') as EthMethod;
-  const logs =
+  const search = againAfterConflict(
     upstream && trustLogsFrom !== undefined
-      ? trustedLogs(internalsOf(node), upstream, verified, toBlockNumber(trustLogsFrom))
-      : verified;
-  const getLogs = answer('eth_getLogs', againAfterConflict(logs));
-  const filters = logFilterMethods({ reader, feed, getLogs, forward }, runtime, teardown);
+      ? trustedLogs(eth, upstream, verifiedLogs, toBlockNumber(trustLogsFrom))
+      : verifiedLogs,
+  );
+  answer('eth_getLogs', ([filter], signal, { hold }) => search(filterParam(filter), signal, hold));
+  const filters = logFilterMethods({ reader, feed, getLogs: counted(search), forward }, runtime, teardown);
   for (const [name, method] of Object.entries(filters)) methods.set(name, method);
   answer('eth_capabilities', (_, signal) => capabilities(parts, signal));
   answer('eth_subscribe', () => {
@@ -110,15 +112,12 @@ async function capabilities({ node, upstream }: GatewayParts, signal: AbortSigna
 }
 
 /** Few applications ask again by themselves when the chain has reorganised under a search. */
-function againAfterConflict(search: RpcMethod): RpcMethod {
-  return async (...call) => {
-    try {
-      return await search(...call);
-    } catch (conflict) {
+function againAfterConflict(search: LogSearch): LogSearch {
+  return (...call) =>
+    search(...call).catch((conflict: unknown) => {
       if (!hasCode(conflict, 'conflict')) throw conflict;
-      return Promise.resolve(search(...call)).catch(() => Promise.reject(conflict));
-    }
-  };
+      return search(...call).catch(() => Promise.reject(conflict));
+    });
 }
 
 const STOCK_MESSAGES: Partial<Record<ErrorCode, string>> = {

@@ -1,6 +1,6 @@
 import { Teardown } from '../../base/async/teardown.ts';
 import { runtimeFrom } from '../../base/runtime.ts';
-import type { EthMethod } from '../../history/eth/methods.ts';
+import { getLogs, type LogSearch } from '../../history/eth/log-search.ts';
 import { type HistoryNode, internalsOf } from '../../history/node.ts';
 import { HttpAccess } from '../../net/http-access.ts';
 import { answerOverHttp, type RpcPortSettings, startRpcPort } from '../../net/serving/rpc-http.ts';
@@ -33,8 +33,10 @@ export function startGateway(node: HistoryNode, options: GatewayOptions): Promis
     if (upstream && !reader.sources.client) log.warn({}, NOT_FOR_HEADERS);
 
     const counts = { answeredCalls: 0, forwardedCalls: 0 };
-    const feed = new ChainFeed(reader, history.get('eth_getLogs') as EthMethod, runtime);
-    const methods = gatewayMethods({ node, history, upstream, feed, counts }, options, runtime, teardown);
+    const verifiedLogs: LogSearch = (filter, signal, hold) => getLogs(filter, eth, signal, hold);
+    const feed = new ChainFeed(reader, verifiedLogs, runtime);
+    const parts = { node, history, verifiedLogs, upstream, feed, counts };
+    const methods = gatewayMethods(parts, options, runtime, teardown);
     const mayCall = (caller: string): boolean => callers.mayCall(caller);
     const rpc = new RpcServer({ clock, log, limits: RPC_LIMITS, mayCall, turnsFor, explain: publicErrorFor });
     const webSockets = teardown.own(new RpcWebSockets(rpc, runtime));

@@ -3,7 +3,7 @@ import { Quota } from '../../base/async/quota.ts';
 import { toHex } from '../../base/bytes.ts';
 import { publicError } from '../../base/errors.ts';
 import type { Random } from '../../base/random.ts';
-import { filterParam, type LogFilter } from '../../history/eth/params.ts';
+import { filterParam, type LogFilter, objectParam } from '../../history/eth/params.ts';
 import type { RpcMethods } from '../../net/serving/rpc-server.ts';
 import type { MethodsFor, RpcConnection } from '../../net/serving/rpc-websocket.ts';
 import { type ChainFeed, weightOf } from './chain-feed.ts';
@@ -68,8 +68,11 @@ export function withSubscriptions(
 function filterOf(kind: unknown, criteria: unknown): LogFilter | undefined {
   if (kind === 'newHeads') return undefined;
   if (kind !== 'logs') throw publicError('misuse', 'subscribe to "newHeads" or "logs"');
-  const given = criteria ?? {};
   // Clients ignore a range here, and some libraries send one.
-  const isObject = typeof given === 'object' && !Array.isArray(given);
-  return filterParam(isObject ? { ...given, fromBlock: null, toBlock: null, blockHash: null } : given);
+  return filterParam({
+    ...objectParam('filter', criteria ?? {}),
+    fromBlock: null,
+    toBlock: null,
+    blockHash: null,
+  });
 }

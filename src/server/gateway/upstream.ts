@@ -224,8 +224,3 @@ function partOf(chunks: readonly Uint8Array[], start: number, end: number): Buff
     return part.length > 0 ? [part] : [];
   });
 }
-
-/** A result as a value, however large it was. */
-export function decoded(result: unknown): unknown {
-  return result instanceof RawJson ? JSON.parse(result.text) : result;
-}

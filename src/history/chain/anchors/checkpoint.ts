@@ -1,6 +1,6 @@
 import { fromHex } from '../../../base/bytes.ts';
 import { WaystoneError } from '../../../base/errors.ts';
-import { parseBlockRange } from '../../range.ts';
+import { parseBlockNumber } from '../../range.ts';
 import type { Claim } from '../claims.ts';
 
 /** `NUMBER:HASH`. */
@@ -12,5 +12,5 @@ export function parseCheckpoint(text: string): Claim {
       `${JSON.stringify(text)} is not a checkpoint: give a block's NUMBER:HASH, where the hash has 64 hex digits`,
     );
   }
-  return { number: parseBlockRange(number).from, hash: fromHex(hash), trust: 'checkpoint' };
+  return { number: parseBlockNumber(number), hash: fromHex(hash), trust: 'checkpoint' };
 }

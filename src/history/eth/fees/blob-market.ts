@@ -6,6 +6,7 @@ import { fromQuantity, toQuantity } from '../../block/header-json.ts';
 import type { BlobFork, Chain } from '../../chains.ts';
 import { blobParametersFrom } from '../../genesis.ts';
 import type { BlockReader } from '../../read/reader.ts';
+import type { Signal } from '../../sources/source.ts';
 import {
   certainBlobGasPrice,
   certainFork,
@@ -30,8 +31,6 @@ interface ClientFork {
   readonly endsAt: number;
   readonly staleAtMs: number;
 }
-
-type Signal = AbortSignal | undefined;
 
 /** The client may be upgraded while we run, and learn of another fork. */
 const CLIENT_FORK_LIFETIME_MS = 60_000;

@@ -3,7 +3,7 @@ import { ignoring } from '../../../base/errors.ts';
 import type { Header } from '../../block/header.ts';
 import { toQuantity } from '../../block/header-json.ts';
 import type { VerifiedBlock } from '../../block/verify.ts';
-import type { BlockReader } from '../../read/reader.ts';
+import { type BlockReader, HEADERS_AHEAD } from '../../read/reader.ts';
 import type { RecentContent } from '../../read/recent-content.ts';
 import { gasUsedBy, ofTransaction, receiptsOf } from '../../views/receipt.ts';
 import type { EthFeeHistory } from '../../views/shapes.ts';
@@ -14,7 +14,6 @@ import type { BlobFees, BlobMarket } from './blob-market.ts';
 /** A longer history is cut to its newest blocks, as the specification allows and go-ethereum does. */
 const MAX_BLOCKS = 1024;
 const BLOCKS_AT_ONCE = 16;
-const HEADERS_AT_ONCE = 200;
 const NO_BLOBS: BlobFees = { price: 0n, nextPrice: 0n, usedRatio: 0 };
 
 /** Answers `eth_feeHistory`. Only rewards need bodies and receipts; the rest comes from headers. */
@@ -27,7 +26,7 @@ export async function feeHistory(
   const { to } = await reader.headers.rangeOf({ from: newest, to: newest }, { signal });
   const from = Math.max(0, to + 1 - Math.min(blockCount, MAX_BLOCKS));
 
-  const concurrency = percentiles.length === 0 ? HEADERS_AT_ONCE : BLOCKS_AT_ONCE;
+  const concurrency = percentiles.length === 0 ? HEADERS_AHEAD : BLOCKS_AT_ONCE;
   const rows = reader.range({ from, to }, { concurrency, signal }, async (found, signal) => {
     const { header } = found;
     const blobFees = header.excessBlobGas === undefined ? NO_BLOBS : await blobs.feesIn(header, signal);

@@ -2,12 +2,12 @@ import { untilAborted } from '../../../base/async/abort.ts';
 import { equalBytes, toHex } from '../../../base/bytes.ts';
 import { ignoring, publicError } from '../../../base/errors.ts';
 import { keccak256 } from '../../../base/keccak.ts';
-import { locate } from '../../../portal/content.ts';
 import { verifyContent } from '../../block/verify.ts';
 import type { AnchoredHeader } from '../../chain/claims.ts';
-import { contentKey, parseContentKey } from '../../content-key.ts';
+import { parseContentKey } from '../../content-key.ts';
+import type { Signal } from '../../sources/source.ts';
 import { indexOfTransaction, transactionsOf } from '../../views/transaction.ts';
-import { HISTORY } from '../overlay.ts';
+import { refOf } from '../overlay.ts';
 import type { BlockReader } from '../reader.ts';
 import type { RecentContent } from '../recent-content.ts';
 import type { RecentTransactions } from './recent.ts';
@@ -24,8 +24,6 @@ export interface FinderParts {
   readonly recent: RecentTransactions;
   readonly index: TransactionIndex;
 }
-
-type Signal = AbortSignal | undefined;
 
 /** Listing a key takes about as long as hashing this many bytes. */
 const KEY_COST_BYTES = 1000;
@@ -123,7 +121,7 @@ async function backfill({ reader, index }: FinderParts): Promise<void> {
   for (const number of Float64Array.from(numbers).sort()) {
     await work.pace(KEY_COST_BYTES);
     const stored = headers.store.get(number);
-    const body = stored?.isImported && store.get(locate(HISTORY, contentKey('body', number)));
+    const body = stored?.isImported && store.get(refOf('body', number));
     if (!body) continue;
     // Release 0.1 kept no checksums, and a damaged body cannot be taken apart.
     const checking = work.run(verifyContent, ['body', stored.header, body], { bytes: body.length / 3 });
