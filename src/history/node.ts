@@ -1,7 +1,6 @@
 import type { Abortable } from '../base/async/abort.ts';
 import { Teardown } from '../base/async/teardown.ts';
-import { within } from '../base/clock.ts';
-import { ignoring, WaystoneError } from '../base/errors.ts';
+import { WaystoneError } from '../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../base/runtime.ts';
 import { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';
 import type { Overlay } from '../portal/overlay.ts';
@@ -20,8 +19,7 @@ import { type BlockName, toBlockId, toBlockRange } from './range.ts';
 import { keysAtHand } from './read/fill.ts';
 import { historyOverlay } from './read/overlay.ts';
 import { type BlockOptions, BlockReader, type RangeOptions } from './read/reader.ts';
-import type { ExecutionClient } from './sources/client.ts';
-import { openSources, type SourceOptions } from './sources/open.ts';
+import type { SourceOptions } from './sources/open.ts';
 import { inline, threaded } from './work.ts';
 
 export interface HistoryNodeOptions
@@ -75,9 +73,6 @@ export interface NodeInternals {
 
 const internals = new WeakMap<HistoryNode, NodeInternals>();
 
-/** How long a start waits to hear which chain the client follows. */
-const GREETING_MS = 2000;
-
 export function internalsOf(node: HistoryNode): NodeInternals {
   const found = internals.get(node);
   if (!found) throw new WaystoneError('misuse', 'expected a node from createHistoryNode');
@@ -90,19 +85,17 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
     const runtime = runtimeFrom(options);
     const chain = await chainFrom(options);
     const work = options.workers === false ? inline : threaded;
-    const sources = openSources({ ...options, chain }, runtime, teardown);
-    // Before the store is opened, so that a client of another chain binds no directory to the wrong one.
-    const isClientUp = sources.client && (await greet(sources.client, runtime));
     const dropContent = (blockNumbers: readonly number[]): Promise<unknown> =>
       Promise.all(keysOfBlocks(blockNumbers).map((key) => overlay.delete(key)));
     const headers = await openHeaderChain(
-      { ...options, dataDir, chain, sources, work, dropContent },
+      { ...options, dataDir, chain, work, dropContent },
       runtime,
       teardown,
     );
+    const { sources } = headers;
     if (!options.visitor) for (const follower of [headers.watch, headers.finality]) follower?.follow();
     // Before any peer can ask for what is stored.
-    if (isClientUp) await headers.watch?.settled(undefined);
+    if (sources.client?.isChainChecked) await headers.watch?.settled(undefined);
     const portal = teardown.own(await createPortalNode({ ...options, chainId: chain.id }));
     const overlay: Overlay = await portal.addOverlay(historyOverlay(headers, work), {
       storageBytes,
@@ -110,14 +103,15 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       keepNearest,
       keysToFill: keysAtHand({ client: sources.client, store: headers.store }, runtime.clock),
     });
-    if (!sources.trusted && headers.store.highestImported === undefined && !options.visitor) {
+    const wantsOffers = !options.visitor && overlay.storage.budgetBytes > 0;
+    if (wantsOffers && !sources.trusted && headers.store.highestImported === undefined) {
       runtime.log.warn(
         {},
         'this node has no headers to judge offers by, so it declines them: run `history import FROM..TO --headers-only`, or name an execution client (--headers)',
       );
     }
 
-    const reader = new BlockReader({ headers, sources, store: overlay.contentStore, overlay, work }, runtime);
+    const reader = new BlockReader({ headers, store: overlay.contentStore, overlay, work }, runtime);
     const eth = teardown.own(createEthService(chain, reader, dataDir));
     let bridge: Bridge | undefined;
     if (options.bridge) {
@@ -157,10 +151,4 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
     internals.set(node, { reader, eth, runtime, bridge, clientUrl });
     return node;
   });
-}
-
-/** A client on another chain is a mistake. One that is down may come back, and is checked then. */
-async function greet(client: ExecutionClient, { clock }: Runtime): Promise<boolean> {
-  const checking = client.checkChain().then(() => true, ignoring('unverifiable'));
-  return (await within(clock, GREETING_MS, checking)) ?? false;
 }

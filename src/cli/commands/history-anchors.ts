@@ -1,5 +1,4 @@
 import { formatDuration } from '../../base/quantities.ts';
-import { runtimeFrom } from '../../base/runtime.ts';
 import type { AnchorReport, ReportedAnchor } from '../../history/chain/anchors/report.ts';
 import { defineCommand, type Invocation, interruption } from '../command.ts';
 import { print, table } from '../output/print.ts';
@@ -30,21 +29,13 @@ export const historyAnchors = defineCommand({
 
 async function showAnchors(flags: Values<typeof settings>, { teardown }: Invocation): Promise<void> {
   const signal = interruption(flags.timeout);
-  const { openHeaderChain } = await import('../../history/chain/open.ts');
   const { reportAnchors } = await import('../../history/chain/anchors/report.ts');
-  const { chainFrom } = await import('../../history/genesis.ts');
-  const { openSources } = await import('../../history/sources/open.ts');
-  const { threaded: work } = await import('../../history/work.ts');
-  const given = nodeOptionsFrom(flags);
-  const [options, runtime] = [{ ...given, chain: await chainFrom(given) }, runtimeFrom(given)];
-  const sources = openSources(options, runtime, teardown);
-  const headers = await openHeaderChain({ ...options, sources, work }, runtime, teardown);
-  const { report, failure } = await reportAnchors(headers, runtime.clock, signal);
-  print(flags, { chain: options.chain.name, ...report }, textOf(options.chain.name, report));
+  const { report, failure } = await reportAnchors({ ...nodeOptionsFrom(flags), signal }, teardown);
+  print(flags, report, textOf(report));
   if (failure) throw failure;
 }
 
-function textOf(chain: string, { anchors, newest }: AnchorReport): string {
+function textOf({ chain, anchors, newest }: AnchorReport): string {
   if (anchors.length === 0)
     return `Nothing proves blocks of ${chain} yet: give --beacon, --checkpoint or --headers`;
   const rows = anchors.map((each) => [LABELS[each.anchor], `up to ${blockOf(each)}`]);

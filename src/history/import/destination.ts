@@ -15,7 +15,7 @@ import type { ChainChoice } from '../genesis.ts';
 import { HISTORY } from '../read/overlay.ts';
 import { BlockReader } from '../read/reader.ts';
 import { ALL_BACKFILLED, TransactionIndex } from '../read/transactions/transaction-index.ts';
-import { openSources, type SourceOptions } from '../sources/open.ts';
+import type { SourceOptions } from '../sources/open.ts';
 import { threaded as work } from '../work.ts';
 import { type BlockParts, itemsOf } from './batches.ts';
 
@@ -93,9 +93,7 @@ export class Destination {
     const { log, random } = runtime;
     const dropContent = (blockNumbers: readonly number[]): Promise<unknown> =>
       content.delete(keysOfBlocks(blockNumbers).map(refOf));
-    const sources = openSources({ ...options, chain }, runtime, teardown);
-    await sources.client?.checkChain(options.signal);
-    const chainOptions = { ...options, chain, sources, work, dropContent, isImporting: true };
+    const chainOptions = { ...options, chain, work, dropContent, isImporting: true };
     const headers = await openHeaderChain(chainOptions, runtime, teardown);
     await headers.watch?.look();
     await headers.checkStore(options.signal);
@@ -104,7 +102,7 @@ export class Destination {
       await ContentStore.open({ dataDir, chainId: chain.id, nodeId, definition: HISTORY, keepNearest, log }),
     );
     const index = teardown.own(new TransactionIndex({ dataDir, chain, work }, log));
-    const reader = new BlockReader({ headers, sources, store: content, work }, runtime);
+    const reader = new BlockReader({ headers, store: content, work }, runtime);
     return new Destination(chain, options, { reader, content, index });
   }
 

@@ -48,7 +48,6 @@ export interface RangeOptions extends BlockOptions, RangePace {
 
 interface Parts {
   readonly headers: HeaderChain;
-  readonly sources: Sources;
   readonly store: ContentStore;
   /** An import joins no network, and has none. */
   readonly overlay?: Overlay;
@@ -83,9 +82,9 @@ export class BlockReader {
   readonly #overlay: Overlay | undefined;
   readonly #verifier: ContentVerifier;
 
-  constructor({ headers, sources, store, overlay, work }: Parts, runtime: Runtime) {
+  constructor({ headers, store, overlay, work }: Parts, runtime: Runtime) {
     this.headers = headers;
-    this.sources = sources;
+    this.sources = headers.sources;
     this.work = work;
     this.store = store;
     this.#overlay = overlay;

@@ -46,6 +46,8 @@ export class ExecutionClient implements TrustedSource {
   /** For messages. It holds no credential. */
   readonly name: string;
   readonly reads = noReads();
+  /** It has named our chain, and has not been down since. */
+  isChainChecked = false;
   /** The newest of the final headers that it remembers. */
   newestFinal: Header | undefined;
   readonly #runtime: Runtime;
@@ -57,7 +59,6 @@ export class ExecutionClient implements TrustedSource {
   readonly #finalHeaders = new Lru<number, Header>(CACHED_HEADERS);
   readonly #headerReads = new SharedWork<number, GivenHeader | undefined>();
   readonly #questions = new SharedWork<'chain' | 'finality', void>();
-  #isChainChecked = false;
   #lastFinal = -1;
   #namesFinalized = false;
   #lowestWithContent = Infinity;
@@ -179,7 +180,7 @@ export class ExecutionClient implements TrustedSource {
     try {
       if (this.#waiters > MAX_WAITERS)
         throw new WaystoneError('limit', `${MAX_WAITERS} reads are waiting for it already`);
-      if (!this.#isChainChecked) await this.#checkChain(signal);
+      if (!this.isChainChecked) await this.#checkChain(signal);
       const answer = await ask();
       this.reads[answer === undefined ? 'lacking' : 'answered']++;
       return answer;
@@ -196,7 +197,7 @@ export class ExecutionClient implements TrustedSource {
   #explain(error: unknown, what: string): unknown {
     if (hasCode(error, 'closed')) return error;
     // What comes back after an outage may be another client, or the same with other methods.
-    if (hasCode(error, 'unreachable')) this.#isChainChecked = false;
+    if (hasCode(error, 'unreachable')) this.isChainChecked = false;
     if (hasCode(error, 'unreachable', 'not_found')) this.#server.forget();
     return new WaystoneError('unverifiable', `cannot get ${what} from ${this.name}: ${messageOf(error)}`, {
       cause: error,
@@ -208,7 +209,7 @@ export class ExecutionClient implements TrustedSource {
     const check = async (shared: AbortSignal): Promise<void> => {
       await loadKeccak();
       this.#checkChainId(await this.#server.rpc.call('eth_chainId', [], shared), this.name);
-      this.#isChainChecked = true;
+      this.isChainChecked = true;
     };
     return this.#questions.run('chain', check, signal);
   }

@@ -1,13 +1,13 @@
 import type { Teardown } from '../../base/async/teardown.ts';
 import type { Runtime } from '../../base/runtime.ts';
 import type { Chain } from '../chains.ts';
-import { inline, threaded } from '../work.ts';
+import type { Work } from '../work.ts';
 import { ExecutionClient } from './client.ts';
 import { DEFAULT_MIRRORS } from './default-mirrors.ts';
 import { functionHeaderSource, type HeaderFunction } from './header-function.ts';
 import { Mirror } from './mirror.ts';
 import { publicEndpoint } from './public-rpc.ts';
-import { noReads, type ReadCounts, type TrustedSource, type UntrustedSource } from './source.ts';
+import type { TrustedSource, UntrustedSource } from './source.ts';
 import { UntrustedSources } from './untrusted.ts';
 
 /** Where headers come from, and content besides Portal. */
@@ -29,15 +29,13 @@ export interface Sources {
   readonly trusted: TrustedSource | undefined;
   readonly client: ExecutionClient | undefined;
   readonly untrusted: UntrustedSources;
-  readonly counters: { readonly reads: Record<'client' | 'untrusted', ReadCounts> };
 }
 
-type OpenOptions = SourceOptions & { chain: Chain; bootnodes?: readonly string[]; workers?: boolean };
+export type OpenSourcesOptions = SourceOptions & { chain: Chain; bootnodes?: readonly string[]; work: Work };
 
 /** Contacts nobody. */
-export function openSources(options: OpenOptions, runtime: Runtime, teardown: Teardown): Sources {
-  const { chain, headers, mirror, publicRpc, bootnodes } = options;
-  const work = options.workers === false ? inline : threaded;
+export function openSources(options: OpenSourcesOptions, runtime: Runtime, teardown: Teardown): Sources {
+  const { chain, headers, mirror, publicRpc, bootnodes, work } = options;
   const client =
     headers === undefined || typeof headers === 'function'
       ? undefined
@@ -52,7 +50,5 @@ export function openSources(options: OpenOptions, runtime: Runtime, teardown: Te
     url === 'none' ? [] : new Mirror(url, chain, runtime),
   );
   if (publicRpc !== undefined) others.push(publicEndpoint(publicRpc, runtime, work));
-  const untrusted = teardown.own(new UntrustedSources(others, runtime));
-  const reads = { client: client?.reads ?? noReads(), untrusted: untrusted.reads };
-  return { trusted, client, untrusted, counters: { reads } };
+  return { trusted, client, untrusted: teardown.own(new UntrustedSources(others, runtime)) };
 }

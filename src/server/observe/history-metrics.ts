@@ -1,5 +1,6 @@
 import type { BeaconStatus } from '../../history/chain/beacon/client.ts';
 import { type HistoryNode, internalsOf } from '../../history/node.ts';
+import { noReads } from '../../history/sources/source.ts';
 import { MAX_DISTANCE } from '../../kademlia/keyspace.ts';
 import type { GatewayStats } from '../gateway/stats.ts';
 import { byLabel, byState, lookupMetric, type Metric } from './metrics.ts';
@@ -12,9 +13,12 @@ export function portalMetrics(node: HistoryNode): Metric[] {
   const { reachability, discv5 } = node.portal;
   const { lookups, offersSent, offersReceived, filled, repaired } = counters;
   const radiusRatio = Number(storage.radius) / Number(MAX_DISTANCE);
-  const sourceReads = Object.entries(internalsOf(node).reader.sources.counters.reads).flatMap(
-    ([source, outcomes]) =>
-      Object.entries(outcomes).map(([outcome, value]) => ({ labels: { source, outcome }, value })),
+  const { client, untrusted } = internalsOf(node).reader.sources;
+  const sourceReads = Object.entries({
+    client: client?.reads ?? noReads(),
+    untrusted: untrusted.reads,
+  }).flatMap(([source, outcomes]) =>
+    Object.entries(outcomes).map(([outcome, value]) => ({ labels: { source, outcome }, value })),
   );
   return [
     ['reachability', '1 for the state that holds.', byState(STATES, reachability.state)],

@@ -117,9 +117,8 @@ function portalWarnings(node: HistoryNode, gateway?: GatewayStats): Warning[] {
   const { reader, bridge } = internalsOf(node);
   const { watch, finality, store } = reader.headers;
   const { reachability, portMapping, damage } = node.portal;
-  const [anyHeader] = store.spans();
   // Such a node looks healthy, and stays empty. One with no budget is meant to.
-  const lacksHeaders = !anyHeader && !reader.sources.trusted && node.overlay.storage.budgetBytes > 0;
+  const lacksHeaders = store.isEmpty && !reader.sources.trusted && node.overlay.storage.budgetBytes > 0;
   return [
     ...warningsOf({
       client: watch?.problem?.message,

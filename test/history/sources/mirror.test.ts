@@ -9,7 +9,6 @@ import { runtimeFrom } from '../../../src/base/runtime.ts';
 import { openHeaderChain } from '../../../src/history/chain/open.ts';
 import { resolveChain } from '../../../src/history/chains.ts';
 import { contentKey } from '../../../src/history/content-key.ts';
-import { openSources } from '../../../src/history/sources/open.ts';
 import { RemoteArchive } from '../../../src/history/sources/remote-archive.ts';
 import { inline } from '../../../src/history/work.ts';
 import { generateChain } from '../../../src/testing/history/chain.ts';
@@ -33,11 +32,8 @@ const checkpoint = checkpointAt(blocks[7]);
 async function finderOf(mirror, runtime) {
   const teardown = new Teardown();
   onTestFinished(() => teardown.run());
-  const [options, running] = [
-    { chain: resolveChain(1337), mirror, checkpoint, work: inline },
-    runtimeFrom(runtime),
-  ];
-  return openHeaderChain({ ...options, sources: openSources(options, running, teardown) }, running, teardown);
+  const options = { chain: resolveChain(1337), mirror, checkpoint, work: inline };
+  return openHeaderChain(options, runtimeFrom(runtime), teardown);
 }
 
 /** Writes for ever, as fast as the client reads. */

@@ -1,8 +1,12 @@
+import type { Teardown } from '../../../base/async/teardown.ts';
 import { type Hex, toHex } from '../../../base/bytes.ts';
-import type { Clock } from '../../../base/clock.ts';
 import { ignoring } from '../../../base/errors.ts';
+import { type Logger, runtimeFrom } from '../../../base/runtime.ts';
+import { type ChainChoice, chainFrom } from '../../genesis.ts';
+import type { SourceOptions } from '../../sources/open.ts';
+import { threaded as work } from '../../work.ts';
 import type { Claim } from '../claims.ts';
-import type { HeaderChain } from '../header-chain.ts';
+import { type AnchorOptions, openHeaderChain } from '../open.ts';
 
 type PublicKind = 'epochRoots' | 'fileDigests' | 'hashList' | 'builtIn';
 
@@ -20,6 +24,7 @@ export interface ReportedAnchor {
 }
 
 export interface AnchorReport {
+  readonly chain: string;
   readonly anchors: readonly ReportedAnchor[];
   /** The last block whose hash is proven. */
   readonly newest?: ReportedAnchor;
@@ -27,10 +32,14 @@ export interface AnchorReport {
 
 /** Brings the light client up to date, and lists what the chain can prove. A source's failure stops no listing. */
 export async function reportAnchors(
-  { prover, store, finality }: HeaderChain,
-  clock: Clock,
-  signal: AbortSignal,
+  options: SourceOptions &
+    AnchorOptions &
+    ChainChoice & { dataDir: string; log: Logger; signal: AbortSignal },
+  teardown: Teardown,
 ): Promise<{ report: AnchorReport; failure?: unknown }> {
+  const { signal } = options;
+  const [chain, runtime] = [await chainFrom(options), runtimeFrom(options)];
+  const { prover, store, finality } = await openHeaderChain({ ...options, chain, work }, runtime, teardown);
   let failure = await finality?.sync(signal);
   const noteFailure = (error: unknown): undefined => {
     failure ??= error;
@@ -54,7 +63,7 @@ export async function reportAnchors(
     client: blockOf(client),
     beacon: finalized && {
       ...finalized,
-      ageSeconds: Math.max(0, Math.floor(clock.wallMs() / 1000) - finalized.timestamp),
+      ageSeconds: Math.max(0, Math.floor(runtime.clock.wallMs() / 1000) - finalized.timestamp),
     },
   };
   const anchors = Object.entries(lastBlocks).flatMap(([anchor, block]) =>
@@ -63,5 +72,5 @@ export async function reportAnchors(
   const byAge = anchors
     .filter(({ hash }) => hash)
     .sort((a, b) => (a.number ?? Infinity) - (b.number ?? Infinity));
-  return { report: { anchors, newest: byAge.at(-1) }, failure };
+  return { report: { chain: chain.name, anchors, newest: byAge.at(-1) }, failure };
 }
