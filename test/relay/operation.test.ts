@@ -2,11 +2,13 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { accountOf, createRelayNode, signRoute, WaystoneError } from '../../src/api/relay.ts';
 import { systemClock } from '../../src/base/clock.ts';
+import { runtimeFrom } from '../../src/base/runtime.ts';
 import { backUp } from '../../src/base/store/backup.ts';
 import { memoryDatabase } from '../../src/base/store/memory-database.ts';
 import { routeKeyOf } from '../../src/relay/objects/route.ts';
+import { Recovery } from '../../src/relay/routes/recovery.ts';
 import { GET_VALUE, PUT_VALUE } from '../../src/relay/transport/messages.ts';
-import { skewedClock } from '../../src/testing/virtual-clock.ts';
+import { skewedClock, VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { served } from '../server/relay-fixtures.ts';
 import { flipBitOf, recordingLog } from '../store/support.ts';
 import { tempDir } from '../support/temp-dir.ts';
@@ -185,6 +187,31 @@ describe('a relay restored from an old copy', () => {
     again.silent = false;
     await clock.advance(60_000);
     expect(warningsOf(await restart(again, { host: { silent: true } }))).toEqual([]);
+  });
+
+  test('keeps its place in a large store, and backs off, while one account cannot be looked up', async () => {
+    const clock = new VirtualClock();
+    const running = new AbortController();
+    onTestFinished(() => running.abort());
+    const [first, second, stuck] = [1, 2, 3].map((byte) => Buffer.alloc(32, byte));
+    let tries = 0;
+    const lookUp = async (key) => {
+      if (key === stuck) tries++;
+      return { turnout: { nearest: 20, answered: key === stuck ? 0 : 20 } };
+    };
+    const recovery = new Recovery({
+      ...runtimeFrom({ clock }),
+      signal: running.signal,
+      database: { ...memoryDatabase(), copiedAtMs: 1 },
+      store: { keyBatches: () => [[first], [second], [stuck]], held: () => ({}), floor() {} },
+      membership: { otherRelays: 100 },
+      router: { lookUp },
+    });
+    void recovery.run();
+    await clock.advance(600_000);
+    expect([first, second, stuck].map((key) => recovery.isInDoubt(key))).toEqual([false, false, true]);
+    // After 2, 4, 8, 16 and 32 s, and then once a minute.
+    expect(tries).toBe(14);
   });
 
   test('serves again when every relay was restored at once', async () => {

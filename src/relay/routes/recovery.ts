@@ -68,8 +68,11 @@ export class Recovery {
     while (this.isUnderWay && !signal.aborted) {
       try {
         for (const keys of store.keyBatches()) {
+          const last = mapKey(keys.at(-1) as Uint8Array);
+          // After a failure the walk starts again, and must not undo its progress.
+          if (last <= (this.#confirmedUpTo as string)) continue;
           await inParallel(keys, LOOKUPS_AT_ONCE, async (key) => this.isInDoubt(key) && this.confirm(key));
-          this.#confirmedUpTo = mapKey(keys.at(-1) as Uint8Array);
+          this.#confirmedUpTo = last;
           backoff.reset();
         }
         const copy = Buffer.from(String(database.copiedAtMs));
