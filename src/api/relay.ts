@@ -48,5 +48,11 @@ export type { ResolveName } from '../relay/transport/libp2p/dialer.ts';
 export type { StreamLimits } from '../relay/transport/libp2p/limits.ts';
 export type { TransportOptions } from '../relay/transport/libp2p/listen.ts';
 export type { Traffic } from '../relay/transport/transport.ts';
-export { type RelayHandler, type RelayHandlerOptions, relayHandler } from '../server/relay/handler.ts';
-export { type RelayServer, type RelayServerOptions, serveRelay } from '../server/relay/server.ts';
+export {
+  type RelayHandler,
+  type RelayHandlerOptions,
+  type RelayServer,
+  type RelayServerOptions,
+  relayHandler,
+  serveRelay,
+} from '../server/relay/server.ts';

@@ -1,15 +1,27 @@
 import { type Abortable, untilAborted, withAnySignal } from '../../base/async/abort.ts';
-import { hasCode, WaystoneError } from '../../base/errors.ts';
+import { withDeadline } from '../../base/async/deadline.ts';
+import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import { type Runtime, runtimeFrom } from '../../base/runtime.ts';
 import { openDatabase } from '../../base/store/disk-database.ts';
-import { type SourceOptions, sourcesFrom } from '../membership/sources.ts';
+import { activeIn, type RegistryEntry } from '../membership/registry.ts';
+import { InactiveRelay } from '../membership/roster.ts';
+import { type SourceOptions, type Sources, sourcesFrom } from '../membership/sources.ts';
 import { magicOf } from '../objects/context.ts';
+import { verifyDescriptor } from '../objects/descriptor.ts';
 import { accountOf, checkAccount, isRelayId, type Signer } from '../objects/neo.ts';
-import { type AccountRoute, documentOf, signRoute } from '../objects/route.ts';
+import {
+  type AccountRoute,
+  checkCosignature,
+  checkTimes,
+  documentOf,
+  type Route,
+  readSentRoute,
+  routeKeyOf,
+  signRoute,
+} from '../objects/route.ts';
 import { Ledger, ledgerSpec } from './ledger.ts';
 import { ADMIN_PATHS, API_PATH, PUBLIC_PATHS } from './paths.ts';
-import { baseUrlOf, fieldsOf, request } from './request.ts';
-import { activeEntry, type Checker, verifyRoute } from './verify.ts';
+import { baseUrlOf, fieldsOf, REPLY_TIMEOUT_MS, type Requester, request } from './request.ts';
 
 export interface RouteClientOptions extends SourceOptions, Partial<Runtime> {
   /** Holds the revisions that this client has seen and signed. Several clients may share it. */
@@ -51,7 +63,8 @@ export interface RouteClient {
   close(): Promise<void>;
 }
 
-interface ClientParts extends Checker {
+interface ClientParts extends Requester, Sources {
+  context: string;
   ledger: Ledger;
 }
 
@@ -90,9 +103,9 @@ async function resolve(
     if (hasCode(error, 'not_found')) ledger.requireNoConflict(account);
     throw error;
   });
-  const { route, home } = await verifyRoute(client, account, bytes, ({ relay_id }) =>
-    get(PUBLIC_PATHS.descriptorOf, { relay_id }),
-  );
+  const route = readSentRoute(context, routeKeyOf(context, account), bytes);
+  const { relay_id } = route.document;
+  const home = await verifyHome(client, route, () => get(PUBLIC_PATHS.descriptorOf, { relay_id }));
   await ledger.accept(route);
   return { route: documentOf(bytes), endpoint: home.endpoint };
 }
@@ -111,20 +124,25 @@ async function publish(
   const { context, ledger, clock } = client;
   const base = baseUrlOf(admin);
   const account = accountOf(context, signer.publicKey);
-  const { relayId, known, descriptor } = await prepare(client, base, account);
+  const prepared = fieldsOf(await request(client, base + ADMIN_PATHS.prepare, { account }));
+  // `known` is the account's highest revision that the relay knows after a lookup.
+  const { relayId, revision: known = 0 } = prepared;
+  if (typeof relayId !== 'string' || !isRelayId(relayId) || !isCount(known)) {
+    throw new WaystoneError('misuse', `${base} is not a relay's admin server`);
+  }
+  if (prepared.context !== context) {
+    throw new WaystoneError('misuse', `the relay at ${base} belongs to another network than ${context}`);
+  }
   await activeEntry(client, relayId);
 
-  const revision = await ledger.reserve(
-    account,
-    Math.max(Math.min(known, MAX_CLAIMED_REVISION) + 1, clock.wallMs()),
-  );
-  const draft = await untilAborted(
-    signRoute({ context, signer, relayId, revision, lifetimeSeconds, clock }),
-    client.signal,
-  );
+  const atLeast = Math.max(Math.min(known, MAX_CLAIMED_REVISION) + 1, clock.wallMs());
+  const revision = await ledger.reserve(account, atLeast);
+  const signing = signRoute({ context, signer, relayId, revision, lifetimeSeconds, clock });
+  const draft = await untilAborted(signing, client.signal);
   const reply = fieldsOf(await request(client, base + ADMIN_PATHS.publish, draft));
 
-  const { route, home } = await verifyRoute(client, account, toJson(reply.route), async () => descriptor);
+  const route = readSentRoute(context, routeKeyOf(context, account), toJson(reply.route));
+  const home = await verifyHome(client, route, async () => toJson(prepared.descriptor));
   // The account's signature covers every field but the relay's.
   if (route.document.account_signature !== draft.account_signature || !isCount(reply.replicas)) {
     throw new WaystoneError('invalid', 'the relay did not confirm the route that it was sent');
@@ -133,24 +151,50 @@ async function publish(
   return { route: documentOf(route.bytes), endpoint: home.endpoint, replicas: reply.replicas };
 }
 
-/** `known` is the account's highest revision that the relay knows after a lookup, or 0. */
-async function prepare(
+/** Reads the Registry anew. Fails with `invalid` if the relay is not active in it. */
+async function activeEntry(client: ClientParts, relayId: string): Promise<RegistryEntry> {
+  const listing = withDeadline(
+    client,
+    REPLY_TIMEOUT_MS,
+    (signal) => client.registry.list({ signal }),
+    'the Registry',
+  );
+  const entries = await listing.catch((cause: unknown) => {
+    if (!hasCode(cause, 'unreachable')) throw cause;
+    throw new WaystoneError('unverifiable', `cannot check relay ${relayId}: ${cause.message}`, { cause });
+  });
+  const entry = activeIn(entries).get(relayId);
+  if (!entry) throw new InactiveRelay(relayId);
+  return entry;
+}
+
+/**
+ * The rest of the checks that a relay makes of a route: its home, the home's signature, and its times. A descriptor
+ * is signed, so it may come from anywhere: `nearby` is tried first, and then the home relay's own endpoint.
+ */
+async function verifyHome(
   client: ClientParts,
-  base: string,
-  account: string,
-): Promise<{ relayId: string; known: number; descriptor: Uint8Array }> {
-  const reply = fieldsOf(await request(client, base + ADMIN_PATHS.prepare, { account }));
-  const { context, relayId, revision: known = 0, descriptor } = reply;
-  if (typeof relayId !== 'string' || !isRelayId(relayId) || !isCount(known)) {
-    throw new WaystoneError('misuse', `${base} is not a relay's admin server`);
+  route: Route,
+  nearby: () => Promise<Uint8Array>,
+): Promise<RegistryEntry> {
+  const { context, clock, signal } = client;
+  const home = await activeEntry(client, route.document.relay_id);
+
+  async function keyFrom(source: Promise<Uint8Array>): Promise<Uint8Array> {
+    const { relayId, publicKey } = verifyDescriptor(context, await source, clock.wallMs());
+    if (relayId !== home.relay_id) throw new Error(`the one served is ${relayId}'s`);
+    return publicKey;
   }
-  if (context !== client.context) {
-    throw new WaystoneError(
-      'misuse',
-      `the relay at ${base} belongs to another network than ${client.context}`,
-    );
-  }
-  return { relayId, known, descriptor: toJson(descriptor) };
+  const publicKey = await keyFrom(nearby())
+    .catch(() => keyFrom(client.fetchDescriptor(home.endpoint, signal)))
+    .catch((error: unknown) => {
+      signal.throwIfAborted();
+      const reason = `cannot get the descriptor of relay ${home.relay_id}: ${messageOf(error)}`;
+      throw new WaystoneError('unverifiable', reason);
+    });
+  checkCosignature(context, route, publicKey);
+  checkTimes(route, clock.wallMs());
+  return home;
 }
 
 function toJson(value: unknown = null): Uint8Array {

@@ -2,7 +2,7 @@ import { fromHex, toHex } from '../../base/bytes.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import type { Database, DatabaseSpec, Table } from '../../base/store/database.ts';
 import type { Route } from '../objects/route.ts';
-import { type Floor, judge } from '../routes/versions.ts';
+import { judge } from '../routes/versions.ts';
 
 interface Entry {
   /** The highest revision that this client has verified. */
@@ -12,10 +12,10 @@ interface Entry {
 }
 
 /** The layout of `Entry`. */
-export const LEDGER_FORMAT = 1;
+const FORMAT = 1;
 
 export function ledgerSpec(context: string): DatabaseSpec {
-  return { name: 'revisions', format: LEDGER_FORMAT, network: context, irreplaceable: ['accounts'] };
+  return { name: 'revisions', format: FORMAT, network: context, irreplaceable: ['accounts'] };
 }
 
 /** What a client remembers of each account, for ever. Processes may share it. */
@@ -43,13 +43,11 @@ export class Ledger {
 
   /** Applies the version rule to a fully verified route. Fails with `conflict` unless it is the current one. */
   async accept(route: Route): Promise<void> {
-    const {
-      revision,
-      document: { account },
-    } = route;
+    const { revision } = route;
+    const { account } = route.document;
     const floor = await this.#database.write(() => {
       const entry = this.#read(account);
-      const verdict = judge(floorIn(entry), route);
+      const verdict = judge(entry.floor && { ...entry.floor, digest: fromHex(entry.floor.digest) }, route);
       if (verdict === 'stale' || verdict === 'same') return entry.floor;
       const raised = { revision, digest: toHex(route.digest), conflicted: verdict === 'conflicting' };
       this.#write(account, { ...entry, floor: raised });
@@ -78,8 +76,4 @@ export class Ledger {
   #write(account: string, entry: Entry): void {
     this.#accounts.put(Buffer.from(account), Buffer.from(JSON.stringify(entry)));
   }
-}
-
-function floorIn({ floor }: Entry): Floor | undefined {
-  return floor && { ...floor, digest: fromHex(floor.digest) };
 }

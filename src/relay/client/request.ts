@@ -10,7 +10,7 @@ export interface Requester {
   signal: AbortSignal;
 }
 
-const REPLY_TIMEOUT_MS = 60_000;
+export const REPLY_TIMEOUT_MS = 60_000;
 const MAX_REPLY_BYTES = 1 << 20;
 const MAX_MESSAGE_LENGTH = 300;
 
@@ -34,20 +34,11 @@ export function baseUrlOf(text: string, defaultPath = ''): string {
   return url.origin + (url.pathname.replace(/\/+$/, '') || defaultPath);
 }
 
-/** Aborts `work`, with `unreachable`, if `who` takes too long over it. */
-export function inTime<T>(
-  requester: Requester,
-  who: string,
-  work: (signal: AbortSignal) => Promise<T>,
-): Promise<T> {
-  return withDeadline(requester, REPLY_TIMEOUT_MS, work, who);
-}
-
 /** The unverified body of a relay's reply to a GET, or to a POST of `json`. */
 export function request(requester: Requester, url: string, json?: object): Promise<Uint8Array> {
   const target = new URL(url);
   const { origin } = target;
-  return inTime(requester, origin, async (signal) => {
+  async function exchange(signal: AbortSignal): Promise<Uint8Array> {
     let reply: HttpReply;
     let body: Uint8Array | undefined;
     try {
@@ -60,7 +51,8 @@ export function request(requester: Requester, url: string, json?: object): Promi
     if (!body) throw new WaystoneError('invalid', `the relay's reply is over ${MAX_REPLY_BYTES} bytes`);
     if (reply.status !== 200) throw refusalIn(origin, reply, body);
     return body;
-  });
+  }
+  return withDeadline(requester, REPLY_TIMEOUT_MS, exchange, origin);
 }
 
 /** By the error object and never by the status: a proxy's 404 does not say that an account has no route. */

@@ -89,15 +89,9 @@ function readDescriptor(context: string, bytes: Uint8Array): Descriptor {
 function checkCapabilities(object: JsonObject): void {
   if (!('capabilities' in object)) return;
   const names = stringSetField(object, 'capabilities');
-  if (
-    names.length > MAX_CAPABILITIES ||
-    names.some((name) => Buffer.byteLength(name) > MAX_CAPABILITY_BYTES)
-  ) {
-    throw badField(
-      'capabilities',
-      `at most ${MAX_CAPABILITIES} names of up to ${MAX_CAPABILITY_BYTES} bytes`,
-    );
-  }
+  const isShort = (name: string): boolean => Buffer.byteLength(name) <= MAX_CAPABILITY_BYTES;
+  if (names.length <= MAX_CAPABILITIES && names.every(isShort)) return;
+  throw badField('capabilities', `at most ${MAX_CAPABILITIES} names of up to ${MAX_CAPABILITY_BYTES} bytes`);
 }
 
 /** A malformed address of a known kind voids the descriptor. Other kinds are ignored. */

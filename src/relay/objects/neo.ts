@@ -4,6 +4,7 @@ import {
   createPublicKey,
   ECDH,
   hash,
+  type JsonWebKey,
   type KeyObject,
   sign,
   verify,
@@ -34,6 +35,15 @@ const SCRIPT_HEAD = Buffer.from('0c21', 'hex');
 const SCRIPT_TAIL = Buffer.from('4156e7b327', 'hex');
 
 export const base58check = createBase58check(sha256);
+
+/** Undefined if it is malformed. The decoder's errors quote their input, which may be a secret. */
+export function decodeChecked(text: string): Uint8Array | undefined {
+  try {
+    return base58check.decode(text);
+  } catch {
+    return undefined;
+  }
+}
 
 // Importing a key costs more than verifying with it, so a relay's is kept as long as its descriptor.
 const importedKeys = new WeakMap<Uint8Array, KeyObject>();
@@ -80,13 +90,9 @@ function importKey(publicKey: Uint8Array): KeyObject | undefined {
 }
 
 /** Of an uncompressed point. OpenSSL imports this form faster than DER. */
-function jwkOf(point: Uint8Array): { kty: 'EC'; crv: 'P-256'; x: string; y: string } {
-  return {
-    kty: 'EC',
-    crv: 'P-256',
-    x: toBase64Url(point.subarray(1, 33)),
-    y: toBase64Url(point.subarray(33)),
-  };
+function jwkOf(point: Uint8Array): JsonWebKey {
+  const [x, y] = [toBase64Url(point.subarray(1, 33)), toBase64Url(point.subarray(33))];
+  return { kty: 'EC', crv: 'P-256', x, y };
 }
 
 function scriptHashOf(publicKey: Uint8Array): Uint8Array {
@@ -120,7 +126,7 @@ export function checkAccount(context: string, account: string): void {
   const prefix = `neo:${magicOf(context)}:`;
   const address =
     typeof account === 'string' && account.startsWith(prefix) ? account.slice(prefix.length) : '';
-  if (isAddress(address)) return;
+  if (address.length === ADDRESS_LENGTH && decodeChecked(address)?.[0] === ADDRESS_VERSION) return;
   const problem = mistypingIn(address) ?? `write ${prefix} and a Neo N3 address`;
   throw new WaystoneError(
     'misuse',
@@ -134,12 +140,4 @@ function mistypingIn(address: string): string | undefined {
   const [stray] = /[^1-9A-HJ-NP-Za-km-z]/.exec(address) ?? [];
   if (stray) return `no address has the character ${JSON.stringify(stray)}`;
   return 'the checksum is wrong, so one of its characters is probably mistyped';
-}
-
-function isAddress(text: string): boolean {
-  try {
-    return text.length === ADDRESS_LENGTH && base58check.decode(text)[0] === ADDRESS_VERSION;
-  } catch {
-    return false;
-  }
 }

@@ -2,7 +2,7 @@ import { createDecipheriv, type ScryptOptions, scrypt } from 'node:crypto';
 import { promisify } from 'node:util';
 import { equalBytes, sha256 } from '../../base/bytes.ts';
 import { messageOf, WaystoneError } from '../../base/errors.ts';
-import { addressOf, base58check, PRIVATE_KEY_BYTES, type Signer, signerFrom } from './neo.ts';
+import { addressOf, decodeChecked, PRIVATE_KEY_BYTES, type Signer, signerFrom } from './neo.ts';
 
 /** The parts of a NEP-6 wallet file that hold keys. */
 export interface Wallet {
@@ -16,6 +16,8 @@ export interface UnlockOptions {
   address?: string;
 }
 
+type Unlocked = { signer: Signer; salt: Uint8Array };
+
 const NEP2_HEAD = Uint8Array.of(0x01, 0x42, 0xe0);
 const NEP2_BYTES = 39;
 /** Sixteen times what Neo's standard parameters take. */
@@ -26,34 +28,20 @@ const WIF_COMPRESSED = 0x01;
 
 /** The account of a private key in Wallet Import Format. */
 export function signerFromWif(wif: string): Signer {
-  const bytes = decodeSecret(wif.trim());
-  if (
-    bytes?.length !== PRIVATE_KEY_BYTES + 2 ||
-    bytes[0] !== WIF_VERSION ||
-    bytes.at(-1) !== WIF_COMPRESSED
-  ) {
-    throw new WaystoneError(
-      'invalid',
-      'the key is mistyped or not a WIF, which is 52 characters starting with K or L',
-    );
-  }
-  return signerFrom(bytes.subarray(1, -1));
-}
-
-/** The decoder's errors quote their input, so they are dropped. */
-function decodeSecret(text: string): Uint8Array | undefined {
-  try {
-    return base58check.decode(text);
-  } catch {
-    return undefined;
-  }
+  const bytes = decodeChecked(wif.trim());
+  const isWif = bytes?.[0] === WIF_VERSION && bytes.at(-1) === WIF_COMPRESSED;
+  if (isWif && bytes.length === PRIVATE_KEY_BYTES + 2) return signerFrom(bytes.subarray(1, -1));
+  const reason = 'the key is mistyped or not a WIF, which is 52 characters starting with K or L';
+  throw new WaystoneError('invalid', reason);
 }
 
 /** Decrypts one account of a parsed NEP-6 wallet. */
 export async function unlockWallet(wallet: Wallet, { password, address }: UnlockOptions): Promise<Signer> {
-  let unlocked: { signer: Signer; salt: Uint8Array };
+  let unlocked: Unlocked;
   try {
-    checkShape(wallet);
+    if (!Array.isArray(wallet?.accounts)) throw new Error('it has no list of accounts');
+    const { n, r, p } = wallet.scrypt ?? {};
+    if (![n, r, p].every(Number.isInteger)) throw new Error('its scrypt must have whole numbers n, r and p');
     const account = address
       ? wallet.accounts.find((each) => each.address === address)
       : (wallet.accounts.find((each) => each.isDefault) ?? wallet.accounts[0]);
@@ -68,18 +56,8 @@ export async function unlockWallet(wallet: Wallet, { password, address }: Unlock
   return unlocked.signer;
 }
 
-function checkShape(wallet: Wallet): void {
-  if (!Array.isArray(wallet?.accounts)) throw new Error('it has no list of accounts');
-  const { n, r, p } = wallet.scrypt ?? {};
-  if (![n, r, p].every(Number.isInteger)) throw new Error('its scrypt must have whole numbers n, r and p');
-}
-
-async function decryptNep2(
-  key: string,
-  password: string,
-  { n, r, p }: Wallet['scrypt'],
-): Promise<{ signer: Signer; salt: Uint8Array }> {
-  const bytes = decodeSecret(key);
+async function decryptNep2(key: string, password: string, { n, r, p }: Wallet['scrypt']): Promise<Unlocked> {
+  const bytes = decodeChecked(key);
   if (bytes?.length !== NEP2_BYTES || !equalBytes(bytes.subarray(0, 3), NEP2_HEAD)) {
     throw new Error('the key is not in NEP-2 form');
   }

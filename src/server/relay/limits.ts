@@ -8,12 +8,6 @@ import type { HttpRequest } from '../../net/http-server.ts';
 
 export type PublicRequest = Pick<HttpRequest, 'message' | 'url' | 'signal'>;
 
-interface LimitSettings {
-  clock: Clock;
-  /** Whether a connection from a loopback or private address may be a proxy's, which speaks for many clients. */
-  mayBeProxied: boolean;
-}
-
 const CONNECTIONS = { total: 1024, perPeer: 64 };
 const LOOKUPS_AT_ONCE = { total: 64, perPeer: 16 };
 const LOOKUPS_PER_CLIENT = { perSecond: 10, burst: 50 };
@@ -21,15 +15,18 @@ const LOOKUP_TIMEOUT_MS = 20_000;
 
 /** What strangers may take from a relay over HTTP. A client is a /24 or /48, or one local address. */
 export class PublicLimits {
-  readonly #settings: LimitSettings;
+  readonly #clock: Clock;
+  readonly #mayBeProxied: boolean;
   readonly #connections = new Quota(CONNECTIONS);
   readonly #lookups = new Quota(LOOKUPS_AT_ONCE);
   readonly #rate: RateLimit<string>;
   #proxyConnections = 0;
 
-  constructor(settings: LimitSettings) {
-    this.#settings = settings;
-    this.#rate = new RateLimit(settings.clock, LOOKUPS_PER_CLIENT);
+  /** `mayBeProxied`: a connection from a loopback or private address may be a proxy's, which speaks for many. */
+  constructor({ clock, mayBeProxied }: { clock: Clock; mayBeProxied: boolean }) {
+    this.#clock = clock;
+    this.#mayBeProxied = mayBeProxied;
+    this.#rate = new RateLimit(clock, LOOKUPS_PER_CLIENT);
   }
 
   admitConnection(ip: string): Release | undefined {
@@ -42,7 +39,7 @@ export class PublicLimits {
     const client = this.#clientOf(request);
     const release = this.#rate.take(client) && this.#lookups.tryTake(client);
     if (!release) throw new WaystoneError('limit', 'too many lookups');
-    const caller = { clock: this.#settings.clock, signal: request.signal };
+    const caller = { clock: this.#clock, signal: request.signal };
     return withDeadline(caller, LOOKUP_TIMEOUT_MS, work, 'the network').finally(release);
   }
 
@@ -57,6 +54,6 @@ export class PublicLimits {
   }
 
   #isProxy(ip: string): boolean {
-    return this.#settings.mayBeProxied && isLocal(ip);
+    return this.#mayBeProxied && isLocal(ip);
   }
 }

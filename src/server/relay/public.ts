@@ -8,6 +8,8 @@ import { checkAccount, isRelayId } from '../../relay/objects/neo.ts';
 import type { PublicLimits, PublicRequest } from './limits.ts';
 
 type Method = (request: PublicRequest) => object | Promise<object>;
+/** Undefined if the request is for no public method. Rejects only if its client has gone. */
+type AnswerPublic = (request: PublicRequest) => Promise<HttpReply> | undefined;
 
 const RETRY_AFTER_SECONDS = 1;
 
@@ -17,60 +19,45 @@ export const NO_SUCH_METHOD = jsonReply(
 );
 
 /** The protocol's HTTP methods that need no session. */
-export class PublicMethods {
-  readonly #node: RelayNode;
-  readonly #limits: PublicLimits;
-  readonly #log: Logger;
-  readonly #methods: [path: string, Method][] = [
-    [PUBLIC_PATHS.descriptor, () => this.#node.descriptor()],
-    [PUBLIC_PATHS.resolve, (request) => this.#resolve(request)],
-    [PUBLIC_PATHS.descriptorOf, (request) => this.#descriptorOf(request)],
-  ];
-
-  constructor(node: RelayNode, limits: PublicLimits, log: Logger) {
-    this.#node = node;
-    this.#limits = limits;
-    this.#log = log;
-  }
-
-  /** Undefined if the request is for none of these methods. Rejects only if its client has gone. */
-  answer(request: PublicRequest): Promise<HttpReply> | undefined {
-    const { pathname } = request.url;
-    const [path = '', method] = this.#methods.find(([each]) => pathname.endsWith(each)) ?? [];
-    if (!method || request.message.method !== 'GET') return undefined;
-    return this.#isBasePath(pathname.slice(0, -path.length)) ? this.#run(method, request) : undefined;
-  }
+export function publicMethods(node: RelayNode, limits: PublicLimits, log: Logger): AnswerPublic {
+  const methods = Object.entries<Method>({
+    [PUBLIC_PATHS.descriptor]: () => node.descriptor(),
+    async [PUBLIC_PATHS.resolve](request) {
+      const account = parameter(request, 'account');
+      checkAccount(node.context, account);
+      return (await limits.lookUp(request, (signal) => node.resolve(account, { signal }))).route;
+    },
+    [PUBLIC_PATHS.descriptorOf](request) {
+      const relayId = parameter(request, 'relay_id');
+      if (!isRelayId(relayId)) throw new RelayError('bad_request', 'relay_id is malformed');
+      return limits.lookUp(request, (signal) => node.descriptorOf(relayId, { signal }));
+    },
+  });
 
   /** The path of any HTTPS address in our descriptor. The usual one too, for a proxy or a command that assumes it. */
-  #isBasePath(path: string): boolean {
+  function isBasePath(path: string): boolean {
     const isAt = (endpoint: string): boolean =>
       endpoint.startsWith('https://') && new URL(endpoint).pathname.replace(/\/$/, '') === path;
-    return path === API_PATH || this.#node.endpoints.some(isAt);
+    return path === API_PATH || node.endpoints.some(isAt);
   }
 
-  async #run(method: Method, request: PublicRequest): Promise<HttpReply> {
+  async function run(method: Method, request: PublicRequest): Promise<HttpReply> {
     try {
       return jsonReply(await method(request));
     } catch (error) {
       request.signal.throwIfAborted();
       const failure = asRelayError(error instanceof WaystoneError ? error : new WaystoneError('storage', ''));
-      this.#log[failure.code === 'storage' ? 'error' : 'debug']({ error }, 'a public request failed');
+      log[failure.code === 'storage' ? 'error' : 'debug']({ error }, 'a public request failed');
       return errorReply(failure);
     }
   }
 
-  async #resolve(request: PublicRequest): Promise<object> {
-    const account = parameter(request, 'account');
-    checkAccount(this.#node.context, account);
-    const { route } = await this.#limits.lookUp(request, (signal) => this.#node.resolve(account, { signal }));
-    return route;
-  }
-
-  #descriptorOf(request: PublicRequest): Promise<Uint8Array> {
-    const relayId = parameter(request, 'relay_id');
-    if (!isRelayId(relayId)) throw new RelayError('bad_request', 'relay_id is malformed');
-    return this.#limits.lookUp(request, (signal) => this.#node.descriptorOf(relayId, { signal }));
-  }
+  return (request) => {
+    const { pathname } = request.url;
+    const [path = '', method] = methods.find(([each]) => pathname.endsWith(each)) ?? [];
+    if (!method || request.message.method !== 'GET') return undefined;
+    return isBasePath(pathname.slice(0, -path.length)) ? run(method, request) : undefined;
+  };
 }
 
 function errorReply(error: RelayError): HttpReply {

@@ -1,23 +1,30 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { parseEndpoint, scopeOf } from '../../base/address.ts';
 import { Teardown } from '../../base/async/teardown.ts';
 import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { type Logger, runtimeFrom } from '../../base/runtime.ts';
-import { startHttpServer, type TlsIdentity } from '../../net/http-server.ts';
+import { type HttpReply, startHttpServer, type TlsIdentity } from '../../net/http-server.ts';
 import type { RelayNode } from '../../relay/node.ts';
 import { answerAdmin } from './admin.ts';
 import { PublicLimits } from './limits.ts';
-import { NO_SUCH_METHOD, PublicMethods } from './public.ts';
+import { NO_SUCH_METHOD, publicMethods } from './public.ts';
 
-export interface RelayServerOptions {
+export interface RelayHandlerOptions {
+  log?: Logger;
+  clock?: Clock;
+}
+
+/** A listener for `node:http` and `node:https`, which is also middleware for Express and its like. */
+export type RelayHandler = (request: IncomingMessage, response: ServerResponse, next?: () => void) => void;
+
+export interface RelayServerOptions extends RelayHandlerOptions {
   /** `IP:PORT` of the public methods. Default: 127.0.0.1:4202. */
   http?: string;
   /** `IP:PORT` of the operator's methods, on loopback. Default: 127.0.0.1:4203. */
   admin?: string;
   /** For the public methods. Without it they are plain HTTP, for a proxy to put TLS in front of. */
   tls?: TlsIdentity;
-  log?: Logger;
-  clock?: Clock;
 }
 
 export interface RelayServer {
@@ -36,7 +43,7 @@ export function serveRelay(node: RelayNode, options: RelayServerOptions = {}): P
   const { http = '127.0.0.1:4202', admin = '127.0.0.1:4203', tls } = options;
   const { log, clock } = runtimeFrom(options);
   const limits = new PublicLimits({ clock, mayBeProxied: !tls });
-  const methods = new PublicMethods(node, limits, log);
+  const answer = publicMethods(node, limits, log);
 
   return Teardown.guarding(async (teardown) => {
     if (scopeOf(parseEndpoint(admin).ip) !== 'loopback') {
@@ -46,7 +53,7 @@ export function serveRelay(node: RelayNode, options: RelayServerOptions = {}): P
       );
     }
     const publicServer = teardown.own(
-      await startHttpServer(http, log, (request) => methods.answer(request) ?? NO_SUCH_METHOD, {
+      await startHttpServer(http, log, (request) => answer(request) ?? NO_SUCH_METHOD, {
         tls,
         arrivalTimeoutMs: ARRIVAL_TIMEOUT_MS,
         admit: (ip) => limits.admitConnection(ip),
@@ -57,4 +64,32 @@ export function serveRelay(node: RelayNode, options: RelayServerOptions = {}): P
     );
     return { http: publicServer.url, admin: adminServer.url, close: () => teardown.run() };
   });
+}
+
+/**
+ * The relay's public methods, for a server of your own. Any other request is left untouched and passed to `next`,
+ * or without that gets `method_not_found`. Lookups are limited as in `serveRelay`. Connections are your server's to limit.
+ */
+export function relayHandler(node: RelayNode, options: RelayHandlerOptions = {}): RelayHandler {
+  const { clock, log } = runtimeFrom(options);
+  const answer = publicMethods(node, new PublicLimits({ clock, mayBeProxied: true }), log);
+
+  return (message, response, next) => {
+    // A router that mounts a handler under a path takes that path out of `url`.
+    const { originalUrl = message.url } = message as { originalUrl?: string };
+    const url = URL.parse(originalUrl ?? '', 'http://relay');
+    const gone = new AbortController();
+    const answering = url && answer({ message, url, signal: gone.signal });
+    if (!answering) return next ? next() : write(response, NO_SUCH_METHOD);
+    response.on('close', () => gone.abort());
+    answering.then((reply) => write(response, reply)).catch(() => response.destroy());
+  };
+}
+
+function write(response: ServerResponse, { status = 200, headers, body = [] }: HttpReply): void {
+  response.statusCode = status;
+  for (const [name, value] of Object.entries({ ...headers, 'x-content-type-options': 'nosniff' })) {
+    response.setHeader(name, value);
+  }
+  response.end(Buffer.concat(body.map((piece) => Buffer.from(piece))));
 }

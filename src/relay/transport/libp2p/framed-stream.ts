@@ -1,31 +1,36 @@
 import type { Stream } from '@libp2p/interface';
 import type { Cancel } from '../../../base/async/abort.ts';
 import type { FairQuota, GiveUp } from '../../../base/async/fair-quota.ts';
-import type { Release } from '../../../base/async/quota.ts';
+import type { Quota, Release } from '../../../base/async/quota.ts';
 import type { Clock } from '../../../base/clock.ts';
 import { WaystoneError } from '../../../base/errors.ts';
+import type { Logger } from '../../../base/runtime.ts';
 import { FrameReader, frame } from '../frames.ts';
-import type { Traffic } from '../transport.ts';
-import type { Allowance } from './conduct.ts';
-import type { StreamLimits } from './limits.ts';
+import type { Remote, Traffic } from '../transport.ts';
+import type { Allowance, StreamLimits } from './limits.ts';
 
-/** What all streams with one peer draw on. */
-export interface StreamContext {
-  readonly peerId: string;
+/** What all streams of one connection draw on. */
+export interface StreamContext extends Remote {
   readonly clock: Clock;
+  readonly log: Logger;
   readonly memory: FairQuota;
   readonly limits: StreamLimits;
   readonly traffic: Traffic;
-  /** Our requests to the peer draw on this. */
+  /** For the peer's requests, and for ours. */
+  readonly inbound: Allowance;
   readonly outbound: Allowance;
+  /** Turns to send large responses to calls. */
+  readonly responses: Quota;
   /** Called when one of our streams has its first reply. */
   onWorking(): void;
+  /** Called for each invalid request from the peer. */
+  onInvalid(): void;
 }
 
 /** Carries frames over a stream, and charges what that holds to its peer until the stream closes. */
 export class FramedStream {
+  readonly stream: Stream;
   readonly #reader = new FrameReader();
-  readonly #stream: Stream;
   readonly #context: StreamContext;
   readonly #onBreach: (error: WaystoneError) => void;
   readonly #giveUp: GiveUp = (reason) => {
@@ -39,7 +44,7 @@ export class FramedStream {
 
   /** `onBreach` must end the stream. It is called when that holds too much, or holds anything too long. */
   constructor(stream: Stream, context: StreamContext, onBreach: (error: WaystoneError) => void) {
-    this.#stream = stream;
+    this.stream = stream;
     this.#context = context;
     this.#onBreach = onBreach;
     stream.addEventListener('close', () => {
@@ -55,7 +60,7 @@ export class FramedStream {
 
   /** Hands over the payloads that each chunk completes. They are cut only as `read` asks for them. */
   onChunk(read: (payloads: Iterable<Uint8Array>) => void, onError: (error: unknown) => void): void {
-    this.#stream.addEventListener('message', ({ data }) => {
+    this.stream.addEventListener('message', ({ data }) => {
       this.#context.traffic.bytesIn += data.byteLength;
       try {
         read(this.#reader.read(data.subarray()));
@@ -69,13 +74,13 @@ export class FramedStream {
   send(payloads: readonly Uint8Array[]): void {
     const bytes = frame(...payloads);
     this.#context.traffic.bytesOut += bytes.length;
-    this.#stream.send(bytes);
+    this.stream.send(bytes);
   }
 
   /** Sets the charge to an unfinished frame's room and `otherBytes`. False after a breach, or if the stream is over. */
   charge(otherBytes = 0): boolean {
     const bytes = this.#reader.heldBytes + otherBytes;
-    if (this.#stream.status !== 'open') return false;
+    if (this.stream.status !== 'open') return false;
     if (bytes === this.#bytes) return true;
     const { memory, peerId, limits } = this.#context;
     if (this.#bytes === 0) this.noteProgress();

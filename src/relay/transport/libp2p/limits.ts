@@ -1,3 +1,6 @@
+import { RateLimit } from '../../../base/async/rate-limit.ts';
+import type { Clock } from '../../../base/clock.ts';
+
 /** `Infinity` lifts any of these but the two durations. */
 export interface StreamLimits {
   /** From one peer, of every kind. Twice as many may come at once. Our own requests keep below it. */
@@ -34,3 +37,20 @@ export const DEFAULT_LIMITS: StreamLimits = {
   handshakes: 256,
   handshakesPerSecond: 128,
 };
+
+/** Spends one request of a peer's allowance, if it has one. */
+export type Allowance = (peerId: string, isPut: boolean) => boolean;
+
+/** What we take from each peer. */
+export const INBOUND = { rateShare: 1, burstSeconds: 2 };
+/** What we send to each. The margin covers requests that bunch up on the way, and clocks that drift. */
+export const OUTBOUND = { rateShare: 0.9, burstSeconds: 1 };
+
+export function allowance(clock: Clock, limits: StreamLimits, share: typeof INBOUND): Allowance {
+  const { rateShare, burstSeconds } = share;
+  const limitOf = (perSecond: number): RateLimit<string> =>
+    new RateLimit(clock, { perSecond: perSecond * rateShare, burst: perSecond * burstSeconds });
+  const requests = limitOf(limits.requestsPerSecond);
+  const puts = limitOf(limits.putsPerSecond);
+  return (peerId, isPut) => (!isPut || puts.take(peerId)) && requests.take(peerId);
+}

@@ -5,18 +5,21 @@ import { FairQuota } from '../../../base/async/fair-quota.ts';
 import { Quota } from '../../../base/async/quota.ts';
 import { messageOf, WaystoneError } from '../../../base/errors.ts';
 import { resolveLimits } from '../../../base/limits.ts';
+import { Lru } from '../../../base/lru.ts';
 import type { Runtime } from '../../../base/runtime.ts';
 import type { TcpAddress } from '../../objects/endpoints.ts';
-import { PROTOCOL } from '../messages.ts';
+import { MAX_FRAME_BYTES } from '../frames.ts';
+import { type Message, PROTOCOL, PUT_VALUE } from '../messages.ts';
 import type { RelayPeer } from '../peer.ts';
 import type { RelayTransport, Remote, Service, Traffic } from '../transport.ts';
-import { CALL_PROTOCOL, sendCall } from './call-stream.ts';
-import { allowance, INBOUND, Offences, OUTBOUND } from './conduct.ts';
+import { CALL_PROTOCOL, sendCall, serveCall } from './call-stream.ts';
 import { Dialer, type ResolveName } from './dialer.ts';
-import { DEFAULT_LIMITS, type StreamLimits } from './limits.ts';
-import { PeerLink } from './link.ts';
+import type { StreamContext } from './framed-stream.ts';
+import { allowance, DEFAULT_LIMITS, INBOUND, OUTBOUND, type StreamLimits } from './limits.ts';
 import { relayNoise } from './noise.ts';
-import { createStack, type Stack } from './stack.ts';
+import { Pipeline } from './pipeline.ts';
+import { serveRequests } from './serve-stream.ts';
+import { createStack } from './stack.ts';
 import { MAX_STREAMS } from './yamux.ts';
 
 export interface Libp2pTransport extends RelayTransport {
@@ -35,6 +38,22 @@ export interface TransportOptions {
   resolveName?: ResolveName;
 }
 
+/** One connection to a relay. */
+interface Link {
+  readonly connection: Connection;
+  readonly context: StreamContext;
+  /** Replies come in order, and a write may wait for the peer's Registry or disk. So reads have their own stream. */
+  readonly reads: Pipeline;
+  readonly writes: Pipeline;
+}
+
+const isOpen = ({ connection }: Link): boolean => connection.status === 'open';
+const pipelineOf = (link: Link, type: Message['type']): Pipeline =>
+  type === PUT_VALUE ? link.writes : link.reads;
+const closed = (): WaystoneError => new WaystoneError('closed', 'the connection was closed');
+
+const MAX_OFFENDERS = 4096;
+const MINUTE_MS = 60_000;
 /** One each way, and one more from a peer that restarted before we noticed. */
 const MAX_CONNECTIONS_PER_PEER = 3;
 /** Our calls in flight to one peer. Half of its streams, since it may not have let go of those that we have ended. */
@@ -53,15 +72,15 @@ export async function listen(
   const traffic = { requestsIn: 0, requestsOut: 0, refused: 0, bytesIn: 0, bytesOut: 0, connections: 0 };
   const memory = new FairQuota({ total: limits.bytesInTotal, perPeer: limits.bytesPerPeer });
   const [inbound, outbound] = [allowance(clock, limits, INBOUND), allowance(clock, limits, OUTBOUND)];
-  const offences = new Offences(clock, limits);
+  const invalidAtMs = new Lru<string, number[]>(MAX_OFFENDERS);
+  const asideUntilMs = new Lru<string, number>(MAX_OFFENDERS);
   const calls = new Quota({ total: Infinity, perPeer: CALL_BYTES });
   /** Each peer's connections, the newest last. */
-  const links = new Map<string, PeerLink[]>();
+  const links = new Map<string, Link[]>();
   let current: Service | undefined;
 
-  const linksOf = (peerId: string): PeerLink[] => links.get(peerId) ?? [];
-  const newestLink = (peerId: string): PeerLink | undefined =>
-    linksOf(peerId).findLast(({ isOpen }) => isOpen);
+  const linksOf = (peerId: string): Link[] => links.get(peerId) ?? [];
+  const newestLink = (peerId: string): Link | undefined => linksOf(peerId).findLast(isOpen);
 
   function service(): Service {
     if (!current) throw new WaystoneError('closed', 'the relay is not serving');
@@ -69,42 +88,47 @@ export async function listen(
   }
 
   function disconnect(peerId: string): void {
-    for (const link of linksOf(peerId)) link.hangUp();
+    for (const { connection } of linksOf(peerId)) connection.abort(closed());
   }
 
   function refuseIfSetAside(peerId: string): void {
-    if (!offences.isSetAside(peerId)) return;
+    if (clock.nowMs() >= (asideUntilMs.peek(peerId) ?? 0)) return;
     throw new WaystoneError('unreachable', 'the peer is set aside for sending invalid requests');
   }
 
+  /** Clocks and Registry views differ, so honest peers send invalid requests too. Only a flood is punished. */
   function noteInvalid(peerId: string): void {
-    offences.note(peerId);
-    if (!offences.isSetAside(peerId)) return;
+    const nowMs = clock.nowMs();
+    const recent = [...(invalidAtMs.get(peerId) ?? []).filter((atMs) => nowMs - atMs < MINUTE_MS), nowMs];
+    const isFlood = recent.length > limits.invalidPerMinute;
+    invalidAtMs.set(peerId, isFlood ? [] : recent);
+    if (!isFlood) return;
+    asideUntilMs.set(peerId, nowMs + limits.setAsideMs);
     log.warn({ peerId, forMs: limits.setAsideMs }, 'set a peer aside for sending invalid requests');
     disconnect(peerId);
   }
 
-  function keepOpenLinks(peerId: string, candidates: PeerLink[]): void {
-    const open = candidates.filter(({ isOpen }) => isOpen);
+  function keepOpenLinks(peerId: string, candidates: Link[]): void {
+    const open = candidates.filter(isOpen);
     traffic.connections += open.length - linksOf(peerId).length;
     if (open.length > 0) links.set(peerId, open);
     else links.delete(peerId);
-    if (open.length > MAX_CONNECTIONS_PER_PEER) open[0]?.hangUp();
+    if (open.length > MAX_CONNECTIONS_PER_PEER) open[0]?.connection.abort(closed());
   }
 
-  function linkOver(connection: Connection): PeerLink {
+  function contextOf(connection: Connection): StreamContext {
     const link = linksOf(connection.remotePeer.toString()).find((each) => each.connection === connection);
-    if (!link) throw new WaystoneError('closed', 'the connection was closed');
-    return link;
+    if (!link) throw closed();
+    return link.context;
   }
 
-  function openLink(peerId: string): PeerLink {
+  function openLink(peerId: string): Link {
     const link = newestLink(peerId);
     if (!link) throw new WaystoneError('unreachable', 'the peer closed the connection');
     return link;
   }
 
-  async function dial(peer: RelayPeer, signal: AbortSignal): Promise<PeerLink> {
+  async function dial(peer: RelayPeer, signal: AbortSignal): Promise<Link> {
     refuseIfSetAside(peer.peerId);
     await dialer.dial(peer, signal);
     return openLink(peer.peerId);
@@ -130,29 +154,33 @@ export async function listen(
   );
   const dialer = new Dialer(stack, clock, options.resolveName);
 
-  const shared = { clock, log, limits, memory, traffic, inbound, outbound, service };
+  const shared = { clock, log, limits, memory, traffic, inbound, outbound };
   stack.addEventListener('connection:open', ({ detail: connection }) => {
     const peerId = connection.remotePeer.toString();
     if (connection.direction === 'inbound') dialer.forgive(peerId);
-    const link = new PeerLink(connection, {
+    const context = {
       ...shared,
       ...remoteAt(peerId, connection.remoteAddr),
+      responses: new Quota({ total: Infinity, perPeer: MAX_FRAME_BYTES }),
       onWorking: () => dialer.forgive(peerId),
       onInvalid: () => noteInvalid(peerId),
-    });
-    keepOpenLinks(peerId, [...linksOf(peerId), link]);
+    };
+    const reads = new Pipeline(connection, context, 'reads');
+    const writes = new Pipeline(connection, context, 'writes');
+    keepOpenLinks(peerId, [...linksOf(peerId), { connection, context, reads, writes }]);
   });
-  stack.addEventListener('connection:close', ({ detail: closed }) => {
-    const peerId = closed.remotePeer.toString();
+  stack.addEventListener('connection:close', ({ detail: connection }) => {
+    const peerId = connection.remotePeer.toString();
     keepOpenLinks(peerId, linksOf(peerId));
   });
   const streams = { maxInboundStreams: MAX_STREAMS };
-  await stack.handle(PROTOCOL, (stream, connection) => linkOver(connection).serveRequests(stream), streams);
-  await stack.handle(CALL_PROTOCOL, (stream, connection) => linkOver(connection).serveCall(stream), streams);
+  await stack.handle(PROTOCOL, (stream, over) => serveRequests(stream, contextOf(over), service), streams);
+  await stack.handle(CALL_PROTOCOL, (stream, over) => serveCall(stream, contextOf(over), service), streams);
 
+  const [bound] = stack.services.listeners.addresses();
   return {
     peerId: stack.peerId.toString(),
-    port: portOf(stack),
+    port: Number(bound?.getComponents().find(({ name }) => name === 'tcp')?.value),
     traffic,
     serve(next) {
       current = next;
@@ -162,7 +190,7 @@ export async function listen(
     },
     async request(peer, request, signal) {
       const link = newestLink(peer.peerId) ?? (await dial(peer, signal));
-      const replying = link.pipelineFor(request.type).request(request, signal);
+      const replying = pipelineOf(link, request.type).request(request, signal);
       return { from: link.context, reply: await untilAborted(replying, signal) };
     },
     async call(peerId, payload, signal) {
@@ -177,7 +205,7 @@ export async function listen(
       }
     },
     resetStream(peerId, type) {
-      for (const link of linksOf(peerId)) link.pipelineFor(type).resetStream();
+      for (const link of linksOf(peerId)) pipelineOf(link, type).resetStream();
     },
     disconnect,
     async close() {
@@ -192,9 +220,4 @@ export async function listen(
 function remoteAt(peerId: string, address: Multiaddr): Remote {
   const host = address.getComponents().find(({ name }) => name === 'ip4' || name === 'ip6');
   return { peerId, ip: host?.value as string };
-}
-
-function portOf(stack: Stack): number {
-  const [bound] = stack.services.listeners.addresses();
-  return Number(bound?.getComponents().find(({ name }) => name === 'tcp')?.value);
 }

@@ -14,13 +14,9 @@ export interface Admission {
   admit(peerId: string, descriptor: Uint8Array, socket: MessageStream): Promise<void>;
 }
 
-interface Payload {
-  identityKey: Uint8Array;
-  identitySig: Uint8Array;
-  extensions: Uint8Array;
-}
-
 const PAYLOAD = { identityKey: 1, identitySig: 2, extensions: 4 };
+type Payload = Record<keyof typeof PAYLOAD, Uint8Array>;
+
 const RELAY_DESCRIPTOR = 1025;
 /** In an XX handshake each side seals two things: its static key, then its payload. */
 const PAYLOAD_CALL = 2;

@@ -43,7 +43,6 @@ export class Pipeline {
   readonly #backoff: Backoff;
   readonly #waiting: PendingRequest[] = [];
   readonly #sent: PendingRequest[] = [];
-  #stream: Stream | undefined;
   #framed: FramedStream | undefined;
   #replies = 0;
   /** Streams in a row that the peer ended after one reply, with more asked. */
@@ -79,7 +78,7 @@ export class Pipeline {
   }
 
   resetStream(): void {
-    if (this.#stream) this.#leave(this.#stream);
+    if (this.#framed) this.#leave(this.#framed);
   }
 
   /** Requests that are made together are sent together. */
@@ -88,7 +87,7 @@ export class Pipeline {
     this.#isPumpDue = true;
     process.nextTick(() => {
       this.#isPumpDue = false;
-      if (this.#stream) this.#fill(this.#stream);
+      if (this.#framed) this.#fill(this.#framed);
       else if (this.#waiting.length > 0 && !this.#isOpening) this.#openWhenDue();
     });
   }
@@ -100,7 +99,7 @@ export class Pipeline {
     });
   }
 
-  #fill(stream: Stream): void {
+  #fill(framed: FramedStream): void {
     const { clock, traffic } = this.#context;
     const window = this.#replies > 0 ? MAX_IN_FLIGHT : 1;
     const nowMs = clock.nowMs();
@@ -117,9 +116,9 @@ export class Pipeline {
     if (!this.#stopReplyTimer) this.#watchReplies(REPLY_TIMEOUT_MS);
     traffic.requestsOut += payloads.length;
     try {
-      this.#framed?.send(payloads);
+      framed.send(payloads);
     } catch {
-      this.#onEnd(stream);
+      this.#onEnd(framed);
     }
   }
 
@@ -181,23 +180,22 @@ export class Pipeline {
 
   #adopt(stream: Stream): void {
     tuneStream(stream);
-    const abandon = (error: unknown): void => this.#abandon(stream, error);
+    const abandon = (error: unknown): void => this.#abandon(framed, error);
     const framed = new FramedStream(stream, this.#context, abandon);
     framed.onChunk((payloads) => {
       for (const payload of payloads) {
-        if (this.#stream !== stream) return;
-        this.#onReply(stream, decodeMessage(payload));
+        if (this.#framed !== framed) return;
+        this.#onReply(framed, decodeMessage(payload));
         framed.noteProgress();
       }
       framed.charge();
     }, abandon);
-    for (const event of ['end', 'close'] as const) stream.addEventListener(event, () => this.#onEnd(stream));
-    this.#stream = stream;
+    for (const event of ['end', 'close'] as const) stream.addEventListener(event, () => this.#onEnd(framed));
     this.#framed = framed;
     this.#replies = 0;
   }
 
-  #onReply(stream: Stream, reply: Message): void {
+  #onReply(framed: FramedStream, reply: Message): void {
     const request = this.#sent.shift();
     if (!request) throw new WaystoneError('invalid', 'a reply came to no request');
     request.resolve(reply);
@@ -207,35 +205,35 @@ export class Pipeline {
     }
     if (this.#singleUsesLeft > 0) {
       this.#singleUsesLeft--;
-      this.#leave(stream);
+      this.#leave(framed);
     } else if (this.#waiting.length > 0) this.#pumpSoon();
   }
 
-  #onEnd(stream: Stream): void {
-    if (this.#stream !== stream) return;
-    const isRefusal = stream.status === 'reset' && this.#sent.length > 0;
+  #onEnd(framed: FramedStream): void {
+    if (this.#framed !== framed) return;
+    const isRefusal = framed.stream.status === 'reset' && this.#sent.length > 0;
     const isEarly = this.#replies === 1 && (this.#sent.length > 0 || this.#waiting.length > 0);
     this.#earlyEnds = isEarly ? this.#earlyEnds + 1 : 0;
     if (this.#earlyEnds >= EARLY_ENDS_FOR_SINGLE_USE) this.#singleUsesLeft = SINGLE_USE_STREAMS;
     if (this.#replies === 0 || (isRefusal && this.#isForWrites)) {
-      this.#abandon(stream, new WaystoneError('unreachable', 'the peer ended the stream without a reply'));
+      this.#abandon(framed, new WaystoneError('unreachable', 'the peer ended the stream without a reply'));
       return;
     }
     // The protocol lets a peer refuse by closing, too, but one that closes after every reply is not refusing.
     if (isRefusal || (this.#replies > 1 && this.#sent.length > 0)) this.#backoff.fail();
-    this.#leave(stream);
+    this.#leave(framed);
   }
 
   /** Fails the request whose turn it was. */
-  #abandon(stream: Stream, error: unknown): void {
-    if (this.#stream !== stream) return;
+  #abandon(framed: FramedStream, error: unknown): void {
+    if (this.#framed !== framed) return;
     this.#sent.shift()?.reject(error);
     this.#backoff.fail();
-    this.#leave(stream);
+    this.#leave(framed);
   }
 
-  #leave(stream: Stream): void {
-    this.#stream = undefined;
+  #leave({ stream }: FramedStream): void {
+    this.#framed = undefined;
     stream.abort(new WaystoneError('closed', 'the stream is no longer used'));
     this.#waiting.unshift(...this.#sent.splice(0));
     this.#pumpSoon();

@@ -1,14 +1,12 @@
 import type { Stream } from '@libp2p/interface';
-import { WaystoneError } from '../../../base/errors.ts';
+import { hasCode, WaystoneError } from '../../../base/errors.ts';
+import { decodeMessage, encodeMessage, PUT_VALUE } from '../messages.ts';
+import type { Service } from '../transport.ts';
 import { FramedStream, type StreamContext } from './framed-stream.ts';
+import { tuneStream } from './tuning.ts';
 
-export interface Responder {
-  /** The reply's payload, if there is one. Throwing or rejecting is a refusal. */
-  answer(payload: Uint8Array): Promise<Uint8Array | undefined>;
-  /** Whether the stream ends after its first request. */
-  readonly isSingleUse: boolean;
-  onRefusal(error: unknown): void;
-}
+/** Gives the reply's payload, if there is one. Throwing or rejecting is a refusal. */
+type Answer = (payload: Uint8Array) => Promise<Uint8Array | undefined>;
 
 interface Turn {
   bytes: number;
@@ -19,11 +17,29 @@ interface Turn {
 /** What a request is taken to cost while it is worked on, beyond its own bytes. */
 const WORK_BYTES = 4096;
 
+/** Serves a stream of DHT requests. */
+export function serveRequests(stream: Stream, context: StreamContext, service: () => Service): void {
+  tuneStream(stream);
+  serveStream(stream, context, 'reusable', (payload) => {
+    const request = decodeMessage(payload);
+    context.traffic.requestsIn++;
+    if (!context.inbound(context.peerId, request.type === PUT_VALUE)) {
+      throw new WaystoneError('limit', 'the peer asks too often');
+    }
+    return service().answer(context, request).then(encodeMessage);
+  });
+}
+
 /**
  * Works on a stream's requests together, so that writes share a commit, and replies in their order. A refusal
  * resets the stream in its turn, after the replies to the requests before it.
  */
-export function serveStream(stream: Stream, context: StreamContext, responder: Responder): void {
+export function serveStream(
+  stream: Stream,
+  context: StreamContext,
+  use: 'reusable' | 'single-use',
+  answer: Answer,
+): void {
   const framed = new FramedStream(stream, context, reset);
   const turns: Turn[] = [];
   let turnBytes = 0;
@@ -36,11 +52,13 @@ export function serveStream(stream: Stream, context: StreamContext, responder: R
   function reset(error: unknown): void {
     if (stream.status !== 'open') return;
     stream.abort(error as Error);
-    responder.onRefusal(error);
+    context.traffic.refused++;
+    context.log.debug({ peerId: context.peerId, ip: context.ip, error }, 'refused a request');
+    if (hasCode(error, 'invalid')) context.onInvalid();
   }
 
   function take(payload: Uint8Array): void {
-    const answering = responder.answer(payload);
+    const answering = answer(payload);
     const turn: Turn = { bytes: payload.length + WORK_BYTES, work: answering };
     turns.push(turn);
     turnBytes += turn.bytes;
@@ -102,7 +120,7 @@ export function serveStream(stream: Stream, context: StreamContext, responder: R
       // Charged before the work starts, so that one large chunk cannot overshoot the limit.
       if (!charge(payload.length + WORK_BYTES)) return;
       take(payload);
-      if (!responder.isSingleUse) continue;
+      if (use === 'reusable') continue;
       isReading = false;
       break;
     }

@@ -1,9 +1,11 @@
 import { generateKeyPairFromSeed } from '@libp2p/crypto/keys';
-import { type Libp2p, NotFoundError } from '@libp2p/interface';
+import { type Libp2p, type MultiaddrConnection, NotFoundError } from '@libp2p/interface';
 import { tcp } from '@libp2p/tcp';
 import type { Multiaddr } from '@multiformats/multiaddr';
 import { createLibp2p, type Libp2pOptions } from 'libp2p';
-import { Handshakes } from './handshakes.ts';
+import { subnetOf } from '../../../base/address.ts';
+import { FairQuota, type Taker } from '../../../base/async/fair-quota.ts';
+import type { Release } from '../../../base/async/quota.ts';
 import { DEFAULT_LIMITS, type StreamLimits } from './limits.ts';
 import { boundedYamux } from './yamux.ts';
 
@@ -38,7 +40,25 @@ export async function createStack(
   limits: StreamLimits = DEFAULT_LIMITS,
 ): Promise<Stack> {
   supplyWithResolvers();
-  const handshakes = new Handshakes(limits.handshakes);
+  const handshakes = new FairQuota({ total: limits.handshakes, perPeer: 1 });
+  const handshakeAt = new Map<string, Release>();
+
+  /** libp2p's own cap refuses whoever comes last, so one address that opens sockets and stalls would lock all out. */
+  function beginHandshake(socket: MultiaddrConnection): boolean {
+    const taker = takerAt(socket.remoteAddr);
+    const release = handshakes.tryTake(taker, 1, (reason) => {
+      socket.abort(reason);
+      return true;
+    });
+    if (!release) return false;
+    handshakeAt.set(taker.key, release);
+    socket.addEventListener('close', () => {
+      if (handshakeAt.get(taker.key) === release) handshakeAt.delete(taker.key);
+      release();
+    });
+    return true;
+  }
+
   const stack = await createLibp2p({
     privateKey: await generateKeyPairFromSeed('Ed25519', peerKey),
     datastore: NO_PEER_STORE,
@@ -58,7 +78,7 @@ export async function createStack(
     // The routing table probes the peers that matter. Without other pings, the rest fall idle and are closed.
     connectionMonitor: { enabled: false },
     streamMuxers: [boundedYamux],
-    connectionGater: { denyInboundConnection: (socket) => !handshakes.begin(socket) },
+    connectionGater: { denyInboundConnection: (socket) => !beginHandshake(socket) },
     connectionManager: {
       maxConnections: limits.connections,
       inboundConnectionThreshold: limits.handshakesPerSecond,
@@ -70,8 +90,16 @@ export async function createStack(
       addressDialTimeout: 4000,
     },
   });
-  stack.addEventListener('connection:open', ({ detail }) => handshakes.end(detail.remoteAddr));
+  stack.addEventListener('connection:open', ({ detail }) =>
+    handshakeAt.get(takerAt(detail.remoteAddr).key)?.(),
+  );
   return stack;
+}
+
+/** A local address counts as a subnet of its own. */
+function takerAt(address: Multiaddr): Taker {
+  const [ip = '', port] = address.getComponents().map(({ value }) => value);
+  return { key: `${ip} ${port}`, group: subnetOf(ip) ?? ip };
 }
 
 /** libp2p calls `Promise.withResolvers`, which came with Node 22. */
@@ -82,9 +110,6 @@ export function supplyWithResolvers(): void {
     const promise = new Promise((resolve, reject) => Object.assign(resolvers, { resolve, reject }));
     return { promise, ...resolvers };
   }
-  Object.defineProperty(Promise, 'withResolvers', {
-    value: withResolvers,
-    writable: true,
-    configurable: true,
-  });
+  const property = { value: withResolvers, writable: true, configurable: true };
+  Object.defineProperty(Promise, 'withResolvers', property);
 }
