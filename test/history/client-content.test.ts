@@ -263,6 +263,7 @@ describe('content from a client', async () => {
     ['body', { eth_getBlockByHash: withTransactions((one) => ({ ...one, value: 1 })) }],
     ['receipts', { debug_getRawReceipts: ['0x'] }],
     ['receipts', { eth_getBlockReceipts: {} }],
+    ['receipts', { eth_getBlockByHash: { transactions: [[[]]] } }],
     ['receipts', { eth_getBlockReceipts: [null] }],
   ])('a malformed answer for the %s is invalid (%#)', async (kind, malformed) => {
     await expect(clientWith(malformed).fetch(kind, header)).rejects.toEqual(failure('invalid'));

@@ -79,7 +79,9 @@ export class ClientContent {
 
     const block = await this.#block(header, { whole: false }, signal);
     if (!block) return undefined;
-    const hashes = asList(block.transactions, 'transactions').map((hash) => [hash]);
+    const hashes = asList(block.transactions, 'transactions').map((hash) => [
+      toHex(fromData(hash, 'transaction hash')),
+    ]);
     const receipts = await this.#askEach('eth_getTransactionReceipt', hashes, signal, (receipt) => {
       // After a reorganisation, a transaction's receipt is that of its new block.
       if (asObject(receipt, 'receipt').blockHash !== toHex(header.hash)) return undefined;
