@@ -1,7 +1,7 @@
 import type { Abortable } from '../base/async/abort.ts';
 import { Teardown } from '../base/async/teardown.ts';
 import { WaystoneError } from '../base/errors.ts';
-import { type Runtime, runtimeFrom } from '../base/runtime.ts';
+import { runtimeFrom } from '../base/runtime.ts';
 import { createPortalNode, type PortalNode, type PortalNodeOptions } from '../portal/node.ts';
 import type { Overlay } from '../portal/overlay.ts';
 import type { StorageOptions } from '../portal/store/content-store.ts';
@@ -65,7 +65,6 @@ export interface HistoryNode {
 export interface NodeInternals {
   readonly reader: BlockReader;
   readonly eth: EthService;
-  readonly runtime: Runtime;
   readonly bridge: Bridge | undefined;
   /** It may hold a key, so never show it. */
   readonly clientUrl: string | undefined;
@@ -148,7 +147,7 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
       close: () => teardown.run(),
     };
     const clientUrl = sources.client && String(options.headers);
-    internals.set(node, { reader, eth, runtime, bridge, clientUrl });
+    internals.set(node, { reader, eth, bridge, clientUrl });
     return node;
   });
 }

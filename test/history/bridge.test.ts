@@ -36,7 +36,8 @@ async function startBridge(client, peer, dataDir) {
     maxRadius: 0n,
     bootnodes: peer ? [peer.portal.enr] : [],
   });
-  const { reader, runtime } = internalsOf(node);
+  const { reader } = internalsOf(node);
+  const { runtime } = reader;
   const [clock, log] = [{ ...systemClock, after: (_, run) => systemClock.after(10, run) }, recordingLog()];
   const { chain, overlay } = node;
   const bridge = await Bridge.start({ ...runtime, clock, log, dataDir, chain, reader, overlay });

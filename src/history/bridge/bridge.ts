@@ -28,7 +28,7 @@ export interface BridgeStatus {
 interface BridgeOptions extends Runtime {
   readonly dataDir: string | undefined;
   readonly chain: Chain;
-  readonly reader: Pick<BlockReader, 'sources' | 'range' | 'content'>;
+  readonly reader: BlockReader;
   readonly overlay: Pick<Overlay, 'put' | 'closestPeers'>;
 }
 

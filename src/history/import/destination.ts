@@ -62,9 +62,7 @@ export interface ImportReport {
   readonly replaced: number;
 }
 
-type Stores = { reader: BlockReader; content: ContentStore; index: TransactionIndex };
-
-const refOf = (key: Uint8Array): ContentRef => locate(HISTORY, key);
+const locateKey = (key: Uint8Array): ContentRef => locate(HISTORY, key);
 
 /** The data directory that an import adds to, whether or not a node is running there. */
 export class Destination {
@@ -73,16 +71,14 @@ export class Destination {
   readonly reader: BlockReader;
   readonly prover: FileProver;
   readonly indexesTransactions: boolean;
-  readonly #content: ContentStore;
   readonly #index: TransactionIndex;
 
-  private constructor(chain: Chain, options: ImportOptions, { reader, content, index }: Stores) {
+  private constructor(chain: Chain, options: ImportOptions, reader: BlockReader, index: TransactionIndex) {
     this.chain = chain;
     this.options = options;
     this.reader = reader;
     this.prover = new FileProver(reader.headers, options);
     this.indexesTransactions = Boolean(options.indexTransactions || !options.headersOnly);
-    this.#content = content;
     this.#index = index;
   }
 
@@ -92,7 +88,7 @@ export class Destination {
     const runtime = runtimeFrom(options);
     const { log, random } = runtime;
     const dropContent = (blockNumbers: readonly number[]): Promise<unknown> =>
-      content.delete(keysOfBlocks(blockNumbers).map(refOf));
+      content.delete(keysOfBlocks(blockNumbers).map(locateKey));
     const chainOptions = { ...options, chain, work, dropContent, isImporting: true };
     const headers = await openHeaderChain(chainOptions, runtime, teardown);
     await headers.watch?.look();
@@ -103,22 +99,24 @@ export class Destination {
     );
     const index = teardown.own(new TransactionIndex({ dataDir, chain, work }, log));
     const reader = new BlockReader({ headers, store: content, work }, runtime);
-    return new Destination(chain, options, { reader, content, index });
+    return new Destination(chain, options, reader, index);
   }
 
   /** What the items would add to the content's use of the disk. */
   extraBytesFor(items: readonly ContentItem[]): number {
-    return diskBytesOf(items.filter(({ key }) => !this.#content.has(refOf(key))));
+    return diskBytesOf(items.filter(({ key }) => !this.reader.store.has(locateKey(key))));
   }
 
   fits(extraBytes: number): boolean {
     const { headersOnly, keepNearest } = this.options;
-    return Boolean(headersOnly || keepNearest) || this.#content.budgetFor(extraBytes) <= this.#budgetBytes;
+    return (
+      Boolean(headersOnly || keepNearest) || this.reader.store.budgetFor(extraBytes) <= this.#budgetBytes
+    );
   }
 
   /** `what` is the subject with its verb, as in "these 3 files do". `outcome` says what became of the import. */
   overBudget(what: string, outcome: string, extraBytes: number): WaystoneError {
-    const needed = formatSize(this.#content.budgetFor(extraBytes) * 1.01);
+    const needed = formatSize(this.reader.store.budgetFor(extraBytes) * 1.01);
     return new WaystoneError(
       'limit',
       `${what} not fit the budget of ${formatSize(this.#budgetBytes)}, so ${outcome}: raise it with --storage "${needed}", or pass --keep-nearest or --headers-only`,
@@ -127,7 +125,7 @@ export class Destination {
 
   /** Call it only when something is about to be stored, since a lower budget prunes. */
   async applyBudget(): Promise<void> {
-    if (!this.options.headersOnly) await this.#content.setBudget(this.#budgetBytes);
+    if (!this.options.headersOnly) await this.reader.store.setBudget(this.#budgetBytes);
   }
 
   /** Stores consecutive, verified blocks. Returns how many stored headers they showed to be false. */
@@ -144,18 +142,18 @@ export class Destination {
       start = end;
     }
     const items = itemsOf(headersOnly ? [] : blocks).map(({ key, content }) => ({
-      ref: refOf(key),
+      ref: locateKey(key),
       content,
     }));
     // The index first, so that a kill leaves no stored body out of it.
     const bodies = blocks.flatMap(({ header: { number }, body }) => (body ? { number, body } : []));
     if (this.indexesTransactions) await this.#index.add(bodies, backfilledTo);
-    await this.#content.put(items, { imported: !keepNearest });
+    await this.reader.store.put(items, { imported: !keepNearest });
     return replaced;
   }
 
   get #budgetBytes(): number {
-    return this.options.storageBytes ?? this.#content.budgetBytes;
+    return this.options.storageBytes ?? this.reader.store.budgetBytes;
   }
 }
 

@@ -106,9 +106,9 @@ function portalStatus(node: HistoryNode, gateway?: GatewayStats): PortalStatusRe
 }
 
 function clientStatus(node: HistoryNode): ClientStatus | undefined {
-  const { reader, runtime } = internalsOf(node);
-  if (!reader.headers.watch) return undefined;
-  const { head, problem } = reader.headers.watch;
+  const { headers, runtime } = internalsOf(node).reader;
+  if (!headers.watch) return undefined;
+  const { head, problem } = headers.watch;
   const headAgeMs = head?.timestamp && Math.max(0, runtime.clock.wallMs() - 1000 * head.timestamp);
   return { state: problem?.kind ?? (head ? 'ok' : 'unknown'), head: head?.number, headAgeMs };
 }
