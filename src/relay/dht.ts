@@ -12,7 +12,7 @@ import { ClockCheck } from './routes/clock-check.ts';
 import { deviceStates, type Guard } from './routes/device-states.ts';
 import { publish } from './routes/publisher.ts';
 import { Recovery } from './routes/recovery.ts';
-import { Replicator } from './routes/replicator.ts';
+import { keepReplicating } from './routes/replicator.ts';
 import { Resolver } from './routes/resolver.ts';
 import { RouteStore } from './routes/store.ts';
 import { routeVerifier } from './routes/verifier.ts';
@@ -42,8 +42,7 @@ export async function startDht(membership: Membership, settings: DhtSettings): P
   const clockCheck = new ClockCheck(membership);
   const parts = { ...membership.settings, membership, router, verify, store, clockCheck, authorizeRoute };
   const recovery = new Recovery(parts);
-  const replicator = new Replicator(parts);
-  const resolver = new Resolver(parts, recovery, replicator);
+  const resolver = new Resolver(parts, recovery);
   const callParts = { ...parts, transport, resolver, relayRpc };
 
   store.onMove = async (move) => {
@@ -125,7 +124,7 @@ export async function startDht(membership: Membership, settings: DhtSettings): P
   await router.join(settings.seeds);
   if (router.hasPeers) await membership.fetchAhead.untilMapped();
   void recovery.run();
-  void replicator.run();
+  void keepReplicating(parts);
   return dht;
 }
 
@@ -138,19 +137,15 @@ function warningsOf(
   clockCheck: ClockCheck,
   recovery: Recovery,
 ): RelayWarning[] {
+  const { active, trouble } = roster;
   const { graceLeftMs } = roster.status();
-  const consequence =
-    graceLeftMs > 0 ? `stops serving in ${formatDuration(graceLeftMs)}` : 'has stopped serving';
-  const messages: Record<RelayWarning['code'], string | false | undefined> = {
-    clock: clockCheck.warning(),
-    registry:
-      roster.trouble && `the Registry cannot be read, so this relay ${consequence}. ${roster.trouble}`,
-    inactive: !roster.active.has(settings.relayId) && 'this relay is not active in the Registry',
-    restoring:
-      recovery.isUnderWay &&
-      'restored from a backup: each route is served once peers have been asked about it',
-  };
-  return Object.entries(messages).flatMap(([code, message]) =>
-    message ? ({ code, message } as RelayWarning) : [],
-  );
+  const fate = graceLeftMs > 0 ? `stops serving in ${formatDuration(graceLeftMs)}` : 'has stopped serving';
+  const warning = (code: RelayWarning['code'], message?: string | false): RelayWarning[] =>
+    message ? [{ code, message }] : [];
+  return [
+    ...warning('clock', clockCheck.warning()),
+    ...warning('registry', trouble && `the Registry cannot be read, so this relay ${fate}. ${trouble}`),
+    ...warning('inactive', !active.has(settings.relayId) && 'this relay is not active in the Registry'),
+    ...warning('restoring', recovery.warning()),
+  ];
 }

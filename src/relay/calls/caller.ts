@@ -58,8 +58,9 @@ export async function sendCall(
     const exchange = async (inTime: AbortSignal): Promise<Uint8Array | undefined> => {
       const peerId = relayId === ownId ? undefined : await connect(parts, relayId, inTime);
       sentTo = relayId;
-      if (!peerId)
-        return untilAborted(answerCall(parts, parts, { payload, isOverRate: false, onInvalid() {} }), inTime);
+      // A call to ourselves goes straight to the handler, and we are also its sender.
+      const local = { payload, isOverRate: false, onInvalid() {} };
+      if (!peerId) return untilAborted(answerCall(parts, parts, local), inTime);
       return transport.call(peerId, payload, inTime).catch((cause: unknown) => {
         throw hasCode(cause, 'invalid') ? badResponse(relayId, cause.message) : cause;
       });

@@ -18,7 +18,7 @@ interface Placed {
 
 /** Peers choose when we need a descriptor, so they must not be able to make us flood an endpoint. */
 const FETCHES_PER_RELAY = { perSecond: 1 / 30, burst: 2 };
-/** A descriptor may send us as far in as its Registry may: to public addresses only, or anywhere. */
+/** Descriptors count as referrals from this address: a public Registry's may name only public addresses. */
 const REFERRER_IP = { public: '1.0.0.0', private: '127.0.0.1' };
 
 const claimedPeers = new WeakMap<Descriptor, RelayPeer>();
@@ -34,8 +34,8 @@ export function claimedPeerOf(descriptor: Descriptor): RelayPeer {
 }
 
 /**
- * The latest verified descriptor of each active relay, and so where each lies in the keyspace, on no other peer's
- * word. They outlast a restart.
+ * The latest verified descriptor of each active relay. They outlast a restart, and they place each relay in the
+ * keyspace without relying on any peer's referrals.
  */
 export class Directory {
   readonly #settings: MembershipSettings;
@@ -89,7 +89,7 @@ export class Directory {
     return this.asListed(claimedPeerOf(descriptor));
   }
 
-  /** The peer, with the addresses that a relay in this Registry may claim. */
+  /** Drops the addresses that a relay in this Registry may not claim. */
   asListed(peer: RelayPeer): RelayPeer {
     return referredBy(REFERRER_IP[this.#settings.registry.isPublic ? 'public' : 'private'], peer);
   }

@@ -29,7 +29,7 @@ export class FetchAhead {
   readonly #schedules = new Map<string, Schedule>();
   /** Relays of which we have no descriptor go first, so that a newcomer does not wait behind a long refresh. */
   readonly #queues = { unknown: [] as RegistryEntry[], known: [] as RegistryEntry[] };
-  /** Or a start after so long that most of the saved descriptors have expired. */
+  /** Also true of a start after so long that most of the saved descriptors have expired. */
   readonly #isFirstStart: boolean;
   #soonestMs = 0;
   #workers = 0;

@@ -161,7 +161,7 @@ export class Membership {
     return undefined;
   }
 
-  /** Where a member was last known to be, without the checks of `memberOf`. A lookup asks this of hundreds of referrals. */
+  /** A member's addresses, without the checks of `memberOf`. A lookup asks this of hundreds of referrals. */
   peerOf(peerId: string): RelayPeer | undefined {
     return this.#byPeerId.get(peerId)?.peer;
   }

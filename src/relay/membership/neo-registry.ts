@@ -6,7 +6,7 @@ import { hasCode, messageOf, WaystoneError } from '../../base/errors.ts';
 import { runtimeFrom } from '../../base/runtime.ts';
 import { HttpEndpoint } from '../../net/calling/http-endpoint.ts';
 import { RpcClient } from '../../net/calling/rpc-client.ts';
-import { RpcCode } from '../../net/rpc-error.ts';
+import { RpcCode, RpcError } from '../../net/rpc-error.ts';
 import { magicOf } from '../objects/context.ts';
 import { isBaseUrl } from '../objects/endpoints.ts';
 import { type Registry, type RegistryEntry, STATUSES } from './registry.ts';
@@ -28,16 +28,6 @@ const READ_TIMEOUT_MS = 120_000;
 const MAX_ENTRIES = 20_000;
 /** The most that a node with default settings gives at once. */
 const PAGE_SIZE = 100;
-
-/** The node answered a call with an error. */
-class Refusal extends WaystoneError {
-  readonly rpcCode: number | undefined;
-
-  constructor(method: string, reason: string, rpcCode: number | undefined) {
-    super('unreachable', `${method} failed: ${reason}`);
-    this.rpcCode = rpcCode;
-  }
-}
 
 /** The Registry contract, read through a Neo N3 node. A read gives every entry or fails: a part would read as removals. */
 export function neoRegistry({ url, context, clock = systemClock }: NeoRegistryOptions): Registry {
@@ -81,8 +71,8 @@ function callerOf(client: RpcClient, clock: Clock, reading: AbortSignal): Call {
     const outcome = await withDeadline({ clock, signal: reading }, CALL_TIMEOUT_MS, (signal) =>
       client.call(method, params, signal, { once: true }),
     );
-    if (outcome.refusal !== undefined) throw new Refusal(method, outcome.refusal, outcome.code);
-    return outcome.result;
+    if (outcome.refusal === undefined) return outcome.result;
+    throw new RpcError(outcome.code ?? RpcCode.internal, `${method} failed: ${outcome.refusal}`);
   };
 }
 
@@ -132,7 +122,7 @@ async function* pagesOf(call: Call, session: unknown, id: unknown): AsyncGenerat
       yield page;
     } catch (error) {
       // A node refuses a size over its MaxIteratorResultItems, and no call tells what that is.
-      if (!(error instanceof Refusal && error.rpcCode === RpcCode.invalidParams) || size === 1) throw error;
+      if (!(error instanceof RpcError && error.code === RpcCode.invalidParams) || size === 1) throw error;
       size >>= 1;
     }
   }

@@ -163,7 +163,7 @@ async function cosign({ context, signer, store }: RouteParts, { key, document }:
   return isRetry ? held : cosignRoute(context, document, signer);
 }
 
-/** It would otherwise learn of the move only at its next lookup. */
+/** The former home is sent the route too, or it would learn of the move only at its next lookup. */
 function withFormerHome(
   { relayId, membership, store }: RouteParts,
   key: Uint8Array,

@@ -37,8 +37,9 @@ export class Recovery {
     onAbort(signal, stopListening);
   }
 
-  get isUnderWay(): boolean {
-    return this.#confirmedUpTo !== undefined;
+  warning(): string | undefined {
+    if (this.#confirmedUpTo === undefined) return undefined;
+    return 'restored from a backup: each route is served once peers have been asked about it';
   }
 
   /** Whether we hold a route under this key that must not be served yet. */
@@ -55,17 +56,17 @@ export class Recovery {
     return this.#lookups.run(name, async () => {
       const { shortfall } = await survey(this.#parts, key, this.#parts.signal);
       if (shortfall) throw shortfall;
-      if (this.isUnderWay) this.#confirmedEarly.set(name, true);
+      if (this.#confirmedUpTo !== undefined) this.#confirmedEarly.set(name, true);
     });
   }
 
   /** Confirms every route of a restored store. If the node stops first, its next start begins again. */
   async run(): Promise<void> {
-    if (!this.isUnderWay) return;
+    if (this.#confirmedUpTo === undefined) return;
     const { database, store, clock, log, signal } = this.#parts;
     const backoff = new Backoff(clock, RETRIES);
     log.info({}, 'restored from a backup: asking peers about each route before serving it');
-    while (this.isUnderWay && !signal.aborted) {
+    while (this.#confirmedUpTo !== undefined && !signal.aborted) {
       try {
         for (const keys of store.keyBatches()) {
           const last = mapKey(keys.at(-1) as Uint8Array);

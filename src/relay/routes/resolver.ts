@@ -7,7 +7,7 @@ import { asRelayError, countRelays, RelayError } from '../errors.ts';
 import { checkAccount } from '../objects/neo.ts';
 import { type AccountRoute, documentOf, routeKeyOf } from '../objects/route.ts';
 import type { Recovery } from './recovery.ts';
-import type { Replicator } from './replicator.ts';
+import { type Repair, repairer } from './replicator.ts';
 import { type LookupStep, peersWith, type RouteParts, type Survey, survey } from './survey.ts';
 
 export interface Resolution {
@@ -56,14 +56,14 @@ export class Resolver {
   readonly lookups: OutcomeTimes = new OutcomeTimes(['found', 'not_found', 'unreachable']);
   readonly #parts: RouteParts;
   readonly #recovery: Recovery;
-  readonly #replicator: Replicator;
+  readonly #repair: Repair;
   readonly #recent = new Lru<string, { beganAtMs: number; found: Found }>(MAX_RECENT_ACCOUNTS);
   readonly #sharedLookups = new SharedWork<string, Resolution>();
 
-  constructor(parts: RouteParts, recovery: Recovery, replicator: Replicator) {
+  constructor(parts: RouteParts, recovery: Recovery) {
     this.#parts = parts;
     this.#recovery = recovery;
-    this.#replicator = replicator;
+    this.#repair = repairer(parts);
   }
 
   async resolve(account: string, signal: AbortSignal, maxAgeMs = 0): Promise<Resolution> {
@@ -95,7 +95,7 @@ export class Resolver {
       const route = documentOf(bytes);
       const current = peersWith(steps, route.revision);
       const lacking = holders.filter(({ peerId }) => !current.has(peerId));
-      void this.#replicator.repair(lacking, { key, bytes });
+      void this.#repair(lacking, { key, bytes });
       const hops = current.size > 0 ? Math.min(...Array.from(current.values(), ({ hop }) => hop)) : 0;
       const found = { replicas: current.size, answeredBy: Object.freeze(answerersIn(steps)), hops };
       this.#recent.set(account, { beganAtMs, found });

@@ -38,7 +38,7 @@ function exchange(
     const framed = new FramedStream(stream, context, reject);
     const onEnd = (): void => {
       const isClosedByPeer = stream.status !== 'reset' && stream.status !== 'aborted';
-      if (isClosedByPeer && framed.isBetweenFrames) resolve(undefined);
+      if (isClosedByPeer && framed.reader.isBetweenFrames) resolve(undefined);
       else reject(new WaystoneError('unreachable', 'the stream ended before a response'));
     };
     context.traffic.requestsOut++;

@@ -30,7 +30,7 @@ export interface StreamContext extends Remote {
 /** Carries frames over a stream, and charges what that holds to its peer until the stream closes. */
 export class FramedStream {
   readonly stream: Stream;
-  readonly #reader = new FrameReader();
+  readonly reader = new FrameReader();
   readonly #context: StreamContext;
   readonly #onBreach: (error: WaystoneError) => void;
   readonly #giveUp: GiveUp = (reason) => {
@@ -53,17 +53,12 @@ export class FramedStream {
     });
   }
 
-  /** False in the middle of a frame, where a stream must not end. */
-  get isBetweenFrames(): boolean {
-    return this.#reader.isBetweenFrames;
-  }
-
   /** Hands over the payloads that each chunk completes. They are cut only as `read` asks for them. */
   onChunk(read: (payloads: Iterable<Uint8Array>) => void, onError: (error: unknown) => void): void {
     this.stream.addEventListener('message', ({ data }) => {
       this.#context.traffic.bytesIn += data.byteLength;
       try {
-        read(this.#reader.read(data.subarray()));
+        read(this.reader.read(data.subarray()));
       } catch (error) {
         onError(error);
       }
@@ -79,7 +74,7 @@ export class FramedStream {
 
   /** Sets the charge to an unfinished frame's room and `otherBytes`. False after a breach, or if the stream is over. */
   charge(otherBytes = 0): boolean {
-    const bytes = this.#reader.heldBytes + otherBytes;
+    const bytes = this.reader.heldBytes + otherBytes;
     if (this.stream.status !== 'open') return false;
     if (bytes === this.#bytes) return true;
     const { memory, peerId, limits } = this.#context;

@@ -129,7 +129,7 @@ export function serveStream(
 
   function finish(): void {
     if (!isReading) return;
-    if (framed.isBetweenFrames) stopReading();
+    if (framed.reader.isBetweenFrames) stopReading();
     else refuse(new WaystoneError('invalid', 'the stream ended in the middle of a frame'));
   }
 
