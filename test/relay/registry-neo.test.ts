@@ -1,5 +1,6 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { createRelayNode, signRoute } from '../../src/api/relay.ts';
+import { systemClock } from '../../src/base/clock.ts';
 import { neoRegistry } from '../../src/relay/membership/neo-registry.ts';
 import { PUBLIC_CONTEXT } from '../../src/relay/objects/context.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
@@ -52,7 +53,15 @@ describe('the Registry contract', () => {
   });
 
   test('is not read on past a page that was lost, which would look like removals', async () => {
-    const { server, registry } = await chain();
+    // The refusal makes the client pause for a second before it ends the session. This clock skips that.
+    let skippedMs = 0;
+    const nowMs = () => systemClock.nowMs() + skippedMs;
+    const after = (delayMs, callback) => {
+      if (delayMs > 2000) return systemClock.after(delayMs, callback);
+      skippedMs += delayMs;
+      return systemClock.after(0, callback);
+    };
+    const { server, registry } = await chain({}, { ...systemClock, nowMs, after });
     let pages = 0;
     server.settings.intercept = (method) => {
       if (method === 'traverseiterator' && ++pages === 2)
