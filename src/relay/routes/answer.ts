@@ -3,7 +3,7 @@ import { within } from '../../base/clock.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { FutureRoute } from '../objects/route.ts';
 import { FIND_NODE, PUT_VALUE } from '../transport/messages.ts';
-import type { Remote, Service } from '../transport/transport.ts';
+import type { Service } from '../transport/transport.ts';
 import type { Recovery } from './recovery.ts';
 import type { RouteParts } from './survey.ts';
 import { isAccepted } from './versions.ts';
@@ -21,17 +21,17 @@ export function answerer(
   newAccountsPerPeer = NEW_ACCOUNTS_PER_PEER,
 ): Service['answer'] {
   const { router, store, clock } = parts;
-  /** Spent, by Peer ID, for each account that we hear of first from that peer. */
+  /** Spent for each account that we hear of first from a relay. By relay id, since a new Peer ID is free. */
   const newAccounts = new RateLimit<string>(clock, newAccountsPerPeer);
 
   return async (remote, { type, key, value }) => {
-    const { peer } = router.heardFrom(remote);
+    const { peer, descriptor } = router.heardFrom(remote);
     if (type === PUT_VALUE) {
       if (!value) throw new WaystoneError('invalid', 'PUT_VALUE needs a record');
-      if (!store.knows(key) && !newAccounts.take(remote.peerId)) {
+      if (!store.knows(key) && !newAccounts.take(descriptor.relayId)) {
         throw new WaystoneError('limit', 'the peer sends new accounts too fast');
       }
-      return (await take(parts, remote, key, value)) ? { type, key, value } : { type, key };
+      return (await take(parts, descriptor.relayId, key, value)) ? { type, key, value } : { type, key };
     }
     if (value) throw new WaystoneError('invalid', 'only PUT_VALUE carries a record');
     const closerPeers = router.closerPeers(key, peer);
@@ -56,7 +56,7 @@ function servableRoute(
 /** True once the route is on disk. False if it is stale or conflicting, or cannot be checked or stored now. */
 async function take(
   parts: RouteParts,
-  { peerId }: Remote,
+  senderId: string,
   key: Uint8Array,
   value: Uint8Array,
 ): Promise<boolean> {
@@ -66,7 +66,7 @@ async function take(
     return route !== undefined && isAccepted(await store.accept(route));
   } catch (error) {
     // The slow clock may be ours, so this is not held against the peer.
-    if (error instanceof FutureRoute) clockCheck.note(peerId, error.aheadMs);
+    if (error instanceof FutureRoute) clockCheck.note(senderId, error.aheadMs);
     else if (!hasCode(error, 'unverifiable', 'limit', 'storage')) throw error;
     log[error.code === 'storage' ? 'error' : 'debug']({ error }, 'declined a route');
     return false;

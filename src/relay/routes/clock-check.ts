@@ -23,11 +23,11 @@ export class ClockCheck {
     this.#membership = membership;
   }
 
-  /** The peer sent a route that is dated `aheadMs` after our clock. */
-  note(peerId: string, aheadMs: number): void {
+  /** The relay sent a route that is dated `aheadMs` after our clock. */
+  note(relayId: string, aheadMs: number): void {
     const { clock, log } = this.#membership.settings;
     const atMs = clock.nowMs();
-    this.#witnesses.set(peerId, { atMs, wallOffsetMs: clock.wallMs() + aheadMs - atMs });
+    this.#witnesses.set(relayId, { atMs, wallOffsetMs: clock.wallMs() + aheadMs - atMs });
     const warning = this.warning();
     if (!warning || atMs - this.#loggedAtMs < MEMORY_MS) return;
     this.#loggedAtMs = atMs;

@@ -8,7 +8,7 @@ import { checkAccount } from '../objects/neo.ts';
 import { type AccountRoute, documentOf, routeKeyOf } from '../objects/route.ts';
 import type { Recovery } from './recovery.ts';
 import { type Repair, repairer } from './replicator.ts';
-import { type LookupStep, peersWith, type RouteParts, type Survey, survey } from './survey.ts';
+import { type LookupStep, type RouteParts, relaysWith, type Survey, survey } from './survey.ts';
 
 export interface Resolution {
   readonly route: AccountRoute;
@@ -93,11 +93,12 @@ export class Resolver {
       if (!bytes) throw this.#conflictOf(account, key) ?? shortfall ?? whyNoRoute(account, surveyed);
 
       const route = documentOf(bytes);
-      const current = peersWith(steps, route.revision);
-      const lacking = holders.filter(({ peerId }) => !current.has(peerId));
+      const current = relaysWith(steps, route.revision);
+      const havingIt = new Set(current.map(({ peerId }) => peerId));
+      const lacking = holders.filter(({ peerId }) => !havingIt.has(peerId));
       void this.#repair(lacking, { key, bytes });
-      const hops = current.size > 0 ? Math.min(...Array.from(current.values(), ({ hop }) => hop)) : 0;
-      const found = { replicas: current.size, answeredBy: Object.freeze(answerersIn(steps)), hops };
+      const hops = current.length > 0 ? Math.min(...current.map(({ hop }) => hop)) : 0;
+      const found = { replicas: current.length, answeredBy: Object.freeze(answerersIn(steps)), hops };
       this.#recent.set(account, { beganAtMs, found });
       traced = { route, ...found, ageMs: 0, durationMs: clock.nowMs() - beganAtMs, steps };
     } catch (error) {

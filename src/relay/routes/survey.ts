@@ -84,7 +84,7 @@ export async function survey(parts: RouteParts, key: Uint8Array, signal: AbortSi
     const result = await examining;
     if (typeof result === 'number') return { outcome: 'route', revision: result };
     // The peer's clock, or its view of the Registry, may be truer than ours.
-    if (result instanceof FutureRoute) clockCheck.note(peer.peerId, result.aheadMs);
+    if (result instanceof FutureRoute) clockCheck.note(reply.relayId, result.aheadMs);
     else if (result.code === 'invalid' && !(result instanceof InactiveRelay)) {
       router.refuseReply(peer.peerId, GET_VALUE);
       return { outcome: 'invalid', reason: result.message };
@@ -105,7 +105,7 @@ export async function survey(parts: RouteParts, key: Uint8Array, signal: AbortSi
 
   async function judge(turnout: Turnout): Promise<{ steps: LookupStep[]; missing: number }> {
     const steps = await untilAborted(Promise.all(pendingSteps), signal);
-    const confirmations = peersWith(steps, store.floor(key)?.revision).size;
+    const confirmations = relaysWith(steps, store.floor(key)?.revision).length;
     return { steps, missing: answersMissing(turnout, confirmations, membership.otherRelays) };
   }
 
@@ -116,13 +116,10 @@ export async function survey(parts: RouteParts, key: Uint8Array, signal: AbortSi
   return { ...outcome, steps, shortfall, doubt };
 }
 
-/** Those that returned this revision, by Peer ID. */
-export function peersWith(
-  steps: readonly LookupStep[],
-  revision: number | undefined,
-): Map<string, LookupStep> {
+/** One step for each relay that returned this revision. */
+export function relaysWith(steps: readonly LookupStep[], revision: number | undefined): LookupStep[] {
   const matching = steps.filter((step) => step.outcome === 'route' && step.revision === revision);
-  return new Map(matching.map((step) => [step.peerId, step]));
+  return [...new Map(matching.map((step) => [step.relayId, step])).values()];
 }
 
 function tooFewAnswers(answered: number, missing: number, steps: readonly LookupStep[]): RelayError {

@@ -70,7 +70,8 @@ export async function lookUpRegion(settings: RegionLookupSettings): Promise<Regi
   const requests = new Map<Point, Promise<PeerReply>>();
   /** The requests to the region that must settle before the lookup ends. */
   const awaited: Promise<PeerReply>[] = [];
-  const answered = new Map<Point, RelayPeer>();
+  /** By relay id: one relay can take a new Peer ID with each handshake, and must still count once. */
+  const answered = new Map<string, RelayPeer>();
   /** The requests in flight. These promises never reject. */
   const pending = new Map<Promise<unknown>, RelayPeer>();
   let unplacedLeft = Math.min(settings.unplacedRelays, K * MAX_REQUESTS_PER_RESULT);
@@ -81,9 +82,9 @@ export async function lookUpRegion(settings: RegionLookupSettings): Promise<Regi
   function turnout(): Turnout {
     const { target } = region;
     const edge = closest[K - 1]?.point;
-    const isNear = (point: Point): boolean =>
+    const isNear = ({ point }: RelayPeer): boolean =>
       edge === undefined || (point ^ target) <= (edge ^ target) || isInRegion(region, point);
-    return { answered: [...answered.keys()].filter(isNear).length, nearest: closest.length };
+    return { answered: [...answered.values()].filter(isNear).length, nearest: closest.length };
   }
 
   async function send(candidate: Candidate<RelayPeer>): Promise<PeerReply> {
@@ -97,7 +98,7 @@ export async function lookUpRegion(settings: RegionLookupSettings): Promise<Regi
       report(undefined, error);
       throw error;
     });
-    answered.set(peer.point, peer);
+    answered.set(reply.relayId, peer);
     report(reply);
     askUnplaced(reply.closer, candidate);
     return reply;
@@ -160,7 +161,7 @@ export async function lookUpRegion(settings: RegionLookupSettings): Promise<Regi
     const nearest = nearestFirst(answered.values(), region.target);
     return {
       holders: nearest.filter(({ point }, rank) => rank < K || isInRegion(region, point)),
-      silent: silent().filter(({ point }) => !answered.has(point)),
+      silent: silent().filter(({ point }) => !nearest.some((other) => other.point === point)),
       turnout: turnout(),
     };
   } finally {
