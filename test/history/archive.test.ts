@@ -20,9 +20,9 @@ import { archiveOf, failure, realBlocks, withByteChanged } from './fixtures.ts';
 const chain = await generateChain({ length: 4, first: 100 });
 const inHex = ({ header, body, receipts }) => [header.rlp, body, receipts].map(toHex);
 
-async function readAll(path, options) {
+async function readAll(path) {
   const blocks = [];
-  for await (const block of readArchive(path, options)) blocks.push(inHex(block));
+  for await (const block of readArchive(path)) blocks.push(inHex(block));
   return blocks;
 }
 
@@ -139,8 +139,10 @@ test('entries of unknown types before the accumulator are passed over', async ()
 
 test('an abort stops the reading, with its reason', async () => {
   const controller = new AbortController();
-  const options = { signal: controller.signal, onRead: () => controller.abort('enough') };
-  await expect(readAll(await archiveOf(chain), options)).rejects.toBe('enough');
+  const blocks = readArchive(await archiveOf(chain), controller);
+  await blocks.next();
+  controller.abort('enough');
+  await expect(blocks.next()).rejects.toBe('enough');
 });
 
 describe('snappy', () => {

@@ -14,8 +14,7 @@ export interface PartialBlock extends Omit<ArchiveBlock, 'receipts'> {
   readonly totalDifficulty?: bigint;
 }
 
-export interface ReadBlock {
-  readonly block: PartialBlock;
+export interface ReadBlock extends PartialBlock {
   /** How much of the file has been read, from 0 to 1. */
   readonly fraction: number;
 }

@@ -21,7 +21,7 @@ export async function* readEra1(entries: EntryReader): AsyncIterable<ReadBlock> 
     const { block, record } = await readBlock(entries, header, (name) => COMPONENTS.includes(name));
     header = block.header;
     records.push(record as Uint8Array);
-    yield { block, fraction: entries.offset / entries.size };
+    yield { ...block, fraction: entries.offset / entries.size };
   } while ((await entries.peek(`after block ${header.number}`)) === 'header');
 
   const [first, last] = [header.number + 1 - offsets.length, header.number];

@@ -38,7 +38,7 @@ export async function* readEre(entries: EntryReader): AsyncIterable<ReadBlock> {
     header = block.header;
     // The accumulator ends at the merge, after which blocks have no difficulty.
     if (record && header.difficulty > 0n) records.push(record);
-    yield { block, fraction: (at + 1) / count };
+    yield { ...block, fraction: (at + 1) / count };
   }
   if (offsets.has('total difficulty') && goTo('accumulator')) await readAccumulator(entries, records);
 

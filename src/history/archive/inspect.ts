@@ -1,8 +1,9 @@
+import type { Abortable } from '../../base/async/abort.ts';
 import { type Hex, toHex } from '../../base/bytes.ts';
 import type { Header } from '../block/header.ts';
 import { verifyContent } from '../block/verify.ts';
 import type { PartialBlock } from './block.ts';
-import { type ReadOptions, readBlocks } from './read.ts';
+import { readBlocks } from './read.ts';
 
 export interface ArchiveReport {
   readonly first: number;
@@ -30,7 +31,7 @@ export function tallied(before: Tally | undefined, { header, body, receipts }: P
 }
 
 /** Checks a whole archive against itself, which does not show whose chain it holds. */
-export async function inspectArchive(path: string, options?: ReadOptions): Promise<ArchiveReport> {
+export async function inspectArchive(path: string, options?: Abortable): Promise<ArchiveReport> {
   let tally: Tally | undefined;
   for await (const block of readBlocks(path, options)) tally = tallied(tally, block);
   // The reader refuses a file with no block.

@@ -2,22 +2,17 @@ import type { Hash } from 'node:crypto';
 import type { Abortable } from '../../base/async/abort.ts';
 import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { loadKeccak } from '../../base/keccak.ts';
-import type { ArchiveBlock, PartialBlock } from './block.ts';
+import type { ArchiveBlock, ReadBlock } from './block.ts';
 import { EntryReader, invalid } from './e2store.ts';
 import { readEra1 } from './era1.ts';
 import { readEre } from './ere.ts';
 import { FIRST_HEADER, readHeader } from './parser.ts';
 
-export interface ReadOptions extends Abortable {
-  /** Called before each block is given, with how much of the file has been read: from 0 to 1. */
-  onRead?: (fraction: number) => void;
-}
-
 /**
  * Streams the blocks of an era1 or ere file that has receipts, checking checksums and parent links on the way,
  * and the accumulator and index after the last block. It does not check bodies and receipts against their headers.
  */
-export async function* readArchive(path: string, options?: ReadOptions): AsyncIterable<ArchiveBlock> {
+export async function* readArchive(path: string, options?: Abortable): AsyncIterable<ArchiveBlock> {
   for await (const { header, body, receipts } of readBlocks(path, options)) {
     if (!receipts) throw new WaystoneError('not_found', `${path} holds no receipts`);
     yield { header, body, receipts };
@@ -27,15 +22,14 @@ export async function* readArchive(path: string, options?: ReadOptions): AsyncIt
 /** Like `readArchive`, for a file of any profile. Of a published era1 file, `hash` is given every byte, as it was read. */
 export async function* readBlocks(
   path: string,
-  { signal, onRead, hash }: ReadOptions & { hash?: Hash } = {},
-): AsyncIterable<PartialBlock> {
+  { signal, hash }: Abortable & { hash?: Hash } = {},
+): AsyncIterable<ReadBlock> {
   const entries = await EntryReader.open(path, hash);
   try {
     await readVersion(entries);
     const read = (await isEra1(entries)) ? readEra1 : readEre;
-    for await (const { block, fraction } of read(entries)) {
+    for await (const block of read(entries)) {
       signal?.throwIfAborted();
-      onRead?.(fraction);
       yield block;
     }
   } catch (error) {

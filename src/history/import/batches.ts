@@ -41,18 +41,18 @@ export class BatchBuilder<B extends BlockParts> {
 }
 
 export async function* readBatches(path: string, signal?: AbortSignal, hash?: Hash): AsyncIterable<Batch> {
-  let fraction = 0;
-  const onRead = (read: number): void => {
-    fraction = read;
-  };
   const pending = new BatchBuilder<PartialBlock>();
-  const batchOf = (blocks: PartialBlock[]): Batch => ({ blocks, fraction, digest: digestOf(blocks) });
-  for await (const block of readBlocks(path, { signal, onRead, hash })) {
+  const batchOf = (blocks: PartialBlock[], fraction: number): Batch => ({
+    blocks,
+    fraction,
+    digest: digestOf(blocks),
+  });
+  for await (const block of readBlocks(path, { signal, hash })) {
     // A full batch waits for the next block, so that the last one comes after the file's trailer was checked.
-    if (pending.isFull) yield batchOf(pending.take());
+    if (pending.isFull) yield batchOf(pending.take(), block.fraction);
     pending.add(block);
   }
-  yield { ...batchOf(pending.take()), fraction: 1 };
+  yield batchOf(pending.take(), 1);
 }
 
 export function contentBytesOf({ body, receipts }: BlockParts): number {
