@@ -114,8 +114,8 @@ export function createHistoryNode(options: HistoryNodeOptions = {}): Promise<His
     const eth = teardown.own(createEthService(chain, reader, dataDir));
     let bridge: Bridge | undefined;
     if (options.bridge) {
-      const { Bridge } = await import('./bridge/bridge.ts');
-      bridge = teardown.own(await Bridge.start({ ...runtime, dataDir, chain, reader, overlay }));
+      const { startBridge } = await import('./bridge/bridge.ts');
+      bridge = teardown.own(await startBridge({ ...runtime, dataDir, chain, reader, overlay }));
     }
     const headerOf = async (block: BlockName, options?: Abortable): Promise<AnchoredHeader> =>
       headers.headerOf(toBlockId(block), options);

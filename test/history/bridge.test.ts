@@ -4,7 +4,7 @@ import { contentKey, viewBlock } from '../../src/api/history.ts';
 import { generateChain, headersOf } from '../../src/api/testing.ts';
 import { toHex } from '../../src/base/bytes.ts';
 import { systemClock } from '../../src/base/clock.ts';
-import { Bridge } from '../../src/history/bridge/bridge.ts';
+import { startBridge as start } from '../../src/history/bridge/bridge.ts';
 import { resolveChain } from '../../src/history/chains.ts';
 import { internalsOf } from '../../src/history/node.ts';
 import { tempDir } from '../support/temp-dir.ts';
@@ -40,7 +40,7 @@ async function startBridge(client, peer, dataDir) {
   const { runtime } = reader;
   const [clock, log] = [{ ...systemClock, after: (_, run) => systemClock.after(10, run) }, recordingLog()];
   const { chain, overlay } = node;
-  const bridge = await Bridge.start({ ...runtime, clock, log, dataDir, chain, reader, overlay });
+  const bridge = await start({ ...runtime, clock, log, dataDir, chain, reader, overlay });
   onTestFinished(() => bridge.close());
   const warnings = () => log.lines.filter(({ level }) => level === 'warn');
   return { node, bridge, warnings, reaches: (next) => expect.poll(() => bridge.status.nextBlock).toBe(next) };

@@ -10,7 +10,7 @@ import type { AnchoredHeader } from '../chain/claims.ts';
 import type { Chain } from '../chains.ts';
 import type { BlockId } from '../range.ts';
 import { readAccessList } from '../read/access-list.ts';
-import { type FinderParts, TransactionFinder } from '../read/transactions/finder.ts';
+import { type FinderParts, transactionFinder } from '../read/transactions/finder.ts';
 import { fingerprintOf } from '../read/transactions/recent.ts';
 import type { Signal } from '../sources/source.ts';
 import { unclesOf, viewUncle } from '../views/block.ts';
@@ -183,8 +183,8 @@ function blockMethods({ chain, reader, content, recent, blobs }: EthSources) {
 function transactionMethods(sources: EthSources) {
   const { chain, reader, content, blobs } = sources;
   const { work } = reader;
-  const finder = new TransactionFinder(sources);
-  const find = (hash: unknown, signal: Signal) => finder.find(hashParam(hash, 'transactionHash'), signal);
+  const finder = transactionFinder(sources);
+  const find = (hash: unknown, signal: Signal) => finder(hashParam(hash, 'transactionHash'), signal);
 
   return {
     async eth_getTransactionByHash([hash], signal) {

@@ -14,9 +14,12 @@ import type { RecentTransactions } from './recent.ts';
 import { ALL_BACKFILLED, type NumberedBody, type TransactionIndex } from './transaction-index.ts';
 
 /** A transaction whose bytes have the hash that was asked for. A pending one has no block. */
-export type FoundTransaction =
+type FoundTransaction =
   | { readonly encoded: Uint8Array; readonly block: AnchoredHeader; readonly index: number }
   | { readonly encoded: Uint8Array; readonly block?: undefined };
+
+/** Undefined only if the execution client says that there is no such transaction, and nothing else knows of one. */
+type Finder = (hash: Uint8Array, signal: Signal) => Promise<FoundTransaction | undefined>;
 
 export interface FinderParts {
   readonly reader: BlockReader;
@@ -31,25 +34,19 @@ const KEY_COST_BYTES = 1000;
 const BYTES_PER_WRITE = 2 ** 17;
 
 /** Finds a transaction by its hash. Each source only suggests a block, and the verified body settles it. */
-export class TransactionFinder {
-  readonly #parts: FinderParts;
-  #backfilling: Promise<void> | undefined;
+export function transactionFinder(parts: FinderParts): Finder {
+  const { reader, content, recent, index } = parts;
+  let backfilling: Promise<void> | undefined;
 
-  constructor(parts: FinderParts) {
-    this.#parts = parts;
-  }
-
-  /** Undefined only if the execution client says that there is no such transaction, and nothing else knows of one. */
-  async find(hash: Uint8Array, signal: Signal): Promise<FoundTransaction | undefined> {
-    const { reader, recent, index } = this.#parts;
+  async function find(hash: Uint8Array, signal: Signal): Promise<FoundTransaction | undefined> {
     const found =
-      (await this.#inBlock(recent.blockOf(toHex(hash)), hash, signal)) ??
-      (await this.#inBlock(await index.blockOf(hash), hash, signal)) ??
-      (await this.#byClient(hash, signal).catch(async (error: unknown) => {
+      (await inBlock(recent.blockOf(toHex(hash)), hash, signal)) ??
+      (await inBlock(await index.blockOf(hash), hash, signal)) ??
+      (await byClient(hash, signal).catch(async (error: unknown) => {
         signal?.throwIfAborted();
-        return (await this.#elsewhere(hash, signal)) ?? Promise.reject(error);
+        return (await elsewhere(hash, signal)) ?? Promise.reject(error);
       })) ??
-      (await this.#elsewhere(hash, signal));
+      (await elsewhere(hash, signal));
     if (found || reader.sources.client) return found;
     throw publicError(
       'unverifiable',
@@ -57,27 +54,27 @@ export class TransactionFinder {
     );
   }
 
-  async #inBlock(
+  async function inBlock(
     blockNumber: number | undefined,
     hash: Uint8Array,
     signal: Signal,
   ): Promise<FoundTransaction | undefined> {
-    const { reader, content } = this.#parts;
     const block = blockNumber === undefined ? undefined : await reader.headers.find(blockNumber, { signal });
     if (!block) return undefined;
     const body = await content.get('body', block, signal);
-    const index = await reader.work.run(indexOfTransaction, [body, hash], { bytes: body.length / 4, signal });
-    const encoded = transactionsOf(body)[index];
-    return encoded && { encoded, block, index };
+    const load = { bytes: body.length / 4, signal };
+    const position = await reader.work.run(indexOfTransaction, [body, hash], load);
+    const encoded = transactionsOf(body)[position];
+    return encoded && { encoded, block, index: position };
   }
 
-  async #byClient(hash: Uint8Array, signal: Signal): Promise<FoundTransaction | undefined> {
-    const place = await this.#parts.reader.sources.client?.placeOf(hash, signal);
+  async function byClient(hash: Uint8Array, signal: Signal): Promise<FoundTransaction | undefined> {
+    const place = await reader.sources.client?.placeOf(hash, signal);
     if (typeof place !== 'number') {
       if (!place || equalBytes(keccak256(place), hash)) return place && { encoded: place };
       throw publicError('invalid', `the execution client gave another transaction for ${toHex(hash)}`);
     }
-    const found = await this.#inBlock(place, hash, signal);
+    const found = await inBlock(place, hash, signal);
     if (found) return found;
     throw publicError(
       'conflict',
@@ -86,20 +83,21 @@ export class TransactionFinder {
   }
 
   /** The slow ways, for a transaction that is older than the client's index. */
-  async #elsewhere(hash: Uint8Array, signal: Signal): Promise<FoundTransaction | undefined> {
-    const { reader, index } = this.#parts;
-    this.#backfilling ??= backfill(this.#parts).catch((error: unknown) => {
-      this.#backfilling = undefined;
+  async function elsewhere(hash: Uint8Array, signal: Signal): Promise<FoundTransaction | undefined> {
+    backfilling ??= backfill(parts).catch((error: unknown) => {
+      backfilling = undefined;
       throw error;
     });
-    await untilAborted(this.#backfilling, signal);
-    const imported = await this.#inBlock(await index.blockOf(hash), hash, signal);
+    await untilAborted(backfilling, signal);
+    const imported = await inBlock(await index.blockOf(hash), hash, signal);
     if (imported) return imported;
     const suggested = await reader.sources.untrusted
       .first((source) => source.blockOfTransaction?.(hash, signal))
       .catch(ignoring('not_found', 'unreachable', 'invalid'));
-    return this.#inBlock(suggested, hash, signal);
+    return inBlock(suggested, hash, signal);
   }
+
+  return find;
 }
 
 /** Releases up to 0.2 indexed an import only on request. This indexes the rest, once, and continues after a kill. */
