@@ -5,11 +5,22 @@ import type { EvidenceOptions, OverlayDefinition, Verifier } from './definition.
 import { MAX_KEY_BYTES } from './wire/messages.ts';
 
 /** A well-formed content key, and its place in the keyspace. */
-export interface ContentRef {
+export class ContentRef {
   readonly key: Uint8Array;
   readonly point: Point;
-  /** The key, for use in a Map. */
-  readonly id: string;
+  #id: string | undefined;
+
+  constructor(key: Uint8Array, point: Point) {
+    // A copy: the key may outlive the packet that it came in, or the caller's buffer.
+    this.key = new Uint8Array(key);
+    this.point = point;
+  }
+
+  /** The key, for use in a Map. A read of the store needs none. */
+  get id(): string {
+    this.#id ??= mapKey(this.key);
+    return this.#id;
+  }
 }
 
 export interface ContentItem {
@@ -31,8 +42,7 @@ export function locate(definition: OverlayDefinition, key: Uint8Array): ContentR
   if (contentId.length !== 32) {
     throw new WaystoneError('misuse', `overlay ${definition.name}: contentId must return 32 bytes`);
   }
-  // A copy: the key may outlive the packet that it came in, or the caller's buffer.
-  return { key: new Uint8Array(key), point: toBigInt(contentId), id: mapKey(key) };
+  return new ContentRef(key, toBigInt(contentId));
 }
 
 /** Throws `unverifiable` if the overlay cannot judge this key now. */
