@@ -116,7 +116,7 @@ export async function startDht(membership: Membership, settings: DhtSettings): P
     putValue: (multiaddr, route, options) =>
       run(options, (either) => {
         const record = { key: routeKeyOf(context, route.account), bytes: bytesOf(route) };
-        return putValue(router, parsePeer(multiaddr), record, either);
+        return putValue(router, parsePeer(multiaddr), record, either).then(Boolean);
       }),
   };
 

@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { accountOf } from '../../src/api/relay.ts';
 import { signDescriptor } from '../../src/relay/objects/descriptor.ts';
 import { routeKeyOf } from '../../src/relay/objects/route.ts';
+import { writeTo } from '../../src/relay/routes/writes.ts';
 import { GET_VALUE, PUT_VALUE } from '../../src/relay/transport/messages.ts';
 import { parsePeer } from '../../src/relay/transport/peer.ts';
 import { context, failure, finalRoute, json, peerIdNamed, refusal, signerNamed } from './fixtures.ts';
@@ -45,6 +46,13 @@ test.each([
   const { error, steps } = await world.run(asker.trace(account));
   expect(steps.filter(({ relayId }) => relayId === liar.relayId)).toHaveLength(7);
   expect(error).toEqual(refusal('temporarily_unavailable'));
+});
+
+test('one relay that acknowledges a write under many Peer IDs is one replica', async () => {
+  const router = { ask: async ({ relayId }, { value }) => ({ relayId, value }) };
+  const peers = ['liar', 'liar', 'liar', 'honest'].map((relayId, peerId) => ({ relayId, peerId }));
+  const { atQuorum } = writeTo({ membership: { otherRelays: 8 }, router }, peers, { bytes: json({}) });
+  expect((await atQuorum).map(({ outcome }) => outcome)).toEqual(['stored', 'failed', 'failed', 'stored']);
 });
 
 /** Sends a new account's route to `holder` from each alias in turn. */

@@ -20,15 +20,15 @@ export function countOf(writes: readonly Write[], wanted: Write['outcome']): num
   return writes.filter(({ outcome }) => outcome === wanted).length;
 }
 
-/** One PUT_VALUE. Only the record itself, echoed exactly, is an acknowledgement. */
+/** One PUT_VALUE. Gives the id of the relay that acknowledged it, which it does only by echoing the record exactly. */
 export async function putValue(
   router: Router,
   peer: RelayPeer,
   { key, bytes }: KeyedRoute,
   signal: AbortSignal,
-): Promise<boolean> {
-  const { value } = await router.ask(peer, { type: PUT_VALUE, key, value: bytes }, signal);
-  if (!value || equalBytes(value, bytes)) return value !== undefined;
+): Promise<string | undefined> {
+  const { relayId, value } = await router.ask(peer, { type: PUT_VALUE, key, value: bytes }, signal);
+  if (!value || equalBytes(value, bytes)) return value && relayId;
   router.refuseReply(peer.peerId, PUT_VALUE);
   throw new WaystoneError('invalid', 'the peer echoed another record');
 }
@@ -45,12 +45,18 @@ export function writeTo(parts: RouteParts, peers: readonly RelayPeer[], route: K
   const { membership, router, signal } = parts;
   const quorum = quorumAmong(membership.otherRelays);
   const ended: Write[] = [];
+  /** One relay can answer under many Peer IDs, and must still count once. */
+  const storedBy = new Set<string>();
   const reached = deferred<Write[]>();
   async function write(peer: RelayPeer): Promise<void> {
     const { peerId } = peer;
     try {
-      ended.push({ peerId, outcome: (await putValue(router, peer, route, signal)) ? 'stored' : 'declined' });
-      if (countOf(ended, 'stored') >= quorum) reached.resolve([...ended]);
+      const relayId = await putValue(router, peer, route, signal);
+      if (relayId && storedBy.has(relayId))
+        throw new Error(`relay ${relayId} has answered under another Peer ID`);
+      if (relayId) storedBy.add(relayId);
+      ended.push({ peerId, outcome: relayId ? 'stored' : 'declined' });
+      if (storedBy.size >= quorum) reached.resolve([...ended]);
     } catch (error) {
       ended.push({ peerId, outcome: 'failed', reason: messageOf(error) });
     }
