@@ -232,3 +232,21 @@ test.each([
   expect([error.code, error.cause?.code]).toContain('unreachable');
   expect(error.message).not.toContain('127.0.0.1');
 });
+
+test('a reply of millions of tiny values is refused before it is parsed, and one of dense logs is not', async () => {
+  const hash = `0x${'0'.repeat(64)}`;
+  const log = { address: hash.slice(0, 42), topics: [], data: '0x', blockHash: hash, transactionHash: hash };
+  Object.assign(log, { blockNumber: '0x1', transactionIndex: '0x0', logIndex: '0x0', removed: false });
+  const lists = { tiny: ['{}', 1_000_001], logs: [JSON.stringify(log), 100_000] };
+  const { url } = await serve(({ body }, response) => {
+    const { id, method } = JSON.parse(body);
+    const [item, count] = lists[method];
+    response.end(`{"jsonrpc":"2.0","id":${id},"result":[${Array(count).fill(item)}]}`);
+  });
+  const client = new RpcClient(endpointAt(url), runtimeFrom());
+  await expect(client.call('tiny', [])).rejects.toMatchObject({
+    code: 'limit',
+    message: expect.stringMatching(/JSON values/),
+  });
+  expect(resultOf(await client.call('logs', []))).toHaveLength(100_000);
+});

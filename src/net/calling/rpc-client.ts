@@ -3,6 +3,7 @@ import { hasCode, WaystoneError } from '../../base/errors.ts';
 import { Lru } from '../../base/lru.ts';
 import { jittered } from '../../base/random.ts';
 import type { Runtime } from '../../base/runtime.ts';
+import { countValues } from '../rpc-message.ts';
 import { CallFailure, statusFailure } from './failure.ts';
 import { retryAfterMs } from './http-client.ts';
 import type { HttpEndpoint } from './http-endpoint.ts';
@@ -56,6 +57,8 @@ interface Response {
 
 const MAX_REQUESTS_IN_FLIGHT = 4;
 const MAX_REPLY_BYTES = 32 * 1024 * 1024;
+/** Parsing costs memory by the value. A reply of that size has about half as many if it is all logs with no data. */
+const MAX_REPLY_VALUES = 2_000_000;
 /** A reply is parsed in one go, so batches are sized to keep it near this. */
 const USUAL_REPLY_BYTES = 2 * 1024 * 1024;
 const FIRST_PAUSE_MS = 100;
@@ -186,10 +189,13 @@ export class RpcClient {
     return this.endpoint.exchange({ body, once, signal: this.#closing.signal }, async (reply) => {
       const bytes = await readAtMost(reply.body, MAX_REPLY_BYTES);
       if (!bytes) throw new WaystoneError('limit', `its reply is over ${MAX_REPLY_BYTES} bytes`);
+      const text = bytes.toString();
+      if (text.length > MAX_REPLY_VALUES && countValues(text, MAX_REPLY_VALUES + 1) > MAX_REPLY_VALUES)
+        throw new WaystoneError('limit', `its reply holds over ${MAX_REPLY_VALUES} JSON values`);
       if (bytes.length > USUAL_REPLY_BYTES)
         this.#batchSize.shrinkTo((batch.length * USUAL_REPLY_BYTES) / bytes.length / 2);
       const waitMs = retryAfterMs(reply, this.#runtime.clock.wallMs());
-      return { status: reply.status, replies: repliesIn(bytes), sentAtMs, retryAfterMs: waitMs };
+      return { status: reply.status, replies: repliesIn(text), sentAtMs, retryAfterMs: waitMs };
     });
   }
 

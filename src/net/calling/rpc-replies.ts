@@ -40,9 +40,9 @@ const says = (error: ErrorObject | undefined, words: RegExp): boolean =>
   typeof error?.message === 'string' && words.test(error.message.slice(0, 1000));
 
 /** The reply objects in an HTTP body: none, if it is not JSON-RPC. */
-export function repliesIn(body: Buffer): Reply[] {
+export function repliesIn(body: string): Reply[] {
   try {
-    const parsed: unknown = JSON.parse(body.toString());
+    const parsed: unknown = JSON.parse(body);
     return (Array.isArray(parsed) ? parsed : [parsed]).filter((reply) => typeof reply === 'object' && reply);
   } catch {
     return [];

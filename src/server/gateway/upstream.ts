@@ -160,7 +160,7 @@ export class Upstream {
   }
 
   #resultIn(bytes: Buffer, status: number): unknown {
-    const { result, error } = repliesIn(bytes)[0] ?? {};
+    const { result, error } = repliesIn(bytes.toString())[0] ?? {};
     // That we lack the client's password is no answer to the caller's call.
     if (error && status !== 401) throw this.#withoutSecrets(error);
     if (status === 429)
