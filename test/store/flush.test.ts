@@ -11,10 +11,16 @@ vi.mock('node:fs', async (original) => {
   return { ...fs, fdatasync: vi.fn(fs.fdatasync) };
 });
 
+const SPEC = { name: 'test', format: 1, network: 'test' };
+const SPECS = [
+  ['a shared store', SPEC],
+  ['a store with one writer', { ...SPEC, hasOneWriter: true }],
+];
+
 /** Starts a write, and holds it at its flush. */
-async function writeAtFlush() {
+async function writeAtFlush(spec = SPEC) {
   const dir = tempDir();
-  const database = await closedAtEnd(openDatabase(dir, { name: 'test', format: 1, network: 'test' }));
+  const database = await closedAtEnd(openDatabase(dir, spec));
   const [table, key] = [database.table('t'), Buffer.of(1)];
   const flushing = new Promise((resolve) =>
     vi.mocked(fdatasync).mockImplementationOnce((...args) => resolve(args)),
@@ -24,8 +30,8 @@ async function writeAtFlush() {
   return { path: join(dir, 'test.sqlite'), database, table, key, writing, descriptor, finishFlush };
 }
 
-test('a write is neither acknowledged nor seen until its log has been flushed', async () => {
-  const { path, table, key, writing, descriptor, finishFlush } = await writeAtFlush();
+test.each(SPECS)('in %s, a write is neither acknowledged nor seen until it is flushed', async (_, spec) => {
+  const { path, table, key, writing, descriptor, finishFlush } = await writeAtFlush(spec);
   expect(fstatSync(descriptor).ino).toBe(statSync(`${path}-wal`).ino);
   expect(fstatSync(descriptor).size).toBeGreaterThan(0);
   expect(await Promise.race([writing, new Promise((resolve) => setImmediate(resolve, 'waits'))])).toBe(
@@ -35,6 +41,19 @@ test('a write is neither acknowledged nor seen until its log has been flushed', 
   finishFlush(null);
   await writing;
   expect([table.has(key), table.count()]).toEqual([true, 1]);
+});
+
+test.each(SPECS)('in %s, steady reads do not keep the log from starting again', async (_, spec) => {
+  const dir = tempDir();
+  const database = await closedAtEnd(openDatabase(dir, spec));
+  const table = database.table('t');
+  const reading = setInterval(() => table.count(), 1);
+  onTestFinished(() => clearInterval(reading));
+  for (let n = 0; n < 16; n++) {
+    await database.write(() => table.put(Buffer.of(n), Buffer.alloc(2 ** 20)));
+    expect(table.count()).toBe(n + 1);
+    expect(statSync(join(dir, 'test.sqlite-wal')).size).toBeLessThan(6 * 2 ** 20);
+  }
 });
 
 test('a failed flush fails its write, and no later write relies on that part of the log', async () => {

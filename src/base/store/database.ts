@@ -69,6 +69,8 @@ export interface DatabaseSpec {
    * set aside: if it is damaged, it does not open.
    */
   irreplaceable?: readonly string[];
+  /** Only the directory's node writes to it, so reads need not look for another process's commits. */
+  hasOneWriter?: boolean;
   /**
    * Brings a file of a lower format up to `format`, at opening and in one process at a time. The file takes the
    * new format only once this resolves, so after a kill it runs again over its own unfinished work.

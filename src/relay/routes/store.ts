@@ -64,7 +64,7 @@ const NATURAL_GROWTH_BYTES = 32;
 
 export function routeStoreSpec(context: string): DatabaseSpec {
   const irreplaceable = ['floors', 'devices', 'deviceNotes'];
-  return { name: 'routes', format: FORMAT, network: context, irreplaceable };
+  return { name: 'routes', format: FORMAT, network: context, irreplaceable, hasOneWriter: true };
 }
 
 /** A table's keys, in order. The table may change between batches. */

@@ -1,5 +1,6 @@
 import { accessSync, closeSync, constants, fdatasync, fstatSync, openSync, writeSync } from 'node:fs';
 import { promisify } from 'node:util';
+import type { DatabaseSpec } from '../database.ts';
 import { requireRoom } from '../disk-room.ts';
 import { Editor, readTotals, type Totals } from '../file/editor.ts';
 import { BrokenFile, isFileFault, isReadOnly, reasonOf } from '../file/faults.ts';
@@ -37,6 +38,7 @@ export class LiveFile {
   editor: Editor | undefined;
   readonly #path: string;
   readonly #irreplaceable: readonly string[];
+  readonly #hasOneWriter: boolean;
   readonly #reader: RecordFile;
   #writer: RecordFile | undefined;
   /** The descriptors through which the write-ahead log is flushed, and the `.expected` mark is written. */
@@ -49,20 +51,21 @@ export class LiveFile {
   /** The log is too long, or a failed flush may have left a gap in it, after which a restart would drop the rest. */
   #mustEmptyLog = false;
 
-  constructor(path: string, irreplaceable: readonly string[]) {
+  constructor(path: string, { irreplaceable = [], hasOneWriter = false }: DatabaseSpec) {
     this.inode = inodeOf(path);
     this.#path = path;
     this.#irreplaceable = irreplaceable;
+    this.#hasOneWriter = hasOneWriter;
     this.#reader = new RecordFile(path, 'ro', { before: WAIT_FOR_RECOVERY, irreplaceable });
   }
 
-  /** A change sees the earlier changes. Other reads see one state of the file until this tick ends. */
+  /** A change sees the earlier changes. Other reads see one state of the file until this tick ends, or longer. */
   get records(): RecordFile {
     if (this.editor) return this.editor.file;
     if (!this.#snapshot) {
       this.#reader.run('BEGIN');
       this.#snapshot = {};
-      process.nextTick(() => this.#isFlushing || this.#endSnapshot());
+      if (!this.#hasOneWriter) process.nextTick(() => this.#isFlushing || this.#endSnapshot());
     }
     return this.#reader;
   }

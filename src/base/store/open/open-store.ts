@@ -136,7 +136,7 @@ export class OpenStore implements Database {
 
   async #openFile(): Promise<void> {
     const expectedId = expectedCommitOf(this.#path);
-    const file = new LiveFile(this.#path, this.#irreplaceable);
+    const file = new LiveFile(this.#path, this.#spec);
     try {
       const label = readLabel(file.records);
       checkLabel(this.#path, label, this.#spec);

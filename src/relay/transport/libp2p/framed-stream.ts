@@ -81,6 +81,7 @@ export class FramedStream {
     if (this.#bytes === 0) this.noteProgress();
     this.#bytes = bytes;
     this.#release?.();
+    this.#release = undefined;
     if (bytes === 0) return true;
     // A quota grants any amount to a lone taker.
     const fits = bytes <= Math.min(limits.bytesPerPeer, limits.bytesInTotal);
