@@ -3,6 +3,7 @@ export const median = (values) => values.toSorted((a, b) => a - b)[values.length
 /**
  * Times each contender's `run`, which does `units` of work, after warming up. Contenders take
  * turns, so that the machine's drift falls on all alike. CPU time is summed over a contender's processes.
+ * It is a mean, since a median would leave out the rounds in which garbage is collected.
  */
 export async function compare(contenders, { rounds = 7, warmUps = 1 } = {}) {
   const samples = contenders.map(() => []);
@@ -14,7 +15,7 @@ export async function compare(contenders, { rounds = 7, warmUps = 1 } = {}) {
   }
   return samples.map((taken) => ({
     perSecond: median(taken.map(({ perSecond }) => perSecond)),
-    cpuMsEach: median(taken.map(({ cpuMsEach }) => cpuMsEach)),
+    cpuMsEach: taken.reduce((sum, { cpuMsEach }) => sum + cpuMsEach, 0) / rounds,
   }));
 }
 

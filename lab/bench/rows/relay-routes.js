@@ -6,8 +6,8 @@ import { compare, describeRate } from '../lib/measure.js';
 import { spawnRole } from '../lib/process.js';
 
 const NODES = 30;
-const ROUNDS = 5;
-const OPERATIONS = { ours: 15, theirs: 3 };
+const ROUNDS = 41;
+const OPERATIONS = { ours: 30, theirs: 1 };
 const TARGETS = { publish: 5, resolve: 10 };
 
 export async function* run(scope) {

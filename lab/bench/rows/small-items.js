@@ -41,8 +41,8 @@ export async function* run(scope) {
   if (!BASELINE) return yield { work: 'Small items', notRun: NO_BASELINE };
   const fetchers = [await fetcherOf(scope, THIS_BUILD), await fetcherOf(scope, BASELINE)];
   const fetching = (everyItem) => fetchers.map((fetcher) => fetcher(everyItem));
-  yield await measure('A range of mostly empty blocks, from one peer', 'blocks', fetching(false), 5);
-  yield await measure('A lookup of each of their items', 'blocks', fetching(true), 3);
+  yield await measure('A range of mostly empty blocks, from one peer', 'blocks', fetching(false), 11);
+  yield await measure('A lookup of each of their items', 'blocks', fetching(true), 11);
   const stores = [await storeOf(scope, THIS_BUILD), await storeOf(scope, BASELINE)];
-  yield await measure('Random reads among 300,000 items of 256 bytes', 'items', stores, 7);
+  yield await measure('Random reads among 300,000 items of 256 bytes', 'items', stores, 61);
 }
