@@ -133,6 +133,24 @@ describe('resolving', () => {
     await expect(run(reader.resolve(account.replace(':7:', ':8:')))).rejects.toEqual(failure('misuse'));
   });
 
+  test('a route that was verified before passes for no other account, and a refused one never passes', async () => {
+    const {
+      relays: [reader, other],
+      run,
+      clock,
+    } = await virtualNetwork(2);
+    const bobs = await finalRoute(signerNamed('bob'), other.signer, { clock });
+    other.tamper = serving(bobs);
+    expect((await run(reader.resolve(bobs.account))).route).toEqual(bobs);
+    await expect(run(reader.resolve(account))).rejects.toEqual(failure('invalid', /another account/));
+
+    const alices = await finalRoute(alice, other.signer, { clock });
+    other.tamper = serving({ ...alices, relay_signature: bobs.relay_signature });
+    for (let time = 0; time < 2; time++) {
+      await expect(run(reader.resolve(account))).rejects.toEqual(failure('invalid', /relay_signature/));
+    }
+  });
+
   test('two routes at one revision leave none, until a higher one comes', async () => {
     const { relays, run, clock } = await virtualNetwork(4);
     const [reader, ...homes] = relays;

@@ -87,8 +87,8 @@ export async function cosignRoute(context: string, draft: RouteDraft, relay: Sig
   return canonicalJson({ ...draft, relay_signature: await signatureOf(context, draft, relay) });
 }
 
-/** Makes every check that needs neither the time nor the home relay. */
-export function readRoute(context: string, bytes: Uint8Array): Route {
+/** Makes every check that needs neither the time nor the home relay. `wasVerified` spares the signature's. */
+export function readRoute(context: string, bytes: Uint8Array, { wasVerified = false } = {}): Route {
   const object = readObject(bytes, TYPE, MAX_WIRE_BYTES);
   // The canonical form is never longer than the form received.
   if (bytes.length > MAX_CANONICAL_BYTES && canonicalJson(object).length > MAX_CANONICAL_BYTES) {
@@ -105,7 +105,7 @@ export function readRoute(context: string, bytes: Uint8Array): Route {
     throw badField('expires_at', 'after updated_at, by at most 3,650 days');
   }
   const contents = signingInput(context, object, ['account_signature', 'relay_signature']);
-  checkSignature(object, 'account_signature', contents, publicKey);
+  if (!wasVerified) checkSignature(object, 'account_signature', contents, publicKey);
   const key = routeKeyOf(context, account);
   return { document: object as RouteDraft, bytes, key, revision, digest: sha256(contents) };
 }
@@ -128,8 +128,13 @@ export function checkTimes({ document }: Route, wallMs: number): void {
 }
 
 /** Reads a route that another relay sent for this key. Its relay signature is there, and still to be checked. */
-export function readSentRoute(context: string, key: Uint8Array, bytes: Uint8Array): Route {
-  const route = readRoute(context, bytes);
+export function readSentRoute(
+  context: string,
+  key: Uint8Array,
+  bytes: Uint8Array,
+  { wasVerified = false } = {},
+): Route {
+  const route = readRoute(context, bytes, { wasVerified });
   if (!equalBytes(route.key, key)) throw new WaystoneError('invalid', "the route is another account's");
   if (!('relay_signature' in route.document))
     throw new WaystoneError('invalid', 'the route has no relay_signature');

@@ -8,19 +8,19 @@ export type VerifyRoute = (key: Uint8Array, value: Uint8Array) => Promise<Route>
 
 /** Every record passes through this on its way to the store. */
 export function routeVerifier({ settings: { context, clock }, directory }: Membership): VerifyRoute {
-  /** Signatures that held once hold for ever. Times and the home relay's standing are checked each time. */
-  const wellSigned = new Lru<string, Route>(1024);
+  // Signatures that held once hold for ever, and all else is checked each time. Only hashes are kept, since
+  // whole routes cost the garbage collector more than reading one again does.
+  const wellSigned = new Lru<string, true>(1024);
 
   return async (key, value) => {
-    const name = mapKey(key) + mapKey(sha256(value));
-    const signed = wellSigned.get(name);
-    // A copy, or the cache would keep the whole frame alive.
-    const route = signed ?? readSentRoute(context, key, new Uint8Array(value));
+    const name = mapKey(sha256(value));
+    const wasVerified = wellSigned.get(name);
+    const route = readSentRoute(context, key, value, { wasVerified });
     checkTimes(route, clock.wallMs());
     const home = await directory.descriptorOf(route.document.relay_id);
-    if (!signed) {
+    if (!wasVerified) {
       checkCosignature(context, route, home.publicKey);
-      wellSigned.set(name, route);
+      wellSigned.set(name, true);
     }
     // It may have expired while the descriptor was fetched.
     checkTimes(route, clock.wallMs());
