@@ -6,6 +6,7 @@ import { inFlight } from '../lib/measure.js';
 const ITEM_BYTES = 256;
 const sha256 = (bytes) => hash('sha256', bytes, 'buffer');
 
+let node;
 let overlay;
 let stored = 0;
 
@@ -15,13 +16,17 @@ function item(index) {
   return [sha256(content), content];
 }
 
-export async function start(dataDir, build) {
+/** `held` is how many items the directory has already. */
+export async function start(dataDir, build, held = 0) {
+  stored = held;
   const { createPortalNode, defineOverlay } = await import(pathToFileURL(join(build, 'dist/api/portal.js')));
   const validate = (key, content) => sha256(content).equals(key);
   const blobs = defineOverlay({ name: 'blobs', protocolId: 0x5080, maxContentBytes: ITEM_BYTES, validate });
-  const node = await createPortalNode({ dataDir, listen: '127.0.0.1:0', bootnodes: [] });
+  node = await createPortalNode({ dataDir, listen: '127.0.0.1:0', bootnodes: [] });
   overlay = await node.addOverlay(blobs);
 }
+
+export const close = () => node.close();
 
 export function write(count, width) {
   return inFlight(width, count, async () => {
