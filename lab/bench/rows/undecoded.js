@@ -9,7 +9,7 @@ export async function* run(scope) {
   const fetchers = await Promise.all([THIS_BUILD, RELEASED].map((build) => fetcherOf(scope, build, BLOCKS)));
   const [ours, theirs] = await compare(
     fetchers.map((fetcher) => fetcher('get', '--raw')),
-    { rounds: 3, warmUps: 0 },
+    { rounds: 7, warmUps: 0 },
   );
   yield {
     work,
