@@ -16,8 +16,8 @@ interface Thread {
 
 /** A worker's next task waits in its own queue, so that it keeps working while the main thread is busy. */
 const TASKS_PER_WORKER = 3;
-/** A task's garbage dies with it. V8's usual 48 MB of room for that would only add to the process's size. */
-const YOUNG_HEAP_MB = 12;
+/** With less, a decoded block outlives its collections. V8's usual 48 MB would only add to the process's size. */
+const YOUNG_HEAP_MB = 24;
 /** A worker that stops is replaced. After this many in a row, with no answer between, none is started for a while. */
 const MAX_FAILED_STARTS = 3;
 const RETRY_STARTING_MS = 60_000;
