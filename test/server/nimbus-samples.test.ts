@@ -193,7 +193,8 @@ describeWithData("Nimbus's JSON-RPC exchanges", () => {
       if (id === Step.addDiscv5Enrs || id === Step.addHistoryEnrs)
         await nodes.A.rpc(method.slice(0, -1), ...params[0]);
       // An offer ends when its bytes are acknowledged, a moment before they are stored.
-      if (id === Step.put) await expect.poll(() => nodes.B.node.overlay.storage.count).toBe(1);
+      if (id === Step.put)
+        await expect.poll(() => nodes.B.node.overlay.getLocal(fromHex(params[0]))).toBeDefined();
     }
     clock.hurry();
     await Promise.all(timingOut);
