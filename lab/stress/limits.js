@@ -18,13 +18,13 @@ const LINEAR = { factor: 20, floorMs: 0.5, floorBytes: 2 * MIB };
 
 const describe = ({ cpuMs, grownBytes }) => `${cpuMs.toFixed(1)} ms, +${(grownBytes / MIB).toFixed(0)} MiB`;
 
-export async function run({ small }) {
+export async function run() {
   const dir = await mkdtemp(join(tmpdir(), 'waystone-limits-'));
   const path = join(dir, 'input');
   try {
     const figures = [];
     for (const each of REFUSALS) figures.push(await refusalFigure(each, path));
-    for (const each of small ? [] : GROWTHS) figures.push(await growthFigure(each, path));
+    for (const each of GROWTHS) figures.push(await growthFigure(each, path));
     return figures;
   } finally {
     await rm(dir, { recursive: true });

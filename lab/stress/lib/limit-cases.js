@@ -74,10 +74,17 @@ const LOG = [Buffer.alloc(20, 1), [1, 2, 3].map((fill) => Buffer.alloc(32, fill)
 const RECEIPT = RLP.encode([2, 1, 21_000, [LOG, LOG, LOG]]);
 const LEAST_RECEIPT = RLP.encode([0, 1, 1, []]);
 
-const chainFile = (module, writer) => async (length, path) => {
+const chainFile = (write) => async (length, path) => {
   const { generateChain } = await import('waystone/testing');
-  await (await internal(`testing/history/${module}`))[writer](path, await generateChain({ length }));
+  await write(path, await generateChain({ length }));
 };
+const ereFile = chainFile(async (...args) =>
+  (await internal('testing/history/ere-writer')).writeEre(...args),
+);
+const era1File = chainFile(async (...args) => {
+  const { tsImport } = await import('tsx/esm/api');
+  return (await tsImport('../../../test/support/era1-writer.ts', import.meta.url)).writeEra1(...args);
+});
 
 /** An era1 file that ends after its blocks, which the usual writer would refuse to make. */
 async function oversizedEra1(path, count, body) {
@@ -212,8 +219,8 @@ export const GROWTHS = [
     decoder('history/block/receipts', (m, bytes) => m.receiptsRoot(bytes)),
     (count) => listOf(RECEIPT, count),
   ),
-  grows('blocks in an era1 file', 800, archive, chainFile('era1-writer', 'writeEra1')),
-  grows('blocks in an ere file', 800, archive, chainFile('ere-writer', 'writeEre')),
+  grows('blocks in an era1 file', 800, archive, era1File),
+  grows('blocks in an ere file', 800, archive, ereFile),
   grows('numbers in JSON', 50_000, json, (count) => repeated('0', count)),
   grows('objects in JSON', 34_000, json, (count) => repeated('{}', count)),
   grows('escapes in a JSON string', 34_000, json, (count) => repeated('\\n', count, '""')),
