@@ -35,10 +35,13 @@ export async function publish() {
   return bytes;
 }
 
-export async function resolve() {
+/** Each route is resolved by this many relays, each for the first time. */
+export async function resolve(readers) {
   const { nodes } = network;
-  for (const { home, draft } of drafts) {
-    const { route } = await nodes[(home + 1) % nodes.length].resolve(draft.account);
-    if (route.account_signature !== draft.account_signature) throw new Error('wrong route');
+  for (let reader = 1; reader <= readers; reader++) {
+    for (const { home, draft } of drafts) {
+      const { route } = await nodes[(home + reader) % nodes.length].resolve(draft.account);
+      if (route.account_signature !== draft.account_signature) throw new Error('wrong route');
+    }
   }
 }

@@ -8,6 +8,8 @@ import { spawnRole } from '../lib/process.js';
 const NODES = 30;
 const ROUNDS = 41;
 const OPERATIONS = { ours: 30, theirs: 1 };
+/** So that resolving takes as long as publishing, and one collection of garbage does not decide its figure. */
+const READERS = 4;
 const TARGETS = { publish: 5, resolve: 10 };
 
 export async function* run(scope) {
@@ -27,19 +29,19 @@ export async function* run(scope) {
   const [networks] = await Promise.all([Promise.all(builds.map(startRelays)), startKad()]);
   const [{ routeBytes }] = networks;
 
-  const contenders = (network, units) => [
+  const contenders = (network, units, readers) => [
     {
       processes: [network],
       units,
       prepare: () => network.call('prepare', units, routeBytes),
       run: () => network.call('publish'),
     },
-    { processes: [network], units, run: () => network.call('resolve') },
+    { processes: [network], units: units * readers, run: () => network.call('resolve', readers) },
   ];
   const results = await compare(
     [
-      ...contenders(kad, OPERATIONS.theirs),
-      ...networks.flatMap(({ relays }) => contenders(relays, OPERATIONS.ours)),
+      ...contenders(kad, OPERATIONS.theirs, 1),
+      ...networks.flatMap(({ relays }) => contenders(relays, OPERATIONS.ours, READERS)),
     ],
     { rounds: ROUNDS },
   );
