@@ -5,6 +5,7 @@ import type { Clock } from '../../base/clock.ts';
 import { WaystoneError } from '../../base/errors.ts';
 import { type Logger, runtimeFrom } from '../../base/runtime.ts';
 import { type HttpReply, startHttpServer, type TlsIdentity } from '../../net/http-server.ts';
+import { bytesOf } from '../../net/raw-json.ts';
 import type { RelayNode } from '../../relay/node.ts';
 import { answerAdmin } from './admin.ts';
 import { PublicLimits } from './limits.ts';
@@ -91,5 +92,5 @@ function write(response: ServerResponse, { status = 200, headers, body = [] }: H
   for (const [name, value] of Object.entries({ ...headers, 'x-content-type-options': 'nosniff' })) {
     response.setHeader(name, value);
   }
-  response.end(Buffer.concat(body.map((piece) => Buffer.from(piece))));
+  response.end(bytesOf(body));
 }
