@@ -59,7 +59,10 @@ export class LiveFile {
     this.#reader = new RecordFile(path, 'ro', { before: WAIT_FOR_RECOVERY, irreplaceable });
   }
 
-  /** A change sees the earlier changes. Other reads see one state of the file until this tick ends, or longer. */
+  /**
+   * A change sees the earlier changes. Other reads see one state of the file until this tick ends or, with one
+   * writer, until the next commit.
+   */
   get records(): RecordFile {
     if (this.editor) return this.editor.file;
     if (!this.#snapshot) {
